@@ -91,6 +91,7 @@ func (f facts) addTemplates(t *testing.T, root string) {
 		}
 		must(t, yaml.Unmarshal(get(os.ReadFile(path))(t), &template))
 		subject := "template " + filepath.Base(path)
+		f.add("%s: exists", subject)
 		for name, parameter := range template.Parameters {
 			f.add("%s parameter %s: %s", subject, name, parameter.Type)
 			for _, choice := range parameter.Choices {
@@ -101,7 +102,7 @@ func (f facts) addTemplates(t *testing.T, root string) {
 			}
 		}
 		for name := range template.Outputs {
-			f.add("%s: output %s", subject, name)
+			f.add("%s output %s", subject, name)
 		}
 	}
 }

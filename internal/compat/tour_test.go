@@ -44,12 +44,15 @@ func (p *program) tour(stub string, upstream *mcp.Server) {
 	p.json("keys revoke", id)
 	p.json("switch off", "--reason", "tour") // which gives doctor a failure to report
 	for _, command := range []string{
-		"status", "doctor", "switch on", "whoami", "export", "events", "audit list", "audit verify",
+		"status", "doctor", "switch on", "whoami", "export", "audit list", "audit verify",
 		"servers list", "tools list", "tenants list", "agents list", "operators list", "keys list", "secrets list",
 	} {
 		p.json(command)
 	}
 	p.json("tools accept", "notes__fickle", "--yes")
+	for _, event := range at[[]any](p.json("events", "--limit", "1000")) {
+		p.add("json mcpgate events type %s", at[string](event, "type"))
+	}
 	p.json("servers login", "linked", "--print")
 	p.json("servers tokens revoke", "machine", at[string](p.first(p.json("servers tokens list")), "id"))
 	p.json("secrets delete", "imported.authorization")
@@ -133,7 +136,7 @@ func (p *program) addExports() {
 	table, _ := p.run("audit", "export", "--format", "csv")
 	header, _, _ := strings.Cut(string(table), "\n")
 	for column := range strings.SplitSeq(strings.TrimSpace(header), ",") {
-		p.add("csv mcpgate audit export: column %s", column)
+		p.add("csv mcpgate audit export column %s", column)
 	}
 }
 
