@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-.PHONY: help build test lint interop local bench bench-lambda soak fuzz dist
+.PHONY: help build test lint interop local bench bench-lambda soak fuzz dist record-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,6 +59,13 @@ FUNCTIONS ?= gateway admin health discovery seal
 dist: VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 dist: ## Build the CLI archives, the Lambda zips and their checksums in dist (VERSION)
 	internal/release/dist.sh "$(VERSION)" "$(DIST)" "$(PLATFORMS)" "$(FUNCTIONS)"
+
+CHECKOUT ?= .
+record-release: ## Record the interface and a data folder of the release in CHECKOUT, under the name RELEASE
+	@test -n "$(RELEASE)" || { echo "name the release: make record-release RELEASE=v1.2.3"; exit 1; }
+	$(MAKE) -C "$(CHECKOUT)" build
+	go test ./internal/compat -run ReleasedInterface -record "$(RELEASE)" -checkout "$(abspath $(CHECKOUT))"
+	go test ./internal/upgrade -run ReleasedFolder -timeout 15m -folder "$(RELEASE)" -binary "$(abspath $(CHECKOUT))/bin/mcpgate"
 
 # `sam build` runs these, with ARTIFACTS_DIR set.
 LAMBDA_OS ?= linux

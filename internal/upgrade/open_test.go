@@ -131,11 +131,7 @@ func (s set) callAsAgent(t *testing.T, w *world) {
 
 // A data directory has its keys in files, and is opened on the real clock.
 func TestEverySetOpensAsADataDirectory(t *testing.T) {
-	eachSet(t, func(t *testing.T, s set) {
-		data, clock := t.TempDir(), clockAt(s.Time)
-		must(t, os.WriteFile(filepath.Join(data, "encryption.key"), []byte(encryptionKey+"\n"), 0o600))
-		must(t, os.WriteFile(filepath.Join(data, "seal.key"), []byte(sealKey+"\n"), 0o600))
-		w := newWorld(t, s.onSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock)
+	open := func(t *testing.T, s facts, data string, w *world) {
 		// A real server dials what its configuration says, so that must first name only a server of this test's.
 		w.routeAs(t, w.notes.URL, w.notes.URL)
 		file := admin.File{Data: fmt.Appendf(nil, `
@@ -144,7 +140,7 @@ servers:
 tenants: [{id: acme, allow_servers: [notes]}]
 agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
 		get(w.API(s.AdminToken).Apply(t.Context(), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
-		clock.Advance(time.Second)
+		w.Clock.Advance(time.Second)
 		w.RunJobs()
 
 		ctx, stop := context.WithCancel(t.Context())
@@ -158,6 +154,15 @@ agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
 			t.Errorf("notes was sent %q", got)
 		}
 		get((&api.Client{URL: server.URL, Token: s.AdminToken}).Status(ctx))(t)
+	}
+	eachSet(t, func(t *testing.T, s set) {
+		data, clock := t.TempDir(), clockAt(s.Time)
+		must(t, os.WriteFile(filepath.Join(data, "encryption.key"), []byte(encryptionKey+"\n"), 0o600))
+		must(t, os.WriteFile(filepath.Join(data, "seal.key"), []byte(sealKey+"\n"), 0o600))
+		open(t, s.facts, data, newWorld(t, s.onSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock))
+	})
+	eachFolder(t, func(t *testing.T, f folder, data string, w *world) {
+		open(t, facts{AdminToken: f.AdminToken, Key: f.Key}, data, w)
 	})
 }
 

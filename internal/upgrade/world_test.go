@@ -79,7 +79,7 @@ type world struct {
 	ports                        sync.Map // from a stored port to the address that stands for it
 }
 
-func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock) *world {
+func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock, options ...gatetest.Option) *world {
 	w := &world{
 		notes: upstreamtest.New(t, upstreamtest.Stateful), asker: upstreamtest.New(t, upstreamtest.Modern),
 		linked: upstreamtest.New(t, upstreamtest.Stateless), broken: upstreamtest.New(t, upstreamtest.Stateless),
@@ -109,6 +109,9 @@ func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock) *world 
 				return new(net.Dialer).DialContext(ctx, "tcp", address.(string))
 			}
 			return nil, fmt.Errorf("nothing stands for port %d", to.Port())
+		}
+		for _, option := range options {
+			option(p)
 		}
 	})
 	return w
