@@ -155,7 +155,10 @@ func (f folder) usePins(t *testing.T, w *world) {
 	bot := gatetest.NewClient(t, w.URL, f.Key)
 	bot.Call("notes__fickle", "").Want(t, "definition_changed")
 	for _, step := range []struct{ fickleType, outcome string }{{"string", "definition_changed"}, {"object", "ok"}} {
-		w.notes.SetTools(notesTools(step.fickleType)...)
+		// A definition with the very bytes of its pin would pass whatever the digests.
+		tools := notesTools(step.fickleType)
+		tools[0] = strings.Replace(tools[0], "Works on notes.", "Gets a note.", 1)
+		w.notes.SetTools(tools...)
 		w.Discover("notes")
 		bot.Call("notes__get", "").Want(t, "ok")
 		bot.Call("notes__fickle", "").Want(t, step.outcome)
