@@ -7,7 +7,7 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-include internal/interop/tools/tools.mk
+include internal/test/interop/tools/tools.mk
 include infra/deploy.mk
 
 build: ## Build bin/mcpgate
@@ -26,24 +26,24 @@ lint: tools ## Check the Go, Python and TypeScript sources
 	cd $(SCRIPTS) && node_modules/.bin/tsc --noEmit && node_modules/.bin/biome ci --error-on-warnings
 
 interop: tools ## Test against outside clients, servers and emulators (also needs Chromium)
-	go test -tags interop -count=1 -timeout 20m ./internal/interop/...
+	go test -tags interop -count=1 -timeout 20m ./internal/test/interop/...
 
 LISTEN ?= 127.0.0.1:5050
 local: python-tools ## Serve what `sam local invoke` needs: moto, a sample upstream, a configuration and a key
-	go run ./internal/interop/lambda/local -listen $(LISTEN) -python $(TOOLS)/python/bin/python
+	go run ./internal/test/interop/lambda/local -listen $(LISTEN) -python $(TOOLS)/python/bin/python
 
 bench: build ## Time the gateway beside a bare proxy; ARGS='-h' lists the options
-	go run ./internal/bench $(ARGS)
+	go run ./internal/test/bench $(ARGS)
 
 bench-lambda: go-tools ## Measure the gateway function's cold start, memory and size (needs Linux)
-	go build -tags lambda.norpc -ldflags '-s -w' -o bin/empty/bootstrap ./internal/interop/lambda/empty
-	go test -tags interop -run '^$$' -bench GatewayFunction -benchtime 15x ./internal/interop/lambda
+	go build -tags lambda.norpc -ldflags '-s -w' -o bin/empty/bootstrap ./internal/test/interop/lambda/empty
+	go test -tags interop -run '^$$' -bench GatewayFunction -benchtime 15x ./internal/test/interop/lambda
 
 CALLS ?= 100000
 SEED ?= 1
 STORE ?= sqlite
 soak: ## Run four instances under faults (CALLS, SEED, STORE); see docs/faults.md
-	go test ./internal/soak -run TestSoak -v -count=1 -timeout 2h -calls $(CALLS) -callers 48 -seed $(SEED) -store $(STORE)
+	go test ./internal/test/soak -run TestSoak -v -count=1 -timeout 2h -calls $(CALLS) -callers 48 -seed $(SEED) -store $(STORE)
 
 # A count of inputs. When a duration runs out, Go sometimes fails the target with "context deadline exceeded".
 FUZZTIME ?= 100000x
@@ -64,8 +64,8 @@ CHECKOUT ?= .
 record-release: ## Record the interface and a data folder of the release in CHECKOUT, under the name RELEASE
 	@test -n "$(RELEASE)" || { echo "name the release: make record-release RELEASE=v1.2.3"; exit 1; }
 	$(MAKE) -C "$(CHECKOUT)" build
-	go test ./internal/compat -run ReleasedInterface -record "$(RELEASE)" -checkout "$(abspath $(CHECKOUT))"
-	go test ./internal/upgrade -run ReleasedFolder -timeout 15m -folder "$(RELEASE)" -binary "$(abspath $(CHECKOUT))/bin/mcpgate"
+	go test ./internal/test/compat -run ReleasedInterface -record "$(RELEASE)" -checkout "$(abspath $(CHECKOUT))"
+	go test ./internal/test/upgrade -run ReleasedFolder -timeout 15m -folder "$(RELEASE)" -binary "$(abspath $(CHECKOUT))/bin/mcpgate"
 
 # `sam build` runs these, with ARTIFACTS_DIR set.
 LAMBDA_OS ?= linux

@@ -4,7 +4,7 @@ package main
 import (
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"mcpgate/internal/cloud"
+	"mcpgate/internal/host/lambda/cloud"
 )
 
 func main() {

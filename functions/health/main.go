@@ -4,8 +4,8 @@ package main
 import (
 	"github.com/aws/aws-lambda-go/lambda"
 
-	"mcpgate/internal/cloud"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/host/lambda/cloud"
 )
 
 func main() {

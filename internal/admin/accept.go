@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // AcceptInput is the input of AcceptTools.

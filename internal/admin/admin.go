@@ -14,12 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/run"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/secret"
 )
 

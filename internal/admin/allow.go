@@ -9,7 +9,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 // AllowInput is the input of AllowTools. Give one of Tools, All and Effect.

@@ -11,7 +11,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 // A File is a configuration as its author saved it.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/approval"
 )
 
 // An Approval is a request for approval, as one operator sees it.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net/url"
 
-	"mcpgate/internal/breaker"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/upstream/breaker"
 )
 
 // A Connector is a destination that the gateway connects to.

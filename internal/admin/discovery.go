@@ -5,13 +5,13 @@ import (
 	"errors"
 	"time"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // Discovered is what a test or a refresh found.

@@ -9,11 +9,11 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
-	"mcpgate/internal/visible"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/text/visible"
+	"mcpgate/internal/upstream/credential"
 )
 
 // EditOptions apply to every edit of the configuration.

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"slices"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/audit"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
 )
 
 // A Code is the stable name of a kind of failure. Match one with errors.Is.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"mcpgate/internal/event"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/identity"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"mcpgate/internal/credential"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
+	"mcpgate/internal/upstream/credential"
 )
 
 // StartLogin makes the link with which an operator connects a server's shared

@@ -10,7 +10,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 // An action describes an operation to perform.

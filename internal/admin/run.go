@@ -8,7 +8,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/run"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store"
 )
 

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
+	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/scan"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/credential"
 )
 
 // A Server is an upstream, and how it is doing.

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
+	"mcpgate/internal/upstream/credential"
 )
 
 // Two notes about each server are kept in the config table, outside the document.

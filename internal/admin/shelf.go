@@ -6,14 +6,14 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/catalog"
+	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/scan"
+	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/visible"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A shelf sets a server's entry against its catalog, as far as one operator may see them.

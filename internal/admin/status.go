@@ -4,12 +4,12 @@ import (
 	"context"
 	"strings"
 
-	"mcpgate/internal/approval"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
-	"mcpgate/internal/event"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 // An Identity is who an operator is, and where the gateway is.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
-	"mcpgate/internal/announce"
+	"mcpgate/internal/fleet/announce"
+	"mcpgate/internal/fleet/registry"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/registry"
 )
 
 // Announced returns what the configured sources propose, as discovery last found them.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/scan"
 )
 
 // A ToolState says in a word whether clients get a tool.

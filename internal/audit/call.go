@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 func exportedCSV(t *testing.T, r Record) (header, row []string) {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
-	"mcpgate/internal/visible"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // DefaultRetention applies where a retention of zero is given.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
-	"mcpgate/internal/wire"
 )
 
 func TestWriteIsOnePutThatOutlivesItsCaller(t *testing.T) {

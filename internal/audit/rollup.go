@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/store"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 // Rollups are kept by window and by hour. They are a convenience, and no seal covers them.

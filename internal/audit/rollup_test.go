@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
-	"mcpgate/internal/wire"
 )
 
 func (f *fixture) rollups(since time.Time) Rollups {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
 )
 
 // LatencyBounds are the upper bounds, in milliseconds, of the bins of Stats.Latency. A last bin holds the rest.

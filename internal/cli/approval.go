@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/approval"
-	"mcpgate/internal/visible"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/text/visible"
 )
 
 func (c *cli) approvals() *cobra.Command {

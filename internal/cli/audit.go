@@ -13,8 +13,8 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
-	"mcpgate/internal/visible"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 const followInterval = time.Second

@@ -17,7 +17,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/api"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/release"
 )

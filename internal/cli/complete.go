@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/approval"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/run"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/run"
 )
 
 const completionTimeout = 3 * time.Second

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 const keyPlaceholder = "YOUR_KEY"

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/console"
+	"mcpgate/internal/admin/console"
 )
 
 func (c *cli) console() *cobra.Command {

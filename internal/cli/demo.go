@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mcpgate/internal/admin/console"
+	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/cli/terminal"
-	"mcpgate/internal/console"
-	"mcpgate/internal/demo"
-	"mcpgate/internal/local"
+	"mcpgate/internal/host/local"
 )
 
 func (c *cli) demo() *cobra.Command {

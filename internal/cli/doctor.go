@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/doctor"
+	"mcpgate/internal/cli/doctor"
 	"mcpgate/internal/fleet"
 )
 

@@ -11,7 +11,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
-	"mcpgate/internal/local"
+	"mcpgate/internal/host/local"
 )
 
 // The exit codes. Scripts depend on them, so none ever changes.

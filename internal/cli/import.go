@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/cli/importer"
 	"mcpgate/internal/config"
-	"mcpgate/internal/importer"
 )
 
 func (c *cli) importServers() *cobra.Command {

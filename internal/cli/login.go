@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/credential"
+	"mcpgate/internal/upstream/credential"
 )
 
 func (c *cli) login() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/cli/terminal"
-	"mcpgate/internal/visible"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // show prints an operation's result: as JSON if that was asked for, and otherwise with text.

@@ -8,7 +8,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
-	"mcpgate/internal/run"
+	"mcpgate/internal/policy/run"
 )
 
 func (c *cli) runs() *cobra.Command {

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/release"
-	"mcpgate/internal/scan"
 	"mcpgate/internal/store/sqlite"
 	"mcpgate/internal/upstream"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"mcpgate/internal/connect/connecttest"
-	"mcpgate/internal/local"
+	"mcpgate/internal/admin/connect/connecttest"
+	"mcpgate/internal/host/local"
 )
 
 func TestMain(m *testing.M) {

@@ -18,8 +18,8 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
+	"mcpgate/internal/host/local"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/local"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/dynamo"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/scan"
+	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/upstream"
 )
 

@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/breaker"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/cli/terminal"
-	"mcpgate/internal/event"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/release"
+	"mcpgate/internal/upstream/breaker"
 )
 
 func (c *cli) status() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
-	"mcpgate/internal/registry"
+	"mcpgate/internal/fleet/registry"
 )
 
 const registryTokenVariable = "MCPGATE_REGISTRY_TOKEN"

@@ -20,8 +20,8 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/spf13/pflag"
 
-	"mcpgate/internal/api"
-	"mcpgate/internal/local"
+	"mcpgate/internal/admin/api"
+	"mcpgate/internal/host/local"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"mcpgate/internal/demo"
-	"mcpgate/internal/oauth/oauthtest"
+	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 

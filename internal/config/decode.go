@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mcpgate/internal/config/tree"
+	"mcpgate/internal/config/file/tree"
 )
 
 // A decoder fills a Document from a file's tree, and goes on past what it cannot read.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // Fingerprint returns a digest of the whole entry. Spelling out a default does not change it.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"mcpgate/internal/config/tree"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/config/file/tree"
+	"mcpgate/internal/mcp/wire"
 )
 
 // Export returns doc as YAML that Parse reads back the same. References stay references.

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/config/tree"
-	"mcpgate/internal/schema"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/config/file/tree"
+	"mcpgate/internal/mcp/schema"
+	"mcpgate/internal/mcp/wire"
 )
 
 func TestExportWritesTheSample(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/config/tree"
+	"mcpgate/internal/config/file/tree"
 )
 
 // Parse reads and validates a YAML or JSON file. Its name is used only in the error, which is Problems.

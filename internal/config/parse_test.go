@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // fullFile uses every key, and is written as Export writes it.

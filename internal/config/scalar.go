@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"mcpgate/internal/config/tree"
+	"mcpgate/internal/config/file/tree"
 )
 
 // scalar reads a value by the type that is wanted, whatever YAML would take it for.

@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
-	"mcpgate/internal/wire"
 )
 
 // Live is the configuration in force. It is shared, so edit a Clone of its Document.

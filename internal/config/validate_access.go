@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/rule"
-	"mcpgate/internal/target"
+	"mcpgate/internal/config/rule"
+	"mcpgate/internal/config/target"
 )
 
 func (c *checker) tenant(at path, t *Tenant) {

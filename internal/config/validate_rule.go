@@ -3,7 +3,7 @@ package config
 import (
 	"fmt"
 
-	"mcpgate/internal/rule"
+	"mcpgate/internal/config/rule"
 )
 
 // checkRuleNames reports what a rule names and the document lacks: a forbid that can never

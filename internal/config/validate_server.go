@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // fleet checks what concerns the servers together.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/schema"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/schema"
+	"mcpgate/internal/mcp/wire"
 )
 
 // MaxSteps is the length of the longest workflow.

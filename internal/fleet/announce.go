@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"mcpgate/internal/catalog"
-	"mcpgate/internal/event"
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // maxToolEvents bounds the events of each type that one commit makes, so that a server that

@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
 )
 
 const (

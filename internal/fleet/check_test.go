@@ -11,15 +11,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
-	"mcpgate/internal/oauth/oauthtest"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 // trip fails checks until the breaker opens.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // maxDiscoveries bounds how often a discovery starts over because the server's entry was edited.

@@ -12,13 +12,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
-	"mcpgate/internal/event"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestDiscoverEachFlavour(t *testing.T) {

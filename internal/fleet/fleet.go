@@ -12,14 +12,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/cache"
-	"mcpgate/internal/catalog"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
-	"mcpgate/internal/event"
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/cache"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
 )
 
 // Errors that callers act on.

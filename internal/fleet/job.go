@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A JobKind says what a Job does, and so which queue carries it.

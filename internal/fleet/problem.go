@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"time"
 
-	"mcpgate/internal/catalog"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/visible"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // maxMessage keeps a record within the one KB that a write is billed for.

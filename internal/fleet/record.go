@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
-	"mcpgate/internal/event"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
-	"mcpgate/internal/wire"
 )
 
 const (

@@ -8,19 +8,19 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
 	"mcpgate/internal/egress"
-	"mcpgate/internal/event"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 const (

@@ -5,11 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/breaker"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 // run starts a Runner, and returns what stops it and waits for it.

@@ -11,14 +11,14 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestTicksQueueEachRoundOnce(t *testing.T) {

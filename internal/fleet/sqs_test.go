@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/internal/fleet"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // fakeSQS answers SendMessageBatch. It fails the job for the server "flaky" once, and the one for "refused" always.

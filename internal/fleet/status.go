@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A Status is how one server is doing.

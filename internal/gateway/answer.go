@@ -10,9 +10,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/wire"
 )
 
 // An Answer is a call's reply, in the client's revision, and how the call ended.

@@ -6,18 +6,18 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/audit"
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/run"
+	"mcpgate/internal/policy/sandbox"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/run"
-	"mcpgate/internal/sandbox"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
 )
 
 // Call serves tools/call, prompts/get, resources/read or completion/complete.

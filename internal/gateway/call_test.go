@@ -13,10 +13,10 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestEveryClientReachesEveryUpstream(t *testing.T) {

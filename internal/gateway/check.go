@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"mcpgate/internal/approval"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/schema"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/sandbox"
-	"mcpgate/internal/schema"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/sandbox"
 )
 
 // check runs everything that can refuse a call without using anything up.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"mcpgate/internal/audit"
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/upstream/breaker"
 )
 
 // claim takes what the call uses up. Each claim is one conditional write, so

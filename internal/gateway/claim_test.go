@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"mcpgate/internal/gatetest"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 

@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/wire"
 )
 
 // hideEchoes removes from a record's text the values that were masked in its arguments. An

@@ -5,8 +5,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 )
 
 // markerRoom keeps a cut result, marker and all, within the server's bound.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestDataPassesUnchanged(t *testing.T) {

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/cache"
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestOneProbeAcrossInstances(t *testing.T) {

@@ -8,20 +8,20 @@ import (
 	"sync"
 	"time"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/audit"
-	"mcpgate/internal/breaker"
-	"mcpgate/internal/cache"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/internal/credential"
+	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/rate"
-	"mcpgate/internal/run"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/rate"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/cache"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/workflow"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
 )
 
 // A Gateway checks, sends and records calls. Set its fields before first use.

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/audit"
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestAnApprovedCallRunsOnce(t *testing.T) {

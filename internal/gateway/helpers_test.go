@@ -1,6 +1,6 @@
 package gateway_test
 
-import "mcpgate/internal/gatetest"
+import "mcpgate/internal/test/gatetest"
 
 const call = "tools/call"
 

@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mcpgate/internal/cache"
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store/cache"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // listFields names the array in each list method's result.

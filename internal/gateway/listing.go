@@ -5,11 +5,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/catalog"
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/search"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/search"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A Listing is everything of one kind that a caller may use, ready to send. It never changes.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
-	"mcpgate/internal/wire"
 )
 
 // logLevels are MCP's, least severe first.

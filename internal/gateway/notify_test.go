@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/wire"
 )
 
 // An ownPrompt is a skill's prompt or the agent's system prompt.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/approval"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/policy/approval"
 )
 
 // ownName returns what follows the prefix of the gateway's own names.

@@ -8,9 +8,9 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/wire"
 )
 
 // Bounds on a record's text. A typical record then fits the one kilobyte that a store write is billed by.

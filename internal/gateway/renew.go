@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"mcpgate/internal/identity"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
 )
 
 // Renew brings a request's configuration and caller up to date. A workflow or a batch

@@ -6,8 +6,8 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/wire"
 )
 
 // A Request is one parsed message from an authenticated caller.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 const (

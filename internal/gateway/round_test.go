@@ -13,10 +13,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"mcpgate/internal/gatetest"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 const (

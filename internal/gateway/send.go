@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"mcpgate/internal/audit"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/wire"
 )
 
 // send makes the one upstream request, and turns whatever comes of it into an answer.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"mcpgate/internal/connect/connecttest"
-	"mcpgate/internal/gatetest"
-	"mcpgate/internal/oauth/oauthtest"
+	"mcpgate/internal/admin/connect/connecttest"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/workflow"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/schema"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/schema"
-	"mcpgate/internal/wire"
-	"mcpgate/internal/workflow"
 )
 
 func inputSchema(flow *config.Workflow) jsontext.Value {

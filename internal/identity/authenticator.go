@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mcpgate/internal/cache"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/cache"
 )
 
 // A Rejection is a credential's refusal, for a 401. Any other error means that it could not be checked.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // claims are the members of a token's payload.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // Generated keys start with these, so that people and secret scanners know them.

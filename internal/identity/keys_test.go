@@ -9,11 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"mcpgate/internal/cache"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
 )
 

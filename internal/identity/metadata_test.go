@@ -15,7 +15,7 @@ import (
 
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 const wellKnown = "/.well-known/oauth-protected-resource"

@@ -8,7 +8,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // begin takes a browser to the issuer and back. The attempt goes through JSON, as it would in a cookie.

@@ -15,7 +15,7 @@ import (
 	"mcpgate/internal/egress"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 func TestBadTokens(t *testing.T) {

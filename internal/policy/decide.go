@@ -9,9 +9,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/rate"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/sandbox"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/policy/rate"
+	"mcpgate/internal/policy/sandbox"
 )
 
 // A Call is a call of a tool, by the upstream's own name for it.

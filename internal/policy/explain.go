@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/rule"
+	"mcpgate/internal/config/rule"
 )
 
 // A Verdict is how a call fares at one check, or at all of them.

@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/rule"
+	"mcpgate/internal/config/rule"
 )
 
 // A Need is how often the calls of a tool wait for approval. A greater Need is a stronger one.

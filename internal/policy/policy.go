@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/config/target"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/target"
 )
 
 // A Policy answers for one View. It indexes each part of it at first use.

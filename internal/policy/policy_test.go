@@ -11,8 +11,8 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 )
 
 const example = `{

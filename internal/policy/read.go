@@ -6,8 +6,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/rule"
+	"mcpgate/internal/config/rule"
+	"mcpgate/internal/mcp/refusal"
 )
 
 const (

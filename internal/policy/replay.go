@@ -11,7 +11,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/refusal"
+	"mcpgate/internal/mcp/refusal"
 )
 
 // A Report says how a proposed configuration would treat recorded calls.

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/refusal"
-	"mcpgate/internal/rule"
+	"mcpgate/internal/config/rule"
+	"mcpgate/internal/mcp/refusal"
 )
 
 // A compiledRule that did not parse keeps its error, and refuses every call.

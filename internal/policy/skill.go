@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/rate"
+	"mcpgate/internal/policy/rate"
 )
 
 // withinSkills reports whether the caller's skills, and the endpoint's, leave it a tool.

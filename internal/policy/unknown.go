@@ -6,9 +6,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/argument"
+	"mcpgate/internal/mcp/argument"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/wire"
 )
 
 // unknowns reports the values of a call's arguments that stand in for others,

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // Handler returns a handler that masks each message and attribute before next gets it.

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"mcpgate/internal/cache"
 	"mcpgate/internal/config"
+	"mcpgate/internal/store/cache"
 )
 
 const (

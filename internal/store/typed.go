@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // Load reads a JSON item. An absent one gives the zero value and ErrNotFound.

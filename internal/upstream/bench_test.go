@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/wire"
 )
 
 // BenchmarkSend times a warm call beside a bare HTTP exchange of the same bytes.

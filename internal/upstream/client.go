@@ -16,8 +16,8 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
-	"mcpgate/internal/wire"
 )
 
 // A Client talks to any number of upstreams. Set its fields before first use.

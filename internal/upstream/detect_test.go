@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func summary(p upstream.Protocol) string {

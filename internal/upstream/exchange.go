@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"mcpgate/internal/egress"
-	"mcpgate/internal/sse"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/sse"
+	"mcpgate/internal/mcp/wire"
 )
 
 // An exchange is one HTTP request, before redirects and renewals.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"mcpgate/internal/egress"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // A Kind is a way of failing.

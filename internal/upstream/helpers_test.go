@@ -13,10 +13,10 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 const callTool = wire.MethodCallTool

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"mcpgate/internal/egress"
-	"mcpgate/internal/sse"
+	"mcpgate/internal/mcp/sse"
 )
 
 const endpointEvent = "endpoint"

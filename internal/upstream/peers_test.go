@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/wire"
 )
 
 // A peer is a server from the official SDK, which shares no code with the client.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"mcpgate/internal/sse"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/sse"
+	"mcpgate/internal/mcp/wire"
 )
 
 // The most that is spent on the body of a 4xx.

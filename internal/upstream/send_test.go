@@ -10,9 +10,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func TestWarmCallIsOneRequestAndNoStoreOperation(t *testing.T) {

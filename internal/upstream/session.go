@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
-	"mcpgate/internal/wire"
 )
 
 const (

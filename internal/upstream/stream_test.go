@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
-	"mcpgate/internal/wire"
 )
 
 func response(id []byte, text string) string {

@@ -9,8 +9,8 @@ import (
 	"net/http"
 	"time"
 
-	"mcpgate/internal/sse"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/sse"
+	"mcpgate/internal/mcp/wire"
 )
 
 // askStreamable posts a request, and reads the reply from the response.

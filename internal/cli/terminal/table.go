@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/width"
 
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 const (

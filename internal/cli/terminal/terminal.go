@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/term"
 
-	"mcpgate/internal/visible"
+	"mcpgate/internal/text/visible"
 )
 
 // A Style is an ANSI graphic rendition.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // A grant is what an authorization code stands for.

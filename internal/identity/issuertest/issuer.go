@@ -15,7 +15,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // The client that Config names, and the person who signs in unless SignInAs names another.

@@ -18,10 +18,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	minidyn "github.com/truora/minidyn/server"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/dynamo"
 	"mcpgate/internal/store/storetest"
-	"mcpgate/internal/wire"
 )
 
 var key = store.Key{Partition: "p", Sort: "s"}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/sse"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/sse"
+	"mcpgate/internal/mcp/wire"
 )
 
 // A Call is a request being answered. A reply goes as JSON, unless a stream has been started or the server is legacy SSE.

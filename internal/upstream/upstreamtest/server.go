@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/wire"
 )
 
 // A Flavour is a way of carrying MCP over HTTP.

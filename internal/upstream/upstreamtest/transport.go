@@ -7,8 +7,8 @@ import (
 	"io"
 	"net/http"
 
-	"mcpgate/internal/sse"
-	"mcpgate/internal/wire"
+	"mcpgate/internal/mcp/sse"
+	"mcpgate/internal/mcp/wire"
 )
 
 // A session has a feed only under legacy SSE.

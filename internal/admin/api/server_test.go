@@ -1,0 +1,253 @@
+package api_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
+	"mcpgate/internal/fleet"
+	"mcpgate/internal/fleet/registry"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/credential"
+	"mcpgate/internal/upstream/oauth/oauthtest"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+var (
+	notes     = admin.Ref{ID: "notes"}
+	editNotes = admin.EditRef{ID: "notes"}
+)
+
+func TestFromAnEmptyGatewayToACall(t *testing.T) {
+	t.Parallel()
+	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
+		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateful), t.Context()
+		added := ok(g.root.AddServers(ctx, admin.AddServersInput{Servers: []config.Server{s.Config("notes")}}))(t)
+		wantIn(t, fmt.Sprint(added.Warnings), "arrives disabled")
+		reads := admin.AllowInput{Server: "notes", Effect: config.EffectRead, ReadOnly: true, EditOptions: admin.EditOptions{DryRun: true}}
+		refused(g.root.AllowTools(ctx, reads))(t, admin.ErrConflict, "servers test notes")
+		refused(g.root.RefreshServer(ctx, notes))(t, admin.ErrConflict)
+		want(t, "jobs and connections after add", g.RunJobs()+s.Connections(), 0)
+
+		want(t, "tools found", len(ok(g.root.TestServer(ctx, notes))(t).Tools), 4)
+		want(t, "calls and sessions after test", s.Count("tools/call")+s.Sessions(), 0)
+		want(t, "state after test", ok(g.root.ServerState(ctx, notes))(t).State, fleet.Stopped)
+
+		preview := ok(g.root.AllowTools(ctx, reads))(t)
+		want(t, "preview", each(preview.Tools, toolName), []string{"notes__get_note", "notes__list_notes"})
+		wantIn(t, fmt.Sprint(preview.Warnings), "no tenant can see notes__get_note, notes__list_notes", "servers enable notes")
+		want(t, "version after the preview", g.version(), added.Version)
+
+		ok(g.root.AddTenant(ctx, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme"}}))(t)
+		ok(g.root.AddAgent(ctx, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
+		reads.DryRun, reads.Tenant = false, "acme"
+		wantNotIn(t, fmt.Sprint(ok(g.root.AllowTools(ctx, reads))(t).Warnings), "no tenant")
+		bot := gatetest.NewClient(t, g.URL, ok(g.root.CreateKey(ctx, admin.CreateKeyInput{Agent: "bot"}))(t).Secret)
+		bot.Call("notes__get_note", "").Want(t, "-32602")
+
+		// Names were allowed, not an effect, so a later read stays off.
+		s.SetTools(definitions("", "get_note", "list_notes", "get_secrets")...)
+		want(t, "queued", ok(g.root.EnableServer(ctx, editNotes))(t).Discoveries, []string{"notes"})
+		g.RunJobs()
+		bot.Call("notes__get_note", "").Want(t, "ok")
+		bot.Call("notes__get_secrets", "").Want(t, "-32602")
+		detail := ok(g.root.Server(ctx, notes))(t)
+		want(t, "detail", fmt.Sprint(detail.Server.EnabledBy, detail.Server.Tenants, detail.Entry.ReadOnlyTools), "admin[acme] [get_note list_notes]")
+		want(t, "last call", detail.Tools[0].LastCall.Outcome, "ok")
+	})
+}
+
+func TestBadEditsAreRefused(t *testing.T) {
+	t.Parallel()
+	g, s := newGate(t), notesServer(t, upstreamtest.Stateless)
+	g.notes(s, "skills: [{id: tidy, tools: [notes__delete_note]}]")
+	add := func(change func(*config.Server)) admin.AddServersInput {
+		servers := []config.Server{s.Config("good"), s.Config("bad")}
+		change(&servers[1])
+		return admin.AddServersInput{Servers: servers}
+	}
+	for _, c := range []struct {
+		operation string
+		in        any
+		code      admin.Code
+		says      string
+	}{
+		{"AddServers", admin.AddServersInput{}, admin.ErrInvalid, "at least one"},
+		{"AddServers", add(func(s *config.Server) { s.ID = "notes" }), admin.ErrConflict, "already"},
+		{"AddServers", add(func(s *config.Server) { s.ID = "good" }), admin.ErrInvalid, "earlier entry"},
+		{"AddServers", add(func(s *config.Server) { s.ID = "" }), admin.ErrInvalid, "required"},
+		{"AddServers", add(func(s *config.Server) { s.Network = "" }), admin.ErrInvalid, "private"},
+		{"AddServers", add(func(s *config.Server) { s.Transport = "pigeon" }), admin.ErrInvalid, "transport"},
+		{"AddServers", add(func(s *config.Server) { s.MaxResponseBytes = -1 }), admin.ErrInvalid, "max_response_bytes"},
+		{"AddServers", add(func(s *config.Server) { s.Headers = map[string]string{"X-Api-Key": "hunter2-hunter2"} }), admin.ErrInvalid, "secret"},
+		{"UpdateServer", admin.UpdateServerInput{ID: "notes", URL: "http://me:hunter2@127.0.0.1:1/mcp"}, admin.ErrInvalid, "url"},
+		{"EnableServer", admin.EditRef{ID: "nothing"}, admin.ErrNotFound, "servers list"},
+		{"RemoveServer", editNotes, admin.ErrConflict, "skill tidy needs notes__delete_note"},
+		{"RevokeTools", admin.RevokeInput{Tools: []string{"notes__delete_note"}}, admin.ErrConflict, "skill tidy"},
+		{"RevokeTools", admin.RevokeInput{All: true}, admin.ErrInvalid, "name the tools"},
+		{"AllowTools", admin.AllowInput{Server: "notes", Tools: []string{"list_notes", "*"}}, admin.ErrNotFound, "no tool"},
+		{"AllowTools", admin.AllowInput{Server: "notes", All: true, Tools: []string{"list_notes"}}, admin.ErrInvalid, "or else"},
+		{"AllowTools", admin.AllowInput{Server: "notes", Effect: "harmless"}, admin.ErrInvalid, "read, write or destructive"},
+		{"AllowTools", admin.AllowInput{Server: "notes", All: true, Tenant: "nobody"}, admin.ErrNotFound, "tenant"},
+		{"AddTenant", admin.AddTenantInput{Tenant: config.Tenant{ID: "t", RequireApproval: "never"}}, admin.ErrInvalid, "require_approval"},
+		{"AddAgent", admin.AddAgentInput{Agent: config.Agent{ID: "a", Tenant: "nobody"}}, admin.ErrInvalid, "nobody"},
+		{"AddAgent", admin.AddAgentInput{Agent: config.Agent{ID: "a", Tenant: "acme", Key: "hunter2"}}, admin.ErrInvalid, "keys create"},
+		{"AddOperator", admin.AddOperatorInput{Operator: config.Operator{ID: "o", Role: "root"}}, admin.ErrInvalid, "role"},
+		{"StartLogin", notes, admin.ErrConflict, "authorization-code"},
+		{"Sync", admin.SyncInput{Proposals: []registry.Proposal{{Change: registry.Remove, Server: config.Server{ID: "notes"}}}}, admin.ErrConflict, "compare again"},
+	} {
+		t.Run(c.operation+" "+c.says, func(t *testing.T) { refused(0, invoke(t, g.root, c.operation, c.in))(t, c.code, c.says) })
+	}
+	want(t, "version", g.version(), 1)
+	ok(g.root.Records(t.Context(), admin.RecordQuery{}))(t)
+	wantNotIn(t, g.heard()+g.Logs(), "hunter2")
+}
+
+func TestAllowingAllLeavesOutWhatCannotBeNamed(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), upstreamtest.New(t, upstreamtest.Stateless), t.Context()
+	s.SetTools(append(definitions("", "files/read.all", "get_*", "get_note", "put_note", "delete_note"), `{"name":"broken","inputSchema":{"type":"int"}}`)...)
+	bot := g.notes(s, "")
+	all := ok(g.root.AllowTools(ctx, admin.AllowInput{Server: "notes", All: true}))(t)
+	want(t, "allowed", each(all.Tools, func(t admin.Tool) string { return t.Original }), []string{"delete_note", "files/read.all", "get_note", "put_note"})
+	wantIn(t, fmt.Sprint(all.Warnings), "notes__broken was left out", "wildcard")
+	g.RunJobs()
+
+	public := ok(g.root.Tool(ctx, admin.ToolRef{Server: "notes", Name: "files/read.all"}))(t).Tool.Name
+	bot.Call(public, "").Want(t, "ok")
+	ok(g.root.RevokeTools(ctx, admin.RevokeInput{Tools: []string{public}}))(t)
+	bot.Call(public, "").Want(t, "-32602")
+}
+
+func TestAcceptTakesExactlyTheVersionShown(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	bot := g.notes(s, "")
+	shown := func(getNote string) map[string]string {
+		s.SetTools(slices.Concat(definitions(getNote, "get_note"), definitions(`"maxProperties":1,`, "put_note"), definitions("", "delete_note"))...)
+		ok(g.root.RefreshServer(ctx, notes))(t)
+		digests := map[string]string{}
+		for _, change := range ok(g.root.Server(ctx, notes))(t).Changes {
+			wantIn(t, change.Diff, "maxProperties")
+			digests[change.Original] = change.Digest
+		}
+		return digests
+	}
+	earlier, latest := shown(`"maxProperties":2,`), shown(`"maxProperties":3,`)
+	refused(g.root.AcceptTools(ctx, admin.AcceptInput{Server: "notes", Digests: earlier}))(t, admin.ErrConflict)
+	refused(g.root.AcceptTools(ctx, admin.AcceptInput{Server: "notes"}))(t, admin.ErrInvalid)
+	bot.Call("notes__put_note", "").Want(t, "definition_changed")
+	explained := ok(g.root.Tool(ctx, admin.ToolRef{Name: "notes__get_note", Agent: "bot"}))(t)
+	want(t, "state and verdict", fmt.Sprintf("%s %s", explained.Tool.State, explained.Explanation.Verdict), "changed refused")
+
+	ok(g.root.AcceptTools(ctx, admin.AcceptInput{Server: "notes", Digests: map[string]string{"get_note": explained.Change.Digest}}))(t)
+	wantIn(t, g.lastChange().Summary, latest["get_note"])
+	bot.Call("notes__get_note", "").Want(t, "ok")
+	bot.Call("notes__put_note", "").Want(t, "definition_changed")
+}
+
+func TestAServerThatLeavesHasItsSessionsEnded(t *testing.T) {
+	t.Parallel()
+	for name, leave := range map[string]func(*gate) error{
+		"disable": func(g *gate) error { return invoke(g.t, g.root, "DisableServer", editNotes) },
+		"remove":  func(g *gate) error { return invoke(g.t, g.root, "RemoveServer", editNotes) },
+		"apply": func(g *gate) error {
+			return invoke(g.t, g.root, "Apply", file("tenants: [{id: acme}]\nagents: [{id: bot, tenant: acme}]"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, s := newGate(t), notesServer(t, upstreamtest.Stateful)
+			bot := g.notes(s, "")
+			bot.Call("notes__get_note", "").Want(t, "ok")
+			want(t, "sessions of discovery and the agent", s.Sessions(), 2)
+			ok(0, leave(g))(t)
+			want(t, "sessions afterwards", s.Sessions(), 0)
+			bot.Call("notes__get_note", "").Want(t, "-32602")
+		})
+	}
+}
+
+func TestTokensEndWithTheirServerOrAgent(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), serving(t, upstreamtest.Stateful, "get_mail"), t.Context()
+	provider := oauthtest.Start(t, g.Clock.Now)
+	const text = `
+servers: [{id: mail, url: '%s', network: private, enabled: true, allow_tools: [get_mail], auth: {type: authorization-code, per_user: true}}]
+tenants: [{id: acme, allow_servers: [mail]}]
+agents: [{id: stays, tenant: acme}, {id: leaves, tenant: acme}]`
+	g.apply(text, protect(t, provider, s))
+	mail := admin.Ref{ID: "mail"}
+	want(t, "remedy", ok(g.root.Status(ctx))(t).Servers[0].Credential.Remedy, "mcpgate servers login mail")
+	refused(g.root.TestServer(ctx, mail))(t, admin.ErrUpstream, "mcpgate servers login mail")
+	login := ok(g.root.Login(ctx, admin.Ref{ID: g.logIn("mail")}))(t)
+	want(t, "login", fmt.Sprint(login.Operator, login.Link), "admin")
+	g.connect(g.Client("stays"), "mail__get_mail")
+	g.connect(g.Client("leaves"), "mail__get_mail")
+	holders := func() []string {
+		return slices.Sorted(slices.Values(each(ok(g.root.Tokens(ctx, admin.ServerQuery{}))(t).Items, func(t credential.Token) string { return "/" + t.Agent })))
+	}
+	want(t, "tokens", fmt.Sprint(holders(), provider.Live()), "[/ /leaves /stays] 3")
+
+	ok(g.root.RemoveAgent(ctx, admin.EditRef{ID: "leaves"}))(t)
+	want(t, "tokens without the agent", fmt.Sprint(holders(), provider.Live()), "[/ /stays] 2")
+
+	entry := ok(g.root.Export(ctx))(t).Document.Servers
+	removed := ok(g.root.RemoveServer(ctx, admin.EditRef{ID: "mail"}))(t)
+	want(t, "warnings", removed.Warnings, []string{"tenant acme loses its grant of server mail"})
+	want(t, "tokens without the server", fmt.Sprint(holders(), provider.Live()), "[] 0")
+
+	ok(g.root.AddServers(ctx, admin.AddServersInput{Servers: entry}))(t)
+	again := ok(g.root.Server(ctx, mail))(t)
+	want(t, "what a namesake inherits", fmt.Sprint(again.Protocol, again.Server.Tenants, again.Server.Credential.OK), "<nil> [] false")
+}
+
+func TestStatusFollowsAFailingServer(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	bot := g.notes(s, "")
+	healthy := ok(g.root.Status(ctx))(t).Servers[0]
+	want(t, "healthy", fmt.Sprintf("%s %v %v", healthy.State, healthy.Tools, healthy.LastDiscovery.IsZero()), "ready {4 3 3 [] [] [] []} false")
+
+	s.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusBadGateway, "down"); return true })
+	refused(g.root.RefreshServer(ctx, notes))(t, admin.ErrUpstream, "transport")
+	failing := ok(g.root.Status(ctx))(t).Servers[0]
+	want(t, "failing", fmt.Sprintf("%s %s %d", failing.State, failing.LastError.Kind, failing.Tools.Served), "degraded transport 0")
+	want(t, "discovery", ok(g.root.Discoveries(ctx, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryFailed)
+	want(t, "events", len(ok(g.root.Events(ctx, admin.EventQuery{Server: "notes", Type: event.DiscoveryFailed}))(t).Items), 1)
+
+	s.Intercept(nil)
+	ok(g.root.RefreshServer(ctx, notes))(t)
+	s.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(http.StatusBadGateway, "down") })
+	for range 5 {
+		bot.Call("notes__get_note", "")
+	}
+	connector := ok(g.root.Connector(ctx, notes))(t)
+	want(t, "connector", fmt.Sprintf("%s %s %s", connector.Network, connector.Limits.Timeout, connector.Breaker.Phase), "private 45s open")
+	refused(g.root.RefreshServer(ctx, notes))(t, admin.ErrConflict, "servers reset notes")
+
+	s.Handle("tools/call", nil)
+	want(t, "breaker after reset", ok(g.root.ResetServer(ctx, notes))(t).Breaker.Phase, breaker.Closed)
+	bot.Call("notes__get_note", "").Want(t, "ok")
+}
+
+func TestSyncMakesAllOfItsProposalsOrNone(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	listed := s.Config("listed")
+	listed.Origin, listed.AllowTools = "registry:listed", []string{"delete_note"}
+	sync := func(changes ...registry.Change) (admin.Edit, error) {
+		return g.root.Sync(ctx, admin.SyncInput{Proposals: each(changes, func(c registry.Change) registry.Proposal { return registry.Proposal{Change: c, Server: listed} })})
+	}
+	refused(sync(registry.Add, registry.Move))(t, admin.ErrConflict)
+	want(t, "version", ok(sync(registry.Add))(t).Version, 1)
+	entry := ok(g.root.Export(ctx))(t).Document.Servers[0]
+	want(t, "what was added", fmt.Sprint(entry.Enabled, entry.AllowTools, g.RunJobs(), s.Connections()), "false [] 0 0")
+
+	ok(g.root.AddTenant(ctx, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme", AllowServers: []string{"listed"}}}))(t)
+	wantIn(t, fmt.Sprint(ok(sync(registry.Remove))(t).Warnings), "acme loses")
+}

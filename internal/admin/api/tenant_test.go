@@ -1,0 +1,257 @@
+package api_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
+	t.Parallel()
+	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
+		w := newWorld(t, inner)
+		byID := func(id string) any { return admin.Ref{ID: id} }
+		decision := func(id string) any { return admin.Decision{ID: id} }
+		ofServer := func(id string) any { return admin.ServerQuery{Server: id} }
+		run := func(name string) any { return admin.RunRef{Run: name} }
+		for _, c := range []struct {
+			operations, theirs string
+			in                 func(string) any
+		}{
+			{"Server ServerState Connector TestServer RefreshServer ResetServer", "globex-crm", byID},
+			{"Tokens Scan", "globex-crm", ofServer},
+			{"Events", "globex-crm", func(id string) any { return admin.EventQuery{Server: id, Paging: admin.Paging{Limit: 1}} }},
+			{"Tools", "globex-crm", func(id string) any { return admin.ToolQuery{Server: id} }},
+			{"Tool", "globex-crm", func(id string) any { return admin.ToolRef{Name: id + "__export"} }},
+			{"Tool", "globex_report", func(name string) any { return admin.ToolRef{Name: "shared__" + name} }},
+			{"Tool", "globex-bot", func(id string) any { return admin.ToolRef{Name: "shared__get_note", Agent: id} }},
+			{"Agent", "globex-bot", byID},
+			{"RemoveAgent", "globex-bot", func(id string) any { return admin.EditRef{ID: id} }},
+			{"AddAgent", "globex", func(id string) any { return admin.AddAgentInput{Agent: config.Agent{ID: "new", Tenant: id}} }},
+			{"AddAgent", "globex:all", func(scope string) any {
+				return admin.AddAgentInput{Agent: config.Agent{ID: "new", Tenant: "acme", Scopes: []string{scope}}}
+			}},
+			{"CreateKey", "globex-bot", func(id string) any { return admin.CreateKeyInput{Agent: id} }},
+			{"CreateKey", "acme-auditor", func(id string) any { return admin.CreateKeyInput{Operator: id} }},
+			{"RevokeKey", w.globex.key, byID},
+			{"RotateKey", w.globex.key, func(id string) any { return admin.RotateKeyInput{ID: id} }},
+			{"RevokeToken", w.globex.token, func(id string) any { return admin.TokenRef{Server: "mail", Token: id} }},
+			{"Approval", w.globex.approvals[0], byID},
+			{"Approve Deny", w.globex.approvals[0], decision},
+			{"Run ClearRun", "globex-run", run},
+			{"Run ClearRun", "globex", func(id string) any { return admin.RunRef{Run: "run", Tenant: id} }},
+			{"Call", w.globex.call, byID},
+			{"Agents", "globex", func(id string) any { return admin.AgentQuery{Tenant: id} }},
+			{"ListApprovals", "globex", func(id string) any { return admin.ApprovalQuery{Tenant: id} }},
+			{"ListRuns", "globex", func(id string) any { return admin.RunQuery{Tenant: id} }},
+			{"Records", "globex", func(id string) any { return admin.RecordQuery{Tenant: id} }},
+			{"Rollups", "globex", func(id string) any { return admin.RollupQuery{Tenant: id} }},
+			{"Rollups", "shared", func(id string) any { return admin.RollupQuery{Server: id} }},
+		} {
+			for operation := range strings.FieldsSeq(c.operations) {
+				answer := func(id string) string {
+					return strings.ReplaceAll(fmt.Sprintf("%#v", invoke(t, w.as("acme-admin"), operation, c.in(id))), id, "ID")
+				}
+				if theirs, missing := answer(c.theirs), answer("nothing"); theirs != missing || theirs == "<nil>" {
+					t.Errorf("%s of %s: %s\nbut of nothing: %s", operation, c.theirs, theirs, missing)
+				}
+			}
+		}
+	})
+}
+
+func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
+	t.Parallel()
+	w, ctx := newWorld(t, gatetest.New(t)), t.Context()
+	acme := w.as("acme-auditor")
+
+	calls := ok(acme.Records(ctx, admin.RecordQuery{Action: "mcp:"}))(t).Records
+	total := ok(acme.Rollups(ctx, admin.RollupQuery{Detail: true}))(t).Sum()
+	want(t, "calls, listed and counted", []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{6, 6, 0, 0})
+	want(t, "everyone's calls", ok(w.root.Rollups(ctx, admin.RollupQuery{}))(t).Sum().Total.Calls, 15)
+
+	status := ok(acme.Status(ctx))(t)
+	shared := status.Servers[1]
+	want(t, "pending", status.PendingApprovals, 2)
+	want(t, "tools", fmt.Sprint(shared.Tools), "{3 3 2 [] [] [put_note] []}")
+	want(t, "prompts and resources", shared.Prompts+shared.Resources, 0)
+
+	// Both tenants called the tool, and globex did so last.
+	want(t, "last error", ok(w.root.Tool(ctx, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex")
+	want(t, "last error for acme", ok(acme.Tool(ctx, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError, audit.Use{})
+	want(t, "keys", each(ok(acme.Keys(ctx, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{w.acme.key})
+}
+
+func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
+	t.Parallel()
+	w, ctx := newWorld(t, gatetest.New(t)), t.Context()
+	acme := w.as("acme-auditor")
+	seen := func(tool string) audit.Record {
+		id := w.Recorded(func() { w.acme.agent.Call(tool, "").Want(t, "-32602") }).Call
+		listed := ok(acme.Records(ctx, admin.RecordQuery{Tool: tool}))(t).Records
+		if shown := ok(acme.Call(ctx, admin.Ref{ID: id}))(t).Records; len(listed) != 1 || !reflect.DeepEqual(listed, shown) {
+			t.Fatalf("listed %+v, shown %+v", listed, shown)
+		}
+		r := listed[0]
+		return audit.Record{Action: strings.TrimSuffix(r.Action, tool), Server: r.Server, Name: r.Name, Target: r.Target, Rule: r.Rule, Effect: r.Effect}
+	}
+	missing := seen("nothing__export")
+	want(t, "another's server", seen("globex-crm__export"), missing)
+	want(t, "another's tool", seen("shared__globex_report"), missing)
+
+	query := admin.RecordQuery{Tenant: "acme", Server: "globex-crm"}
+	want(t, "records by that server", len(ok(acme.Records(ctx, query))(t).Records), 0)
+	want(t, "the same for an unlimited role", len(ok(w.root.Records(ctx, query))(t).Records), 1)
+}
+
+func TestALimitedRoleIsNotOfferedAnothersIDs(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	g.apply(`
+tenants: [{id: acme}, {id: globex}]
+agents: [{id: staff-1, tenant: acme}, {id: staff-2, tenant: globex}]
+issuers: [{url: "http://127.0.0.1:1", network: private, agent: staff-1}]
+operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
+	refused(g.root.RemoveAgent(t.Context(), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "staff-2")
+	told := refused(g.as("lead").RemoveAgent(t.Context(), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "issuers[0].agent")
+	wantNotIn(t, told.Error(), "staff-2")
+}
+
+// A lottery is three servers of two tools, whose grants to two tenants are drawn at random.
+type lottery struct {
+	*gate
+	*rand.Rand
+	fleet   string
+	granted map[string][]string // public names, by tenant
+}
+
+var (
+	lotteryServers = []string{"srv0", "srv1", "srv2"}
+	lotteryTools   = []string{"srv0__a", "srv0__b", "srv1__a", "srv1__b", "srv2__a", "srv2__b"}
+	lotteryTenants = []string{"ten0", "ten1"}
+)
+
+func newLottery(t *testing.T, inner *gatetest.Gate, seed uint64) *lottery {
+	l := &lottery{gate: watch(t, inner), Rand: rand.New(rand.NewPCG(seed, 4))}
+	for _, id := range lotteryServers {
+		l.fleet += fmt.Sprintf("\n  - {id: %s, url: %s, network: private, enabled: true, allow_tools: [a, b], read_only_tools: [a]}", id, serving(t, upstreamtest.Stateless, "a", "b").URL)
+	}
+	return l
+}
+
+func (l *lottery) draw() {
+	some := func(from []string) []string {
+		return slices.DeleteFunc(slices.Clone(from), func(string) bool { return l.IntN(3) > 0 })
+	}
+	l.granted = map[string][]string{}
+	var tenants, agents, operators string
+	for _, id := range lotteryTenants {
+		whole, single := some(lotteryServers), some(lotteryTools)
+		l.granted[id] = slices.DeleteFunc(slices.Clone(lotteryTools), func(tool string) bool {
+			return !slices.Contains(whole, tool[:4]) && !slices.Contains(single, tool)
+		})
+		tenants += fmt.Sprintf("\n  - {id: %s, allow_servers: %s, allow_tools: %s}", id, wire.MustMarshal(whole), wire.MustMarshal(single))
+		agents += fmt.Sprintf("\n  - {id: %s-bot, tenant: %[1]s, key: '${%[1]s_bot}'}", id)
+		operators += fmt.Sprintf("\n  - {id: %s, role: admin, tenant: %[1]s, key: '${%[1]s}'}", id)
+	}
+	in := file("servers:%s\ntenants:%s\nagents:%s\noperators:%s", l.fleet, tenants, agents, operators)
+	in.Force = true
+	ok(l.root.Apply(l.t.Context(), in))(l.t)
+	l.RunJobs()
+}
+
+// callable returns the tools that a tenant's agent can call, which must be those that it is listed.
+func (l *lottery) callable(tenant string) []string {
+	agent := gatetest.NewClient(l.t, l.URL, keyOf(tenant+"_bot")).With("Mcpgate-Run", tenant+"-run")
+	tools := slices.DeleteFunc(slices.Clone(lotteryTools), func(tool string) bool { return agent.Call(tool, "").Outcome() != "ok" })
+	want(l.t, tenant+"'s list", slices.DeleteFunc(agent.Tools(), func(tool string) bool { return strings.HasPrefix(tool, config.Self) }), tools)
+	return tools
+}
+
+func TestNoTenantReadsAnothers(t *testing.T) {
+	t.Parallel()
+	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
+		l, ctx := newLottery(t, inner, 1), t.Context()
+		for range 4 {
+			l.draw()
+			for _, tenant := range lotteryTenants {
+				want(t, tenant+"'s calls", l.callable(tenant), l.granted[tenant])
+			}
+			for i, tenant := range lotteryTenants {
+				operator, other, granted := l.as(tenant), lotteryTenants[1-i], l.granted[tenant]
+				l.heard()
+				want(t, tenant+"'s tools", each(ok(operator.Tools(ctx, admin.ToolQuery{}))(t).Items, toolName), granted)
+				abilities := ok(operator.Agent(ctx, admin.Ref{ID: tenant + "-bot"}))(t).Abilities
+				want(t, tenant+"'s abilities", each(abilities, func(a admin.Ability) string { return a.Tool }), granted)
+				for operation, in := range map[string]any{
+					"Status": nil, "Connectors": admin.Paging{}, "Tenants": admin.Paging{}, "Agents": admin.AgentQuery{}, "Keys": admin.KeyQuery{},
+					"Events": admin.EventQuery{}, "Scan": admin.ServerQuery{}, "Discoveries": admin.DiscoveryQuery{}, "Rollups": admin.RollupQuery{Detail: true},
+				} {
+					ok(0, invoke(t, operator, operation, in))(t)
+				}
+				hidden := slices.DeleteFunc(slices.Concat(lotteryServers, lotteryTools), func(name string) bool {
+					return slices.ContainsFunc(granted, func(tool string) bool { return strings.HasPrefix(tool, name) })
+				})
+				for _, server := range lotteryServers {
+					if !slices.Contains(hidden, server) {
+						ok(operator.Server(ctx, admin.Ref{ID: server}))(t)
+					}
+				}
+				wantNotIn(t, l.heard(), append(hidden, other)...)
+
+				// A tenant's own history names what its agents asked for, and what they once had.
+				ok(operator.Records(ctx, admin.RecordQuery{}))(t)
+				ok(operator.ListRuns(ctx, admin.RunQuery{}))(t)
+				wantNotIn(t, l.heard(), other)
+			}
+		}
+	})
+}
+
+func TestNarrowingEditsNeverAllowMore(t *testing.T) {
+	t.Parallel()
+	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
+		l, lost := newLottery(t, inner, 2), 0
+		for range 3 {
+			l.draw()
+			for _, n := range l.Perm(len(lotteryServers)) {
+				server, tool, only := lotteryServers[n], lotteryTools[2*n+l.IntN(2)], lotteryTenants[l.IntN(2)]
+				edits := []struct {
+					operation    string
+					in           any
+					from, prefix string // what it takes away
+				}{
+					{"RevokeTools", admin.RevokeInput{Tools: []string{tool}}, "", tool},
+					{"RevokeTools", admin.RevokeInput{Server: server, All: true}, "", server},
+					{"RevokeServer", admin.GrantInput{Tenant: only, Server: server}, only, server},
+					{"DisableServer", admin.EditRef{ID: server}, "", server},
+					{"RemoveServer", admin.EditRef{ID: server}, "", server},
+				}
+				edit := edits[l.IntN(len(edits))]
+				ok(0, invoke(t, l.root, edit.operation, edit.in))(t)
+				l.RunJobs()
+				for _, tenant := range lotteryTenants {
+					lost += len(l.granted[tenant])
+					l.granted[tenant] = slices.DeleteFunc(l.granted[tenant], func(tool string) bool {
+						return strings.HasPrefix(tenant, edit.from) && strings.HasPrefix(tool, edit.prefix)
+					})
+					lost -= len(l.granted[tenant])
+					want(t, fmt.Sprintf("%s after %s %+v", tenant, edit.operation, edit.in), l.callable(tenant), l.granted[tenant])
+				}
+			}
+		}
+		if lost == 0 {
+			t.Error("no edit took anything away, so this tests nothing")
+		}
+	})
+}

@@ -1,0 +1,112 @@
+package api_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/credential"
+	"mcpgate/internal/upstream/oauth/oauthtest"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+// A world is a gateway in use by two tenants. All that is globex's alone has "globex" in its name.
+type world struct {
+	*gate
+	file         admin.ApplyInput
+	login        string
+	acme, globex belongings
+}
+
+// belongings are what one tenant has, by their ids.
+type belongings struct {
+	agent            gatetest.Client
+	key, call, token string
+	approvals        [2]string
+}
+
+const worldFile = `
+settings:
+  approvals: {webhook: {url: "${secret:hook}", network: private}}
+servers:
+  - id: shared
+    url: %s
+    network: private
+    enabled: true
+    headers: {Authorization: "Bearer ${secret:shared}"}
+    allow_tools: [get_note, put_note, delete_note, globex_report, globex_missing]
+    read_only_tools: [get_note]
+    allow_prompts: [globex_prompt]
+    tools:
+      get_note: {rate_limit: {calls: 1000}}
+      globex_report: {rate_limit: {calls: 1000}}
+  - {id: globex-crm, url: %s, network: private, enabled: true, allow_tools: [export], read_only_tools: [export]}
+  - {id: mail, url: %s, network: private, enabled: true, allow_tools: [get_mail], auth: {type: authorization-code, per_user: true}}
+tenants:
+  - {id: acme, allow_servers: [mail], allow_tools: [shared__get_note, shared__put_note, shared__delete_note]}
+  - {id: globex, allow_servers: [shared, globex-crm, mail]}
+agents:
+  - {id: acme-bot, tenant: acme}
+  - {id: globex-bot, tenant: globex, scopes: [globex:all]}
+operators:
+  - {id: globex-admin, role: admin, tenant: globex, key: "${globex_admin}"}
+%s`
+
+var roles = []config.Role{config.RoleAuditor, config.RoleOperator, config.RoleAdmin}
+
+func newWorld(t *testing.T, inner *gatetest.Gate) *world {
+	w, ctx := &world{gate: watch(t, inner)}, t.Context()
+	tools := []string{"get_note", "put_note", "delete_note", "globex_report", "spare"}
+	shared, crm := serving(t, upstreamtest.Stateless, tools...), serving(t, upstreamtest.Stateless, "export", "get_note")
+	shared.SetList("prompts/list", `{"name":"globex_prompt"}`)
+	shared.SetList("resources/list", `{"name":"r","uri":"doc://globex"}`)
+	mail := protect(t, oauthtest.Start(t, w.Clock.Now), serving(t, upstreamtest.Stateless, "get_mail"))
+	var operators strings.Builder
+	for _, role := range roles {
+		fmt.Fprintf(&operators, "  - {id: all-%s, role: %[1]s, key: '${all_%[1]s}'}\n", role)
+		fmt.Fprintf(&operators, "  - {id: acme-%s, role: %[1]s, tenant: acme, key: '${acme_%[1]s}'}\n", role)
+	}
+	ok(w.root.SetSecret(ctx, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
+	ok(w.root.SetSecret(ctx, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
+	w.file = file(worldFile, shared.URL, crm.URL, mail, operators.String())
+	ok(w.root.Apply(ctx, w.file))(t)
+	w.RunJobs()
+	w.login = w.logIn("mail")
+	ok(w.Seal(ctx))(t)
+
+	w.acme, w.globex = w.use("acme"), w.use("globex")
+	w.globex.agent.Call("globex-crm__export", "").Want(t, "ok")
+	w.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
+	shared.SetTools(slices.Concat(definitions(`"maxProperties":9,`, "put_note", "globex_report"), definitions("", "get_note", "delete_note", "spare"),
+		[]string{`{"name":"globex_invalid","inputSchema":{"type":"int"}}`})...)
+	ok(w.root.RefreshServer(ctx, admin.Ref{ID: "shared"}))(t)
+	w.Clock.Advance(audit.Window + audit.SealDelay)
+	ok(w.Seal(ctx))(t)
+	w.globex.agent.Call("shared__get_note", `{"fail":"globex"}`).Want(t, "tool_error") // in the unsealed tail
+	w.Settle()
+	w.heard()
+	return w
+}
+
+// use has a tenant's agent make a key's worth of history: a call, a fenced run, two requests for approval and a token.
+func (w *world) use(tenant string) (b belongings) {
+	t, ctx := w.t, w.t.Context()
+	key := ok(w.root.CreateKey(ctx, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
+	b.key, b.agent = key.Key.ID, gatetest.NewClient(t, w.URL, key.Secret)
+	b.call = w.Recorded(func() { b.agent.Call("shared__get_note", `{"of":"`+tenant+`"}`).Want(t, "ok") }).Call
+	b.agent.With("Mcpgate-Run", tenant+"-run").Call("shared__put_note", `{"fail":"`+tenant+`"}`).Want(t, "tool_error")
+	for i := range b.approvals {
+		b.approvals[i] = b.agent.Call("shared__delete_note", fmt.Sprintf(`{%q:%d}`, tenant, i)).Want(t, "approval_required").Refusal().Text("approval")
+	}
+	w.connect(b.agent, "mail__get_mail")
+	tokens := ok(w.root.Tokens(ctx, admin.ServerQuery{}))(t).Items
+	b.token = tokens[slices.IndexFunc(tokens, func(token credential.Token) bool { return token.Tenant == tenant })].ID
+	w.Clock.Advance(time.Second)
+	return b
+}

@@ -1,0 +1,258 @@
+package console
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/scan"
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
+	"mcpgate/internal/text/visible"
+)
+
+// A server can have thousands of tools, and a function's reply has a bound.
+const (
+	toolsPerPage   = 100
+	changesPerPage = 10
+)
+
+type serverPage struct {
+	admin.ServerDetail
+	Rows     []toolRow
+	Matching int
+	More     string // the address of the next tools
+	Steps    []setupStep
+	Next     string // the first step that is not done
+	Tenants  []admin.Tenant
+	Secrets  []string // that its headers refer to
+	Traffic  *traffic
+	Events   []event.Event
+}
+
+type toolRow struct {
+	admin.Tool
+	Findings []scan.Finding
+}
+
+type setupStep struct {
+	Name string
+	Done bool
+}
+
+func serverAddress(id string) string { return "servers/" + id }
+
+func showServer(v *visit) (err error) {
+	var page serverPage
+	if page.ServerDetail, err = v.admin.Server(v.ctx, v.operator, v.ref()); err != nil {
+		return err
+	}
+	if page.Tenants, err = v.tenants(); err != nil {
+		return err
+	}
+	if page.Events, err = v.events(v.id()); err != nil {
+		return err
+	}
+	// A server's counts mix its tenants' calls.
+	if v.operator.Tenant == "" && page.Server.Enabled {
+		if page.Traffic, err = v.traffic(serverAddress(v.id()), admin.RollupQuery{Server: v.id()}); err != nil {
+			return err
+		}
+	}
+	from, _ := strconv.Atoi(v.field("from")) // Anything else is the start.
+	if next := page.listTools(v.field("find"), max(from, 0)); next > 0 {
+		page.More = serverAddress(v.id()) + "?" + query("find", v.field("find"), "from", strconv.Itoa(next))
+	}
+	page.Changes = page.Changes[:min(len(page.Changes), changesPerPage)]
+	if page.Entry != nil {
+		page.planSetup()
+		page.Secrets = headerSecrets(page.Entry)
+	}
+	return v.show("server", page.Server.ID, page)
+}
+
+// listTools fills in one page of the tools that match, the allowed ones first, and returns where the next begins, or 0.
+func (p *serverPage) listTools(find string, from int) (next int) {
+	var allowed, others []admin.Tool
+	for _, tool := range p.Tools {
+		switch {
+		case !strings.Contains(strings.ToLower(tool.Original+" "+tool.Description), strings.ToLower(find)):
+		case tool.Allowed:
+			allowed = append(allowed, tool)
+		default:
+			others = append(others, tool)
+		}
+	}
+	tools := slices.Concat(allowed, others)
+	p.Matching, tools = len(tools), tools[min(from, len(tools)):]
+	if len(tools) > toolsPerPage {
+		tools, next = tools[:toolsPerPage], from+toolsPerPage
+	}
+	for _, tool := range tools {
+		row, shown := toolRow{Tool: tool}, visible.Line(tool.Original)
+		for _, finding := range p.Findings {
+			// A finding holds only the start of a long name.
+			if start, cut := strings.CutSuffix(finding.Tool, "…"); finding.Tool == shown || cut && strings.HasPrefix(shown, start) {
+				row.Findings = append(row.Findings, finding)
+			}
+		}
+		p.Rows = append(p.Rows, row)
+	}
+	return next
+}
+
+func (p *serverPage) planSetup() {
+	hasAgent := slices.ContainsFunc(p.Tenants, func(t admin.Tenant) bool { return len(t.Agents) > 0 && slices.Contains(p.Server.Tenants, t.ID) })
+	p.Steps = []setupStep{
+		{"Test", p.Protocol != nil},
+		{"Allow", len(p.Entry.AllowTools)+len(p.Entry.AllowPrompts)+len(p.Entry.AllowResources) > 0},
+		{"Enable", p.Server.Enabled},
+		{"Grant", len(p.Server.Tenants) > 0},
+		{"Connect", hasAgent},
+	}
+	if i := slices.IndexFunc(p.Steps, func(s setupStep) bool { return !s.Done }); i >= 0 {
+		p.Next = p.Steps[i].Name
+	}
+}
+
+func headerSecrets(server *config.Server) (names []string) {
+	for _, value := range slices.Sorted(maps.Values(server.Headers)) {
+		references, _ := config.References(value) // The entry is valid.
+		for _, reference := range references {
+			if reference.Kind == config.ReferenceSecret && !slices.Contains(names, reference.Name) {
+				names = append(names, reference.Name)
+			}
+		}
+	}
+	return names
+}
+
+func testServer(v *visit) error {
+	found, err := v.admin.TestServer(v.ctx, v.operator, v.ref())
+	if err != nil {
+		return err
+	}
+	advertised := slices.DeleteFunc(found.Tools, func(t admin.Tool) bool { return !t.Advertised })
+	return v.done(serverAddress(v.id()), notice{Text: "The server answered, and advertises " + count(len(advertised), "tool") + ". None was called."})
+}
+
+func enableServer(v *visit) error {
+	edit, err := v.admin.EnableServer(v.ctx, v.operator, v.editRef())
+	return v.edited(serverAddress(v.id()), "Enabled "+v.id()+".", edit, err)
+}
+
+func disableServer(v *visit) error {
+	edit, err := v.admin.DisableServer(v.ctx, v.operator, v.editRef())
+	return v.edited(serverAddress(v.id()), "Disabled "+v.id()+". Its allowlist and grants are kept.", edit, err)
+}
+
+func removeServer(v *visit) error {
+	edit, err := v.admin.RemoveServer(v.ctx, v.operator, v.editRef())
+	return v.edited("", "Removed "+v.id()+".", edit, err)
+}
+
+func moveServer(v *visit) error {
+	edit, err := v.admin.UpdateServer(v.ctx, v.operator, admin.UpdateServerInput{
+		ID: v.id(), URL: v.field("url"), Network: v.network(), Confirm: v.checked("confirm"), EditOptions: v.edit(),
+	})
+	return v.edited(serverAddress(v.id()), "Changed the address of "+v.id()+".", edit, err)
+}
+
+func (v *visit) network() config.Network {
+	if v.checked("private") {
+		return config.NetworkPrivate
+	}
+	return config.NetworkPublic
+}
+
+func resetServer(v *visit) error {
+	if _, err := v.admin.ResetServer(v.ctx, v.operator, v.ref()); err != nil {
+		return err
+	}
+	return v.done(serverAddress(v.id()), notice{Text: "Closed the breaker. Calls go through again."})
+}
+
+func startLogin(v *visit) error {
+	login, err := v.admin.StartLogin(v.ctx, v.operator, v.ref())
+	if err != nil {
+		return err
+	}
+	return v.done(serverAddress(v.id()), notice{Text: "Your login link is ready. It works once.", Link: login.Link})
+}
+
+func setSecret(v *visit) error {
+	stored, err := v.admin.SetSecret(v.ctx, v.operator, admin.SetSecretInput{Name: v.field("name"), Value: v.field("token")})
+	if err != nil {
+		return err
+	}
+	return v.done(serverAddress(v.id()), notice{Text: "Stored the secret " + stored.Name + "."})
+}
+
+func showAddServer(v *visit) error { return v.show("add-server", "Add a server", nil) }
+
+func addServer(v *visit) error {
+	server := config.Server{ID: v.field("id"), URL: v.field("url"), Description: v.field("description")}
+	if v.checked("private") {
+		server.Network = config.NetworkPrivate
+	}
+	switch v.field("auth") {
+	case "oauth":
+		server.Auth.Type = config.AuthAuthorizationCode
+	case "token":
+		if err := v.giveToken(&server); err != nil {
+			return err
+		}
+	}
+	edit, err := v.admin.AddServers(v.ctx, v.operator, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: v.edit()})
+	return v.edited(serverAddress(server.ID), "Added "+server.ID+". It is disabled, and allows nothing yet.", edit, err)
+}
+
+// giveToken stores the pasted token as a secret, and has the server's entry refer to it.
+func (v *visit) giveToken(server *config.Server) error {
+	name, header, token := "server-"+server.ID, cmp.Or(v.field("header"), "Authorization"), v.field("token")
+	if token == "" {
+		return admin.Errorf(admin.ErrInvalid, "paste the server's token, or choose another way to sign in")
+	}
+	if err := config.CheckHeader(header, token); err != nil {
+		return admin.Errorf(admin.ErrInvalid, "the token cannot be sent in that header: %v", err)
+	}
+	// Nothing is stored for a server that would be refused. An id that is not valid would also spoil the reference.
+	trial := admin.AddServersInput{Servers: []config.Server{*server}, EditOptions: v.edit()}
+	trial.DryRun = true
+	if _, err := v.admin.AddServers(v.ctx, v.operator, trial); err != nil {
+		return err
+	}
+	value := config.Reference{Kind: config.ReferenceSecret, Name: name}.String()
+	if strings.EqualFold(header, "Authorization") && !strings.Contains(token, " ") {
+		value = "Bearer " + value
+	}
+	server.Headers = map[string]string{header: value}
+
+	secrets, err := admin.All(func(p admin.Paging) (admin.Page[admin.Secret], error) {
+		return v.admin.ListSecrets(v.ctx, v.operator, p)
+	})
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(secrets, func(s admin.Secret) bool { return s.Name == name && len(s.UsedBy) > 0 }) {
+		return admin.Errorf(admin.ErrConflict, "the secret %s is in use, and would be overwritten; choose another name for the server", name)
+	}
+	_, err = v.admin.SetSecret(v.ctx, v.operator, admin.SetSecretInput{Name: name, Value: token})
+	return err
+}
+
+// grantToTenant gives the server to a tenant, or to a new one.
+func grantToTenant(v *visit) (err error) {
+	var edit admin.Edit
+	tenant := v.field("tenant")
+	if v.checked("new") {
+		entry := config.Tenant{ID: tenant, AllowServers: []string{v.id()}}
+		edit, err = v.admin.AddTenant(v.ctx, v.operator, admin.AddTenantInput{Tenant: entry, EditOptions: v.edit()})
+	} else {
+		edit, err = v.admin.GrantServer(v.ctx, v.operator, admin.GrantInput{Tenant: tenant, Server: v.id(), EditOptions: v.edit()})
+	}
+	return v.edited(serverAddress(v.id()), "Granted "+v.id()+" to "+tenant+".", edit, err)
+}

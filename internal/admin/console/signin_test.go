@@ -1,0 +1,198 @@
+package console_test
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/console"
+	"mcpgate/internal/identity/issuertest"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
+)
+
+func TestAnApprovalsLinkSurvivesSignIn(t *testing.T) {
+	f := newFixture(t)
+	address := f.ask(f.Client("ci"), "notes__delete_note", `{"title":"plan"}`)
+	b := newBrowser(t, f.URL)
+	next := b.get(address).want(200, "Sign in").lacks("plan").hidden("next")
+
+	_, agentKey := f.NewKey("ci")
+	next = b.post("sign-in", "next", next, "credential", agentKey).want(401, "An agent's key does not open").lacks(agentKey).hidden("next")
+	b.post("sign-in", "next", next, "credential", " Bearer "+gatetest.AdminToken+"\n").at(address).want(200, `"title": "plan"`)
+
+	for _, elsewhere := range []string{"https://elsewhere.invalid/", "//elsewhere.invalid", `\\elsewhere.invalid`, "../v1/", "%2e%2e/v1/", "a\r\nb"} {
+		b.post("sign-in", "next", elsewhere, "credential", gatetest.AdminToken).at("")
+	}
+}
+
+func TestASessionEnds(t *testing.T) {
+	f := newFixture(t)
+	ctx, other := t.Context(), f.Instance()
+	// ends holds a copy of the cookie against another instance, which learns of a change within 5 s.
+	ends := func(b *browser, end func()) {
+		t.Helper()
+		twin := newBrowser(t, other.URL)
+		twin.Jar.SetCookies(must(url.Parse(other.URL)), b.Jar.Cookies(must(url.Parse(f.URL))))
+		twin.get("").at("")
+		end()
+		f.Clock.Advance(6 * time.Second)
+		twin.get("").at("sign-in?ended=1").want(200, "Your session has ended")
+	}
+	live := must(f.Config.Load(ctx, nil))
+	shared := live.Document.Clone()
+	shared.Settings.AdminURL = f.URL
+	must(f.Config.Save(ctx, live, shared, "test", true))
+
+	b := f.asAdmin()
+	ends(b, func() { b.post("sign-out").at("sign-in") })
+	ends(f.asAdmin(), func() { f.Clock.Advance(12 * time.Hour) })
+	key := f.operatorKey("reader")
+	ends(signIn(t, f.URL, key.Secret), func() { must(f.Admin.RevokeKey(ctx, gatetest.Operator, admin.Ref{ID: key.Key.ID})) })
+	var rotated string
+	ends(f.asAdmin(), func() { rotated = must(f.Admin.RotateAdminToken(ctx, gatetest.Operator)).Secret })
+	ends(signIn(t, f.URL, rotated), func() {
+		if err := f.Identity.Keys.DisableAdminToken(ctx, "test"); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+func TestCookiesAndHeaders(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	g.Apply(`settings: {admin_url: "https://gate.example"}`)
+	b := newBrowser(t, g.URL)
+	b.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	line := b.post("sign-in", "credential", gatetest.AdminToken).want(303).header.Get("Set-Cookie")
+	cookie := must(http.ParseSetCookie(line))
+	if !strings.HasPrefix(cookie.Name, "__Host-") || !cookie.Secure || !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode ||
+		cookie.Path != "/" || strings.Contains(line, gatetest.AdminToken) || strings.Contains(line, ",") {
+		t.Errorf("the cookie is %s", line)
+	}
+
+	b.Jar = nil
+	b.header.Set("Cookie", cookie.Name+"="+cookie.Value)
+	for _, p := range []page{b.get("").want(200, "Add your first server"), b.get("nowhere").want(404), b.get("sign-in").want(200)} {
+		policy := p.header.Get("Content-Security-Policy")
+		if !strings.HasPrefix(policy, "default-src 'none'") || !strings.Contains(policy, "frame-ancestors 'none'") ||
+			strings.Contains(policy, "unsafe") || p.header.Get("Cache-Control") != "no-store" {
+			t.Errorf("%s has the headers %v", p.url, p.header)
+		}
+	}
+
+	// The gateway function holds the encryption key, which must not make a session.
+	session := wire.MustMarshal(struct {
+		ID         string    `json:"id"`
+		Expires    time.Time `json:"expires"`
+		Credential string    `json:"credential"`
+	}{"id", g.Clock.Now().Add(time.Hour), gatetest.AdminToken})
+	for _, value := range []string{cookie.Value[:len(cookie.Value)-4], must(g.Box.Seal(t.Context(), "console session", session, nil))} {
+		b.header.Set("Cookie", cookie.Name+"="+value)
+		b.get("").want(303)
+	}
+}
+
+func TestFormsFromOtherSitesAreRefused(t *testing.T) {
+	f := newFixture(t)
+	b := f.asAdmin()
+	for _, header := range []http.Header{{"Sec-Fetch-Site": {"cross-site"}}, {"Sec-Fetch-Site": {"same-site"}}, {"Origin": {"https://elsewhere.invalid"}}, {"Origin": {"null"}}} {
+		b.header = header
+		b.post("switch", "to", "off").want(403, "another site")
+		b.post("sign-in", "credential", gatetest.AdminToken).want(403)
+	}
+	b.header = http.Header{}
+	b.get("switch?to=off").want(200, "Traffic is on")
+	newBrowser(t, f.URL).post("switch", "to", "off").at("sign-in")
+	f.Client("ci").Call("notes__get_note", `{}`).Want(t, "ok")
+}
+
+func TestASignInLinkWorksOnce(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	link := must(console.SignInLink(t.Context(), nil, g.URL+"/", gatetest.AdminToken))
+	if strings.Contains(link, gatetest.AdminToken) {
+		t.Errorf("the link is %s", link)
+	}
+	var entered atomic.Int32
+	var racers sync.WaitGroup
+	for range 4 {
+		racers.Go(func() {
+			if p := newBrowser(t, g.URL).send("GET", link, nil); p.status == 200 && strings.Contains(p.text(), "Sign out") {
+				entered.Add(1)
+			}
+		})
+	}
+	if racers.Wait(); entered.Load() != 1 {
+		t.Errorf("%d browsers entered", entered.Load())
+	}
+
+	link = must(console.SignInLink(t.Context(), nil, g.URL, gatetest.AdminToken))
+	g.Clock.Advance(console.LinkLife + time.Second)
+	newBrowser(t, g.URL).send("GET", link, nil).want(401, "expired")
+
+	if _, err := console.SignInLink(t.Context(), nil, g.URL, "not-the-token"); !errors.Is(err, admin.ErrUnauthenticated) {
+		t.Errorf("a wrong token: %v", err)
+	}
+	if _, err := console.SignInLink(t.Context(), nil, g.URL+"/elsewhere", gatetest.AdminToken); err == nil || !strings.Contains(err.Error(), "status 404") {
+		t.Errorf("a wrong URL: %v", err)
+	}
+}
+
+func TestSignInAtAnIssuer(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	issuer := issuertest.New(t, g.Clock.Now)
+	const configuration = `
+tenants: [{id: acme}]
+issuers: [{url: %[1]q, network: private, tenant: acme, client_id: %[2]q}]
+operators: [{id: %[3]s, role: %[4]s, issuer: %[1]q, claim: groups, value: ops}]`
+	g.Apply(configuration, issuer.URL, issuertest.ClientID, "ops", "admin")
+	start := "sign-in/issuer?next=access&url=" + url.QueryEscape(issuer.URL)
+
+	b := newBrowser(t, g.URL)
+	b.get("sign-in").want(200, "Continue with 127.0.0.1")
+	issuer.SignInAs(issuertest.Claims{"sub": "u1", "email": "u1@example.com"})
+	b.get(start).want(401, "not an operator")
+	b.get("callback?code=x&state=").want(401, "not begun in this browser")
+
+	issuer.SignInAs(issuertest.Claims{"sub": "u1", "email": "u1@example.com", "groups": []string{"ops"}})
+	b.get(start).at("access").want(200, "u1@example.com admin").submit("access/tenants", "id", "second").want(200, "Added second")
+	b.get("audit").want(200, "added tenant second u1@example.com")
+
+	g.Apply(configuration, issuer.URL, issuertest.ClientID, "ops", "auditor")
+	b.post("switch", "to", "off").want(403)
+	g.Apply(configuration, issuer.URL, issuertest.ClientID, "others", "admin")
+	b.get("").at("sign-in?ended=1")
+}
+
+func TestAStoreThatIsDownSignsNobodyOut(t *testing.T) {
+	f := newFixture(t)
+	b := f.asAdmin()
+	f.FailStore(storetest.Down)
+	b.get("").want(503, "could not answer").lacks(storetest.ErrDown.Error())
+	f.FailStore(nil)
+	b.get("").at("")
+}
+
+func TestEveryLinkHoldsUnderAPrefix(t *testing.T) {
+	f := newFixture(t)
+	f.ask(f.Client("ci").With("Mcpgate-Run", "a/b c"), "notes__delete_note", `{}`)
+	base := f.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+		http.StripPrefix("/team/gate", next).ServeHTTP(w, r)
+	}) + "/team/gate"
+	b := newBrowser(t, base)
+	b.send("GET", base+"/console", nil).at("sign-in")
+	b.send("GET", must(console.SignInLink(t.Context(), nil, base, gatetest.AdminToken)), nil).at("")
+	if kinds := b.crawl(func(page) {}); kinds < 20 {
+		t.Errorf("met only %d kinds of page", kinds)
+	}
+	b.get("servers/notes").submit("servers/notes/disable").at("servers/notes")
+}

@@ -1,0 +1,155 @@
+package scan
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+const maxFileBytes = 256 << 20
+
+var errNoList = errors.New("no tool list found: expected a tools/list reply or result, an array of tools, a map of server names to tools, or an SSE capture")
+
+// ReadFile reads a saved tools/list. A file that names no server lends it its own name.
+func ReadFile(path string) ([]Server, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	servers, err := Read(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return servers, nil
+}
+
+// Read is ReadFile for a stream. A list that names no server gets the ID id.
+func Read(id string, r io.Reader) ([]Server, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFileBytes {
+		return nil, errors.New("larger than 256 MiB: scan it in parts")
+	}
+	if data, err = toUTF8(data); err != nil {
+		return nil, err
+	}
+	if kind := jsontext.Value(data).Kind(); kind != '{' && kind != '[' {
+		return readCapture(id, string(bytes.TrimSpace(data)))
+	}
+	if err := checkJSON(data); err != nil {
+		return nil, err
+	}
+	data = bytes.TrimSpace(data)
+	tools, err := toolList(data)
+	if errors.Is(err, errNoList) {
+		return readMap(object(data))
+	} else if err != nil {
+		return nil, err
+	}
+	return []Server{{ID: id, Tools: tools}}, nil
+}
+
+// toUTF8 honours a byte order mark. Without one, a zero in the first two bytes means UTF-16.
+func toUTF8(data []byte) ([]byte, error) {
+	var fallback transform.Transformer = transform.Nop
+	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
+	case 0:
+		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case 1:
+		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
+	return data, err
+}
+
+func checkJSON(data []byte) error {
+	var value jsontext.Value
+	err := wire.Unmarshal(data, &value)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
+		return fmt.Errorf("not valid JSON, on its line %d: %s", line, shown(syntax.Err.Error(), 300))
+	}
+	return err
+}
+
+// toolList returns the tools of a reply, a result or an array.
+func toolList(v jsontext.Value) ([]jsontext.Value, error) {
+	if v.Kind() == '[' {
+		return wire.ParseArray(v)
+	}
+	members := object(v)
+	if failure := members.Object("error"); has(failure, "code") {
+		return nil, fmt.Errorf("the saved reply is an error, so save it again: %s", shown(failure.Text("message"), 200))
+	}
+	if result := members.Get("result"); result.Kind() == '{' {
+		members = object(result)
+	} else if len(members) > 1 && !slices.ContainsFunc(members, func(m wire.Member) bool { return m.Value.Kind() != '[' }) {
+		return nil, errNoList // a map of servers, even if one is called "tools"
+	}
+	if tools := members.Get("tools"); tools.Kind() == '[' {
+		return wire.ParseArray(tools)
+	}
+	return nil, errNoList
+}
+
+func readMap(members wire.Object) ([]Server, error) {
+	if len(members) == 0 {
+		return nil, errNoList
+	}
+	servers := make([]Server, len(members))
+	for i, member := range members {
+		tools, err := toolList(member.Value)
+		if err != nil {
+			return nil, fmt.Errorf("under \"%s\": %w", shown(member.Name, 100), err)
+		}
+		servers[i] = Server{ID: member.Name, Tools: tools}
+	}
+	return servers, nil
+}
+
+// readCapture joins the pages of tools in an event stream. Unlike a live stream,
+// a capture may start with HTTP headers and lack its last blank line.
+func readCapture(id, capture string) ([]Server, error) {
+	server, found := Server{ID: id}, false
+	capture = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(capture)
+	for event := range strings.SplitSeq(capture, "\n\n") {
+		var data []byte
+		for line := range strings.Lines(event) {
+			if rest, ok := strings.CutPrefix(line, "data:"); ok {
+				data = append(data, rest...)
+			}
+		}
+		if data = bytes.TrimSpace(data); !bytes.HasPrefix(data, []byte("{")) {
+			continue
+		}
+		if err := checkJSON(data); err != nil {
+			return nil, err
+		}
+		if tools, err := toolList(data); err == nil {
+			server.Tools, found = append(server.Tools, tools...), true
+		} else if !errors.Is(err, errNoList) {
+			return nil, err
+		}
+	}
+	if !found {
+		if first, _, _ := strings.Cut(capture, "\n"); strings.Contains(capture, `"inputSchema"`) {
+			return nil, fmt.Errorf("the file starts with \"%s\", which is not JSON; remove what stands around the JSON", shown(first, 40))
+		}
+		return nil, errNoList
+	}
+	return []Server{server}, nil
+}

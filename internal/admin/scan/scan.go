@@ -1,0 +1,149 @@
+// Package scan reviews tool definitions for signs of risk. It is advice, not a
+// gate, and calls no tool.
+package scan
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
+)
+
+// A Server is what one server advertises.
+type Server struct {
+	ID    string
+	Tools []jsontext.Value
+	// ReadOnly names the tools that the operator declared read-only.
+	ReadOnly []string
+	// Dropped are the tools whose definitions the gateway did not keep.
+	Dropped []Dropped
+}
+
+// A Dropped is an advertised tool that cannot be reviewed, and why.
+type Dropped struct{ Name, Reason string }
+
+// maxPerRule bounds one tool's findings of one rule and severity.
+// A mere mention of credentials is reported once.
+const maxPerRule = 5
+
+// A tool is a definition under review.
+type tool struct {
+	server, name string
+	raw          jsontext.Value
+	definition   wire.Object
+	readOnly     bool // by the server's claim or the operator's
+	findings     []Finding
+}
+
+// Review returns the findings for all servers, most severe first, and otherwise
+// in the order of the input. Two rules compare servers, so pass them together.
+func Review(servers []Server) []Finding {
+	var tools []*tool
+	for _, server := range servers {
+		for i, raw := range server.Tools {
+			tools = append(tools, parseTool(server, i, raw))
+		}
+		for _, dropped := range server.Dropped {
+			t := &tool{server: server.ID, name: cmp.Or(dropped.Name, "(no name)")}
+			t.report(malformed, Medium, "", "The gateway withholds the tool and keeps no definition to review: %s.", dropped.Reason)
+			tools = append(tools, t)
+		}
+	}
+	names := indexNames(tools)
+	var findings []Finding
+	for _, t := range tools {
+		if t.definition != nil {
+			t.checkClaim()
+			t.checkSchema()
+			t.checkTexts(names)
+			names.checkLookAlikes(t)
+		}
+		findings = append(findings, t.findings...)
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return b.Severity.rank() - a.Severity.rank() })
+	return findings
+}
+
+func parseTool(server Server, position int, raw jsontext.Value) *tool {
+	definition, err := wire.ParseObject(raw)
+	t := &tool{server: server.ID, name: cmp.Or(definition.Text("name"), fmt.Sprintf("#%d", position+1)), raw: raw}
+	if err != nil || !raw.IsValid(jsontext.AllowInvalidUTF8(true)) {
+		// High, because a repeated member could otherwise hide text from the review.
+		t.report(malformed, High, "", "The definition is not a JSON object with distinct members, so it was not reviewed.")
+		return t
+	}
+	if definition.Text("name") == "" {
+		t.report(malformed, Medium, "/name", "The tool has no name.")
+	}
+	t.definition = definition
+	t.readOnly = slices.Contains(server.ReadOnly, t.name) || definition.Object("annotations").True("readOnlyHint")
+	return t
+}
+
+// report adds a finding. It is the one way for untrusted text to get into one.
+func (t *tool) report(r rule, severity Severity, place, format string, untrusted ...string) {
+	count := 0
+	for _, f := range t.findings {
+		if f.Rule == r.id && f.Severity == severity {
+			count++
+		}
+	}
+	if count >= maxPerRule || count > 0 && r == credentials && severity == Low {
+		return
+	}
+	quotes := make([]any, len(untrusted))
+	for i, text := range untrusted {
+		quotes[i] = `"` + shown(text, 100) + `"`
+	}
+	t.findings = append(t.findings, Finding{Rule: r.id, Severity: severity, Server: shown(t.server, 200), Tool: shown(t.name, 200),
+		Place: shown(place, 300), Message: fmt.Sprintf(format, quotes...), Remedy: r.remedy})
+}
+
+// shown returns at most limit characters of text, made safe to print.
+func shown(text string, limit int) string {
+	for i := range text {
+		if limit--; limit < 0 {
+			return visible.Line(text[:i]) + "…"
+		}
+	}
+	return visible.Line(text)
+}
+
+// checkTexts reviews every string and member name, since a model may be shown any.
+func (t *tool) checkTexts(names *nameIndex) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(t.raw), jsontext.AllowInvalidUTF8(true))
+	place := func() string { return string(decoder.StackPointer()) }
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return // the end: parseTool found it valid
+		}
+		if token.Kind() == '"' {
+			text := token.String()
+			t.checkHidden(text, place)
+			t.checkWording(text, place)
+			names.checkMentions(t, text, place)
+		}
+	}
+}
+
+// words splits a name in snake, kebab or camel case into lower-case words.
+func words(name string) []string {
+	var b strings.Builder
+	var previous rune
+	for _, r := range name {
+		if unicode.IsUpper(r) && unicode.IsLower(previous) {
+			b.WriteByte(' ')
+		}
+		b.WriteRune(unicode.ToLower(r))
+		previous = r
+	}
+	return strings.FieldsFunc(b.String(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}

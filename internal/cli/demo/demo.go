@@ -1,0 +1,105 @@
+// Package demo puts sample servers behind a gateway and keeps agents busy with
+// them. All that the console then shows has really happened.
+package demo
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
+	"mcpgate/internal/host/local"
+)
+
+//go:embed demo.yaml
+var configuration string
+
+// A Demo is a gateway with a fleet in motion.
+type Demo struct {
+	// Key is for the user's own client, as the agent "you".
+	Key string
+
+	admin             *api.Client
+	support, reporter *agent
+	weatherDown       atomic.Bool
+}
+
+// Start replaces the gateway's configuration with the demo's. When it returns, a
+// call waits for approval, a definition has changed and a breaker is open.
+// The servers and the traffic go on until ctx ends.
+func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
+	d := &Demo{admin: gateway.API()}
+	wikiServer, upgradeWiki := wiki()
+	mux := http.NewServeMux()
+	mux.Handle("/notes", distant(12*time.Millisecond, Notes()))
+	mux.Handle("/billing", distant(40*time.Millisecond, billing()))
+	mux.Handle("/weather", distant(90*time.Millisecond, weather(&d.weatherDown)))
+	mux.Handle("/wiki", distant(10*time.Millisecond, wikiServer))
+	upstreams, err := serve(ctx, mux)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.configure(ctx, upstreams); err != nil {
+		return nil, fmt.Errorf("configure the demo: %w", err)
+	}
+	if err := d.connect(ctx, gateway.URL+"/mcp"); err != nil {
+		return nil, fmt.Errorf("connect the demo's agents: %w", err)
+	}
+	d.openingScene(ctx)
+	upgradeWiki()
+	if _, err := d.admin.RefreshServer(ctx, admin.Ref{ID: "wiki"}); err != nil {
+		return nil, fmt.Errorf("discover the changed wiki: %w", err)
+	}
+	go d.keepBusy(ctx)
+	return d, nil
+}
+
+func serve(ctx context.Context, handler http.Handler) (url string, _ error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	go server.Serve(listener) //nolint:errcheck // A sample server that stops shows as a failed one.
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	return "http://" + listener.Addr().String(), nil
+}
+
+func (d *Demo) configure(ctx context.Context, upstreams string) error {
+	file := admin.File{Name: "demo.yaml", Data: []byte(strings.ReplaceAll(configuration, "UPSTREAMS", upstreams))}
+	applied, err := d.admin.Apply(ctx, admin.ApplyInput{File: file, Force: true})
+	if err != nil {
+		return err
+	}
+	var failures error
+	err = d.admin.Await(ctx, applied.Discoveries, applied.Time, func(discovery admin.Discovery) {
+		if discovery.State == admin.DiscoveryFailed {
+			failures = errors.Join(failures, fmt.Errorf("%s: %s", discovery.Server, discovery.Problem))
+		}
+	})
+	return errors.Join(err, failures)
+}
+
+func (d *Demo) connect(ctx context.Context, endpoint string) (err error) {
+	keys := map[string]string{}
+	for _, id := range []string{"you", "support", "reporter"} {
+		key, err := d.admin.CreateKey(ctx, admin.CreateKeyInput{Agent: id, Note: "made by the demo"})
+		if err != nil {
+			return err
+		}
+		keys[id] = key.Secret
+	}
+	d.Key = keys["you"]
+	if d.support, err = connectAgent(ctx, endpoint, keys["support"]); err != nil {
+		return err
+	}
+	d.reporter, err = connectAgent(ctx, endpoint, keys["reporter"])
+	return err
+}

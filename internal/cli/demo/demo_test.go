@@ -1,0 +1,46 @@
+package demo_test
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/cli/demo"
+	"mcpgate/internal/host/local"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/test/gatetest"
+)
+
+func TestTheFleetIsLivelyFromTheStart(t *testing.T) {
+	ctx := t.Context()
+	gateway, err := local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = gateway.Wait() })
+	d, err := demo.Start(ctx, gateway)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	you := gatetest.NewClient(t, gateway.URL, d.Key)
+	you.Call("weather__get_forecast", `{"city":"Oslo"}`).Want(t, "circuit_open")
+	you.Call("wiki__publish_page", `{"title":"a"}`).Want(t, "definition_changed")
+	you.Call("wiki__search_pages", `{"query":"a"}`).Want(t, "ok")
+	you.Call("billing__refund_payment", `{"invoice":1,"amount":500}`).Want(t, "ok")
+	you.Call("billing__export_customers", `{"url":"https://example.com"}`).Want(t, "-32602")
+	if text := you.Call("notes__list_notes", "").Want(t, "ok").Text(); !strings.Contains(text, "q3-plan") {
+		t.Errorf("the note that waits for approval is gone: %s", text)
+	}
+
+	pending, err := gateway.API().ListApprovals(ctx, admin.ApprovalQuery{Status: approval.Pending})
+	var tools []string
+	for _, request := range pending.Items {
+		tools = append(tools, request.Tool)
+	}
+	if slices.Sort(tools); err != nil || !slices.Equal(tools, []string{"billing__refund_payment", "notes__delete_note"}) {
+		t.Errorf("waiting for approval: %v, %v", tools, err)
+	}
+}

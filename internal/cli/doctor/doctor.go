@@ -1,0 +1,113 @@
+// Package doctor checks a running gateway and its issuers from outside, as a client would. It calls no tool.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"mcpgate/internal/egress"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/text/visible"
+)
+
+const (
+	timeout   = 15 * time.Second // for each request; it allows for a cold start
+	maxBody   = 1 << 20
+	maxDetail = 500
+)
+
+// Options say what to check.
+type Options struct {
+	// URL is the gateway's address, or that of one of its MCP endpoints.
+	URL string
+	// Key is an agent's key or an access token. Without one, no tools are listed.
+	Key string
+	// Origins are those of the browser clients that should be let in.
+	Origins []string
+	// Client makes the requests. Nil means a guarded one that also reaches private addresses.
+	Client *http.Client
+}
+
+// An exam is one run of the checks.
+type exam struct {
+	Options
+	base, endpoint string
+	secrets        *redact.Secrets
+	report         Report
+}
+
+// Run makes every check that applies.
+func Run(ctx context.Context, options Options) Report {
+	options.Key = strings.TrimSpace(options.Key)
+	e := &exam{Options: options, secrets: redact.NewSecrets(options.Key)}
+	if e.Client == nil {
+		e.Client = new(egress.Guard).Client(true)
+	}
+	if !e.checkURL() || !e.checkHealth(ctx) {
+		return e.report
+	}
+	for _, issuer := range e.checkResource(ctx, e.checkChallenge(ctx)) {
+		e.checkIssuer(ctx, issuer)
+	}
+	for _, origin := range e.Origins {
+		e.checkCORS(ctx, origin)
+	}
+	e.checkTools(ctx)
+	return e.report
+}
+
+func (e *exam) add(check string, status Status, remedy, format string, args ...any) {
+	detail := visible.Clip(e.secrets.Text(fmt.Sprintf(format, args...)), maxDetail)
+	e.report = append(e.report, Finding{check, status, detail, remedy})
+}
+
+func (e *exam) ok(check, format string, args ...any) { e.add(check, OK, "", format, args...) }
+
+// A reply is a response, read.
+type reply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (e *exam) send(ctx context.Context, method, address, body string, header http.Header) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
+	if err != nil {
+		return reply{}, err
+	}
+	if header != nil {
+		request.Header = header
+	}
+	response, err := e.Client.Do(request)
+	if err != nil {
+		return reply{}, err
+	}
+	defer response.Body.Close()
+	content, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
+	return reply{response.StatusCode, response.Header, content}, err
+}
+
+// get treats any status but 200 as an error.
+func (e *exam) get(ctx context.Context, address string) (reply, error) {
+	r, err := e.send(ctx, http.MethodGet, address, "", nil)
+	if err == nil && r.status != http.StatusOK {
+		err = fmt.Errorf("%s answered %d", address, r.status)
+	}
+	return r, err
+}
+
+// wellKnown puts a well-known name between an address's origin and its path (RFC 8414, section 3.1).
+func wellKnown(address, name string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	return u.Scheme + "://" + u.Host + "/.well-known/" + name + strings.TrimSuffix(u.EscapedPath(), "/")
+}

@@ -1,0 +1,109 @@
+package importer
+
+import (
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config/file/tree"
+)
+
+// An entry is one server as a file has it.
+type entry struct {
+	name string // "" if it has none
+	line int
+	node *tree.Node
+}
+
+// findEntries returns the entries of every list of servers in a file, and whether it has such a list.
+func findEntries(root *tree.Node) (entries []entry, found bool) {
+	var search func(node *tree.Node, takesServers bool)
+	search = func(node *tree.Node, takesServers bool) {
+		for _, item := range node.Items {
+			search(item, false)
+		}
+		for _, f := range node.Fields {
+			key := fold(f.Name)
+			// A bare "servers" deeper in a file is more likely a database's or a proxy's.
+			if key == "mcpservers" || key == "proxyservers" || key == "contextservers" || key == "servers" && takesServers {
+				entries, found = append(entries, entriesOf(f.Value)...), true
+			} else {
+				search(f.Value, strings.Contains(key, "mcp"))
+			}
+		}
+	}
+	search(root, true)
+	if found {
+		return entries, true
+	}
+	// The file may be the list itself.
+	entries = entriesOf(root)
+	return entries, slices.ContainsFunc(entries, func(e entry) bool { return field(e.node, urlKeys...) != nil || field(e.node, "command") != nil })
+}
+
+func entriesOf(list *tree.Node) (entries []entry) {
+	if _, single := field(list, urlKeys...).Scalar(); single { // with its dash forgotten
+		return []entry{{text(list, nameKeys...), list.Line, list}}
+	}
+	for _, f := range list.Fields {
+		entries = append(entries, entry{f.Name, f.Line, f.Value})
+	}
+	for _, item := range list.Items {
+		if len(item.Fields) == 1 && item.Fields[0].Value.Kind == tree.Map { // - name: {url: ...}
+			entries = append(entries, entriesOf(item)...)
+		} else if !item.Absent() {
+			entries = append(entries, entry{text(item, nameKeys...), item.Line, item})
+		}
+	}
+	return entries
+}
+
+var (
+	nameKeys = []string{"id", "name", "servername", "serverlabel"}
+	urlKeys  = []string{"url", "endpoint", "serverurl", "httpurl", "uri", "baseurl"}
+)
+
+// fold makes allow_tools, allowTools and allow-tools one key.
+func fold(key string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune("_-. ", r) {
+			return -1
+		}
+		return r
+	}, strings.ToLower(key))
+}
+
+// field returns the value of the first of the folded keys that node has, or nil.
+func field(node *tree.Node, keys ...string) *tree.Node {
+	if node == nil {
+		return nil
+	}
+	for _, key := range keys {
+		for _, f := range slices.Backward(node.Fields) {
+			if fold(f.Name) == key && !f.Value.Absent() {
+				return f.Value
+			}
+		}
+	}
+	return nil
+}
+
+func text(node *tree.Node, keys ...string) string {
+	value, _ := field(node, keys...).Scalar()
+	return strings.TrimSpace(value)
+}
+
+// texts returns the scalars of a list, or the parts of one scalar between any of the separators.
+func texts(node *tree.Node, separators string) (values []string) {
+	if one, ok := node.Scalar(); ok {
+		return strings.FieldsFunc(one, func(r rune) bool { return strings.ContainsRune(separators, r) })
+	}
+	if node == nil {
+		return nil
+	}
+	for _, item := range node.Items {
+		if value, ok := item.Scalar(); ok {
+			values = append(values, strings.TrimSpace(value))
+		}
+	}
+	return values
+}

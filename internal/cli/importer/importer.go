@@ -1,0 +1,127 @@
+// Package importer proposes servers from the MCP configuration files of clients
+// and agent frameworks. It connects to nothing, and reads no environment.
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/config/file/tree"
+	"mcpgate/internal/redact"
+)
+
+// A Result is what a file holds. Each of its entries is either proposed or skipped.
+type Result struct {
+	Proposals []Proposal `json:"proposals"`
+	Skipped   []Skipped  `json:"skipped"`
+}
+
+// A Proposal is a valid, disabled server, and what it needs.
+type Proposal struct {
+	Name    string        `json:"name"` // as the file has it
+	Line    int           `json:"line"`
+	Server  config.Server `json:"server"`
+	Secrets []Secret      `json:"secrets,omitempty"`
+	Notes   []string      `json:"notes,omitempty"` // what was left out or assumed
+}
+
+// A Secret is one that a Proposal refers to as ${secret:Name}.
+type Secret struct {
+	Name string `json:"name"`
+	// Value is the credential that was lifted out, or "" if the file does not have it and the operator must set it.
+	Value string `json:"-"`
+}
+
+// String leaves the value out.
+func (s Secret) String() string { return s.Name }
+
+// Skipped is an entry that cannot become a server.
+type Skipped struct {
+	Name   string `json:"name"`
+	Line   int    `json:"line"`
+	Reason string `json:"reason"`
+}
+
+// Read proposes the remote servers in a JSON or YAML file. Its name is used in
+// errors and in each server's Origin. Ids are unique within the file only.
+func Read(name string, data []byte) (*Result, error) {
+	root, err := tree.Read(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	entries, found := findEntries(root)
+	if !found {
+		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers or proxy_servers", name)
+	}
+	result := &Result{}
+	names := &names{view: config.NewView(&config.Document{}), ids: map[string]bool{}, secrets: map[string]bool{}, entries: map[[2]string]int{}}
+	origin := "import:" + name[strings.LastIndexAny(name, `/\`)+1:]
+	for _, e := range entries {
+		shown := redact.MaskText(e.name)
+		proposal, err := propose(e, names)
+		if err != nil {
+			result.Skipped = append(result.Skipped, Skipped{shown, e.line, err.Error()})
+			continue
+		}
+		proposal.Name, proposal.Line, proposal.Server.Origin = shown, e.line, origin
+		result.Proposals = append(result.Proposals, proposal)
+	}
+	return result, nil
+}
+
+func propose(e entry, names *names) (Proposal, error) {
+	// Claude Code repeats a server in each project that uses it.
+	if content, err := e.node.JSON(); err == nil {
+		key := [2]string{e.name, string(content)}
+		if line, seen := names.entries[key]; seen {
+			return Proposal{}, fmt.Errorf("it repeats the entry on line %d", line)
+		}
+		names.entries[key] = e.line
+	}
+	r, err := readRemote(e.node)
+	if err != nil {
+		return Proposal{}, err
+	}
+	b := &builder{names: names, remote: r}
+	if err := b.build(e); err != nil {
+		return Proposal{}, err
+	}
+	err = config.Validate(&config.Document{Servers: []config.Server{b.Server}}, config.Environment{})
+	if problems, ok := errors.AsType[config.Problems](err); ok {
+		_, problems[0].Path, _ = strings.Cut(problems[0].Path, "].")
+		err = errors.New(problems[0].String())
+	}
+	return b.Proposal, err
+}
+
+// LiftVariables turns each ${VAR} into a secret, with the value that lookup has for
+// it, if any. Use it when the gateway does not share the file's environment, as on AWS.
+func (p *Proposal) LiftVariables(lookup func(name string) (string, bool)) {
+	lift := func(text string) string {
+		references, _ := config.References(text) // A proposal's references are valid.
+		for _, r := range references {
+			if r.Kind != config.ReferenceEnv {
+				continue
+			}
+			value, _ := lookup(r.Name)
+			text = strings.ReplaceAll(text, r.String(), p.addSecret(p.Server.ID+"."+r.Name, value))
+		}
+		return text
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Server.Headers)) {
+		p.Server.Headers[name] = lift(p.Server.Headers[name])
+	}
+	p.Server.Auth.ClientSecret = lift(p.Server.Auth.ClientSecret)
+}
+
+// addSecret records a secret, once, and returns the reference to it.
+func (p *Proposal) addSecret(name, value string) string {
+	if !slices.ContainsFunc(p.Secrets, func(s Secret) bool { return s.Name == name }) {
+		p.Secrets = append(p.Secrets, Secret{name, value})
+	}
+	return config.Reference{Kind: config.ReferenceSecret, Name: name}.String()
+}

@@ -1,0 +1,211 @@
+package importer
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+)
+
+func same[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func sample(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// read also holds that the proposals are valid together, and that printing a result shows no credential.
+func read(t *testing.T, text string) *Result {
+	t.Helper()
+	result, err := Read(`C:\Users\me\f`, []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkProposals(t, result)
+	if shown := fmt.Sprintf("%s %+v", wire.MustMarshal(result), result); strings.Contains(shown, "hunter") {
+		t.Errorf("a credential shows in %s", shown)
+	}
+	return result
+}
+
+func checkProposals(t *testing.T, result *Result) {
+	t.Helper()
+	var doc config.Document
+	for _, p := range result.Proposals {
+		if doc.Servers = append(doc.Servers, p.Server); p.Server.Enabled {
+			t.Errorf("%s is enabled", p.Server.ID)
+		}
+	}
+	if err := config.Validate(&doc, config.Environment{}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestClientFile(t *testing.T) {
+	same(t, &Result{
+		Proposals: []Proposal{{
+			Name: "GitHub Café", Line: 5,
+			Server: config.Server{
+				ID: "github-cafe", URL: "https://mcp.example.com/mcp", Transport: config.TransportStreamable, Origin: "import:f",
+				Headers: map[string]string{"Authorization": "Bearer ${secret:github-cafe.authorization}", "X-Team": "tools"},
+			},
+			Secrets: []Secret{{"github-cafe.authorization", "hunter2"}},
+			Notes:   []string{"the header Accept was left out: the gateway sets this header itself"},
+		}, {
+			Name: "notes", Line: 12,
+			Server: config.Server{
+				ID: "notes", URL: "http://localhost:9000/sse", Transport: config.TransportSSE, Network: config.NetworkPrivate, Origin: "import:f",
+				Headers: map[string]string{"Authorization": "Bearer ${secret:notes.authorization}"},
+			},
+			Secrets: []Secret{{"notes.authorization", "hunter4"}},
+		}, {
+			Name: "search", Line: 18,
+			Server: config.Server{
+				ID: "search", URL: "https://search.example.com/mcp?region=eu", AllowQuery: true, Origin: "import:f",
+				Headers: map[string]string{"X-Api-Key": "${secret:search.api-key}", "X-User": "${USER_ID}"},
+			},
+			Secrets: []Secret{{Name: "search.api-key"}},
+		}},
+		Skipped: []Skipped{{"files", 11, errStdio.Error()}},
+	}, read(t, sample(t, "clients.jsonc")))
+}
+
+func TestFrameworkFile(t *testing.T) {
+	got := read(t, sample(t, "framework.yaml")).Proposals
+	same(t, config.Server{
+		ID: "crm", URL: "https://crm.example.com/mcp", Description: "Café customers", Transport: config.TransportStreamable, Origin: "import:f",
+		Headers: map[string]string{"X-Api-Key": "${CRM_KEY}"}, AllowTools: []string{"get_customer", "list_orders"}, Timeout: config.Duration(20 * time.Second),
+	}, got[0].Server)
+	same(t, config.Server{
+		ID: "billing", URL: "https://billing.internal/mcp", Network: config.NetworkPrivate, Origin: "import:f",
+		Headers: map[string]string{"Authorization": "Bearer ${secret:billing-token}"}, AllowTools: []string{"refund"},
+	}, got[1].Server)
+
+	got[0].LiftVariables(func(name string) (string, bool) { return "value of " + name, true })
+	same(t, map[string]string{"X-Api-Key": "${secret:crm.CRM_KEY}"}, got[0].Server.Headers)
+	same(t, []Secret{{"crm.CRM_KEY", "value of CRM_KEY"}}, got[0].Secrets)
+}
+
+func TestLayouts(t *testing.T) {
+	for _, layout := range []string{
+		`{"servers": {"a": {"url": "%s"}}}`,
+		`{"editor.fontSize": 12, "sql": {"servers": [{"url": "x"}]}, "mcp": {"servers": {"a": {"url": "%s"}}}}`,
+		`{"projects": {"/p": {"mcpServers": {"a": {"url": "%s"}}}, "/q": {"mcpServers": {"a": {"url": "%[1]s"}}}}}`,
+		`{"a": {"serverUrl": "%s"}}`,
+		`[{"name": "a", "url": "%s"}]`,
+		`{"mcpServers": {"a": {"command": "cmd", "args": ["/c", "npx", "mcp-remote", "--resource", "https://b.example", "%s"]}}}`,
+		`{"mcpServers": {"a": {"command": "sh", "args": ["-c", "npx mcp-remote '%s'"]}}}`,
+		`{"mcpServers": {"a": {"command": "C:\\bin\\mcp-remote.cmd", "args": ["%s"]}}}`,
+		`{"mcpServers": {"a": {"url": "${BASE:-%s}"}}}`,
+		"mcp_servers:\n  a: %s",
+		"mcp_servers:\n  - a: {url: '%s'}",
+		"mcp_servers:\n  id: a\n  url: %s",
+		"MCP-Servers:\n  - name: a\n    transport: {type: url, url: '%s'}",
+	} {
+		got := read(t, fmt.Sprintf(layout, "https://example.com/mcp")).Proposals
+		if len(got) != 1 || got[0].Server.ID != "a" || got[0].Server.URL != "https://example.com/mcp" {
+			t.Errorf("%s gave %+v", layout, got)
+		}
+	}
+}
+
+func TestCredentials(t *testing.T) {
+	const lifted = "Bearer ${secret:a.authorization}"
+	for _, c := range []struct{ keys, header, value string }{
+		{`headers: ["Authorization: Bearer hunter2"]`, lifted, "hunter2"},
+		{`headers: [{name: Authorization, value: "Bearer hunter2$x"}]`, lifted, "hunter2$x"},
+		{`headers: {Authorization: "Bearer hunter2${"}`, lifted, "hunter2${"},
+		{`headers: {Authorization: "Bearer hunter2${a b}"}`, lifted, "hunter2${a b}"},
+		{`headers: {Authorization: "Bearer\u00a0hunter2"}`, lifted, "hunter2"},
+		{`authorization_token: hunter2`, lifted, "hunter2"},
+		{`headers: {Authorization: "Bearer <your token>"}`, lifted, ""},
+		{`headers: {Authorization: Bearer $TOKEN}`, "Bearer ${TOKEN}", ""},
+		{`headers: {Authorization: "Bearer ${TOKEN:-hunter2}"}`, "Bearer ${TOKEN}", ""},
+		{`headers: {Authorization: "${env:AWS_SESSION_TOKEN}"}`, "", ""},
+		{`headers: ["Bearer hunter2"]`, "", ""},
+		{`headers_env: {Authorization: Bearer TOKEN}`, "Bearer ${TOKEN}", ""},
+		{`credentials_ref: "env://TOKEN"`, "Bearer ${TOKEN}", ""},
+		{`credentials_ref: "arn:aws:secretsmanager:eu-west-1:123456789012:secret:a"`, "Bearer ${secretsmanager:arn:aws:secretsmanager:eu-west-1:123456789012:secret:a}", ""},
+	} {
+		got := read(t, "mcp_servers: {a: {url: https://example.com, "+c.keys+"}}").Proposals[0]
+		value := append(got.Secrets, Secret{})[0].Value
+		if got.Server.Headers["Authorization"] != c.header || value != c.value || c.header == "" && len(got.Notes) == 0 {
+			t.Errorf("%s gave %+v and %q", c.keys, got, value)
+		}
+	}
+	basic := read(t, "mcp_servers: {a: 'https://me:hunter2@example.com/'}").Proposals[0]
+	same(t, "https://example.com/", basic.Server.URL)
+	same(t, []Secret{{"a.authorization", "bWU6aHVudGVyMg=="}}, basic.Secrets)
+
+	oauth := read(t, "mcpServers: {a: {url: https://example.com, auth: {CLIENT_ID: id, CLIENT_SECRET: hunter2, scopes: [read]}}}").Proposals[0]
+	same(t, config.Auth{Type: config.AuthAuthorizationCode, ClientID: "id", ClientSecret: "${secret:a.client-secret}", Scopes: []string{"read"}}, oauth.Server.Auth)
+}
+
+func TestWhatIsLeftOutIsNoted(t *testing.T) {
+	for keys, note := range map[string]string{
+		`type: websocket`:        "transport",
+		`timeout_seconds: n/a`:   "timeout",
+		`api_key: hunter2`:       "key or token",
+		`allow_tools: true`:      "allowlist",
+		`allowlist: {get: true}`: "allowlist",
+	} {
+		got := read(t, "mcp_servers: {a: {url: https://example.com, "+keys+"}}").Proposals[0]
+		if len(got.Notes) != 1 || !strings.Contains(got.Notes[0], note) || got.Server.AllowTools != nil {
+			t.Errorf("%s gave %+v", keys, got)
+		}
+	}
+}
+
+func TestSkipped(t *testing.T) {
+	for entry, reason := range map[string]string{
+		`{type: stdio}`:                        "stdio server",
+		`{command: npx, args: [mcp-remote]}`:   "stdio server",
+		`{description: none}`:                  "no url",
+		`'wss://example.com'`:                  "not an http or https URL",
+		`'https://example.com/?token=hunter2'`: "holds a credential",
+		`'https://${HOST}/mcp'`:                "has a variable",
+		`'https://example.com/<id>/mcp'`:       "placeholder",
+		`'http://169.254.169.254/'`:            "never allowed",
+	} {
+		if got := read(t, "mcpServers: {a: "+entry+"}"); len(got.Proposals) != 0 || !strings.Contains(got.Skipped[0].Reason, reason) {
+			t.Errorf("%s gave %+v", entry, got)
+		}
+	}
+}
+
+func TestUnreadableFiles(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                         "no list of MCP servers",
+		`{"editor.fontSize": 12}`:  "no list of MCP servers",
+		"{\n\"token\": hunter2\n}": "mcp.json: line 2: invalid JSON",
+	} {
+		if _, err := Read("mcp.json", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+			t.Errorf("%q gave %v", text, err)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(sample(f, "clients.jsonc"))
+	f.Add(sample(f, "framework.yaml"))
+	f.Fuzz(func(t *testing.T, text string) {
+		if result, err := Read("f", []byte(text)); err == nil {
+			checkProposals(t, result)
+		}
+	})
+}

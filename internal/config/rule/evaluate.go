@@ -1,0 +1,154 @@
+package rule
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
+	"github.com/cedar-policy/cedar-go/x/exp/eval"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+// An evaluation walks a rule's policies for one request, and leaves to Cedar
+// each operation that involves neither arguments nor numbers.
+//
+// Handing Cedar the whole request would mean converting every argument, to
+// numbers of four decimal places. Here an argument is read only when a
+// condition reaches it, and numbers are exact.
+type evaluation struct {
+	rule    *Rule
+	request *Request
+	top     wire.Object // the arguments, once parsed
+	inexact bool        // a number was met that a float64 would change
+	rounded bool        // read numbers as a float64 would
+}
+
+// Cedar's own messages can quote the values that it was given.
+var (
+	errType  = errors.New("an argument has another type than the rule expects")
+	errValue = errors.New("an argument has another form than the rule expects")
+)
+
+// any reports whether a policy matches. A match outweighs ErrUnknown, and any other error outweighs a match.
+func (e *evaluation) any() (bool, error) {
+	var matched bool
+	var unknown error
+	for _, policy := range e.rule.policies {
+		holds, err := e.truth(policy)
+		if errors.Is(err, ErrUnknown) {
+			unknown = err
+		} else if err != nil {
+			return false, err
+		}
+		matched = matched || holds
+	}
+	if matched {
+		return true, nil
+	}
+	return false, unknown
+}
+
+func (e *evaluation) truth(node ast.IsNode) (bool, error) {
+	value, err := e.value(node)
+	if err != nil {
+		return false, err
+	}
+	truth, ok := value.(types.Boolean)
+	if !ok {
+		return false, errType
+	}
+	return bool(truth), nil
+}
+
+func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
+	switch n := node.(type) {
+	case ast.NodeValue:
+		return e.exact(n.Value)
+	case ast.NodeTypeAnd:
+		return e.either(n.BinaryNode, false)
+	case ast.NodeTypeOr:
+		return e.either(n.BinaryNode, true)
+	case ast.NodeTypeIfThenElse:
+		holds, err := e.truth(n.If)
+		if err != nil {
+			return nil, err
+		}
+		if holds {
+			return e.value(n.Then)
+		}
+		return e.value(n.Else)
+	case ast.NodeTypeAccess:
+		if path, ok := argumentPath(n); ok {
+			return e.argument(path)
+		}
+	case ast.NodeTypeHas:
+		if asksOfContext(n) {
+			return types.True, nil
+		}
+		if path, ok := argumentPath(n.Arg); ok {
+			found, err := e.find(append(path, string(n.Value)))
+			return types.Boolean(found != nil), err
+		}
+	}
+	return e.operate(node)
+}
+
+// either evaluates && or ||, stopping at an operand that equals decisive.
+func (e *evaluation) either(n ast.BinaryNode, decisive bool) (types.Value, error) {
+	holds, err := e.truth(n.Left)
+	if err == nil && holds != decisive {
+		holds, err = e.truth(n.Right)
+	}
+	return types.Boolean(holds), err
+}
+
+// operate evaluates an operation that needs all its operands.
+func (e *evaluation) operate(node ast.IsNode) (types.Value, error) {
+	var failed error
+	node = withOperands(node, func(operand ast.IsNode) ast.IsNode {
+		var value types.Value
+		if failed == nil {
+			value, failed = e.value(operand)
+		}
+		return ast.NodeValue{Value: value}
+	})
+	if failed != nil {
+		return nil, failed
+	}
+	if value := calculate(node); value != nil {
+		return value, nil
+	}
+	if in, ok := node.(ast.NodeTypeIn); ok { // Most scopes ask this, and for it Cedar would have every attribute built.
+		member, isEntity := literalOf(in.Left).(types.EntityUID)
+		if group, isGroup := literalOf(in.Right).(types.EntityUID); isEntity && isGroup {
+			parent, hasParent := (*entities)(e.request).parent(member)
+			return types.Boolean(member == group || hasParent && parent == group), nil
+		}
+	}
+	value, err := eval.Eval(node, eval.Env{
+		Entities:  (*entities)(e.request),
+		Principal: uid(TypeAgent, e.request.Agent),
+		Action:    uid(TypeAction, e.request.Action),
+		Resource:  uid(e.request.Resource.Type, e.request.Resource.ID),
+	})
+	if errors.Is(err, eval.ErrType) {
+		return nil, errType
+	}
+	if err != nil {
+		return nil, errValue
+	}
+	return e.exact(value)
+}
+
+// exact turns Cedar's two kinds of number into ours.
+func (e *evaluation) exact(value types.Value) (types.Value, error) {
+	switch v := value.(type) {
+	case types.Long:
+		return e.number(strconv.FormatInt(int64(v), 10))
+	case types.Decimal:
+		return e.number(v.String())
+	}
+	return value, nil
+}

@@ -1,0 +1,231 @@
+package broker_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+const path, call = "/mcp/broker", "tools/call"
+
+var wantIn, wantNotIn, wantNames, wantCalls = gatetest.WantIn, gatetest.WantNotIn, gatetest.WantNames, gatetest.WantCalls
+
+// serve puts each list of definitions behind the gateway, as the servers s0, s1 and so on. The tenant lacks the last.
+func serve(t testing.TB, catalogs ...[]string) (*gatetest.Gate, gatetest.Client) {
+	var servers, ids []string
+	for i, definitions := range catalogs {
+		s := upstreamtest.New(t, upstreamtest.Stateless)
+		s.SetTools(definitions...)
+		var names []string
+		for _, definition := range definitions {
+			tool, _ := wire.ParseObject([]byte(definition))
+			names = append(names, tool.Text("name"))
+		}
+		ids = append(ids, fmt.Sprint("s", i))
+		servers = append(servers, fmt.Sprintf("{id: s%d, url: %q, network: private, enabled: true, allow_tools: %s}", i, s.URL, wire.MustMarshal(names)))
+	}
+	g := gatetest.New(t)
+	g.Apply("{servers: [%s], tenants: [{id: t, allow_servers: %s}], agents: [{id: a, tenant: t}]}", strings.Join(servers, ","), wire.MustMarshal(ids[:len(ids)-1]))
+	return g, g.Client("a").At(path)
+}
+
+func described(name, description, properties string) string {
+	return fmt.Sprintf(`{"name":%q,"description":%q,"inputSchema":{"type":"object","properties":{%s}}}`, name, description, properties)
+}
+
+// find returns a page of list_mcp_tools as server/tool, and its next_offset.
+func find(t testing.TB, client gatetest.Client, arguments string) (names []string, next string) {
+	t.Helper()
+	reply := client.Call("list_mcp_tools", arguments).Want(t, "ok")
+	page := reply.Result.Object("structuredContent")
+	tools, err := wire.ParseArray(page.Get("tools"))
+	if err != nil || reply.Text() != string(page.JSON()) {
+		t.Fatal(reply.Body)
+	}
+	for _, raw := range tools {
+		tool, _ := wire.ParseObject(raw)
+		names = append(names, tool.Text("server")+"/"+tool.Text("tool"))
+	}
+	return names, string(page.Get("next_offset"))
+}
+
+func TestOfficialClientFindsReadsAndCalls(t *testing.T) {
+	t.Parallel()
+	g, s, client := gatetest.Setup{}.Start(t)
+	for _, client.Revision = range wire.ClientRevisions {
+		session := client.At(path).Official(nil)
+		if listed, err := session.ListTools(t.Context(), nil); err != nil || len(listed.Tools) != 3 || session.InitializeResult().Capabilities.Prompts != nil {
+			t.Fatalf("%s: %+v, %v", client.Revision, listed, err)
+		}
+		for _, step := range [][3]string{
+			{"list_mcp_tools", `{"query":"put"}`, `"tool":"put"`},
+			{"mcp_tool_schema", `{"server":"notes","tool":"put"}`, `"inputSchema":{"type":"object"}`},
+			{"call_mcp_tool", `{"server":"notes","tool":"put","arguments":{"n":9007199254740993}}`, `{"n":9007199254740993}`},
+		} {
+			record := g.Recorded(func() {
+				result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: step[0], Arguments: jsontext.Value(step[1])})
+				if err != nil {
+					t.Fatal(err)
+				}
+				wantIn(t, result.Content[0].(*mcp.TextContent).Text, step[2])
+			})
+			if record.Via != "broker" || record.Sent != (record.Action == "mcp:call:notes:put") {
+				t.Errorf("recorded as %+v", record)
+			}
+		}
+	}
+	wantCalls(t, s, len(wire.ClientRevisions))
+}
+
+func TestSearchAndPaging(t *testing.T) {
+	t.Parallel()
+	var many []string
+	for i := range 24 {
+		many = append(many, described(fmt.Sprint("filler", i), strings.Repeat("Padding.\n", 100), ""))
+	}
+	_, client := serve(t, many, []string{
+		described("createIssue", "Opens a ticket.", ""),
+		described("trains", "查询火车余票", ""),
+		described("forecast", "Looks ahead.", `"postal_code":{"type":"string"}`),
+	}, []string{described("create_issue", "Of a server that the caller lacks.", "")})
+
+	wantNames(t, client.Tools(), "list_mcp_tools", "mcp_tool_schema", "call_mcp_tool")
+	wantIn(t, client.Send("tools/list", "").Body, "Servers: s0, s1.")
+	for arguments, want := range map[string][]string{
+		`{"query":"create issue"}`:               {"s1/createIssue"},
+		`{"query":"火车票"}`:                        {"s1/trains"},
+		`{"query":"postal code"}`:                {"s1/forecast"},
+		`{"query":"create issue","server":"s0"}`: nil,
+		`{"server":"s2"}`:                        nil,
+		`{"server":"s1","query":" ","offset":1}`: {"s1/trains", "s1/forecast"},
+		`{"server":null,"offset":"26"}`:          {"s1/forecast"},
+		`{"offset":9223372036854775807}`:         nil,
+	} {
+		got, next := find(t, client, arguments)
+		wantNames(t, append(got, next), append(want, "null")...)
+	}
+	first, next := find(t, client, `{"query":"padding"}`)
+	second, end := find(t, client, `{"query":"padding","offset":`+next+`}`)
+	if len(first) != 12 || len(second) != 12 || second[0] != "s0/filler12" || end != "null" {
+		t.Errorf("%v, then %v and %s", first, second, end)
+	}
+	if text := client.Call("list_mcp_tools", "").Text(); len(text) > 12*400 {
+		t.Errorf("a page has %d bytes", len(text))
+	}
+}
+
+func TestSchemaIsWholeOrRefused(t *testing.T) {
+	t.Parallel()
+	const schema = `{"type":"object","properties":{"n":{"maximum":9007199254740993}},"future":1.0}`
+	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
+	s.SetTools(described("get", "", `"a":{"description":"`+strings.Repeat("x", 12000)+`"}`), `{"name":"put","inputSchema":`+schema+`}`, gatetest.Tools("delete")[0])
+	client := gatetest.Setup{
+		Rest: `rules: [{id: r, action: require_approval, cedar: 'forbid(principal, action, resource == Tool::"notes__put") when { context.arguments.n > 5 };'}]`,
+	}.Apply(g, s).At(path)
+	of := func(tool string) gatetest.Reply {
+		return client.Call("mcp_tool_schema", `{"server":"notes","tool":"`+tool+`"}`)
+	}
+	wantIn(t, of("put").Text(), `"inputSchema":`+schema, `"effect":"write"`, `"needs_approval":false`, `"may_need_approval":true`)
+	wantIn(t, of("notes__delete").Text(), `"effect":"destructive"`, `"needs_approval":true`)
+	wantIn(t, of("get").Want(t, "too_large").Text(), "12000")
+	gatetest.Setup{Rest: "settings: {broker: {max_schema_chars: 20000}}"}.Apply(g, s)
+	wantIn(t, of("get").Want(t, "ok").Text(), `"effect":"read"`)
+}
+
+func TestBadCallsAreExplainedAndNotSent(t *testing.T) {
+	t.Parallel()
+	_, s, client := gatetest.Setup{}.Start(t)
+	client = client.At(path)
+	const put = `{"server":"notes","tool":"put","arguments":`
+	for _, test := range [][3]string{
+		{"notes__get", `{}`, "-32602"},
+		{"list_mcp_tools", `{"offset":-1}`, "invalid_arguments"},
+		{"list_mcp_tools", `{"query":7}`, "invalid_arguments"},
+		{"mcp_tool_schema", `{"tool":"put"}`, "invalid_arguments"},
+		{"mcp_tool_schema", `{"server":"notes","tool":"hidden"}`, "-32602"},
+		{"call_mcp_tool", `{"server":"notes","tool":"hidden"}`, "-32602"},
+		{"call_mcp_tool", `{"server":"mcpgate","tool":"call_mcp_tool"}`, "-32602"},
+		{"call_mcp_tool", `[]`, "invalid_arguments"},
+		{"call_mcp_tool", put + `[]}`, "invalid_arguments"},
+		{"call_mcp_tool", put + `"{\"a\":1,\"a\":2}"}`, "invalid_arguments"},
+		{"call_mcp_tool", put + `{"a":"` + strings.Repeat("x", 16000) + `"}}`, "too_large"},
+	} {
+		if reply := client.Call(test[0], test[1]); reply.Outcome() != test[2] {
+			t.Errorf("%s %.80s: %s", test[0], test[1], reply.Body)
+		}
+	}
+	client.Send("prompts/list", "").Want(t, "-32601")
+	wantCalls(t, s, 0)
+
+	wantNames(t, []string{client.Call("call_mcp_tool", put+`" {\"a\":1}"}`).Text()}, `{"a":1}`)
+	client.Call("call_mcp_tool", put+`{"a":"`+strings.Repeat(`\u706b`, 15000)+`"}}`).Want(t, "ok")
+}
+
+func TestAnApprovalCanBeAwaitedAndUsedThroughTheBroker(t *testing.T) {
+	t.Parallel()
+	g, s, client := gatetest.Setup{}.Start(t)
+	client = client.At(path)
+	const remove = `{"server":"notes","tool":"delete"}`
+	id := client.Call("call_mcp_tool", remove).Want(t, "approval_required").Refusal().Text("approval")
+	g.Decide(id, true, "")
+	found, _ := find(t, client, `{"query":"approval_status"}`)
+	wantNames(t, found, "mcpgate/approval_status")
+	wantIn(t, client.Call("call_mcp_tool", `{"server":"mcpgate","tool":"approval_status","arguments":{"id":"`+id+`"}}`).Body, `"status":"approved"`)
+	client.Call("call_mcp_tool", remove).Want(t, "ok")
+	client.Call("call_mcp_tool", remove).Want(t, "approval_required")
+	wantCalls(t, s, 1)
+}
+
+func TestResultsAreWholeOrMarkedExcerpts(t *testing.T) {
+	t.Parallel()
+	g, s, client := gatetest.Setup{}.Start(t)
+	through := func(result string) (reply gatetest.Reply, truncated bool) {
+		s.Handle(call, func(c *upstreamtest.Call) { c.Reply(result) })
+		record := g.Recorded(func() { reply = client.At(path).Call("call_mcp_tool", `{"server":"notes","tool":"get"}`) })
+		return reply, record.Truncated
+	}
+	for _, result := range []string{
+		`{"content":[{"type":"image","data":"AAAA","mimeType":"image/png"}],"structuredContent":{"n":9007199254740993}}`,
+		`{"content":[{"type":"text","text":"` + strings.Repeat(`\u706b`, 5900) + `"}]}`,
+	} {
+		if reply, truncated := through(result); string(reply.Result.JSON()) != result || truncated {
+			t.Errorf("got %.300s", reply.Body)
+		}
+	}
+	long := strings.Repeat("火", 6000)
+	for result, keeps := range map[string]string{
+		`{"content":[{"type":"text","text":"` + long + `"}],"isError":true}`: `"isError":true`,
+		`{"content":[],"structuredContent":{"a":"` + long + `"}}`:            "火火",
+		`{"content":[{"type":"image","data":"` + long + `"}]}`:               "holds no text",
+	} {
+		reply, truncated := through(result)
+		wantIn(t, reply.Body, keeps, "mcpgate: truncated", `"max_result_chars":6000`)
+		wantNotIn(t, reply.Body, "structuredContent")
+		if size := utf8.RuneCountInString(reply.Text()); size > 6000 || !truncated {
+			t.Errorf("%d characters, recorded as truncated: %v", size, truncated)
+		}
+	}
+}
+
+func TestACutRefusalDoesNotSayThatTheCallRan(t *testing.T) {
+	t.Parallel()
+	_, _, client := gatetest.Setup{Rest: "settings: {broker: {max_result_chars: 300}}"}.Start(t)
+	text := client.At(path).Call("call_mcp_tool", `{"server":"notes","tool":"delete"}`).Want(t, "approval_required").Text()
+	wantIn(t, text, "was not sent", "mcpgate: truncated")
+	wantNotIn(t, text, "The call ran")
+}
+
+func TestAServerWithNoToolForTheCallerIsNotNamed(t *testing.T) {
+	t.Parallel()
+	_, _, client := gatetest.Setup{Agent: "skills: [writer]", Rest: "skills: [{id: writer, tools: [notes__put]}]"}.Start(t)
+	wantIn(t, client.At(path).Send("tools/list", "").Body, "Servers: notes.")
+	wantIn(t, client.At(path).With("Mcpgate-Read-Only", "true").Send("tools/list", "").Body, "Servers: none.")
+}

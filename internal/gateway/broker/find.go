@@ -1,0 +1,113 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/gateway"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
+)
+
+const (
+	pageSize         = 12
+	descriptionChars = 300
+	queryChars       = 1000
+)
+
+type found struct {
+	Server      string `json:"server"`
+	Tool        string `json:"tool"`
+	Description string `json:"description"`
+}
+
+func (b *Broker) list(ctx context.Context, r *gateway.Request, given arguments) (wire.Object, error) {
+	offset := 0
+	if kind := given.Offset.Kind(); kind != 0 && kind != 'n' {
+		var err error
+		if offset, err = strconv.Atoi(strings.Trim(string(given.Offset), `"`)); err != nil || offset < 0 {
+			return nil, invalid("offset must be a whole number, 0 or more")
+		}
+	}
+	listing, failure := b.Gateway.Listing(ctx, r, wire.MethodListTools)
+	if failure != nil {
+		return nil, failure
+	}
+
+	onServer := func(at int) bool { return given.Server == "" || listing.Entries[at].Server == given.Server }
+	var matches []int
+	if query := strings.TrimSpace(given.Query); query != "" {
+		matches = listing.Search(shorten(query, queryChars), onServer)
+	} else {
+		for at := range listing.Entries {
+			if onServer(at) {
+				matches = append(matches, at)
+			}
+		}
+	}
+
+	page := struct {
+		Tools      []found `json:"tools"`
+		NextOffset *int    `json:"next_offset"`
+	}{}
+	matches = matches[min(offset, len(matches)):]
+	if len(matches) > pageSize {
+		matches, page.NextOffset = matches[:pageSize], new(offset+pageSize)
+	}
+	for _, at := range matches {
+		entry := listing.Entries[at]
+		definition, _ := wire.ParseObject(entry.Definition)
+		description := strings.Join(strings.Fields(definition.Text("description")), " ")
+		page.Tools = append(page.Tools, found{entry.Server, entry.Name, shorten(description, descriptionChars)})
+	}
+	return structured(wire.MustMarshal(page)), nil
+}
+
+func (b *Broker) schema(ctx context.Context, r *gateway.Request, given arguments) (wire.Object, error) {
+	listing, failure := b.Gateway.Listing(ctx, r, wire.MethodListTools)
+	if failure != nil {
+		return nil, failure
+	}
+	view := r.Snapshot.View
+	public := publicName(view, given)
+	at := slices.IndexFunc(listing.Entries, func(e gateway.Entry) bool {
+		return e.Server == given.Server && view.PublicName(e.Server, e.Name) == public
+	})
+	if at < 0 {
+		return nil, gateway.UnknownTool(public)
+	}
+	entry := listing.Entries[at]
+	definition, _ := wire.ParseObject(entry.Definition)
+	schema, limit := definition.Get("inputSchema"), view.Settings.Broker.MaxSchemaChars
+	size := characters(limit, schema)
+	if size > limit {
+		return nil, refusal.New(refusal.TooLarge, "broker.max_schema_chars",
+			"This tool's schema has %d characters, over the limit of %d, and a part of it would mislead. Use another tool, or tell the user.", size, limit)
+	}
+	return structured(wire.MustMarshal(struct {
+		found
+		InputSchema   jsontext.Value `json:"inputSchema"`
+		Effect        config.Effect  `json:"effect"`
+		NeedsApproval bool           `json:"needs_approval"`
+		// MayNeedApproval is set when it depends on the arguments.
+		MayNeedApproval bool `json:"may_need_approval,omitzero"`
+	}{
+		found{entry.Server, entry.Name, shorten(definition.Text("description"), max(limit-size, descriptionChars))},
+		schema, entry.Effect, entry.Approval == policy.Always, entry.Approval == policy.Sometimes,
+	})), nil
+}
+
+// shorten cuts text to limit characters, and marks the cut.
+func shorten(text string, limit int) string {
+	if utf8.RuneCountInString(text) <= limit {
+		return text
+	}
+	return string([]rune(text)[:max(limit-1, 0)]) + "…"
+}

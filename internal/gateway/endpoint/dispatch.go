@@ -1,0 +1,113 @@
+package endpoint
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/gateway"
+	"mcpgate/internal/mcp/wire"
+)
+
+const methodInitialize = "initialize"
+
+// An exchange is one request and the way to answer it.
+type exchange struct {
+	gateway.Request
+	id   jsontext.Value
+	meta wire.Object
+	out  *reply
+}
+
+func (h *Handler) dispatch(ctx context.Context, x *exchange) {
+	broker, modern := x.Via == viaBroker, x.Revision.Modern()
+	switch method := x.Method; {
+	case method == wire.MethodCallTool && broker:
+		h.call(ctx, x, h.Broker.Call)
+	case method == wire.MethodCallTool,
+		!broker && (method == wire.MethodGetPrompt || method == wire.MethodReadResource || method == wire.MethodComplete):
+		h.call(ctx, x, h.Gateway.Call) // Whatever refuses these is recorded there, the off switch included.
+
+	case x.Snapshot.Off.Off:
+		x.out.send(http.StatusServiceUnavailable, &wire.Message{ID: x.id, Error: wire.Errorf(wire.CodeRefused, "%s", gateway.SwitchedOff)})
+	case !x.exists():
+		x.out.send(http.StatusNotFound, &wire.Message{ID: x.id, Error: wire.Errorf(wire.CodeInvalidRequest, "This caller has no such server or skill.")})
+
+	case method == wire.MethodListTools && broker:
+		x.answer(h.Broker.Tools(&x.Request), nil)
+	case method == wire.MethodListTools,
+		!broker && (method == wire.MethodListPrompts || method == wire.MethodListResources || method == wire.MethodListTemplates):
+		x.answer(h.Gateway.List(ctx, &x.Request))
+
+	case method == methodInitialize && !modern:
+		x.answer(h.initialize(ctx, x), nil)
+	case method == "ping" && !modern:
+		x.answer(wire.Object{}, nil)
+	case method == "logging/setLevel" && !modern && h.Gateway.Streams:
+		x.answer(wire.Object{}, h.Gateway.SetLogLevel(ctx, &x.Request))
+	case method == "server/discover" && modern:
+		x.answer(h.discover(ctx, x), nil)
+	case method == "subscriptions/listen" && modern:
+		x.endSubscription()
+	default:
+		x.answer(nil, wire.Errorf(wire.CodeMethodNotFound, "Method not found"))
+	}
+}
+
+// exists reports whether the server or skill in the path is one that the caller has.
+func (x *exchange) exists() bool {
+	switch {
+	case x.Server != "":
+		return len(x.Servers()) > 0
+	case x.Skill != "":
+		return slices.ContainsFunc(x.Access().Skills(), func(s *config.Skill) bool { return s.ID == x.Skill })
+	}
+	return true
+}
+
+// call runs a request that may reach an upstream, and so may be long, send notifications, or be cancelled.
+func (h *Handler) call(ctx context.Context, x *exchange, through func(context.Context, *gateway.Request, func(*gateway.Answer))) {
+	if !x.Revision.Modern() { // From 2026-07-28 on, closing the request is the only way to cancel.
+		var done func()
+		ctx, done = h.running.add(ctx, x.Caller.ID(), x.id)
+		defer done()
+	}
+	if x.out.canStream() {
+		x.Notify = x.out.notify
+		if x.meta.Get("progressToken") != nil {
+			x.out.keepAlive()
+		}
+	}
+	through(ctx, &x.Request, func(a *gateway.Answer) {
+		x.out.send(x.statusOf(a.Error), &wire.Message{ID: x.id, Result: a.Result, Error: a.Error, Extra: a.Extra})
+	})
+}
+
+func (x *exchange) answer(result wire.Object, failure *wire.Error) {
+	x.out.send(x.statusOf(failure), &wire.Message{ID: x.id, Result: result, Error: failure})
+}
+
+// statusOf gives the HTTP statuses that 2026-07-28 ties to some errors. Older clients expect 200 for all.
+func (x *exchange) statusOf(failure *wire.Error) int {
+	if failure != nil && x.Revision.Modern() {
+		switch failure.Code {
+		case wire.CodeMethodNotFound:
+			return http.StatusNotFound
+		case wire.CodeHeaderMismatch, wire.CodeMissingCapability, wire.CodeUnsupportedRevision:
+			return http.StatusBadRequest
+		}
+	}
+	return http.StatusOK
+}
+
+// endSubscription acknowledges no kind of notification, and ends: a held stream would be billed until it timed out.
+func (x *exchange) endSubscription() {
+	tagged := wire.Object{{Name: "_meta", Value: wire.Object{{Name: wire.MetaSubscriptionID, Value: x.id}}.JSON()}}
+	x.out.notify("notifications/subscriptions/acknowledged", tagged.With("notifications", emptyObject))
+	x.answer(x.Complete(tagged), nil)
+}
+
+var emptyObject = jsontext.Value("{}")

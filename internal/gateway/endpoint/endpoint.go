@@ -1,0 +1,122 @@
+// Package endpoint is the HTTP edge for MCP clients: stateless streamable HTTP,
+// in each revision. It authenticates and parses, and leaves decisions to package gateway.
+//
+// It answers the handshake itself rather than through the SDK's handler, which
+// would parse each request a second time and refuses clients that accept only JSON.
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/gateway"
+	"mcpgate/internal/gateway/broker"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
+)
+
+// A Handler serves /mcp, the paths below it, and their OAuth metadata.
+type Handler struct {
+	Gateway  *gateway.Gateway
+	Broker   *broker.Broker
+	Identity *identity.Authenticator
+	// BaseURL returns the gateway's address as the client sees it, with no final slash.
+	BaseURL func(view *config.View, r *http.Request) string
+	// Rejected counts a request that was turned away before it had a caller.
+	Rejected func()
+	// KeepAlive is how often a long call's stream shows that it is alive. Zero means 15 s.
+	KeepAlive time.Duration
+	Version   string
+	Logger    *slog.Logger
+
+	running runningCalls
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path := strings.TrimSuffix(r.URL.Path, "/")
+	surface, isMCP := surfaceAt(path)
+	if !isMCP && !identity.IsMetadataPath(path) {
+		fail(w, http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "Nothing is served at this path. The MCP endpoint is /mcp."))
+		return
+	}
+	snapshot, stale, err := h.Gateway.Snapshot(r.Context())
+	if err != nil {
+		h.unavailable(w, err)
+		return
+	}
+	base := h.BaseURL(snapshot.View, r)
+	if !isMCP {
+		h.Identity.Metadata(snapshot.View, base).ServeHTTP(w, r)
+		return
+	}
+
+	if !allowOrigin(w, r, snapshot.View) {
+		h.reject(w, r, http.StatusForbidden, "This Origin is not allowed. An operator can list it in settings.allowed_origins.")
+		return
+	}
+	if r.Method == http.MethodOptions { // A browser's preflight never carries the key.
+		preflight(w, r)
+		return
+	}
+	identify := func(ctx context.Context, view *config.View) (identity.Caller, bool, error) {
+		return h.Identity.Caller(ctx, view, identity.Bearer(r.Header.Get("Authorization")), base+path)
+	}
+	caller, staleKey, err := identify(r.Context(), snapshot.View)
+	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
+		w.Header().Set("WWW-Authenticate", rejection.Challenge(snapshot.View, base, path))
+		h.reject(w, r, http.StatusUnauthorized, rejection.Reason)
+		return
+	} else if err != nil {
+		h.unavailable(w, err)
+		return
+	}
+
+	if r.Method != http.MethodPost {
+		// There is no session to delete, and a held stream would be billed until it timed out.
+		w.Header().Set("Allow", http.MethodPost)
+		fail(w, http.StatusMethodNotAllowed, wire.Errorf(wire.CodeInvalidRequest, "This endpoint is stateless, and takes only POST."))
+		return
+	}
+	h.post(w, r, gateway.Request{Snapshot: snapshot, Caller: caller, Stale: stale || staleKey, Identify: identify, Surface: surface})
+}
+
+const viaBroker = "broker"
+
+func surfaceAt(path string) (_ gateway.Surface, ok bool) {
+	switch path {
+	case "/mcp":
+		return gateway.Surface{}, true
+	case "/mcp/broker":
+		return gateway.Surface{Via: viaBroker}, true
+	}
+	if id, ok := idAfter("/mcp/servers/", path); ok {
+		return gateway.Surface{Server: id, Via: "server"}, true
+	}
+	id, ok := idAfter("/mcp/skills/", path)
+	return gateway.Surface{Skill: id, Via: "skill:" + id}, ok
+}
+
+func idAfter(prefix, path string) (string, bool) {
+	const longestID = 128
+	id, ok := strings.CutPrefix(path, prefix)
+	return id, ok && id != "" && len(id) <= longestID && !strings.Contains(id, "/")
+}
+
+// reject logs and counts a request that has no caller. Storing it would let anyone fill the audit log.
+// The reason goes in the body too, since front doors rename WWW-Authenticate.
+func (h *Handler) reject(w http.ResponseWriter, r *http.Request, status int, reason string) {
+	h.Logger.Info("request rejected", "status", status, "reason", reason, "remote", r.RemoteAddr)
+	h.Rejected()
+	fail(w, status, wire.Errorf(wire.CodeRefused, "%s", reason))
+}
+
+func (h *Handler) unavailable(w http.ResponseWriter, err error) {
+	h.Logger.Error("a request could not be checked", "error", err)
+	w.Header().Set("Retry-After", "5")
+	fail(w, http.StatusServiceUnavailable, wire.Errorf(wire.CodeInternal, "The gateway cannot check requests just now. Try again shortly."))
+}

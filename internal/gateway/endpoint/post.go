@@ -1,0 +1,107 @@
+package endpoint
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"strings"
+
+	"mcpgate/internal/gateway"
+	"mcpgate/internal/mcp/wire"
+)
+
+// maxBatch bounds a batch. Its members run one after another.
+const maxBatch = 16
+
+// post reads one POST from a known caller, and serves each message in it.
+func (h *Handler) post(w http.ResponseWriter, r *http.Request, base gateway.Request) {
+	out, ok := h.newReply(w, r)
+	if !ok {
+		fail(w, http.StatusNotAcceptable, wire.Errorf(wire.CodeInvalidRequest, "Accept must allow application/json or text/event-stream."))
+		return
+	}
+	defer out.close()
+	if !isJSON(r.Header.Get("Content-Type")) {
+		fail(w, http.StatusUnsupportedMediaType, wire.Errorf(wire.CodeInvalidRequest, "Content-Type must be application/json."))
+		return
+	}
+	limits := base.Snapshot.View.Settings.Limits
+	body, err := readBody(w, r, limits.RequestBytes)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		fail(w, http.StatusRequestEntityTooLarge, wire.Errorf(wire.CodeInvalidRequest, "The request is over the limit of %d bytes.", limits.RequestBytes))
+		return
+	} else if err != nil {
+		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeParse, "The request's body could not be read."))
+		return
+	}
+
+	if !bytes.HasPrefix(body, []byte("[")) {
+		h.serve(r, base, body, out)
+		return
+	}
+	members, err := wire.ParseArrayStart(body, maxBatch+1)
+	switch revision := wire.Revision(r.Header.Get(wire.HeaderRevision)); {
+	case revision != "" && revision != wire.Revision20250326:
+		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeInvalidRequest, "Only MCP 2025-03-26 has batches. Send one message in each request."))
+	case err != nil:
+		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeParse, "Parse error: %v", err))
+	case len(members) == 0 || len(members) > maxBatch:
+		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeInvalidRequest, "A batch must have from 1 to %d members.", maxBatch))
+	default:
+		out.beginBatch()
+		for _, member := range members {
+			h.Gateway.Renew(r.Context(), &base)
+			h.serve(r, base, member, out)
+		}
+		out.endBatch()
+	}
+}
+
+// isJSON lets a missing type pass. The check is there to stop a browser's form posts, which always have one.
+func isJSON(contentType string) bool {
+	media, _, _ := strings.Cut(contentType, ";")
+	return contentType == "" || strings.EqualFold(strings.TrimSpace(media), jsonType)
+}
+
+func readBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error) {
+	if r.ContentLength > int64(limit) {
+		return nil, &http.MaxBytesError{Limit: int64(limit)}
+	}
+	// A claimed length reserves only so much before the bytes have come.
+	const trusted = 64 << 10
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), trusted)+bytes.MinRead))
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limit)))
+	return bytes.TrimLeft(bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")), " \t\r\n"), err
+}
+
+// serve parses one message, checks it against the headers, and dispatches it.
+func (h *Handler) serve(r *http.Request, request gateway.Request, data []byte, out *reply) {
+	message, failure := wire.ParseRequest(data, request.Snapshot.View.Settings.Limits.JSONDepth)
+	if failure != nil {
+		out.send(http.StatusBadRequest, &wire.Message{ID: message.ID, Error: failure})
+		return
+	}
+	if message.ID == nil && message.Method != "" && !strings.HasPrefix(message.Method, "notifications/") {
+		// A 202 would let the sender believe that its call had been made.
+		out.send(http.StatusBadRequest, &wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, "Invalid request: it has no id, and is not a notification")})
+		return
+	}
+	if message.ID == nil || message.Method == "" { // A notification, or a response to nothing that was asked.
+		if message.Method == "notifications/cancelled" {
+			h.running.cancel(request.Caller.ID(), message.Params.Get("requestId"))
+		}
+		out.accept()
+		return
+	}
+
+	request.Method, request.Params = message.Method, message.Params
+	meta := message.Params.Object("_meta")
+	if failure = negotiate(&request, r.Header, meta); failure == nil {
+		failure = readLabels(&request, r.Header, meta)
+	}
+	if failure != nil {
+		out.send(http.StatusBadRequest, &wire.Message{ID: message.ID, Error: failure})
+		return
+	}
+	h.dispatch(r.Context(), &exchange{Request: request, id: message.ID, meta: meta, out: out})
+}

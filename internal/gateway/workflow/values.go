@@ -1,0 +1,141 @@
+package workflow
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+)
+
+// values holds the parts of earlier results that later steps refer to, by placeholder.
+// Only these are stored, since whole results can be large.
+type values map[string]jsontext.Value
+
+// keep notes what the later steps want of one step's outcome, and reports whether they want anything.
+func (v values) keep(later []config.Step, stepID string, outcome Outcome) (wanted bool) {
+	for _, step := range later {
+		wire.MapStrings(step.Arguments, func(text string) string {
+			template, _ := config.ParseTemplate(text)
+			for _, part := range template {
+				if path := part.Path; len(path) >= 2 && path[0] == "steps" && path[1] == stepID {
+					wanted = true
+					if value := outcome.at(path[2:]); value != nil {
+						v[strings.Join(path, ".")] = value
+					}
+				}
+			}
+			return text
+		})
+	}
+	return wanted
+}
+
+// at looks a path up in the structured content, then in the text read as JSON,
+// then in the result itself. "text" is the text, unless one of those has such a field.
+func (o Outcome) at(path []string) jsontext.Value {
+	roots := []jsontext.Value{o.Result.Get("structuredContent")}
+	if text := jsontext.Value(strings.TrimSpace(o.Text)); text.IsValid() {
+		roots = append(roots, text)
+	}
+	if len(path) == 0 {
+		roots = append(roots, wire.Quote(o.Text))
+	}
+	for _, root := range append(roots, o.Result.With("text", wire.Quote(o.Text)).JSON()) {
+		if value := descend(root, path); value != nil {
+			return value
+		}
+	}
+	return nil
+}
+
+func descend(value jsontext.Value, path []string) jsontext.Value {
+	for _, name := range path {
+		if elements, err := wire.ParseArray(value); err == nil {
+			index, err := strconv.Atoi(name)
+			if err != nil || index < 0 || index >= len(elements) {
+				return nil
+			}
+			value = elements[index]
+			continue
+		}
+		object, _ := wire.ParseObject(value)
+		value = object.Get(name)
+	}
+	return value
+}
+
+// errOptional marks a placeholder for an input that was not given.
+var errOptional = errors.New("was not given")
+
+// fill returns a step's arguments with their placeholders filled in. A string
+// that is one placeholder takes the value's own type, and a member that is one
+// placeholder for an input that was not given is left out.
+func (v values) fill(template, input jsontext.Value) (jsontext.Value, error) {
+	switch template.Kind() {
+	case 0:
+		return jsontext.Value("{}"), nil
+	case '{':
+		members, err := wire.ParseObject(template)
+		filled := wire.Object{}
+		for _, member := range members {
+			leaf := member.Value.Kind() == '"'
+			member.Value, err = v.fill(member.Value, input)
+			if leaf && errors.Is(err, errOptional) {
+				err = nil
+				continue
+			}
+			if err != nil {
+				break
+			}
+			filled = append(filled, member)
+		}
+		return filled.JSON(), err
+	case '[':
+		elements, err := wire.ParseArray(template)
+		for i := 0; err == nil && i < len(elements); i++ {
+			elements[i], err = v.fill(elements[i], input)
+		}
+		return wire.Array(elements), err
+	case '"':
+		return v.fillString(template, input)
+	}
+	return template, nil
+}
+
+func (v values) fillString(quoted, input jsontext.Value) (jsontext.Value, error) {
+	text, _ := wire.Unquote(quoted)
+	template, err := config.ParseTemplate(text)
+	if err != nil {
+		return nil, err
+	}
+	lookUp := func(path []string) jsontext.Value {
+		if path[0] == "input" {
+			return descend(input, path[1:])
+		}
+		return v[strings.Join(path, ".")]
+	}
+	if path := template.Whole(); path != nil {
+		if value := lookUp(path); value != nil {
+			return value, nil
+		}
+		if path[0] == "input" {
+			return nil, fmt.Errorf("%s %w", strings.Join(path, "."), errOptional)
+		}
+	}
+	text, err = template.Render(func(path []string) (string, error) {
+		value := lookUp(path)
+		if value == nil {
+			return "", fmt.Errorf("there is no %s", strings.Join(path, "."))
+		}
+		if text, ok := wire.Unquote(value); ok {
+			return text, nil
+		}
+		return string(value), nil
+	})
+	return wire.Quote(text), err
+}

@@ -1,0 +1,208 @@
+package cloud_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambdacontext"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/egress"
+	"mcpgate/internal/fleet"
+	"mcpgate/internal/host/app"
+	"mcpgate/internal/host/lambda/cloud"
+	"mcpgate/internal/store"
+	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/upstream/breaker"
+)
+
+// A rig is an instance with the template's environment, tables in SQLite, and an AWS that counts requests.
+type rig struct {
+	*cloud.Instance
+	log      bytes.Buffer
+	clock    *storetest.Clock
+	requests atomic.Int32
+}
+
+// newRig's AWS answers every request with reply, or refuses it if that is empty.
+func newRig(t *testing.T, reply string) *rig {
+	r := &rig{clock: storetest.NewClock()}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if r.requests.Add(1); reply == "" {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		fmt.Fprint(w, reply)
+	}))
+	t.Cleanup(server.Close)
+	env, err := template(t, nil).Variables()
+	check(t, err)
+	env["AWS_ENDPOINT_URL"], env["AWS_REGION"], env["AWS_LAMBDA_FUNCTION_NAME"] = server.URL, "us-east-1", "test"
+	env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"] = "testing", "testing"
+	r.Instance, err = cloud.New(func(name string) string { return env[name] }, &r.log, func(p *app.Platform) {
+		p.Tables, p.Now = storetest.SQLite(t, r.clock.Now), r.clock.Now
+	})
+	check(t, err)
+	return r
+}
+
+type line struct {
+	Timestamp                         time.Time
+	Level, Msg, RequestID, Call, Head string
+	Error, Record                     string
+	Servers                           []string
+}
+
+func (r *rig) lines(t *testing.T, message string) (found []line) {
+	t.Helper()
+	for text := range bytes.Lines(r.log.Bytes()) {
+		var l line
+		if check(t, json.Unmarshal(text, &l)); l.Msg == message {
+			found = append(found, l)
+		}
+	}
+	return found
+}
+
+func TestMissingVariablesAreNamed(t *testing.T) {
+	_, err := cloud.New(func(string) string { return "" }, nil)
+	if err == nil || !strings.Contains(err.Error(), "MCPGATE_AUDIT_TABLE, MCPGATE_CHECK_QUEUE") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAWSIsAskedAtFirstUseAndOnce(t *testing.T) {
+	r := newRig(t, `{"Parameter":{"Value":"https://admin.example.com/"}}`)
+	r.GatewayHandler()
+	if n := r.requests.Load(); n != 0 || r.Guard.Platform != egress.Lambda {
+		t.Errorf("a cold start made %d requests, and guards platform %d", n, r.Guard.Platform)
+	}
+	for range 2 {
+		if url, err := r.AdminURL(t.Context()); url != "https://admin.example.com" || err != nil || r.requests.Load() != 1 {
+			t.Errorf("got %q, %v after %d requests", url, err, r.requests.Load())
+		}
+	}
+}
+
+func TestEmptyReplyFromAWSIsAnError(t *testing.T) {
+	if url, err := newRig(t, "{}").GatewayURL(t.Context()); err == nil {
+		t.Errorf("got %q", url)
+	}
+}
+
+func TestNoReferenceReadsTheStacksSecrets(t *testing.T) {
+	r := newRig(t, `{"SecretString":"planted"}`)
+	for _, id := range []string{"AdminToken", "EncryptionKey", "SealKey"} {
+		if value, _, err := r.Secrets.Expand(t.Context(), "${secretsmanager:"+template(t, nil).ID(id)+"}"); err == nil {
+			t.Errorf("%s resolved to %q", id, value)
+		}
+	}
+	if value, _, err := r.Secrets.Expand(t.Context(), "${secretsmanager:other}"); value != "planted" {
+		t.Errorf("another secret resolved to %q, %v", value, err)
+	}
+}
+
+func TestLogIsMaskedAndNamesTheInvocation(t *testing.T) {
+	r := newRig(t, "")
+	ctx := lambdacontext.NewContext(t.Context(), &lambdacontext.LambdaContext{AwsRequestID: "request-1"})
+	r.Logger.With("call", "call-1").WarnContext(ctx, "trouble", "error", errors.New("Authorization: Bearer planted0123456789abcdef"))
+	if l := r.lines(t, "trouble")[0]; l.RequestID != "request-1" || l.Call != "call-1" || l.Timestamp.IsZero() || strings.Contains(l.Error, "planted") {
+		t.Errorf("logged %s", &r.log)
+	}
+}
+
+func TestLostAuditWriteMatchesItsFilters(t *testing.T) {
+	r := newRig(t, "")
+	r.Audit.Table = brokenTable{}
+	record := audit.Record{Tool: "notes__get_note"}
+	if r.Audit.Write(t.Context(), &record, 0) == nil {
+		t.Fatal("the write succeeded")
+	}
+	var l line
+	check(t, json.Unmarshal(r.log.Bytes(), &l))
+	if l.Call != record.Call || !strings.Contains(l.Record, record.Tool) {
+		t.Errorf("logged %s", &r.log)
+	}
+	for id, term := range map[string]string{"AuditWritesLostFilter": fmt.Sprintf("$.msg = %q", l.Msg), "ErrorsFilter": fmt.Sprintf("$.level = %q", l.Level)} {
+		if pattern := properties[struct{ FilterPattern string }](t, template(t, nil), id).FilterPattern; !strings.Contains(pattern, term) {
+			t.Errorf("%s is %s, which lacks %s", id, pattern, term)
+		}
+	}
+}
+
+type brokenTable struct{ store.Table }
+
+func (brokenTable) Put(context.Context, store.Item, store.Condition) (store.Version, error) {
+	return "", errors.New("the table is down")
+}
+
+func TestOnlyFailedMessagesReturnToTheQueue(t *testing.T) {
+	r := newRig(t, "")
+	reply, err := r.Worker(fleet.JobDiscover, nil)(t.Context(), cloud.Trigger{Records: []events.SQSMessage{
+		{MessageId: "garbled", Body: "{"},
+		{MessageId: "good", Body: `{"kind":"discover","servers":["removed"]}`},
+		{MessageId: "misplaced", Body: `{"kind":"check","servers":["removed"]}`},
+	}})
+	if got := fmt.Sprint(reply.BatchItemFailures); got != "[{garbled} {misplaced}]" || err != nil || len(r.lines(t, "job failed")) != 2 {
+		t.Errorf("got %s, %v, and logged %s", got, err, &r.log)
+	}
+}
+
+func TestWorkerTicksOnlyOnSchedule(t *testing.T) {
+	r := newRig(t, "")
+	failure := errors.New("no luck")
+	worker := r.Worker(fleet.JobCheck, func(context.Context) error { return failure })
+	if _, err := worker(t.Context(), cloud.Trigger{}); err == nil || errors.Is(err, failure) {
+		t.Errorf("an unknown event gave %v", err)
+	}
+	if _, err := worker(t.Context(), cloud.Trigger{DetailType: "Scheduled Event"}); !errors.Is(err, failure) || r.lines(t, "tick failed")[0].Level != "ERROR" {
+		t.Errorf("a tick gave %v, and logged %s", err, &r.log)
+	}
+}
+
+func TestTickReportsOpenBreakers(t *testing.T) {
+	r := newRig(t, "")
+	if check(t, r.Tick(t.Context())); r.log.Len() > 0 {
+		t.Errorf("an idle tick logged %s", &r.log)
+	}
+	server := &config.Server{ID: "notes", Breaker: config.Breaker{Threshold: 1, Base: config.Duration(time.Minute), Max: config.Duration(time.Minute)}}
+	r.Fleet.Breakers.Report(t.Context(), server, breaker.Pass{}, breaker.Failure)
+	check(t, r.Tick(t.Context()))
+	if lines := r.lines(t, "breakers open"); len(lines) != 1 || fmt.Sprint(lines[0].Servers) != "[notes]" {
+		t.Errorf("logged %s", &r.log)
+	}
+}
+
+func TestSealGoesOnWhileThereIsTime(t *testing.T) {
+	const windows = 300 // more than one run seals
+	for _, c := range []struct {
+		left time.Duration
+		more bool
+	}{{time.Hour, false}, {29 * time.Second, true}} {
+		r := newRig(t, `{"SecretString":"a seal key for this test"}`)
+		for range windows {
+			check(t, r.Audit.Write(t.Context(), &audit.Record{}, 0))
+			r.clock.Advance(audit.Window)
+		}
+		r.clock.Advance(audit.Window)
+		ctx, cancel := context.WithTimeout(t.Context(), c.left)
+		report, err := r.SealAll(ctx)
+		cancel()
+		if check(t, err); report.More != c.more || (report.Records == windows) == c.more {
+			t.Errorf("with %s left: %+v", c.left, report)
+		}
+		if lines := r.lines(t, "sealed"); lines[len(lines)-1].Head != report.Head {
+			t.Errorf("the head is %s, and the log has %s", report.Head, &r.log)
+		}
+	}
+}

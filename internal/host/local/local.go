@@ -1,0 +1,173 @@
+// Package local runs the whole gateway in one process: both HTTP sides at one
+// address, and the scheduled jobs on timers.
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/servicediscovery"
+
+	"mcpgate/internal/admin/api"
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/egress"
+	"mcpgate/internal/fleet"
+	"mcpgate/internal/host/app"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/secret"
+	"mcpgate/internal/store"
+	"mcpgate/internal/store/sqlite"
+)
+
+// Options say where a Server listens and keeps its data.
+type Options struct {
+	Listen string
+	// Data is the directory for the generated keys and the SQLite file. It is made if need be.
+	Data string
+	// Tables replace the SQLite file.
+	Tables *store.Tables
+	// AdminToken is generated and kept in Data if it is empty.
+	AdminToken string
+	// AWS is called only once the configuration needs AWS. Nil refuses such a configuration's calls.
+	AWS    func(context.Context) (aws.Config, error)
+	Getenv func(string) (string, bool) // nil for the process's environment
+	Logger *slog.Logger                // nil for the default
+}
+
+// A Server is a running gateway.
+type Server struct {
+	*app.App
+	URL        string
+	AdminToken string
+
+	db      *sqlite.DB // nil with Options.Tables
+	stopped chan struct{}
+	failure error
+}
+
+// Start serves until ctx ends.
+func Start(ctx context.Context, o Options) (_ *Server, err error) {
+	keys, err := loadKeys(o.Data, o.AdminToken)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", o.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	s := &Server{URL: urlOf(listener), AdminToken: keys.adminToken, stopped: make(chan struct{})}
+	if o.Tables == nil {
+		if s.db, err = sqlite.Open(filepath.Join(o.Data, "mcpgate.db"), time.Now); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+		o.Tables = new(s.db.Tables())
+	}
+	s.App = app.New(s.platform(o, keys))
+	go s.run(ctx, listener, fleet.NewRunner(s.Fleet))
+	return s, nil
+}
+
+func urlOf(listener net.Listener) string {
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+func (s *Server) platform(o Options, keys keys) app.Platform {
+	if o.Getenv == nil {
+		o.Getenv = os.LookupEnv
+	}
+	if o.AWS == nil {
+		o.AWS = func(context.Context) (aws.Config, error) {
+			return aws.Config{}, errors.New("this gateway has no AWS credentials")
+		}
+	}
+	logger := slog.New(redact.Handler(cmp.Or(o.Logger, slog.Default()).Handler()))
+	return app.Platform{
+		Tables:        *o.Tables,
+		Guard:         &egress.Guard{},
+		Secrets:       &secret.Resolver{Getenv: o.Getenv, Manager: secret.SecretsManager(o.AWS)},
+		EncryptionKey: known([]byte(keys.encryption)),
+		SealKey:       known([]byte(keys.seal)),
+		AdminToken:    known(keys.adminToken),
+		AWS:           o.AWS,
+		CloudMap: func(ctx context.Context) (*servicediscovery.Client, error) {
+			settings, err := o.AWS(ctx)
+			return servicediscovery.NewFromConfig(settings), err
+		},
+		Publish:    event.Log(logger),
+		GatewayURL: known(s.URL), AdminURL: known(s.URL),
+		Door:   app.Door{Streams: true},
+		Logger: logger, Now: time.Now,
+	}
+}
+
+func known[T any](value T) func(context.Context) (T, error) {
+	return func(context.Context) (T, error) { return value, nil }
+}
+
+// API returns a client of the server's admin API.
+func (s *Server) API() *api.Client { return &api.Client{URL: s.URL, Token: s.AdminToken} }
+
+// Wait returns once the server has stopped and closed its store.
+func (s *Server) Wait() error {
+	<-s.stopped
+	return s.failure
+}
+
+// On stopping, calls get drainFor to end by themselves. Then they are cancelled, and get recordFor to store their outcomes.
+const (
+	drainFor  = 10 * time.Second
+	recordFor = 3 * time.Second
+)
+
+func (s *Server) run(ctx context.Context, listener net.Listener, runner *fleet.Runner) {
+	defer close(s.stopped)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelCalls()
+	server := &http.Server{
+		Handler:           s.Handler(),
+		BaseContext:       func(net.Listener) context.Context { return calls },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
+	}
+
+	var work sync.WaitGroup
+	work.Go(func() { runner.Run(ctx) })
+	work.Go(func() { s.runTimers(ctx) })
+	work.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.failure = err
+			stop()
+		}
+	})
+	<-ctx.Done()
+
+	impatient := time.AfterFunc(drainFor, cancelCalls)
+	defer impatient.Stop()
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor+recordFor)
+	defer cancel()
+	if server.Shutdown(deadline) != nil {
+		_ = server.Close() // Only clients that have stopped reading are left.
+	}
+	work.Wait()
+	s.withdraw()
+	if s.db != nil {
+		s.failure = errors.Join(s.failure, s.db.Close())
+	}
+}

@@ -1,0 +1,155 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+const (
+	maxDepth = 512
+
+	// The compiler's time grows with the square of the subschemas, and it keeps the whole path of each.
+	maxSubschemas = 10_000
+	maxPathBytes  = 4 << 20
+
+	// Numbers are compared exactly, as fractions, whose size follows from these.
+	maxDigits   = 400
+	maxExponent = 400
+	// farExponent puts any number beyond all that a schema can hold, so it stands in for every exponent past it.
+	farExponent = 1500
+)
+
+// A reader builds the values that the validator takes, with numbers as their digits.
+type reader struct {
+	buffer  bytes.Buffer
+	decoder jsontext.Decoder
+	budget  *budget // nil for a schema
+	// A schema's possible subschemas, and the length of their paths.
+	subschemas, pathBytes int
+}
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+func decodeSchema(raw jsontext.Value) (any, error) {
+	document, err := decode(raw, nil)
+	if err != nil {
+		return nil, fmt.Errorf("the schema cannot be read: %w", err)
+	}
+	return document, nil
+}
+
+func decodeArguments(raw jsontext.Value, b *budget) (any, error) {
+	value, err := decode(raw, b)
+	if err != nil {
+		return nil, fmt.Errorf("the arguments cannot be checked: %w", err)
+	}
+	return value, nil
+}
+
+func decode(raw jsontext.Value, b *budget) (any, error) {
+	r, _ := readers.Get().(*reader)
+	defer func() {
+		r.buffer, r.budget = bytes.Buffer{}, nil
+		r.decoder.Reset(&r.buffer)
+		readers.Put(r)
+	}()
+	r.buffer, r.budget, r.subschemas, r.pathBytes = *bytes.NewBuffer(raw[:len(raw):len(raw)]), b, 0, 0
+	r.decoder.Reset(&r.buffer, jsontext.AllowInvalidUTF8(true))
+	value, err := r.value(0)
+	if err == nil && len(bytes.TrimSpace(raw[r.decoder.InputOffset():])) > 0 {
+		err = io.ErrUnexpectedEOF
+	}
+	if errors.Is(err, jsontext.ErrDuplicateName) {
+		return nil, errors.New("an object has the same name twice")
+	}
+	if _, bad := errors.AsType[*jsontext.SyntacticError](err); bad || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, errors.New("not valid JSON") // The decoder's own words may quote a value.
+	}
+	return value, err
+}
+
+// value reads the next value, whose path is that many bytes long.
+func (r *reader) value(path int) (any, error) {
+	kind := r.decoder.PeekKind()
+	if r.budget == nil && kind != '"' && kind != '0' && kind != '[' {
+		r.subschemas, r.pathBytes = r.subschemas+1, r.pathBytes+path
+		if r.subschemas > maxSubschemas || r.pathBytes > maxPathBytes {
+			return nil, fmt.Errorf("it is too complex: keep it under %d subschemas, with short names and little nesting", maxSubschemas)
+		}
+	}
+	if kind == '{' || kind == '[' {
+		return r.container(kind, path)
+	}
+	raw, err := r.decoder.ReadValue()
+	switch {
+	case err != nil || kind == 'n':
+		return nil, err
+	case kind == '0':
+		return r.number(string(raw))
+	case kind == '"':
+		text, _ := wire.Unquote(raw)
+		return text, nil
+	}
+	return kind == 't', nil
+}
+
+func (r *reader) container(kind jsontext.Kind, path int) (any, error) {
+	if _, err := r.decoder.ReadToken(); err != nil {
+		return nil, err
+	}
+	if r.decoder.StackDepth() > maxDepth {
+		return nil, fmt.Errorf("values are nested more than %d deep", maxDepth)
+	}
+	if kind == '[' {
+		array := []any{}
+		for r.decoder.PeekKind() != ']' {
+			element, err := r.value(path + 2)
+			if err != nil {
+				return nil, err
+			}
+			array = append(array, element)
+		}
+		_, err := r.decoder.ReadToken()
+		return array, err
+	}
+	object := map[string]any{}
+	for r.decoder.PeekKind() != '}' {
+		quoted, err := r.decoder.ReadValue()
+		if err != nil {
+			return nil, err
+		}
+		name, _ := wire.Unquote(quoted)
+		if object[name], err = r.value(path + len(name) + 1); err != nil {
+			return nil, err
+		}
+	}
+	_, err := r.decoder.ReadToken()
+	return object, err
+}
+
+func (r *reader) number(text string) (any, error) {
+	digits, exponent := text, int64(0)
+	if at := strings.IndexAny(text, "eE"); at >= 0 {
+		digits = text[:at]
+		exponent, _ = strconv.ParseInt(text[at+1:], 10, 32) // Out of range gives the nearest.
+	}
+	large := max(exponent, -exponent) > maxExponent
+	if len(text) > maxDigits || large && r.budget == nil {
+		return nil, fmt.Errorf("the number at %q has more than %d digits", clip(string(r.decoder.StackPointer())), maxDigits)
+	}
+	if large {
+		r.budget.spend(100)
+		text = digits + "e" + strconv.FormatInt(max(-farExponent, min(exponent, farExponent)), 10)
+	}
+	return json.Number(text), nil
+}

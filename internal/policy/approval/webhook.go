@@ -1,0 +1,129 @@
+package approval
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+// The headers that sign a webhook's body.
+const (
+	HeaderTimestamp = "Mcpgate-Timestamp"
+	HeaderSignature = "Mcpgate-Signature"
+)
+
+// webhookTimeout is short, because the caller's answer waits for the webhook.
+const webhookTimeout = 3 * time.Second
+
+// A Webhook posts requests in a form that Slack's incoming webhooks accept.
+type Webhook struct {
+	Client *http.Client
+	URL    string // resolved. It may be a credential, so no error holds it.
+	Secret string // the signing key; without one nothing is signed
+	Now    func() time.Time
+}
+
+type message struct {
+	Text        string   `json:"text"`
+	UnfurlLinks bool     `json:"unfurl_links"`
+	Type        string   `json:"type"`
+	Approval    *Request `json:"approval"`
+}
+
+// Send posts a request, once.
+func (w Webhook) Send(ctx context.Context, request *Request) error {
+	ctx, cancel := context.WithTimeout(ctx, webhookTimeout)
+	defer cancel()
+	// The arguments stay behind the console's sign-in, but for the excerpt in the text.
+	brief := *request
+	brief.Arguments = nil
+	body := wire.MustMarshal(message{Text: slackText(request), Type: "approval.requested", Approval: &brief})
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("the approval webhook's URL is not valid")
+	}
+	post.Header.Set("Content-Type", "application/json")
+	if w.Secret != "" {
+		timestamp := strconv.FormatInt(w.Now().Unix(), 10)
+		post.Header.Set(HeaderTimestamp, timestamp)
+		post.Header.Set(HeaderSignature, Sign(w.Secret, timestamp, body))
+	}
+	response, err := w.Client.Do(post)
+	if err != nil {
+		return fmt.Errorf("the approval webhook was not delivered: %w", withoutURL(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 != 2 {
+		return fmt.Errorf("the approval webhook answered with status %d", response.StatusCode)
+	}
+	return nil
+}
+
+func withoutURL(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
+}
+
+// Sign returns the signature header's value: "v1=" and the hex HMAC-SHA256 of the timestamp, a dot and the body.
+func Sign(secret, timestamp string, body []byte) string {
+	mac := hmac.New(sha256.New, []byte(secret))
+	mac.Write([]byte(timestamp + "."))
+	mac.Write(body)
+	return "v1=" + hex.EncodeToString(mac.Sum(nil))
+}
+
+const maxExcerpt = 1500
+
+func slackText(r *Request) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "*Approval needed:* `%s` (%s)\nTenant `%s`", escape(shorten(r.Tool, 200)), r.Effect, escape(r.Tenant))
+	if r.Agent != "" {
+		fmt.Fprintf(&text, ", agent `%s`", escape(r.Agent))
+	}
+	if r.Person != "" {
+		fmt.Fprintf(&text, ", for `%s`", escape(shorten(r.Person, 200)))
+	}
+	fmt.Fprintf(&text, "\n```%s```\n", escape(shorten(string(r.Arguments), maxExcerpt)))
+	if len(r.Arguments) > maxExcerpt {
+		text.WriteString("These are not all of the arguments. Read the rest before you decide.\n")
+	}
+	if r.Link != "" {
+		fmt.Fprintf(&text, "<%s|Review in the console> or run ", strings.ReplaceAll(escape(r.Link), "|", "%7C"))
+	}
+	fmt.Fprintf(&text, "`mcpgate approvals show %s`", r.ID)
+	return text.String()
+}
+
+// escape keeps outside text from mentioning, linking, leaving its code span or hiding part of itself.
+func escape(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '&':
+			out.WriteString("&amp;")
+		case r == '<':
+			out.WriteString("&lt;")
+		case r == '>':
+			out.WriteString("&gt;")
+		case r == '`' || !unicode.IsPrint(r):
+			fmt.Fprintf(&out, `\u%04x`, r)
+		default:
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}

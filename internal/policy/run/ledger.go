@@ -1,0 +1,149 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/store"
+)
+
+// A Ledger keeps each run in one item, so that one conditional write both
+// stores a marker and proves that no fence came first.
+type Ledger struct {
+	State store.Table
+	Now   func() time.Time
+}
+
+// A Marker stands for a write in flight. It belongs to one call, which ends it
+// with Settle or Withdraw. The nil Marker is that of a call outside any run.
+type Marker struct {
+	write Write
+	key   store.Key
+	owner Run // what the item starts as
+	// stored is the item as Mark left it, which saves a read if nothing else has written since.
+	stored store.Item
+}
+
+// Check returns a *refusal.Error if the caller's run may not write. An empty name is no run.
+func (l *Ledger) Check(ctx context.Context, caller identity.Caller, name string) error {
+	if name == "" {
+		return nil
+	}
+	run, _, err := store.Load[Run](ctx, l.State, keyOf(caller.Tenant, caller.ID(), name))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("check a run: %w", err)
+	}
+	run.age(l.Now())
+	return run.admit()
+}
+
+// Mark records that a write is about to be sent. Unless it is settled or
+// withdrawn by deadline, it fences the run. Mark refuses what Check would.
+func (l *Ledger) Mark(ctx context.Context, caller identity.Caller, name, call, tool string, deadline time.Time) (*Marker, error) {
+	if name == "" {
+		return nil, nil
+	}
+	now, key := l.now(), keyOf(caller.Tenant, caller.ID(), name)
+	m := &Marker{
+		write: Write{Call: call, Tool: tool, Time: now, Deadline: deadline.UTC()},
+		key:   key,
+		owner: Run{ID: key.Sort, Name: shorten(redact.MaskText(name)), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
+	}
+	err := l.update(ctx, m, func(run *Run) error {
+		err := run.admit()
+		run.InFlight = append(run.InFlight, m.write)
+		return err
+	})
+	if err == nil {
+		return m, nil
+	}
+	if _, refused := errors.AsType[*refusal.Error](err); !refused {
+		// The marker may be stored all the same, and would fence the run over a call that was never sent.
+		_ = l.Withdraw(context.WithoutCancel(ctx), m)
+	}
+	return nil, err
+}
+
+// Settle records how a write ended. An uncertain one fences its run.
+func (l *Ledger) Settle(ctx context.Context, m *Marker, outcome string, uncertain bool) error {
+	if m == nil {
+		return nil
+	}
+	write := m.write
+	write.Outcome, write.Deadline = outcome, time.Time{}
+	return l.update(ctx, m, func(run *Run) error {
+		run.forget(write.Call)
+		run.Writes++
+		if uncertain {
+			run.Uncertain = append(run.Uncertain, write)
+		} else {
+			run.addChange(write)
+		}
+		return nil
+	})
+}
+
+// Withdraw removes the marker of a call that was never sent.
+func (l *Ledger) Withdraw(ctx context.Context, m *Marker) error {
+	if m == nil {
+		return nil
+	}
+	return l.update(ctx, m, func(run *Run) error {
+		run.forget(m.write.Call)
+		return nil
+	})
+}
+
+const (
+	// maxAttempts lets every write that may be in flight start and end ahead of ours.
+	maxAttempts = 2 * maxInFlight
+	maxPause    = 250 * time.Millisecond
+)
+
+func (l *Ledger) update(ctx context.Context, m *Marker, change func(*Run) error) error {
+	for attempt := 1; ; attempt++ {
+		start := time.Now()
+		err := l.try(ctx, m, change)
+		if !errors.Is(err, store.ErrConflict) || attempt == maxAttempts {
+			return err
+		}
+		if attempt > 1 {
+			// Parallel writes that retry in step would mostly collide again, so spread them over a few tries' time.
+			time.Sleep(rand.N(min(time.Since(start)*time.Duration(attempt), maxPause) + time.Millisecond))
+		}
+	}
+}
+
+func (l *Ledger) try(ctx context.Context, m *Marker, change func(*Run) error) (err error) {
+	item, run := m.stored, m.owner
+	m.stored = store.Item{}
+	if item.Version == "" {
+		item, err = l.State.Get(ctx, m.key)
+	}
+	if err == nil {
+		run, err = store.Decode[Run](item)
+	}
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("read a run: %w", err)
+	}
+	now := l.now()
+	run.age(now)
+	if err := change(&run); err != nil {
+		return err
+	}
+	run.Updated, run.Fenced = now, len(run.Uncertain) > 0
+	next := run.item(m.key)
+	if next.Version, err = l.State.Put(ctx, next, store.IfVersion(item.Version)); err != nil {
+		return fmt.Errorf("write a run: %w", err)
+	}
+	m.stored = next
+	return nil
+}
+
+func (l *Ledger) now() time.Time { return l.Now().UTC().Truncate(time.Millisecond) }

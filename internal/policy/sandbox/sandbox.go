@@ -1,0 +1,210 @@
+// Package sandbox maps the paths that callers use onto an upstream's root, and back.
+// It judges text alone: only the upstream can see where a symbolic link leads.
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/unicode/norm"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/argument"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+)
+
+// A Mapping joins a logical root to the real one of a tenant and run. The nil Mapping changes nothing.
+type Mapping struct {
+	logical string
+	root    string // "" if it needs a run, and none is named
+}
+
+// For returns the mapping for a call to server, or nil if the server has no sandbox.
+// A run whose name cannot stand in the root is refused. If the root needs a run and
+// none is named, the mapping refuses the tools that take paths, and only those.
+func For(server *config.Server, tenant, run string) (*Mapping, error) {
+	root := server.Sandbox.Root
+	if root == "" {
+		return nil, nil
+	}
+	m := &Mapping{logical: logicalRoot(server)}
+	if strings.Contains(root, "{tenant}") && !isSegment(tenant) {
+		return nil, refusal.New(refusal.PolicyDenied, "sandbox.root", "This tenant's id cannot name a directory of the server's sandbox. Ask an operator to rename it.")
+	}
+	if err := CheckRoot(root); err != nil {
+		return nil, refusal.New(refusal.PolicyDenied, "sandbox.root", "The server's sandbox root %v. Ask an operator to correct it.", err)
+	}
+	if strings.Contains(root, "{run}") {
+		if run == "" {
+			return m, nil
+		}
+		if !isSegment(run) {
+			return nil, refusal.New(refusal.InvalidArguments, "sandbox.run",
+				"This server keeps a directory for each run, and the run's name cannot be one. "+
+					"Use up to 128 letters, digits, dots, dashes and underscores, starting with a letter or digit.")
+		}
+	}
+	m.root = path.Clean(strings.NewReplacer("{tenant}", tenant, "{run}", run).Replace(root))
+	return m, nil
+}
+
+// Root returns the real directory that the logical root stands for.
+func (m *Mapping) Root() string { return m.root }
+
+// CheckRoot refuses a root such as /srv/{tenant}-{run}, in which tenant a could
+// reach the directories of tenant a-b by naming its run b-1.
+func CheckRoot(root string) error {
+	for segment := range strings.SplitSeq(root, "/") {
+		if strings.Contains(segment, "{tenant}") && strings.Contains(segment, "{run}") {
+			return errors.New("must have {tenant} and {run} in separate directories")
+		}
+	}
+	return nil
+}
+
+func logicalRoot(server *config.Server) string {
+	return path.Clean(cmp.Or(server.Sandbox.Logical, "/workspace"))
+}
+
+// isSegment reports whether name is safe as one part of a path. A bad name is
+// not rewritten, since two runs would then share a directory.
+func isSegment(name string) bool {
+	return name != "" && len(name) <= 128 && isAlphanumeric(rune(name[0])) && !strings.Contains(name, "..") &&
+		!strings.ContainsFunc(name, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("._-", r) })
+}
+
+func isAlphanumeric(r rune) bool {
+	return r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r))
+}
+
+// Inward returns arguments with the logical paths at the given dotted paths made
+// real. The error is a *refusal.Error.
+func (m *Mapping) Inward(arguments jsontext.Value, paths []string) (jsontext.Value, error) {
+	if m == nil || len(paths) == 0 {
+		return arguments, nil
+	}
+	if m.root == "" {
+		return nil, refusal.New(refusal.InvalidArguments, "sandbox.run",
+			`This tool works in a directory that belongs to a run. Name one in the Mcpgate-Run header or in _meta["mcpgate/run"], and repeat the call.`)
+	}
+	return rewrite(arguments, paths, m.logical, m.inward)
+}
+
+// InwardURI returns the real URI of a resource under the logical root, which is
+// where the links in results lead. Any other URI stays as it is.
+func (m *Mapping) InwardURI(uri string) (string, error) {
+	if m == nil || !strings.HasPrefix(uri, "file://"+escape(strings.TrimSuffix(m.logical, "/"))+"/") {
+		return uri, nil
+	}
+	mapped, err := m.Inward(wire.Object{{Name: "uri", Value: wire.Quote(uri)}}.JSON(), []string{"uri"})
+	arguments, _ := wire.ParseObject(mapped)
+	return arguments.Text("uri"), err
+}
+
+// Logical returns arguments with each path in its one plain spelling, absolute
+// under the logical root, so that a rule about /workspace/a also meets ./a.
+func Logical(server *config.Server, arguments jsontext.Value, paths []string) (jsontext.Value, error) {
+	if server.Sandbox.Root == "" || len(paths) == 0 {
+		return arguments, nil
+	}
+	root := logicalRoot(server)
+	return rewrite(arguments, paths, root, func(text string) (string, error) {
+		relative, _, err := resolve(root, text)
+		return path.Join(root, relative), err
+	})
+}
+
+func rewrite(arguments jsontext.Value, paths []string, logical string, change func(string) (string, error)) (_ jsontext.Value, err error) {
+	// A path listed twice must not be mapped twice.
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(paths))) {
+		if arguments, err = argument.Rewrite(arguments, name, change); err != nil {
+			code := refusal.InvalidArguments
+			if errors.Is(err, errOutside) {
+				code = refusal.OutOfScope
+			}
+			return nil, refusal.New(code, "sandbox.paths", "The call was not sent: %v. Give a path inside %s, or relative to it.", err, logical)
+		}
+	}
+	return arguments, nil
+}
+
+var (
+	errOutside   = errors.New("leaves the sandbox")
+	errCharacter = errors.New("holds a backslash or a control character")
+	errURI       = errors.New("is a URI other than a plain file:///path")
+)
+
+func (m *Mapping) inward(text string) (string, error) {
+	relative, isURI, err := resolve(m.logical, text)
+	if err != nil {
+		return "", err
+	}
+	mapped := path.Join(m.root, relative)
+	if strings.HasSuffix(text, "/") && mapped != "/" {
+		mapped += "/" // Tools such as cp and rsync give it a meaning.
+	}
+	if isURI {
+		return "file://" + escape(mapped), nil
+	}
+	return mapped, nil
+}
+
+func escape(p string) string { return (&url.URL{Path: p}).EscapedPath() }
+
+// resolve returns where a path or file URI leads, relative to the logical root.
+func resolve(logical, text string) (relative string, isURI bool, err error) {
+	if isURI = strings.HasPrefix(strings.ToLower(text), "file:") || strings.Contains(text, "://"); isURI {
+		if text, err = pathOfURI(text); err != nil {
+			return "", true, err
+		}
+	}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
+		return "", isURI, errCharacter
+	}
+	if relative = path.Clean(text); path.IsAbs(text) {
+		var inside bool
+		if relative, inside = strings.CutPrefix(relative+"/", strings.TrimSuffix(logical, "/")+"/"); !inside {
+			return "", isURI, errOutside
+		}
+	}
+	if climbs(relative) {
+		return "", isURI, errOutside
+	}
+	return relative, isURI, nil
+}
+
+func pathOfURI(text string) (string, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "file" || u.User != nil || (u.Host != "" && u.Host != "localhost") ||
+		!path.IsAbs(u.Path) || strings.ContainsAny(text, "?#") {
+		return "", errURI
+	}
+	return u.Path, nil
+}
+
+// climbs reports whether a cleaned path has a ".." left in it, or would have one
+// for an upstream that decodes, normalizes or trims what it is given.
+func climbs(relative string) bool {
+	decoder := strings.NewReplacer("%25", "%", "%2e", ".", "%2f", "/", "%5c", "/", `\`, "/")
+	text := strings.ToLower(norm.NFKC.String(relative))
+	for range 4 {
+		if !strings.Contains(text, "%") {
+			break
+		}
+		text = decoder.Replace(text)
+	}
+	for segment := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if strings.TrimSpace(segment) == ".." {
+			return true
+		}
+	}
+	return false
+}

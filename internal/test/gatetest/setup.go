@@ -1,0 +1,110 @@
+package gatetest
+
+import (
+	"fmt"
+	"time"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/approval"
+)
+
+// Operator is who the helpers here act as.
+var Operator = identity.Operator{Name: "tester", Role: config.RoleAdmin}
+
+// Apply makes the formatted YAML the live configuration of every instance, and discovers its enabled servers.
+func (g *Gate) Apply(format string, args ...any) {
+	g.t.Helper()
+	ctx := g.t.Context()
+	doc, err := config.Parse("test.yaml", fmt.Appendf(nil, format, args...), config.Environment{})
+	g.check(err)
+	live, err := g.Config.Load(ctx, nil)
+	g.check(err)
+	_, err = g.Config.Save(ctx, live, doc, Operator.Name, true)
+	g.check(err)
+	for _, server := range doc.Servers {
+		if server.Enabled {
+			g.Discover(server.ID)
+		}
+	}
+	g.forgetAll()
+}
+
+// Discover discovers a server now. A failure is the server's, and shows as it would in use.
+func (g *Gate) Discover(id string) {
+	g.Clock.Advance(time.Millisecond) // Of two discoveries, the one that began later wins.
+	if _, err := g.Fleet.Discover(g.t.Context(), id); err != nil {
+		g.t.Logf("discover %s: %v", id, err)
+	}
+	g.forgetAll()
+}
+
+func (d *deployment) forgetAll() {
+	for _, g := range d.all() {
+		g.Forget()
+	}
+}
+
+// NewKey makes a key for an agent.
+func (g *Gate) NewKey(agent string) (id, secret string) {
+	g.t.Helper()
+	live, err := g.Config.Load(g.t.Context(), nil)
+	g.check(err)
+	holder := identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: live.View.Agent(agent).Tenant}
+	key, secret, err := g.Identity.Keys.Create(g.t.Context(), holder, identity.KeyOptions{})
+	g.check(err)
+	return key.ID, secret
+}
+
+// Decide approves or denies a request.
+func (g *Gate) Decide(id string, approve bool, reason string) *approval.Request {
+	g.t.Helper()
+	live, err := g.Config.Load(g.t.Context(), nil)
+	g.check(err)
+	request, err := g.Gateway.Approvals.Decide(g.t.Context(), id, Operator, approve, reason, live.View)
+	g.check(err)
+	return request
+}
+
+// Records returns a row for each call so far, in no fixed order: the clock stands still.
+func (g *Gate) Records() (records []audit.Record) {
+	g.t.Helper()
+	g.Settle()
+	filter := audit.Filter{Action: "mcp:", OldestFirst: true, Since: g.Clock.Now().Add(-24 * time.Hour), Limit: 500}
+	for {
+		page, err := g.Audit.List(g.t.Context(), filter)
+		g.check(err)
+		records = append(records, page.Records...)
+		if filter.Cursor = page.Next; page.Next == "" {
+			return records
+		}
+	}
+}
+
+// Recorded runs act, which must make exactly one call, and returns that call's record.
+func (g *Gate) Recorded(act func()) audit.Record {
+	g.t.Helper()
+	before := map[string]bool{}
+	for _, record := range g.Records() {
+		before[record.Call] = true
+	}
+	act()
+	var added []audit.Record
+	for _, record := range g.Records() {
+		if !before[record.Call] {
+			added = append(added, record)
+		}
+	}
+	if len(added) != 1 {
+		g.t.Fatalf("got %d new records, want 1: %+v", len(added), added)
+	}
+	return added[0]
+}
+
+func (d *deployment) check(err error) {
+	d.t.Helper()
+	if err != nil {
+		d.t.Fatal(err)
+	}
+}

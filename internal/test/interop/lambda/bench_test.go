@@ -1,0 +1,213 @@
+//go:build interop
+
+package lambda_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
+	"mcpgate/internal/host/app"
+	"mcpgate/internal/host/lambda/cloud"
+	"mcpgate/internal/host/lambda/door/doortest"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/interop"
+	"mcpgate/internal/test/interop/lambda/standin"
+	"mcpgate/internal/test/stack"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+const (
+	toolsPerServer = 20
+	warmCalls      = 50 // for each cold start
+)
+
+// A subject is one column of the benchmark.
+type subject struct {
+	binary     string
+	variables  map[string]string
+	key        string
+	servers    int
+	running    *function
+	cold, warm []time.Duration
+}
+
+// call times one call. The empty function is sent the same event.
+func (s *subject) call(b *testing.B) time.Duration {
+	event, status, want := callEvent(b, s.key, 0), http.StatusOK, "the argument"
+	if s.servers == 0 {
+		status, want = 0, "null"
+	}
+	began := time.Now()
+	check(b, s.running.gives(event, status, want))
+	return time.Since(began)
+}
+
+// BenchmarkGatewayFunction is `make bench-lambda`. Each round starts every subject under a new emulator, which runs
+// the binary at the first invocation. Subjects take turns, so that a busy spell slows them alike. Times include the
+// emulator, an upstream that answers at once, and minidyn, which is much closer to DynamoDB's speed than moto is.
+func BenchmarkGatewayFunction(b *testing.B) {
+	empty := &subject{binary: interop.Path(b, "bin/empty/bootstrap")}
+	small, large := &subject{binary: binary(b, "gateway"), servers: 5}, &subject{binary: binary(b, "gateway"), servers: 500}
+	small.variables, small.key = fleetOf(b, small.servers)
+	large.variables, large.key = fleetOf(b, large.servers)
+	subjects := []*subject{empty, small, large}
+	for b.Loop() {
+		for _, s := range subjects {
+			s.running = startFunction(b, s.binary, s.variables)
+			s.cold = append(s.cold, s.call(b))
+		}
+		for range warmCalls {
+			for _, s := range subjects {
+				s.warm = append(s.warm, s.call(b))
+			}
+		}
+		for _, s := range subjects {
+			s.running.Stop()
+		}
+	}
+
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	row := func(name, target, format string, figure func(*subject) float64) {
+		fmt.Fprintf(table, "%s\t"+format+"\t"+format+"\t%s\n", name, figure(small), figure(large), target)
+	}
+	fmt.Fprint(table, "\t100 tools\t10,000 tools\ttarget\n")
+	row("first call, ms", "", "%.1f", func(s *subject) float64 { return median(s.cold) })
+	row("  less an empty function's", "60", "%.1f", func(s *subject) float64 { return median(s.cold) - median(empty.cold) })
+	row("warm call, ms", "", "%.2f", func(s *subject) float64 { return median(s.warm) })
+	row("  less an empty function's", "", "%.2f", func(s *subject) float64 { return median(s.warm) - median(empty.warm) })
+	row("  that, over 100 tools'", "1.2", "%.2f", func(s *subject) float64 {
+		return (median(s.warm) - median(empty.warm)) / (median(small.warm) - median(empty.warm))
+	})
+	row("peak memory, MB", "96", "%.1f", func(s *subject) float64 {
+		return peakMemory(b, startFunction(b, s.binary, s.variables), s.key, s.servers)
+	})
+	row("binary, MB", "25", "%.1f", func(s *subject) float64 { return megabytes(b, s.binary) })
+	check(b, table.Flush())
+	b.ReportMetric(0, "ns/op")
+}
+
+func megabytes(t testing.TB, path string) float64 {
+	file, err := os.Stat(path)
+	check(t, err)
+	return float64(file.Size()) / 1e6
+}
+
+// One use of reflection on methods, as in html/template, has the linker keep every operation of every AWS client.
+func TestGatewayBinaryIsSmall(t *testing.T) {
+	if size := megabytes(t, binary(t, "gateway")); size >= 25 {
+		t.Errorf("the gateway function is %.1f MB", size)
+	}
+}
+
+// fleetOf stores so many discovered servers, whose tools are about 1 KB each. It returns a function's variables and a key.
+func fleetOf(b *testing.B, servers int) (variables map[string]string, key string) {
+	ctx, dynamo, upstream := b.Context(), storetest.StartDynamo(b), upstreamtest.New(b, upstreamtest.Stateless)
+	var names, definitions []string
+	for n := range toolsPerServer {
+		names = append(names, fmt.Sprintf("get_%d", n))
+		definitions = append(definitions, fmt.Sprintf(`{"name":%q,"description":%q,"inputSchema":{"type":"object","required":["text"],`+
+			`"properties":{"text":{"type":"string"},"limit":{"type":"integer","minimum":1}}}}`, names[n], strings.Repeat("Returns its arguments. ", 38)))
+	}
+	upstream.SetTools(definitions...)
+
+	s, err := stack.Read(interop.Path(b, "template.yaml"), "bench", map[string]string{
+		"ExistingConfigTable": dynamo.Config, "ExistingStateTable": dynamo.State, "ExistingAuditTable": dynamo.Audit,
+	})
+	check(b, err)
+	variables, err = standin.Variables(s, dynamo.Endpoint)
+	check(b, err)
+	instance, err := cloud.New(standin.Getenv(variables), io.Discard, func(p *app.Platform) {
+		p.Publish = func(context.Context, event.Event) error { return nil }
+	})
+	check(b, err)
+
+	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme"}}}
+	for n := range servers {
+		server := upstream.Config(fmt.Sprintf("s%d", n))
+		server.AllowTools, server.ReadOnlyTools = names, names
+		doc.Servers, doc.Tenants[0].AllowServers = append(doc.Servers, server), append(doc.Tenants[0].AllowServers, server.ID)
+	}
+	live, err := instance.Config.Load(ctx, nil)
+	check(b, err)
+	_, err = instance.Config.Save(ctx, live, doc, "bench", true)
+	check(b, err)
+	for _, server := range doc.Servers {
+		_, err := instance.Fleet.Discover(ctx, server.ID)
+		check(b, err)
+	}
+	_, key, err = instance.Identity.Keys.Create(ctx, identity.Holder{Kind: identity.KindAgent, ID: "bench", Tenant: "acme"}, identity.KeyOptions{})
+	check(b, err)
+	return variables, key
+}
+
+func callEvent(b *testing.B, key string, server int) []byte {
+	return rpcEvent(b, key, "tools/call", fmt.Sprintf(`{"name":"s%d__get_0","arguments":{"text":"the argument"}}`, server))
+}
+
+func rpcEvent(b *testing.B, key, method, params string) []byte {
+	r := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params)))
+	r.Header.Set("Authorization", "Bearer "+key)
+	e, err := doortest.Event(r)
+	check(b, err)
+	return encode(b, e)
+}
+
+func median(times []time.Duration) float64 {
+	slices.Sort(times)
+	return float64(times[len(times)/2]) / float64(time.Millisecond)
+}
+
+// peakMemory returns the most that the function has had resident, after it has called each server and listed every tool.
+func peakMemory(b *testing.B, f *function, key string, servers int) float64 {
+	for n := range servers {
+		check(b, f.gives(callEvent(b, key, n), http.StatusOK, "the argument"))
+	}
+	for params := "{}"; ; {
+		page, err := f.answer(rpcEvent(b, key, "tools/list", params), http.StatusOK)
+		check(b, err)
+		reply, err := wire.ParseReply([]byte(page))
+		if check(b, err); reply.Result.Get("tools") == nil {
+			b.Fatalf("tools/list gave %s", page)
+		}
+		cursor := reply.Result.Get("nextCursor")
+		if cursor == nil {
+			break
+		}
+		params = fmt.Sprintf(`{"cursor":%s}`, cursor)
+	}
+
+	return residentPeak(b, f.pid)
+}
+
+// residentPeak reads the high-water mark of a process's one child from Linux's /proc.
+func residentPeak(b *testing.B, parent int) float64 {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+	check(b, err)
+	var child string
+	for _, thread := range threads {
+		children, err := os.ReadFile(thread)
+		check(b, err)
+		child += strings.TrimSpace(string(children))
+	}
+	status, err := os.ReadFile("/proc/" + child + "/status")
+	check(b, err)
+	var kilobytes float64
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(peak, &kilobytes)
+	check(b, err)
+	return kilobytes * 1024 / 1e6
+}

@@ -1,0 +1,109 @@
+//go:build interop
+
+package lambda_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/test/stack"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+// useRemainingPermissions takes each function down the paths to AWS that the story does not.
+func (s *tale) useRemainingPermissions() {
+	t, ctx := s.t, s.t.Context()
+	health, discovery := s.functions["health"], s.functions["discovery"]
+	listChanged := func(c *upstreamtest.Call) {
+		c.Event(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+		c.Text("done")
+	}
+
+	// The gateway asks for a discovery, and takes its request back if that cannot be queued.
+	outcome(t, "ok", func() gatetest.Reply { return s.agent.Call("billing__list_notes", "") })
+	s.reports.Handle(wire.MethodCallTool, listChanged)
+	s.refusing(stack.Permission{Action: "sqs:*", Resource: "*"}, func() {
+		s.until("gateway", "dynamodb:DeleteItem", func() { s.agent.Call("reports__echo", "") })
+	})
+
+	// A worker ends idle sessions, hears of a changed list, and sees a server degrade.
+	state := s.instanceAt(0).Tables.State
+	s.toolless.Handle("ping", listChanged)
+	for kind, worker := range map[string]*function{"check": health, "discover": discovery} {
+		idle := store.Item{Key: store.Key{Partition: "session#shop", Sort: "idle"}, Value: []byte("{}")}
+		result(t, func() (store.Version, error) { return state.Put(ctx, idle, store.Always) })
+		eventually(t, func() error {
+			err := worker.work(s.job(kind, "shop", "billing", "reports", "toolless"))
+			if _, left := state.Get(ctx, idle.Key); !errors.Is(left, store.ErrNotFound) {
+				return errors.Join(err, errors.New("the idle session is still there"))
+			}
+			return err
+		})
+	}
+	s.shop.SetTools(upstreamtest.EchoTool, `{"name":"get_order","inputSchema":{"type":"object"}}`)
+	eventually(t, func() error { return health.work(s.job("check", "shop")) })
+
+	// A discovery clears away a catalog that it could not finish storing.
+	s.refusing(stack.Permission{Action: "dynamodb:PutItem", Resource: "*", Key: "blob#*"}, func() {
+		if discovery.work(s.job("discover", "shop")) == nil {
+			t.Error("a discovery that stored nothing did not go back to its queue")
+		}
+	})
+	s.poll("DiscoveryQueue", "discovery")
+	eventually(t, func() error { return discovery.work(sample(t, "discovery-tick")) })
+
+	for _, id := range []string{"shop", "billing", "reports"} {
+		result(t, func() (admin.Discovered, error) { return s.operator.TestServer(ctx, admin.Ref{ID: id}) })
+	}
+	result(t, func() (admin.Edit, error) { return s.operator.RemoveServer(ctx, admin.EditRef{ID: "toolless"}) })
+	result(t, func() (admin.Secret, error) {
+		return s.operator.SetSecret(ctx, admin.SetSecretInput{Name: "spare", Value: "unused"})
+	})
+	result(t, func() (admin.Page[admin.Secret], error) { return s.operator.ListSecrets(ctx, admin.Paging{}) })
+	result(t, func() (admin.Secret, error) {
+		return s.operator.DeleteSecret(ctx, admin.DeleteSecretInput{Name: "spare"})
+	})
+}
+
+// until repeats act until a function has made a call with that action.
+func (s *tale) until(function, action string, act func()) {
+	s.t.Helper()
+	eventually(s.t, func() error {
+		if act(); !slices.ContainsFunc(s.madeBy(function), func(call stack.Permission) bool { return call.Action == action }) {
+			return errors.New(function + " has not called " + action)
+		}
+		return nil
+	})
+}
+
+// holdCallsAgainstPolicies fails on a call that a role would not permit, and on a grant that no call needed.
+func (s *tale) holdCallsAgainstPolicies() {
+	for _, id := range s.Resources("AWS::Serverless::Function") {
+		policy, err := s.Policy(id)
+		check(s.t, err)
+		calls := s.madeBy(nameOf(id))
+		for _, call := range calls {
+			if !policy.Permits(call) {
+				s.t.Errorf("%s called %s, which its role does not permit", id, call)
+			}
+		}
+		for _, grant := range policy.Allow {
+			if strings.HasPrefix(grant.Action, "logs:") {
+				continue // Lambda writes the log, not the function's code.
+			}
+			// A statement names actions and keys apart, so each must be needed, but not each pair of them.
+			action, key := grant, grant
+			action.Key, key.Action = "*", "*"
+			for _, part := range []stack.Permission{action, key} {
+				if !slices.ContainsFunc(calls, part.Covers) {
+					s.t.Errorf("%s is granted %s, and never used it", id, part)
+				}
+			}
+		}
+	}
+}

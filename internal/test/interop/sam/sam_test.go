@@ -1,0 +1,71 @@
+//go:build interop
+
+// Package sam_test checks the templates, and `make deploy`, with the SAM CLI and cfn-lint. Nothing here reaches AWS.
+package sam_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"mcpgate/internal/test/interop"
+)
+
+// inProject prepares a program that runs at the top of the project, and may run sam and go.
+func inProject(t *testing.T, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := interop.Command(t, program, args...)
+	// With no record of a recent check, sam asks the internet for its latest version.
+	write(t, filepath.Join(cmd.Dir, ".aws-sam", "metadata.json"), fmt.Sprintf(`{"lastVersionCheck": %d.5}`, time.Now().Unix()))
+	cmd.Dir = interop.Path(t, "")
+
+	// Its home is empty, and must not mean a build from cold.
+	names := []string{"GOCACHE", "GOMODCACHE", "GOFLAGS"}
+	values := strings.Split(interop.Run(t, exec.CommandContext(t.Context(), "go", append([]string{"env"}, names...)...)), "\n")
+	for i, name := range names {
+		cmd.Env = append(cmd.Env, name+"="+values[i])
+	}
+	cmd.Env = append(cmd.Env, "GOPROXY=off", "SAM_CLI_POLL_DELAY=0.05")
+	return cmd
+}
+
+func read(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(interop.Path(t, name))
+	check(t, err)
+	return string(text)
+}
+
+func readYAML(t *testing.T, name string, into any) {
+	t.Helper()
+	check(t, yaml.Unmarshal([]byte(read(t, name)), into))
+}
+
+func write(t *testing.T, path, text string) string {
+	t.Helper()
+	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check(t, os.WriteFile(path, []byte(text), 0o644))
+	return path
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}

@@ -1,0 +1,46 @@
+# The outside tools, pinned here and in the files beside this one.
+
+# Set MCPGATE_TOOLS, or make .tools a link, to share one installation between checkouts.
+export MCPGATE_TOOLS ?= $(CURDIR)/.tools
+TOOLS := $(or $(realpath $(MCPGATE_TOOLS)),$(abspath $(MCPGATE_TOOLS)))
+export PATH := $(TOOLS)/node/bin:$(PATH)
+
+PINS := internal/test/interop/tools
+SCRIPTS := internal/test/interop/testdata
+PYTHON_SOURCES = $(shell find internal -name '*.py' -not -path '*/node_modules/*')
+
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+LAMBDA_RIE := github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d
+UV := uv==0.13.15
+
+# A stamp is named after what was installed, because a checkout changes files' times.
+stamp = $(TOOLS)/stamps/$1-$(firstword $(shell $2 | cksum))
+installed = mkdir -p $(@D) && rm -f $(@D)/$1-* && touch $@
+GO_TOOLS := $(call stamp,go,echo $(GOLANGCI_LINT) $(LAMBDA_RIE))
+NODE_TOOLS := $(call stamp,node,cat $(PINS)/package-lock.json)
+PYTHON_TOOLS := $(call stamp,python,cat $(PINS)/requirements.txt)
+
+.PHONY: tools go-tools node-tools python-tools
+
+tools: go-tools node-tools python-tools ## Install the pinned outside tools in .tools (needs Node 22.19+ and Python 3.11+)
+go-tools: $(GO_TOOLS)
+python-tools: $(PYTHON_TOOLS)
+# Node looks for a script's imports beside the script.
+node-tools: $(NODE_TOOLS)
+	@ln -sfn $(TOOLS)/npm/node_modules $(SCRIPTS)/node_modules
+
+$(GO_TOOLS):
+	GOBIN=$(TOOLS)/bin go install $(GOLANGCI_LINT)
+	GOBIN=$(TOOLS)/bin go install $(LAMBDA_RIE)
+	@$(call installed,go)
+
+$(NODE_TOOLS):
+	mkdir -p $(TOOLS)/npm && cp $(PINS)/package.json $(PINS)/package-lock.json $(TOOLS)/npm
+	cd $(TOOLS)/npm && npm ci --engine-strict --ignore-scripts --no-audit --no-fund --no-update-notifier
+	@$(call installed,node)
+
+$(PYTHON_TOOLS):
+	python3 -m pip install --quiet --upgrade --target $(TOOLS)/uv $(UV)
+	$(TOOLS)/uv/bin/uv venv --quiet --allow-existing --python python3 $(TOOLS)/python
+	$(TOOLS)/uv/bin/uv pip sync --quiet --python $(TOOLS)/python $(PINS)/requirements.txt
+	@$(call installed,python)

@@ -1,0 +1,208 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
+	"mcpgate/internal/admin/console"
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/host/local"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/oauth/oauthtest"
+)
+
+func TestEverySetOpensWhole(t *testing.T) {
+	eachSet(t, func(t *testing.T, s set) {
+		s.onEach(t, func(t *testing.T, w *world) {
+			s.readAsOperator(t, w)
+			s.openConsole(t, w)
+			s.callAsAgent(t, w)
+
+			// The chain goes on from the old seals.
+			w.Settle()
+			w.Clock.Advance(audit.Window + audit.SealDelay + time.Second)
+			get(w.Seal(t.Context()))(t)
+			shows(t, get(w.API(s.AdminToken).Verify(t.Context(), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
+		})
+	})
+}
+
+func (s set) readAsOperator(t *testing.T, w *world) {
+	ctx, operator := t.Context(), w.API(s.AdminToken)
+	if _, err := w.API(gatetest.AdminToken).WhoAmI(ctx); err == nil {
+		t.Error("the admin token that was rotated out works again")
+	}
+	then := get(config.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
+	shows(t, get(operator.Export(ctx))(t), string(wire.MustMarshal(then)), `"edited":true`)
+	shows(t, get(operator.Status(ctx))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
+	shows(t, get(operator.Server(ctx, admin.Ref{ID: "notes"}))(t),
+		`"state":"served"`, `"state":"changed"`, `"original":"misshapen"`, `"name":"triage"`, `note://first`, `note://{name}`, `"last_call"`)
+	shows(t, get(operator.ServerState(ctx, admin.Ref{ID: "locked"}))(t).Credential, "mcpgate secrets set notes")
+	shows(t, get(operator.Keys(ctx, admin.KeyQuery{}))(t), `"note":"in use"`, `"state":"active"`, `"state":"revoked"`)
+	shows(t, get(operator.ListSecrets(ctx, admin.Paging{}))(t), `"name":"notes","updated":"2026-`)
+	shows(t, get(operator.Tokens(ctx, admin.ServerQuery{}))(t), `"server":"linked"`, `"server":"machine"`)
+	shows(t, get(operator.Login(ctx, admin.Ref{ID: s.Login}))(t), `"state":"started"`)
+	shows(t, get(operator.ListApprovals(ctx, admin.ApprovalQuery{}))(t),
+		`"status":"pending"`, `"status":"approved"`, `"status":"used"`, `"reason":"not that one"`, `{"name":"denied"}`)
+	shows(t, get(operator.Run(ctx, admin.RunRef{Run: "nightly"}))(t), `"fenced":true`, `"outcome":"ok"`, `"outcome":"outcome_unknown"`)
+	shows(t, get(operator.Events(ctx, admin.EventQuery{}))(t), "tool.changed", "breaker.state", "approval.requested")
+	shows(t, get(operator.Events(ctx, admin.EventQuery{Server: "broken"}))(t), "breaker.state")
+	shows(t, get(operator.Announced(ctx))(t), "there is no Cloud Map")
+
+	shows(t, get(operator.Records(ctx, admin.RecordQuery{}))(t), `"n":9007199254740993`, `"flow":"tidying"`, `"action":"admin:`, "not yet sealed")
+	if got := len(w.Records()); got != s.Records {
+		t.Errorf("the log lists %d calls, and held %d", got, s.Records)
+	}
+	if got := get(operator.Rollups(ctx, admin.RollupQuery{}))(t).Sum().Total.Calls; got != s.Records {
+		t.Errorf("the rollups count %d calls, and the log held %d", got, s.Records)
+	}
+	if verified := get(operator.Verify(ctx, admin.VerifyInput{}))(t); !verified.Intact || verified.Records < s.Records {
+		t.Errorf("verify found %+v", verified)
+	}
+}
+
+func (s set) openConsole(t *testing.T, w *world) {
+	_, session := w.browse(t, http.MethodGet, s.ConsoleLink, "")
+	for cookie, want := range map[string]int{session: http.StatusOK, s.EndedSession: http.StatusSeeOther} {
+		if status, _ := w.browse(t, http.MethodGet, console.Path, cookie); status != want {
+			t.Errorf("the console answered the cookie %.40q with %d, want %d", cookie, status, want)
+		}
+	}
+}
+
+func (s set) callAsAgent(t *testing.T, w *world) {
+	bot := gatetest.NewClient(t, w.URL, s.Key)
+	if status := gatetest.NewClient(t, w.URL, s.RevokedKey).Call("notes__get", "").Status; status != 401 {
+		t.Errorf("the revoked key got HTTP %d", status)
+	}
+	shows(t, bot.Send(wire.MethodListTools, "").Result.JSON(), `"maximum":9007199254740993`, "mcpgate__tidy")
+
+	bot.Call("notes__get", "").Want(t, "ok")
+	if first := w.notes.Requests()[0]; first.Session != s.Session || first.Header.Get("X-Api-Key") != notesSecret {
+		t.Errorf("the first request had %v, want the stored session and secret", first.Header)
+	}
+	if levels := w.notes.Requests("logging/setLevel"); len(levels) == 0 || levels[0].Params.Text("level") != "warning" {
+		t.Error("the new session did not get the caller's log level")
+	}
+	for tool, outcome := range map[string]string{"notes__scarce": "rate_limited", "notes__fickle": "definition_changed", "broken__echo": "circuit_open"} {
+		bot.Call(tool, "").Want(t, outcome)
+	}
+	bot.Call("notes__put", `{"draft":true}`).Want(t, "policy_denied")
+	bot.With("Mcpgate-Run", "nightly").Call("notes__put", "").Want(t, "run_fenced")
+	shows(t, bot.Modern("").Send(wire.MethodCallTool, secondRound(s.RequestState)).Error, "already used")
+
+	bot.Call("notes__delete", `{"name":"denied"}`).Want(t, "approval_denied")
+	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "approval_required")
+	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "ok")
+	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "approval_required")
+	get(w.API(s.AdminToken).Approve(t.Context(), admin.Decision{ID: s.Pending}))(t)
+	bot.Call("notes__delete", `{"name":"pending"}`).Want(t, "ok")
+
+	w.notes.Reset()
+	resumed := bot.Call("mcpgate__tidy", `{"name":"paused"}`).Want(t, "ok")
+	if sent := w.notes.Count(wire.MethodCallTool); sent != 1 || resumed.Text() != `{"found":"paused"}` {
+		t.Errorf("the paused workflow made %d calls, and gave %s", sent, resumed.Text())
+	}
+
+	bot.Call("linked__echo", "").Want(t, "ok")
+	if got := lastCall(t, w.linked).Header.Get("Authorization"); got != s.AccessToken {
+		t.Errorf("linked was sent %q, want the stored token", got)
+	}
+	w.routeAs(t, s.Provider, w.provider.URL)
+	w.Clock.Advance(oauthtest.Life)
+	bot.Call("linked__echo", "") // This provider never issued the tokens. What counts is that they are offered.
+	if asked := w.provider.Requests("refresh_token"); len(asked) == 0 || asked[0].Get("refresh_token") == "" {
+		t.Errorf("the stored refresh token was not offered: %v", asked)
+	}
+}
+
+// A data directory has its keys in files, and is opened on the real clock.
+func TestEverySetOpensAsADataDirectory(t *testing.T) {
+	open := func(t *testing.T, s facts, data string, w *world) {
+		// A real server dials what its configuration says, so that must first name only a server of this test's.
+		w.routeAs(t, w.notes.URL, w.notes.URL)
+		file := admin.File{Data: fmt.Appendf(nil, `
+servers:
+  - {id: notes, url: %q, network: private, enabled: true, headers: {X-Api-Key: "${secret:notes}"}, allow_tools: [get]}
+tenants: [{id: acme, allow_servers: [notes]}]
+agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
+		get(w.API(s.AdminToken).Apply(t.Context(), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
+		w.Clock.Advance(time.Second)
+		w.RunJobs()
+
+		ctx, stop := context.WithCancel(t.Context())
+		server := get(local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: data, Logger: slog.New(slog.DiscardHandler)}))(t)
+		defer func() {
+			stop()
+			must(t, server.Wait())
+		}()
+		gatetest.NewClient(t, server.URL, s.Key).Call("notes__get", "").Want(t, "ok")
+		if got := lastCall(t, w.notes).Header.Get("X-Api-Key"); got != notesSecret {
+			t.Errorf("notes was sent %q", got)
+		}
+		get((&api.Client{URL: server.URL, Token: s.AdminToken}).Status(ctx))(t)
+	}
+	eachSet(t, func(t *testing.T, s set) {
+		data, clock := t.TempDir(), clockAt(s.Time)
+		must(t, os.WriteFile(filepath.Join(data, "encryption.key"), []byte(encryptionKey+"\n"), 0o600))
+		must(t, os.WriteFile(filepath.Join(data, "seal.key"), []byte(sealKey+"\n"), 0o600))
+		open(t, s.facts, data, newWorld(t, s.onSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock))
+	})
+	eachFolder(t, func(t *testing.T, f folder, data string, w *world) {
+		open(t, facts{AdminToken: f.AdminToken, Key: f.Key}, data, w)
+	})
+}
+
+// After a downgrade, an item of a later format must not pass for an absent one: no fence, no limit, no pin.
+func TestALaterFormatIsRefused(t *testing.T) {
+	newest := readSet(t, slices.Max(setPaths(t)))
+	for _, kind := range []struct{ partition, tool, arguments string }{
+		{"config", "notes__put", ""}, {"blob#", "notes__put", ""}, {"key", "notes__put", ""}, {"secret#", "notes__put", ""},
+		{"catalog#heads", "notes__put", ""}, {"breaker#", "broken__echo", ""}, {"run#", "notes__put", ""}, {"rate#", "notes__scarce", ""},
+		{"approval#request", "notes__delete", `{"name":"approved"}`}, {"credential#token", "linked__echo", ""},
+	} {
+		t.Run(kind.partition, func(t *testing.T) {
+			s := set{newest.facts, slices.Clone(newest.items)}
+			for i := range s.items {
+				if strings.HasPrefix(s.items[i].Partition, kind.partition) {
+					s.items[i].Format = store.Format + 1
+				}
+			}
+			s.onEach(t, func(t *testing.T, w *world) {
+				bot := gatetest.NewClient(t, w.URL, s.Key)
+				if kind.partition == "run#" {
+					bot = bot.With("Mcpgate-Run", "nightly")
+				}
+				reply := bot.Call(kind.tool, kind.arguments)
+				if w.notes.Count(wire.MethodCallTool)+w.linked.Count()+w.broken.Count() > 0 || reply.Outcome() == "ok" {
+					t.Errorf("the call was sent, and gave %s", reply.Body)
+				}
+				shows(t, fmt.Sprint(w.Logs(), w.Records()), store.ErrFormat.Error())
+			})
+		})
+	}
+}
+
+// shows fails unless the value, as JSON, holds each part.
+func shows(t *testing.T, value any, parts ...string) {
+	t.Helper()
+	text := string(wire.MustMarshal(value))
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%s is missing from %.3000s", part, text)
+		}
+	}
+}

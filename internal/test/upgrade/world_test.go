@@ -1,0 +1,173 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/servicediscovery"
+
+	"mcpgate/internal/host/app"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
+	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/oauth/oauthtest"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+// The committed sets depend on these, and on the ports below.
+const (
+	encryptionKey = "the-sets-encryption-key-0123456789"
+	sealKey       = "the-sets-seal-key-0123456789abcdef"
+	notesSecret   = "what-notes-is-told"
+)
+
+const configuration = `
+settings: {admin_url: "https://gate.example.com"}
+servers:
+  - id: notes
+    url: http://notes.test:7001/mcp
+    network: private
+    enabled: true
+    headers: {X-Api-Key: "${secret:notes}"}
+    allow_tools: [get, put, delete, scarce, fickle]
+    read_only_tools: [get, scarce]
+    tools: {scarce: {rate_limit: {calls: 1, per: 1h}}}
+    allow_prompts: [triage]
+    allow_resources: ["note://"]
+  - {id: asker, url: "http://asker.test:7002/mcp", network: private, enabled: true, allow_tools: [put], allow_elicitation: true}
+  - {id: linked, url: "http://linked.test:7003/mcp", network: private, enabled: true, allow_tools: [echo], auth: {type: authorization-code}}
+  - {id: machine, url: "http://machine.test:7003/mcp", network: private, enabled: true, auth: {type: client-credentials, client_id: gate, client_secret: "${secret:notes}"}}
+  - {id: broken, url: "http://broken.test:7004/mcp", network: private, enabled: true, allow_tools: [echo], breaker: {threshold: 1, base: 1h, max: 1h}}
+  - {id: locked, url: "http://locked.test:7005/mcp", network: private, enabled: true, headers: {X-Api-Key: "${secret:notes}"}}
+  - {id: gone, url: "http://gone.test:7004/mcp", network: private}
+tenants:
+  - {id: acme, allow_servers: [notes, asker, linked, broken]}
+agents:
+  - {id: bot, tenant: acme, scopes: [notes]}
+operators:
+  - {id: olga, role: operator, tenant: acme}
+rules:
+  - {id: no-drafts, cedar: 'forbid (principal, action, resource) when { context.arguments has draft };'}
+skills:
+  - {id: reading, tools: [notes__get]}
+workflows:
+  - id: tidy
+    steps:
+      - {id: find, tool: notes__get, arguments: {name: "{{input.name}}"}}
+      - {id: drop, tool: notes__delete, arguments: {found: "{{steps.find.name}}"}}
+sources:
+  - {id: ecs, type: cloud-map, namespace: tools.internal, service: mcp}
+`
+
+// A world is a gateway and its upstreams. A stored URL cannot name a port that
+// is chosen anew each time, so the gateway dials through a table, and nowhere else.
+type world struct {
+	*gatetest.Gate
+	notes, asker, linked, broken *upstreamtest.Server
+	provider                     *oauthtest.Provider
+	ports                        sync.Map // from a stored port to the address that stands for it
+}
+
+func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock, options ...gatetest.Option) *world {
+	w := &world{
+		notes: upstreamtest.New(t, upstreamtest.Stateful), asker: upstreamtest.New(t, upstreamtest.Modern),
+		linked: upstreamtest.New(t, upstreamtest.Stateless), broken: upstreamtest.New(t, upstreamtest.Stateless),
+		provider: oauthtest.Start(t, clock.Now),
+	}
+	w.notes.SetTools(notesTools("object")...)
+	w.notes.SetList(wire.MethodListPrompts, `{"name":"triage"}`)
+	w.notes.SetList(wire.MethodListResources, `{"uri":"note://first","name":"first"}`)
+	w.notes.SetList(wire.MethodListTemplates, `{"uriTemplate":"note://{name}","name":"any"}`)
+	w.asker.SetTools(`{"name":"put","inputSchema":{"type":"object"}}`)
+	w.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = notesSecret })
+
+	for port, address := range map[uint16]string{7001: w.notes.URL, 7002: w.asker.URL, 7003: w.linked.URL, 7004: w.broken.URL} {
+		w.route(t, port, address)
+	}
+	w.Gate = gatetest.On(t, tables, clock, func(p *app.Platform) {
+		p.EncryptionKey = func(context.Context) ([]byte, error) { return []byte(encryptionKey), nil }
+		p.SealKey = func(context.Context) ([]byte, error) { return []byte(sealKey), nil }
+		p.CloudMap = func(context.Context) (*servicediscovery.Client, error) {
+			return nil, errors.New("there is no Cloud Map")
+		}
+		p.Guard.Resolve = func(context.Context, string) ([]netip.Addr, error) {
+			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+		}
+		p.Guard.Dial = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+			if address, ok := w.ports.Load(to.Port()); ok {
+				return new(net.Dialer).DialContext(ctx, "tcp", address.(string))
+			}
+			return nil, fmt.Errorf("nothing stands for port %d", to.Port())
+		}
+		for _, option := range options {
+			option(p)
+		}
+	})
+	return w
+}
+
+func notesTools(fickleType string) (tools []string) {
+	for _, name := range []string{"get", "put", "delete", "scarce"} {
+		tools = append(tools, fmt.Sprintf(`{"name":%q,"description":"Works on notes.","inputSchema":{"type":"object","properties":{"n":{"maximum":9007199254740993}}}}`, name))
+	}
+	return append(tools, `{"name":"misshapen","inputSchema":{"type":"int"}}`,
+		fmt.Sprintf(`{"name":"fickle","inputSchema":{"type":"object","properties":{"a":{"type":%q}}}}`, fickleType))
+}
+
+func (w *world) route(t *testing.T, port uint16, address string) {
+	w.ports.Store(port, get(url.Parse(address))(t).Host)
+}
+
+// routeAs is route for the port of a stored URL.
+func (w *world) routeAs(t *testing.T, stored, address string) {
+	w.route(t, netip.MustParseAddrPort(get(url.Parse(stored))(t).Host).Port(), address)
+}
+
+// demandCredentials has linked and machine ask for the provider's tokens, and locked refuse everything.
+func (w *world) demandCredentials(t *testing.T) {
+	w.routeAs(t, w.provider.URL, w.provider.URL)
+	for port, handler := range map[uint16]http.Handler{
+		7003: w.provider.Protect(httputil.NewSingleHostReverseProxy(get(url.Parse(w.linked.URL))(t))),
+		7005: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
+	} {
+		server := httptest.NewServer(handler)
+		t.Cleanup(server.Close)
+		w.route(t, port, server.URL)
+	}
+}
+
+// browse makes one request of the console, and returns the cookie that it sets, if any.
+func (w *world) browse(t *testing.T, method, path, cookie string) (status int, set string) {
+	request := get(http.NewRequestWithContext(t.Context(), method, w.URL+path, nil))(t)
+	request.Header.Set("Cookie", cookie)
+	response, err := http.DefaultTransport.RoundTrip(request)
+	must(t, err)
+	defer response.Body.Close()
+	set, _, _ = strings.Cut(response.Header.Get("Set-Cookie"), ";")
+	return response.StatusCode, set
+}
+
+func lastCall(t *testing.T, s *upstreamtest.Server) upstreamtest.Request {
+	t.Helper()
+	calls := s.Requests(wire.MethodCallTool)
+	if len(calls) == 0 {
+		t.Fatal("the upstream got no call")
+	}
+	return calls[len(calls)-1]
+}
+
+// secondRound returns the params that go on with the call to asker.
+func secondRound(state string) string {
+	return fmt.Sprintf(`{"name":"asker__put","arguments":{},"requestState":%q}`, state)
+}

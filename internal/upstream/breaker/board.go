@@ -1,0 +1,245 @@
+package breaker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
+	"mcpgate/internal/store/cache"
+)
+
+// Fresh is how long an instance trusts its copy of a breaker.
+const Fresh = time.Second
+
+const (
+	// One partition holds every breaker, so that one query shows them all.
+	partition = "breaker#servers"
+	// leaseMargin gives a probe that runs to its deadline the time to report.
+	leaseMargin = 2 * store.Timeout
+	// probeWait is what callers are told while a probe is out. Most end long before their lease.
+	probeWait = 5 * time.Second
+)
+
+// A Board is one instance's access to the breakers in the state table.
+// Any error from it that is not a *refusal.Error means that the store is unavailable.
+type Board struct {
+	table  store.Table
+	events *event.Bus
+	now    func() time.Time
+	states cache.Cache[string, State]
+
+	mu sync.Mutex
+	// newest is the latest generation that an update has cached, by server.
+	newest map[string]int64
+	// unwritten is the last success of a call that found nothing to clear, by server.
+	unwritten map[string]success
+}
+
+type success struct {
+	pass Pass
+	time time.Time
+}
+
+// New returns a Board. events may be nil.
+func New(state store.Table, events *event.Bus, now func() time.Time) *Board {
+	b := &Board{table: state, events: events, now: now, newest: map[string]int64{}, unwritten: map[string]success{}}
+	b.states = cache.Cache[string, State]{
+		Load:  func(ctx context.Context, id string, _ State) (State, error) { return b.State(ctx, id) },
+		Fresh: Fresh,
+		Grace: cache.Grace,
+		Now:   now,
+	}
+	return b
+}
+
+// Peek refuses while the breaker lets nothing through, and writes nothing.
+// stale reports that the answer comes from a copy that could not be refreshed.
+func (b *Board) Peek(ctx context.Context, server *config.Server) (stale bool, err error) {
+	s, stale, err := b.states.Get(ctx, server.ID)
+	if err != nil {
+		return false, err
+	}
+	if now := b.now(); s.Blocks(now) {
+		return stale, refuse(server.ID, s, now)
+	}
+	return stale, nil
+}
+
+// Admit lets a call through or refuses it. If a probe is due, the call claims it until deadline.
+func (b *Board) Admit(ctx context.Context, server *config.Server, deadline time.Time) (Pass, error) {
+	s, _, err := b.states.Get(ctx, server.ID)
+	if err != nil {
+		return Pass{}, err
+	}
+	lease := deadline.Add(leaseMargin).UTC()
+	_, pass, ok := s.Admit(b.now(), lease)
+	if pass.Probe {
+		s, err = b.update(ctx, server.ID, func(stored State) (next State) {
+			next, pass, ok = stored.Admit(b.now(), lease)
+			return next
+		})
+		if err != nil {
+			return Pass{}, err
+		}
+	}
+	if !ok {
+		return Pass{}, refuse(server.ID, s, b.now())
+	}
+	return pass, nil
+}
+
+// AdmitCheck is Admit for a health check or a discovery. Its success can close
+// the breaker, but leaves the counts of failed calls and of trips standing.
+func (b *Board) AdmitCheck(ctx context.Context, server *config.Server, deadline time.Time) (Pass, error) {
+	pass, err := b.Admit(ctx, server, deadline)
+	pass.Check = true
+	return pass, err
+}
+
+// Report takes the result of an admitted call or check, even if ctx has ended.
+// If the store fails it logs the loss: the next result, or the lease's end, makes up for it.
+func (b *Board) Report(ctx context.Context, server *config.Server, pass Pass, result Result) {
+	if !pass.Probe && (result == Neutral || result == Success && !b.clears(ctx, server.ID, pass)) {
+		return
+	}
+	b.mu.Lock()
+	earlier := b.unwritten[server.ID]
+	delete(b.unwritten, server.ID)
+	b.mu.Unlock()
+
+	now := b.now().UTC()
+	_, err := b.update(ctx, server.ID, func(s State) State {
+		// A success that this instance did not write, because its copy had yet
+		// to show another's failures, still ended that run of failures.
+		if earlier.time.After(s.LastFailure) {
+			s = s.Report(server.Breaker, earlier.pass, Success, now)
+		}
+		return s.Report(server.Breaker, pass, result, now)
+	})
+	if err != nil {
+		slog.WarnContext(ctx, "breaker result lost", "server", server.ID, "error", err)
+	}
+}
+
+// clears reports whether a success has a count to clear. It asks the cache
+// again, because others may have failed while the request was out.
+func (b *Board) clears(ctx context.Context, id string, pass Pass) bool {
+	if ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	s, stale, err := b.states.Get(ctx, id)
+	if err == nil && !stale && s.Generation == pass.Generation && s.succeed(pass) != s {
+		return true
+	}
+	if !pass.Check {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.unwritten[id] = success{pass, b.now()}
+	}
+	return false
+}
+
+// Return gives back the pass of a request that was never sent.
+func (b *Board) Return(ctx context.Context, server *config.Server, pass Pass) {
+	b.Report(ctx, server, pass, Neutral)
+}
+
+// Reset closes a server's breaker and clears its counts.
+func (b *Board) Reset(ctx context.Context, id string) error {
+	_, err := b.update(ctx, id, State.Reset)
+	return err
+}
+
+// State reads a server's breaker from the store.
+func (b *Board) State(ctx context.Context, id string) (State, error) {
+	s, _, err := store.Load[State](ctx, b.table, store.Key{Partition: partition, Sort: id})
+	if errors.Is(err, store.ErrNotFound) {
+		return Initial(), nil
+	}
+	if err != nil {
+		return State{}, fmt.Errorf("read the breaker of %s: %w", id, err)
+	}
+	return s, nil
+}
+
+// States reads every breaker in one query. A server that is absent has the Initial state.
+func (b *Board) States(ctx context.Context) (map[string]State, error) {
+	items, err := b.table.Query(ctx, store.Range{Partition: partition})
+	if err != nil {
+		return nil, fmt.Errorf("read the breakers: %w", err)
+	}
+	states := make(map[string]State, len(items))
+	for _, item := range items {
+		if states[item.Sort], err = store.Decode[State](item); err != nil {
+			return nil, err
+		}
+	}
+	return states, nil
+}
+
+// update stores a transition. Only the instance whose write wins announces it.
+func (b *Board) update(ctx context.Context, id string, transition func(State) State) (State, error) {
+	ctx = context.WithoutCancel(ctx)
+	var before State
+	after, err := store.Update(ctx, b.table, store.Key{Partition: partition, Sort: id}, func(s *State, exists bool) (time.Time, error) {
+		if !exists {
+			*s = Initial()
+		}
+		before = *s
+		if *s = transition(before); *s == before {
+			return time.Time{}, store.ErrUnchanged
+		}
+		return time.Time{}, nil
+	})
+	if err != nil {
+		return State{}, fmt.Errorf("update the breaker of %s: %w", id, err)
+	}
+	b.remember(id, after)
+	if after.Phase != before.Phase {
+		b.announce(ctx, id, before.Phase, after)
+	}
+	return after, nil
+}
+
+// remember caches s, unless an update that finished sooner saw a later transition.
+func (b *Board) remember(id string, s State) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.Generation >= b.newest[id] {
+		b.newest[id] = s.Generation
+		b.states.Set(id, s)
+	}
+}
+
+func (b *Board) announce(ctx context.Context, id string, from Phase, s State) {
+	summary := fmt.Sprintf("The breaker of %s is %s", id, s.Phase)
+	if s.Phase == Open {
+		summary += " for " + config.Duration(s.Until.Sub(s.LastFailure)).String()
+	}
+	b.events.Publish(ctx, event.Event{Type: event.BreakerState, Server: id, Summary: summary, Detail: wire.MustMarshal(struct {
+		From  Phase     `json:"from"`
+		To    Phase     `json:"to"`
+		Trips int       `json:"trips"`
+		Until time.Time `json:"until,omitzero"`
+	}{from, s.Phase, s.Trips, s.Until})})
+}
+
+func refuse(id string, s State, now time.Time) error {
+	wait := s.Until.Sub(now)
+	if s.Phase == HalfOpen {
+		wait = min(wait, probeWait)
+	}
+	seconds := max((wait+time.Second-1)/time.Second, 1)
+	err := refusal.New(refusal.CircuitOpen, "server.breaker",
+		"The server %s keeps failing, so nothing was sent to it. Try again in %d s.", id, int64(seconds))
+	err.RetryAfter = seconds * time.Second
+	return err
+}

@@ -1,0 +1,150 @@
+package catalog
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+// pinnedMembers are what a pin covers. Other members, such as icons and _meta, follow the upstream.
+var pinnedMembers = []string{"name", "title", "description", "inputSchema", "outputSchema", "annotations"}
+
+// A form is a canonical form of a definition.
+type form bool
+
+const (
+	withText    form = true
+	withoutText form = false
+)
+
+func (f form) digest(definition wire.Object) string { return canonicalDigest(f.tool(definition)) }
+
+func canonicalDigest(v jsontext.Value) string { return wire.Digest(canonical(v)) }
+
+func canonical(v jsontext.Value) jsontext.Value {
+	if sorted, err := wire.Canonical(v); err == nil {
+		return sorted
+	}
+	return v
+}
+
+func (f form) tool(definition wire.Object) jsontext.Value {
+	var out wire.Object
+	for _, m := range definition {
+		switch m.Name {
+		case "inputSchema", "outputSchema":
+			m.Value = f.schema(m.Value)
+		case "annotations":
+			m.Value = f.annotations(m.Value)
+		case "title", "description":
+			if f == withoutText {
+				continue
+			}
+		}
+		if m.Value != nil && slices.Contains(pinnedMembers, m.Name) {
+			out = append(out, m)
+		}
+	}
+	return out.JSON()
+}
+
+// annotations leaves out the hints that have their default value, and returns nil if nothing remains.
+func (f form) annotations(v jsontext.Value) jsontext.Value {
+	members, err := wire.ParseObject(v)
+	if err != nil {
+		return v
+	}
+	members = slices.DeleteFunc(members, func(m wire.Member) bool {
+		switch m.Name {
+		case "readOnlyHint", "idempotentHint":
+			return m.Value.Kind() == 'f'
+		case "destructiveHint", "openWorldHint":
+			return m.Value.Kind() == 't'
+		}
+		return m.Name == "title" && f == withoutText
+	})
+	if len(members) == 0 {
+		return nil
+	}
+	return members.JSON()
+}
+
+// schema descends only through keywords that hold schemas. So a property that is
+// named "description", or a "title" inside a const, stays the constraint that it is.
+func (f form) schema(v jsontext.Value) jsontext.Value {
+	if elements, err := wire.ParseArray(v); err == nil {
+		for i := range elements {
+			elements[i] = f.schema(elements[i])
+		}
+		return wire.Array(elements)
+	}
+	members, err := wire.ParseObject(v)
+	if err != nil {
+		return v
+	}
+	out := members[:0]
+	for _, m := range members {
+		switch m.Name {
+		case "title", "description", "$comment", "examples":
+			if f == withoutText {
+				continue
+			}
+		case "required", "enum", "type":
+			m.Value = sortedSet(m.Value)
+		case "properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies":
+			m.Value = f.schemasByName(m.Value)
+		case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties",
+			"unevaluatedProperties", "propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema":
+			m.Value = f.schema(m.Value)
+		}
+		out = append(out, m)
+	}
+	return out.JSON()
+}
+
+func (f form) schemasByName(v jsontext.Value) jsontext.Value {
+	members, err := wire.ParseObject(v)
+	if err != nil {
+		return v
+	}
+	for i := range members {
+		members[i].Value = f.schema(members[i].Value)
+	}
+	return members.JSON()
+}
+
+// sortedSet orders an array whose order means nothing. Servers that build one from a set shuffle it at each start.
+func sortedSet(v jsontext.Value) jsontext.Value {
+	elements, err := wire.ParseArray(canonical(v))
+	if err != nil {
+		return v
+	}
+	slices.SortFunc(elements, func(a, b jsontext.Value) int { return bytes.Compare(a, b) })
+	return wire.Array(elements)
+}
+
+// readable returns the canonical form, indented. Characters that a terminal
+// would hide or obey are escaped, so a reviewer sees all that they accept.
+func readable(definition jsontext.Value) string {
+	members, _ := wire.ParseObject(definition)
+	indented := canonical(withText.tool(members))
+	_ = indented.Indent(jsontext.WithIndent("  ")) // On failure it stays on one line.
+	var out strings.Builder
+	for _, r := range string(indented) {
+		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String() + "\n"
+}

@@ -1,0 +1,103 @@
+// Package catalog stores what each server advertises, and pins the tools that are allowlisted.
+// Definitions stay raw JSON from the upstream to the client.
+package catalog
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+)
+
+// A Catalog is one server's last good discovery, with its pins applied.
+// It is shared between requests, so nothing may change it.
+type Catalog struct {
+	Protocol                      upstream.Protocol
+	Prompts, Resources, Templates []Entry
+	// Skipped says which prompts, resources and templates were left out, and why.
+	Skipped []string
+
+	head   Head
+	tools  []*Served
+	byName map[string]*Served
+	// matched is an address that is known to be the head's endpoint, which saves each call a digest.
+	matched atomic.Pointer[address]
+}
+
+// An Entry is a prompt, a resource or a resource template.
+type Entry struct {
+	Name       string         `json:"name"` // or the URI, or the URI template
+	Definition jsontext.Value `json:"definition"`
+}
+
+type address struct {
+	url       string
+	transport config.Transport
+	network   config.Network
+}
+
+func newCatalog(head Head, c *content, compiled *ring) *Catalog {
+	catalog := &Catalog{
+		Protocol: c.Protocol, Prompts: c.Prompts, Resources: c.Resources, Templates: c.Templates, Skipped: c.Skipped,
+		head: head, tools: make([]*Served, len(c.Tools)), byName: make(map[string]*Served, len(c.Tools)),
+	}
+	for i, t := range c.Tools {
+		s := c.serve(t)
+		s.compiled = compiled
+		catalog.tools[i] = s
+		if t.Name != "" {
+			catalog.byName[t.Name] = s
+		}
+	}
+	return catalog
+}
+
+// serve applies a tool's pin. A tool with none is served as stored, which is what the next commit pins.
+func (c *content) serve(t tool) *Served {
+	s := &Served{Name: t.Name, Definition: t.Definition, Digest: t.Digest, Invalid: t.Invalid, Advertised: t.Definition, AdvertisedDigest: t.Digest}
+	if p, ok := c.Pins[t.Name]; ok {
+		s.Pinned, s.Definition, s.Digest = true, p.Definition, p.Digest
+		s.Changed = t.Invalid == "" && p.Constraints != t.Constraints
+		s.Reworded = t.Invalid == "" && !s.Changed && p.Digest != t.Digest
+	}
+	members, _ := wire.ParseObject(s.Definition) // A tool that was not kept has no members.
+	s.Annotations = members.Get("annotations")
+	return s
+}
+
+// Tool returns the advertised tool with that name, or nil.
+func (c *Catalog) Tool(name string) *Served { return c.byName[name] }
+
+// Tools returns every advertised tool in the upstream's order, withheld ones included.
+func (c *Catalog) Tools() []*Served { return c.tools }
+
+// Withdrawn says why none of the catalog may be used for server, or "" if it may.
+func (c *Catalog) Withdrawn(server *config.Server) string {
+	at := address{server.URL, server.Transport, server.Network}
+	if known := c.matched.Load(); known != nil && *known == at {
+		return ""
+	}
+	reason := c.head.Withdrawn(server)
+	if reason == "" {
+		known := at
+		c.matched.Store(&known)
+	}
+	return reason
+}
+
+// Withdrawn says why the catalog that h points at may not be used for server, or "" if it may.
+func (h Head) Withdrawn(server *config.Server) string {
+	switch {
+	case h.Failure != "":
+		return fmt.Sprintf("its last discovery failed (%s)", h.Failure)
+	case !h.Stored():
+		return "it has not been discovered yet"
+	case h.Endpoint != server.Endpoint():
+		return "its address changed, and it has not been discovered there yet"
+	}
+	return ""
+}

@@ -1,0 +1,135 @@
+package credential
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/upstream/oauth"
+)
+
+// bearer is the scheme of both OAuth flows.
+type bearer struct {
+	source *Source
+	view   *config.View
+	server *config.Server
+	caller *identity.Caller
+	slot   slot
+	held   *held
+}
+
+func (s *Source) newBearer(ctx context.Context, view *config.View, server *config.Server, caller *identity.Caller) (*bearer, error) {
+	b := &bearer{source: s, view: view, server: server, caller: caller, slot: slotFor(server, caller)}
+	var err error
+	if b.held, _, err = s.tokens.Get(ctx, b.slot); err != nil {
+		return nil, err
+	}
+	if b.held.fresh(s.now()) {
+		return b, nil
+	}
+	// Only the store can say that there is no token: a login may just have ended elsewhere.
+	err = b.replace(ctx, need{})
+	if _, refused := errors.AsType[*refusal.Error](err); err != nil && !refused && b.held.valid(s.now()) {
+		return b, nil // The refresh was early, and can wait.
+	}
+	return b, err
+}
+
+func (b *bearer) sign(r *http.Request, _ []byte) error {
+	r.Header.Set("Authorization", "Bearer "+b.held.grant.Access)
+	return nil
+}
+
+func (b *bearer) secrets() []string { return []string{b.held.grant.Access} }
+
+// renew reports whether it has put a different token in place.
+func (b *bearer) renew(ctx context.Context, status int, header http.Header) (bool, error) {
+	sent := b.held.grant.Access
+	if status == http.StatusUnauthorized {
+		err := b.replace(ctx, need{unlike: sent})
+		if err == nil && b.held.grant.Access == sent {
+			err = b.rejected(ctx, b.held)
+		}
+		return err == nil, err
+	}
+	challenge := oauth.ParseChallenge(header)
+	if !challenge.InsufficientScope {
+		return false, nil
+	}
+	err := b.stepUp(ctx, challenge.Scopes)
+	return err == nil && b.held.grant.Access != sent, err
+}
+
+// stepUp answers a demand for more scopes. auth.scopes, where it is set, is the
+// operator's limit, which a server cannot raise.
+func (b *bearer) stepUp(ctx context.Context, demanded []string) error {
+	current, err := b.source.loadToken(ctx, b.slot, b.held)
+	if err != nil {
+		return err
+	}
+	missing, limit := oauth.Missing(demanded, current.Token.Scopes), b.server.Auth.Scopes
+	beyond := len(limit) > 0 && len(oauth.Missing(missing, limit)) > 0
+	switch {
+	case len(missing) == 0 || current.grant.Access == "":
+		return b.replace(ctx, need{}) // Asking again would change nothing, but another request may have done so.
+	case b.slot.kind == config.AuthClientCredentials && !beyond:
+		if len(oauth.Union(current.Requested, missing)) == len(current.Requested) {
+			return nil
+		}
+		return b.replace(ctx, need{unlike: current.grant.Access, scopes: missing})
+	case len(oauth.Missing(missing, current.Wanted)) > 0:
+		if _, err := b.source.amend(ctx, b.slot, current, func(r *record) { r.Wanted = oauth.Union(r.Wanted, missing) }); err != nil {
+			return err
+		}
+	}
+	if beyond {
+		refused := refusal.New(refusal.AuthorizationRequired, rule+".scopes",
+			"The server %q wants more access for this call than the gateway may ask for. An operator must add to its auth.scopes; calling again before then will not help.", b.server.ID)
+		refused.Cause = errors.New("the server wants the scopes " + strings.Join(missing, " "))
+		return refused
+	}
+	return b.loginRequired(ctx, "the call needs more access than was granted")
+}
+
+// rejected reports a token that the server refuses and a refresh cannot mend.
+// The token is kept, since a server may answer 401 for one call or one minute.
+func (b *bearer) rejected(ctx context.Context, h *held) error {
+	b.noteRejection(ctx, h)
+	if b.slot.kind == config.AuthClientCredentials {
+		return unavailable(b.server, errors.New(problemRejected))
+	}
+	return b.loginRequired(ctx, problemRejected)
+}
+
+func (b *bearer) noteRejection(ctx context.Context, h *held) {
+	if now := b.source.now(); !recent(h.Rejected, now, noteEvery) {
+		_, _ = b.source.amend(ctx, b.slot, h, func(r *record) { r.Rejected = now }) // It only informs Status.
+	}
+}
+
+// loginRequired tells the caller who must log in, and gives them a link if it is they.
+func (b *bearer) loginRequired(ctx context.Context, why string) error {
+	// The rest is the authorization server's own text, which a model should not be given.
+	summary, _, _ := strings.Cut(why, ":")
+	if b.slot.owner == "" {
+		refused := refusal.New(refusal.AuthorizationRequired, rule,
+			"The server %q needs a login (%s). An operator must run `%s`; calling again before then will not help.",
+			b.server.ID, cmp.Or(summary, problemNoLogin), loginCommand(b.server))
+		refused.Cause = errors.New(cmp.Or(why, problemNoLogin))
+		return refused
+	}
+	link, err := b.source.userLink(ctx, b.view, b.server, *b.caller)
+	if err != nil {
+		return unavailable(b.server, err)
+	}
+	refused := refusal.New(refusal.AuthorizationRequired, rule,
+		"The server %q needs the user's own account (%s). Ask the user to open %s and connect it, then call again. The link works once, and only for them.",
+		b.server.ID, cmp.Or(summary, "none is connected"), link)
+	refused.Link = link
+	return refused
+}

@@ -1,0 +1,204 @@
+package credential
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"time"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/secret"
+	"mcpgate/internal/store"
+	"mcpgate/internal/upstream/oauth"
+)
+
+// SharedID is the id of a server's one token that belongs to no user: the
+// operator's login, or the client's own.
+const SharedID = "shared"
+
+const (
+	// tokenPartition holds every token, so that those of a removed server can still be listed.
+	tokenPartition = "credential#token"
+	// deadFor is how long a token that no longer works stays in the listing.
+	deadFor = 30 * 24 * time.Hour
+	// maxEarly is how long before its expiry a token is refreshed.
+	maxEarly = time.Minute
+)
+
+// A slot is a place for one token, and everything that the token is valid for.
+type slot struct {
+	server, url                        string
+	kind                               config.AuthType
+	clientID, issuer, tokenURL, scopes string
+	owner                              string // a caller's ID, which starts with the tenant; "" if shared
+}
+
+func slotFor(server *config.Server, caller *identity.Caller) slot {
+	auth := &server.Auth
+	at := slot{server: server.ID, url: server.URL, kind: auth.Type, clientID: auth.ClientID, issuer: auth.Issuer, tokenURL: auth.TokenURL}
+	if auth.Type == config.AuthClientCredentials {
+		at.scopes = strings.Join(auth.Scopes, " ") // A new token costs nobody a login.
+	} else if auth.PerUser && caller != nil {
+		at.owner = caller.ID()
+	}
+	return at
+}
+
+func (at slot) id() string {
+	if at.owner == "" {
+		return SharedID
+	}
+	return digest(at.owner)
+}
+
+func (at slot) key() store.Key { return tokenKey(at.server, at.id()) }
+
+func (at slot) binding() string {
+	return digest(at.server, at.url, string(at.kind), at.clientID, at.issuer, at.tokenURL, at.scopes, at.owner)
+}
+
+func tokenKey(server, id string) store.Key {
+	return store.Key{Partition: tokenPartition, Sort: server + "#" + id}
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:16])
+}
+
+// A record is a token as it is stored.
+type record struct {
+	Token     Token     `json:"token"`
+	Binding   string    `json:"binding"`
+	Sealed    string    `json:"sealed,omitzero"` // a grant
+	RefreshAt time.Time `json:"refresh_at,omitzero"`
+	// Requested are the scopes that were asked for, and Wanted those that the server has demanded since.
+	Requested []string `json:"requested,omitempty"`
+	Wanted    []string `json:"wanted,omitempty"`
+
+	Lease    time.Time `json:"lease,omitzero"`    // until when one instance may refresh
+	Forced   time.Time `json:"forced,omitzero"`   // when a 401 last caused a refresh
+	Rejected time.Time `json:"rejected,omitzero"` // when the server last refused a token that a refresh could not mend
+	Failure  failure   `json:"failure,omitzero"`
+}
+
+// A failure is the last refresh, if it failed.
+type failure struct {
+	Time   time.Time `json:"time"`
+	Reason string    `json:"reason"`
+	Final  bool      `json:"final,omitzero"`  // only a new login helps
+	Login  bool      `json:"login,omitzero"`  // a new login may help, and so may another try
+	Client bool      `json:"client,omitzero"` // the configured secret or key is wrong
+}
+
+// A grant is the secret part of a record. The endpoints are sealed with it, so
+// that a write to the table cannot send a refresh token elsewhere.
+type grant struct {
+	Authority oauth.Authority `json:"authority"`
+	Access    string          `json:"access"`
+	Refresh   string          `json:"refresh,omitzero"`
+	// A configured client's secrets stay references, so that their rotation reaches every grant.
+	Auth    config.Auth    `json:"auth"`
+	Network config.Network `json:"network,omitzero"`
+}
+
+// held is what an instance knows of a slot. It is shared, so nothing changes it.
+type held struct {
+	record
+	version store.Version
+	grant   grant  // zero if the slot has no token that opens
+	absent  string // why not, if there is more to say than that nobody has logged in
+}
+
+func (h *held) valid(now time.Time) bool {
+	return h.grant.Access != "" && !h.Failure.Final && (h.Token.Expires.IsZero() || now.Before(h.Token.Expires))
+}
+
+func (h *held) fresh(now time.Time) bool {
+	return h.valid(now) && (h.RefreshAt.IsZero() || now.Before(h.RefreshAt))
+}
+
+// ended says why the token will never work again, or "" if it may.
+func (r *record) ended(now time.Time) string {
+	switch t := r.Token; {
+	case r.Failure.Final:
+		return problemEnded + r.Failure.Reason
+	case !t.Renewable && !t.Expires.IsZero() && !now.Before(t.Expires):
+		return "the login has expired, and came without a refresh token"
+	}
+	return ""
+}
+
+func (r *record) expiry(now time.Time) time.Time {
+	switch {
+	case r.Token.Type == config.AuthClientCredentials:
+		return now.Add(24 * time.Hour)
+	case r.Failure.Final:
+		return r.Failure.Time.Add(deadFor)
+	case !r.Token.Renewable && !r.Token.Expires.IsZero():
+		return r.Token.Expires.Add(deadFor)
+	}
+	return time.Time{}
+}
+
+// fill puts a new token and its sealed grant in the record.
+func (r *record) fill(token oauth.Token, sealed, issuer string, now time.Time) {
+	r.Sealed, r.Lease, r.Failure, r.RefreshAt = sealed, time.Time{}, failure{}, token.Expires
+	r.Token.Issuer, r.Token.Issued, r.Token.Expires = issuer, now.UTC(), token.Expires.UTC()
+	r.Token.Renewable = token.Refresh != "" || r.Token.Type == config.AuthClientCredentials
+	if r.Token.Renewable && !token.Expires.IsZero() {
+		r.RefreshAt = token.Expires.Add(-min(maxEarly, token.Expires.Sub(now)/4))
+	}
+	if len(token.Scopes) > 0 {
+		r.Token.Scopes = token.Scopes
+	}
+}
+
+func newRecord(at slot) record {
+	return record{Binding: at.binding(), Token: Token{ID: at.id(), Server: at.server, URL: oauth.Canonical(at.url), Type: at.kind}}
+}
+
+// loadToken reads a slot. A token that was made for anything else reads as none.
+func (s *Source) loadToken(ctx context.Context, at slot, previous *held) (*held, error) {
+	stored, version, err := store.Load[record](ctx, s.State, at.key())
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return &held{record: newRecord(at)}, nil
+	case err != nil:
+		return nil, err
+	case previous != nil && previous.version == version:
+		return previous, nil
+	case stored.Binding != at.binding():
+		return &held{record: newRecord(at), version: version, absent: "the server's url or auth has changed since the last login"}, nil
+	case stored.Sealed == "":
+		return &held{record: stored, version: version}, nil
+	}
+	opened, err := unseal[grant](ctx, s.Box, at.key(), stored.Binding, stored.Sealed)
+	if errors.Is(err, secret.ErrSealed) {
+		return &held{record: newRecord(at), version: version, absent: "the stored login does not open with the gateway's present key"}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &held{record: stored, version: version, grant: opened}, nil
+}
+
+// errReplaced means that a token was revoked or replaced while it was being worked on.
+var errReplaced = errors.New("the token was revoked or replaced meanwhile")
+
+// amend changes a record as long as it holds the same token as from.
+func (s *Source) amend(ctx context.Context, at slot, from *held, change func(*record)) (record, error) {
+	return store.Update(ctx, s.State, at.key(), func(r *record, exists bool) (time.Time, error) {
+		if !exists || r.Binding != from.Binding || r.Sealed != from.Sealed {
+			return time.Time{}, errReplaced
+		}
+		change(r)
+		return r.expiry(s.now()), nil
+	})
+}
+
+// recent reports whether then lies less than d in the past. Another instance's clock may be a little ahead.
+func recent(then, now time.Time, d time.Duration) bool { return now.Sub(then).Abs() < d }

@@ -1,0 +1,184 @@
+package credential
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/store"
+	"mcpgate/internal/upstream/oauth"
+)
+
+const (
+	rejectionPartition = "credential#rejection"
+	// A refusal by the server is noted at most every noteEvery, and shown for shownFor.
+	noteEvery = time.Minute
+	shownFor  = 5 * time.Minute
+
+	problemNoLogin  = "no operator has logged in"
+	problemEnded    = "the login has ended: "
+	problemRejected = "the server rejects the credential"
+)
+
+// Status says whether a server's credential works, as far as is known without using it.
+// For a server whose users connect their own accounts, it is about the operator's login.
+type Status struct {
+	OK      bool   `json:"ok"`
+	Problem string `json:"problem,omitzero"`
+	// Remedy is the command that mends it, or where there is none, what to check.
+	Remedy string `json:"remedy,omitzero"`
+}
+
+// Status reads the vault and the store, and contacts neither the server nor its authorization server.
+func (s *Source) Status(ctx context.Context, server *config.Server) Status {
+	s.init()
+	for _, ref := range references(append(headerTexts(server), server.Auth.ClientSecret, server.Auth.PrivateKey)...) {
+		if _, _, err := s.Secrets.Expand(ctx, ref.String()); err != nil {
+			return Status{Problem: err.Error(), Remedy: secretRemedy(ref)}
+		}
+	}
+	headers, _, err := s.expandHeaders(ctx, server)
+	if err != nil {
+		return Status{Problem: err.Error(), Remedy: headerRemedy(server)}
+	}
+	var status Status
+	if server.Auth.Type == config.AuthClientCredentials || server.Auth.Type == config.AuthAuthorizationCode {
+		status, err = s.tokenStatus(ctx, server)
+	} else {
+		status, err = s.signatureStatus(ctx, server, headers)
+	}
+	if err != nil {
+		return Status{Problem: "the credential's state cannot be read: " + err.Error(), Remedy: "mcpgate doctor"}
+	}
+	status.OK = status.Problem == ""
+	return status
+}
+
+func (s *Source) tokenStatus(ctx context.Context, server *config.Server) (Status, error) {
+	h, err := s.loadToken(ctx, slotFor(server, nil), nil)
+	if err != nil {
+		return Status{}, err
+	}
+	now, auth := s.now(), server.Auth
+	if h.grant.Access == "" && auth.Type == config.AuthAuthorizationCode {
+		return Status{Problem: cmp.Or(h.absent, problemNoLogin), Remedy: loginCommand(server)}, nil
+	}
+	status := Status{Problem: h.problem(now), Remedy: loginCommand(server)}
+	switch refs := references(auth.ClientSecret, auth.PrivateKey); {
+	case status.Problem == "":
+		return Status{}, nil
+	case h.Failure.Client && len(refs) > 0:
+		status.Remedy = secretRemedy(refs[0])
+	case len(auth.Scopes) > 0 && len(oauth.Missing(h.Wanted, auth.Scopes)) > 0 && !h.Failure.Final:
+		status.Remedy = "add the scopes to auth.scopes, and run mcpgate apply"
+	case auth.Type == config.AuthClientCredentials || h.Failure.Reason != "" && !h.Failure.Final && !h.Failure.Login:
+		status.Remedy = testCommand(server)
+	}
+	return status, nil
+}
+
+func (r *record) problem(now time.Time) string {
+	due := r.Sealed == "" || !r.RefreshAt.IsZero() && !now.Before(r.RefreshAt)
+	switch missing := oauth.Missing(r.Wanted, r.Token.Scopes); {
+	case r.ended(now) != "":
+		return r.ended(now)
+	case r.Failure.Reason != "" && (due || recent(r.Failure.Time, now, shownFor)):
+		return "no new token could be had: " + r.Failure.Reason
+	case recent(r.Rejected, now, shownFor):
+		return problemRejected
+	case len(missing) > 0:
+		return "some calls need scopes that were not granted: " + strings.Join(missing, " ")
+	}
+	return ""
+}
+
+// signatureStatus is the status of static headers and of SigV4.
+func (s *Source) signatureStatus(ctx context.Context, server *config.Server, headers []header) (Status, error) {
+	if server.Auth.Type == config.AuthSigV4 {
+		if _, err := s.newSigV4(ctx, server); err != nil {
+			return Status{Problem: err.Error(), Remedy: "check auth.service and auth.region, and that the gateway's role may assume auth.role_arn"}, nil
+		}
+	}
+	noted, err := s.State.Get(ctx, rejectionKey(server))
+	if errors.Is(err, store.ErrNotFound) {
+		return Status{}, nil
+	}
+	if err != nil {
+		return Status{}, err
+	}
+	present, err := s.fingerprint(ctx, server, headers)
+	switch {
+	case err != nil || !hmac.Equal(present, noted.Value):
+		return Status{}, err
+	case server.Auth.Type == config.AuthSigV4:
+		return Status{Problem: problemRejected, Remedy: "check auth.service and auth.region, and that IAM lets the signing role invoke the server"}, nil
+	case len(headers) == 0:
+		return Status{Problem: "the server wants a credential, and has none", Remedy: "add headers or auth to its entry, and run mcpgate apply"}, nil
+	}
+	return Status{Problem: problemRejected, Remedy: headerRemedy(server)}, nil
+}
+
+func rejectionKey(server *config.Server) store.Key {
+	return store.Key{Partition: rejectionPartition, Sort: server.ID}
+}
+
+// noteRejection lets Status, on any instance, show that the server refuses these
+// headers. It only informs, so a failure is dropped.
+func (s *Source) noteRejection(ctx context.Context, server *config.Server, headers []header) {
+	if s.State == nil || s.Box == nil || server.ID == "" {
+		return
+	}
+	if fingerprint, err := s.fingerprint(ctx, server, headers); err == nil {
+		_, _, _ = s.rejections.Get(ctx, rejection{rejectionKey(server), string(fingerprint)})
+	}
+}
+
+type rejection struct {
+	key         store.Key
+	fingerprint string
+}
+
+func (s *Source) saveRejection(ctx context.Context, r rejection, _ store.Version) (store.Version, error) {
+	return s.State.Put(ctx, store.Item{Key: r.key, Value: []byte(r.fingerprint), Expires: s.now().Add(shownFor)}, store.Always)
+}
+
+// fingerprint changes with the credential, so that a mended one is not shown as
+// rejected. It is keyed, or a weak password could be guessed from it.
+func (s *Source) fingerprint(ctx context.Context, server *config.Server, headers []header) ([]byte, error) {
+	key, err := s.Box.Key(ctx, rejectionPartition)
+	if err != nil {
+		return nil, err
+	}
+	mac := hmac.New(sha256.New, key)
+	auth := server.Auth
+	fmt.Fprintf(mac, "%q %q", []string{server.URL, string(auth.Type), auth.Service, auth.Region, auth.RoleARN}, headers)
+	return mac.Sum(nil), nil
+}
+
+func loginCommand(server *config.Server) string { return "mcpgate servers login " + server.ID }
+
+func testCommand(server *config.Server) string { return "mcpgate servers test " + server.ID }
+
+func headerRemedy(server *config.Server) string {
+	var remedies []string
+	for _, ref := range references(headerTexts(server)...) {
+		remedies = append(remedies, secretRemedy(ref))
+	}
+	return cmp.Or(strings.Join(remedies, "; "), testCommand(server))
+}
+
+func secretRemedy(ref config.Reference) string {
+	switch ref.Kind {
+	case config.ReferenceSecret:
+		return "mcpgate secrets set " + ref.Name
+	case config.ReferenceSecretsManager:
+		return "aws secretsmanager put-secret-value --secret-id '" + ref.Name + "' --secret-string file://FILE"
+	}
+	return "set " + ref.Name + " where the gateway runs, and restart it"
+}
