@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -40,10 +39,8 @@ type Admin struct {
 	Sealer    *audit.Sealer
 
 	// Version is mcpgate's own.
-	Version string
-	// GatewayURL and AdminURL give the base URLs, unless settings.public_url and
-	// settings.admin_url do. Nil means unknown.
-	GatewayURL, AdminURL func(context.Context) (string, error)
+	Version   string
+	Addresses config.Addresses
 	// Changed, if set, is called after a change, so that caches in this process can be dropped.
 	Changed func()
 	Now     func() time.Time
@@ -79,7 +76,7 @@ func (a *Admin) authenticate(ctx context.Context, bearer string) (identity.Opera
 		return identity.Operator{}, err
 	}
 	// Only a token's audience depends on the URL, so keys work without it.
-	base, unknown := baseURL(ctx, live.View.Settings.AdminURL, a.AdminURL)
+	base, unknown := a.Addresses.AdminURL(ctx, live.View)
 	operator, err := a.Authenticator.Operator(ctx, live.View, bearer, base)
 	if unknown != nil && (err != nil || operator.Issuer != "") {
 		return identity.Operator{}, unknown
@@ -87,16 +84,9 @@ func (a *Admin) authenticate(ctx context.Context, bearer string) (identity.Opera
 	return operator, err
 }
 
-func baseURL(ctx context.Context, setting string, fallback func(context.Context) (string, error)) (base string, err error) {
-	if base = setting; base == "" && fallback != nil {
-		base, err = fallback(ctx)
-	}
-	return strings.TrimSuffix(base, "/"), err
-}
-
-// shownURL is baseURL for a result, which is worth having without it.
-func (a *Admin) shownURL(ctx context.Context, setting string, fallback func(context.Context) (string, error)) string {
-	base, err := baseURL(ctx, setting, fallback)
+// shownURL returns a base URL for a result, which is worth having without it.
+func (a *Admin) shownURL(ctx context.Context, r *request, address func(context.Context, *config.View) (string, error)) string {
+	base, err := address(ctx, r.View)
 	if err != nil {
 		a.logger().WarnContext(ctx, "base URL unknown", "error", err.Error())
 	}

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -81,28 +80,20 @@ func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyI
 }
 
 // importKeys starts over if another process, such as a second `serve`, stores the same keys first.
-func (a *Admin) importKeys(ctx context.Context, r *request, keys []identity.FileKey) (identity.Imported, error) {
-	for attempt := 1; ; attempt++ {
-		imported, err := a.keys().Import(ctx, keys, r.operator.Name)
-		if !errors.Is(err, store.ErrConflict) || attempt == maxEditAttempts {
-			return imported, err
-		}
-	}
+func (a *Admin) importKeys(ctx context.Context, r *request, keys []identity.FileKey) (imported identity.Imported, err error) {
+	err = store.Retry(ctx, func() (err error) {
+		imported, err = a.keys().Import(ctx, keys, r.operator.Name)
+		return err
+	})
+	return imported, err
 }
 
 // replace makes doc live. Force covers the edits that were there when it began, and not one that lands meanwhile.
 func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, in ApplyInput) (Edit, error) {
-	for attempt := 1; ; attempt++ {
-		result, err := a.replaceOnce(ctx, r, &draft{Document: doc, confirmed: in.Confirm}, in)
-		if !errors.Is(err, store.ErrConflict) || attempt == maxEditAttempts {
-			return result, err
-		}
-		live, err := a.load(ctx)
-		if err != nil {
-			return Edit{}, err
-		}
-		r.Live, in.Force = live, false
-	}
+	return a.retryEdit(ctx, r, func() (Edit, error) {
+		defer func() { in.Force = false }()
+		return a.replaceOnce(ctx, r, &draft{Document: doc, confirmed: in.Confirm}, in)
+	})
 }
 
 func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyInput) (Edit, error) {

@@ -69,24 +69,29 @@ func (d *draft) tenant(id string) *config.Tenant {
 	return &d.Tenants[slices.IndexFunc(d.Tenants, func(t config.Tenant) bool { return t.ID == id })]
 }
 
-// maxEditAttempts is generous: each lost race is another operator's progress.
-const maxEditAttempts = 32
-
 // edit applies change to a copy of the live document, and saves it. If another
 // edit lands first, it starts over from that one, so neither is lost. change
 // reads the live document through r, which afterwards holds the result.
 func (a *Admin) edit(ctx context.Context, r *request, options EditOptions, change func(*draft) error) (Edit, error) {
-	for attempt := 1; ; attempt++ {
-		result, err := a.editOnce(ctx, r, options, change)
-		if !errors.Is(err, store.ErrConflict) || attempt == maxEditAttempts {
-			return result, err
+	return a.retryEdit(ctx, r, func() (Edit, error) { return a.editOnce(ctx, r, options, change) })
+}
+
+// retryEdit gives r the winner's document after each lost race.
+func (a *Admin) retryEdit(ctx context.Context, r *request, try func() (Edit, error)) (result Edit, err error) {
+	lost := false
+	err = store.Retry(ctx, func() (err error) {
+		if lost {
+			live, err := a.load(ctx)
+			if err != nil {
+				return err
+			}
+			r.Live = live
 		}
-		live, err := a.load(ctx)
-		if err != nil {
-			return Edit{}, err
-		}
-		r.Live = live
-	}
+		lost = true
+		result, err = try()
+		return err
+	})
+	return result, err
 }
 
 func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, change func(*draft) error) (Edit, error) {

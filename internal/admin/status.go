@@ -28,13 +28,13 @@ func (a *Admin) WhoAmI(ctx context.Context, operator identity.Operator) (Identit
 	return perform(ctx, a, operator, reading("operator:whoami", ""), func(r *request) (Identity, error) {
 		return Identity{
 			Name: r.operator.Name, Role: r.operator.Role, Tenant: r.operator.Tenant, Issuer: r.operator.Issuer, Version: a.Version,
-			GatewayURL: a.gatewayURL(ctx, r), AdminURL: a.shownURL(ctx, r.View.Settings.AdminURL, a.AdminURL),
+			GatewayURL: a.gatewayURL(ctx, r), AdminURL: a.shownURL(ctx, r, a.Addresses.AdminURL),
 		}, nil
 	})
 }
 
 func (a *Admin) gatewayURL(ctx context.Context, r *request) string {
-	return a.shownURL(ctx, r.View.Settings.PublicURL, a.GatewayURL)
+	return a.shownURL(ctx, r, a.Addresses.GatewayURL)
 }
 
 // Status is the gateway at a glance.

@@ -220,17 +220,21 @@ func (r *sealing) extend(ctx context.Context, end time.Time, digests *tally) err
 
 // saveHead moves the head forward, never back. A lost head stays lost until a seal has recorded that.
 func (r *sealing) saveHead(ctx context.Context) error {
-	for !r.headLost {
+	if r.headLost {
+		return nil
+	}
+	return store.Retry(ctx, func() error {
 		if head := r.key.open(r.head); head != nil && !r.tip.Through.After(head.Through) {
-			break
+			return nil
 		}
 		_, err := r.log.Table.Put(ctx, store.Item{Key: headKey, Value: r.tip.stored}, store.IfVersion(r.head.Version))
-		if !errors.Is(err, store.ErrConflict) {
-			return err
+		if errors.Is(err, store.ErrConflict) {
+			head, err := r.log.head(ctx)
+			if err != nil {
+				return err
+			}
+			r.head = head
 		}
-		if r.head, err = r.log.head(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+		return err
+	})
 }

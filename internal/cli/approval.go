@@ -43,14 +43,7 @@ func caller(tenant, agent, person string) string {
 	return tenant + when(agent != "", "/"+agent) + when(person != "", " ("+person+")")
 }
 
-// excerpt keeps a row of a listing short, even in a pipe.
-func excerpt(text string) string {
-	const limit = 120
-	if runes := []rune(text); len(runes) > limit {
-		return string(runes[:limit]) + "…"
-	}
-	return text
-}
+func excerpt(text string) string { return visible.ClipChars(text, 120) }
 
 func (c *cli) showApproval() *cobra.Command {
 	return c.remote("show ID", "Show exactly what would run", "mcpgate approvals show ID", func(ctx context.Context, args []string) error {

@@ -45,8 +45,8 @@ func (c *call) checkRound(ctx context.Context) error {
 		return nil
 	}
 	text, _ := wire.Unquote(sealed)
-	plain, err := c.gateway.Box.Open(ctx, roundPurpose, text, c.binding())
-	if err != nil && !errors.Is(err, secret.ErrSealed) {
+	plain, err := c.gateway.Box.Decrypt(ctx, roundPurpose, text, c.binding())
+	if err != nil && !errors.Is(err, secret.ErrDecrypt) {
 		return err
 	}
 	if err != nil || wire.Unmarshal(plain, &c.round) != nil || c.gateway.Now().After(c.round.Expires) {
@@ -136,7 +136,7 @@ func (c *call) nextRound(ctx context.Context, result wire.Object) (*Answer, erro
 	} else if c.round != nil {
 		next.Approval = c.round.Approval
 	}
-	sealed, err := c.gateway.Box.Seal(ctx, roundPurpose, wire.MustMarshal(next), c.binding())
+	sealed, err := c.gateway.Box.Encrypt(ctx, roundPurpose, wire.MustMarshal(next), c.binding())
 	if err != nil {
 		return nil, &refusal.Error{Code: refusal.ServerUnavailable, Cause: err,
 			Message: "The server asked for input, but the gateway could not load its encryption key. Try again shortly."}

@@ -13,20 +13,22 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"mcpgate/internal/mcp/wire"
 )
 
-// ErrSealed means that a value was altered, or was sealed under another key, purpose or binding.
-var ErrSealed = errors.New("the sealed value does not open with this key")
+// ErrDecrypt means that a value was altered, or was encrypted under another key, purpose or binding.
+var ErrDecrypt = errors.New("the value cannot be decrypted with this key")
 
 const (
-	sealedPrefix   = "v1."
+	textPrefix     = "v1."
 	minKeyMaterial = 16
 )
 
-var sealedEncoding = base64.RawURLEncoding.Strict()
+var textEncoding = base64.RawURLEncoding.Strict()
 
 // A Box encrypts small values with AES-256-GCM. Each purpose has a key of its
-// own, so what was sealed for one never opens for another.
+// own, so what was encrypted for one never decrypts for another.
 type Box struct {
 	key func(context.Context) ([]byte, error)
 
@@ -41,23 +43,23 @@ func NewBox(key func(context.Context) ([]byte, error)) *Box {
 	return &Box{key: key, ciphers: map[string]cipher.AEAD{}}
 }
 
-// Seal encrypts plain into text that is safe in a URL or a cookie.
-// bound is not stored, and Open needs the same bytes.
-func (b *Box) Seal(ctx context.Context, purpose string, plain, bound []byte) (string, error) {
+// Encrypt turns plain into text that is safe in a URL or a cookie.
+// bound is not stored, and Decrypt needs the same bytes.
+func (b *Box) Encrypt(ctx context.Context, purpose string, plain, bound []byte) (string, error) {
 	aead, err := b.cipher(ctx, purpose)
 	if err != nil {
 		return "", err
 	}
-	return sealedPrefix + sealedEncoding.EncodeToString(aead.Seal(nil, nil, plain, bound)), nil
+	return textPrefix + textEncoding.EncodeToString(aead.Seal(nil, nil, plain, bound)), nil
 }
 
-// Open undoes Seal. Any error but ErrSealed means that the key could not be loaded.
-func (b *Box) Open(ctx context.Context, purpose, sealed string, bound []byte) ([]byte, error) {
-	text, ok := strings.CutPrefix(sealed, sealedPrefix)
-	data, err := sealedEncoding.DecodeString(text)
+// Decrypt undoes Encrypt. Any error but ErrDecrypt means that the key could not be loaded.
+func (b *Box) Decrypt(ctx context.Context, purpose, encrypted string, bound []byte) ([]byte, error) {
+	text, ok := strings.CutPrefix(encrypted, textPrefix)
+	data, err := textEncoding.DecodeString(text)
 	// The decoder skips line breaks, which would give one value many spellings.
 	if !ok || err != nil || strings.ContainsAny(text, "\r\n") {
-		return nil, ErrSealed
+		return nil, ErrDecrypt
 	}
 	aead, err := b.cipher(ctx, purpose)
 	if err != nil {
@@ -65,12 +67,30 @@ func (b *Box) Open(ctx context.Context, purpose, sealed string, bound []byte) ([
 	}
 	plain, err := aead.Open(nil, nil, data, bound)
 	if err != nil {
-		return nil, ErrSealed
+		return nil, ErrDecrypt
 	}
 	return plain, nil
 }
 
-// Key derives 32 bytes for a purpose other than sealing, such as signing.
+// EncryptJSON is Encrypt for value as JSON.
+func (b *Box) EncryptJSON(ctx context.Context, purpose string, value any, bound []byte) (string, error) {
+	plain, err := wire.Marshal(value)
+	if err != nil {
+		return "", err
+	}
+	return b.Encrypt(ctx, purpose, plain, bound)
+}
+
+// DecryptJSON undoes EncryptJSON, into the value that into points at.
+func (b *Box) DecryptJSON(ctx context.Context, purpose, encrypted string, bound []byte, into any) error {
+	plain, err := b.Decrypt(ctx, purpose, encrypted, bound)
+	if err != nil {
+		return err
+	}
+	return wire.Unmarshal(plain, into)
+}
+
+// Key derives 32 bytes for a purpose other than encryption, such as signing.
 func (b *Box) Key(ctx context.Context, purpose string) ([]byte, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

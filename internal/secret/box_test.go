@@ -18,14 +18,14 @@ const material = "any generated string will do"
 
 func TestBoxOpensOnlyWithTheSameKeyPurposeAndBinding(t *testing.T) {
 	ctx := t.Context()
-	sealed, err := newBox(material).Seal(ctx, "token", []byte("plain text"), []byte("alice"))
+	sealed, err := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if plain, err := newBox(material).Open(ctx, "token", sealed, []byte("alice")); err != nil || string(plain) != "plain text" {
+	if plain, err := newBox(material).Decrypt(ctx, "token", sealed, []byte("alice")); err != nil || string(plain) != "plain text" {
 		t.Fatalf("another instance opened %q, %v", plain, err)
 	}
-	if again, _ := newBox(material).Seal(ctx, "token", []byte("plain text"), []byte("alice")); again == sealed {
+	if again, _ := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice")); again == sealed {
 		t.Error("the same text sealed twice is the same")
 	}
 	type attempt struct{ material, purpose, sealed, bound string }
@@ -41,7 +41,7 @@ func TestBoxOpensOnlyWithTheSameKeyPurposeAndBinding(t *testing.T) {
 			attempt{material, "token", sealed[:i] + string(sealed[i]^1) + sealed[i+1:], "alice"})
 	}
 	for _, a := range attempts {
-		if _, err := newBox(a.material).Open(ctx, a.purpose, a.sealed, []byte(a.bound)); !errors.Is(err, secret.ErrSealed) {
+		if _, err := newBox(a.material).Decrypt(ctx, a.purpose, a.sealed, []byte(a.bound)); !errors.Is(err, secret.ErrDecrypt) {
 			t.Errorf("%+v: got %v", a, err)
 		}
 	}
@@ -55,7 +55,7 @@ func TestBoxLoadsItsKeyAtFirstUseUntilItSucceeds(t *testing.T) {
 		}
 		return []byte(material), nil
 	})
-	if _, err := box.Seal(t.Context(), "a", nil, nil); !errors.Is(err, down) {
+	if _, err := box.Encrypt(t.Context(), "a", nil, nil); !errors.Is(err, down) {
 		t.Fatalf("got %v", err)
 	}
 	first, errFirst := box.Key(t.Context(), "a")
@@ -66,7 +66,7 @@ func TestBoxLoadsItsKeyAtFirstUseUntilItSucceeds(t *testing.T) {
 }
 
 func TestBoxRefusesShortKeyMaterial(t *testing.T) {
-	if _, err := newBox("short").Seal(t.Context(), "a", nil, nil); err == nil || !strings.Contains(err.Error(), "at least 16") {
+	if _, err := newBox("short").Encrypt(t.Context(), "a", nil, nil); err == nil || !strings.Contains(err.Error(), "at least 16") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -40,8 +40,8 @@ func (l *Local) Get(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	value, err := l.box.Open(ctx, localPurpose, item.Sealed, []byte(name))
-	if errors.Is(err, ErrSealed) {
+	value, err := l.box.Decrypt(ctx, localPurpose, item.Sealed, []byte(name))
+	if errors.Is(err, ErrDecrypt) {
 		return "", fmt.Errorf("secret %q: %w; restore the key, or run `mcpgate secrets set %s`", name, err, name)
 	}
 	return string(value), err
@@ -63,7 +63,7 @@ func (l *Local) Set(ctx context.Context, name, value string) error {
 	if err := checkEntry(name, value); err != nil {
 		return err
 	}
-	sealed, err := l.box.Seal(ctx, localPurpose, []byte(value), []byte(name))
+	sealed, err := l.box.Encrypt(ctx, localPurpose, []byte(value), []byte(name))
 	if err != nil {
 		return err
 	}

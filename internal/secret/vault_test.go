@@ -83,7 +83,7 @@ func TestLocalVaultEncryptsEachValueForItsName(t *testing.T) {
 	if _, err := table.Put(ctx, item, store.Always); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := vault.Get(ctx, "b"); !errors.Is(err, secret.ErrSealed) || !strings.Contains(err.Error(), "mcpgate secrets set b") {
+	if _, err := vault.Get(ctx, "b"); !errors.Is(err, secret.ErrDecrypt) || !strings.Contains(err.Error(), "mcpgate secrets set b") {
 		t.Errorf("a copied item gave %v", err)
 	}
 }

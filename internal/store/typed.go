@@ -55,28 +55,23 @@ func Save(ctx context.Context, table Table, key Key, value any, expires time.Tim
 // ErrUnchanged is returned by an Update's change function to end it, successfully, without a write.
 var ErrUnchanged = errors.New("unchanged")
 
-// maxUpdateAttempts is generous: each lost race is another writer's progress.
-const maxUpdateAttempts = 64
-
 // Update applies change to a JSON item, starting over whenever another writer
 // gets there first, and returns the value as it then stands. change sees the
 // zero value if the item is absent, and returns the item's expiry.
-func Update[T any](ctx context.Context, table Table, key Key, change func(value *T, exists bool) (expires time.Time, err error)) (T, error) {
-	for attempt := 1; ; attempt++ {
-		value, version, err := Load[T](ctx, table, key)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return value, err
+func Update[T any](ctx context.Context, table Table, key Key, change func(value *T, exists bool) (expires time.Time, err error)) (value T, err error) {
+	err = Retry(ctx, func() (err error) {
+		var version Version
+		if value, version, err = Load[T](ctx, table, key); err != nil && !errors.Is(err, ErrNotFound) {
+			return err
 		}
 		expires, err := change(&value, version != "")
-		if errors.Is(err, ErrUnchanged) {
-			return value, nil
+		if err == nil {
+			_, err = Save(ctx, table, key, &value, expires, IfVersion(version))
 		}
-		if err != nil {
-			return value, err
-		}
-		_, err = Save(ctx, table, key, &value, expires, IfVersion(version))
-		if !errors.Is(err, ErrConflict) || attempt == maxUpdateAttempts {
-			return value, err
-		}
+		return err
+	})
+	if errors.Is(err, ErrUnchanged) {
+		return value, nil
 	}
+	return value, err
 }

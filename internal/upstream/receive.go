@@ -13,6 +13,7 @@ import (
 
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 var errNoReply = errors.New("the server's stream ended without a reply")
@@ -142,7 +143,7 @@ func (l *link) respond(ctx context.Context, m wire.Message) *Failure {
 	response := wire.Message{ID: m.ID, Result: wire.Object{}}
 	if m.Method != "ping" {
 		const maxMethod = 64
-		l.refused = strings.ToValidUTF8(m.Method[:min(len(m.Method), maxMethod)], "")
+		l.refused = visible.Cut(m.Method, maxMethod)
 		response.Error = wire.Errorf(wire.CodeMethodNotFound, "The gateway does not relay requests from a server to its client")
 	}
 	if l.Protocol.Revision.Modern() {

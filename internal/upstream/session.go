@@ -134,26 +134,29 @@ func (l *link) startSession(ctx context.Context, n need, version store.Version) 
 		return nil, "", failure
 	}
 	own := &session{ID: l.session, Caller: l.Caller, Endpoint: n.endpoint, Revision: l.Protocol.Revision, Used: l.client.now()}
-	const maxAttempts = 4
-	var err error
-	for range maxAttempts {
+	winner := own
+	err := store.Retry(ctx, func() (err error) {
 		if version, err = l.saveSession(ctx, own, version); err == nil {
-			return own, version, nil
+			return nil
 		}
 		// This also finds a write that succeeded although its answer was lost.
 		rival, current, loadErr := l.loadSession(ctx)
-		if n.accepts(rival) {
-			if rival.ID != own.ID {
-				l.abandonSession(ctx)
-			}
-			return rival, current, nil
+		if version = current; n.accepts(rival) {
+			winner = rival
+			return nil
 		}
-		if version = current; loadErr != nil || !errors.Is(err, store.ErrConflict) {
-			break
+		if errors.Is(err, store.ErrConflict) && loadErr != nil {
+			return loadErr
 		}
+		return err
+	})
+	if err != nil || winner.ID != own.ID {
+		l.abandonSession(ctx)
 	}
-	l.abandonSession(ctx)
-	return nil, "", local("storing the session", err)
+	if err != nil {
+		return nil, "", local("storing the session", err)
+	}
+	return winner, version, nil
 }
 
 // loadSession returns nil if there is none.

@@ -26,9 +26,6 @@ type Pages struct {
 	// View returns the live configuration.
 	View          func(context.Context) (*config.View, error)
 	Authenticator *identity.Authenticator
-	// GatewayURL returns the address that callers use, less /mcp: the audience of a
-	// pasted token. settings.public_url overrides it, and nil means the pages' own.
-	GatewayURL func(context.Context) (string, error)
 	// Connected, if set, is called once a token is stored: to record it, and after an operator's login to discover the server.
 	Connected func(context.Context, credential.Link)
 	Logger    *slog.Logger

@@ -57,11 +57,13 @@ func start(t *testing.T) *site {
 			Box:     secret.NewBox(func(context.Context) ([]byte, error) { return []byte("the key of the gateway"), nil }),
 			State:   tables.State,
 			Guard:   guard,
-			BaseURL: func(context.Context) (string, error) { return s.url, nil },
+			Addresses: config.Addresses{
+				Admin:   func(context.Context) (string, error) { return s.url, nil },
+				Gateway: func(context.Context) (string, error) { return gatewayURL, nil },
+			},
 		},
 		View:          func(context.Context) (*config.View, error) { return s.view, nil },
 		Authenticator: &identity.Authenticator{Keys: &identity.Keys{Table: tables.Config, Now: time.Now}, Guard: guard, Now: time.Now},
-		GatewayURL:    func(context.Context) (string, error) { return gatewayURL, nil },
 		Connected:     func(_ context.Context, link credential.Link) { s.connected <- link },
 		Logger:        slog.New(slog.DiscardHandler),
 	}

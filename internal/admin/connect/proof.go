@@ -45,11 +45,10 @@ func (v *visit) provePasted(token string) error {
 	return v.authorize(token, caller)
 }
 
-func (v *visit) gatewayURL() (address string, err error) {
-	if address = v.view.Settings.PublicURL; address == "" && v.GatewayURL != nil {
-		address, err = v.GatewayURL(v.r.Context())
-	}
-	return strings.TrimRight(cmp.Or(address, v.base), "/"), err
+// gatewayURL returns the audience of a pasted token.
+func (v *visit) gatewayURL() (string, error) {
+	address, err := v.Source.Addresses.GatewayURL(v.r.Context(), v.view)
+	return cmp.Or(address, v.base), err
 }
 
 func (v *visit) canSignIn() bool {
@@ -68,7 +67,7 @@ func (v *visit) beginSignIn(token string) error {
 	if err != nil {
 		return err
 	}
-	sealed, err := v.Source.Box.Seal(v.r.Context(), signInPurpose, wire.MustMarshal(pendingSignIn{token, attempt}), []byte(v.browser()))
+	sealed, err := v.Source.Box.Encrypt(v.r.Context(), signInPurpose, wire.MustMarshal(pendingSignIn{token, attempt}), []byte(v.browser()))
 	if err != nil {
 		return err
 	}
@@ -80,8 +79,8 @@ func (v *visit) beginSignIn(token string) error {
 // signedIn is where the person's issuer sends the browser back to.
 func (v *visit) signedIn() error {
 	ctx := v.r.Context()
-	plain, err := v.Source.Box.Open(ctx, signInPurpose, v.cookie(signInCookie), []byte(v.browser()))
-	if errors.Is(err, secret.ErrSealed) {
+	plain, err := v.Source.Box.Decrypt(ctx, signInPurpose, v.cookie(signInCookie), []byte(v.browser()))
+	if errors.Is(err, secret.ErrDecrypt) {
 		return credential.ErrBrowser
 	}
 	var pending pendingSignIn

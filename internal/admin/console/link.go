@@ -79,7 +79,7 @@ func (v *visit) storeLink(code, credential string) error {
 	if _, err := v.admin.Authenticate(v.ctx, credential); err != nil {
 		return err
 	}
-	sealed, err := v.box.Seal(v.ctx, linkPurpose, []byte(credential), []byte(code))
+	sealed, err := v.box.Encrypt(v.ctx, linkPurpose, []byte(credential), []byte(code))
 	if err != nil {
 		return err
 	}
@@ -91,15 +91,14 @@ func signInWithLink(v *visit) error {
 	code := v.field("code")
 	sealed, version, err := store.Load[string](v.ctx, v.state, linkKey(code))
 	if err == nil {
-		// A write, unlike a delete, tells the one winner of a race from a retry.
-		_, err = store.Save(v.ctx, v.state, linkKey(code), "", v.admin.Now().Add(LinkLife), store.IfVersion(version))
+		err = store.Spend(v.ctx, v.state, linkKey(code), version, "", v.admin.Now().Add(LinkLife))
 	}
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict) || err == nil && sealed == "" {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSpent) || err == nil && sealed == "" {
 		return admin.Errorf(admin.ErrUnauthenticated, "this link has expired, or has been used; run mcpgate console again")
 	} else if err != nil {
 		return err
 	}
-	credential, err := v.box.Open(v.ctx, linkPurpose, sealed, []byte(code))
+	credential, err := v.box.Decrypt(v.ctx, linkPurpose, sealed, []byte(code))
 	if err != nil {
 		return err
 	}

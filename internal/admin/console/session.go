@@ -63,7 +63,7 @@ func signedIn(next step) step {
 
 func (v *visit) authenticate() (err error) {
 	ended := admin.Errorf(admin.ErrUnauthenticated, "the session has ended")
-	if err := v.readCookie(sessionCookie, &v.session); errors.Is(err, secret.ErrSealed) {
+	if err := v.readCookie(sessionCookie, &v.session); errors.Is(err, secret.ErrDecrypt) {
 		return ended
 	} else if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (v *visit) cookieName(kind string) string {
 }
 
 func (v *visit) setCookie(kind string, value any, life time.Duration) error {
-	sealed, err := v.box.Seal(v.ctx, "console "+kind, wire.MustMarshal(value), nil)
+	sealed, err := v.box.Encrypt(v.ctx, "console "+kind, wire.MustMarshal(value), nil)
 	if err != nil {
 		return err
 	}
@@ -135,13 +135,13 @@ func (v *visit) setCookie(kind string, value any, life time.Duration) error {
 	return nil
 }
 
-// readCookie fails with secret.ErrSealed if the cookie is absent, or not one that setCookie made.
+// readCookie fails with secret.ErrDecrypt if the cookie is absent, or not one that setCookie made.
 func (v *visit) readCookie(kind string, value any) error {
 	cookie, err := v.r.Cookie(v.cookieName(kind))
 	if err != nil {
-		return secret.ErrSealed
+		return secret.ErrDecrypt
 	}
-	plain, err := v.box.Open(v.ctx, "console "+kind, cookie.Value, nil)
+	plain, err := v.box.Decrypt(v.ctx, "console "+kind, cookie.Value, nil)
 	if err != nil {
 		return err
 	}

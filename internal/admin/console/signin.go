@@ -64,7 +64,7 @@ func leaveForIssuer(v *visit) error {
 func returnFromIssuer(v *visit) error {
 	var pending pendingSignIn
 	// Finish refuses the empty attempt of a browser that began none.
-	if err := v.readCookie(attemptCookie, &pending); err != nil && !errors.Is(err, secret.ErrSealed) {
+	if err := v.readCookie(attemptCookie, &pending); err != nil && !errors.Is(err, secret.ErrDecrypt) {
 		return err
 	}
 	v.clearCookie(attemptCookie)

@@ -94,7 +94,7 @@ func TestCookiesAndHeaders(t *testing.T) {
 		Expires    time.Time `json:"expires"`
 		Credential string    `json:"credential"`
 	}{"id", g.Clock.Now().Add(time.Hour), gatetest.AdminToken})
-	for _, value := range []string{cookie.Value[:len(cookie.Value)-4], must(g.Box.Seal(t.Context(), "console session", session, nil))} {
+	for _, value := range []string{cookie.Value[:len(cookie.Value)-4], must(g.Box.Encrypt(t.Context(), "console session", session, nil))} {
 		b.header.Set("Cookie", cookie.Name+"="+value)
 		b.get("").want(303)
 	}

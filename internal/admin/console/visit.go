@@ -53,12 +53,9 @@ func (v *visit) begin() (err error) {
 		return err
 	}
 	v.live.Store(v.config)
-	if v.base = v.config.View.Settings.AdminURL; v.base == "" && v.admin.AdminURL != nil {
-		if v.base, err = v.admin.AdminURL(v.ctx); err != nil {
-			return err
-		}
+	if v.base, err = v.admin.Addresses.AdminURL(v.ctx, v.config.View); err != nil {
+		return err
 	}
-	v.base = strings.TrimSuffix(v.base, "/")
 
 	protection := http.NewCrossOriginProtection()
 	if u, err := url.Parse(v.base); err == nil {

@@ -106,15 +106,7 @@ func (t *tool) report(r rule, severity Severity, place, format string, untrusted
 		Place: shown(place, 300), Message: fmt.Sprintf(format, quotes...), Remedy: r.remedy})
 }
 
-// shown returns at most limit characters of text, made safe to print.
-func shown(text string, limit int) string {
-	for i := range text {
-		if limit--; limit < 0 {
-			return visible.Line(text[:i]) + "…"
-		}
-	}
-	return visible.Line(text)
-}
+func shown(text string, limit int) string { return visible.Line(visible.ClipChars(text, limit)) }
 
 // checkTexts reviews every string and member name, since a model may be shown any.
 func (t *tool) checkTexts(names *nameIndex) {

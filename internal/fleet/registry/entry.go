@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // What one entry may make us hold.
@@ -66,6 +67,5 @@ func label(name string) string {
 
 // Clip returns outside text as one line of valid UTF-8, short enough for an Entry.
 func Clip(text string) string {
-	text = strings.Join(strings.Fields(text), " ")
-	return strings.ToValidUTF8(text[:min(len(text), maxDescription)], "")
+	return visible.Cut(strings.Join(strings.Fields(text), " "), maxDescription)
 }

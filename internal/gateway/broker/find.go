@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/text/visible"
 )
 
 const (
@@ -104,10 +105,10 @@ func (b *Broker) schema(ctx context.Context, r *gateway.Request, given arguments
 	})), nil
 }
 
-// shorten cuts text to limit characters, and marks the cut.
+// shorten keeps a text to limit characters, the mark included.
 func shorten(text string, limit int) string {
 	if utf8.RuneCountInString(text) <= limit {
 		return text
 	}
-	return string([]rune(text)[:max(limit-1, 0)]) + "…"
+	return visible.ClipChars(text, limit-1)
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 )
 
@@ -60,12 +59,12 @@ func (x *execution) change(ctx context.Context, apply func(*progress)) error {
 
 // advance records a step's success and claims the next, in one write.
 func (x *execution) advance(ctx context.Context, next int) error {
-	sealed, err := x.Box.Seal(ctx, valuesPurpose, wire.MustMarshal(x.values), []byte(x.key.Partition))
+	values, err := x.Box.EncryptJSON(ctx, valuesPurpose, x.values, []byte(x.key.Partition))
 	if err != nil {
 		return err
 	}
 	return x.change(ctx, func(p *progress) {
-		p.Next, p.Values = next, sealed
+		p.Next, p.Values = next, values
 		x.hold(p)
 	})
 }
@@ -94,9 +93,5 @@ func (x *execution) openValues(ctx context.Context) error {
 	if x.state.Values == "" {
 		return nil
 	}
-	plain, err := x.Box.Open(ctx, valuesPurpose, x.state.Values, []byte(x.key.Partition))
-	if err != nil {
-		return err
-	}
-	return wire.Unmarshal(plain, &x.values)
+	return x.Box.DecryptJSON(ctx, valuesPurpose, x.state.Values, []byte(x.key.Partition), &x.values)
 }

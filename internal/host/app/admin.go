@@ -23,8 +23,8 @@ func (a *App) newAdmin() *admin.Admin {
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
 		Approvals: a.Gateway.Approvals, Runs: a.Gateway.Runs, Audit: a.Audit, Sealer: a.Sealer,
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
-		GatewayURL:  a.GatewayURL, AdminURL: a.AdminURL,
-		Changed: a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
+		Addresses:   a.Addresses,
+		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
 	}
 }
 
@@ -32,7 +32,7 @@ func (a *App) newAdmin() *admin.Admin {
 func (a *App) AdminHandler() http.Handler {
 	pages := &connect.Pages{
 		Source: a.Credentials, View: a.view, Authenticator: a.Identity,
-		GatewayURL: a.GatewayURL, Connected: a.connected, Logger: a.Logger,
+		Connected: a.connected, Logger: a.Logger,
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", &api.Handler{Admin: a.Admin, Logger: a.Logger})

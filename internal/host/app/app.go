@@ -50,9 +50,8 @@ type Platform struct {
 	// Enqueue carries the fleet's jobs. A fleet.Runner, where one is used, sets its own.
 	Enqueue fleet.Enqueue
 
-	// GatewayURL and AdminURL are the base URLs, unless the settings name others.
-	GatewayURL, AdminURL func(context.Context) (string, error)
-	Door                 Door
+	Addresses config.Addresses
+	Door      Door
 
 	// Observe is given each call's outcome, and Rejected counts each request that had no caller. Both may be nil.
 	Observe  func(*audit.Record)
@@ -102,7 +101,7 @@ func New(p Platform) *App {
 	a.Identity = &identity.Authenticator{
 		Keys: &identity.Keys{Table: p.Tables.Config, AdminToken: p.AdminToken, Now: p.Now}, Guard: p.Guard, AdminToken: p.AdminToken, Now: p.Now,
 	}
-	a.Credentials = &credential.Source{Secrets: a.Secrets, Box: a.Box, State: state, Guard: p.Guard, AWS: p.AWS, BaseURL: p.AdminURL, Now: p.Now}
+	a.Credentials = &credential.Source{Secrets: a.Secrets, Box: a.Box, State: state, Guard: p.Guard, AWS: p.AWS, Addresses: p.Addresses, Now: p.Now}
 
 	enqueue := func(ctx context.Context, jobs ...fleet.Job) error { return a.Fleet.Enqueue(ctx, jobs...) }
 	rediscover := fleet.Requester{State: state, Now: p.Now, Enqueue: enqueue}.Discovery

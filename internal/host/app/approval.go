@@ -11,7 +11,8 @@ import (
 )
 
 func (a *App) approvalLink(ctx context.Context, view *config.View, id string) string {
-	return a.adminBase(ctx, view) + "/console/approvals/" + id
+	base, _ := a.Addresses.AdminURL(ctx, view) // A path alone still names the request.
+	return base + "/console/approvals/" + id
 }
 
 // announceApproval tells operators of a new request. A failure is only logged: the request is in the queue anyway.

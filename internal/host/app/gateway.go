@@ -1,7 +1,6 @@
 package app
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"strings"
@@ -39,14 +38,12 @@ func withHealth(next http.Handler) http.Handler {
 // clientBase returns the gateway's address as the request's client sees it. Tokens must
 // name it as their audience, so it comes from Host only where Host cannot be forged.
 func (a *App) clientBase(view *config.View, r *http.Request) string {
-	if public := view.Settings.PublicURL; public != "" {
-		return strings.TrimSuffix(public, "/")
-	}
-	if a.Door.Trusted {
+	configured := view.Settings.PublicURL != ""
+	if a.Door.Trusted && !configured {
 		return "https://" + r.Host
 	}
-	base, _ := a.GatewayURL(r.Context())
-	if isLoopback(r.Host) && isLoopback(strings.TrimPrefix(base, "http://")) && port(r.Host) == port(base) {
+	base, _ := a.Addresses.GatewayURL(r.Context(), view)
+	if !configured && isLoopback(r.Host) && isLoopback(strings.TrimPrefix(base, "http://")) && port(r.Host) == port(base) {
 		return "http://" + r.Host // localhost and 127.0.0.1 are one place, but not one OAuth resource.
 	}
 	return base
@@ -58,12 +55,3 @@ func isLoopback(address string) bool {
 }
 
 func port(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
-
-// adminBase returns the address of the admin API and the console, or "" if it is not known.
-func (a *App) adminBase(ctx context.Context, view *config.View) string {
-	base := view.Settings.AdminURL
-	if base == "" {
-		base, _ = a.AdminURL(ctx)
-	}
-	return strings.TrimSuffix(base, "/")
-}

@@ -20,6 +20,7 @@ import (
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
@@ -107,10 +108,10 @@ func (s *Server) platform(o Options, keys keys) app.Platform {
 			settings, err := o.AWS(ctx)
 			return servicediscovery.NewFromConfig(settings), err
 		},
-		Publish:    event.Log(logger),
-		GatewayURL: known(s.URL), AdminURL: known(s.URL),
-		Door:   app.Door{Streams: true},
-		Logger: logger, Now: time.Now,
+		Publish:   event.Log(logger),
+		Addresses: config.Addresses{Gateway: known(s.URL), Admin: known(s.URL)},
+		Door:      app.Door{Streams: true},
+		Logger:    logger, Now: time.Now,
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
+	"mcpgate/internal/text/visible"
 )
 
 // A Call is a call that needs approval.
@@ -70,14 +71,7 @@ func (c *boundCall) mask(v jsontext.Value) jsontext.Value {
 }
 
 func (c *boundCall) maskText(text string, most int) string {
-	return shorten(redact.MaskText(c.Secrets.Text(text)), most)
-}
-
-func shorten(text string, most int) string {
-	if len(text) > most {
-		text = text[:most] + "…"
-	}
-	return strings.ToValidUTF8(text, "")
+	return visible.Clip(strings.ToValidUTF8(redact.MaskText(c.Secrets.Text(text)), ""), most)
 }
 
 const (
@@ -124,7 +118,7 @@ func (c *boundCall) maskedFields(masked jsontext.Value) (names []string) {
 	after, _ := wire.ParseObject(masked)
 	for i, m := range after {
 		if i >= len(before) || m.Name != before[i].Name || !bytes.Equal(m.Value, before[i].Value) {
-			names = append(names, shorten(m.Name, maxFieldName))
+			names = append(names, visible.Clip(m.Name, maxFieldName))
 		}
 	}
 	return names

@@ -14,9 +14,6 @@ import (
 	"mcpgate/internal/store"
 )
 
-// maxAttempts is generous: each lost race is another call's progress.
-const maxAttempts = 128
-
 // Find returns the approved request for exactly this call, which must then be
 // spent. Otherwise it returns a *refusal.Error, having opened a request if need
 // be. settings are those of a config.View. link returns a request's page.
@@ -26,16 +23,15 @@ func (b *Book) Find(ctx context.Context, call Call, settings config.Approvals, l
 		return nil, err
 	}
 	s := search{Book: b, call: c, settings: settings, link: link, now: b.now()}
-	for attempt := 1; ; attempt++ {
-		r, err := s.find(ctx)
-		if errors.Is(err, store.ErrConflict) && attempt < maxAttempts {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		return s.answer(ctx, r)
+	var r *record
+	err = store.Retry(ctx, func() (err error) {
+		r, err = s.find(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
+	return s.answer(ctx, r)
 }
 
 // A search is one Find.

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
+	"mcpgate/internal/text/visible"
 )
 
 // Get returns a request of a tenant that the operator covers.
@@ -109,7 +110,7 @@ func (b *Book) Decide(ctx context.Context, id string, operator identity.Operator
 			request.Status = Approved
 		}
 		request.Decided, request.DecidedBy, request.Expires = now, operator.Name, now.Add(r.TTL.Std())
-		request.Reason = shorten(redact.MaskText(strings.TrimSpace(reason)), maxReason)
+		request.Reason = visible.Clip(redact.MaskText(strings.ToValidUTF8(strings.TrimSpace(reason), "")), maxReason)
 		return nil
 	})
 	if err != nil {

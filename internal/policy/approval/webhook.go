@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // The headers that sign a webhook's body.
@@ -90,14 +91,14 @@ const maxExcerpt = 1500
 
 func slackText(r *Request) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "*Approval needed:* `%s` (%s)\nTenant `%s`", escape(shorten(r.Tool, 200)), r.Effect, escape(r.Tenant))
+	fmt.Fprintf(&text, "*Approval needed:* `%s` (%s)\nTenant `%s`", escape(visible.Clip(r.Tool, 200)), r.Effect, escape(r.Tenant))
 	if r.Agent != "" {
 		fmt.Fprintf(&text, ", agent `%s`", escape(r.Agent))
 	}
 	if r.Person != "" {
-		fmt.Fprintf(&text, ", for `%s`", escape(shorten(r.Person, 200)))
+		fmt.Fprintf(&text, ", for `%s`", escape(visible.Clip(r.Person, 200)))
 	}
-	fmt.Fprintf(&text, "\n```%s```\n", escape(shorten(string(r.Arguments), maxExcerpt)))
+	fmt.Fprintf(&text, "\n```%s```\n", escape(visible.Clip(string(r.Arguments), maxExcerpt)))
 	if len(r.Arguments) > maxExcerpt {
 		text.WriteString("These are not all of the arguments. Read the rest before you decide.\n")
 	}

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"strings"
 	"time"
 
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
+	"mcpgate/internal/text/visible"
 )
 
 // A Ledger keeps each run in one item, so that one conditional write both
@@ -53,7 +54,7 @@ func (l *Ledger) Mark(ctx context.Context, caller identity.Caller, name, call, t
 	m := &Marker{
 		write: Write{Call: call, Tool: tool, Time: now, Deadline: deadline.UTC()},
 		key:   key,
-		owner: Run{ID: key.Sort, Name: shorten(redact.MaskText(name)), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
+		owner: Run{ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
 	}
 	err := l.update(ctx, m, func(run *Run) error {
 		err := run.admit()
@@ -100,24 +101,8 @@ func (l *Ledger) Withdraw(ctx context.Context, m *Marker) error {
 	})
 }
 
-const (
-	// maxAttempts lets every write that may be in flight start and end ahead of ours.
-	maxAttempts = 2 * maxInFlight
-	maxPause    = 250 * time.Millisecond
-)
-
 func (l *Ledger) update(ctx context.Context, m *Marker, change func(*Run) error) error {
-	for attempt := 1; ; attempt++ {
-		start := time.Now()
-		err := l.try(ctx, m, change)
-		if !errors.Is(err, store.ErrConflict) || attempt == maxAttempts {
-			return err
-		}
-		if attempt > 1 {
-			// Parallel writes that retry in step would mostly collide again, so spread them over a few tries' time.
-			time.Sleep(rand.N(min(time.Since(start)*time.Duration(attempt), maxPause) + time.Millisecond))
-		}
-	}
+	return store.Retry(ctx, func() error { return l.try(ctx, m, change) })
 }
 
 func (l *Ledger) try(ctx context.Context, m *Marker, change func(*Run) error) (err error) {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
-	"strings"
 	"time"
 
 	"mcpgate/internal/mcp/refusal"
@@ -18,8 +17,9 @@ const Retention = 7 * 24 * time.Hour
 
 // A run is one item that each of its writes rewrites twice, so these keep it small.
 const (
-	maxChanges  = 20
-	maxInFlight = 100
+	maxChanges = 20
+	// maxInFlight lets every write in flight start and end ahead of one that retries.
+	maxInFlight = store.MaxAttempts / 2
 	maxName     = 256
 )
 
@@ -64,13 +64,6 @@ func partition(tenant string) string { return "run#" + tenant }
 
 func keyOf(tenant, caller, name string) store.Key {
 	return store.Key{Partition: partition(tenant), Sort: digest(name) + "-" + digest(caller)}
-}
-
-func shorten(name string) string {
-	if len(name) > maxName {
-		name = name[:maxName] + "…"
-	}
-	return strings.ToValidUTF8(name, "\uFFFD")
 }
 
 // age turns overdue markers into a fence: a call that crashed cannot write its own.

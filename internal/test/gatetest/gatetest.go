@@ -15,6 +15,7 @@ import (
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
@@ -97,9 +98,9 @@ func (d *deployment) Instance(options ...Option) *Gate {
 		AdminToken:    func(context.Context) (string, error) { return AdminToken, nil },
 		Publish:       event.Log(logger),
 		Enqueue:       d.enqueue,
-		GatewayURL:    base, AdminURL: base,
-		Door:   app.Door{Streams: true},
-		Logger: logger, Now: d.Clock.Now,
+		Addresses:     config.Addresses{Gateway: base, Admin: base},
+		Door:          app.Door{Streams: true},
+		Logger:        logger, Now: d.Clock.Now,
 	}
 	for _, option := range options {
 		option(&platform)

@@ -29,14 +29,6 @@ func Runs(s string) []Run { return split(s, true) }
 // LineRuns is Runs for Line(s).
 func LineRuns(s string) []Run { return split(s, false) }
 
-// Clip keeps at most size bytes of s, ending between characters, and marks a cut.
-func Clip(s string, size int) string {
-	if len(s) <= size {
-		return s
-	}
-	return strings.ToValidUTF8(s[:size], "") + "…"
-}
-
 func join(s string, multiline bool) string {
 	if n, _ := plainPrefix(s, multiline); n == len(s) {
 		return s

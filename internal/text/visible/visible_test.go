@@ -9,9 +9,20 @@ import (
 )
 
 func TestClipEndsBetweenCharacters(t *testing.T) {
-	for size, want := range map[int]string{1: "a…", 2: "a…", 3: "aé…", 4: "aéb"} {
-		if got := Clip("aéb", size); got != want {
-			t.Errorf("%d bytes: got %q, want %q", size, got, want)
+	const text = "aébcde"
+	for name, test := range map[string]struct {
+		clip func(string, int) string
+		want map[int]string
+	}{
+		"Cut":        {Cut, map[int]string{0: "", 2: "a", 3: "aé", 9: text}},
+		"Clip":       {Clip, map[int]string{1: "a…", 2: "a…", 3: "aé…", 7: text}},
+		"ClipWithin": {ClipWithin, map[int]string{4: "a…", 5: "a…", 6: "aé…", 7: text}},
+		"ClipChars":  {ClipChars, map[int]string{0: "…", 2: "aé…", 5: "aébcd…", 6: text}},
+	} {
+		for limit, want := range test.want {
+			if got := test.clip(text, limit); got != want {
+				t.Errorf("%s to %d: got %q, want %q", name, limit, got, want)
+			}
 		}
 	}
 }

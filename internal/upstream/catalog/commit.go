@@ -20,8 +20,6 @@ var (
 	ErrNotAcceptable = errors.New("nothing was accepted")
 )
 
-const maxCommitAttempts = 8
-
 // A Discovery is one attempt to list a server, from before its first request to its commit.
 type Discovery struct {
 	// Head is the server's head when the discovery began.
@@ -141,13 +139,8 @@ type edit func(*Head) (*content, error)
 
 // replace applies an edit under a conditional write. After a lost race it starts
 // over from what the winner stored, so neither a discovery nor an accept undoes the other.
-func (s *Store) replace(ctx context.Context, id string, guard func(context.Context) error, change edit) (err error) {
-	for range maxCommitAttempts {
-		if err = s.replaceOnce(ctx, id, guard, change); !errors.Is(err, store.ErrConflict) {
-			break
-		}
-	}
-	return err
+func (s *Store) replace(ctx context.Context, id string, guard func(context.Context) error, change edit) error {
+	return store.Retry(ctx, func() error { return s.replaceOnce(ctx, id, guard, change) })
 }
 
 func (s *Store) replaceOnce(ctx context.Context, id string, guard func(context.Context) error, change edit) error {

@@ -97,17 +97,12 @@ func (s *Source) newLink(id string, at slot, life time.Duration) *linkItem {
 }
 
 // Base returns the address under which /connect/ is served, without a final slash.
-func (s *Source) Base(ctx context.Context, view *config.View) (base string, err error) {
-	if view != nil {
-		base = view.Settings.AdminURL
-	}
-	if base == "" && s.BaseURL != nil {
-		base, err = s.BaseURL(ctx)
-	}
+func (s *Source) Base(ctx context.Context, view *config.View) (string, error) {
+	base, err := s.Addresses.AdminURL(ctx, view)
 	if base == "" && err == nil {
 		err = errors.New("the address of the gateway's pages is not known; set settings.admin_url")
 	}
-	return strings.TrimRight(base, "/"), err
+	return base, err
 }
 
 // LoginLink makes the link with which an operator connects a server's shared
@@ -161,15 +156,17 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 		return "", err
 	}
 	at := slotFor(server, &caller)
-	for attempt := 1; ; attempt++ {
+	var address string
+	err = store.Retry(ctx, func() error {
 		old, version, err := s.loadLink(ctx, at.binding())
 		// The fleet, ending a session, knows its owner only by id. A link that it caused names nobody.
 		named := err == nil && (old.Link.Caller.Person != "" || caller.Person == "")
 		if named && old.Link.Login.State == LoginPending && old.Link.Login.Expires.Sub(s.now()) >= minLinkLife {
-			return old.url(base), nil
+			address = old.url(base)
+			return nil
 		}
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return "", err
+			return err
 		}
 		l := s.newLink(at.binding(), at, userLinkLife)
 		if err == nil && old.Link.Login.State == LoginPending && s.now().Before(old.Link.Login.Expires) {
@@ -177,12 +174,11 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 		}
 		l.Link.Caller = &identity.Caller{Tenant: caller.Tenant, Agent: caller.Agent, Issuer: caller.Issuer, Subject: caller.Subject, Person: caller.Person}
 		if err = s.saveLink(ctx, l, store.IfVersion(version)); err == nil {
-			return l.url(base), nil
+			address = l.url(base)
 		}
-		if !errors.Is(err, store.ErrConflict) || attempt == saveAttempts {
-			return "", err
-		}
-	}
+		return err
+	})
+	return address, err
 }
 
 // OpenLink returns what a link's token stands for, or ErrLink. It does not use the link up.

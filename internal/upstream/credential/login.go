@@ -105,9 +105,9 @@ func (s *Source) Finish(ctx context.Context, view *config.View, response url.Val
 		return Link{}, ErrBrowser
 	}
 	if err == nil {
-		err = s.State.Delete(ctx, key, store.IfVersion(version))
+		err = store.Spend(ctx, s.State, key, version, "", f.Link.Link.Login.Expires)
 	}
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict) {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSpent) {
 		return Link{}, ErrLink
 	}
 	if err != nil {

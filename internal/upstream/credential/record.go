@@ -177,7 +177,7 @@ func (s *Source) loadToken(ctx context.Context, at slot, previous *held) (*held,
 		return &held{record: stored, version: version}, nil
 	}
 	opened, err := unseal[grant](ctx, s.Box, at.key(), stored.Binding, stored.Sealed)
-	if errors.Is(err, secret.ErrSealed) {
+	if errors.Is(err, secret.ErrDecrypt) {
 		return &held{record: newRecord(at), version: version, absent: "the stored login does not open with the gateway's present key"}, nil
 	}
 	if err != nil {

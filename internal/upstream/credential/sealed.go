@@ -16,11 +16,11 @@ func seal(ctx context.Context, box *secret.Box, key store.Key, binding string, v
 	if err != nil {
 		return "", err
 	}
-	return box.Seal(ctx, key.Partition, plain, []byte(key.Sort+"\x00"+binding))
+	return box.Encrypt(ctx, key.Partition, plain, []byte(key.Sort+"\x00"+binding))
 }
 
 func unseal[T any](ctx context.Context, box *secret.Box, key store.Key, binding, sealed string) (value T, err error) {
-	plain, err := box.Open(ctx, key.Partition, sealed, []byte(key.Sort+"\x00"+binding))
+	plain, err := box.Decrypt(ctx, key.Partition, sealed, []byte(key.Sort+"\x00"+binding))
 	if err != nil {
 		return value, err
 	}
@@ -46,7 +46,7 @@ func loadSealed[T any](ctx context.Context, s *Source, key store.Key) (value T, 
 		return value, "", err
 	}
 	value, err = unseal[T](ctx, s.Box, key, "", string(item.Value))
-	if errors.Is(err, secret.ErrSealed) {
+	if errors.Is(err, secret.ErrDecrypt) {
 		err = store.ErrNotFound
 	}
 	return value, item.Version, err

@@ -36,8 +36,8 @@ type Source struct {
 	Guard   *egress.Guard
 	// AWS loads the function's own region and role, for SigV4.
 	AWS func(context.Context) (aws.Config, error)
-	// BaseURL returns the address under which /connect/ is served. settings.admin_url overrides it.
-	BaseURL func(context.Context) (string, error)
+	// Addresses says where /connect/ is served.
+	Addresses config.Addresses
 	// ClientMetadataURL is where the client ID metadata document is published, if not under /connect/.
 	ClientMetadataURL string
 	Now               func() time.Time

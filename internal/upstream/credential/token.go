@@ -85,16 +85,15 @@ func (s *Source) Revoke(ctx context.Context, view *config.View, server, id strin
 }
 
 // take deletes a record and returns it as it last stood, so that a refresh cannot slip a token past the revocation.
-func (s *Source) take(ctx context.Context, key store.Key) (record, error) {
-	for {
-		r, version, err := store.Load[record](ctx, s.State, key)
-		if err == nil {
-			err = s.State.Delete(ctx, key, store.IfVersion(version))
+func (s *Source) take(ctx context.Context, key store.Key) (r record, err error) {
+	err = store.Retry(ctx, func() (err error) {
+		var version store.Version
+		if r, version, err = store.Load[record](ctx, s.State, key); err != nil {
+			return err
 		}
-		if !errors.Is(err, store.ErrConflict) {
-			return r, err
-		}
-	}
+		return s.State.Delete(ctx, key, store.IfVersion(version))
+	})
+	return r, err
 }
 
 func (s *Source) revokeGrant(ctx context.Context, g grant) error {

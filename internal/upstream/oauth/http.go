@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 const (
@@ -100,8 +101,5 @@ func printable(text string) string {
 		}
 		return r
 	}, text)
-	if len(text) > maxQuoted {
-		return strings.ToValidUTF8(text[:maxQuoted], "") + "..."
-	}
-	return text
+	return visible.Clip(text, maxQuoted)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/host/app"
@@ -53,9 +54,9 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 	if err != nil {
 		return nil, err
 	}
-	config, logger := awsConfig(getenv), newLogger(log)
-	load := func(context.Context) (aws.Config, error) { return config, nil }
-	tables, manager, address := dynamodb.NewFromConfig(config), secret.SecretsManager(load), addresses(config, env.AddressPath)
+	account, logger := awsConfig(getenv), newLogger(log)
+	load := func(context.Context) (aws.Config, error) { return account, nil }
+	tables, manager, address := dynamodb.NewFromConfig(account), secret.SecretsManager(load), addresses(account, env.AddressPath)
 	metrics := &metric.Log{Namespace: env.MetricNamespace, Logger: logger, Now: time.Now}
 	front := env.FrontDoor
 
@@ -77,12 +78,11 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 		AdminToken:    remembered(manager, env.AdminTokenSecret, time.Minute),
 		AWS:           load,
 
-		Publish: publisher(config, env.EventBus),
-		Enqueue: enqueuer(config, env),
+		Publish: publisher(account, env.EventBus),
+		Enqueue: enqueuer(account, env),
 
-		GatewayURL: remembered(address, "gateway", time.Minute),
-		AdminURL:   remembered(address, "admin", time.Minute),
-		Door:       app.Door{Streams: front.Streams(), MaxTimeout: front.Timeout() - gateway.Reserve, MaxResponseBytes: front.MaxResult(), Trusted: true},
+		Addresses: config.Addresses{Gateway: remembered(address, "gateway", time.Minute), Admin: remembered(address, "admin", time.Minute)},
+		Door:      app.Door{Streams: front.Streams(), MaxTimeout: front.Timeout() - gateway.Reserve, MaxResponseBytes: front.MaxResult(), Trusted: true},
 
 		Observe: metrics.Call, Rejected: metrics.Rejected, Logger: logger, Now: time.Now,
 	}

@@ -88,14 +88,14 @@ func TestAWSIsAskedAtFirstUseAndOnce(t *testing.T) {
 		t.Errorf("a cold start made %d requests, and guards platform %d", n, r.Guard.Platform)
 	}
 	for range 2 {
-		if url, err := r.AdminURL(t.Context()); url != "https://admin.example.com" || err != nil || r.requests.Load() != 1 {
+		if url, err := r.Addresses.Admin(t.Context()); url != "https://admin.example.com" || err != nil || r.requests.Load() != 1 {
 			t.Errorf("got %q, %v after %d requests", url, err, r.requests.Load())
 		}
 	}
 }
 
 func TestEmptyReplyFromAWSIsAnError(t *testing.T) {
-	if url, err := newRig(t, "{}").GatewayURL(t.Context()); err == nil {
+	if url, err := newRig(t, "{}").Addresses.Gateway(t.Context()); err == nil {
 		t.Errorf("got %q", url)
 	}
 }

@@ -1,0 +1,36 @@
+package store_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"mcpgate/internal/store"
+	"mcpgate/internal/store/storetest"
+)
+
+func TestAValueIsSpentOnceAndOnlyItsSpenderGivesItBack(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
+		ctx, table, expires := t.Context(), tables.State, clock.Now().Add(time.Hour)
+		spend := func(key store.Key, version store.Version, spender string, want error) {
+			t.Helper()
+			if err := store.Spend(ctx, table, key, version, spender, expires); !errors.Is(err, want) {
+				t.Fatalf("%s spent %s: got %v, want %v", spender, key.Sort, err, want)
+			}
+		}
+
+		carried := store.Key{Partition: "once", Sort: "carried"}
+		must(t, store.Unspend(ctx, table, carried, "first"))
+		spend(carried, "", "first", nil)
+		must(t, store.Unspend(ctx, table, carried, "second"))
+		spend(carried, "", "second", store.ErrSpent)
+		must(t, store.Unspend(ctx, table, carried, "first"))
+		spend(carried, "", "second", nil)
+
+		stored := store.Key{Partition: "once", Sort: "stored"}
+		version, err := store.Save(ctx, table, stored, "value", expires, store.IfAbsent)
+		must(t, err)
+		spend(stored, version, "first", nil)
+		spend(stored, version, "second", store.ErrSpent)
+	})
+}
