@@ -5,80 +5,132 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/sandbox"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/upstream/credential"
 )
 
-// check runs everything that can refuse a call without using anything up.
-// The approval comes last, so that no operator is asked about a call that
-// would be refused anyway.
-func (c *call) check(ctx context.Context) error {
-	for _, step := range [...]func(*call, context.Context) error{
-		(*call).checkPolicy,
-		(*call).checkPaths,
-		(*call).checkBreaker,
-		(*call).checkFreshness,
-		(*call).checkRun,
-		(*call).checkRound,
-		(*call).checkCredential,
-		(*call).checkApproval,
-		(*call).checkDeadline,
-	} {
-		if err := step(c, ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+// A plan is how a call is to be made. That of a refused call holds as much as was settled.
+type plan struct {
+	target
+
+	// From check.
+	decision   policy.Decision
+	mapped     mapped
+	round      *round
+	credential *credential.Credential
+
+	// From admit.
+	approval *approval.Request
+	deadline time.Time
 }
 
-func (c *call) checkPolicy(context.Context) error {
-	if c.arguments.Kind() != '{' {
-		return refusal.New(refusal.InvalidArguments, "schema", "The arguments must be a JSON object. Correct them and call again.")
-	}
-	if c.tool == nil {
-		c.decision = c.access.DecideRead(c.server, c.Method, c.name, c.arguments)
-		return orNil(c.decision.Refusal)
-	}
-	c.decision = c.access.Decide(policy.Call{Server: c.server, Tool: c.name, Annotations: c.tool.Annotations, Arguments: c.arguments})
-	// A caller who may not use the tool at all is told so first. Otherwise a
-	// malformed argument is the better explanation for a rule that tripped on it.
-	if denied := c.decision.Refusal; denied != nil && (denied.Code == refusal.ScopeMissing || denied.Code == refusal.ReadOnly) {
-		return denied
-	}
-	if err := c.checkArguments(); err != nil {
-		return err
-	}
-	return orNil(c.decision.Refusal)
-}
+// mayWrite is true of every upstream tool that the operator has not declared read-only.
+func (p plan) mayWrite() bool { return p.tool != nil && !p.decision.DeclaredRead }
 
-// orNil keeps a nil pointer from becoming a non-nil error.
-func orNil[E any, P interface {
-	*E
-	error
-}](err P) error {
-	if err == nil {
+// secrets returns the values in the upstream's credential, which nothing that leaves the gateway may hold.
+func (p plan) secrets() *redact.Secrets {
+	if p.credential == nil {
 		return nil
 	}
-	return err
+	return p.credential.Secrets()
 }
 
-func (c *call) checkArguments() error {
-	compiled, headers, err := c.tool.Check()
-	if err != nil {
-		return &refusal.Error{Code: refusal.ServerUnavailable, Rule: "schema", Cause: err,
-			Message: "The gateway cannot read this tool's schema, so it cannot check the call. Nothing was sent. Tell the user."}
+// check runs everything that can refuse a call without asking an operator or using anything up.
+func (c *call) check(ctx context.Context, t target) (p plan, err error) {
+	p.target = t
+	if p.decision, err = c.decide(t); err != nil {
+		return p, err
 	}
-	c.paramHeaders = headers
-	if c.Header != nil {
-		if err := wire.CheckParams(headers, c.arguments, c.Header); err != nil {
-			return err
+	if t.local() {
+		return p, checkFreshness(p, c.Stale)
+	}
+	if p.mapped, err = c.mapPaths(t); err != nil {
+		return p, err
+	}
+	staleBreaker, err := c.gateway.Breakers.Peek(ctx, t.server)
+	if err != nil {
+		return p, err
+	}
+	if err = checkFreshness(p, c.Stale || t.stale || staleBreaker); err != nil {
+		return p, err
+	}
+	if c.Run != "" && p.mayWrite() {
+		if err = c.gateway.Runs.Check(ctx, c.Caller, c.Run); err != nil {
+			return p, err
 		}
 	}
-	return c.validate(compiled)
+	if p.round, err = c.resumeRound(ctx, t); err != nil {
+		return p, err
+	}
+	p.credential, err = c.gateway.Credentials.For(ctx, c.view, t.server, &c.Caller)
+	return p, err
+}
+
+// decide applies the policy and the schema.
+func (c *call) decide(t target) (policy.Decision, error) {
+	switch {
+	case t.builtin != nil: // It shows callers only what is theirs, and reads its own arguments.
+		return policy.Decision{}, nil
+	case t.workflow != nil:
+		return c.decideWorkflow(t.workflow)
+	case c.arguments.Kind() != '{':
+		return policy.Decision{}, refusal.New(refusal.InvalidArguments, "schema", "The arguments must be a JSON object. Correct them and call again.")
+	case t.tool != nil:
+		return c.decideTool(t)
+	}
+	return decided(c.access.DecideRead(t.server, c.Method, t.name, c.arguments))
+}
+
+func (c *call) decideTool(t target) (policy.Decision, error) {
+	d := c.access.Decide(policy.Call{Server: t.server, Tool: t.name, Annotations: t.tool.Annotations, Arguments: c.arguments})
+	// A caller who may not use the tool at all is told so first. Otherwise a
+	// malformed argument is the better explanation for a rule that tripped on it.
+	if d.Refusal != nil && (d.Refusal.Code == refusal.ScopeMissing || d.Refusal.Code == refusal.ReadOnly) {
+		return decided(d)
+	}
+	compiled, headers, err := t.tool.Check()
+	if err != nil {
+		return d, &refusal.Error{Code: refusal.ServerUnavailable, Rule: "schema", Cause: err,
+			Message: "The gateway cannot read this tool's schema, so it cannot check the call. Nothing was sent. Tell the user."}
+	}
+	if c.Header != nil { // MCP 2026-07-28, Streamable HTTP: Server Validation
+		if err := wire.CheckParams(headers, c.arguments, c.Header); err != nil {
+			return d, err
+		}
+	}
+	if err := c.validate(compiled); err != nil {
+		return d, err
+	}
+	return decided(d)
+}
+
+func (c *call) decideWorkflow(flow *config.Workflow) (policy.Decision, error) {
+	compiled, err := schema.Compile(builtin.WorkflowSchema(flow))
+	if err != nil {
+		return policy.Decision{}, refusal.New(refusal.PolicyDenied, "schema", "This workflow's input schema cannot be read. Tell the user.")
+	}
+	if err := c.validate(compiled); err != nil {
+		return policy.Decision{}, err
+	}
+	return decided(c.access.DecideWorkflow(flow))
+}
+
+// decided returns a decision with its refusal, if it has one, as the error.
+func decided(d policy.Decision) (policy.Decision, error) {
+	if d.Refusal != nil {
+		return d, d.Refusal
+	}
+	return d, nil
 }
 
 func (c *call) validate(compiled *schema.Schema) error {
@@ -88,98 +140,32 @@ func (c *call) validate(compiled *schema.Schema) error {
 	return nil
 }
 
-func (c *call) checkPaths(context.Context) (err error) {
-	if c.sandbox, err = sandbox.For(c.server, c.Caller.Tenant, c.Run); err != nil {
-		return err
-	}
-	if c.tool != nil {
-		c.mapped, err = c.sandbox.Inward(c.arguments, c.server.Tools[c.name].Paths)
-	} else if c.Method == wire.MethodReadResource {
-		c.mappedURI, err = c.sandbox.InwardURI(c.name)
-	}
-	return err
+// mapped is a call's name and arguments as the upstream gets them, with their paths inside the sandbox.
+type mapped struct {
+	sandbox   *sandbox.Mapping // nil if the server has none
+	name      string
+	arguments jsontext.Value
 }
 
-func (c *call) checkBreaker(ctx context.Context) error {
-	stale, err := c.gateway.Breakers.Peek(ctx, c.server)
-	c.stale = c.stale || stale
-	return err
+func (c *call) mapPaths(t target) (m mapped, err error) {
+	m = mapped{name: t.name, arguments: c.arguments}
+	if m.sandbox, err = sandbox.For(t.server, c.Caller.Tenant, c.Run); err != nil {
+		return m, err
+	}
+	if t.tool != nil {
+		m.arguments, err = m.sandbox.Inward(c.arguments, t.server.Tools[t.name].Paths)
+	} else if c.method.namesPath {
+		m.name, err = m.sandbox.InwardURI(t.name)
+	}
+	return m, err
 }
 
 var errStale = errors.New("the store is down, and the configuration could not be refreshed")
 
 // checkFreshness lets only plain declared reads go on while the store is down.
-func (c *call) checkFreshness(context.Context) error {
-	if c.stale && (c.mayWrite() || c.decision.Approval != "" || len(c.decision.Limits) > 0) {
+func checkFreshness(p plan, stale bool) error {
+	if stale && (p.mayWrite() || p.decision.Approval != "" || len(p.decision.Limits) > 0) {
 		return errStale
 	}
-	return nil
-}
-
-func (c *call) checkRun(ctx context.Context) error {
-	if c.Run == "" || !c.mayWrite() {
-		return nil
-	}
-	return c.gateway.Runs.Check(ctx, c.Caller, c.Run)
-}
-
-func (c *call) checkCredential(ctx context.Context) (err error) {
-	c.credential, err = c.gateway.Credentials.For(ctx, c.view, c.server, &c.Caller)
-	return err
-}
-
-func (c *call) checkApproval(ctx context.Context) error {
-	if c.decision.Approval == "" || c.round != nil && c.round.Approval != "" {
-		return nil // One approval covers all the rounds of a call.
-	}
-	pin := c.pin()
-	if c.sandbox != nil && (c.tool == nil || len(c.server.Tools[c.name].Paths) > 0) {
-		pin += c.sandbox.Root() // The same logical path is another file in another run.
-	}
-	return c.findApproval(ctx, c.server.ID, targetOf(c.server), pin)
-}
-
-// findApproval succeeds if this very call has been approved. Otherwise it sees to it that an operator is asked.
-func (c *call) findApproval(ctx context.Context, server, target, pin string) (err error) {
-	asked := approval.Call{
-		Caller: c.Caller, Server: server, Tool: c.name, PublicName: c.publicTool(), Target: target,
-		Pin: pin, Effect: c.decision.Effect, Arguments: c.arguments, Rule: c.decision.Approval,
-		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: c.secrets(),
-	}
-	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
-	c.approval, err = c.gateway.Approvals.Find(ctx, asked, c.view.Settings.Approvals, link)
-	return err
-}
-
-// pin identifies the definition that an approval or a round was given for.
-// What has no definition is told apart by its method.
-func (c *call) pin() string {
-	if c.tool == nil {
-		return c.Method
-	}
-	return c.tool.Digest
-}
-
-// Reserve is kept back from the request's own deadline, Lambda's or the front
-// door's, to settle and record a call that times out.
-const Reserve = 2 * time.Second
-
-// timeLeft returns limit, or less if the request must end sooner.
-func timeLeft(ctx context.Context, limit time.Duration) time.Duration {
-	if end, ok := ctx.Deadline(); ok {
-		return min(limit, time.Until(end)-Reserve)
-	}
-	return limit
-}
-
-func (c *call) checkDeadline(ctx context.Context) error {
-	if err := ctx.Err(); errors.Is(err, context.Canceled) {
-		return err
-	}
-	left := timeLeft(ctx, c.decision.Timeout)
-	if left <= 0 {
-		return refusal.New(refusal.Timeout, "deadline", "The request ran out of time before this call could start. Nothing was sent. Call again.")
-	}
-	c.deadline = c.gateway.Now().Add(left)
 	return nil
 }

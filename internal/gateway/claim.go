@@ -2,93 +2,120 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/run"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/breaker"
 )
 
-// claim takes what the call uses up. Each claim is one conditional write, so
-// of racing instances only one wins it.
-func (c *call) claim(ctx context.Context) (err error) {
+// claims are what a call holds until it is settled or gives them back.
+type claims struct {
+	pass     breaker.Pass
+	approval *approval.Request
+	round    *round
+	marker   *run.Marker
+}
+
+// claim takes what the call uses up. Each claim is one conditional write, so of racing instances
+// only one wins it. A write that fails may have been made all the same, so it is among those returned.
+func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	g := c.gateway
-	if err := g.Rates.Take(ctx, c.decision.Limits); err != nil {
-		return err
+	if err = g.Rates.Take(ctx, p.decision.Limits); err != nil {
+		return held, err
 	}
-
-	if c.pass, err = g.Breakers.Admit(ctx, c.server, c.deadline); err != nil {
-		return err
-	}
-
-	if c.approval != nil {
-		// The undo comes first, because a write that fails may have been made all the same.
-		c.undo = append(c.undo, func(ctx context.Context) error { return g.Approvals.Return(ctx, c.approval) })
-		if err := g.Approvals.Spend(ctx, c.approval, c.deadline); err != nil {
-			return err
+	if !p.local() {
+		if held.pass, err = g.Breakers.Admit(ctx, p.server, p.deadline); err != nil {
+			return held, err
 		}
 	}
-
-	if c.round != nil && (c.mayWrite() || c.round.Approval != "") {
-		if err := c.claimRound(ctx); err != nil {
-			return err
+	if held.approval = p.approval; p.approval != nil {
+		if err = g.Approvals.Spend(ctx, p.approval, p.deadline); err != nil {
+			return held, err
 		}
 	}
-
-	if c.Run != "" && c.mayWrite() {
-		if c.marker, err = g.Runs.Mark(ctx, c.Caller, c.Run, c.id, c.publicTool(), c.deadline); err != nil {
-			return err
+	// A round works once, so that a replay cannot repeat a write or stretch an approval.
+	if p.round != nil && (p.mayWrite() || p.round.Approval != "") {
+		if err = p.round.spend(ctx, g.State, c.id); errors.Is(err, store.ErrSpent) {
+			return held, wire.Errorf(wire.CodeInvalidParams, "This requestState was already used, and the call was not sent again.")
 		}
-		c.undo = append(c.undo, func(ctx context.Context) error { return g.Runs.Withdraw(ctx, c.marker) })
+		if held.round = p.round; err != nil {
+			return held, err
+		}
 	}
-	return nil
+	if c.Run != "" && p.mayWrite() {
+		held.marker, err = g.Runs.Mark(ctx, c.Caller, c.Run, c.id, c.publicName(p.target), p.deadline)
+	}
+	return held, err
 }
 
 // giveBack returns the claims of a call that was never sent.
-func (c *call) giveBack(ctx context.Context) {
-	c.gateway.Breakers.Return(ctx, c.server, c.pass)
-	c.undoClaims(ctx)
-}
-
-func (c *call) undoClaims(ctx context.Context) {
-	for _, undo := range slices.Backward(c.undo) {
-		if err := undo(ctx); err != nil {
-			c.warn("a claim could not be given back", err)
-		}
+func (c *call) giveBack(ctx context.Context, p plan, held claims) {
+	g := c.gateway
+	if !p.local() {
+		g.Breakers.Return(ctx, p.server, held.pass)
+	}
+	err := g.Runs.Withdraw(ctx, held.marker)
+	if held.round != nil {
+		err = errors.Join(err, held.round.unspend(ctx, g.State, c.id))
+	}
+	if held.approval != nil {
+		err = errors.Join(err, g.Approvals.Return(ctx, held.approval))
+	}
+	if err != nil {
+		c.warn(p, "a claim could not be given back", err)
 	}
 }
 
 // settle tells the breaker and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
-func (c *call) settle(ctx context.Context, answer *Answer) {
-	verdict := breaker.Success
-	switch {
-	case c.failure != nil && c.failure.Counts():
-		verdict = breaker.Failure
-	case c.failure != nil:
-		verdict = breaker.Neutral
-	}
-	c.gateway.Breakers.Report(ctx, c.server, c.pass, verdict)
+func (c *call) settle(ctx context.Context, p plan, held claims, sent exchange, o outcome) {
+	c.gateway.Breakers.Report(ctx, p.server, held.pass, sent.health())
+	held.pass = breaker.Pass{}
 
-	if !answer.Sent {
-		c.undoClaims(ctx)
-	} else if c.marker != nil {
+	if o.delivery == notSent {
+		c.giveBack(ctx, p, held)
+	} else if held.marker != nil {
 		// If this write fails, the marker falls overdue and fences the run.
-		if err := c.gateway.Runs.Settle(ctx, c.marker, answer.Outcome, c.uncertain(answer)); err != nil {
-			c.warn("a run marker could not be settled", err)
+		if err := c.gateway.Runs.Settle(ctx, held.marker, o.name, uncertain(sent, o)); err != nil {
+			c.warn(p, "a run marker could not be settled", err)
 		}
 	}
 }
 
+// health is what an exchange tells the breaker.
+func (x exchange) health() breaker.Result {
+	switch {
+	case x.failure == nil:
+		return breaker.Success
+	case x.failure.Counts():
+		return breaker.Failure
+	}
+	return breaker.Neutral
+}
+
 // uncertain reports whether a write that was sent may have been left half done.
-func (c *call) uncertain(answer *Answer) bool {
-	switch answer.Outcome {
+func uncertain(sent exchange, o outcome) bool {
+	switch o.name {
 	case audit.OutcomeOK, audit.OutcomeInputRequired, string(refusal.TooLarge):
 		return false
 	}
-	return c.reply == nil || !rejectedUnrun(c.reply.Error)
+	return sent.reply == nil || !neverStarted(sent.reply.Error)
 }
 
-func (c *call) warn(message string, err error) {
-	c.gateway.Logger.Warn(message, "call", c.id, "error", c.secrets().Text(err.Error()))
+// neverStarted reports whether an upstream's error says that it did not start the call.
+func neverStarted(err *wire.Error) bool {
+	return err != nil && slices.Contains([]int64{
+		wire.CodeParse, wire.CodeInvalidRequest, wire.CodeMethodNotFound, wire.CodeInvalidParams,
+		wire.CodeHeaderMismatch, wire.CodeMissingCapability, wire.CodeUnsupportedRevision,
+	}, err.Code)
+}
+
+func (c *call) warn(p plan, message string, err error) {
+	c.gateway.Logger.Warn(message, "call", c.id, "error", p.secrets().Text(err.Error()))
 }

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway/workflow"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/rate"
@@ -96,4 +97,10 @@ func (g *Gateway) Forget() {
 	g.prepare()
 	g.snapshots.ForgetAll()
 	g.Catalogs.Forget()
+}
+
+// unavailable logs why the store failed a request that is not a call, and returns what the client is told.
+func (g *Gateway) unavailable(err error) *wire.Error {
+	g.Logger.Error("the store is unavailable", "error", err)
+	return wire.Errorf(wire.CodeInternal, "The gateway cannot reach its store. Try again shortly.")
 }

@@ -8,18 +8,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/upstream/catalog"
 )
-
-// listFields names the array in each list method's result.
-var listFields = map[string]string{
-	wire.MethodListTools:     "tools",
-	wire.MethodListPrompts:   "prompts",
-	wire.MethodListResources: "resources",
-	wire.MethodListTemplates: "resourceTemplates",
-}
 
 // List serves the four list methods from the stored catalogs. It never asks an upstream.
 func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Error) {
@@ -31,10 +24,11 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Erro
 	if cursor := r.Params.Text("cursor"); cursor != "" {
 		var err error
 		if page, err = strconv.Atoi(cursor); err != nil || page < 0 || page >= len(listing.pages) {
+			// MCP, Pagination: Error Handling
 			return nil, wire.Errorf(wire.CodeInvalidParams, "The cursor is not valid. List again from the start.")
 		}
 	}
-	result := wire.Object{{Name: listFields[r.Method], Value: listing.pages[page]}}
+	result := wire.Object{{Name: listMethods[r.Method].field, Value: listing.pages[page]}}
 	if page+1 < len(listing.pages) {
 		result = result.With("nextCursor", wire.Quote(strconv.Itoa(page+1)))
 	}
@@ -47,7 +41,7 @@ func (g *Gateway) Listing(ctx context.Context, r *Request, method string) (*List
 	if err != nil {
 		return nil, g.unavailable(err)
 	}
-	l := lister{router{r, r.Access(), g.Catalogs}, method, heads}
+	l := lister{router{r, r.Access(), g.Catalogs}, listMethods[method], heads}
 	key := listKey{method: method, access: l.access.Key(), server: r.Server, modern: r.Revision.Modern()}
 	listing, err := g.lists.get(r.Snapshot.View, heads, key, func() (*Listing, error) { return l.build(context.WithoutCancel(ctx)) })
 	if err != nil {
@@ -59,7 +53,7 @@ func (g *Gateway) Listing(ctx context.Context, r *Request, method string) (*List
 // A lister builds one Listing.
 type lister struct {
 	router
-	method string
+	method *listMethod
 	heads  *catalog.Heads
 }
 
@@ -74,7 +68,7 @@ func (l lister) build(ctx context.Context) (*Listing, error) {
 		group.Go(func() error {
 			found, err := l.catalogs.Load(ctx, l.heads, server)
 			if err == nil && found != nil && found.Withdrawn(server) == "" {
-				byServer[i] = l.entries(ctx, server, found)
+				byServer[i] = l.method.entries(l, ctx, server, found)
 			}
 			return err
 		})
@@ -83,20 +77,15 @@ func (l lister) build(ctx context.Context) (*Listing, error) {
 		return nil, err
 	}
 	entries := slices.Concat(byServer...)
-	return newListing(append(entries, l.ownEntries(entries)...)), nil
+	if l.method.builtins != nil {
+		entries = append(entries, l.method.builtins(l, entries)...)
+	}
+	return newListing(entries), nil
 }
 
 // servers returns the servers that may add to the list, so that no other's catalog is loaded.
 func (l lister) servers() []*config.Server {
-	return slices.DeleteFunc(l.Servers(), func(s *config.Server) bool {
-		switch l.method {
-		case wire.MethodListTools:
-			return len(s.AllowTools) == 0
-		case wire.MethodListPrompts:
-			return len(s.AllowPrompts) == 0
-		}
-		return len(s.AllowResources) == 0
-	})
+	return slices.DeleteFunc(l.Servers(), func(s *config.Server) bool { return len(l.method.allowlist(s)) == 0 })
 }
 
 // Servers returns the servers of which the request may use something.
@@ -111,29 +100,38 @@ func (r *Request) Servers() []*config.Server {
 	return servers
 }
 
-func (l lister) entries(ctx context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
-	switch l.method {
-	case wire.MethodListTools:
-		for _, tool := range found.Tools() {
-			if !tool.Withheld() && l.access.Lists(server, tool.Name) && !l.shadowsOwn(tool.Name) {
-				entries = append(entries, l.toolEntry(server, tool))
-			}
+func (l lister) tools(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
+	for _, tool := range found.Tools() {
+		// Under its original name, an upstream's tool must not pass for the gateway's.
+		_, reserved := builtin.Name(l.Snapshot.View, tool.Name)
+		if !tool.Withheld() && l.access.Lists(server, tool.Name) && (!reserved || l.Server == "") {
+			entries = append(entries, l.toolEntry(server, tool))
 		}
-	case wire.MethodListPrompts:
-		for _, prompt := range found.Prompts {
-			if l.access.SeesPrompt(server, prompt.Name) {
-				entries = append(entries, renamed(server, prompt, "name", l.publicName(server.ID, prompt.Name)))
-			}
+	}
+	return entries
+}
+
+func (l lister) prompts(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
+	for _, prompt := range found.Prompts {
+		if l.access.SeesPrompt(server, prompt.Name) {
+			entries = append(entries, renamed(server, prompt, "name", l.servedName(server.ID, prompt.Name)))
 		}
-	default:
-		resources, field := found.Resources, "uri"
-		if l.method == wire.MethodListTemplates {
-			resources, field = found.Templates, "uriTemplate"
-		}
-		for _, resource := range resources {
-			if l.access.SeesResource(server, resource.Name) {
-				entries = append(entries, renamed(server, resource, field, l.publicURI(ctx, server, resource.Name)))
-			}
+	}
+	return entries
+}
+
+func (l lister) resources(ctx context.Context, server *config.Server, found *catalog.Catalog) []Entry {
+	return l.withPublicURIs(ctx, server, found.Resources, "uri")
+}
+
+func (l lister) templates(ctx context.Context, server *config.Server, found *catalog.Catalog) []Entry {
+	return l.withPublicURIs(ctx, server, found.Templates, "uriTemplate")
+}
+
+func (l lister) withPublicURIs(ctx context.Context, server *config.Server, resources []catalog.Entry, field string) (entries []Entry) {
+	for _, resource := range resources {
+		if l.access.SeesResource(server, resource.Name) {
+			entries = append(entries, renamed(server, resource, field, l.publicURI(ctx, server, resource.Name)))
 		}
 	}
 	return entries
@@ -141,7 +139,7 @@ func (l lister) entries(ctx context.Context, server *config.Server, found *catal
 
 func (l lister) toolEntry(server *config.Server, tool *catalog.Served) Entry {
 	definition, _ := wire.ParseObject(tool.Definition)
-	if public := l.publicName(server.ID, tool.Name); public != tool.Name {
+	if public := l.servedName(server.ID, tool.Name); public != tool.Name {
 		definition = definition.With("name", wire.Quote(public))
 	}
 	// Before 2026-07-28 an output schema must be of an object, and some clients reject the whole list otherwise.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
@@ -18,7 +19,7 @@ type Request struct {
 	Stale bool
 	// Identify checks the caller's credential again, for Renew.
 	Identify func(context.Context, *config.View) (_ identity.Caller, stale bool, _ error)
-	lapsed   error // why Renew found that no further call may be made
+	revoked  error // why Renew found that no further call may be made
 
 	Surface
 	Labels
@@ -32,8 +33,8 @@ type Request struct {
 	// Notify relays a notification to the client. It is nil where that cannot be done.
 	Notify func(method string, params wire.Object)
 
-	// Own answers a call to one of the endpoint's own tools, which is then only recorded here.
-	Own func(context.Context) (wire.Object, error)
+	// Builtin answers the call, if it is to one of the endpoint's own tools.
+	Builtin builtin.Handler
 	// Fit bounds a finished result further, and reports whether it cut it.
 	Fit func(wire.Object) (wire.Object, bool)
 }
@@ -59,8 +60,8 @@ func (r *Request) Access() policy.Access {
 // reaches reports whether the request's endpoint serves that server.
 func (r *Request) reaches(server string) bool { return r.Server == "" || r.Server == server }
 
-// publicName is the name under which the request's endpoint serves a tool or prompt.
-func (r *Request) publicName(server, name string) string {
+// servedName is the name under which the request's endpoint serves a tool or prompt.
+func (r *Request) servedName(server, name string) string {
 	if r.Server == server {
 		return name
 	}

@@ -4,65 +4,69 @@ import (
 	"context"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
 )
 
+// A target is what a call names. That of a refused call holds as much as was found.
+type target struct {
+	server  *config.Server
+	name    string // the upstream's name for the tool or prompt, or the resource's URI
+	catalog *catalog.Catalog
+	tool    *catalog.Served // nil for a prompt or a resource
+	stale   bool            // the catalog could not be refreshed
+
+	// One of these is set if the gateway answers the call itself.
+	builtin  builtin.Handler
+	workflow *config.Workflow
+}
+
+// local reports whether the gateway answers the call itself.
+func (t target) local() bool { return t.builtin != nil || t.workflow != nil }
+
+// serverID names who answers the call: an upstream, the gateway itself, or "" if that was not found.
+func (t target) serverID() string {
+	switch {
+	case t.server != nil:
+		return t.server.ID
+	case t.local():
+		return config.Self
+	}
+	return ""
+}
+
+// SwitchedOff is what every caller is told while the off switch is set.
+const SwitchedOff = "An operator has turned this gateway off. Nothing was sent. Tell the user, and try again later."
+
 // resolve finds what the request names, among what the caller may see.
-func (c *call) resolve(ctx context.Context) error {
-	if c.Snapshot.Off.Off {
-		c.nameForRecord()
-		return refusal.New(refusal.ServerUnavailable, "switch", "%s", SwitchedOff)
-	}
-	if c.lapsed != nil {
-		c.nameForRecord()
-		return c.lapsed
-	}
-	if c.Own != nil {
-		c.name, c.own = c.Params.Text("name"), c.askEndpoint
-		return nil
-	}
-	switch c.Method {
-	case wire.MethodCallTool:
-		return c.resolveTool(ctx, c.Params.Text("name"))
-	case wire.MethodGetPrompt:
-		return c.resolvePrompt(ctx, c.Params.Text("name"))
-	case wire.MethodReadResource:
-		return c.resolveResource(ctx, c.Params.Text("uri"))
-	}
-	return c.resolveCompletion(ctx, c.Params.Object("ref"))
-}
-
-// nameForRecord notes the server of a tool or prompt that is refused before it is resolved.
-func (c *call) nameForRecord() {
-	switch c.Method {
-	case wire.MethodCallTool:
-		c.server, c.name = c.find(c.Params.Text("name"), c.view.FindTool)
-	case wire.MethodGetPrompt:
-		c.server, c.name = c.find(c.Params.Text("name"), c.view.FindPrompt)
-	}
-}
-
-func (c *call) resolveCompletion(ctx context.Context, ref wire.Object) (err error) {
-	switch ref.Text("type") {
-	case "ref/prompt":
-		err = c.resolvePrompt(ctx, ref.Text("name"))
-	case "ref/resource":
-		err = c.resolveResource(ctx, ref.Text("uri"))
+func (c *call) resolve(ctx context.Context) (t target, err error) {
+	kind, public := c.method.reference(c.Params)
+	switch {
+	case c.Snapshot.Off.Off:
+		return c.lookUp(c.method.kind, public), refusal.New(refusal.ServerUnavailable, "switch", "%s", SwitchedOff)
+	case c.revoked != nil:
+		return c.lookUp(c.method.kind, public), c.revoked
+	case c.Builtin != nil:
+		return target{name: public, builtin: c.Builtin}, nil
+	case kind == kindTool:
+		t, err = c.resolveTool(ctx, public)
+	case kind == kindPrompt:
+		t, err = c.resolvePrompt(ctx, public)
+	case kind == kindResource:
+		t, err = c.resolveResource(ctx, public)
 	default:
 		err = wire.Errorf(wire.CodeInvalidParams, `ref.type must be "ref/prompt" or "ref/resource"`)
 	}
-	if err == nil && (c.own != nil || !completes(c.catalog.Protocol)) {
+	if err == nil && c.method.isCompletion() && (t.local() || !completes(t.catalog.Protocol)) {
 		// The endpoint offers completions for all its servers, so one that has none is not an error.
-		c.own = func(context.Context) (*Answer, error) {
-			return c.answerWith(wire.Object{{Name: "completion", Value: jsontext.Value(`{"values":[]}`)}}), nil
-		}
+		t.builtin = builtin.NoCompletions
 	}
-	return err
+	return t, err
 }
 
 // completes reports whether a server may have completions. In 2024-11-05 it had no way to say so.
@@ -70,107 +74,108 @@ func completes(p upstream.Protocol) bool {
 	return p.Revision == wire.Revision20241105 || p.Advertises("completions")
 }
 
-// SwitchedOff is what every caller is told while the off switch is set.
-const SwitchedOff = "An operator has turned this gateway off. Nothing was sent. Tell the user, and try again later."
+// lookUp finds a tool's or a prompt's server in the configuration, whether or not the caller may see it.
+func (c *call) lookUp(kind kind, public string) (t target) {
+	switch {
+	case kind != kindTool && kind != kindPrompt:
+	case c.Server != "":
+		t.server, t.name = c.view.Server(c.Server), public
+	case kind == kindTool:
+		t.server, t.name = c.view.FindTool(public)
+	default:
+		t.server, t.name = c.view.FindPrompt(public)
+	}
+	return t
+}
 
-func (c *call) resolveTool(ctx context.Context, public string) error {
-	if name, ok := c.ownName(public); ok {
-		return c.resolveOwnTool(public, name)
+func (c *call) resolveTool(ctx context.Context, public string) (target, error) {
+	if name, ok := builtin.Name(c.view, public); ok {
+		return c.resolveBuiltinTool(public, name)
 	}
-	c.server, c.name = c.find(public, c.view.FindTool)
-	if c.server == nil || !c.access.Sees(c.server, c.name) {
-		return c.unknown("tool", public, "allowlist")
+	t := c.lookUp(kindTool, public)
+	if t.server == nil || !c.access.Sees(t.server, t.name) {
+		return t, notFound(kindTool, public, "allowlist")
 	}
-	if err := c.loadCatalog(ctx); err != nil {
-		return err
+	t, err := c.withCatalog(ctx, t)
+	if err != nil {
+		return t, err
 	}
-	tool := c.catalog.Tool(c.name)
+	tool := t.catalog.Tool(t.name)
 	switch {
 	case tool == nil:
-		return c.unknown("tool", public, "catalog.not_advertised")
+		return t, notFound(kindTool, public, "catalog.not_advertised")
 	case tool.Changed:
-		return refusal.New(refusal.DefinitionChanged, "pin",
+		return t, refusal.New(refusal.DefinitionChanged, "pin",
 			"The definition of %s has changed, and it is withheld until an operator accepts the change. Use another tool, or tell the user.", public)
 	case tool.Invalid != "":
-		return c.unknown("tool", public, "catalog.withheld")
+		return t, notFound(kindTool, public, "catalog.withheld")
 	}
-	c.tool = tool
-	return nil
+	t.tool = tool
+	return t, nil
 }
 
-func (c *call) resolvePrompt(ctx context.Context, public string) error {
-	if _, ok := c.ownName(public); ok && c.Server == "" {
-		return c.resolveOwnPrompt(public)
+func (c *call) resolvePrompt(ctx context.Context, public string) (target, error) {
+	if _, ok := builtin.Name(c.view, public); ok && c.Server == "" {
+		return findBuiltin(c.builtins().Prompts(), kindPrompt, public)
 	}
-	c.server, c.name = c.find(public, c.view.FindPrompt)
-	if c.server == nil || !c.access.SeesPrompt(c.server, c.name) {
-		return c.unknown("prompt", public, "allowlist")
+	t := c.lookUp(kindPrompt, public)
+	if t.server == nil || !c.access.SeesPrompt(t.server, t.name) {
+		return t, notFound(kindPrompt, public, "allowlist")
 	}
-	return c.loadCatalog(ctx)
+	return c.withCatalog(ctx, t)
 }
 
-func (c *call) resolveResource(ctx context.Context, public string) (err error) {
-	if c.Server == "" && strings.HasPrefix(public, ownScheme) && !strings.HasPrefix(public, qualifiedPrefix) {
-		return c.resolveOwnResource(public)
+func (c *call) resolveResource(ctx context.Context, public string) (t target, err error) {
+	if c.Server == "" && strings.HasPrefix(public, builtin.Scheme) && !strings.HasPrefix(public, qualifiedPrefix) {
+		if c.method.isCompletion() { // None of them is a template.
+			return t, notFound(kindResource, public, "allowlist")
+		}
+		return findBuiltin(c.builtins().Resources(), kindResource, public)
 	}
-	if c.server, c.name, err = c.router().route(ctx, public); err != nil {
-		return err
+	if t.server, t.name, err = c.router().route(ctx, public); err != nil {
+		return t, err
 	}
-	if c.server == nil {
-		return c.unknown("resource", public, "allowlist")
+	if t.server == nil {
+		return t, notFound(kindResource, public, "allowlist")
 	}
-	return c.loadCatalog(ctx)
+	return c.withCatalog(ctx, t)
 }
 
-// find looks a name up as the request's endpoint spells it.
-func (c *call) find(public string, lookUp func(string) (*config.Server, string)) (*config.Server, string) {
-	if c.Server != "" {
-		return c.view.Server(c.Server), public
+func (c *call) withCatalog(ctx context.Context, t target) (_ target, err error) {
+	if t.catalog, t.stale, err = c.gateway.Catalogs.Get(ctx, t.server); err != nil {
+		return t, err
 	}
-	return lookUp(public)
+	if t.catalog != nil && t.catalog.Withdrawn(t.server) == "" {
+		return t, nil
+	}
+	if _, err := c.gateway.Breakers.Peek(ctx, t.server); err != nil {
+		return t, err
+	}
+	return t, refusal.New(refusal.ServerUnavailable, "catalog.withdrawn",
+		"The server %s is not available, because the gateway could not read its list of tools. Nothing was sent. Try again in a minute, or tell the user.", t.server.ID)
 }
 
-func (c *call) loadCatalog(ctx context.Context) error {
-	found, stale, err := c.gateway.Catalogs.Get(ctx, c.server)
-	if err != nil {
-		return err
-	}
-	c.catalog, c.stale = found, c.stale || stale
-	if found != nil && found.Withdrawn(c.server) == "" {
-		return nil
-	}
-	if _, err := c.gateway.Breakers.Peek(ctx, c.server); err != nil {
-		return err
-	}
-	return refusal.New(refusal.ServerUnavailable, "catalog.withdrawn",
-		"The server %s is not available, because the gateway could not read its list of tools. Nothing was sent. Try again in a minute, or tell the user.", c.server.ID)
+// A notFoundError is the answer for what does not exist, and equally for what the
+// caller may not see. Only the record's rule tells them apart.
+type notFoundError struct {
+	kind       kind
+	name, rule string
 }
 
-// unknownError is the answer for what does not exist, and equally for what the
-// caller may not see. Only the record tells them apart.
-type unknownError struct {
-	reply *wire.Error
-	rule  string
+func notFound(kind kind, name, rule string) error {
+	return &notFoundError{kind, visible.ClipWithin(name, maxNameInRecord), rule}
 }
-
-func (e *unknownError) Error() string { return e.reply.Message }
 
 // UnknownTool is the error for a tool that an endpoint does not have.
-func UnknownTool(name string) error { return new(call).unknown("tool", name, "allowlist") }
+func UnknownTool(name string) error { return notFound(kindTool, name, "allowlist") }
 
-func (c *call) unknown(kind, name, rule string) error {
-	name = clip(name, maxNameInRecord)
-	if kind != "resource" {
-		return &unknownError{wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %s", kind, name), rule}
-	}
-	reply := wire.Errorf(resourceNotFound(c.Revision), "Resource not found: %s", name)
-	reply.Data = wire.Object{{Name: "uri", Value: wire.Quote(name)}}.JSON()
-	return &unknownError{reply, rule}
-}
+func (e *notFoundError) Error() string { return e.reply().Message }
 
-func resourceNotFound(revision wire.Revision) int64 {
-	if revision.Modern() {
-		return wire.CodeInvalidParams
+func (e *notFoundError) reply() *wire.Error {
+	if e.kind != kindResource {
+		return wire.Errorf(wire.CodeInvalidParams, "Unknown %s: %s", e.kind, e.name)
 	}
-	return wire.CodeResourceNotFound
+	reply := wire.Errorf(wire.CodeResourceNotFound, "Resource not found: %s", e.name) // The exit gives it the revision's code.
+	reply.Data = wire.Object{{Name: "uri", Value: wire.Quote(e.name)}}.JSON()
+	return reply
 }

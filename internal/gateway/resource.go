@@ -9,17 +9,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/upstream/catalog"
 )
 
-const (
-	// ownScheme starts the URIs of the gateway's own resources.
-	ownScheme = config.Self + "://"
-	// qualifiedPrefix starts mcpgate://servers/<id>/<uri>, which stands for a URI that two servers claim.
-	qualifiedPrefix = ownScheme + "servers/"
-)
+// qualifiedPrefix starts mcpgate://servers/<id>/<uri>, which stands for a URI that two servers claim.
+const qualifiedPrefix = builtin.Scheme + "servers/"
 
 // A router decides which of a caller's servers a resource URI belongs to.
 type router struct {
@@ -105,7 +102,7 @@ func (r router) publicURI(ctx context.Context, server *config.Server, uri string
 	if r.Server != "" || !r.access.SeesResource(server, uri) {
 		return uri
 	}
-	if owner, _, _ := r.route(ctx, uri); owner == server && !strings.HasPrefix(uri, ownScheme) {
+	if owner, _, _ := r.route(ctx, uri); owner == server && !strings.HasPrefix(uri, builtin.Scheme) {
 		return uri
 	}
 	return qualifiedPrefix + server.ID + "/" + uri
@@ -154,31 +151,4 @@ func (r router) publishIn(ctx context.Context, server *config.Server, value json
 		}
 	}
 	return value, false
-}
-
-// Extensions returns the extensions to advertise for the request's endpoint, or nil.
-// MCP Apps refer to tools by their original names, so only one server's endpoint offers them.
-func (g *Gateway) Extensions(ctx context.Context, r *Request) jsontext.Value {
-	server := r.Snapshot.View.Server(r.Server)
-	if server == nil {
-		return nil
-	}
-	found, _, _ := g.Catalogs.Get(ctx, server)
-	if found == nil {
-		return nil
-	}
-	offered, _ := wire.ParseObject(found.Protocol.Capabilities)
-	return onlyUI(offered)
-}
-
-// uiExtension is MCP Apps. It is the only extension that needs nothing of the gateway.
-const uiExtension = "io.modelcontextprotocol/ui"
-
-// onlyUI returns the extensions of a peer's capabilities that can be passed on, or nil.
-func onlyUI(capabilities wire.Object) jsontext.Value {
-	ui := capabilities.Object("extensions").Get(uiExtension)
-	if ui == nil {
-		return nil
-	}
-	return wire.Object{{Name: uiExtension, Value: ui}}.JSON()
 }

@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
+	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 )
@@ -82,15 +83,15 @@ func (b *Broker) Call(ctx context.Context, r *gateway.Request, deliver func(*gat
 		err = invalid("server and tool are required; find them with " + toolList)
 	}
 
-	answer := func(context.Context) (wire.Object, error) { return nil, err }
+	handler := func(context.Context, jsontext.Value) (wire.Object, error) { return nil, err }
 	switch {
 	case name != toolList && name != toolSchema && name != toolCall:
 		err = gateway.UnknownTool(name)
 	case err != nil:
 	case name == toolList:
-		answer = func(ctx context.Context) (wire.Object, error) { return b.list(ctx, r, given) }
+		handler = func(ctx context.Context, _ jsontext.Value) (wire.Object, error) { return b.list(ctx, r, given) }
 	case name == toolSchema:
-		answer = func(ctx context.Context) (wire.Object, error) { return b.schema(ctx, r, given) }
+		handler = func(ctx context.Context, _ jsontext.Value) (wire.Object, error) { return b.schema(ctx, r, given) }
 	default:
 		var inner *gateway.Request
 		if inner, err = unwrap(r, given); err == nil {
@@ -101,7 +102,7 @@ func (b *Broker) Call(ctx context.Context, r *gateway.Request, deliver func(*gat
 		}
 	}
 	own := *r
-	own.Own = answer
+	own.Builtin = handler
 	b.Gateway.Call(ctx, &own, deliver)
 }
 
@@ -142,5 +143,5 @@ func invalid(why string) error {
 
 // structured returns a result that holds value both as structured content and as text.
 func structured(value jsontext.Value) wire.Object {
-	return gateway.TextResult(string(value)).With("structuredContent", value)
+	return content.TextResult(string(value)).With("structuredContent", value)
 }

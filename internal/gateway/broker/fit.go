@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/gateway"
+	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -41,10 +42,10 @@ func fit(result wire.Object, limit int) (_ wire.Object, cut bool) {
 		advice = ""
 	}
 	marker := fmt.Sprintf("\n[mcpgate: truncated. This is an excerpt of a result of %d characters.%s]", size, advice)
-	text := cmp.Or(gateway.ResultText(result), string(structured), "The result holds no text.")
-	excerpt := gateway.TextResult(shorten(text, max(limit-utf8.RuneCountInString(marker), 1)) + marker)
+	text := cmp.Or(content.ResultText(result), string(structured), "The result holds no text.")
+	excerpt := content.TextResult(shorten(text, max(limit-utf8.RuneCountInString(marker), 1)) + marker)
 
 	note := wire.Object{{Name: "max_result_chars", Value: wire.Int(int64(limit))}}
 	fitted := result.Without("structuredContent").With("content", excerpt.Get("content"))
-	return gateway.WithMeta(fitted, gateway.MetaTruncated, note.JSON()), true
+	return content.WithMeta(fitted, gateway.MetaTruncated, note.JSON()), true
 }

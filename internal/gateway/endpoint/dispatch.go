@@ -27,8 +27,7 @@ func (h *Handler) dispatch(ctx context.Context, x *exchange) {
 	switch method := x.Method; {
 	case method == wire.MethodCallTool && broker:
 		h.call(ctx, x, h.Broker.Call)
-	case method == wire.MethodCallTool,
-		!broker && (method == wire.MethodGetPrompt || method == wire.MethodReadResource || method == wire.MethodComplete):
+	case gateway.IsCall(method) && !broker:
 		h.call(ctx, x, h.Gateway.Call) // Whatever refuses these is recorded there, the off switch included.
 
 	case x.Snapshot.Off.Off:
@@ -38,8 +37,7 @@ func (h *Handler) dispatch(ctx context.Context, x *exchange) {
 
 	case method == wire.MethodListTools && broker:
 		x.answer(h.Broker.Tools(&x.Request), nil)
-	case method == wire.MethodListTools,
-		!broker && (method == wire.MethodListPrompts || method == wire.MethodListResources || method == wire.MethodListTemplates):
+	case gateway.IsList(method) && !broker:
 		x.answer(h.Gateway.List(ctx, &x.Request))
 
 	case method == methodInitialize && !modern:
@@ -70,7 +68,7 @@ func (x *exchange) exists() bool {
 
 // call runs a request that may reach an upstream, and so may be long, send notifications, or be cancelled.
 func (h *Handler) call(ctx context.Context, x *exchange, through func(context.Context, *gateway.Request, func(*gateway.Answer))) {
-	if !x.Revision.Modern() { // From 2026-07-28 on, closing the request is the only way to cancel.
+	if !x.Revision.Modern() { // From 2026-07-28 on, only closing the request cancels (Streamable HTTP: Cancellation).
 		var done func()
 		ctx, done = h.running.add(ctx, x.Caller.ID(), x.id)
 		defer done()
@@ -90,7 +88,8 @@ func (x *exchange) answer(result wire.Object, failure *wire.Error) {
 	x.out.send(x.statusOf(failure), &wire.Message{ID: x.id, Result: result, Error: failure})
 }
 
-// statusOf gives the HTTP statuses that 2026-07-28 ties to some errors. Older clients expect 200 for all.
+// statusOf gives the HTTP statuses that MCP 2026-07-28 ties to some errors (Streamable HTTP: Request Metadata).
+// Older clients expect 200 for all.
 func (x *exchange) statusOf(failure *wire.Error) int {
 	if failure != nil && x.Revision.Modern() {
 		switch failure.Code {

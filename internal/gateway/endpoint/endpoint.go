@@ -38,51 +38,52 @@ type Handler struct {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h.handle(w, r); err != nil {
+		h.writeError(w, r, err)
+	}
+}
+
+func (h *Handler) handle(w http.ResponseWriter, r *http.Request) error {
 	path := strings.TrimSuffix(r.URL.Path, "/")
 	surface, isMCP := surfaceAt(path)
 	if !isMCP && !identity.IsMetadataPath(path) {
-		fail(w, http.StatusNotFound, wire.Errorf(wire.CodeInvalidRequest, "Nothing is served at this path. The MCP endpoint is /mcp."))
-		return
+		return errorf(http.StatusNotFound, wire.CodeInvalidRequest, "Nothing is served at this path. The MCP endpoint is /mcp.")
 	}
 	snapshot, stale, err := h.Gateway.Snapshot(r.Context())
 	if err != nil {
-		h.unavailable(w, err)
-		return
+		return err
 	}
 	base := h.BaseURL(snapshot.View, r)
 	if !isMCP {
 		h.Identity.Metadata(snapshot.View, base).ServeHTTP(w, r)
-		return
+		return nil
 	}
 
-	if !allowOrigin(w, r, snapshot.View) {
-		h.reject(w, r, http.StatusForbidden, "This Origin is not allowed. An operator can list it in settings.allowed_origins.")
-		return
+	if !allowOrigin(w, r, snapshot.View) { // MCP, Streamable HTTP: Security & Endpoint
+		return errorf(http.StatusForbidden, wire.CodeRefused, "This Origin is not allowed. An operator can list it in settings.allowed_origins.")
 	}
 	if r.Method == http.MethodOptions { // A browser's preflight never carries the key.
 		preflight(w, r)
-		return
+		return nil
 	}
 	identify := func(ctx context.Context, view *config.View) (identity.Caller, bool, error) {
 		return h.Identity.Caller(ctx, view, identity.Bearer(r.Header.Get("Authorization")), base+path)
 	}
 	caller, staleKey, err := identify(r.Context(), snapshot.View)
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
+		// The reason goes in the body too, since front doors rename this header.
 		w.Header().Set("WWW-Authenticate", rejection.Challenge(snapshot.View, base, path))
-		h.reject(w, r, http.StatusUnauthorized, rejection.Reason)
-		return
+		return errorf(http.StatusUnauthorized, wire.CodeRefused, "%s", rejection.Reason)
 	} else if err != nil {
-		h.unavailable(w, err)
-		return
+		return err
 	}
 
 	if r.Method != http.MethodPost {
 		// There is no session to delete, and a held stream would be billed until it timed out.
 		w.Header().Set("Allow", http.MethodPost)
-		fail(w, http.StatusMethodNotAllowed, wire.Errorf(wire.CodeInvalidRequest, "This endpoint is stateless, and takes only POST."))
-		return
+		return errorf(http.StatusMethodNotAllowed, wire.CodeInvalidRequest, "This endpoint is stateless, and takes only POST.")
 	}
-	h.post(w, r, gateway.Request{Snapshot: snapshot, Caller: caller, Stale: stale || staleKey, Identify: identify, Surface: surface})
+	return h.post(w, r, gateway.Request{Snapshot: snapshot, Caller: caller, Stale: stale || staleKey, Identify: identify, Surface: surface})
 }
 
 const viaBroker = "broker"
@@ -105,18 +106,4 @@ func idAfter(prefix, path string) (string, bool) {
 	const longestID = 128
 	id, ok := strings.CutPrefix(path, prefix)
 	return id, ok && id != "" && len(id) <= longestID && !strings.Contains(id, "/")
-}
-
-// reject logs and counts a request that has no caller. Storing it would let anyone fill the audit log.
-// The reason goes in the body too, since front doors rename WWW-Authenticate.
-func (h *Handler) reject(w http.ResponseWriter, r *http.Request, status int, reason string) {
-	h.Logger.Info("request rejected", "status", status, "reason", reason, "remote", r.RemoteAddr)
-	h.Rejected()
-	fail(w, status, wire.Errorf(wire.CodeRefused, "%s", reason))
-}
-
-func (h *Handler) unavailable(w http.ResponseWriter, err error) {
-	h.Logger.Error("a request could not be checked", "error", err)
-	w.Header().Set("Retry-After", "5")
-	fail(w, http.StatusServiceUnavailable, wire.Errorf(wire.CodeInternal, "The gateway cannot check requests just now. Try again shortly."))
 }

@@ -14,47 +14,43 @@ import (
 const maxBatch = 16
 
 // post reads one POST from a known caller, and serves each message in it.
-func (h *Handler) post(w http.ResponseWriter, r *http.Request, base gateway.Request) {
+func (h *Handler) post(w http.ResponseWriter, r *http.Request, base gateway.Request) error {
 	out, ok := h.newReply(w, r)
 	if !ok {
-		fail(w, http.StatusNotAcceptable, wire.Errorf(wire.CodeInvalidRequest, "Accept must allow application/json or text/event-stream."))
-		return
+		return errorf(http.StatusNotAcceptable, wire.CodeInvalidRequest, "Accept must allow application/json or text/event-stream.")
 	}
 	defer out.close()
 	if !isJSON(r.Header.Get("Content-Type")) {
-		fail(w, http.StatusUnsupportedMediaType, wire.Errorf(wire.CodeInvalidRequest, "Content-Type must be application/json."))
-		return
+		return errorf(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "Content-Type must be application/json.")
 	}
 	limits := base.Snapshot.View.Settings.Limits
 	body, err := readBody(w, r, limits.RequestBytes)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		fail(w, http.StatusRequestEntityTooLarge, wire.Errorf(wire.CodeInvalidRequest, "The request is over the limit of %d bytes.", limits.RequestBytes))
-		return
+		return errorf(http.StatusRequestEntityTooLarge, wire.CodeInvalidRequest, "The request is over the limit of %d bytes.", limits.RequestBytes)
 	} else if err != nil {
-		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeParse, "The request's body could not be read."))
-		return
+		return errorf(http.StatusBadRequest, wire.CodeParse, "The request's body could not be read.")
 	}
 
 	if !bytes.HasPrefix(body, []byte("[")) {
 		h.serve(r, base, body, out)
-		return
+		return nil
 	}
 	members, err := wire.ParseArrayStart(body, maxBatch+1)
 	switch revision := wire.Revision(r.Header.Get(wire.HeaderRevision)); {
 	case revision != "" && revision != wire.Revision20250326:
-		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeInvalidRequest, "Only MCP 2025-03-26 has batches. Send one message in each request."))
+		return errorf(http.StatusBadRequest, wire.CodeInvalidRequest, "Only MCP 2025-03-26 has batches. Send one message in each request.")
 	case err != nil:
-		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeParse, "Parse error: %v", err))
+		return errorf(http.StatusBadRequest, wire.CodeParse, "Parse error: %v", err)
 	case len(members) == 0 || len(members) > maxBatch:
-		fail(w, http.StatusBadRequest, wire.Errorf(wire.CodeInvalidRequest, "A batch must have from 1 to %d members.", maxBatch))
-	default:
-		out.beginBatch()
-		for _, member := range members {
-			h.Gateway.Renew(r.Context(), &base)
-			h.serve(r, base, member, out)
-		}
-		out.endBatch()
+		return errorf(http.StatusBadRequest, wire.CodeInvalidRequest, "A batch must have from 1 to %d members.", maxBatch)
 	}
+	out.beginBatch()
+	for _, member := range members {
+		h.Gateway.Renew(r.Context(), &base)
+		h.serve(r, base, member, out)
+	}
+	out.endBatch()
+	return nil
 }
 
 // isJSON lets a missing type pass. The check is there to stop a browser's form posts, which always have one.
@@ -74,34 +70,39 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error)
 	return bytes.TrimLeft(bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")), " \t\r\n"), err
 }
 
-// serve parses one message, checks it against the headers, and dispatches it.
+// serve answers one message.
 func (h *Handler) serve(r *http.Request, request gateway.Request, data []byte, out *reply) {
 	message, failure := wire.ParseRequest(data, request.Snapshot.View.Settings.Limits.JSONDepth)
+	if failure == nil {
+		failure = h.serveParsed(r, request, &message, out)
+	}
 	if failure != nil {
 		out.send(http.StatusBadRequest, &wire.Message{ID: message.ID, Error: failure})
-		return
 	}
+}
+
+// serveParsed checks a message against the headers, and dispatches it. It returns why it is malformed, if it is.
+func (h *Handler) serveParsed(r *http.Request, request gateway.Request, message *wire.Message, out *reply) *wire.Error {
 	if message.ID == nil && message.Method != "" && !strings.HasPrefix(message.Method, "notifications/") {
 		// A 202 would let the sender believe that its call had been made.
-		out.send(http.StatusBadRequest, &wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, "Invalid request: it has no id, and is not a notification")})
-		return
+		return wire.Errorf(wire.CodeInvalidRequest, "Invalid request: it has no id, and is not a notification")
 	}
 	if message.ID == nil || message.Method == "" { // A notification, or a response to nothing that was asked.
 		if message.Method == "notifications/cancelled" {
 			h.running.cancel(request.Caller.ID(), message.Params.Get("requestId"))
 		}
 		out.accept()
-		return
+		return nil
 	}
 
 	request.Method, request.Params = message.Method, message.Params
 	meta := message.Params.Object("_meta")
-	if failure = negotiate(&request, r.Header, meta); failure == nil {
-		failure = readLabels(&request, r.Header, meta)
+	if failure := negotiate(&request, r.Header, meta); failure != nil {
+		return failure
 	}
-	if failure != nil {
-		out.send(http.StatusBadRequest, &wire.Message{ID: message.ID, Error: failure})
-		return
+	if failure := readLabels(&request, r.Header, meta); failure != nil {
+		return failure
 	}
 	h.dispatch(r.Context(), &exchange{Request: request, id: message.ID, meta: meta, out: out})
+	return nil
 }

@@ -66,7 +66,7 @@ func accepts(header string, ranges ...string) bool {
 
 func (r *reply) canStream() bool { return r.live && r.takesSSE && r.batch == nil }
 
-// accept answers a notification.
+// accept answers a notification with 202 (MCP, Streamable HTTP: Sending Messages).
 func (r *reply) accept() {
 	if r.batch == nil {
 		r.w.WriteHeader(http.StatusAccepted)
@@ -187,11 +187,6 @@ func (r *reply) endBatch() {
 		return
 	}
 	r.write(http.StatusOK, wire.Array(responses))
-}
-
-// fail answers a request that was refused before any of its messages was read.
-func fail(w http.ResponseWriter, status int, failure *wire.Error) {
-	writeJSON(w, status, (&wire.Message{Error: failure}).Append(nil))
 }
 
 // writeJSON states the length, so that the client has its whole reply while the call's record is still being stored.

@@ -89,7 +89,7 @@ func (x *execution) end(ctx context.Context, next int) error {
 
 const valuesPurpose = "workflow-values"
 
-func (x *execution) openValues(ctx context.Context) error {
+func (x *execution) decryptValues(ctx context.Context) error {
 	if x.state.Values == "" {
 		return nil
 	}

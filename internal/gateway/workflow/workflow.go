@@ -93,7 +93,7 @@ func (r *Report) Progress() string {
 type progress struct {
 	Run    string `json:"run"`
 	Next   int    `json:"next"`            // the first step that has not succeeded
-	Values string `json:"values,omitzero"` // sealed
+	Values string `json:"values,omitzero"` // encrypted
 	// Holder has claimed step Next, and must settle it by Deadline.
 	Holder   string    `json:"holder,omitzero"`
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -134,23 +134,23 @@ func (e *Engine) Run(ctx context.Context, job Job) (*Report, error) {
 		key: store.Key{Partition: "workflow#" + wire.Digest(identity), Sort: "progress"},
 	}
 	// A claim must be settled even if the caller leaves.
-	firm := context.WithoutCancel(ctx)
-	if err := x.claim(firm); err != nil {
-		_ = x.pause(firm) // The claim may be stored all the same, and would hold a step that was never sent.
+	detached := context.WithoutCancel(ctx)
+	if err := x.claim(detached); err != nil {
+		_ = x.pause(detached) // The claim may be stored all the same, and would hold a step that was never sent.
 		return nil, err
 	}
 	if x.state.Holder != x.holder {
 		return x.report(x.whyNot()), nil
 	}
-	if err = x.openValues(firm); err == nil && !x.state.Admitted {
-		err = x.Admit(firm)
+	if err = x.decryptValues(detached); err == nil && !x.state.Admitted {
+		err = x.Admit(detached)
 		x.state.Admitted = err == nil
 	}
 	if err != nil {
-		return nil, errors.Join(err, x.pause(firm))
+		return nil, errors.Join(err, x.pause(detached))
 	}
 	for !x.state.Ended && !x.state.Unknown && x.state.Holder == x.holder {
-		if stopped := x.step(ctx, firm); stopped != nil {
+		if stopped := x.step(ctx, detached); stopped != nil {
 			return x.report(stopped), nil
 		}
 	}
@@ -158,14 +158,14 @@ func (e *Engine) Run(ctx context.Context, job Job) (*Report, error) {
 }
 
 // step sends the claimed step and settles it. It returns a refusal if the engine itself must stop.
-func (x *execution) step(ctx, firm context.Context) *refusal.Error {
+func (x *execution) step(ctx, detached context.Context) *refusal.Error {
 	step := &x.Workflow.Steps[x.state.Next]
 	arguments, err := x.values.fill(step.Arguments, x.Input)
 	if err == nil && !wire.IsStrict(arguments, x.MaxDepth) { // An earlier result has not had a request's strict parse.
 		err = errors.New("they would repeat a name, or be nested too deeply")
 	}
 	if err != nil {
-		_ = x.end(firm, x.state.Next) // If this fails, the claim falls overdue, which also stops repeats.
+		_ = x.end(detached, x.state.Next) // If this fails, the claim falls overdue, which also stops repeats.
 		return refusal.New(refusal.InvalidArguments, "workflow.arguments", "Its arguments could not be made: %v.", err)
 	}
 
@@ -173,23 +173,23 @@ func (x *execution) step(ctx, firm context.Context) *refusal.Error {
 	next := x.state.Next + 1
 	switch {
 	case outcome.End == Unchanged:
-		err = x.pause(firm)
+		err = x.pause(detached)
 	case outcome.End == Unknown:
-		_ = x.change(firm, func(p *progress) { p.Unknown = true }) // As above.
+		_ = x.change(detached, func(p *progress) { p.Unknown = true }) // As above.
 		x.state.Unknown = true
 	case outcome.End == Failed:
-		_ = x.end(firm, x.state.Next) // As above.
+		_ = x.end(detached, x.state.Next) // As above.
 	case next == len(x.Workflow.Steps):
-		_ = x.end(firm, next) // As above.
+		_ = x.end(detached, next) // As above.
 	default:
 		if wanted := x.values.keep(x.Workflow.Steps[next:], step.ID, outcome); wanted && outcome.Truncated {
 			err = store.ErrTooLarge // Half a text must not be written on as if it were whole.
-		} else if err = x.advance(firm, next); err != nil {
+		} else if err = x.advance(detached, next); err != nil {
 			x.state.Next = next
 		}
 	}
 	if errors.Is(err, store.ErrTooLarge) {
-		_ = x.end(firm, next) // As above.
+		_ = x.end(detached, next) // As above.
 		return refusal.New(refusal.TooLarge, "workflow.values", "What later steps need of the earlier results is too large to keep.")
 	}
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/gateway"
+	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
 )
@@ -180,7 +180,7 @@ func (c Client) Tools() []string {
 }
 
 // Text returns the text of a tool's result.
-func (r Reply) Text() string { return gateway.ResultText(r.Result) }
+func (r Reply) Text() string { return content.ResultText(r.Result) }
 
 // Refusal returns _meta["mcpgate/error"], or the same from a JSON-RPC error's data.
 func (r Reply) Refusal() wire.Object {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
+	"mcpgate/internal/upstream"
 )
 
 // logLevels are MCP's, least severe first.
@@ -17,33 +17,6 @@ var logLevels = []string{"debug", "info", "notice", "warning", "error", "critica
 
 // logLevelLifetime stands in for the end of a session, which a stateless endpoint never sees.
 const logLevelLifetime = 24 * time.Hour
-
-// relay passes on the notifications that belong to this call, and drops the rest.
-func (c *call) relay(method string, params wire.Object, level string) {
-	switch method {
-	case "notifications/progress":
-		token := c.meta.Get("progressToken")
-		if token == nil {
-			return
-		}
-		c.Notify(method, maskMember(c.cleanMembers(params), "message").With("progressToken", token))
-	case "notifications/message":
-		if level == "" && c.Revision.Modern() || slices.Index(logLevels, params.Text("level")) < slices.Index(logLevels, level) {
-			return
-		}
-		c.Notify(method, maskMember(c.cleanMembers(params), "data"))
-	}
-}
-
-// maskMember hides what looks like a secret in a notification's text, which clients write to their logs.
-func maskMember(params wire.Object, name string) wire.Object {
-	value := params.Get(name)
-	if value == nil {
-		return params
-	}
-	value, _ = redact.Mask(value)
-	return params.With(name, value)
-}
 
 // CheckLogLevel refuses a level that MCP does not have.
 func CheckLogLevel(level string) *wire.Error {
@@ -54,15 +27,21 @@ func CheckLogLevel(level string) *wire.Error {
 }
 
 // logLevel returns the least severe level that the client asked for, or "".
-func (c *call) logLevel(ctx context.Context) string {
+func (c *call) logLevel(ctx context.Context, server upstream.Protocol) string {
 	if c.Revision.Modern() {
 		return c.meta.Text(wire.MetaLogLevel)
 	}
-	if !c.catalog.Protocol.Advertises("logging") {
+	if !server.Advertises("logging") {
 		return ""
 	}
 	level, _, _ := c.gateway.logLevels.Get(ctx, c.Caller.ID()) // Without the store, the upstream's default applies.
 	return level
+}
+
+// wantsLog reports whether a client that asked for the level least is to get a message.
+// From MCP 2026-07-28 on, one that did not ask gets none (Logging: Per-request log level).
+func (c *call) wantsLog(level, least string) bool {
+	return (least != "" || !c.Revision.Modern()) && slices.Index(logLevels, level) >= slices.Index(logLevels, least)
 }
 
 // SetLogLevel serves logging/setLevel. With no session to hold it, the level belongs to the caller.
@@ -89,10 +68,4 @@ func (g *Gateway) loadLogLevel(ctx context.Context, caller, _ string) (string, e
 
 func logLevelKey(caller string) store.Key {
 	return store.Key{Partition: "loglevel#" + caller, Sort: "level"}
-}
-
-// unavailable logs why the store failed a request that is not a call, and returns what the client is told.
-func (g *Gateway) unavailable(err error) *wire.Error {
-	g.Logger.Error("the store is unavailable", "error", err)
-	return wire.Errorf(wire.CodeInternal, "The gateway cannot reach its store. Try again shortly.")
 }

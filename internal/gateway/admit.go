@@ -1,0 +1,103 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/approval"
+)
+
+// admit clears a checked call to be made, and returns the plan with its approval and deadline.
+// It comes after check, so that no operator is asked about a call that would be refused anyway.
+// After an error, nothing stays claimed.
+func (c *call) admit(ctx context.Context, p plan) (_ plan, held claims, err error) {
+	if p.approval, err = c.findApproval(ctx, p); err != nil {
+		return p, claims{}, err
+	}
+	if p.deadline, err = c.deadline(ctx, p.decision.Timeout); err != nil {
+		return p, claims{}, err
+	}
+	ctx = context.WithoutCancel(ctx) // A claim must be used or given back, even if the caller leaves.
+	if held, err = c.claim(ctx, p); err == nil {
+		err = c.recordIntent(ctx, p)
+	}
+	if err != nil {
+		c.giveBack(ctx, p, held)
+		return p, claims{}, err
+	}
+	return p, held, nil
+}
+
+// findApproval returns the approval of this very call, or nil if it needs none.
+// Otherwise it refuses, and sees to it that an operator is asked.
+func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, error) {
+	if p.decision.Approval == "" || p.round != nil && p.round.Approval != "" {
+		return nil, nil // One approval covers all the rounds of a call.
+	}
+	asked := approval.Call{
+		Caller: c.Caller, Server: p.serverID(), Tool: p.name, PublicName: c.publicName(p.target),
+		Pin: c.pin(p.target), Effect: p.decision.Effect, Arguments: c.arguments, Rule: p.decision.Approval,
+		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(),
+	}
+	if p.server != nil {
+		asked.Target = urlWithoutQuery(p.server)
+	}
+	if p.mapped.sandbox != nil && (p.tool == nil || len(p.server.Tools[p.name].Paths) > 0) {
+		asked.Pin += p.mapped.sandbox.Root() // The same logical path is another file in another run.
+	}
+	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
+	return c.gateway.Approvals.Find(ctx, asked, c.view.Settings.Approvals, link)
+}
+
+// pin identifies the definition that an approval or a round was given for.
+// What has no definition is told apart by its method.
+func (c *call) pin(t target) string {
+	switch {
+	case t.tool != nil:
+		return t.tool.Digest
+	case t.workflow != nil:
+		return wire.Digest(wire.MustMarshal(t.workflow))
+	}
+	return c.Method
+}
+
+// approvalID names the approval that covers the call, or that covered its first round.
+func (p plan) approvalID() string {
+	switch {
+	case p.approval != nil:
+		return p.approval.ID
+	case p.round != nil:
+		return p.round.Approval
+	}
+	return ""
+}
+
+// deadline returns when a call with that timeout must end. A built-in has no timeout, and no deadline to keep.
+func (c *call) deadline(ctx context.Context, timeout time.Duration) (time.Time, error) {
+	if timeout == 0 {
+		return c.gateway.Now(), nil
+	}
+	if err := ctx.Err(); errors.Is(err, context.Canceled) {
+		return time.Time{}, err
+	}
+	left := timeLeft(ctx, timeout)
+	if left <= 0 {
+		return time.Time{}, refusal.New(refusal.Timeout, "deadline", "The request ran out of time before this call could start. Nothing was sent. Call again.")
+	}
+	return c.gateway.Now().Add(left), nil
+}
+
+// Reserve is kept back from the request's own deadline, Lambda's or the front
+// door's, to settle and record a call that times out.
+const Reserve = 2 * time.Second
+
+// timeLeft returns limit, or less if the request must end sooner.
+func timeLeft(ctx context.Context, limit time.Duration) time.Duration {
+	if end, ok := ctx.Deadline(); ok {
+		return min(limit, time.Until(end)-Reserve)
+	}
+	return limit
+}

@@ -1,0 +1,85 @@
+package builtin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/content"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/approval"
+)
+
+type toolDefinition struct {
+	Name        string         `json:"name"`
+	Description string         `json:"description,omitzero"`
+	InputSchema jsontext.Value `json:"inputSchema"`
+	Annotations jsontext.Value `json:"annotations,omitzero"`
+}
+
+// WorkflowDefinition returns a workflow as a tool.
+func (s Set) WorkflowDefinition(flow *config.Workflow) jsontext.Value {
+	return wire.MustMarshal(toolDefinition{
+		Name: s.View.PublicName(config.Self, flow.ID), Description: flow.Description, InputSchema: WorkflowSchema(flow),
+	})
+}
+
+// WorkflowSchema returns the schema of a workflow's arguments.
+func WorkflowSchema(flow *config.Workflow) jsontext.Value {
+	if flow.InputSchema == nil {
+		return jsontext.Value(`{"type":"object"}`)
+	}
+	return flow.InputSchema
+}
+
+const (
+	approvalStatusSchema = `{"type":"object","properties":{` +
+		`"id":{"type":"string","description":"The approval id that came with approval_required."},` +
+		`"wait_seconds":{"type":"integer","minimum":0,"maximum":20,"default":20,"description":"How long to wait for a decision."}` +
+		`},"required":["id"]}`
+	longestWait = 20 * time.Second
+)
+
+// ApprovalStatus returns the tool with which a caller waits for an operator's decision.
+func (s Set) ApprovalStatus() Item {
+	public := s.View.PublicName(config.Self, config.ApprovalStatus)
+	return Item{Public: public, Name: config.ApprovalStatus, Handler: s.approvalStatus, Definition: wire.MustMarshal(toolDefinition{
+		Name:        public,
+		Description: "Wait up to 20 seconds for an operator to decide on an approval request, and learn what to do next.",
+		InputSchema: jsontext.Value(approvalStatusSchema),
+		Annotations: jsontext.Value(`{"readOnlyHint":true}`),
+	})}
+}
+
+func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire.Object, error) {
+	given := struct {
+		ID       string  `json:"id"`
+		Approval string  `json:"approval"` // what _meta calls it, and so what a model may well send
+		Wait     float64 `json:"wait_seconds"`
+	}{Wait: longestWait.Seconds()}
+	err := wire.Unmarshal(arguments, &given)
+	id := cmp.Or(given.ID, given.Approval)
+	if err != nil || id == "" {
+		return nil, refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: id must be the approval's id, a string, and wait_seconds a number. Correct them and call again.")
+	}
+	wait := time.Duration(min(max(given.Wait, 0), longestWait.Seconds()) * float64(time.Second))
+	request, err := s.WaitForApproval(ctx, id, wait)
+	if errors.Is(err, approval.ErrNotFound) {
+		return nil, refusal.New(refusal.InvalidArguments, "approval", "You have no approval request with that id. Repeat the original call to open one.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	advice := request.Advice(s.Now())
+	status := wire.Object{
+		{Name: "id", Value: wire.Quote(request.ID)},
+		{Name: "status", Value: wire.Quote(string(request.Status))},
+		{Name: "next", Value: wire.Quote(advice)},
+	}
+	return content.TextResult(advice).With("structuredContent", status.JSON()), nil
+}

@@ -1,0 +1,36 @@
+package endpoint
+
+import (
+	"errors"
+	"net/http"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+// An httpError refuses a request before any of its messages is served.
+type httpError struct {
+	status int
+	told   *wire.Error
+}
+
+func (e *httpError) Error() string { return e.told.Message }
+
+func errorf(status int, code int64, format string, args ...any) error {
+	return &httpError{status, wire.Errorf(code, format, args...)}
+}
+
+// writeError answers and logs every request that a handler refuses. Of any error but an httpError, the client is told nothing.
+func (h *Handler) writeError(w http.ResponseWriter, r *http.Request, err error) {
+	refused, ok := errors.AsType[*httpError](err)
+	switch {
+	case !ok:
+		h.Logger.Error("a request could not be checked", "error", err)
+		w.Header().Set("Retry-After", "5")
+		refused = &httpError{http.StatusServiceUnavailable, wire.Errorf(wire.CodeInternal, "The gateway cannot check requests just now. Try again shortly.")}
+	case refused.status == http.StatusUnauthorized, refused.status == http.StatusForbidden:
+		// It has no caller. Storing it would let anyone fill the audit log.
+		h.Logger.Info("request rejected", "status", refused.status, "reason", refused.told.Message, "remote", r.RemoteAddr)
+		h.Rejected()
+	}
+	writeJSON(w, refused.status, (&wire.Message{Error: refused.told}).Append(nil))
+}

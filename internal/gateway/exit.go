@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/content"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
+)
+
+// An Answer is a call's reply, in the client's revision. Only the exit makes one.
+type Answer struct {
+	Result wire.Object // set unless Error is
+	Error  *wire.Error
+	Extra  wire.Object // unknown members of the upstream's envelope
+
+	outcome
+	mayWrite bool
+}
+
+// An exit is the one way from a call to its caller: for results, errors, refusals and notifications,
+// an upstream's or the gateway's own. It removes the upstream's credential, maps paths and URIs
+// back, translates between revisions and applies the endpoint's bound, and changes nothing else.
+type exit struct {
+	call *call
+	plan plan
+}
+
+func (c *call) exit(p plan) exit { return exit{c, p} }
+
+func (x exit) answer(ctx context.Context, res response) *Answer {
+	a := &Answer{Extra: x.cleanMembers(res.extra), outcome: res.outcome, mayWrite: x.plan.mayWrite()}
+	switch {
+	case res.failure != nil:
+		var err error
+		if a.Error, err = x.failure(res.failure); err != nil {
+			return x.answer(ctx, failed(err, res.delivery))
+		}
+	case res.refusal != nil:
+		a.Result, a.Error = x.refusal(res)
+	case res.requestState != "":
+		a.Result = x.cleanMembers(res.result).With("requestState", wire.Quote(res.requestState))
+	default:
+		a.Result = x.result(ctx, res)
+	}
+	if x.call.Fit != nil && a.Result != nil {
+		var cut bool
+		a.Result, cut = x.call.Fit(a.Result)
+		a.truncated = a.truncated || cut
+	}
+	return a
+}
+
+func (x exit) result(ctx context.Context, res response) wire.Object {
+	c, p := x.call, x.plan
+	result := x.cleanMembers(res.result)
+	if !p.local() {
+		result = c.router().publish(ctx, p.server, result)
+		if p.catalog.Protocol.Revision.Modern() && !c.Revision.Modern() {
+			result = downgrade(result)
+		}
+	}
+	return x.finish(result, res)
+}
+
+// finish adds what the gateway itself says in a finished result.
+func (x exit) finish(result wire.Object, res response) wire.Object {
+	if res.workflow != nil {
+		result = content.WithMeta(result, metaWorkflow, wire.MustMarshal(res.workflow))
+	}
+	if x.call.method.cacheable {
+		return x.call.Cacheable(result, 0)
+	}
+	return x.call.Complete(result)
+}
+
+func (x exit) failure(failure *wire.Error) (*wire.Error, error) {
+	told := new(wire.Error)
+	if err := wire.Unmarshal(x.clean(wire.MustMarshal(failure)), told); err != nil {
+		return nil, refusal.New(refusal.UpstreamError, "", "The server %s answered with an error that cannot be shown.", x.plan.serverID())
+	}
+	if told.Code == wire.CodeResourceNotFound {
+		told.Code = resourceNotFound(x.call.Revision)
+	}
+	return told, nil
+}
+
+// refusal returns a result or an error. Its paths are the caller's own, or were mapped back by quote.
+func (x exit) refusal(res response) (wire.Object, *wire.Error) {
+	told := *res.refusal
+	told.Message = x.secrets().Text(told.Message)
+	switch {
+	case !x.plan.local() && x.call.canElicitLink(&told):
+		return elicitLink(&told), nil
+	case x.call.method.refusesInResult:
+		return x.finish(refusalResult(&told), res), nil
+	}
+	return nil, &wire.Error{Code: wire.CodeRefused, Message: told.Message, Data: errorMeta(&told).JSON()}
+}
+
+// notification passes on one that belongs to this call, and drops the rest. level is the least severe that the client wants.
+func (x exit) notification(method string, params wire.Object, level string) {
+	c := x.call
+	switch method {
+	case "notifications/progress":
+		if token := c.meta.Get("progressToken"); token != nil {
+			c.Notify(method, maskMember(x.cleanMembers(params), "message").With("progressToken", token))
+		}
+	case "notifications/message":
+		if c.wantsLog(params.Text("level"), level) {
+			c.Notify(method, maskMember(x.cleanMembers(params), "data"))
+		}
+	}
+}
+
+// maskMember hides what looks like a secret in a notification's text, which clients write to their logs.
+func maskMember(params wire.Object, name string) wire.Object {
+	value := params.Get(name)
+	if value == nil {
+		return params
+	}
+	value, _ = redact.Mask(value)
+	return params.With(name, value)
+}
+
+// quote cleans an upstream's text for use in a refusal. It must come before any clipping, which could leave half a secret.
+func (x exit) quote(text string) string {
+	cleaned, _ := wire.Unquote(x.clean(wire.Quote(text)))
+	return cleaned
+}
+
+func (x exit) secrets() *redact.Secrets { return x.plan.secrets() }
+
+// clean removes the upstream's credential from a value, and maps its sandbox paths back.
+// A path must not be mapped twice, so each value is cleaned once.
+func (x exit) clean(value jsontext.Value) jsontext.Value {
+	return x.plan.mapped.sandbox.Outward(x.secrets().JSON(value))
+}
+
+func (x exit) cleanMembers(object wire.Object) wire.Object {
+	secrets := x.secrets()
+	if secrets == nil && x.plan.mapped.sandbox == nil {
+		return object
+	}
+	cleaned := slices.Clone(object)
+	for i, member := range cleaned {
+		if name := secrets.Text(member.Name); name != member.Name {
+			cleaned[i] = wire.Member{Name: name}
+		}
+		cleaned[i].Value = x.clean(member.Value)
+	}
+	return cleaned
+}

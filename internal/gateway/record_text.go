@@ -1,0 +1,89 @@
+package gateway
+
+import (
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/mcp/content"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/text/visible"
+)
+
+// Bounds on a record's text. A typical record then fits the one kilobyte that a store write is billed by.
+const (
+	maxNameInRecord = 256
+	maxSummary      = 200
+	maxError        = 500
+)
+
+func label(text string) string { return masked(text, maxNameInRecord) }
+
+// masked returns text as a record may hold it. It masks before it cuts, so that
+// no secret is cut out of recognition, but reads only as far as it needs.
+func masked(text string, limit int) string {
+	const longestSecret = 4096
+	return visible.ClipWithin(redact.MaskText(visible.ClipWithin(text, limit+longestSecret)), limit)
+}
+
+// quoteWithin returns the start of a JSON text as a JSON string of at most limit bytes.
+func quoteWithin(text jsontext.Value, limit int) jsontext.Value {
+	for keep := limit; ; {
+		quoted := wire.Quote(visible.ClipWithin(string(text[:min(len(text), keep+1)]), keep))
+		if len(quoted) <= limit {
+			return quoted
+		}
+		keep = min(keep-1, keep*limit/len(quoted))
+	}
+}
+
+// summarize returns the masked start of a result, without reading all of a large one.
+func summarize(result wire.Object) string {
+	const enough = 2048
+	for _, field := range [...]string{"content", "structuredContent", "contents", "messages", "completion", "inputRequests"} {
+		start := result.Get(field)
+		if len(start) > enough {
+			start, _ = wire.Repair(start[:enough])
+		}
+		if len(start) <= len("[]") {
+			continue
+		}
+		start, _ = redact.Mask(start)
+		if field == "content" {
+			if text := content.ResultText(wire.Object{{Name: field, Value: start}}); text != "" {
+				return visible.ClipWithin(text, maxSummary)
+			}
+		}
+		return visible.ClipWithin(string(start), maxSummary)
+	}
+	return ""
+}
+
+// hideEchoes removes from a record's text the values that were masked in its arguments. An
+// upstream may repeat a password in a sentence, where nothing else shows it to be one.
+func hideEchoes(record *audit.Record, arguments jsontext.Value) {
+	if !record.ArgumentsMasked {
+		return
+	}
+	const longest, most = 4096, 64 // These bound the work that a caller can cause.
+	masked, _ := redact.Mask(arguments)
+	kept := map[string]int{}
+	wire.MapStrings(masked, func(text string) string { kept[text]++; return text })
+	var hidden []string
+	wire.MapStrings(arguments, func(text string) string {
+		if kept[text]--; kept[text] < 0 && len(text) <= longest && len(hidden) < most {
+			hidden = append(hidden, text)
+		}
+		return text
+	})
+	secrets := redact.NewSecrets(hidden...)
+	for _, text := range []*string{&record.Error, &record.Summary} {
+		if start, cut := strings.CutSuffix(*text, visible.Ellipsis); cut {
+			*text = secrets.CutText(start) + visible.Ellipsis
+		} else {
+			*text = secrets.Text(*text)
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/gateway/workflow"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+)
+
+// A delivery says whether an upstream may have run a call. Only notSent
+// promises that none did, so a step that forgets to say promises nothing.
+type delivery int
+
+const (
+	maybeRan delivery = iota + 1
+	notSent
+)
+
+func deliveryOf(sent bool) delivery {
+	if sent {
+		return maybeRan
+	}
+	return notSent
+}
+
+// An outcome is how a call ended.
+type outcome struct {
+	name      string // as the record has it
+	rule      string
+	refusal   *refusal.Error
+	delivery  delivery
+	truncated bool
+	workflow  *workflow.Report // how far a workflow got
+}
+
+// A response is what a call came to. It may hold secrets, and reaches the caller only through the exit.
+// It has a result, a failure or a refusal.
+type response struct {
+	outcome
+	result  wire.Object
+	failure *wire.Error
+	extra   wire.Object // unknown members of the upstream's envelope
+
+	requestState string          // the gateway's, for a result that asks for input
+	source       *upstream.Reply // holds the memory of the upstream's parts
+}
+
+// failed returns the response for an error that ended a call.
+func failed(err error, d delivery) response {
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return response{outcome: outcome{name: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
+	}
+	if missing, ok := errors.AsType[*notFoundError](err); ok {
+		return response{outcome: outcome{name: audit.OutcomeNotFound, rule: missing.rule, delivery: d}, failure: missing.reply()}
+	}
+	if protocol, ok := errors.AsType[*wire.Error](err); ok {
+		return response{outcome: outcome{name: audit.OutcomeRPCError, rule: "protocol", delivery: d}, failure: protocol}
+	}
+	if errors.Is(err, context.Canceled) {
+		return response{outcome: outcome{name: audit.OutcomeCancelled, delivery: d}, failure: wire.Errorf(wire.CodeRefused, "The call was cancelled.")}
+	}
+	if d != notSent {
+		return failed(&refusal.Error{Code: refusal.OutcomeUnknown, Cause: err,
+			Message: "The call was sent, but the gateway could not finish it. " + checkFirst}, d)
+	}
+	// Whatever else stops a check is the store, and a check that cannot be made refuses.
+	return failed(&refusal.Error{Code: refusal.AuditUnavailable, Rule: "store", Cause: err,
+		Message: "The gateway cannot reach its store, so it cannot check and record this call. Nothing was sent. Try again shortly."}, d)
+}
+
+const checkFirst = "It may or may not have taken effect. Check with a read, or ask the user, before you repeat it."
