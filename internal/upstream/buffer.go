@@ -28,9 +28,10 @@ func (b *buffer) release() {
 	}
 }
 
-// read takes in a body of the given length, or -1, and stops one byte past limit.
+// read reads a body whose declared length is given, or -1. It stops one byte past limit, so that the caller
+// can tell an oversized body.
 func (b *buffer) read(body io.Reader, length int64, limit int) ([]byte, error) {
-	// A declared length is trusted only so far: it costs the sender nothing.
+	// Preallocation is capped, since a server can declare any length without sending it.
 	b.bytes = slices.Grow(b.bytes[:0], max(int(min(length, int64(limit), maxPooled/2))+1, minBuffer))
 	for len(b.bytes) <= limit {
 		if n := len(b.bytes); n == cap(b.bytes) {

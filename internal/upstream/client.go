@@ -1,9 +1,10 @@
-// Package upstream is the gateway's MCP client. It speaks 2026-07-28, the older
-// streamable HTTP with or without sessions, and legacy SSE.
+// Package upstream is the gateway's MCP client. It speaks 2026-07-28 ("modern"), the older Streamable HTTP
+// with or without sessions, and the HTTP+SSE transport of 2024-11-05 ("legacy SSE").
 //
-// A request is sent again only after proof that it did not run: a 307 or 308
-// within the origin, a challenge that a fresh credential may meet, or the
-// rejection of its session.
+// Client.Send, Client.List and Client.Detect each work through one connection: start reading at connection.call.
+//
+// A request is retried only after proof that it did not run (RFC 9110, section 9.2.2): a 307 or 308 within
+// the origin, a challenge that a fresh credential may meet, or the rejection of its session.
 package upstream
 
 import (
@@ -26,7 +27,7 @@ type Client struct {
 	Guard *egress.Guard
 	State store.Table // holds the sessions, for all instances
 	Now   func() time.Time
-	// Version is the gateway's own, as upstreams are told it.
+	// Version is the gateway's own, sent in clientInfo and User-Agent.
 	Version string
 	// ListChanged, if set, is called at most once in a Send during which the server says that a list has changed.
 	ListChanged func(ctx context.Context, server string)
@@ -35,10 +36,10 @@ type Client struct {
 	info      jsontext.Value
 	userAgent []string
 	sessions  sessionCache
-	habits    sync.Map // server id to *habits
+	stats     sync.Map // server id to *serverStats
 }
 
-// A Protocol is how an upstream speaks, and what it says of itself.
+// A Protocol is the result of detection: a server's transport and revision, and what it says of itself.
 type Protocol struct {
 	Transport    config.Transport `json:"transport"`
 	Revision     wire.Revision    `json:"revision"`
@@ -68,7 +69,7 @@ type Target struct {
 	Server     *config.Server
 	Protocol   Protocol
 	Credential Credential // nil for none
-	Caller     string     // owns the session; "" for the gateway's own
+	Caller     string     // whose session to use; "" for the gateway's own
 }
 
 // A Request is one JSON-RPC call.
@@ -77,7 +78,8 @@ type Request struct {
 	Params wire.Object // with _meta, less the keys that describe one hop
 	Name   string      // for Mcp-Name
 	Header http.Header // Mcp-Param-* and trace context
-	// Write marks a call that may change something. It takes plainer proof that its session was rejected.
+	// Write marks a call that may change something. It is retried in a new session only on stricter evidence
+	// that the old one was rejected: see rejectsSession.
 	Write bool
 	// Capabilities are declared to a 2026-07-28 upstream.
 	Capabilities jsontext.Value
@@ -91,7 +93,7 @@ type Reply struct {
 	Result wire.Object
 	Error  *wire.Error
 	Extra  wire.Object // envelope members that JSON-RPC does not define
-	// Cut holds the first bytes of a message that passed the server's MaxResponseBytes.
+	// Cut holds the first bytes of a message that exceeded the server's MaxResponseBytes.
 	Cut []byte
 	// Refused is the method of a request that the upstream made during the call, and was refused.
 	Refused string
@@ -111,24 +113,24 @@ func (r *Reply) Release() {
 func (c *Client) Send(ctx context.Context, target Target, request *Request) (*Reply, error) {
 	ctx, cancel := withDeadline(ctx, target.Server)
 	defer cancel()
-	l := c.link(target)
-	defer l.close()
-	l.listChanged = c.ListChanged
+	conn := c.newConnection(target)
+	defer conn.close()
+	conn.listChanged = c.ListChanged
 
 	limit := target.Server.MaxResponseBytes
 	if limit <= 0 {
 		limit = defaultResponseBytes
 	}
-	reply, failure := l.call(ctx, request, limit)
+	reply, failure := conn.call(ctx, request, limit)
 	if failure != nil {
-		failure.Refused = l.refused
+		failure.Refused = conn.refusedMethod
 		return nil, failure
 	}
-	reply.Refused, reply.buffer, l.buffer = l.refused, l.buffer, nil
+	reply.Refused, reply.buffer, conn.buffer = conn.refusedMethod, conn.buffer, nil
 	return reply, nil
 }
 
-// The bounds for a server whose entry has not had its defaults filled in.
+// The limits for a server whose configuration has not had its defaults filled in.
 const (
 	defaultResponseBytes = 1 << 20
 	defaultTimeout       = 45 * time.Second

@@ -14,15 +14,16 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// Detect finds the newest way to speak to a server, within its configured
-// transport. It calls no tool, and leaves no session behind.
+// Detect finds the newest protocol that a server speaks, within its configured transport. It tries
+// server/discover, then initialize, then a legacy SSE stream (MCP 2026-07-28, Streamable HTTP, "Backward
+// Compatibility"). It calls no tool, and leaves no session behind.
 func (c *Client) Detect(ctx context.Context, server *config.Server, credential Credential) (Protocol, error) {
 	ctx, cancel := withDeadline(ctx, server)
 	defer cancel()
-	l := c.link(Target{Server: server, Credential: credential})
-	defer l.close()
+	conn := c.newConnection(Target{Server: server, Credential: credential})
+	defer conn.close()
 
-	probes := []func(context.Context) *Failure{l.probeModern, l.probeStreamable, l.probeLegacy}
+	probes := []func(context.Context) *Failure{conn.probeModern, conn.probeStreamable, conn.probeLegacySSE}
 	switch server.Transport {
 	case config.TransportStreamable:
 		probes = probes[:2]
@@ -33,54 +34,56 @@ func (c *Client) Detect(ctx context.Context, server *config.Server, credential C
 	for i, probe := range probes {
 		failure := probe(ctx)
 		if failure == nil {
-			return l.Protocol, nil
+			return conn.Protocol, nil
 		}
-		// Older servers meet server/discover with any kind of error. One to initialize says more.
-		if ctx.Err() != nil || failure.endsDetection() || i > 0 && failure.answersInitialize() {
+		// Older servers answer server/discover with any kind of error, so only a later probe's can confirm a transport.
+		if ctx.Err() != nil || failure.endsDetection() || i > 0 && failure.confirmsTransport() {
 			return Protocol{}, failure
 		}
 		failures = append(failures, failure)
 	}
-	return Protocol{}, mostTelling(failures)
+	return Protocol{}, mostInformative(failures)
 }
 
-func (l *link) probeModern(ctx context.Context) *Failure {
-	// An older server may stay silent on a method that it does not know, so keep time for it.
+func (c *connection) probeModern(ctx context.Context) *Failure {
+	// An older server may never answer an unknown method, so half of the timeout is kept for the other probes.
 	deadline, _ := ctx.Deadline()
 	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
-	l.Protocol = Protocol{Transport: config.TransportStreamable, Revision: wire.Revision20260728}
+	c.Protocol = Protocol{Transport: config.TransportStreamable, Revision: wire.Revision20260728}
 	discover := &Request{Method: methodDiscover, Capabilities: jsontext.Value(ownCapabilities)}
-	result, failure := l.result(ctx, discover)
+	result, failure := c.ownRequest(ctx, discover)
 	if failure != nil && failure.offersModern() {
-		result, failure = l.result(ctx, discover)
+		result, failure = c.ownRequest(ctx, discover)
 	}
 	if failure != nil {
 		return failure
 	}
+	// MCP 2026-07-28, Discovery, "DiscoverResult".
 	var supported []wire.Revision
 	if wire.Unmarshal(result.Get("supportedVersions"), &supported) != nil || !slices.Contains(supported, wire.Revision20260728) {
 		return &Failure{Kind: KindProtocol, Err: errNoRevision}
 	}
-	l.Protocol.describe(wire.Revision20260728, result, result.Object("_meta").Get(wire.MetaServerInfo))
+	c.Protocol.setFromResult(wire.Revision20260728, result, result.Object("_meta").Get(wire.MetaServerInfo))
 	return nil
 }
 
-func (l *link) probeStreamable(ctx context.Context) *Failure {
-	l.Protocol = Protocol{Transport: config.TransportStreamable}
-	failure := l.initialize(ctx)
-	l.Protocol.Stateful = l.session != ""
-	l.abandonSession(ctx)
+func (c *connection) probeStreamable(ctx context.Context) *Failure {
+	c.Protocol = Protocol{Transport: config.TransportStreamable}
+	failure := c.initialize(ctx)
+	c.Protocol.Stateful = c.sessionID != ""
+	c.abandonSession(ctx)
 	return failure
 }
 
-func (l *link) probeLegacy(ctx context.Context) *Failure {
-	l.Protocol = Protocol{Transport: config.TransportSSE}
-	return l.openLegacy(ctx, "")
+func (c *connection) probeLegacySSE(ctx context.Context) *Failure {
+	c.Protocol = Protocol{Transport: config.TransportSSE}
+	return c.openLegacySSE(ctx, "")
 }
 
-// offersModern reports whether a server refused 2026-07-28 while listing it as
-// supported, as a fleet in the middle of an upgrade may. Such a server may have no handshake.
+// offersModern reports whether a server refused 2026-07-28 while listing it as supported, as its replicas
+// may during an upgrade. That calls for a retry, not a fallback (MCP 2026-07-28, Versioning, "Protocol
+// Version Negotiation").
 func (f *Failure) offersModern() bool {
 	refused, ok := errors.AsType[*wire.Error](f)
 	if !ok || refused.Code != wire.CodeUnsupportedRevision {
@@ -99,18 +102,19 @@ func (f *Failure) endsDetection() bool {
 		f.Kind == KindLocal || f.unreachable
 }
 
-// answersInitialize reports whether a failed handshake shows that the right transport was tried.
-func (f *Failure) answersInitialize() bool {
+// confirmsTransport reports whether a failed handshake shows that the right transport was tried.
+func (f *Failure) confirmsTransport() bool {
 	return errors.Is(f, errNoRevision) || errors.Is(f, errForeignEndpoint) ||
 		f.Status >= http.StatusInternalServerError && f.Status != http.StatusNotImplemented
 }
 
-// mostTelling picks the failure to report when no probe succeeded.
-func mostTelling(failures []*Failure) *Failure {
+// mostInformative picks the failure to report when no probe succeeded.
+func mostInformative(failures []*Failure) *Failure {
 	if i := slices.IndexFunc(failures, func(f *Failure) bool { return f.Kind == KindAuth }); i >= 0 {
 		return failures[i]
 	}
-	// A 2026-07-28 server that is slow or down has no handshake to fall back on.
+	// If server/discover timed out or met a 5xx, that is the likelier cause: a modern server fails the other
+	// probes anyway.
 	if first := failures[0]; len(failures) == 1 || first.Counts() && first.Kind != KindUnreadable {
 		return first
 	}

@@ -14,7 +14,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// A Kind is a way of failing.
+// A Kind classifies a Failure.
 type Kind string
 
 // The kinds.
@@ -38,13 +38,13 @@ type Failure struct {
 	Kind   Kind
 	Sent   bool // the upstream may have run the call
 	Status int  // the HTTP status, if that is what went wrong
-	// RetryAfter is the wait that came with the status, or zero.
+	// RetryAfter is the response's Retry-After, or zero.
 	RetryAfter time.Duration
 	// Refused is as in Reply.
 	Refused string
 	Err     error
 
-	answer      *Reply // the JSON-RPC error in a 4xx body
+	errorReply  *Reply // the JSON-RPC error in a 4xx body
 	sessionLost bool   // the upstream does not know the session that was sent
 	unreachable bool   // no connection could be made
 }
@@ -58,7 +58,7 @@ func (f *Failure) Error() string {
 
 func (f *Failure) Unwrap() error { return f.Err }
 
-// Counts reports whether the failure tells against the upstream's health.
+// Counts reports whether the failure counts toward opening the server's circuit breaker.
 func (f *Failure) Counts() bool {
 	switch f.Kind {
 	case KindTransport, KindTimeout, KindUnreadable:
@@ -69,46 +69,47 @@ func (f *Failure) Counts() bool {
 	return false
 }
 
-// before marks a failure in a step that comes before the call itself.
-func (f *Failure) before(step string) *Failure {
-	f.Sent, f.answer, f.Err = false, nil, fmt.Errorf("%s: %w", step, f.Err)
+// inStep attributes f to a step other than the call itself, such as the handshake, so the call was not sent.
+func (f *Failure) inStep(step string) *Failure {
+	f.Sent, f.errorReply, f.Err = false, nil, fmt.Errorf("%s: %w", step, f.Err)
 	return f
 }
 
-// A reworded error keeps its cause for errors.Is and errors.As, and out of its text.
-type reworded struct {
+// A safeError has a text of our own, since its cause's may quote a credential. errors.Is and errors.As still
+// find the cause.
+type safeError struct {
 	text  string
 	cause error
 }
 
-func (e reworded) Error() string { return e.text }
-func (e reworded) Unwrap() error { return e.cause }
+func (e safeError) Error() string { return e.text }
+func (e safeError) Unwrap() error { return e.cause }
 
-func unreadable(format string, args ...any) *Failure {
+func unreadableFailure(format string, args ...any) *Failure {
 	return &Failure{Kind: KindUnreadable, Sent: true, Err: fmt.Errorf(format, args...)}
 }
 
-func local(what string, err error) *Failure {
+func localFailure(what string, err error) *Failure {
 	return &Failure{Kind: KindLocal, Err: fmt.Errorf("%s: %w", what, err)}
 }
 
-func declined(e *wire.Error) *Failure {
-	return &Failure{Kind: KindProtocol, Err: reworded{fmt.Sprintf("the server answered with JSON-RPC error %d", e.Code), e}}
+func rpcFailure(e *wire.Error) *Failure {
+	return &Failure{Kind: KindProtocol, Err: safeError{fmt.Sprintf("the server answered with JSON-RPC error %d", e.Code), e}}
 }
 
-// broken explains an error from the network, or from the end of ctx.
-func broken(ctx context.Context, err error, sent bool) *Failure {
+// networkFailure classifies an error from the network. If ctx has ended, that is the cause, and err may be nil.
+func networkFailure(ctx context.Context, err error, sent bool) *Failure {
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return &Failure{Kind: KindTimeout, Sent: sent, Err: reworded{"the server did not answer in time", ctx.Err()}}
+		return &Failure{Kind: KindTimeout, Sent: sent, Err: safeError{"the server did not answer in time", ctx.Err()}}
 	case ctx.Err() != nil:
-		return &Failure{Kind: KindCancelled, Sent: sent, Err: reworded{"the request was cancelled", ctx.Err()}}
+		return &Failure{Kind: KindCancelled, Sent: sent, Err: safeError{"the request was cancelled", ctx.Err()}}
 	}
-	return &Failure{Kind: KindTransport, Sent: sent, unreachable: !sent, Err: reworded{describe(err), err}}
+	return &Failure{Kind: KindTransport, Sent: sent, unreachable: !sent, Err: safeError{safeErrorText(err), err}}
 }
 
-// describe passes on only the errors whose text is known, because net/http quotes what it cannot parse.
-func describe(err error) string {
+// safeErrorText passes on only the texts that are known to be safe, because net/http quotes what it cannot parse.
+func safeErrorText(err error) string {
 	var (
 		network     net.Error
 		certificate *tls.CertificateVerificationError

@@ -18,64 +18,64 @@ const (
 	MaxListItems = 100_000
 )
 
-// List returns the array named field from every page of a list method. More
-// than limit items (MaxListItems for zero) is a failure. A cursor that comes
-// round again ends the list, since it can lead to nothing new.
+// List returns the array named field from every page of a list method. More than limit items (MaxListItems
+// for zero) is a failure. A repeated cursor ends the list, since it can lead to nothing new.
 func (c *Client) List(ctx context.Context, target Target, method, field string, limit int) ([]jsontext.Value, error) {
 	ctx, cancel := withDeadline(ctx, target.Server)
 	defer cancel()
-	l := c.link(target)
-	defer l.close()
+	conn := c.newConnection(target)
+	defer conn.close()
 
 	if limit <= 0 {
 		limit = MaxListItems
 	}
-	list := listing{field: field, limit: limit, room: MaxListBytes, items: []jsontext.Value{}, seen: map[digest]int{}}
+	list := listing{field: field, limit: limit, bytesLeft: MaxListBytes, items: []jsontext.Value{}, seen: map[digest]int{}}
 	request := &Request{Method: method, Params: wire.Object{}, Capabilities: jsontext.Value(ownCapabilities)}
 	cursors := map[digest]bool{}
 	for page := range MaxListPages {
-		reply, failure := l.call(ctx, request, list.room)
+		reply, failure := conn.call(ctx, request, list.bytesLeft)
 		if failure == nil {
 			failure = list.add(page, reply)
 		}
 		if failure != nil {
-			return nil, failure.before(method)
+			return nil, failure.inStep(method)
 		}
 		cursor := reply.Result.Get("nextCursor")
-		// Older servers often mean "no more" by an empty cursor, which 2026-07-28 rules out.
-		if cursor.Kind() != '"' || string(cursor) == `""` && !l.Protocol.Revision.Modern() || cursors[sha256.Sum256(cursor)] {
+		// The list ends where nextCursor is missing. Older servers often send "" for that, but from a modern
+		// one it is a valid cursor (MCP 2026-07-28, Pagination, "Implementation Guidelines").
+		if cursor.Kind() != '"' || string(cursor) == `""` && !conn.Protocol.Revision.Modern() || cursors[sha256.Sum256(cursor)] {
 			return list.items, nil
 		}
 		cursors[sha256.Sum256(cursor)] = true
 		request.Params = wire.Object{{Name: "cursor", Value: cursor.Clone()}}
 	}
-	return nil, unreadable("the list has more than %d pages", MaxListPages).before(method)
+	return nil, unreadableFailure("the list has more than %d pages", MaxListPages).inStep(method)
 }
 
 type digest = [sha256.Size]byte
 
 // A listing gathers the pages of a list.
 type listing struct {
-	field string
-	limit int
-	room  int // bytes left
-	items []jsontext.Value
-	seen  map[digest]int // the page on which each item first came
+	field     string
+	limit     int
+	bytesLeft int
+	items     []jsontext.Value
+	seen      map[digest]int // the page on which each item first came
 }
 
 func (l *listing) add(page int, reply *Reply) *Failure {
 	if reply.Error != nil {
-		return declined(reply.Error)
+		return rpcFailure(reply.Error)
 	}
-	if l.room -= reply.Result.Size(); reply.Cut != nil || l.room <= 0 {
-		return unreadable("the list is larger than %d MiB", MaxListBytes>>20)
+	if l.bytesLeft -= reply.Result.Size(); reply.Cut != nil || l.bytesLeft <= 0 {
+		return unreadableFailure("the list is larger than %d MiB", MaxListBytes>>20)
 	}
 	array := reply.Result.Get(l.field)
-	if array.Kind() == 'n' { // Go servers write an empty slice so.
+	if array.Kind() == 'n' { // Go servers encode a nil slice as null.
 		return nil
 	}
 	if array.Kind() != '[' {
-		return unreadable("the result has no %q array", l.field)
+		return unreadableFailure("the result has no %q array", l.field)
 	}
 	// One item at a time, so that millions of tiny ones are refused before they take memory.
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(slices.Clip(array)), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
@@ -83,14 +83,14 @@ func (l *listing) add(page int, reply *Reply) *Failure {
 	for decoder.PeekKind() != ']' {
 		item, err := decoder.ReadValue()
 		if err != nil {
-			return unreadable("the %q array is not valid JSON", l.field)
+			return unreadableFailure("the %q array is not valid JSON", l.field)
 		}
 		sum := sha256.Sum256(item)
 		if first, ok := l.seen[sum]; ok && first < page {
 			continue
 		}
 		if len(l.items) == l.limit {
-			return unreadable("the list has more than %d items, which is the limit", l.limit)
+			return unreadableFailure("the list has more than %d items, which is the limit", l.limit)
 		}
 		l.seen[sum], l.items = page, append(l.items, item.Clone())
 	}

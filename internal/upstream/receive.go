@@ -21,81 +21,82 @@ var errNoReply = errors.New("the server's stream ended without a reply")
 const (
 	// maxServerRequests bounds the requests that an upstream may make in one operation, since each costs a POST.
 	maxServerRequests = 256
-	// refusalWait is how long an upstream without sessions has to reply after a
-	// refusal. It may have no way to match the refusal to the call, and wait for ever.
-	refusalWait = 2 * time.Second
+	// refusalTimeout is how long a server without sessions has to reply after its own request was refused.
+	// It may be unable to match the refusal to the call, and would then wait for ever.
+	refusalTimeout = 2 * time.Second
 )
 
-// await reads events until the reply to a. Closing source ends the wait.
-func (l *link) await(ctx context.Context, a *ask, events *sse.Reader, source io.Closer) (*Reply, *Failure) {
-	var patience *time.Timer
+// awaitReply reads events until the reply to pending. The server's own requests and notifications may come
+// first (MCP 2025-11-25, Transports, "Sending Messages to the Server"). Closing source ends the wait.
+func (c *connection) awaitReply(ctx context.Context, pending *pendingRequest, events *sse.Reader, source io.Closer) (*Reply, *Failure) {
+	var refusalTimer *time.Timer
 	defer func() {
-		if patience != nil {
-			patience.Stop()
+		if refusalTimer != nil {
+			refusalTimer.Stop()
 		}
 	}()
 	for {
 		event, err := events.Next()
-		if reply, failure := l.receiveEvent(ctx, a, event, err); reply != nil || failure != nil {
+		if reply, failure := c.receiveEvent(ctx, pending, event, err); reply != nil || failure != nil {
 			return reply, failure
 		}
 		switch {
 		case err == nil, errors.Is(err, sse.ErrTooLarge):
-		case patience != nil && !patience.Stop():
+		case refusalTimer != nil && !refusalTimer.Stop():
 			return nil, &Failure{Kind: KindProtocol, Sent: true, Err: errors.New("the server kept waiting for a request that the gateway had refused")}
 		case errors.Is(err, io.EOF) && ctx.Err() == nil:
-			return nil, unreadable("%w", errNoReply)
+			return nil, unreadableFailure("%w", errNoReply)
 		default:
-			return nil, broken(ctx, err, true)
+			return nil, networkFailure(ctx, err, true)
 		}
-		if l.refused != "" && patience == nil && l.session == "" && l.legacy == nil {
-			patience = time.AfterFunc(refusalWait, func() { source.Close() })
+		if c.refusedMethod != "" && refusalTimer == nil && c.sessionID == "" && c.legacySSE == nil {
+			refusalTimer = time.AfterFunc(refusalTimeout, func() { source.Close() })
 		}
 	}
 }
 
 // receiveEvent is receive for what sse.Reader.Next returned.
-func (l *link) receiveEvent(ctx context.Context, a *ask, event sse.Event, err error) (*Reply, *Failure) {
+func (c *connection) receiveEvent(ctx context.Context, pending *pendingRequest, event sse.Event, err error) (*Reply, *Failure) {
 	switch {
-	case event.Name == endpointEvent && l.legacy == nil:
-		return nil, unreadable("the server speaks legacy SSE; set transport: sse or auto")
-	case event.Name != "", len(event.Data) == 0:
+	case event.Name == endpointEvent && c.legacySSE == nil:
+		return nil, unreadableFailure("the server speaks legacy SSE; set transport: sse or auto")
+	case event.Name != "", len(event.Data) == 0: // Empty data only primes a stream for resumption.
 		return nil, nil
 	case errors.Is(err, sse.ErrTooLarge):
-		return a.cut(event.Data)
+		return pending.receiveTruncated(event.Data)
 	case err != nil && !jsontext.Value(event.Data).IsValid(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)):
 		return nil, nil // The stream ended in the middle of it.
 	}
-	return l.receive(ctx, a, event.Data)
+	return c.receive(ctx, pending, event.Data)
 }
 
 // receive acts on one JSON text. It returns neither a reply nor a failure while the reply is still to come.
-func (l *link) receive(ctx context.Context, a *ask, data []byte) (*Reply, *Failure) {
+func (c *connection) receive(ctx context.Context, pending *pendingRequest, data []byte) (*Reply, *Failure) {
 	if jsontext.Value(data).Kind() != '[' {
-		return l.receiveMessage(ctx, a, data)
+		return c.receiveMessage(ctx, pending, data)
 	}
-	batch, _ := wire.ParseArray(data) // 2025-03-26 allows these.
+	batch, _ := wire.ParseArray(data) // MCP 2025-03-26, Overview, "Batching"
 	for _, member := range batch {
-		if reply, failure := l.receiveMessage(ctx, a, member); reply != nil || failure != nil {
+		if reply, failure := c.receiveMessage(ctx, pending, member); reply != nil || failure != nil {
 			return reply, failure
 		}
 	}
 	return nil, nil
 }
 
-func (l *link) receiveMessage(ctx context.Context, a *ask, data []byte) (*Reply, *Failure) {
+func (c *connection) receiveMessage(ctx context.Context, pending *pendingRequest, data []byte) (*Reply, *Failure) {
 	m, err := wire.ParseReply(data)
 	switch {
-	case m.Method != "" && hasID(m.ID): // It waits for an answer even if its params are malformed.
-		return nil, l.respond(ctx, m)
-	case err != nil && bytes.Equal(m.ID, a.id):
-		return nil, unreadable("%w", reworded{"the server's reply is not valid JSON-RPC", err})
+	case m.Method != "" && hasID(m.ID): // A request needs an answer even if its params are malformed.
+		return nil, c.answerServerRequest(ctx, m)
+	case err != nil && bytes.Equal(m.ID, pending.id):
+		return nil, unreadableFailure("%w", safeError{"the server's reply is not valid JSON-RPC", err})
 	case err != nil: // Some servers send keep-alives as data.
 	case m.Method != "":
-		l.notify(ctx, a, m)
-	case a.answeredBy(m) && m.Error != nil:
+		c.relayNotification(ctx, pending, m)
+	case pending.answeredBy(m) && m.Error != nil:
 		return &Reply{Error: m.Error, Extra: m.Extra}, nil
-	case a.answeredBy(m):
+	case pending.answeredBy(m):
 		return &Reply{Result: m.Result, Extra: m.Extra}, nil
 	}
 	return nil, nil
@@ -103,61 +104,63 @@ func (l *link) receiveMessage(ctx context.Context, a *ask, data []byte) (*Reply,
 
 func hasID(id jsontext.Value) bool { return id != nil && id.Kind() != 'n' }
 
-// answeredBy reports whether the response m is for a. An error has no id when the server did not get that far.
-func (a *ask) answeredBy(m wire.Message) bool {
-	return bytes.Equal(m.ID, a.id) || m.Error != nil && !hasID(m.ID)
+// answeredBy reports whether m is the response to p. An error has a null id, or none, if the server could
+// not read the request's (JSON-RPC 2.0, section 5).
+func (p *pendingRequest) answeredBy(m wire.Message) bool {
+	return bytes.Equal(m.ID, p.id) || m.Error != nil && !hasID(m.ID)
 }
 
-// cut is receive for a message of which only the first bytes were read.
-func (a *ask) cut(first []byte) (*Reply, *Failure) {
-	m, _ := wire.ParseReply(first) // It fails, with the members that came whole.
+// receiveTruncated is receive for a message of which only the first bytes were read.
+func (p *pendingRequest) receiveTruncated(prefix []byte) (*Reply, *Failure) {
+	m, _ := wire.ParseReply(prefix) // It fails, but returns the members that were complete.
 	switch {
 	case strings.HasPrefix(m.Method, "notifications/"):
 		return nil, nil
-	case m.Method != "", m.Params != nil, jsontext.Value(first).Kind() != '{':
-		return nil, unreadable("the server sent over %d bytes that are not a reply", a.limit)
-	case hasID(m.ID) && !bytes.Equal(m.ID, a.id):
+	case m.Method != "", m.Params != nil, jsontext.Value(prefix).Kind() != '{':
+		return nil, unreadableFailure("the server sent over %d bytes that are not a reply", p.limit)
+	case hasID(m.ID) && !bytes.Equal(m.ID, p.id):
 		return nil, nil
 	}
-	return &Reply{Cut: first}, nil
+	return &Reply{Cut: prefix}, nil
 }
 
-func (l *link) notify(ctx context.Context, a *ask, m wire.Message) {
+func (c *connection) relayNotification(ctx context.Context, pending *pendingRequest, m wire.Message) {
 	switch m.Method {
 	case "notifications/tools/list_changed", "notifications/prompts/list_changed", "notifications/resources/list_changed":
-		if changed := l.listChanged; changed != nil && (l.legacy == nil || l.habits().legacyChangeDue(l.client.now())) {
-			l.listChanged = nil
-			changed(ctx, l.Server.ID)
+		if changed := c.listChanged; changed != nil && (c.legacySSE == nil || c.serverStats().legacyListChangedDue(c.client.now())) {
+			c.listChanged = nil
+			changed(ctx, c.Server.ID)
 		}
 	default:
-		if a.Notify != nil {
+		if pending.Notify != nil {
 			params, _ := wire.ParseObject(m.Params.JSON()) // A copy, as the next event takes this one's memory.
-			a.Notify(m.Method, params)
+			pending.Notify(m.Method, params)
 		}
 	}
 }
 
-// respond answers a ping, and refuses any other request. The caller's client is
-// out of reach: its answer could arrive at another instance.
-func (l *link) respond(ctx context.Context, m wire.Message) *Failure {
+// answerServerRequest answers a ping with an empty result (MCP 2025-11-25, Ping, "Behavior Requirements"),
+// and refuses any other request. It cannot be relayed to the caller's client, whose answer could arrive at
+// another instance.
+func (c *connection) answerServerRequest(ctx context.Context, m wire.Message) *Failure {
 	response := wire.Message{ID: m.ID, Result: wire.Object{}}
 	if m.Method != "ping" {
 		const maxMethod = 64
-		l.refused = visible.Cut(m.Method, maxMethod)
+		c.refusedMethod = visible.Cut(m.Method, maxMethod)
 		response.Error = wire.Errorf(wire.CodeMethodNotFound, "The gateway does not relay requests from a server to its client")
 	}
-	if l.Protocol.Revision.Modern() {
-		return &Failure{Kind: KindProtocol, Sent: true, Err: fmt.Errorf("the server made a request of its own, which %s forbids", l.Protocol.Revision)}
+	if c.Protocol.Revision.Modern() { // MCP 2026-07-28, Streamable HTTP, "Receiving Messages"
+		return &Failure{Kind: KindProtocol, Sent: true, Err: fmt.Errorf("the server made a request of its own, which %s forbids", c.Protocol.Revision)}
 	}
-	if l.asked++; l.asked > maxServerRequests {
-		return unreadable("the server made over %d requests of its own", maxServerRequests)
+	if c.serverRequests++; c.serverRequests > maxServerRequests {
+		return unreadableFailure("the server made over %d requests of its own", maxServerRequests)
 	}
-	failure := l.tell(ctx, response)
+	failure := c.post(ctx, response)
 	switch {
-	case failure == nil, response.Error == nil: // The call may well survive a lost pong.
+	case failure == nil, response.Error == nil: // The call may well survive an unanswered ping.
 		return nil
 	case ctx.Err() != nil:
-		return broken(ctx, nil, true)
+		return networkFailure(ctx, nil, true)
 	}
 	return &Failure{Kind: KindProtocol, Sent: true, Err: fmt.Errorf("the server made a request of its own, and did not take the refusal: %s", failure.Error())}
 }

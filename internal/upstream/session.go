@@ -15,18 +15,17 @@ import (
 )
 
 const (
-	// touchInterval is how far a session's stored time of use may lag, and so how
-	// often at most a caller's calls to one server touch the store.
+	// touchInterval is how far a stored session's Used may lag, and so the least time between two store writes for it.
 	touchInterval = time.Minute
-	// sessionLifetime clears away the sessions that EndSessions never reached.
+	// sessionLifetime expires the stored sessions that EndSessions never reached.
 	sessionLifetime = 30 * 24 * time.Hour
 )
 
-// A session is one caller's with one upstream, as it is stored for all instances.
+// A session is one caller's MCP session with one server. It is stored, so that all instances share it.
 type session struct {
 	ID       string        `json:"id"`
 	Caller   string        `json:"caller"`
-	Endpoint string        `json:"endpoint"` // the id is sent nowhere else
+	Endpoint string        `json:"endpoint"` // the only address to which ID may be sent
 	Revision wire.Revision `json:"revision"`
 	LogLevel string        `json:"log_level,omitzero"`
 	Used     time.Time     `json:"used"`
@@ -40,109 +39,111 @@ func sessionKey(server, caller string) store.Key {
 	return store.Key{Partition: sessionPartition(server), Sort: hex.EncodeToString(sum[:])}
 }
 
-// A need is what a call requires of a session.
-type need struct {
-	endpoint string
-	logLevel string // "" for any
-	rejected string // an id that the upstream has just refused, or ""
+// sessionRequirements are what a call requires of a session.
+type sessionRequirements struct {
+	endpoint   string
+	logLevel   string // "" for any
+	rejectedID string // an id that the upstream has just refused, or ""
 }
 
-func (n need) accepts(s *session) bool {
-	return s != nil && s.Endpoint == n.endpoint && (n.rejected == "" || s.ID != n.rejected)
+// allows reports whether s can be used, perhaps after its log level and time of use are updated.
+func (r sessionRequirements) allows(s *session) bool {
+	return s != nil && s.Endpoint == r.endpoint && (r.rejectedID == "" || s.ID != r.rejectedID)
 }
 
 // metBy reports whether s can be used as it is.
-func (n need) metBy(s *session, now time.Time) bool {
-	return n.accepts(s) && (n.logLevel == "" || n.logLevel == s.LogLevel) && now.Sub(s.Used).Abs() < touchInterval
+func (r sessionRequirements) metBy(s *session, now time.Time) bool {
+	return r.allows(s) && (r.logLevel == "" || r.logLevel == s.LogLevel) && now.Sub(s.Used).Abs() < touchInterval
 }
 
-// callInSession sends a request in the caller's session, and once more in a new one if that is rejected.
-func (l *link) callInSession(ctx context.Context, request *Request, limit int) (reply *Reply, failure *Failure) {
-	n := need{endpoint: l.Server.Endpoint()}
-	if request.LogLevel != "" && l.Protocol.Advertises("logging") {
-		n.logLevel = request.LogLevel
+// callInSession sends a request in the caller's session. If the server rejects that session, it retries once
+// in a new one (MCP 2025-11-25, Transports, "Session Management").
+func (c *connection) callInSession(ctx context.Context, request *Request, limit int) (reply *Reply, failure *Failure) {
+	want := sessionRequirements{endpoint: c.Server.Endpoint()}
+	if request.LogLevel != "" && c.Protocol.Advertises("logging") {
+		want.logLevel = request.LogLevel
 	}
 	for {
-		if failure = l.joinSession(ctx, n); failure == nil {
-			reply, failure = l.ask(ctx, request, limit)
+		if failure = c.joinSession(ctx, want); failure == nil {
+			reply, failure = c.send(ctx, request, limit)
 		}
-		if failure == nil || !failure.sessionLost || n.rejected != "" || l.session == "" {
+		if failure == nil || !failure.sessionLost || want.rejectedID != "" || c.sessionID == "" {
 			return reply, failure
 		}
-		n.rejected = l.session
+		want.rejectedID = c.sessionID
 	}
 }
 
-// joinSession puts the link in a session that meets n. While warm, that takes no I/O.
-func (l *link) joinSession(ctx context.Context, n need) *Failure {
-	slot := l.client.sessions.slot(l.Server.ID, l.Caller)
-	s := slot.session.Load()
-	if !n.metBy(s, l.client.now()) {
+// joinSession puts the connection in a session that meets want. A cached one takes no I/O.
+func (c *connection) joinSession(ctx context.Context, want sessionRequirements) *Failure {
+	entry := c.client.sessions.entry(c.Server.ID, c.Caller)
+	s := entry.session.Load()
+	if !want.metBy(s, c.client.now()) {
 		select {
-		case slot.turn <- struct{}{}:
-			defer func() { <-slot.turn }()
+		case entry.refreshLock <- struct{}{}:
+			defer func() { <-entry.refreshLock }()
 		case <-ctx.Done():
-			return broken(ctx, nil, false)
+			return networkFailure(ctx, nil, false)
 		}
-		if s = slot.session.Load(); !n.metBy(s, l.client.now()) {
+		if s = entry.session.Load(); !want.metBy(s, c.client.now()) {
 			var failure *Failure
-			if s, failure = l.refreshSession(ctx, n, s); failure != nil {
+			if s, failure = c.refreshSession(ctx, want, s); failure != nil {
 				return failure
 			}
-			slot.session.Store(s)
+			entry.session.Store(s)
 		}
 	}
-	l.session, l.Protocol.Revision = s.ID, s.Revision
+	c.sessionID, c.Protocol.Revision = s.ID, s.Revision
 	return nil
 }
 
 // refreshSession returns the stored session, or a new one, brought up to date. cached may be nil.
-func (l *link) refreshSession(ctx context.Context, n need, cached *session) (*session, *Failure) {
-	s, version, err := l.loadSession(ctx)
+func (c *connection) refreshSession(ctx context.Context, want sessionRequirements, cached *session) (*session, *Failure) {
+	s, version, err := c.loadSession(ctx)
 	switch {
-	case err != nil && !n.accepts(cached):
-		return nil, local("reading the session", err)
-	case err != nil: // A session outlasts an outage of the store.
+	case err != nil && !want.allows(cached):
+		return nil, localFailure("reading the session", err)
+	case err != nil: // The cached session serves while the store is down.
 		s = cached
-	case !n.accepts(s):
+	case !want.allows(s):
 		var failure *Failure
-		if s, version, failure = l.startSession(ctx, n, version); failure != nil {
+		if s, version, failure = c.startSession(ctx, want, version); failure != nil {
 			return nil, failure
 		}
 	}
-	if n.metBy(s, l.client.now()) {
+	if want.metBy(s, c.client.now()) {
 		return s, nil
 	}
 	next := *s
-	if n.logLevel != "" && n.logLevel != s.LogLevel {
-		l.session, l.Protocol.Revision, next.LogLevel = s.ID, s.Revision, n.logLevel
-		if failure := l.setLogLevel(ctx, n.logLevel); failure != nil {
+	if want.logLevel != "" && want.logLevel != s.LogLevel {
+		c.sessionID, c.Protocol.Revision, next.LogLevel = s.ID, s.Revision, want.logLevel
+		if failure := c.setLogLevel(ctx, want.logLevel); failure != nil {
 			return nil, failure
 		}
 	}
-	next.Used = l.client.now()
+	next.Used = c.client.now()
 	if err == nil {
-		_, _ = l.saveSession(ctx, &next, version) // The next refresh makes up for a lost or overtaken write.
+		_, _ = c.saveSession(ctx, &next, version) // If this fails or conflicts, the next refresh writes again.
 	}
 	return &next, nil
 }
 
-// startSession initializes a session to replace the stored version. Of instances
-// that race to do so, the first to write wins, and the others end their own and take its.
-func (l *link) startSession(ctx context.Context, n need, version store.Version) (*session, store.Version, *Failure) {
-	if failure := l.initialize(ctx); failure != nil {
+// startSession initializes a session to replace the stored version. If instances race, the first to write
+// wins, and the others end their own sessions and use the winner's.
+func (c *connection) startSession(ctx context.Context, want sessionRequirements, version store.Version) (*session, store.Version, *Failure) {
+	if failure := c.initialize(ctx); failure != nil {
 		return nil, "", failure
 	}
-	own := &session{ID: l.session, Caller: l.Caller, Endpoint: n.endpoint, Revision: l.Protocol.Revision, Used: l.client.now()}
+	own := &session{ID: c.sessionID, Caller: c.Caller, Endpoint: want.endpoint, Revision: c.Protocol.Revision, Used: c.client.now()}
 	winner := own
 	err := store.Retry(ctx, func() (err error) {
-		if version, err = l.saveSession(ctx, own, version); err == nil {
+		if version, err = c.saveSession(ctx, own, version); err == nil {
 			return nil
 		}
 		// This also finds a write that succeeded although its answer was lost.
-		rival, current, loadErr := l.loadSession(ctx)
-		if version = current; n.accepts(rival) {
-			winner = rival
+		stored, current, loadErr := c.loadSession(ctx)
+		if version = current; want.allows(stored) {
+			winner = stored
 			return nil
 		}
 		if errors.Is(err, store.ErrConflict) && loadErr != nil {
@@ -151,36 +152,36 @@ func (l *link) startSession(ctx context.Context, n need, version store.Version) 
 		return err
 	})
 	if err != nil || winner.ID != own.ID {
-		l.abandonSession(ctx)
+		c.abandonSession(ctx)
 	}
 	if err != nil {
-		return nil, "", local("storing the session", err)
+		return nil, "", localFailure("storing the session", err)
 	}
 	return winner, version, nil
 }
 
 // loadSession returns nil if there is none.
-func (l *link) loadSession(ctx context.Context) (*session, store.Version, error) {
-	s, version, err := store.Load[*session](ctx, l.client.State, sessionKey(l.Server.ID, l.Caller))
+func (c *connection) loadSession(ctx context.Context) (*session, store.Version, error) {
+	s, version, err := store.Load[*session](ctx, c.client.State, sessionKey(c.Server.ID, c.Caller))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, "", nil
 	}
 	return s, version, err
 }
 
-func (l *link) saveSession(ctx context.Context, s *session, over store.Version) (store.Version, error) {
-	return store.Save(ctx, l.client.State, sessionKey(l.Server.ID, l.Caller), s, s.Used.Add(sessionLifetime), store.IfVersion(over))
+func (c *connection) saveSession(ctx context.Context, s *session, version store.Version) (store.Version, error) {
+	return store.Save(ctx, c.client.State, sessionKey(c.Server.ID, c.Caller), s, s.Used.Add(sessionLifetime), store.IfVersion(version))
 }
 
-// EndSessions ends a server's sessions that have surely been idle for idleFor,
-// or all of them if that is zero. credential gives what to sign a caller's
-// DELETE with. Only the store can fail it: an upstream need not be up to be left.
+// EndSessions ends a server's sessions that have been idle for at least idleFor, or all of them if that is
+// zero. credential returns what to sign a caller's DELETE with. Only a store failure is an error: a session
+// is forgotten even if its server is down.
 func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor time.Duration, credential func(caller string) Credential) error {
 	const pageSize, parallel = 200, 8
 	for page := (store.Range{Partition: sessionPartition(server.ID), Limit: pageSize}); ; {
 		items, err := c.State.Query(ctx, page)
 		if err != nil {
-			return local("listing the sessions", err)
+			return localFailure("listing the sessions", err)
 		}
 		var group errgroup.Group
 		group.SetLimit(parallel)
@@ -193,10 +194,10 @@ func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor
 			if credential != nil {
 				target.Credential = credential(s.Caller)
 			}
-			group.Go(func() error { return c.endStored(ctx, target, item, s) })
+			group.Go(func() error { return c.endStoredSession(ctx, target, item, s) })
 		}
 		if err := group.Wait(); err != nil {
-			return local("deleting a session", err)
+			return localFailure("deleting a session", err)
 		}
 		if len(items) < pageSize {
 			return nil
@@ -205,8 +206,8 @@ func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor
 	}
 }
 
-// endStored deletes the item first, so that a session which was used meanwhile is spared.
-func (c *Client) endStored(ctx context.Context, target Target, item store.Item, s session) error {
+// endStoredSession deletes the item first, so that a session which was used meanwhile is spared.
+func (c *Client) endStoredSession(ctx context.Context, target Target, item store.Item, s session) error {
 	if err := c.State.Delete(ctx, item.Key, store.IfVersion(item.Version)); errors.Is(err, store.ErrConflict) {
 		return nil
 	} else if err != nil {
@@ -217,10 +218,10 @@ func (c *Client) endStored(ctx context.Context, target Target, item store.Item, 
 		const timeout = 2 * time.Second
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		l := c.link(target)
-		defer l.close()
-		l.session = s.ID
-		l.endSession(ctx)
+		conn := c.newConnection(target)
+		defer conn.close()
+		conn.sessionID = s.ID
+		conn.endSession(ctx)
 	}
 	return nil
 }
