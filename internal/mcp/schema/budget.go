@@ -6,12 +6,12 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// Steps bound a check's memory, since each may leave an error behind. Time bounds the steps that are slow.
+// The steps bound a check's memory, since each may leave an error behind. The timeout bounds steps that are slow.
 const (
 	baseSteps    = 100_000
 	stepsPerByte = 50
 	maxSteps     = 1_000_000
-	checkTime    = 3 * time.Second
+	checkTimeout = 3 * time.Second
 )
 
 // A budget is the work that one check may still do. It reads the real clock, as it measures real work.
@@ -20,16 +20,17 @@ type budget struct {
 	deadline time.Time
 }
 
-// An overrun is the panic that ends a check, and says why. An ordinary failure would pass under "not".
-type overrun string
+// budgetExceeded is the panic that ends a check, and says why. An ordinary validation error would not do:
+// "not" would turn it into a pass.
+type budgetExceeded string
 
 func (b *budget) reset(argumentBytes int) {
-	b.steps, b.deadline = min(maxSteps, baseSteps+stepsPerByte*argumentBytes), time.Now().Add(checkTime)
+	b.steps, b.deadline = min(maxSteps, baseSteps+stepsPerByte*argumentBytes), time.Now().Add(checkTimeout)
 }
 
 func (b *budget) spend(steps int) {
 	if b.steps -= steps; b.steps < 0 || time.Until(b.deadline) < 0 {
-		panic(overrun("it takes too much work; send smaller or simpler arguments"))
+		panic(budgetExceeded("it takes too much work; send smaller or simpler arguments"))
 	}
 }
 
@@ -40,7 +41,7 @@ func (b *budget) meter(node *jsonschema.Schema) {
 		node.AllOf = append(node.AllOf, &jsonschema.Schema{Location: node.Location, Enum: node.Enum, Const: node.Const})
 		node.Enum, node.Const = nil, nil
 	}
-	steps := 1 + len(inPlace(node)) + len(node.Required)/16 + len(node.DependentRequired) + len(node.Dependencies)
+	steps := 1 + len(inPlaceSubschemas(node)) + len(node.Required)/16 + len(node.DependentRequired) + len(node.Dependencies)
 	node.Format = &jsonschema.Format{Validate: func(value any) error {
 		switch value := value.(type) {
 		case object:

@@ -25,8 +25,8 @@ const (
 	// Numbers are compared exactly, as fractions, whose size follows from these.
 	maxDigits   = 400
 	maxExponent = 400
-	// farExponent puts any number beyond all that a schema can hold, so it stands in for every exponent past it.
-	farExponent = 1500
+	// Larger exponents are clamped to this one, which is still beyond every number that a schema may hold.
+	clampedExponent = 1500
 )
 
 // A reader builds the values that the validator takes, with numbers as their digits.
@@ -78,7 +78,7 @@ func decode(raw jsontext.Value, b *budget) (any, error) {
 	return value, err
 }
 
-// value reads the next value, whose path is that many bytes long.
+// value reads the next value. path is the length in bytes of its location.
 func (r *reader) value(path int) (any, error) {
 	kind := r.decoder.PeekKind()
 	if r.budget == nil && kind != '"' && kind != '0' && kind != '[' {
@@ -145,11 +145,11 @@ func (r *reader) number(text string) (any, error) {
 	}
 	large := max(exponent, -exponent) > maxExponent
 	if len(text) > maxDigits || large && r.budget == nil {
-		return nil, fmt.Errorf("the number at %q has more than %d digits", clip(string(r.decoder.StackPointer())), maxDigits)
+		return nil, fmt.Errorf("the number at %q has more than %d digits", excerpt(string(r.decoder.StackPointer())), maxDigits)
 	}
 	if large {
 		r.budget.spend(100)
-		text = digits + "e" + strconv.FormatInt(max(-farExponent, min(exponent, farExponent)), 10)
+		text = digits + "e" + strconv.FormatInt(max(-clampedExponent, min(exponent, clampedExponent)), 10)
 	}
 	return json.Number(text), nil
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// settleDialect returns the dialect in which to read document, and takes its $schema out.
+// normalizeDialect returns the dialect in which to read document, and takes its $schema out.
 //
 // Generators mix dialects, so an older spelling is rewritten where it can be:
 // reading the whole schema in the older dialect would ignore its newer keywords.
-func settleDialect(document any) (*jsonschema.Draft, error) {
+func normalizeDialect(document any) (*jsonschema.Draft, error) {
 	root, _ := document.(object)
 	draft, err := statedDialect(root)
 	if err != nil {
@@ -58,7 +58,7 @@ func statedDialect(root object) (*jsonschema.Draft, error) {
 	case "json-schema.org/draft-04/schema":
 		return jsonschema.Draft4, nil
 	}
-	return nil, fmt.Errorf("the dialect %q is not supported: use 2020-12, 2019-09, or draft 7, 6 or 4", clip(stated))
+	return nil, fmt.Errorf("the dialect %q is not supported: use 2020-12, 2019-09, or draft 7, 6 or 4", excerpt(stated))
 }
 
 // rewriteDraft4 respells boolean exclusive bounds, and anchors named by id.

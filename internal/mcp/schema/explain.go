@@ -30,14 +30,14 @@ func explainCompile(err error) error {
 		}
 	}
 	if outside, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		return fmt.Errorf("the schema refers to %q, and outside documents are never loaded: put it under $defs", clip(outside.URL))
+		return fmt.Errorf("the schema refers to %q, and outside documents are never loaded: put it under $defs", excerpt(outside.URL))
 	}
-	return errors.New("not a valid JSON Schema: " + clipTo(strings.ReplaceAll(err.Error(), location, ""), maxFaultText))
+	return errors.New("not a valid JSON Schema: " + excerptUpTo(strings.ReplaceAll(err.Error(), location, ""), maxFaultText))
 }
 
-// explain words a failure itself, since the library's words quote values. root names the whole value.
+// explain describes a failure in our own words, since the library's quote values. root names the whole value.
 func explain(failure *jsonschema.ValidationError, root string) string {
-	e := explainer{root: root, left: 200}
+	e := explainer{root: root, remaining: 200}
 	faults := e.faults(failure)
 	slices.Sort(faults)
 	faults = slices.Compact(faults)
@@ -48,12 +48,12 @@ func explain(failure *jsonschema.ValidationError, root string) string {
 }
 
 type explainer struct {
-	root string
-	left int // how many more faults are worth wording
+	root      string
+	remaining int // how many more faults to describe
 }
 
 func (e *explainer) faults(failure *jsonschema.ValidationError) (faults []string) {
-	if e.left <= 0 {
+	if e.remaining <= 0 {
 		return nil
 	}
 	at := failure.InstanceLocation
@@ -70,22 +70,23 @@ func (e *explainer) faults(failure *jsonschema.ValidationError) (faults []string
 	case *kind.Required:
 		return e.each(at, k.Missing, "is required")
 	case *kind.Dependency:
-		return e.each(at, k.Missing, "is required with "+clip(k.Prop))
+		return e.each(at, k.Missing, "is required with "+excerpt(k.Prop))
 	case *kind.DependentRequired:
-		return e.each(at, k.Missing, "is required with "+clip(k.Prop))
+		return e.each(at, k.Missing, "is required with "+excerpt(k.Prop))
 	case *kind.AdditionalProperties:
 		return e.each(at, k.Properties, "is not a known field")
 	case *kind.PropertyNames: // The library does not keep this one's place.
 		return e.each(nil, []string{k.Property}, "is not an allowed name")
 	}
-	e.left--
-	return []string{clipTo(e.field(at)+": "+expectation(failure.ErrorKind), maxFaultText)}
+	e.remaining--
+	return []string{excerptUpTo(e.field(at)+": "+expectation(failure.ErrorKind), maxFaultText)}
 }
 
-// alternatives words a value that fits no branch. Branches of another type are left out if any is of its own.
+// alternatives describes a value that fits no branch of anyOf or oneOf. If some branches have the value's
+// type, only those are described.
 func (e *explainer) alternatives(failure *jsonschema.ValidationError) []string {
 	var types []string
-	var near []*jsonschema.ValidationError
+	var sameType []*jsonschema.ValidationError
 	for _, branch := range failure.Causes {
 		for len(branch.Causes) == 1 && isReference(branch) {
 			branch = branch.Causes[0]
@@ -93,26 +94,26 @@ func (e *explainer) alternatives(failure *jsonschema.ValidationError) []string {
 		if mismatch, ok := branch.ErrorKind.(*kind.Type); ok && len(branch.InstanceLocation) == len(failure.InstanceLocation) {
 			types = append(types, mismatch.Want...)
 		} else {
-			near = append(near, branch)
+			sameType = append(sameType, branch)
 		}
 	}
-	if len(near) == 1 {
-		return e.faults(near[0])
+	if len(sameType) == 1 {
+		return e.faults(sameType[0])
 	}
 	field := e.field(failure.InstanceLocation)
-	if len(near) == 0 {
-		e.left--
+	if len(sameType) == 0 {
+		e.remaining--
 		slices.Sort(types)
 		return []string{field + ": expected " + strings.Join(slices.Compact(types), " or ")}
 	}
 	var forms []string
-	for _, branch := range near[:min(len(near), maxChoices)] {
+	for _, branch := range sameType[:min(len(sameType), maxChoices)] {
 		if faults := e.faults(branch); len(faults) > 0 {
 			slices.Sort(faults)
 			forms = append(forms, "("+strings.TrimPrefix(strings.Join(faults, ", "), field+": ")+")")
 		}
 	}
-	return []string{clipTo(field+": fits no allowed form: "+strings.Join(forms, " or "), maxFaultText)}
+	return []string{excerptUpTo(field+": fits no allowed form: "+strings.Join(forms, " or "), maxFaultText)}
 }
 
 func isReference(failure *jsonschema.ValidationError) bool {
@@ -122,7 +123,7 @@ func isReference(failure *jsonschema.ValidationError) bool {
 
 func (e *explainer) each(parent, names []string, problem string) (faults []string) {
 	for _, name := range slices.Sorted(slices.Values(names))[:min(len(names), maxFaults+1)] {
-		e.left--
+		e.remaining--
 		faults = append(faults, e.field(append(slices.Clip(parent), name))+": "+problem)
 	}
 	return faults
@@ -139,12 +140,12 @@ func (e *explainer) field(path []string) string {
 		case i > 0 && err == nil:
 			name.WriteString("[" + step + "]")
 		case i > 0:
-			name.WriteString("." + clip(step))
+			name.WriteString("." + excerpt(step))
 		default:
-			name.WriteString(clip(step))
+			name.WriteString(excerpt(step))
 		}
 	}
-	return clip(name.String())
+	return excerpt(name.String())
 }
 
 func expectation(failure jsonschema.ErrorKind) string {
@@ -156,7 +157,7 @@ func expectation(failure jsonschema.ErrorKind) string {
 	case *kind.Const:
 		return "expected " + choices([]any{k.Want})
 	case *kind.Pattern:
-		return "expected a string that matches " + clip(k.Want)
+		return "expected a string that matches " + excerpt(k.Want)
 	case *kind.Format:
 		return "expected a valid " + k.Want
 	case *kind.MinLength:
@@ -204,12 +205,12 @@ func choices(values []any) string {
 	for _, value := range values[:min(len(values), maxChoices)] {
 		switch value := value.(type) {
 		case fmt.Stringer: // A number.
-			texts = append(texts, clip(value.String()))
+			texts = append(texts, excerpt(value.String()))
 		case object, []any:
 			texts = append(texts, "a value that the schema spells out")
 		default:
 			encoded, _ := wire.Marshal(value)
-			texts = append(texts, clip(string(encoded)))
+			texts = append(texts, excerpt(string(encoded)))
 		}
 	}
 	if len(values) > maxChoices {
@@ -220,13 +221,13 @@ func choices(values []any) string {
 
 func decimal(n *big.Rat) string {
 	places, _ := n.FloatPrec()
-	return clip(n.FloatString(places))
+	return excerpt(n.FloatString(places))
 }
 
-func clip(text string) string { return clipTo(text, maxQuote) }
+func excerpt(text string) string { return excerptUpTo(text, maxQuote) }
 
-// clipTo bounds outside text, and keeps control characters out of terminals.
-func clipTo(text string, limit int) string {
+// excerptUpTo bounds outside text, and keeps control characters out of terminals.
+func excerptUpTo(text string, limit int) string {
 	text = visible.Clip(text, limit)
 	return strings.Map(func(r rune) rune {
 		if unicode.IsGraphic(r) {

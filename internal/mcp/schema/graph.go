@@ -31,8 +31,8 @@ func (l nodeList) add(fields ...any) nodeList {
 	return l
 }
 
-// inPlace returns the subschemas that n applies to its own value.
-func inPlace(n *jsonschema.Schema) nodeList {
+// inPlaceSubschemas returns the subschemas that n applies to its own value.
+func inPlaceSubschemas(n *jsonschema.Schema) nodeList {
 	l := nodeList{}.add(n.Ref, n.RecursiveRef, n.Not, n.If, n.Then, n.Else, n.AllOf, n.AnyOf, n.OneOf)
 	if n.DynamicRef != nil {
 		l = l.add(n.DynamicRef.Ref)
@@ -52,7 +52,7 @@ func reachable(queue nodeList) (nodes nodeList) {
 			continue
 		}
 		seen[n], nodes = true, append(nodes, n)
-		queue = append(queue, inPlace(n)...).add(n.PropertyNames, n.AdditionalProperties, n.UnevaluatedProperties,
+		queue = append(queue, inPlaceSubschemas(n)...).add(n.PropertyNames, n.AdditionalProperties, n.UnevaluatedProperties,
 			n.Contains, n.Items, n.AdditionalItems, n.PrefixItems, n.Items2020, n.UnevaluatedItems)
 		queue = slices.AppendSeq(slices.AppendSeq(queue, maps.Values(n.Properties)), maps.Values(n.PatternProperties))
 	}
@@ -93,7 +93,7 @@ func checkChains(nodes nodeList) error {
 		}
 		lengths[n] = maxChain // Met again before it is measured, it is in a loop.
 		longest := 0
-		for _, next := range append(inPlace(n), dynamicChoices(n, nodes)...) {
+		for _, next := range append(inPlaceSubschemas(n), dynamicChoices(n, nodes)...) {
 			longest = max(longest, length(next))
 		}
 		lengths[n] = longest + 1
@@ -101,7 +101,7 @@ func checkChains(nodes nodeList) error {
 	}
 	for _, n := range nodes {
 		if length(n) > maxChain {
-			return fmt.Errorf("the subschemas at %q refer to each other in a loop, or more than %d deep", clip(strings.TrimPrefix(n.Location, location)), maxChain)
+			return fmt.Errorf("the subschemas at %q refer to each other in a loop, or more than %d deep", excerpt(strings.TrimPrefix(n.Location, location)), maxChain)
 		}
 	}
 	return nil

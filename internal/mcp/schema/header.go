@@ -14,8 +14,8 @@ import (
 
 const headerKeyword = "x-mcp-header"
 
-// ParamHeaders returns the arguments that a schema wants mirrored in headers. An
-// error makes the tool invalid (2026-07-28, Streamable HTTP, "Schema Extension").
+// ParamHeaders returns the arguments that a schema wants mirrored in headers. An error makes the tool
+// invalid (MCP 2026-07-28, Streamable HTTP, "Schema Extension").
 func ParamHeaders(raw jsontext.Value) ([]wire.ParamHeader, error) {
 	if !bytes.Contains(raw, []byte(headerKeyword)) && !bytes.Contains(raw, []byte(`\u00`)) {
 		return nil, nil
@@ -35,7 +35,7 @@ func ParamHeaders(raw jsontext.Value) ([]wire.ParamHeader, error) {
 			fault = errors.New("repeats another's name")
 		}
 		if fault != nil {
-			err = fmt.Errorf("the %s at %q %w", headerKeyword, clip("/"+strings.Join(path, "/")), fault)
+			err = fmt.Errorf("the %s at %q %w", headerKeyword, excerpt("/"+strings.Join(path, "/")), fault)
 		}
 		taken[strings.ToLower(header.Name)], headers = true, append(headers, header)
 	})
@@ -66,6 +66,7 @@ func paramHeader(node object, path []string) (header wire.ParamHeader, err error
 	return header, nil
 }
 
+// notInToken reports the characters that a header's name cannot have (RFC 9110, section 5.6.2).
 func notInToken(r rune) bool {
 	return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
 }

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	maxPattern       = 32 << 10
-	matchTime        = 500 * time.Millisecond
-	matchTimePerByte = 250 * time.Nanosecond
+	maxPattern          = 32 << 10
+	matchTimeout        = 500 * time.Millisecond
+	matchTimeoutPerByte = 250 * time.Nanosecond
 )
 
 // A pattern is an ECMAScript regular expression whose matches have a time limit.
@@ -51,7 +51,7 @@ func shortProperties(source string) string {
 func (p *pattern) String() string { return p.source }
 
 func (p *pattern) MatchString(text string) bool {
-	p.regexp.MatchTimeout = matchTime + matchTimePerByte*time.Duration(len(text))
+	p.regexp.MatchTimeout = matchTimeout + matchTimeoutPerByte*time.Duration(len(text))
 	for {
 		p.budget.spend(1)
 		began := time.Now()
@@ -59,9 +59,9 @@ func (p *pattern) MatchString(text string) bool {
 		if err == nil {
 			return matched
 		}
-		// The engine's coarse clock leaps when a frozen instance wakes, and then calls time early.
+		// The engine's coarse clock jumps when a frozen instance wakes, and times out early. Such a match is retried.
 		if time.Since(began) >= p.regexp.MatchTimeout/2 {
-			panic(overrun(fmt.Sprintf("matching the pattern %s takes too long; send a shorter value", clip(p.source))))
+			panic(budgetExceeded(fmt.Sprintf("matching the pattern %s takes too long; send a shorter value", excerpt(p.source))))
 		}
 	}
 }

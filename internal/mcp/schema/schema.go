@@ -1,5 +1,6 @@
-// Package schema checks a tool's arguments against the tool's own JSON Schema.
-// Both come from strangers, so nothing is fetched and all work is bounded.
+// Package schema checks a tool's arguments against the tool's own JSON Schema. Both are untrusted, so
+// nothing is fetched and all work is bounded (MCP 2026-07-28, Overview, "$ref Resolution" and
+// "Composition-Keyword Resource Use").
 package schema
 
 import (
@@ -23,8 +24,8 @@ type Schema struct {
 	idle chan *checker
 }
 
-// Compile reads a schema in the dialect that it states or is written in, 2020-12
-// by default. Formats are annotations. A $ref may point only within the schema.
+// Compile reads a schema in the dialect that it states or is written in, 2020-12 by default (MCP 2026-07-28,
+// Overview, "Schema Dialect"). Formats are annotations. A $ref may point only within the schema.
 func Compile(raw jsontext.Value) (*Schema, error) {
 	c, err := newChecker(raw)
 	if err != nil {
@@ -68,14 +69,14 @@ const location = "mcp://tool/schema"
 func newChecker(raw jsontext.Value) (c *checker, err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			c, err = nil, fmt.Errorf("the schema cannot be compiled: %s", clip(fmt.Sprint(failure)))
+			c, err = nil, fmt.Errorf("the schema cannot be compiled: %s", excerpt(fmt.Sprint(failure)))
 		}
 	}()
 	document, err := decodeSchema(raw)
 	if err != nil {
 		return nil, err
 	}
-	draft, err := settleDialect(document)
+	draft, err := normalizeDialect(document)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +105,7 @@ func (c *checker) check(arguments jsontext.Value) (err error) {
 	defer func() { // The library offers no other way out of a validation.
 		switch failure := recover().(type) {
 		case nil:
-		case overrun:
+		case budgetExceeded:
 			err = fmt.Errorf("%w: %s", ErrTooCostly, string(failure))
 		default:
 			err = fmt.Errorf("%w: the validator failed", ErrTooCostly)

@@ -1,4 +1,5 @@
-// Package sse reads and writes server-sent events, as the HTML standard defines them.
+// Package sse reads and writes server-sent events (WHATWG HTML, section 9.2). The Reader follows section
+// 9.2.6, "Interpreting an event stream", except that it bounds sizes and returns an unfinished last event.
 package sse
 
 import (
@@ -12,7 +13,7 @@ import (
 // ContentType is the media type of an event stream.
 const ContentType = "text/event-stream"
 
-// ErrTooLarge reports an event whose data passes the Reader's limit.
+// ErrTooLarge reports an event whose data exceeds the Reader's limit.
 var ErrTooLarge = errors.New("the event is too large")
 
 const (
@@ -27,30 +28,30 @@ type Event struct {
 	Data []byte
 }
 
-// A Reader parses a stream in one buffer, whose size follows Limit however long
-// the stream is. Data that comes on one line is handed out where it was read.
+// A Reader parses a stream in one buffer, whose size depends on Limit and not on the stream's length. Data
+// that comes on one line is returned without a copy.
 type Reader struct {
 	// Limit bounds the data of one event. It may change between calls of Next.
 	Limit int
-	// LastID is the id in force at the last complete event.
+	// LastID is the last event ID as of the last complete event, to send as Last-Event-ID (section 9.2.4).
 	LastID string
 	// Retry is the wait that the server asks for before a reconnection, or zero.
 	Retry time.Duration
 
-	source io.Reader
-	err    error
-	buffer []byte
-	next   int // where the unparsed bytes begin
-	clear  int // how many of them are known to hold no line end
+	source  io.Reader
+	err     error
+	buffer  []byte
+	next    int // where the unparsed bytes begin
+	scanned int // how many of them are known to hold no line end
 
-	began    bool // past the place of a byte order mark
+	pastBOM  bool // one leading byte order mark is skipped
 	afterCR  bool // a line feed that comes next belongs to the last line
 	skipLine bool // the current line is too long to keep
 	skipData bool // the current event has been reported as too large
 
-	id, name string
-	hasData  bool
-	from, to int // the current event's data in buffer
+	id, name           string
+	hasData            bool
+	dataStart, dataEnd int // the current event's data in buffer
 }
 
 // NewReader returns a Reader that works in buffer, which may be nil, and replaces it if it is too small.
@@ -73,52 +74,53 @@ func (r *Reader) Resume(source io.Reader) {
 // which may be whole or may have been cut short.
 func (r *Reader) Next() (Event, error) {
 	for {
-		from, to, ok := r.line()
+		from, to, ok := r.nextLine()
 		switch {
-		case ok && from == to:
+		case ok && from == to: // A blank line dispatches the event.
 			r.LastID, r.skipData = r.id, false
-			if event := r.take(); event.Data != nil {
+			if event := r.takeEvent(); event.Data != nil {
 				return event, nil
 			}
 		case ok:
-			r.field(from, to)
-		case r.err == nil && r.overlong():
-			r.field(r.next, len(r.buffer))
-			r.next, r.clear, r.skipLine = len(r.buffer), 0, true
+			r.processField(from, to)
+		case r.err == nil && r.lineTooLong():
+			r.processField(r.next, len(r.buffer))
+			r.next, r.scanned, r.skipLine = len(r.buffer), 0, true
 		case r.err == nil:
 			r.fill()
 		case r.next < len(r.buffer):
-			r.field(r.next, len(r.buffer))
-			r.next, r.clear = len(r.buffer), 0
+			r.processField(r.next, len(r.buffer))
+			r.next, r.scanned = len(r.buffer), 0
 		case errors.Is(r.err, io.EOF):
-			return r.take(), io.EOF
+			return r.takeEvent(), io.EOF
 		default:
 			return Event{}, r.err
 		}
-		if r.to-r.from > r.Limit {
-			r.to, r.skipData = r.from+r.Limit, true
-			return r.take(), ErrTooLarge
+		if r.dataEnd-r.dataStart > r.Limit {
+			r.dataEnd, r.skipData = r.dataStart+r.Limit, true
+			return r.takeEvent(), ErrTooLarge
 		}
 	}
 }
 
-func (r *Reader) take() (event Event) {
+func (r *Reader) takeEvent() (event Event) {
 	if r.hasData {
-		event = Event{Name: r.name, Data: r.buffer[r.from:r.to:r.to]}
+		event = Event{Name: r.name, Data: r.buffer[r.dataStart:r.dataEnd:r.dataEnd]}
 	}
-	r.name, r.hasData, r.from, r.to = "", false, 0, 0
+	r.name, r.hasData, r.dataStart, r.dataEnd = "", false, 0, 0
 	return event
 }
 
-// line consumes the next whole line in the buffer, and returns its bounds.
-func (r *Reader) line() (from, to int, ok bool) {
-	const mark = "\xef\xbb\xbf"
-	if !r.began {
-		if len(r.buffer) < len(mark) && string(r.buffer) == mark[:len(r.buffer)] {
+// nextLine consumes the next whole line in the buffer, and returns its bounds. A line ends in CRLF, LF or CR
+// (section 9.2.5).
+func (r *Reader) nextLine() (from, to int, ok bool) {
+	const bom = "\xef\xbb\xbf"
+	if !r.pastBOM {
+		if len(r.buffer) < len(bom) && string(r.buffer) == bom[:len(r.buffer)] {
 			return 0, 0, false
 		}
-		if r.began = true; bytes.HasPrefix(r.buffer, []byte(mark)) {
-			r.next = len(mark)
+		if r.pastBOM = true; bytes.HasPrefix(r.buffer, []byte(bom)) {
+			r.next = len(bom)
 		}
 	}
 	for r.next < len(r.buffer) {
@@ -126,15 +128,15 @@ func (r *Reader) line() (from, to int, ok bool) {
 			r.next++
 		}
 		r.afterCR = false
-		end := lineEnd(r.buffer, r.next+r.clear)
+		end := lineEnd(r.buffer, r.next+r.scanned)
 		if end < 0 {
 			if r.skipLine {
 				r.next = len(r.buffer)
 			}
-			r.clear = len(r.buffer) - r.next
+			r.scanned = len(r.buffer) - r.next
 			break
 		}
-		from, r.next, r.clear, r.afterCR = r.next, end+1, 0, r.buffer[end] == '\r'
+		from, r.next, r.scanned, r.afterCR = r.next, end+1, 0, r.buffer[end] == '\r'
 		if !r.skipLine {
 			return from, end, true
 		}
@@ -163,17 +165,19 @@ func lineEnd(text []byte, at int) int {
 	return -1
 }
 
-// overlong reports whether the unfinished line is already too long to keep.
-func (r *Reader) overlong() bool {
+// lineTooLong reports whether the unfinished line is already too long to keep.
+func (r *Reader) lineTooLong() bool {
 	line := r.buffer[r.next:]
 	if r.skipData || !bytes.HasPrefix(line, []byte(dataField)) {
 		return len(line) > maxField
 	}
 	size := len(line) - len(dataField+" ")
-	return size > 0 && r.to-r.from+size > r.Limit
+	return size > 0 && r.dataEnd-r.dataStart+size > r.Limit
 }
 
-func (r *Reader) field(from, to int) {
+// processField acts on one line (section 9.2.6). It ignores a comment, whose name is empty, an unknown
+// field, an id with a NUL, and a retry that is not all digits.
+func (r *Reader) processField(from, to int) {
 	name, value, _ := bytes.Cut(r.buffer[from:to], []byte(":"))
 	value = bytes.TrimPrefix(value, []byte(" "))
 	switch {
@@ -197,30 +201,30 @@ func (r *Reader) addData(from, to int) {
 	switch {
 	case r.skipData:
 	case r.hasData: // The field names in between leave room to join the lines in place.
-		r.buffer[r.to] = '\n'
-		r.to += 1 + copy(r.buffer[r.to+1:], r.buffer[from:to])
+		r.buffer[r.dataEnd] = '\n'
+		r.dataEnd += 1 + copy(r.buffer[r.dataEnd+1:], r.buffer[from:to])
 	default:
-		r.hasData, r.from, r.to = true, from, to
+		r.hasData, r.dataStart, r.dataEnd = true, from, to
 	}
 }
 
 // fill reads more of the stream.
 func (r *Reader) fill() {
 	if len(r.buffer) == cap(r.buffer) || !r.hasData && r.next == len(r.buffer) {
-		r.makeRoom()
+		r.compact()
 	}
 	n, err := r.source.Read(r.buffer[len(r.buffer):cap(r.buffer)])
 	r.buffer, r.err = r.buffer[:len(r.buffer)+n], err
 }
 
-// makeRoom moves what is still needed to the front, of a larger buffer if it fills over half.
-func (r *Reader) makeRoom() {
-	data, unparsed := r.buffer[r.from:r.to], r.buffer[r.next:]
-	room := r.buffer[:0]
-	need := len(data) + len(unparsed)
-	if size := min(max(2*need, minBuffer), max(r.Limit, need)+2*maxField); size > cap(room) {
-		room = make([]byte, 0, size)
+// compact moves the bytes that are still needed to the front, into a larger buffer if they fill over half.
+func (r *Reader) compact() {
+	data, unparsed := r.buffer[r.dataStart:r.dataEnd], r.buffer[r.next:]
+	buffer := r.buffer[:0]
+	needed := len(data) + len(unparsed)
+	if size := min(max(2*needed, minBuffer), max(r.Limit, needed)+2*maxField); size > cap(buffer) {
+		buffer = make([]byte, 0, size)
 	}
-	r.buffer = append(append(room, data...), unparsed...)
-	r.from, r.to, r.next = 0, len(data), len(data)
+	r.buffer = append(append(buffer, data...), unparsed...)
+	r.dataStart, r.dataEnd, r.next = 0, len(data), len(data)
 }

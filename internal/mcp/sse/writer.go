@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// KeepAlive is a comment, which keeps a quiet stream from looking idle.
+// KeepAlive is a comment line, which keeps proxies from closing a quiet stream (MCP 2026-07-28, Streamable
+// HTTP, "Receiving Messages").
 const KeepAlive = ": keep-alive\n\n"
 
 // Append appends the encoded event to dst. A line break in the data arrives as

@@ -15,8 +15,8 @@ const (
 	encodedSuffix = "?="
 )
 
-// EncodeHeader returns text as a header value, in base64 where it is not plain
-// ASCII (2026-07-28, Streamable HTTP, "Value Encoding").
+// EncodeHeader returns text as a header value. It uses base64 for text that is not plain ASCII, has white
+// space at an end, or looks encoded already (MCP 2026-07-28, Streamable HTTP, "Value Encoding").
 func EncodeHeader(text string) string {
 	unsafe := strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 	if !unsafe && text == strings.TrimSpace(text) && !isEncoded(text) {
@@ -45,7 +45,8 @@ type ParamHeader struct {
 	Path []string // the properties that lead to the argument
 }
 
-// MirrorParams returns the Mcp-Param-* headers that arguments call for.
+// MirrorParams returns the Mcp-Param-* headers for arguments. An absent or null argument has none (MCP
+// 2026-07-28, Streamable HTTP, "Custom Headers from Tool Parameters").
 func MirrorParams(params []ParamHeader, arguments jsontext.Value) http.Header {
 	if len(params) == 0 {
 		return nil
@@ -59,7 +60,8 @@ func MirrorParams(params []ParamHeader, arguments jsontext.Value) http.Header {
 	return header
 }
 
-// CheckParams reports the first Mcp-Param-* header that disagrees with arguments.
+// CheckParams reports the first Mcp-Param-* header that disagrees with arguments. Integers are compared by
+// value (MCP 2026-07-28, Streamable HTTP, "Server Validation").
 func CheckParams(params []ParamHeader, arguments jsontext.Value, header http.Header) *Error {
 	for _, p := range params {
 		name := HeaderParamPrefix + p.Name

@@ -19,7 +19,7 @@ type Message struct {
 	Extra  Object // envelope members that JSON-RPC does not define
 }
 
-// JSON-RPC and MCP error codes.
+// The error codes of JSON-RPC 2.0, section 5.1, and of MCP 2026-07-28, Overview, "Error Codes".
 const (
 	CodeParse               = -32700
 	CodeInvalidRequest      = -32600
@@ -33,8 +33,9 @@ const (
 	CodeURLElicitation      = -32042 // 2025-11-25 only
 )
 
-// CodeRefused is the gateway's own, for what cannot be said in a tool result. MCP asks that new
-// codes stay out of JSON-RPC's reserved range, where the SDKs take -32000 for a closed connection.
+// CodeRefused is the gateway's own code, for a refusal that cannot be a tool result. New codes belong
+// outside JSON-RPC's reserved range (MCP 2026-07-28, Overview, "Error Codes"), in which the SDKs take -32000
+// for a closed connection.
 const CodeRefused = -31000
 
 // An Error is a JSON-RPC error object.
@@ -61,6 +62,7 @@ func ParseRequest(data []byte, maxDepth int) (Message, *Error) {
 		return Message{}, Errorf(CodeInvalidRequest, "Invalid request: JSON is nested deeper than %d levels", maxDepth)
 	}
 	m, version, err := parseMessage(data, jsontext.AllowInvalidUTF8(true))
+	// Unlike JSON-RPC, MCP allows no null id (MCP 2026-07-28, Overview, "Requests").
 	if kind := m.ID.Kind(); m.ID != nil && kind != '"' && kind != '0' {
 		m.ID = nil
 		if err == nil && m.Method != "" {
@@ -73,10 +75,10 @@ func ParseRequest(data []byte, maxDepth int) (Message, *Error) {
 		return m, Errorf(CodeInvalidRequest, "Invalid request: %v", err)
 	case errors.As(err, &syntax), errors.Is(err, errTrailing), len(data) == 0:
 		return m, Errorf(CodeParse, "Parse error: %v", err)
-	case err == nil && version != "2.0":
+	case err == nil && version != "2.0": // JSON-RPC 2.0, section 4
 		err = errors.New(`jsonrpc must be "2.0"`)
 	case err == nil:
-		err = errors.Join(lookAlike(m.Extra, envelopeNames), lookAlike(m.Params, paramNames))
+		err = errors.Join(checkNameCase(m.Extra, envelopeNames), checkNameCase(m.Params, paramNames))
 	}
 	if err != nil {
 		return m, Errorf(CodeInvalidRequest, "Invalid request: %v", err)
@@ -157,9 +159,9 @@ var (
 	paramNames    = []string{"name", "arguments", "argument", "uri", "_meta", "ref", "task", "requestState", "inputResponses"}
 )
 
-// lookAlike reports a name that a case-insensitive parser, such as Go's, would
+// checkNameCase reports a name that a case-insensitive parser, such as Go's, would
 // take for another member or for one of the reserved names.
-func lookAlike(object Object, reserved []string) error {
+func checkNameCase(object Object, reserved []string) error {
 	seen := make(map[string]string, len(object))
 	for _, m := range object {
 		for _, name := range reserved {
@@ -186,7 +188,7 @@ func (m *Message) Append(dst []byte) []byte {
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
 	if m.ID != nil {
 		dst = append(append(dst, `,"id":`...), m.ID...)
-	} else if m.Method == "" {
+	} else if m.Method == "" { // The request's id could not be read (JSON-RPC 2.0, section 5).
 		dst = append(dst, `,"id":null`...)
 	}
 	switch {

@@ -36,8 +36,8 @@ func ParseObject(v []byte) (Object, error) {
 // ParseArray splits v into elements. They alias v.
 func ParseArray(v []byte) ([]jsontext.Value, error) { return ParseArrayStart(v, len(v)) }
 
-// ParseArrayStart is ParseArray, but reads nothing beyond the first so many elements.
-func ParseArrayStart(v []byte, most int) ([]jsontext.Value, error) {
+// ParseArrayStart is ParseArray, but stops after limit elements and does not validate the rest.
+func ParseArrayStart(v []byte, limit int) ([]jsontext.Value, error) {
 	s := newScanner(v, verbatim)
 	defer s.release()
 	if err := s.open('[', errNotArray); err != nil {
@@ -45,7 +45,7 @@ func ParseArrayStart(v []byte, most int) ([]jsontext.Value, error) {
 	}
 	elements := []jsontext.Value{}
 	for s.decoder.PeekKind() != ']' {
-		if len(elements) == most {
+		if len(elements) == limit {
 			return elements, nil
 		}
 		element, err := s.value()
@@ -177,13 +177,13 @@ func (s *scanner) release() {
 	scanners.Put(s)
 }
 
-func (s *scanner) open(kind jsontext.Kind, otherwise error) error {
+func (s *scanner) open(kind jsontext.Kind, errWrongKind error) error {
 	token, err := s.decoder.ReadToken()
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	if err == nil && token.Kind() != kind {
-		return otherwise
+		return errWrongKind
 	}
 	return err
 }

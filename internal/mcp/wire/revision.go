@@ -15,7 +15,8 @@ const (
 // ClientRevisions are those served to clients, newest first.
 var ClientRevisions = []Revision{Revision20260728, Revision20251125, Revision20250618, Revision20250326}
 
-// Modern reports whether r has no handshake, and carries its context in each request.
+// Modern reports whether r has no handshake, and carries the version and capabilities in each request (MCP
+// 2026-07-28, Versioning, "Terminology").
 func (r Revision) Modern() bool { return r >= Revision20260728 }
 
 // Methods that carry upstream data.
@@ -30,7 +31,7 @@ const (
 	MethodComplete      = "completion/complete"
 )
 
-// The keys of _meta that describe one hop, from 2026-07-28 on.
+// The keys of _meta that describe one hop, and so are never relayed (MCP 2026-07-28, Overview, "_meta").
 const (
 	MetaRevision       = "io.modelcontextprotocol/protocolVersion"
 	MetaClientInfo     = "io.modelcontextprotocol/clientInfo"
@@ -40,7 +41,9 @@ const (
 	MetaSubscriptionID = "io.modelcontextprotocol/subscriptionId"
 )
 
-// MCP's HTTP headers, in net/http's canonical spelling.
+// MCP's HTTP headers, in net/http's canonical spelling (MCP 2026-07-28, Streamable HTTP, "Request
+// Metadata"). HeaderSession is for earlier revisions only (MCP 2025-11-25, Transports, "Session
+// Management").
 const (
 	HeaderRevision    = "Mcp-Protocol-Version"
 	HeaderSession     = "Mcp-Session-Id"
