@@ -24,8 +24,8 @@ const (
 	partition = "breaker#servers"
 	// leaseMargin gives a probe that runs to its deadline the time to report.
 	leaseMargin = 2 * store.Timeout
-	// probeWait is what callers are told while a probe is out. Most end long before their lease.
-	probeWait = 5 * time.Second
+	// probeRetryAfter is the wait that callers are told during a probe. Most probes end long before their lease.
+	probeRetryAfter = 5 * time.Second
 )
 
 // A Board is one instance's access to the breakers in the state table.
@@ -37,10 +37,10 @@ type Board struct {
 	states cache.Cache[string, State]
 
 	mu sync.Mutex
-	// newest is the latest generation that an update has cached, by server.
-	newest map[string]int64
-	// unwritten is the last success of a call that found nothing to clear, by server.
-	unwritten map[string]success
+	// latestGeneration is the latest generation that an update has cached, by server.
+	latestGeneration map[string]int64
+	// unsavedSuccess is, by server, the last successful call that needed no write because there was no count to clear.
+	unsavedSuccess map[string]success
 }
 
 type success struct {
@@ -50,7 +50,7 @@ type success struct {
 
 // New returns a Board. events may be nil.
 func New(state store.Table, events *event.Bus, now func() time.Time) *Board {
-	b := &Board{table: state, events: events, now: now, newest: map[string]int64{}, unwritten: map[string]success{}}
+	b := &Board{table: state, events: events, now: now, latestGeneration: map[string]int64{}, unsavedSuccess: map[string]success{}}
 	b.states = cache.Cache[string, State]{
 		Load:  func(ctx context.Context, id string, _ State) (State, error) { return b.State(ctx, id) },
 		Fresh: Fresh,
@@ -68,7 +68,7 @@ func (b *Board) Peek(ctx context.Context, server *config.Server) (stale bool, er
 		return false, err
 	}
 	if now := b.now(); s.Blocks(now) {
-		return stale, refuse(server.ID, s, now)
+		return stale, circuitOpenError(server.ID, s, now)
 	}
 	return stale, nil
 }
@@ -91,7 +91,7 @@ func (b *Board) Admit(ctx context.Context, server *config.Server, deadline time.
 		}
 	}
 	if !ok {
-		return Pass{}, refuse(server.ID, s, b.now())
+		return Pass{}, circuitOpenError(server.ID, s, b.now())
 	}
 	return pass, nil
 }
@@ -107,12 +107,12 @@ func (b *Board) AdmitCheck(ctx context.Context, server *config.Server, deadline 
 // Report takes the result of an admitted call or check, even if ctx has ended.
 // If the store fails it logs the loss: the next result, or the lease's end, makes up for it.
 func (b *Board) Report(ctx context.Context, server *config.Server, pass Pass, result Result) {
-	if !pass.Probe && (result == Neutral || result == Success && !b.clears(ctx, server.ID, pass)) {
+	if !pass.Probe && (result == Neutral || result == Success && !b.successClearsCounts(ctx, server.ID, pass)) {
 		return
 	}
 	b.mu.Lock()
-	earlier := b.unwritten[server.ID]
-	delete(b.unwritten, server.ID)
+	earlier := b.unsavedSuccess[server.ID]
+	delete(b.unsavedSuccess, server.ID)
 	b.mu.Unlock()
 
 	now := b.now().UTC()
@@ -129,9 +129,9 @@ func (b *Board) Report(ctx context.Context, server *config.Server, pass Pass, re
 	}
 }
 
-// clears reports whether a success has a count to clear. It asks the cache
-// again, because others may have failed while the request was out.
-func (b *Board) clears(ctx context.Context, id string, pass Pass) bool {
+// successClearsCounts reports whether a success needs a write, and otherwise notes it in unsavedSuccess. It
+// reads the cache again, because other requests may have failed while this one was in flight.
+func (b *Board) successClearsCounts(ctx context.Context, id string, pass Pass) bool {
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -142,7 +142,7 @@ func (b *Board) clears(ctx context.Context, id string, pass Pass) bool {
 	if !pass.Check {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.unwritten[id] = success{pass, b.now()}
+		b.unsavedSuccess[id] = success{pass, b.now()}
 	}
 	return false
 }
@@ -185,7 +185,7 @@ func (b *Board) States(ctx context.Context) (map[string]State, error) {
 	return states, nil
 }
 
-// update stores a transition. Only the instance whose write wins announces it.
+// update stores a transition. Only the instance whose write wins publishes its event.
 func (b *Board) update(ctx context.Context, id string, transition func(State) State) (State, error) {
 	ctx = context.WithoutCancel(ctx)
 	var before State
@@ -202,24 +202,24 @@ func (b *Board) update(ctx context.Context, id string, transition func(State) St
 	if err != nil {
 		return State{}, fmt.Errorf("update the breaker of %s: %w", id, err)
 	}
-	b.remember(id, after)
+	b.cacheState(id, after)
 	if after.Phase != before.Phase {
-		b.announce(ctx, id, before.Phase, after)
+		b.publishTransition(ctx, id, before.Phase, after)
 	}
 	return after, nil
 }
 
-// remember caches s, unless an update that finished sooner saw a later transition.
-func (b *Board) remember(id string, s State) {
+// cacheState caches s, unless an update that finished sooner saw a later transition.
+func (b *Board) cacheState(id string, s State) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if s.Generation >= b.newest[id] {
-		b.newest[id] = s.Generation
+	if s.Generation >= b.latestGeneration[id] {
+		b.latestGeneration[id] = s.Generation
 		b.states.Set(id, s)
 	}
 }
 
-func (b *Board) announce(ctx context.Context, id string, from Phase, s State) {
+func (b *Board) publishTransition(ctx context.Context, id string, from Phase, s State) {
 	summary := fmt.Sprintf("The breaker of %s is %s", id, s.Phase)
 	if s.Phase == Open {
 		summary += " for " + config.Duration(s.Until.Sub(s.LastFailure)).String()
@@ -232,10 +232,10 @@ func (b *Board) announce(ctx context.Context, id string, from Phase, s State) {
 	}{from, s.Phase, s.Trips, s.Until})})
 }
 
-func refuse(id string, s State, now time.Time) error {
+func circuitOpenError(id string, s State, now time.Time) error {
 	wait := s.Until.Sub(now)
 	if s.Phase == HalfOpen {
-		wait = min(wait, probeWait)
+		wait = min(wait, probeRetryAfter)
 	}
 	seconds := max((wait+time.Second-1)/time.Second, 1)
 	err := refusal.New(refusal.CircuitOpen, "server.breaker",

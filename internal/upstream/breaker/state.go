@@ -8,7 +8,7 @@ import (
 	"mcpgate/internal/config"
 )
 
-// A Phase is a breaker's position.
+// A Phase says whether a breaker lets requests through.
 type Phase string
 
 // The phases.
@@ -55,7 +55,7 @@ func Initial() State { return State{Phase: Closed} }
 type Pass struct {
 	Generation int64
 	Probe      bool // the one request that tests a server after the wait
-	Check      bool // the gateway's own request, not a call
+	Check      bool // a health check or a discovery, not a caller's call
 }
 
 // Clean reports whether s is closed with nothing counted against the server.

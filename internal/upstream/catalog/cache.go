@@ -12,22 +12,17 @@ import (
 // maxCached is above the default limit on servers. It only keeps removed ones from piling up.
 const maxCached = 1024
 
-// A Cache is the gateway's read side. What it returns keeps its address until it changes.
+// A Cache is how the gateway reads catalogs. It returns the same pointer until the content changes, so
+// callers can key their own caches by it.
 type Cache struct {
 	store    *Store
 	catalogs cache.Cache[string, *Catalog]
 	heads    cache.Cache[struct{}, *Heads]
-	compiled ring
+	schemas  schemaCache
 }
 
 // Heads is a snapshot of which catalog each server has.
 type Heads struct{ byID map[string]Head }
-
-// Version changes exactly when what the gateway serves of that server's catalog may.
-func (h *Heads) Version(id string) string { return h.byID[id].Version() }
-
-// Withdrawn is Catalog.Withdrawn without loading the catalog.
-func (h *Heads) Withdrawn(server *config.Server) string { return h.byID[server.ID].Withdrawn(server) }
 
 // NewCache returns an empty Cache.
 func NewCache(s *Store, now func() time.Time) *Cache {
@@ -50,7 +45,7 @@ func (c *Cache) Heads(ctx context.Context) (_ *Heads, stale bool, err error) {
 
 // Load reads the catalog that h names for server, or nil, and does not retain it.
 func (c *Cache) Load(ctx context.Context, h *Heads, server *config.Server) (*Catalog, error) {
-	return c.store.open(ctx, h.byID[server.ID], &c.compiled)
+	return c.store.open(ctx, h.byID[server.ID], &c.schemas)
 }
 
 // Forget makes the next reads go to the store, after a change made in this process.
@@ -67,7 +62,7 @@ func (c *Cache) refresh(ctx context.Context, id string, previous *Catalog) (*Cat
 	if previous != nil && sameVersion(previous.head, head) {
 		return previous, nil
 	}
-	return c.store.open(ctx, head, &c.compiled)
+	return c.store.open(ctx, head, &c.schemas)
 }
 
 func (c *Cache) refreshHeads(ctx context.Context, _ struct{}, previous *Heads) (*Heads, error) {

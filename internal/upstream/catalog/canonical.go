@@ -16,15 +16,17 @@ import (
 // pinnedMembers are what a pin covers. Other members, such as icons and _meta, follow the upstream.
 var pinnedMembers = []string{"name", "title", "description", "inputSchema", "outputSchema", "annotations"}
 
-// A form is a canonical form of a definition.
-type form bool
+// A canonicalForm normalizes a tool's definition for digesting, with or without its descriptive text.
+type canonicalForm bool
 
 const (
-	withText    form = true
-	withoutText form = false
+	withText    canonicalForm = true
+	withoutText canonicalForm = false
 )
 
-func (f form) digest(definition wire.Object) string { return canonicalDigest(f.tool(definition)) }
+func (f canonicalForm) digest(definition wire.Object) string {
+	return canonicalDigest(f.tool(definition))
+}
 
 func canonicalDigest(v jsontext.Value) string { return wire.Digest(canonical(v)) }
 
@@ -35,7 +37,7 @@ func canonical(v jsontext.Value) jsontext.Value {
 	return v
 }
 
-func (f form) tool(definition wire.Object) jsontext.Value {
+func (f canonicalForm) tool(definition wire.Object) jsontext.Value {
 	var out wire.Object
 	for _, m := range definition {
 		switch m.Name {
@@ -55,8 +57,9 @@ func (f form) tool(definition wire.Object) jsontext.Value {
 	return out.JSON()
 }
 
-// annotations leaves out the hints that have their default value, and returns nil if nothing remains.
-func (f form) annotations(v jsontext.Value) jsontext.Value {
+// annotations leaves out the hints that have their default value (MCP 2026-07-28, Schema Reference,
+// "ToolAnnotations"), and returns nil if nothing remains.
+func (f canonicalForm) annotations(v jsontext.Value) jsontext.Value {
 	members, err := wire.ParseObject(v)
 	if err != nil {
 		return v
@@ -78,7 +81,7 @@ func (f form) annotations(v jsontext.Value) jsontext.Value {
 
 // schema descends only through keywords that hold schemas. So a property that is
 // named "description", or a "title" inside a const, stays the constraint that it is.
-func (f form) schema(v jsontext.Value) jsontext.Value {
+func (f canonicalForm) schema(v jsontext.Value) jsontext.Value {
 	if elements, err := wire.ParseArray(v); err == nil {
 		for i := range elements {
 			elements[i] = f.schema(elements[i])
@@ -109,7 +112,7 @@ func (f form) schema(v jsontext.Value) jsontext.Value {
 	return out.JSON()
 }
 
-func (f form) schemasByName(v jsontext.Value) jsontext.Value {
+func (f canonicalForm) schemasByName(v jsontext.Value) jsontext.Value {
 	members, err := wire.ParseObject(v)
 	if err != nil {
 		return v
@@ -130,9 +133,9 @@ func sortedSet(v jsontext.Value) jsontext.Value {
 	return wire.Array(elements)
 }
 
-// readable returns the canonical form, indented. Characters that a terminal
+// formatForReview returns the canonical form, indented. Characters that a terminal
 // would hide or obey are escaped, so a reviewer sees all that they accept.
-func readable(definition jsontext.Value) string {
+func formatForReview(definition jsontext.Value) string {
 	members, _ := wire.ParseObject(definition)
 	indented := canonical(withText.tool(members))
 	_ = indented.Indent(jsontext.WithIndent("  ")) // On failure it stays on one line.

@@ -24,8 +24,8 @@ type Catalog struct {
 	head   Head
 	tools  []*Served
 	byName map[string]*Served
-	// matched is an address that is known to be the head's endpoint, which saves each call a digest.
-	matched atomic.Pointer[address]
+	// verifiedAddress has been compared with the head's endpoint, which saves computing a digest on each call.
+	verifiedAddress atomic.Pointer[address]
 }
 
 // An Entry is a prompt, a resource or a resource template.
@@ -40,14 +40,14 @@ type address struct {
 	network   config.Network
 }
 
-func newCatalog(head Head, c *content, compiled *ring) *Catalog {
+func newCatalog(head Head, c *content, schemas *schemaCache) *Catalog {
 	catalog := &Catalog{
 		Protocol: c.Protocol, Prompts: c.Prompts, Resources: c.Resources, Templates: c.Templates, Skipped: c.Skipped,
 		head: head, tools: make([]*Served, len(c.Tools)), byName: make(map[string]*Served, len(c.Tools)),
 	}
 	for i, t := range c.Tools {
 		s := c.serve(t)
-		s.compiled = compiled
+		s.schemas = schemas
 		catalog.tools[i] = s
 		if t.Name != "" {
 			catalog.byName[t.Name] = s
@@ -78,13 +78,13 @@ func (c *Catalog) Tools() []*Served { return c.tools }
 // Withdrawn says why none of the catalog may be used for server, or "" if it may.
 func (c *Catalog) Withdrawn(server *config.Server) string {
 	at := address{server.URL, server.Transport, server.Network}
-	if known := c.matched.Load(); known != nil && *known == at {
+	if known := c.verifiedAddress.Load(); known != nil && *known == at {
 		return ""
 	}
 	reason := c.head.Withdrawn(server)
 	if reason == "" {
 		known := at
-		c.matched.Store(&known)
+		c.verifiedAddress.Store(&known)
 	}
 	return reason
 }

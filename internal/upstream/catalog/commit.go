@@ -41,7 +41,7 @@ func (s *Store) Begin(ctx context.Context, server *config.Server, current func(c
 // Commit checks and stores what the server advertised, and compares it with the pins.
 // If nothing has changed it writes only the head, and readers keep what they have.
 func (d *Discovery) Commit(ctx context.Context, listing Listing, limits config.Limits) (Changes, error) {
-	found := vet(listing, limits)
+	found := validate(listing, limits)
 	var changes Changes
 	err := d.store.replace(ctx, d.server.ID, d.stillCurrent, func(head *Head) (*content, error) {
 		if err := d.claim(head); err != nil {
@@ -51,7 +51,7 @@ func (d *Discovery) Commit(ctx context.Context, listing Listing, limits config.L
 		if err != nil {
 			return nil, err
 		}
-		changes = found.inherit(old, d.server)
+		changes = found.inheritPins(old, d.server)
 		head.Endpoint, head.Listed, head.Discovered = d.server.Endpoint(), found.Listed, d.store.Now().UTC()
 		head.Failure, head.Failures = "", 0
 		if head.Stored() && !changes.Catalog && samePins(found, old) {
@@ -74,7 +74,8 @@ func (d *Discovery) Fail(ctx context.Context, fault Fault) error {
 	})
 }
 
-// claim makes head this discovery's. Clocks are compared only when two discoveries overlap.
+// claim marks head as written by this discovery, unless one that began later has written it. Clocks are
+// compared only when two discoveries overlap.
 func (d *Discovery) claim(head *Head) error {
 	if head.Sequence != d.Head.Sequence && !d.began.After(head.Began) {
 		return ErrSuperseded
@@ -137,8 +138,8 @@ func (c *content) accept(versions map[string]string) (changes []Change, err erro
 // An edit changes a head, and returns the content for it to point at, or nil to keep what it has.
 type edit func(*Head) (*content, error)
 
-// replace applies an edit under a conditional write. After a lost race it starts
-// over from what the winner stored, so neither a discovery nor an accept undoes the other.
+// replace applies an edit under a conditional write. After a conflict it retries from what the winner
+// stored, so neither a discovery nor an accept undoes the other.
 func (s *Store) replace(ctx context.Context, id string, guard func(context.Context) error, change edit) error {
 	return store.Retry(ctx, func() error { return s.replaceOnce(ctx, id, guard, change) })
 }

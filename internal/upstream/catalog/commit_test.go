@@ -44,7 +44,7 @@ func TestUnchangedRediscovery(t *testing.T) {
 		}
 
 		r.discover(tool("t", ""))
-		if found, heads := r.cached(c); found.Tool("u") != nil || heads.Version("a") == firstHeads.Version("a") {
+		if found, heads := r.cached(c); found.Tool("u") != nil || heads.Of("a").Version() == firstHeads.Of("a").Version() {
 			t.Error("the cache missed a change")
 		}
 		old, err := c.Load(t.Context(), firstHeads, r.server)
@@ -65,7 +65,7 @@ func TestWithdrawn(t *testing.T) {
 	expect := func(want string) {
 		t.Helper()
 		found, heads := r.cached(c)
-		if got := found.Withdrawn(r.server); !strings.Contains(got, want) || (got == "") != (want == "") || heads.Withdrawn(r.server) != got {
+		if got := found.Withdrawn(r.server); !strings.Contains(got, want) || (got == "") != (want == "") || heads.Of(r.server.ID).Withdrawn(r.server) != got {
 			t.Fatalf("withdrawn: %q, want %q", got, want)
 		}
 	}

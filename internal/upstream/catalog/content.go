@@ -25,7 +25,7 @@ type content struct {
 	Skipped   []string          `json:"skipped,omitempty"`
 }
 
-// A tool is one advertised definition. A misshapen one keeps only its name and its reason.
+// A tool is one advertised definition. A malformed one keeps only its name and why it is invalid.
 type tool struct {
 	Name        string         `json:"name"`
 	Definition  jsontext.Value `json:"definition,omitzero"`
@@ -34,7 +34,8 @@ type tool struct {
 	Invalid     string         `json:"invalid,omitzero"`
 }
 
-// A pin is stored empty where it equals the advertised tool, as most do.
+// A pin is the definition of an allowlisted tool that clients are served. It is stored empty where it equals
+// the advertised tool, as most do.
 type pin struct {
 	Definition  jsontext.Value `json:"definition,omitzero"`
 	Digest      string         `json:"digest,omitzero"`
@@ -79,8 +80,8 @@ func readContent(ctx context.Context, table store.Table, head Head) (*content, e
 	return c, nil
 }
 
-// offered digests all that the server advertises, ignoring every order that means nothing.
-func (c *content) offered() string {
+// advertisedDigest digests all that the server advertises, ignoring every order that means nothing.
+func (c *content) advertisedDigest() string {
 	parts := []string{canonicalDigest(wire.MustMarshal(c.Protocol)), fmt.Sprint("skipped ", len(c.Skipped))}
 	for _, t := range c.Tools {
 		members, _ := wire.ParseObject(t.Definition)

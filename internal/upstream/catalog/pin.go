@@ -10,7 +10,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// Changes are what one commit found that the commit before it had not.
+// Changes are the differences between one commit and the commit before it.
 type Changes struct {
 	// Catalog reports that the server advertises anything differently.
 	Catalog bool `json:"-"`
@@ -22,7 +22,7 @@ type Changes struct {
 	Tools []Change `json:"-"`
 }
 
-// A Change is news about one tool.
+// A Change says how one tool has changed against its pin, or that it has become invalid.
 type Change struct {
 	Tool     string     `json:"tool"`
 	Kind     ChangeKind `json:"kind"`
@@ -43,8 +43,9 @@ const (
 	Invalid   ChangeKind = "invalid"
 )
 
-// inherit gives c the pins of the content that it replaces, and those that are now due.
-func (c *content) inherit(old *content, server *config.Server) Changes {
+// inheritPins copies the pins of the content that c replaces, pins the allowlisted tools that have none, and
+// returns what changed.
+func (c *content) inheritPins(old *content, server *config.Server) Changes {
 	allowed := make(map[string]bool, len(server.AllowTools))
 	for _, name := range server.AllowTools {
 		allowed[name] = true
@@ -57,7 +58,7 @@ func (c *content) inherit(old *content, server *config.Server) Changes {
 		}
 	}
 
-	changes := Changes{Catalog: c.offered() != old.offered()}
+	changes := Changes{Catalog: c.advertisedDigest() != old.advertisedDigest()}
 	before := make(map[string]tool, len(old.Tools))
 	for _, t := range old.Tools {
 		before[t.Name] = t
@@ -73,7 +74,7 @@ func (c *content) inherit(old *content, server *config.Server) Changes {
 		} else if previous.Digest != t.Digest {
 			changes.Modified = append(changes.Modified, t.Name)
 		}
-		if change, ok := c.compare(t, previous, server.AcceptChanges); ok {
+		if change, ok := c.updatePin(t, previous, server.AcceptChanges); ok {
 			changes.Tools = append(changes.Tools, change)
 		}
 	}
@@ -82,8 +83,9 @@ func (c *content) inherit(old *content, server *config.Server) Changes {
 	return changes
 }
 
-// compare updates t's pin, and returns the news if there is any. previous is zero for a tool that was not advertised.
-func (c *content) compare(t, previous tool, accept bool) (Change, bool) {
+// updatePin updates t's pin, and reports whether there is a change to publish. previous is zero for a tool
+// that was not advertised.
+func (c *content) updatePin(t, previous tool, accept bool) (Change, bool) {
 	isNew := previous.Digest != t.Digest
 	if t.Invalid != "" {
 		return Change{Tool: t.Name, Kind: Invalid, Reason: t.Invalid}, isNew || previous.Invalid == ""
@@ -98,7 +100,7 @@ func (c *content) compare(t, previous tool, accept bool) (Change, bool) {
 		return change, true
 	}
 	if change.Kind != Redefined {
-		p.Definition = withPinned(t.Definition, p.Definition)
+		p.Definition = withPinnedMembers(t.Definition, p.Definition)
 		c.Pins[t.Name] = p
 	}
 	return change, isNew && (change.Kind != Restored || previous.Digest != "")
@@ -114,9 +116,9 @@ func (p pin) changeTo(t tool) Change {
 	return change
 }
 
-// withPinned returns the advertised definition with the pin's own bytes for all that a pin covers.
+// withPinnedMembers returns the advertised definition with the pin's own bytes for all that a pin covers.
 // Even where the two agree in canonical form, policy may tell a stated hint from a default one.
-func withPinned(advertised, pinned jsontext.Value) jsontext.Value {
+func withPinnedMembers(advertised, pinned jsontext.Value) jsontext.Value {
 	current, _ := wire.ParseObject(advertised)
 	members, _ := wire.ParseObject(pinned)
 	members = slices.DeleteFunc(members, func(m wire.Member) bool {

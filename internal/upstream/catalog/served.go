@@ -28,11 +28,11 @@ type Served struct {
 	Reworded bool   // only its descriptive text differs: it keeps working
 	Invalid  string // why it is withheld, if it failed the checks at discovery
 
-	checker  atomic.Pointer[checker]
-	compiled *ring
+	input   atomic.Pointer[compiledInput]
+	schemas *schemaCache
 }
 
-type checker struct {
+type compiledInput struct {
 	schema  *schema.Schema
 	headers []wire.ParamHeader
 }
@@ -42,7 +42,7 @@ func (s *Served) Withheld() bool { return s.Changed || s.Invalid != "" }
 
 // Check returns the pinned input schema, compiled at first use, and the headers that it asks for.
 func (s *Served) Check() (*schema.Schema, []wire.ParamHeader, error) {
-	if c := s.checker.Load(); c != nil {
+	if c := s.input.Load(); c != nil {
 		return c.schema, c.headers, nil
 	}
 	if s.Invalid != "" {
@@ -56,19 +56,19 @@ func (s *Served) Check() (*schema.Schema, []wire.ParamHeader, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if s.checker.CompareAndSwap(nil, c) {
-		s.compiled.add(s)
+	if s.input.CompareAndSwap(nil, c) {
+		s.schemas.add(s)
 	}
 	return c.schema, c.headers, nil
 }
 
-func compileInput(raw jsontext.Value) (*checker, error) {
+func compileInput(raw jsontext.Value) (*compiledInput, error) {
 	compiled, err := schema.Compile(raw)
 	if err != nil {
 		return nil, err
 	}
 	headers, err := schema.ParamHeaders(raw)
-	return &checker{compiled, headers}, err
+	return &compiledInput{compiled, headers}, err
 }
 
 // Diff returns a unified diff from the pinned definition to the advertised one,
@@ -77,32 +77,32 @@ func (s *Served) Diff() string {
 	if s.Digest == s.AdvertisedDigest || s.Advertised == nil {
 		return ""
 	}
-	return udiff.Unified("pinned", "advertised", readable(s.Definition), readable(s.Advertised))
+	return udiff.Unified("pinned", "advertised", formatForReview(s.Definition), formatForReview(s.Advertised))
 }
 
 // compiledBudget bounds the definitions whose schemas stay compiled, in bytes.
 // A compiled schema takes many times the room of its text.
 const compiledBudget = 512 << 10
 
-// A ring drops the oldest compiled schemas once they pass the budget. A nil ring keeps them all.
-type ring struct {
+// A schemaCache drops the oldest compiled schemas once they exceed the budget. A nil one keeps them all.
+type schemaCache struct {
 	mu    sync.Mutex
 	tools []*Served
 	bytes int
 }
 
-func (r *ring) add(s *Served) {
-	if r == nil {
+func (c *schemaCache) add(s *Served) {
+	if c == nil {
 		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.tools = append(r.tools, s)
-	r.bytes += len(s.Definition)
-	for r.bytes > compiledBudget && len(r.tools) > 1 {
-		oldest := r.tools[0]
-		r.tools[0], r.tools = nil, r.tools[1:]
-		r.bytes -= len(oldest.Definition)
-		oldest.checker.Store(nil)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tools = append(c.tools, s)
+	c.bytes += len(s.Definition)
+	for c.bytes > compiledBudget && len(c.tools) > 1 {
+		oldest := c.tools[0]
+		c.tools[0], c.tools = nil, c.tools[1:]
+		c.bytes -= len(oldest.Definition)
+		oldest.input.Store(nil)
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 const headPartition = "catalog#heads"
 
-// A Fault is the kind of a failure to reach or to read a server.
+// A Fault classifies a failed check or discovery.
 type Fault string
 
 // The faults.
@@ -99,7 +99,7 @@ func (s *Store) Get(ctx context.Context, id string) (*Catalog, error) {
 // and empty and withdrawn if every discovery has failed.
 func (s *Store) Open(ctx context.Context, head Head) (*Catalog, error) { return s.open(ctx, head, nil) }
 
-func (s *Store) open(ctx context.Context, head Head, compiled *ring) (*Catalog, error) {
+func (s *Store) open(ctx context.Context, head Head, schemas *schemaCache) (*Catalog, error) {
 	if head.Sequence == 0 {
 		return nil, nil
 	}
@@ -107,7 +107,7 @@ func (s *Store) open(ctx context.Context, head Head, compiled *ring) (*Catalog, 
 	if err != nil {
 		return nil, err
 	}
-	return newCatalog(head, c, compiled), nil
+	return newCatalog(head, c, schemas), nil
 }
 
 // Protocol reads only the protocol of the catalog that head points at.

@@ -33,18 +33,18 @@ const (
 	maxSkipped       = 20
 )
 
-// vet checks each entry of l on its own, so that a bad one costs nothing but itself.
-func vet(l Listing, limits config.Limits) *content {
+// validate checks each entry of l on its own, so that a bad one does not take the others with it.
+func validate(l Listing, limits config.Limits) *content {
 	c := &content{Protocol: l.Protocol, Tools: readTools(l.Tools, limits), Skipped: slices.Clone(l.Skipped)}
 	c.Listed = listDigest(c.Tools)
 	for i := range c.Tools {
 		if t := &c.Tools[i]; t.Invalid == "" {
-			t.Invalid = reason(checkSchemas(t.Definition))
+			t.Invalid = reasonText(checkSchemas(t.Definition))
 		}
 	}
-	c.Prompts = c.vetEntries("prompt", "name", promptShape(), l.Prompts, limits)
-	c.Resources = c.vetEntries("resource", "uri", resourceShape("uri"), l.Resources, limits)
-	c.Templates = c.vetEntries("template", "uriTemplate", resourceShape("uriTemplate"), l.Templates, limits)
+	c.Prompts = c.validateEntries("prompt", "name", promptValidator(), l.Prompts, limits)
+	c.Resources = c.validateEntries("resource", "uri", resourceValidator("uri"), l.Resources, limits)
+	c.Templates = c.validateEntries("template", "uriTemplate", resourceValidator("uriTemplate"), l.Templates, limits)
 	return c
 }
 
@@ -71,7 +71,7 @@ func setDigest(parts []string) string {
 func readTools(raw []jsontext.Value, limits config.Limits) []tool {
 	tools := make([]tool, 0, len(raw))
 	index := make(map[string]int, len(raw))
-	check := toolShape()
+	check := toolValidator()
 	for _, definition := range raw {
 		t := readTool(definition, check, limits)
 		at, repeated := index[t.Name]
@@ -80,14 +80,15 @@ func readTools(raw []jsontext.Value, limits config.Limits) []tool {
 			index[t.Name] = len(tools)
 			tools = append(tools, t)
 		case tools[at].Digest != t.Digest: // Pages that overlap repeat a tool harmlessly.
-			// Nothing says which of them a call would reach.
+			// Names should be unique (MCP 2026-07-28, Tools, "Tool Names"): nothing says which of these a
+			// call would reach.
 			tools[at] = tool{Name: t.Name, Digest: wire.Digest([]byte(t.Name)), Invalid: "the server lists different tools under this name"}
 		}
 	}
 	return tools
 }
 
-func readTool(raw jsontext.Value, check shape, limits config.Limits) tool {
+func readTool(raw jsontext.Value, check validator, limits config.Limits) tool {
 	members, _ := wire.ParseObject(raw)
 	t := tool{Name: members.Text("name")}
 	definition, err := readDefinition(raw, check, limits)
@@ -101,7 +102,7 @@ func readTool(raw jsontext.Value, check shape, limits config.Limits) tool {
 		err = checkSchemaSizes(members, limits)
 	}
 	if err != nil {
-		t.Invalid = reason(err)
+		t.Invalid = reasonText(err)
 		t.Digest = wire.Digest([]byte(t.Name + "\n" + t.Invalid))
 		return t
 	}
@@ -110,7 +111,7 @@ func readTool(raw jsontext.Value, check shape, limits config.Limits) tool {
 }
 
 // readDefinition returns a copy of raw without white space or null optional members.
-func readDefinition(raw jsontext.Value, check shape, limits config.Limits) (jsontext.Value, error) {
+func readDefinition(raw jsontext.Value, check validator, limits config.Limits) (jsontext.Value, error) {
 	definition, err := wire.Marshal(raw)
 	if err != nil {
 		return nil, err
@@ -165,7 +166,7 @@ func checkSchemas(definition jsontext.Value) error {
 	return nil
 }
 
-func (c *content) vetEntries(noun, key string, check shape, raw []jsontext.Value, limits config.Limits) []Entry {
+func (c *content) validateEntries(noun, key string, check validator, raw []jsontext.Value, limits config.Limits) []Entry {
 	var entries []Entry
 	seen := make(map[string]bool, len(raw))
 	for _, v := range raw {
@@ -177,7 +178,7 @@ func (c *content) vetEntries(noun, key string, check shape, raw []jsontext.Value
 		}
 		switch {
 		case err != nil && len(c.Skipped) < maxSkipped:
-			c.Skipped = append(c.Skipped, reason(fmt.Errorf("%s %.100q: %w", noun, name, err)))
+			c.Skipped = append(c.Skipped, reasonText(fmt.Errorf("%s %.100q: %w", noun, name, err)))
 		case err == nil && !seen[name]:
 			seen[name] = true
 			entries = append(entries, Entry{Name: name, Definition: definition})
@@ -186,8 +187,8 @@ func (c *content) vetEntries(noun, key string, check shape, raw []jsontext.Value
 	return entries
 }
 
-// reason returns err as one short, masked line: it may quote the upstream.
-func reason(err error) string {
+// reasonText returns err as one short, masked line: it may quote the upstream.
+func reasonText(err error) string {
 	if err == nil {
 		return ""
 	}
