@@ -27,17 +27,17 @@ func (b Blob) key(chunk int) Key {
 
 // PutBlob stores data under a new id.
 func PutBlob(ctx context.Context, table Table, data []byte) (Blob, error) {
-	var packed bytes.Buffer
-	packer := gzip.NewWriter(&packed)
-	if _, err := packer.Write(data); err != nil {
+	var compressed bytes.Buffer
+	compressor := gzip.NewWriter(&compressed)
+	if _, err := compressor.Write(data); err != nil {
 		return Blob{}, err
 	}
-	if err := packer.Close(); err != nil {
+	if err := compressor.Close(); err != nil {
 		return Blob{}, err
 	}
 	blob := Blob{ID: string(NewVersion()), Size: len(data)}
-	for ; packed.Len() > 0; blob.Chunks++ {
-		if _, err := table.Put(ctx, Item{Key: blob.key(blob.Chunks), Value: packed.Next(MaxValue)}, Always); err != nil {
+	for ; compressed.Len() > 0; blob.Chunks++ {
+		if _, err := table.Put(ctx, Item{Key: blob.key(blob.Chunks), Value: compressed.Next(MaxValue)}, Always); err != nil {
 			// Nothing will refer to these chunks, so nothing else would ever remove them.
 			for i := range blob.Chunks + 1 {
 				if table.Delete(context.WithoutCancel(ctx), blob.key(i), Always) != nil {
@@ -64,12 +64,12 @@ func (b Blob) Read(ctx context.Context, table Table) ([]byte, error) {
 		}
 		chunks[i] = bytes.NewReader(item.Value)
 	}
-	unpacker, err := gzip.NewReader(io.MultiReader(chunks...))
+	decompressor, err := gzip.NewReader(io.MultiReader(chunks...))
 	if err != nil {
 		return nil, fmt.Errorf("blob %s: %w", b.ID, err)
 	}
 	data := bytes.NewBuffer(make([]byte, 0, b.Size+bytes.MinRead))
-	if _, err := data.ReadFrom(unpacker); err != nil {
+	if _, err := data.ReadFrom(decompressor); err != nil {
 		return nil, fmt.Errorf("blob %s: %w", b.ID, err)
 	}
 	return data.Bytes(), nil

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// MaxAttempts is generous: each lost race is another writer's progress.
+	// MaxAttempts can be high, because each conflict means that another writer succeeded.
 	MaxAttempts = 200
-	maxPause    = 250 * time.Millisecond
+	maxBackoff  = 250 * time.Millisecond
 )
 
 // Retry calls try until it returns anything but ErrConflict, at most MaxAttempts
@@ -25,8 +25,9 @@ func Retry(ctx context.Context, try func() error) error {
 		if attempt == 1 {
 			continue
 		}
-		// Writers that retry in step would mostly collide again, so spread them over a few attempts' time.
-		time.Sleep(rand.N(min(time.Since(start)*time.Duration(attempt), maxPause) + time.Millisecond))
+		// Writers that retry together would mostly collide again, so the backoff is random, and scales with
+		// an attempt's duration.
+		time.Sleep(rand.N(min(time.Since(start)*time.Duration(attempt), maxBackoff) + time.Millisecond))
 		if err := ctx.Err(); err != nil {
 			return err
 		}

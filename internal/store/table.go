@@ -64,8 +64,8 @@ type Item struct {
 	Expires time.Time // kept to the second, rounded up; zero for never
 }
 
-// A Version is a random token, new at each write. Because it names the writer,
-// a retried write can tell its own first attempt from a rival's.
+// A Version is a random token, new at each write. It lets a retried write tell its own first attempt from
+// another writer's.
 type Version string
 
 // NewVersion returns a token that no other write has.

@@ -55,9 +55,8 @@ func Save(ctx context.Context, table Table, key Key, value any, expires time.Tim
 // ErrUnchanged is returned by an Update's change function to end it, successfully, without a write.
 var ErrUnchanged = errors.New("unchanged")
 
-// Update applies change to a JSON item, starting over whenever another writer
-// gets there first, and returns the value as it then stands. change sees the
-// zero value if the item is absent, and returns the item's expiry.
+// Update applies change to a JSON item, retrying after a conflict, and returns the value as it then stands.
+// change sees the zero value if the item is absent, and returns the item's expiry.
 func Update[T any](ctx context.Context, table Table, key Key, change func(value *T, exists bool) (expires time.Time, err error)) (value T, err error) {
 	err = Retry(ctx, func() (err error) {
 		var version Version

@@ -36,8 +36,8 @@ type Cache[K comparable, V any] struct {
 }
 
 type entry[V any] struct {
-	turn    chan struct{} // held while loading
-	waiting int           // requests that load it or wait to; it is not evicted under them
+	loadLock chan struct{} // held while loading
+	waiting  int           // requests that load it or wait to; it is not evicted under them
 	state[V]
 }
 
@@ -46,7 +46,7 @@ type state[V any] struct {
 	loaded   time.Time
 	failed   time.Time
 	failure  error
-	revision int // counts Set and Forget, so that an overtaken load is not kept
+	revision int // counts Set and Forget, so that a load which began before one is not kept
 }
 
 // Get returns the value for key. stale reports that it could not be refreshed.
@@ -54,7 +54,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, stale bool, err 
 	c.mu.Lock()
 	seen := c.find(key).state
 	c.mu.Unlock()
-	if now := c.Now(); c.due(seen, now) {
+	if now := c.Now(); c.needsLoad(seen, now) {
 		if seen, err = c.refresh(ctx, key, now); err != nil {
 			return value, false, err
 		}
@@ -68,7 +68,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, stale bool, err 
 	return value, false, seen.failure
 }
 
-func (c *Cache[K, V]) due(s state[V], now time.Time) bool {
+func (c *Cache[K, V]) needsLoad(s state[V], now time.Time) bool {
 	return !within(s.loaded, now, c.Fresh) && (s.failure == nil || !within(s.failed, now, retryAfter))
 }
 
@@ -78,7 +78,7 @@ func within(then, now time.Time, d time.Duration) bool {
 	return !then.IsZero() && age >= 0 && age < d
 }
 
-// refresh waits for its turn to load key. It fails only if the caller leaves first.
+// refresh loads key under its lock. It returns an error only if ctx ends during the wait for that.
 func (c *Cache[K, V]) refresh(ctx context.Context, key K, arrived time.Time) (state[V], error) {
 	c.mu.Lock()
 	e := c.find(key)
@@ -90,8 +90,8 @@ func (c *Cache[K, V]) refresh(ctx context.Context, key K, arrived time.Time) (st
 		e.waiting--
 	}()
 	select {
-	case e.turn <- struct{}{}:
-		defer func() { <-e.turn }()
+	case e.loadLock <- struct{}{}:
+		defer func() { <-e.loadLock }()
 		return c.load(ctx, key, e, arrived), nil
 	case <-ctx.Done():
 		return state[V]{}, ctx.Err()
@@ -103,12 +103,12 @@ func (c *Cache[K, V]) load(ctx context.Context, key K, e *entry[V], arrived time
 	s := e.state
 	c.mu.Unlock()
 	began := c.Now()
-	// Another request may have loaded it meanwhile. A load that began after this one arrived will
-	// do however long it took, or a slow store would be asked once for each request in the queue.
-	if !c.due(s, began) || s.failure == nil && s.loaded.After(arrived) && !s.loaded.After(began) {
+	// Another request may have loaded it meanwhile. A load that began after this request arrived is fresh
+	// enough however long it took, or a slow store would be read once for each waiting request.
+	if !c.needsLoad(s, began) || s.failure == nil && s.loaded.After(arrived) && !s.loaded.After(began) {
 		return s
 	}
-	// Others wait for this load, so one caller's leaving must not fail it.
+	// Others wait for this load, so one caller's cancellation must not fail it.
 	value, err := c.Load(context.WithoutCancel(ctx), key, s.value)
 	if s.failure = err; err != nil {
 		s.failed = c.Now()
@@ -138,7 +138,7 @@ func (c *Cache[K, V]) find(key K) *entry[V] {
 				delete(c.entries, victim)
 			}
 		}
-		e = &entry[V]{turn: make(chan struct{}, 1)}
+		e = &entry[V]{loadLock: make(chan struct{}, 1)}
 		c.entries[key] = e
 	}
 	return e

@@ -16,22 +16,22 @@ import (
 
 // A counter keeps the versions of its last writers, newest first, so that a writer whose reply
 // was lost can see whether it was counted although others have followed.
-var writers = [...]string{attrVersion, "w1", "w2", "w3", "w4", "w5"}
+var recentWriters = [...]string{attrVersion, "w1", "w2", "w3", "w4", "w5"}
 
 const (
-	stamp = "w5 = if_not_exists(w4, :nobody), w4 = if_not_exists(w3, :nobody), w3 = if_not_exists(w2, :nobody), " +
+	recordWriter = "w5 = if_not_exists(w4, :nobody), w4 = if_not_exists(w3, :nobody), w3 = if_not_exists(w2, :nobody), " +
 		"w2 = if_not_exists(w1, :nobody), w1 = if_not_exists(w, :nobody), w = :mine, f = :format, #ttl = :ttl"
-	uncounted = "(attribute_not_exists(w5) OR NOT (:mine IN (w, w1, w2, w3, w4, w5)))"
+	notYetCounted = "(attribute_not_exists(w5) OR NOT (:mine IN (w, w1, w2, w3, w4, w5)))"
 
-	increment   = "SET " + stamp + " ADD n :delta"
-	restart     = "SET " + stamp + ", n = :delta"
-	ifCountable = "(attribute_not_exists(pk) OR (" + live + " AND f <= :format)) AND " + uncounted
+	increment   = "SET " + recordWriter + " ADD n :delta"
+	restart     = "SET " + recordWriter + ", n = :delta"
+	ifCountable = "(attribute_not_exists(pk) OR (" + live + " AND f <= :format)) AND " + notYetCounted
 
 	nobody = "0" // sorts before every writer
 )
 
-// writerAt begins the versions of counters, which therefore sort by time.
-func writerAt(t time.Time) string { return fmt.Sprintf("%011x", t.UnixMilli()) }
+// versionPrefix starts a counter's versions, so that they sort by time.
+func versionPrefix(t time.Time) string { return fmt.Sprintf("%011x", t.UnixMilli()) }
 
 func (t *table) Add(ctx context.Context, key store.Key, delta int64, expires time.Time) (sum int64, err error) {
 	if err := key.Check(); err != nil {
@@ -40,26 +40,26 @@ func (t *table) Add(ctx context.Context, key store.Key, delta int64, expires tim
 	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
 	now := t.now()
-	mine := writerAt(now) + string(store.NewVersion())
+	version := versionPrefix(now) + string(store.NewVersion())
 	values := attributes{
-		":now": number(now.Unix()), ":nobody": text(nobody), ":mine": text(mine),
+		":now": number(now.Unix()), ":nobody": text(nobody), ":mine": text(version),
 		":format": number(store.Format), ":delta": number(delta), ":ttl": number(cmp.Or(store.ExpirySeconds(expires), never)),
 	}
-	err = retry(ctx, func(doubt bool) error {
-		// The first pass expects a live counter, or none. Any later one looks before it writes.
-		for look := doubt; ; look = true {
+	err = retry(ctx, func(maybeApplied bool) error {
+		// The first pass expects a live counter, or none. Any later one reads the item before it writes.
+		for readFirst := maybeApplied; ; readFirst = true {
 			var stored attributes
-			if look {
+			if readFirst {
 				if stored, err = t.get(ctx, key); err != nil {
 					return err
 				}
 			}
 			update, condition := increment, ifCountable
 			switch {
-			case slices.ContainsFunc(writers[:], func(name string) bool { return stored.text(name) == mine }):
+			case slices.ContainsFunc(recentWriters[:], func(name string) bool { return stored.text(name) == version }):
 				sum = stored.number(attrCount)
 				return nil
-			case doubt && stored.text(writers[len(writers)-1]) > writerAt(now.Add(-2*store.Timeout)):
+			case maybeApplied && stored.text(recentWriters[len(recentWriters)-1]) > versionPrefix(now.Add(-2*store.Timeout)):
 				return errUncertain // So many have followed that this writer may have been pushed out.
 			case len(stored) > 0 && !stored.present(now):
 				update, condition = restart, expired
@@ -80,10 +80,10 @@ func (t *table) update(ctx context.Context, key store.Key, update, condition str
 		Key:                       encodeKey(key),
 		UpdateExpression:          aws.String(update),
 		ConditionExpression:       aws.String(condition),
-		ExpressionAttributeNames:  names,
+		ExpressionAttributeNames:  attributeNames,
 		ExpressionAttributeValues: values,
 		ReturnValues:              types.ReturnValueAllNew,
-	}, once)
+	}, withoutSDKRetries)
 	if err != nil {
 		return 0, err
 	}

@@ -31,7 +31,7 @@ const (
 	live    = "(attribute_not_exists(#ttl) OR #ttl > :now)"
 )
 
-var names = map[string]string{"#ttl": attrExpires}
+var attributeNames = map[string]string{"#ttl": attrExpires}
 
 type attributes map[string]types.AttributeValue
 

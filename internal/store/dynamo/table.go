@@ -47,7 +47,7 @@ func (t *table) Get(ctx context.Context, key store.Key) (store.Item, error) {
 }
 
 func (t *table) get(ctx context.Context, key store.Key) (attributes, error) {
-	reply, err := t.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &t.name, Key: encodeKey(key), ConsistentRead: aws.Bool(true)}, once)
+	reply, err := t.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &t.name, Key: encodeKey(key), ConsistentRead: aws.Bool(true)}, withoutSDKRetries)
 	if err != nil {
 		return nil, err
 	}
@@ -65,10 +65,10 @@ func (t *table) Put(ctx context.Context, item store.Item, cond store.Condition) 
 		expression, values := t.condition(cond)
 		values[":mine"] = text(item.Version)
 		input.ConditionExpression = aws.String(expression + " OR w = :mine")
-		input.ExpressionAttributeNames, input.ExpressionAttributeValues = names, values
+		input.ExpressionAttributeNames, input.ExpressionAttributeValues = attributeNames, values
 	}
 	err := t.write(ctx, func(ctx context.Context) error {
-		_, err := t.client.PutItem(ctx, input, once)
+		_, err := t.client.PutItem(ctx, input, withoutSDKRetries)
 		return err
 	})
 	if err != nil {
@@ -85,10 +85,10 @@ func (t *table) Delete(ctx context.Context, key store.Key, cond store.Condition)
 	if cond.Checked {
 		expression, values := t.condition(cond)
 		input.ConditionExpression = &expression
-		input.ExpressionAttributeNames, input.ExpressionAttributeValues = names, values
+		input.ExpressionAttributeNames, input.ExpressionAttributeValues = attributeNames, values
 	}
 	return t.write(ctx, func(ctx context.Context) error {
-		_, err := t.client.DeleteItem(ctx, input, once)
+		_, err := t.client.DeleteItem(ctx, input, withoutSDKRetries)
 		return err
 	})
 }
@@ -105,9 +105,9 @@ func (t *table) condition(cond store.Condition) (string, attributes) {
 func (t *table) write(ctx context.Context, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
-	err := retry(ctx, func(doubt bool) error {
+	err := retry(ctx, func(maybeApplied bool) error {
 		err := send(ctx)
-		if doubt && conditionFailed(err) {
+		if maybeApplied && conditionFailed(err) {
 			return errUncertain
 		}
 		return err
@@ -131,12 +131,12 @@ func (t *table) Query(ctx context.Context, r store.Range) ([]store.Item, error) 
 	var items []store.Item
 	for skipped := 0; ; {
 		if r.Limit > 0 {
-			// Asking for more, the more have expired, crosses a long run of them in few requests.
+			// The limit grows with the expired items skipped, to cross a long run of them in few requests.
 			input.Limit = aws.Int32(int32(min(min(r.Limit-len(items), maxPage)+4*skipped, maxPage)))
 		}
 		var page *dynamodb.QueryOutput
 		err := retry(ctx, func(bool) (err error) {
-			page, err = t.client.Query(ctx, input, once)
+			page, err = t.client.Query(ctx, input, withoutSDKRetries)
 			return err
 		})
 		if err != nil {

@@ -34,15 +34,15 @@ type DB struct {
 	now     func() time.Time
 	writer  *sql.DB
 	readers *sql.DB
-	// turn queues this process's writers in order of arrival. SQLite admits one at a time, and
-	// both its busy handler and database/sql's pool would let an unlucky one starve.
-	turn                 chan struct{}
+	// writeLock queues this process's writers in order of arrival. SQLite admits one at a time, and both its
+	// busy handler and database/sql's pool would let an unlucky one starve.
+	writeLock            chan struct{}
 	config, state, audit table
 }
 
 // Open opens the file at path. It creates the file and its directory if need be, private to the user.
 func Open(path string, now func() time.Time) (*DB, error) {
-	db := &DB{now: now, turn: make(chan struct{}, 1)}
+	db := &DB{now: now, writeLock: make(chan struct{}, 1)}
 	if err := db.open(path); err != nil {
 		_ = db.Close()
 		return nil, fmt.Errorf("open the store %s: %w", path, err)
@@ -65,7 +65,7 @@ func (db *DB) open(path string) error {
 	if db.readers, err = pool(uri.String()+"?_pragma=query_only(1)", maxReaders); err != nil {
 		return err
 	}
-	return whileBusy(context.Background(), time.Now().Add(openTimeout), func() error {
+	return retryWhileBusy(context.Background(), time.Now().Add(openTimeout), func() error {
 		if _, err := db.writer.Exec("PRAGMA journal_mode = WAL"); err != nil {
 			return err
 		}
@@ -126,31 +126,31 @@ func (db *DB) Close() (err error) {
 	return err
 }
 
-// write runs one statement in its turn. Only the waiting is bounded: a statement takes
-// microseconds, and one that could be interrupted would cost a goroutine.
+// write runs one statement under writeLock. Only the wait has a timeout: a statement takes microseconds, and
+// one that could be interrupted would cost a goroutine.
 func (db *DB) write(ctx context.Context, statement func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	deadline := time.Now().Add(store.Timeout)
 	select {
-	case db.turn <- struct{}{}:
+	case db.writeLock <- struct{}{}:
 	default:
 		select {
-		case db.turn <- struct{}{}:
+		case db.writeLock <- struct{}{}:
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(store.Timeout):
 			return fmt.Errorf("waiting for other writers: %w", context.DeadlineExceeded)
 		}
 	}
-	defer func() { <-db.turn }()
-	return whileBusy(ctx, deadline, statement)
+	defer func() { <-db.writeLock }()
+	return retryWhileBusy(ctx, deadline, statement)
 }
 
-// whileBusy repeats attempt while another process holds the lock. SQLite's own handler backs off
+// retryWhileBusy repeats attempt while another process holds the lock. SQLite's own handler backs off
 // to 100 ms, and so keeps losing to a process that writes without a pause.
-func whileBusy(ctx context.Context, deadline time.Time, attempt func() error) error {
+func retryWhileBusy(ctx context.Context, deadline time.Time, attempt func() error) error {
 	for {
 		err := attempt()
 		if err == nil || !isBusy(err) {

@@ -29,8 +29,8 @@ const (
 	removal = `DELETE FROM {table} WHERE pk = ?2 AND sk = ?3`
 )
 
-// afterAll sorts after every key, since no UTF-8 holds this byte.
-const afterAll = "\xff"
+// maxSortKey sorts after every key, since no UTF-8 holds this byte.
+const maxSortKey = "\xff"
 
 type table struct {
 	db   *DB
@@ -83,7 +83,7 @@ func (t *table) Query(ctx context.Context, r store.Range) ([]store.Item, error) 
 		statement = t.descending
 	}
 	if r.To == "" {
-		r.To = afterAll
+		r.To = maxSortKey
 	}
 	if r.Limit <= 0 {
 		r.Limit = -1
@@ -95,7 +95,7 @@ func (t *table) read(ctx context.Context, statement *sql.Stmt, partition string,
 	deadline := time.Now().Add(store.Timeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	err = whileBusy(ctx, deadline, func() error {
+	err = retryWhileBusy(ctx, deadline, func() error {
 		rows, err := statement.QueryContext(ctx, append([]any{t.db.now().Unix(), partition}, more...)...)
 		if err == nil {
 			items, err = scan(rows, partition)
@@ -209,7 +209,7 @@ func (t *table) sweep(ctx context.Context) error {
 	var last sql.NullInt64
 	for {
 		var rows string
-		err := whileBusy(ctx, time.Now().Add(store.Timeout), func() error {
+		err := retryWhileBusy(ctx, time.Now().Add(store.Timeout), func() error {
 			return t.db.readers.QueryRowContext(ctx, find, now, last.Int64, sweepBatch).Scan(&rows, &last)
 		})
 		if err != nil || !last.Valid {
