@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// longestCall is how far after its start the records of a call with no deadline are sought.
-	longestCall = time.Hour
-	// clockSlack allows for a clock that was set back as a call began.
-	clockSlack = 2 * time.Second
+	// maxCallDuration is how far after its start the records of a call with no deadline are sought.
+	maxCallDuration = time.Hour
+	// clockSkew allows for a clock that was set back as a call began.
+	clockSkew = 2 * time.Second
 	// searchBatch is small because an outcome mostly follows its intent closely.
 	searchBatch = 16
 )
@@ -32,10 +32,10 @@ func (l *Log) Call(ctx context.Context, id string) ([]Record, error) {
 
 func (l *Log) find(ctx context.Context, id string) ([]Record, error) {
 	began, ok := idTime(id)
-	if !ok || began.After(l.horizon()) {
+	if !ok || began.After(l.latestRecordTime()) {
 		return nil, store.ErrNotFound
 	}
-	s := between(began.Add(-clockSlack), began.Add(longestCall))
+	s := between(began.Add(-clockSkew), began.Add(maxCallDuration))
 	s.batch = searchBatch
 	for item, err := range l.scanCall(ctx, s, id) {
 		if err != nil {
@@ -48,7 +48,7 @@ func (l *Log) find(ctx context.Context, id string) ([]Record, error) {
 		if first.Phase != PhaseIntent {
 			return []Record{first}, nil
 		}
-		for item, err := range l.scanCall(ctx, l.outcomeSpan(&first), id) {
+		for item, err := range l.scanCall(ctx, l.outcomeRange(&first), id) {
 			if err != nil {
 				return nil, err
 			}
@@ -56,33 +56,33 @@ func (l *Log) find(ctx context.Context, id string) ([]Record, error) {
 				return []Record{first, decode(item)}, nil
 			}
 		}
-		first.Outcome = l.loneOutcome(&first)
+		first.Outcome = l.pendingOutcome(&first)
 		return []Record{first}, nil
 	}
 	return nil, store.ErrNotFound
 }
 
-// outcomeSpan is where an intent's outcome is, if it has one.
-func (l *Log) outcomeSpan(intent *Record) span {
+// outcomeRange is where an intent's outcome is stored, if it has one.
+func (l *Log) outcomeRange(intent *Record) keyRange {
 	end := intent.Deadline.Add(SealDelay)
 	if intent.Deadline.Before(intent.Time) {
-		end = intent.Time.Add(longestCall)
+		end = intent.Time.Add(maxCallDuration)
 	}
-	s := between(intent.Time, earlier(end, l.horizon()))
+	s := between(intent.Time, earlier(end, l.latestRecordTime()))
 	s.batch = searchBatch
 	return s
 }
 
-// loneOutcome is how an intent with no outcome reads.
-func (l *Log) loneOutcome(intent *Record) string {
+// pendingOutcome is the outcome shown for an intent that has no outcome record.
+func (l *Log) pendingOutcome(intent *Record) string {
 	if l.Now().Before(intent.Deadline) {
 		return OutcomeInFlight
 	}
 	return string(refusal.OutcomeUnknown)
 }
 
-// horizon is later than any record, although another instance's clock may be ahead.
-func (l *Log) horizon() time.Time { return l.Now().Add(SealDelay) }
+// latestRecordTime is later than any record, even one from an instance whose clock is ahead.
+func (l *Log) latestRecordTime() time.Time { return l.Now().Add(SealDelay) }
 
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {

@@ -24,12 +24,12 @@ const chainPartition = "seal#chain"
 // and carries the chain over a pause that outlasts them all.
 var headKey = store.Key{Partition: "seal#head", Sort: "head"}
 
-// A seal vouches for the records written from From up to Through. All of them are in its last
+// A seal is the signed digest of the records written from From up to Through. All of them are in its last
 // window: the earlier ones were empty.
 type seal struct {
-	From    time.Time `json:"from"`
-	Through time.Time `json:"through"`
-	Groups  []group   `json:"groups,omitempty"`
+	From    time.Time     `json:"from"`
+	Through time.Time     `json:"through"`
+	Groups  []classDigest `json:"groups,omitempty"`
 
 	Made  time.Time `json:"made"`
 	Began time.Time `json:"began"` // when the chain's first seal was made
@@ -43,7 +43,7 @@ type seal struct {
 	stored []byte
 }
 
-type envelope struct {
+type signedSeal struct {
 	Seal jsontext.Value `json:"seal"`
 	MAC  string         `json:"mac"`
 }
@@ -61,11 +61,12 @@ func (key signer) mac(body []byte) string {
 func (key signer) sign(s *seal) {
 	body := wire.MustMarshal(s)
 	s.mac = key.mac(body)
-	s.stored = wire.MustMarshal(envelope{body, s.mac})
+	s.stored = wire.MustMarshal(signedSeal{body, s.mac})
 }
 
-// open returns the seal in an item, or nil unless it was signed with the key and is in its place.
-func (key signer) open(item store.Item) *seal {
+// verified returns the seal in an item, or nil unless it was signed with the key and is stored under its own
+// key or the head's.
+func (key signer) verified(item store.Item) *seal {
 	s, body := parseSeal(item)
 	if s == nil || !hmac.Equal([]byte(s.mac), []byte(key.mac(body))) || item.Key != headKey && item.Key != s.key() {
 		return nil
@@ -73,9 +74,9 @@ func (key signer) open(item store.Item) *seal {
 	return s
 }
 
-// parseSeal does not check what it reads.
+// parseSeal does not verify the MAC.
 func parseSeal(item store.Item) (_ *seal, body []byte) {
-	var e envelope
+	var e signedSeal
 	s := &seal{stored: item.Value}
 	if wire.Unmarshal(item.Value, &e) != nil || wire.Unmarshal(e.Seal, s) != nil {
 		return nil, nil
@@ -95,55 +96,55 @@ func (l *Log) head(ctx context.Context) (store.Item, error) {
 	return item, err
 }
 
-// A class is the records of a window that share a shard and a retention, and so expire together.
-type class struct {
+// A recordClass is the records of a window that share a shard and a retention, and so expire together.
+type recordClass struct {
 	Shard     string `json:"shard"`
 	Retention int64  `json:"retention"` // in seconds; 0 for a record that never expires
 }
 
-// A group is what a seal knows of a class.
-type group struct {
-	Class   class  `json:"class"`
-	Count   int    `json:"count"`
-	Expires int64  `json:"expires"` // when the first of them does, in Unix seconds
-	Digest  []byte `json:"digest"`  // of the records, in order
+// A classDigest is what a seal holds for one recordClass.
+type classDigest struct {
+	Class   recordClass `json:"class"`
+	Count   int         `json:"count"`
+	Expires int64       `json:"expires"` // when the first of them does, in Unix seconds
+	Digest  []byte      `json:"digest"`  // of the records, in order
 	// Keys is a checksum of their keys. It proves nothing, but tells altered records from exchanged ones.
 	Keys uint32 `json:"keys"`
 }
 
-// A tally digests the records of one window.
-type tally struct {
-	groups  []group
+// A windowDigest digests the records of one window.
+type windowDigest struct {
+	groups  []classDigest
 	hashes  []hash.Hash
-	index   map[class]int
+	index   map[recordClass]int
 	count   int
 	expires time.Time // when the last record does
 }
 
-func (t *tally) add(item store.Item) {
-	c, expires := class{Shard: item.Partition[len(item.Partition)-2:]}, store.ExpirySeconds(item.Expires)
+func (d *windowDigest) add(item store.Item) {
+	c, expires := recordClass{Shard: item.Partition[len(item.Partition)-2:]}, store.ExpirySeconds(item.Expires)
 	if expires != 0 {
 		c.Retention = expires - store.ExpirySeconds(keyTime(item.Sort))
 	}
-	i, ok := t.index[c]
+	i, ok := d.index[c]
 	if !ok {
-		if t.index == nil {
-			t.index = map[class]int{}
+		if d.index == nil {
+			d.index = map[recordClass]int{}
 		}
-		i, t.index[c] = len(t.groups), len(t.groups)
-		t.groups, t.hashes = append(t.groups, group{Class: c, Expires: expires}), append(t.hashes, sha256.New())
+		i, d.index[c] = len(d.groups), len(d.groups)
+		d.groups, d.hashes = append(d.groups, classDigest{Class: c, Expires: expires}), append(d.hashes, sha256.New())
 	}
 	key, value := sha256.Sum256([]byte(item.Sort)), sha256.Sum256(item.Value)
-	t.hashes[i].Write(append(key[:], value[:]...))
-	t.groups[i].Keys ^= binary.BigEndian.Uint32(key[:])
-	t.groups[i].Count++
-	t.count++
-	t.expires = later(t.expires, item.Expires)
+	d.hashes[i].Write(append(key[:], value[:]...))
+	d.groups[i].Keys ^= binary.BigEndian.Uint32(key[:])
+	d.groups[i].Count++
+	d.count++
+	d.expires = later(d.expires, item.Expires)
 }
 
-func (t *tally) sum() []group {
-	for i := range t.groups {
-		t.groups[i].Digest = t.hashes[i].Sum(nil)
+func (d *windowDigest) sum() []classDigest {
+	for i := range d.groups {
+		d.groups[i].Digest = d.hashes[i].Sum(nil)
 	}
-	return t.groups
+	return d.groups
 }

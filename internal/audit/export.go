@@ -49,7 +49,7 @@ func WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
 	write := func(r *Record, part int) error {
 		var row []string
 		for _, column := range columns(r) {
-			row = append(row, asText(column[part]))
+			row = append(row, escapeFormula(column[part]))
 		}
 		return out.Write(row)
 	}
@@ -101,9 +101,9 @@ func timestamp(t time.Time) string {
 	return t.UTC().Format(time.RFC3339Nano)
 }
 
-// asText puts an apostrophe before whatever could begin a formula: at the start of the cell, and
+// escapeFormula puts an apostrophe before whatever could begin a formula: at the start of the cell, and
 // after a semicolon, where a spreadsheet in many locales splits the line.
-func asText(cell string) string {
+func escapeFormula(cell string) string {
 	parts := strings.Split(escapeHidden(cell), ";")
 	for i, part := range parts {
 		first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.IsSpace(r) }))

@@ -27,7 +27,7 @@ const (
 	maxExamined  = 5000
 	maxQuarters  = 4
 	maxPageBytes = 2 << 20
-	searchCost   = 25 // a query for an intent's outcome, in records
+	searchCost   = 25 // what a query for an intent's outcome counts as, in records examined
 	maxYears     = 30 // how far back Since reaches
 )
 
@@ -59,17 +59,17 @@ type Page struct {
 }
 
 func (f *Filter) matches(r *Record) bool {
-	return is(f.Tenant, r.Tenant) && is(f.Agent, r.Agent) && is(f.Server, r.Server) && is(f.Run, r.Run) &&
-		is(f.Flow, r.Flow) && (is(f.Tool, r.Tool) || f.Tool == r.Name) && strings.HasPrefix(r.Action, f.Action) &&
-		is(f.Outcome, r.Outcome)
+	return matchesField(f.Tenant, r.Tenant) && matchesField(f.Agent, r.Agent) && matchesField(f.Server, r.Server) && matchesField(f.Run, r.Run) &&
+		matchesField(f.Flow, r.Flow) && (matchesField(f.Tool, r.Tool) || f.Tool == r.Name) && strings.HasPrefix(r.Action, f.Action) &&
+		matchesField(f.Outcome, r.Outcome)
 }
 
-func is(want, got string) bool { return want == "" || want == got }
+func matchesField(want, got string) bool { return want == "" || want == got }
 
 // List returns one row per call, newest first unless the filter says otherwise: the call's
 // outcome, or else its intent, which reads as in_flight until its deadline and outcome_unknown after.
 func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
-	s, err := l.spanOf(ctx, &f)
+	s, err := l.rangeOf(ctx, &f)
 	if err != nil {
 		return Page{}, err
 	}
@@ -80,7 +80,7 @@ func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
 	} else if last := timeKey(quarter(keyTime(s.after), maxQuarters)); !s.descending && last < s.before {
 		s.before, edge = last, last
 	}
-	p := pager{log: l, filter: &f, settled: map[string]bool{}}
+	p := pager{log: l, filter: &f, seen: map[string]bool{}}
 	stop, err := p.fill(ctx, s)
 	if err != nil {
 		return Page{}, err
@@ -96,11 +96,11 @@ func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
 // whatever is written later. It starts at the present unless the filter has Since or a cursor.
 // A call that is shown in flight is shown again with its outcome.
 func (l *Log) Follow(ctx context.Context, f Filter) (Page, error) {
-	settled := l.Now().Add(-FollowLag)
+	cutoff := l.Now().Add(-FollowLag)
 	if f.Since.IsZero() && f.Cursor == "" {
-		f.Since = settled
+		f.Since = cutoff
 	}
-	f.OldestFirst, f.Until = true, earlier(settled, cmp.Or(f.Until, settled))
+	f.OldestFirst, f.Until = true, earlier(cutoff, cmp.Or(f.Until, cutoff))
 	page, err := l.List(ctx, f)
 	if err == nil && !page.More {
 		reached, _ := f.position() // List has checked it.
@@ -155,21 +155,21 @@ func (f *Filter) position() (string, error) {
 	return position, nil
 }
 
-func (l *Log) spanOf(ctx context.Context, f *Filter) (span, error) {
+func (l *Log) rangeOf(ctx context.Context, f *Filter) (keyRange, error) {
 	position, err := f.position()
 	if err != nil {
-		return span{}, err
+		return keyRange{}, err
 	}
 	if f.Since.IsZero() && (position == "" || !f.OldestFirst) {
-		if f.Since, err = l.beginning(ctx); err != nil {
-			return span{}, err
+		if f.Since, err = l.earliestRecordTime(ctx); err != nil {
+			return keyRange{}, err
 		}
 	}
 	if f.Limit <= 0 {
 		f.Limit = DefaultLimit
 	}
 	f.Limit = min(f.Limit, MaxLimit)
-	s := between(l.clamp(f.Since), l.clamp(cmp.Or(f.Until, l.horizon())).Add(1))
+	s := between(l.clamp(f.Since), l.clamp(cmp.Or(f.Until, l.latestRecordTime())).Add(1))
 	s.descending, s.batch = !f.OldestFirst, 8+2*f.Limit/shards
 	if f.OldestFirst {
 		s.after = max(s.after, position)
@@ -181,11 +181,11 @@ func (l *Log) spanOf(ctx context.Context, f *Filter) (span, error) {
 
 // clamp brings t into the times at which there can be records.
 func (l *Log) clamp(t time.Time) time.Time {
-	return later(l.Now().AddDate(-maxYears, 0, 0), earlier(t, l.horizon()))
+	return later(l.Now().AddDate(-maxYears, 0, 0), earlier(t, l.latestRecordTime()))
 }
 
-// beginning returns a time before every record. Seals outlive their records, so the oldest tells.
-func (l *Log) beginning(ctx context.Context) (time.Time, error) {
+// earliestRecordTime returns a time before every record. Seals outlive their records, so the oldest seal gives it.
+func (l *Log) earliestRecordTime(ctx context.Context) (time.Time, error) {
 	recent := quarter(l.Now(), -1)
 	oldest, err := l.Table.Query(ctx, store.Range{Partition: chainPartition, Limit: 1})
 	if err != nil || len(oldest) == 0 {
@@ -200,11 +200,11 @@ type pager struct {
 	filter      *Filter
 	rows        []Record
 	work, bytes int
-	settled     map[string]bool // the keys' suffixes of the outcomes seen
+	seen        map[string]bool // the key suffixes of the records read so far
 }
 
-// fill returns the key at which it stopped, or "" if it reached the end of the span.
-func (p *pager) fill(ctx context.Context, s span) (stop string, _ error) {
+// fill returns the key at which it stopped, or "" if it reached the end of the range.
+func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 	for item, err := range p.log.scan(ctx, s) {
 		if err != nil {
 			return "", err
@@ -212,11 +212,11 @@ func (p *pager) fill(ctx context.Context, s span) (stop string, _ error) {
 		if len(p.rows) == p.filter.Limit || p.work >= maxExamined || p.bytes >= maxPageBytes {
 			return stop, nil
 		}
-		p.see(item)
+		p.markSeen(item)
 		stop = item.Sort
 		r := decode(item)
 		if r.Phase == PhaseIntent {
-			r.Outcome = p.log.loneOutcome(&r)
+			r.Outcome = p.log.pendingOutcome(&r)
 		}
 		if p.filter.Conceal != nil {
 			p.filter.Conceal(&r)
@@ -225,9 +225,9 @@ func (p *pager) fill(ctx context.Context, s span) (stop string, _ error) {
 			continue
 		}
 		if r.Phase == PhaseIntent {
-			if alone, err := p.alone(ctx, &r); err != nil {
+			if pending, err := p.lacksOutcome(ctx, &r); err != nil {
 				return "", err
-			} else if !alone {
+			} else if !pending {
 				continue
 			}
 		}
@@ -236,28 +236,28 @@ func (p *pager) fill(ctx context.Context, s span) (stop string, _ error) {
 	return "", nil
 }
 
-func (p *pager) see(item store.Item) {
+func (p *pager) markSeen(item store.Item) {
 	p.work++
-	p.settled[item.Sort[timeKeyLength:]] = true
+	p.seen[item.Sort[timeKeyLength:]] = true
 }
 
-// alone reports whether an intent has no outcome.
-func (p *pager) alone(ctx context.Context, intent *Record) (bool, error) {
+// lacksOutcome reports whether an intent has no outcome.
+func (p *pager) lacksOutcome(ctx context.Context, intent *Record) (bool, error) {
 	outcome := keySuffix(intent.Call, PhaseOutcome)
-	if p.settled[outcome] {
+	if p.seen[outcome] {
 		return false, nil
 	}
 	p.work += searchCost
 	// Reading on past the outcome finds those of the shard's next intents too, at no further query.
 	read := 0
-	for item, err := range p.log.scanCall(ctx, p.log.outcomeSpan(intent), intent.Call) {
+	for item, err := range p.log.scanCall(ctx, p.log.outcomeRange(intent), intent.Call) {
 		if err != nil {
 			return false, err
 		}
-		p.see(item)
-		if read++; read >= searchBatch && p.settled[outcome] {
+		p.markSeen(item)
+		if read++; read >= searchBatch && p.seen[outcome] {
 			break
 		}
 	}
-	return !p.settled[outcome], nil
+	return !p.seen[outcome], nil
 }

@@ -105,11 +105,11 @@ func TestWorkForAPageIsBounded(t *testing.T) {
 		t.Error("a listing with no start does not reach back to the oldest seal")
 	}
 
-	p := pager{log: f.log, filter: &Filter{Tenant: "rare", Limit: 10}, settled: map[string]bool{}, work: maxExamined - 1}
+	p := pager{log: f.log, filter: &Filter{Tenant: "rare", Limit: 10}, seen: map[string]bool{}, work: maxExamined - 1}
 	first := f.write(call(OutcomeOK))
 	f.clock.Advance(time.Second)
 	f.write(Record{Tenant: "rare"})
-	if stop, err := p.fill(f.ctx, between(first.Time, f.log.horizon())); err != nil || stop != recordKey(first).Sort || p.rows != nil {
+	if stop, err := p.fill(f.ctx, between(first.Time, f.log.latestRecordTime())); err != nil || stop != recordKey(first).Sort || p.rows != nil {
 		t.Errorf("with its work used up, a page stopped at %q with %v, %v", stop, p.rows, err)
 	}
 }

@@ -42,7 +42,7 @@ func (l *Log) Write(ctx context.Context, r *Record, retention time.Duration) err
 	}
 	value, err := wire.Marshal(r)
 	if err != nil || len(value) > maxRecord {
-		value, err = wire.Marshal(shortened(*r))
+		value, err = wire.Marshal(truncated(*r))
 	}
 	if err == nil {
 		item := store.Item{Key: recordKey(r), Value: value, Expires: r.Time.Add(cmp.Or(retention, DefaultRetention))}
@@ -55,7 +55,7 @@ func (l *Log) Write(ctx context.Context, r *Record, retention time.Duration) err
 	return nil
 }
 
-func shortened(r Record) *Record {
+func truncated(r Record) *Record {
 	for _, field := range []*string{
 		&r.Action, &r.Tenant, &r.Agent, &r.Person, &r.Issuer, &r.Subject, &r.Key, &r.Operator,
 		&r.Run, &r.Flow, &r.Task, &r.Subtask, &r.Trace, &r.Via, &r.Server, &r.Tool, &r.Name,
@@ -70,7 +70,7 @@ func shortened(r Record) *Record {
 			kept[i] = visible.Clip(kept[i], maxField/2)
 		}
 		if len(*list) > maxList {
-			kept = append(kept, ellipsis)
+			kept = append(kept, visible.Ellipsis)
 		}
 		*list = kept
 	}
@@ -81,8 +81,6 @@ func shortened(r Record) *Record {
 	}
 	return &r
 }
-
-const ellipsis = "…"
 
 // decode never fails: one damaged item must not hide the records around it, or stop the sealer.
 func decode(item store.Item) Record {

@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/text/visible"
 )
 
 func TestWriteIsOnePutThatOutlivesItsCaller(t *testing.T) {
@@ -71,7 +72,7 @@ func TestNoRecordIsTooLargeOrTooOddToStore(t *testing.T) {
 	f.write(Record{Tool: huge, Run: huge, Targets: slices.Repeat([]string{huge[:999]}, 500), Arguments: wire.Quote(huge)})
 	f.write(Record{Tool: "\xff", Arguments: []byte(`{"cut short`)})
 	got := f.list(Filter{})
-	if len(got) != 2 || !got[0].ArgumentsCut || !got[1].ArgumentsCut || !strings.HasSuffix(got[1].Tool, ellipsis) {
+	if len(got) != 2 || !got[0].ArgumentsCut || !got[1].ArgumentsCut || !strings.HasSuffix(got[1].Tool, visible.Ellipsis) {
 		t.Errorf("listed %.200v", got)
 	}
 }

@@ -16,10 +16,10 @@ import (
 var rollupPartitions = map[time.Duration]string{Window: "seal#window", time.Hour: "seal#hour"}
 
 const (
-	maxFineSpan = 6 * time.Hour // the longest chart that has a bucket for each window
-	maxBuckets  = 92 * 24
-	maxTail     = 20_000 // unsealed records read for one chart
-	maxUseText  = 200
+	maxWindowedPeriod = 6 * time.Hour // the longest chart that has a bucket for each window
+	maxBuckets        = 92 * 24
+	maxUnsealedRead   = 20_000 // unsealed records read for one chart
+	maxUseText        = 200
 )
 
 func toolPartition(server string) string { return "seal#tool#" + visible.Clip(server, maxUseText) }
@@ -41,7 +41,7 @@ func (r Rollups) Sum() (sum Bucket) {
 	return sum
 }
 
-// A storedBucket knows how far it has counted, so that no window is added twice.
+// A storedBucket records how far it has counted, so that no window is added twice.
 type storedBucket struct {
 	Bucket  Bucket    `json:"bucket"`
 	Through time.Time `json:"through"`
@@ -53,7 +53,7 @@ func (s *Sealer) Rollups(ctx context.Context, since, until time.Time) (Rollups, 
 	until = s.Log.clamp(cmp.Or(until, s.Log.Now()))
 	since = later(cmp.Or(since, until.Add(-24*time.Hour)), until.Add(-maxBuckets*time.Hour))
 	step := Window
-	if until.Sub(since) > maxFineSpan {
+	if until.Sub(since) > maxWindowedPeriod {
 		step = time.Hour
 	}
 	first, last := earlier(since, until).Truncate(step).UTC(), until.Truncate(step).UTC()
@@ -71,7 +71,7 @@ func (s *Sealer) Rollups(ctx context.Context, since, until time.Time) (Rollups, 
 		counted = later(counted, b.Through)
 	}
 	rollups := Rollups{StepSeconds: int(step.Seconds())}
-	if rollups.Partial, err = u.addTail(ctx, s.Log, between(counted, last.Add(step))); err != nil {
+	if rollups.Partial, err = u.addUnsealed(ctx, s.Log, between(counted, last.Add(step))); err != nil {
 		return Rollups{}, err
 	}
 	for start := first; !start.After(last); start = start.Add(step) {
@@ -96,9 +96,9 @@ func (s *Sealer) Tools(ctx context.Context, server string) (map[string]ToolUse, 
 			return nil, err
 		}
 	}
-	u, tail := newUsage(Window), between(s.Log.clamp(cmp.Or(status.Through, quarter(s.Log.Now(), -1))), s.Log.horizon())
+	u, tail := newUsage(Window), between(s.Log.clamp(cmp.Or(status.Through, quarter(s.Log.Now(), -1))), s.Log.latestRecordTime())
 	tail.descending = true
-	if _, err := u.addTail(ctx, s.Log, tail); err != nil {
+	if _, err := u.addUnsealed(ctx, s.Log, tail); err != nil {
 		return nil, err
 	}
 	for key, use := range u.tools {
@@ -135,10 +135,10 @@ func (u *usage) add(item store.Item) {
 	}
 	b, s := u.bucket(keyTime(item.Sort)), StatsOf(&r)
 	b.Total = b.Total.Plus(s)
-	count(&b.Servers, visible.Clip(r.Server, 64), s)
-	count(&b.Tenants, visible.Clip(r.Tenant, 64), s)
+	addStats(&b.Servers, visible.Clip(r.Server, 64), s)
+	addStats(&b.Tenants, visible.Clip(r.Tenant, 64), s)
 
-	// A name that was not found is the caller's invention, and gets no item.
+	// A name that was not found could be any text of the caller's, so it gets no item.
 	key := store.Key{Partition: toolPartition(r.Server), Sort: r.Name}
 	if !strings.HasPrefix(r.Action, "mcp:call:") || r.Server == "" || r.Outcome == OutcomeNotFound || key.Check() != nil {
 		return
@@ -151,10 +151,10 @@ func (u *usage) add(item store.Item) {
 	u.tools[key] = u.tools[key].newest(use)
 }
 
-func (u *usage) addTail(ctx context.Context, log *Log, tail span) (partial bool, _ error) {
+func (u *usage) addUnsealed(ctx context.Context, log *Log, tail keyRange) (partial bool, _ error) {
 	read := 0
 	for item, err := range log.scan(ctx, tail) {
-		if read++; err != nil || read > maxTail {
+		if read++; err != nil || read > maxUnsealedRead {
 			return true, err
 		}
 		u.add(item)
@@ -165,7 +165,7 @@ func (u *usage) addTail(ctx context.Context, log *Log, tail span) (partial bool,
 // save adds the usage of the one window that ends at end to the stored rollups, unless they have it.
 func (u *usage) save(ctx context.Context, table store.Table, end, expires time.Time) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallel)
+	group.SetLimit(maxParallel)
 	for _, b := range u.buckets {
 		for step, partition := range rollupPartitions {
 			start := b.Start.Truncate(step)

@@ -78,8 +78,8 @@ func TestFullestBucketFitsAnItem(t *testing.T) {
 	}
 	for i := range 2 * maxNames {
 		name := fmt.Sprintf("%s%04d", strings.Repeat("n", 60), i)
-		count(&b.Servers, name, busy)
-		count(&b.Tenants, name, busy)
+		addStats(&b.Servers, name, busy)
+		addStats(&b.Tenants, name, busy)
 	}
 	if size := len(wire.MustMarshal(storedBucket{Bucket: b})); size > store.MaxValue || b.Servers[Others].Calls != maxNames*busy.Calls {
 		t.Errorf("%d bytes, and %d other calls", size, b.Servers[Others].Calls)

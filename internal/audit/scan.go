@@ -11,33 +11,33 @@ import (
 )
 
 const (
-	parallel = 8   // store operations at a time
-	maxBatch = 200 // items asked of one shard at a time
+	maxParallel = 8   // store operations at a time
+	maxBatch    = 200 // items asked of one shard at a time
 )
 
-// A span is a stretch of the log between two sort keys, neither of which it includes.
-type span struct {
+// A keyRange is the part of the log between two sort keys, neither of which it includes.
+type keyRange struct {
 	after, before string
 	descending    bool
 	batch         int // items to ask of each shard at first
 }
 
-// between spans the records written from one time up to, but not at, another.
-func between(from, to time.Time) span {
-	return span{after: timeKey(from), before: timeKey(to), batch: maxBatch}
+// between returns the range of the records written from one time up to, but not at, another.
+func between(from, to time.Time) keyRange {
+	return keyRange{after: timeKey(from), before: timeKey(to), batch: maxBatch}
 }
 
-// scan yields the span's items from all shards, in order.
-func (l *Log) scan(ctx context.Context, s span) iter.Seq2[store.Item, error] {
+// scan yields the range's items from all shards, in order.
+func (l *Log) scan(ctx context.Context, s keyRange) iter.Seq2[store.Item, error] {
 	return l.scanShards(ctx, s, 0, shards)
 }
 
-// scanCall yields the span's items from the one shard that holds a call's records.
-func (l *Log) scanCall(ctx context.Context, s span, call string) iter.Seq2[store.Item, error] {
+// scanCall yields the range's items from the one shard that holds a call's records.
+func (l *Log) scanCall(ctx context.Context, s keyRange, call string) iter.Seq2[store.Item, error] {
 	return l.scanShards(ctx, s, shardOf(call), 1)
 }
 
-func (l *Log) scanShards(ctx context.Context, s span, first, count int) iter.Seq2[store.Item, error] {
+func (l *Log) scanShards(ctx context.Context, s keyRange, first, count int) iter.Seq2[store.Item, error] {
 	return func(yield func(store.Item, error) bool) {
 		oldest, newest := quarter(keyTime(s.after), 0), quarter(keyTime(s.before), 0)
 		period, step := oldest, 1
@@ -49,7 +49,7 @@ func (l *Log) scanShards(ctx context.Context, s span, first, count int) iter.Seq
 			if from >= to {
 				continue
 			}
-			m := merge{table: l.Table, descending: s.descending, readers: make([]reader, count)}
+			m := mergedReader{table: l.Table, descending: s.descending, readers: make([]partitionReader, count)}
 			for i := range m.readers {
 				m.readers[i].unread = store.Range{Partition: partition(period, first+i), From: from, To: to, Descending: s.descending, Limit: s.batch}
 			}
@@ -60,20 +60,20 @@ func (l *Log) scanShards(ctx context.Context, s span, first, count int) iter.Seq
 	}
 }
 
-// A merge reads partitions side by side.
-type merge struct {
+// A mergedReader reads several partitions, and yields their items in one order.
+type mergedReader struct {
 	table      store.Table
 	descending bool
-	readers    []reader
+	readers    []partitionReader
 }
 
-func (m *merge) each(ctx context.Context, yield func(store.Item, error) bool) bool {
+func (m *mergedReader) each(ctx context.Context, yield func(store.Item, error) bool) bool {
 	for {
 		if err := m.fill(ctx); err != nil {
 			yield(store.Item{}, err)
 			return false
 		}
-		var next *reader
+		var next *partitionReader
 		for i := range m.readers {
 			r := &m.readers[i]
 			if len(r.buffer) > 0 && (next == nil || (r.buffer[0].Sort < next.buffer[0].Sort) != m.descending) {
@@ -91,18 +91,18 @@ func (m *merge) each(ctx context.Context, yield func(store.Item, error) bool) bo
 	}
 }
 
-// fill gives every reader something to compare. When one has run dry, those that soon will are
-// read along with it.
-func (m *merge) fill(ctx context.Context) error {
-	dry := false
+// fill refills any empty buffer, so that every reader has a next item to compare. Buffers that are nearly
+// empty are refilled in parallel with it.
+func (m *mergedReader) fill(ctx context.Context) error {
+	anyEmpty := false
 	for i := range m.readers {
-		dry = dry || len(m.readers[i].buffer) == 0 && !m.readers[i].done
+		anyEmpty = anyEmpty || len(m.readers[i].buffer) == 0 && !m.readers[i].done
 	}
-	if !dry {
+	if !anyEmpty {
 		return nil
 	}
 	var group errgroup.Group
-	group.SetLimit(parallel)
+	group.SetLimit(maxParallel)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	for i := range m.readers {
@@ -122,14 +122,14 @@ func (m *merge) fill(ctx context.Context) error {
 	return nil
 }
 
-// A reader pages through one partition.
-type reader struct {
+// A partitionReader pages through one partition.
+type partitionReader struct {
 	unread store.Range // without its bounds
 	buffer []store.Item
 	done   bool
 }
 
-func (r *reader) read(ctx context.Context, table store.Table) error {
+func (r *partitionReader) read(ctx context.Context, table store.Table) error {
 	for had := len(r.buffer); len(r.buffer) == had && !r.done; {
 		items, err := table.Query(ctx, r.unread)
 		if err != nil {

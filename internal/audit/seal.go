@@ -22,13 +22,13 @@ const (
 	maxRecordsPerRun = 500_000
 	// overdueAfter is how far sealing may fall behind before that is worth a warning.
 	overdueAfter = time.Hour
-	// windDown is the time before a deadline at which long work stops, to save and report what it has.
-	windDown = 5 * time.Second
+	// deadlineMargin is the time before a deadline at which long work stops, to save and report what it has.
+	deadlineMargin = 5 * time.Second
 )
 
 var (
-	errOvertaken = errors.New("another run sealed the window first")
-	errForeign   = errors.New("not signed with this key; if the seal key was replaced, restore it, and otherwise run `mcpgate audit verify`")
+	errAlreadySealed = errors.New("another run sealed the window first")
+	errWrongKey      = errors.New("not signed with this key; if the seal key was replaced, restore it, and otherwise run `mcpgate audit verify`")
 )
 
 // A Sealer chains the log's windows, checks the chain, and keeps the rollups.
@@ -57,7 +57,7 @@ type Status struct {
 	Overdue bool      `json:"overdue,omitzero"` // the seal job has stopped or fallen behind
 }
 
-// Status reads one item.
+// Status reports from the head of the chain alone, and does not verify it.
 func (s *Sealer) Status(ctx context.Context) (Status, error) {
 	item, err := s.Log.head(ctx)
 	head, _ := parseSeal(item)
@@ -83,64 +83,64 @@ func (s *Sealer) signer(ctx context.Context) (signer, error) {
 	return key, nil
 }
 
-// Seal seals the windows that are due, and writes their rollups. It does a bounded amount of
-// work, and may be repeated, interrupted or run beside itself.
+// Seal seals the windows that are due, and writes their rollups. It does a bounded amount of work, and may
+// be repeated, interrupted or run concurrently.
 func (s *Sealer) Seal(ctx context.Context, retention time.Duration) (SealReport, error) {
 	key, err := s.signer(ctx)
 	if err != nil {
 		return SealReport{}, err
 	}
-	run := sealing{log: s.Log, key: key, retention: cmp.Or(retention, DefaultRetention)}
+	run := sealRun{log: s.Log, key: key, retention: cmp.Or(retention, DefaultRetention)}
 	if err := run.resume(ctx); err != nil {
 		return SealReport{}, fmt.Errorf("find the newest seal: %w", err)
 	}
-	if err = run.advance(ctx, s.Log.Now().Add(-SealDelay).Truncate(Window).UTC()); errors.Is(err, errOvertaken) {
+	if err = run.advance(ctx, s.Log.Now().Add(-SealDelay).Truncate(Window).UTC()); errors.Is(err, errAlreadySealed) {
 		err = nil
 	}
-	run.report.Through, run.report.Head = run.tip.Through, run.tip.mac
+	run.report.Through, run.report.Head = run.newest.Through, run.newest.mac
 	return run.report, errors.Join(err, run.saveHead(ctx))
 }
 
-// A sealing is one run of Seal.
-type sealing struct {
+// A sealRun is one run of Seal.
+type sealRun struct {
 	log       *Log
 	key       signer
 	retention time.Duration
 
-	tip      *seal
+	newest   *seal
 	head     store.Item
-	headLost bool // and no seal says so yet
+	headLost bool // the head is gone or altered, and no seal has recorded that yet
 	report   SealReport
 }
 
 // resume finds the end of the chain: the head, or a newer seal if the last run was cut short.
 // Where seals are gone it goes on from the head, so that their windows are not sealed anew.
-func (r *sealing) resume(ctx context.Context) error {
-	newest, err := r.log.Table.Query(ctx, store.Range{Partition: chainPartition, Descending: true, Limit: 1})
+func (r *sealRun) resume(ctx context.Context) error {
+	lastItems, err := r.log.Table.Query(ctx, store.Range{Partition: chainPartition, Descending: true, Limit: 1})
 	if err != nil {
 		return err
 	}
 	if r.head, err = r.log.head(ctx); err != nil {
 		return err
 	}
-	if len(newest) == 0 && r.head.Version == "" {
+	if len(lastItems) == 0 && r.head.Version == "" {
 		return r.begin(ctx)
 	}
-	r.tip = r.key.open(r.head)
-	r.headLost = r.tip == nil
-	for _, item := range newest {
-		if s := r.key.open(item); s != nil && (r.tip == nil || s.Through.After(r.tip.Through)) {
-			r.tip = s
+	r.newest = r.key.verified(r.head)
+	r.headLost = r.newest == nil
+	for _, item := range lastItems {
+		if s := r.key.verified(item); s != nil && (r.newest == nil || s.Through.After(r.newest.Through)) {
+			r.newest = s
 		}
 	}
-	if r.tip == nil {
-		return fmt.Errorf("it is %w", errForeign)
+	if r.newest == nil {
+		return fmt.Errorf("it is %w", errWrongKey)
 	}
 	return nil
 }
 
 // begin starts a chain early enough to cover every record that can still exist.
-func (r *sealing) begin(ctx context.Context) error {
+func (r *sealRun) begin(ctx context.Context) error {
 	now := r.log.Now().UTC()
 	origin := quarter(r.log.clamp(now.Add(-max(r.retention, DefaultRetention))), 0)
 	first := &seal{From: origin, Through: origin, Made: now, Began: now}
@@ -152,14 +152,14 @@ func (r *sealing) begin(ctx context.Context) error {
 }
 
 // advance seals up to due: each window that has records, and then any empty ones that are left.
-func (r *sealing) advance(ctx context.Context, due time.Time) error {
-	if !due.After(r.tip.Through) {
+func (r *sealRun) advance(ctx context.Context, due time.Time) error {
+	if !due.After(r.newest.Through) {
 		return nil
 	}
-	records := r.log.stream(ctx, between(r.tip.Through, due))
+	records := r.log.stream(ctx, between(r.newest.Through, due))
 	defer records.stop()
-	for records.err == nil && due.After(r.tip.Through) {
-		if r.report.Seals >= maxSealsPerRun || r.report.Records >= maxRecordsPerRun || r.report.Seals > 0 && closing(ctx) {
+	for records.err == nil && due.After(r.newest.Through) {
+		if r.report.Seals >= maxSealsPerRun || r.report.Records >= maxRecordsPerRun || r.report.Seals > 0 && nearDeadline(ctx) {
 			r.report.More = true
 			return nil
 		}
@@ -167,7 +167,7 @@ func (r *sealing) advance(ctx context.Context, due time.Time) error {
 		if start, ok := records.window(due); ok {
 			end = start.Add(Window)
 		}
-		var digests tally
+		var digests windowDigest
 		usage := newUsage(Window)
 		for item := range records.before(end) {
 			digests.add(item)
@@ -187,47 +187,47 @@ func (r *sealing) advance(ctx context.Context, due time.Time) error {
 	return records.err
 }
 
-func closing(ctx context.Context) bool {
+func nearDeadline(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
-	return ok && time.Until(deadline) < windDown
+	return ok && time.Until(deadline) < deadlineMargin
 }
 
-func (r *sealing) extend(ctx context.Context, end time.Time, digests *tally) error {
+func (r *sealRun) extend(ctx context.Context, end time.Time, digests *windowDigest) error {
 	now := r.log.Now().UTC()
 	next := &seal{
-		From: r.tip.Through, Through: end, Groups: digests.sum(),
-		Made: now, Began: r.tip.Began,
-		Expires:  later(later(r.tip.Expires, digests.expires), now.Add(r.retention)),
-		Previous: r.tip.mac, PreviousExpires: r.tip.Expires, HeadLost: r.headLost,
+		From: r.newest.Through, Through: end, Groups: digests.sum(),
+		Made: now, Began: r.newest.Began,
+		Expires:  later(later(r.newest.Expires, digests.expires), now.Add(r.retention)),
+		Previous: r.newest.mac, PreviousExpires: r.newest.Expires, HeadLost: r.headLost,
 	}
 	r.key.sign(next)
 	_, err := r.log.Table.Put(ctx, store.Item{Key: next.key(), Value: next.stored, Expires: next.Expires}, store.IfAbsent)
 	if errors.Is(err, store.ErrConflict) {
-		var rival store.Item
-		if rival, err = r.log.Table.Get(ctx, next.key()); err == nil && r.key.open(rival) != nil {
-			return errOvertaken
+		var existing store.Item
+		if existing, err = r.log.Table.Get(ctx, next.key()); err == nil && r.key.verified(existing) != nil {
+			return errAlreadySealed
 		}
-		err = cmp.Or(err, fmt.Errorf("the seal in its place is %w", errForeign))
+		err = cmp.Or(err, fmt.Errorf("the seal in its place is %w", errWrongKey))
 	}
 	if err != nil {
 		return fmt.Errorf("seal the window that ends at %s: %w", timestamp(end), err)
 	}
-	r.tip, r.headLost = next, false
+	r.newest, r.headLost = next, false
 	r.report.Seals++
 	r.report.Records += digests.count
 	return nil
 }
 
 // saveHead moves the head forward, never back. A lost head stays lost until a seal has recorded that.
-func (r *sealing) saveHead(ctx context.Context) error {
+func (r *sealRun) saveHead(ctx context.Context) error {
 	if r.headLost {
 		return nil
 	}
 	return store.Retry(ctx, func() error {
-		if head := r.key.open(r.head); head != nil && !r.tip.Through.After(head.Through) {
+		if head := r.key.verified(r.head); head != nil && !r.newest.Through.After(head.Through) {
 			return nil
 		}
-		_, err := r.log.Table.Put(ctx, store.Item{Key: headKey, Value: r.tip.stored}, store.IfVersion(r.head.Version))
+		_, err := r.log.Table.Put(ctx, store.Item{Key: headKey, Value: r.newest.stored}, store.IfVersion(r.head.Version))
 		if errors.Is(err, store.ErrConflict) {
 			head, err := r.log.head(ctx)
 			if err != nil {

@@ -147,7 +147,7 @@ func TestVerifySinceAndResume(t *testing.T) {
 	if f.ok(err); !v.Intact || v.Records != 4 {
 		t.Errorf("since the third window: %+v", v)
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, windDown)
+	ctx, cancel := context.WithTimeout(f.ctx, deadlineMargin)
 	defer cancel()
 	v, err = f.sealer.Verify(ctx, start.Add(2*Window))
 	if f.ok(err); v.Intact || !v.Resume.Equal(start.Add(3*Window)) {
@@ -279,7 +279,7 @@ func TestAnotherKeyNeitherExtendsNorVerifies(t *testing.T) {
 	f.clock.Advance(Window + SealDelay)
 	f.seal()
 	f.sealer.Key = func(context.Context) ([]byte, error) { return []byte("another"), nil }
-	if _, err := f.sealer.Seal(f.ctx, day); !errors.Is(err, errForeign) {
+	if _, err := f.sealer.Seal(f.ctx, day); !errors.Is(err, errWrongKey) {
 		t.Errorf("sealing gave %v", err)
 	}
 	f.verify(SealAltered, SealAltered)

@@ -79,14 +79,14 @@ type Bucket struct {
 func (b *Bucket) add(other *Bucket) {
 	b.Total = b.Total.Plus(other.Total)
 	for name, s := range other.Servers {
-		count(&b.Servers, name, s)
+		addStats(&b.Servers, name, s)
 	}
 	for name, s := range other.Tenants {
-		count(&b.Tenants, name, s)
+		addStats(&b.Tenants, name, s)
 	}
 }
 
-func count(byName *map[string]Stats, name string, s Stats) {
+func addStats(byName *map[string]Stats, name string, s Stats) {
 	if name == "" {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"mcpgate/internal/store"
 )
 
-// A stream hands out a span's records window by window. After an error it is empty.
+// A stream yields a range's records window by window. After an error it is empty.
 type stream struct {
 	pull func() (store.Item, error, bool)
 	stop func()
@@ -17,7 +17,7 @@ type stream struct {
 	err  error
 }
 
-func (l *Log) stream(ctx context.Context, s span) *stream {
+func (l *Log) stream(ctx context.Context, s keyRange) *stream {
 	records := &stream{}
 	records.pull, records.stop = iter.Pull2(l.scan(ctx, s))
 	records.advance()

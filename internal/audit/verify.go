@@ -63,12 +63,12 @@ func (s *Sealer) Verify(ctx context.Context, since time.Time) (Verification, err
 		return Verification{}, err
 	}
 	if since.IsZero() {
-		if since, err = s.Log.beginning(ctx); err != nil {
+		if since, err = s.Log.earliestRecordTime(ctx); err != nil {
 			return Verification{}, err
 		}
 		since = quarter(since.Add(-1), 0) // Before the oldest seal, which may not be the first.
 	}
-	v := verifier{log: s.Log, key: key, reached: s.Log.clamp(since).Truncate(Window).UTC()}
+	v := verifier{log: s.Log, key: key, checkedThrough: s.Log.clamp(since).Truncate(Window).UTC()}
 	// The head is read first and the records last, so that a sealer at work raises no alarm.
 	head, err := s.Log.head(ctx)
 	if err != nil {
@@ -88,28 +88,28 @@ type verifier struct {
 	records *stream
 	result  Verification
 
-	reached time.Time // all before it is checked, or was not asked for
-	last    *seal     // the newest good seal so far
-	damaged bool      // a bad seal has followed it, which explains the gap
+	checkedThrough time.Time // all before it is checked, or was not asked for
+	last           *seal     // the newest good seal so far
+	damaged        bool      // a bad seal has followed it, which explains the gap
 }
 
 func (v *verifier) run(ctx context.Context, head store.Item) error {
 	seals := v.seals(ctx)
-	v.records = v.log.stream(ctx, between(v.reached, v.log.horizon()))
+	v.records = v.log.stream(ctx, between(v.checkedThrough, v.log.latestRecordTime()))
 	defer v.records.stop()
 	// Seals made from here on may cover records that the stream has passed.
 	// Those up to the head were made before, even if the sealer's clock says otherwise.
-	started, known := v.log.Now(), v.key.open(head)
+	started, known := v.log.Now(), v.key.verified(head)
 	for item, err := range seals {
 		if err != nil || v.records.err != nil {
 			return errors.Join(err, v.records.err)
 		}
-		s := v.key.open(item)
+		s := v.key.verified(item)
 		if s != nil && (known == nil || s.Through.After(known.Through)) && s.Made.After(started) && s.Through.After(started.Add(-SealDelay)) {
 			break
 		}
-		if len(v.result.Problems) >= maxProblems || v.result.Seals > 0 && closing(ctx) {
-			v.result.Resume = v.reached
+		if len(v.result.Problems) >= maxProblems || v.result.Seals > 0 && nearDeadline(ctx) {
+			v.result.Resume = v.checkedThrough
 			return nil
 		}
 		v.check(item, s)
@@ -123,15 +123,15 @@ func (v *verifier) run(ctx context.Context, head store.Item) error {
 
 // seals yields the chain from the seal that covers the start of the check.
 func (v *verifier) seals(ctx context.Context) iter.Seq2[store.Item, error] {
-	start := timeKey(v.reached)
+	start := timeKey(v.checkedThrough)
 	return func(yield func(store.Item, error) bool) {
 		first, err := v.log.Table.Query(ctx, store.Range{Partition: chainPartition, To: start, Descending: true, Limit: 1})
 		if err != nil {
 			yield(store.Item{}, err)
 			return
 		}
-		rest := reader{buffer: first, unread: store.Range{Partition: chainPartition, From: start, Limit: maxBatch}}
-		m := merge{table: v.log.Table, readers: []reader{rest}}
+		rest := partitionReader{buffer: first, unread: store.Range{Partition: chainPartition, From: start, Limit: maxBatch}}
+		m := mergedReader{table: v.log.Table, readers: []partitionReader{rest}}
 		m.each(ctx, yield)
 	}
 }
@@ -147,9 +147,9 @@ func (v *verifier) check(item store.Item, s *seal) {
 	if v.last != nil && s.From.Before(v.last.Through) || v.last != nil && s.From.Equal(v.last.Through) && s.Previous != v.last.mac {
 		v.report(SealAltered, s.From, s.Through, 0, "the seal does not follow from the one before it")
 	}
-	v.gap(s.From, s.PreviousExpires)
+	v.checkGap(s.From, s.PreviousExpires)
 	v.last, v.damaged = s, false
-	if !s.Through.After(v.reached) {
+	if !s.Through.After(v.checkedThrough) {
 		return
 	}
 	if s.HeadLost {
@@ -157,13 +157,13 @@ func (v *verifier) check(item store.Item, s *seal) {
 	}
 	v.expectNone(s.Through.Add(-Window))
 	v.compare(s.Through.Add(-Window), s.Groups)
-	v.reached = s.Through
+	v.checkedThrough = s.Through
 	v.result.Seals++
 }
 
-// gap accounts for a stretch up to end that has no seals, the last of which was to expire as given.
-func (v *verifier) gap(end, expires time.Time) {
-	if !end.After(v.reached) {
+// checkGap checks a stretch up to end that has no seals. That is in order only if the last of them has expired.
+func (v *verifier) checkGap(end, expires time.Time) {
+	if !end.After(v.checkedThrough) {
 		return
 	}
 	if !expires.After(v.log.Now()) {
@@ -174,26 +174,26 @@ func (v *verifier) gap(end, expires time.Time) {
 			count++
 		}
 		if !v.damaged {
-			v.report(SealMissing, v.reached, end, count, fmt.Sprintf("seals are missing, so nothing vouches for the %s here", plural(count)))
+			v.report(SealMissing, v.checkedThrough, end, count, fmt.Sprintf("seals are missing, so nothing vouches for the %s here", recordCount(count)))
 		}
 	}
-	v.reached = end
+	v.checkedThrough = end
 }
 
 func (v *verifier) checkHead(ctx context.Context, item store.Item) (err error) {
 	if item.Version == "" && v.last != nil { // The first run may have begun meanwhile.
-		if item, err = v.log.head(ctx); err != nil || v.key.open(item) != nil {
+		if item, err = v.log.head(ctx); err != nil || v.key.verified(item) != nil {
 			return err
 		}
 	}
-	switch head := v.key.open(item); {
+	switch head := v.key.verified(item); {
 	case head != nil && (v.last == nil || head.Through.After(v.last.Through)):
-		v.gap(head.Through, head.Expires)
+		v.checkGap(head.Through, head.Expires)
 		v.last = head
 	case head == nil && item.Version != "":
-		v.report(SealAltered, v.reached, v.log.Now(), 0, "the head of the chain was altered, or signed with another key")
+		v.report(SealAltered, v.checkedThrough, v.log.Now(), 0, "the head of the chain was altered, or signed with another key")
 	case head == nil && v.last != nil:
-		v.report(SealMissing, v.reached, v.log.Now(), 0, "the head of the chain is gone, and the newest seals may be too")
+		v.report(SealMissing, v.checkedThrough, v.log.Now(), 0, "the head of the chain is gone, and the newest seals may be too")
 	}
 	return nil
 }
@@ -202,7 +202,7 @@ func (v *verifier) countUnsealed() {
 	if oldest, ok := v.records.window(v.log.Now().Add(-overdueAfter)); ok {
 		v.report(SealOverdue, oldest, v.log.Now(), 0, "records are long unsealed: the seal job has not run, or its seals were removed")
 	}
-	for range v.records.before(v.log.horizon()) {
+	for range v.records.before(v.log.latestRecordTime()) {
 		if v.result.UnsealedCapped = v.result.Unsealed == maxUnsealed; v.result.UnsealedCapped {
 			return
 		}
@@ -225,9 +225,9 @@ type difference struct {
 }
 
 // compare reads a window's records, and reports how they differ from the sealed groups.
-func (v *verifier) compare(start time.Time, sealed []group) {
+func (v *verifier) compare(start time.Time, sealed []classDigest) {
 	end := start.Add(Window)
-	var found tally
+	var found windowDigest
 	for item := range v.records.before(end) {
 		found.add(item)
 	}
@@ -245,20 +245,20 @@ func (v *verifier) compare(start time.Time, sealed []group) {
 		}
 	}
 	if altered > 0 {
-		v.report(Altered, start, end, altered, "at least "+plural(altered)+" altered")
+		v.report(Altered, start, end, altered, "at least "+recordCount(altered)+" altered")
 	}
 	if removed > 0 {
-		v.report(Removed, start, end, removed, "at least "+plural(removed)+" removed")
+		v.report(Removed, start, end, removed, "at least "+recordCount(removed)+" removed")
 	}
 	if inserted > 0 {
-		v.report(Inserted, start, end, inserted, "at least "+plural(inserted)+" inserted, or written too late to be sealed")
+		v.report(Inserted, start, end, inserted, "at least "+recordCount(inserted)+" inserted, or written too late to be sealed")
 	}
 }
 
 // differences leaves out each class that has begun to expire.
-func (v *verifier) differences(sealed, found []group) map[string]difference {
+func (v *verifier) differences(sealed, found []classDigest) map[string]difference {
 	now := v.log.Now().Unix()
-	expired, digests := map[class]bool{}, map[class][]byte{}
+	expired, digests := map[recordClass]bool{}, map[recordClass][]byte{}
 	byShard := map[string]difference{}
 	for _, g := range sealed {
 		if g.Expires != 0 && g.Expires <= now {
@@ -270,7 +270,7 @@ func (v *verifier) differences(sealed, found []group) map[string]difference {
 		byShard[g.Class.Shard], digests[g.Class] = difference{count: d.count - g.Count, keys: d.keys ^ g.Keys}, g.Digest
 		v.result.Records += g.Count
 	}
-	for _, g := range slices.DeleteFunc(found, func(g group) bool { return expired[g.Class] }) {
+	for _, g := range slices.DeleteFunc(found, func(g classDigest) bool { return expired[g.Class] }) {
 		d := byShard[g.Class.Shard]
 		byShard[g.Class.Shard] = difference{d.count + g.Count, d.keys ^ g.Keys, d.changed || !bytes.Equal(g.Digest, digests[g.Class])}
 	}
@@ -283,7 +283,7 @@ func (v *verifier) report(kind ProblemKind, from, to time.Time, records int, wha
 	v.result.Problems = append(v.result.Problems, Problem{Kind: kind, From: from, To: to, Records: records, Message: message})
 }
 
-func plural(records int) string {
+func recordCount(records int) string {
 	if records == 1 {
 		return "1 record"
 	}

@@ -67,8 +67,8 @@ func (b *Bus) Publish(ctx context.Context, e Event) {
 	if len(e.Detail) > maxDetail {
 		e.Detail = jsontext.Value(`{"truncated":true}`)
 	}
-	if err := b.keep(ctx, e); err != nil {
-		b.lost(ctx, "event not kept", e, err)
+	if err := b.save(ctx, e); err != nil {
+		b.logFailure(ctx, "event not kept", e, err)
 	}
 	if b.Send == nil {
 		return
@@ -76,11 +76,11 @@ func (b *Bus) Publish(ctx context.Context, e Event) {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	if err := b.Send(ctx, e); err != nil {
-		b.lost(ctx, "event not sent", e, err)
+		b.logFailure(ctx, "event not sent", e, err)
 	}
 }
 
-func (b *Bus) lost(ctx context.Context, message string, e Event, err error) {
+func (b *Bus) logFailure(ctx context.Context, message string, e Event, err error) {
 	cmp.Or(b.Logger, slog.Default()).LogAttrs(ctx, slog.LevelError, message, append(e.attrs(), slog.Any("error", err))...)
 }
 

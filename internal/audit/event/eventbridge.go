@@ -20,8 +20,8 @@ const Source = "mcpgate"
 
 const putAttempts = 3
 
-// passingCodes are those with which a failed entry is worth sending again.
-var passingCodes = []string{"InternalException", "InternalFailure", "ThrottlingException"}
+// transientCodes are the errors after which a failed entry is retried.
+var transientCodes = []string{"InternalException", "InternalFailure", "ThrottlingException"}
 
 // EventBridge returns a Send that puts each event on the named bus.
 //
@@ -53,7 +53,7 @@ func EventBridge(client *eventbridge.Client, bus string) func(context.Context, E
 				return nil
 			}
 			refusal := fmt.Errorf("EventBridge refused the event: %s: %s", *entry.ErrorCode, aws.ToString(entry.ErrorMessage))
-			if attempt == putAttempts || !slices.Contains(passingCodes, *entry.ErrorCode) {
+			if attempt == putAttempts || !slices.Contains(transientCodes, *entry.ErrorCode) {
 				return refusal
 			}
 			select {

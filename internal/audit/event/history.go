@@ -33,8 +33,8 @@ func partition(server string) string {
 	return "event#server#" + server
 }
 
-// keep files e twice, so that one server's history is not a search through everyone's.
-func (b *Bus) keep(ctx context.Context, e Event) error {
+// save stores e twice, so that reading one server's history does not search everyone's.
+func (b *Bus) save(ctx context.Context, e Event) error {
 	save := func(server string) error {
 		key := store.Key{Partition: partition(server), Sort: e.ID}
 		_, err := store.Save(ctx, b.State, key, e, e.Time.Add(Retention), store.Always)
