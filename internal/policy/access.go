@@ -48,11 +48,11 @@ func (a Access) Sees(server *config.Server, name string) bool {
 // has its scopes, and it is a declared read if the request is read-only.
 func (a Access) Lists(server *config.Server, name string) bool {
 	t := a.find(server, name)
-	return t != nil && a.permits(a.demandsOf(t))
+	return t != nil && a.permits(a.requirementsOf(t))
 }
 
-func (a Access) permits(d demands) bool {
-	return len(a.missing(d.scopes)) == 0 && (d.declaredRead || !a.readOnly)
+func (a Access) permits(r requirements) bool {
+	return len(a.missingScopes(r.scopes)) == 0 && (r.declaredRead || !a.readOnly)
 }
 
 func (a Access) find(server *config.Server, name string) *tool {
@@ -70,7 +70,7 @@ func (a Access) granted(server *config.Server, t *tool) bool {
 	return a.grant.servers[server.ID] || a.grant.tools[t.public]
 }
 
-func (a Access) missing(required []string) (missing []string) {
+func (a Access) missingScopes(required []string) (missing []string) {
 	for _, scope := range required {
 		if !slices.Contains(a.caller.Scopes, scope) && !slices.Contains(missing, scope) {
 			missing = append(missing, scope)
@@ -81,11 +81,11 @@ func (a Access) missing(required []string) (missing []string) {
 
 // SeesServer reports whether anything of a server exists for the caller.
 func (a Access) SeesServer(server *config.Server) bool {
-	return a.hasWhole(server) || a.seesAnyTool(server)
+	return a.hasServerGrant(server) || a.seesAnyTool(server)
 }
 
-// hasWhole reports whether the caller has a server's prompts and resources, which a skill never names.
-func (a Access) hasWhole(server *config.Server) bool {
+// hasServerGrant reports whether the caller has a server's prompts and resources, which a skill never names.
+func (a Access) hasServerGrant(server *config.Server) bool {
 	return a.grant != nil && server != nil && server.Enabled && a.skill == "" && a.grant.servers[server.ID]
 }
 
@@ -95,14 +95,14 @@ func (a Access) seesAnyTool(server *config.Server) bool {
 
 // SeesPrompt reports whether one of a server's prompts exists for the caller.
 func (a Access) SeesPrompt(server *config.Server, name string) bool {
-	return a.hasWhole(server) && slices.Contains(server.AllowPrompts, name)
+	return a.hasServerGrant(server) && slices.Contains(server.AllowPrompts, name)
 }
 
 // SeesResource reports whether a URI, or a URI template, exists for the caller.
 // A ui:// resource is part of a tool, so it comes with any tool of its server.
 func (a Access) SeesResource(server *config.Server, uri string) bool {
-	granted := a.hasWhole(server) || strings.HasPrefix(uri, "ui://") && a.seesAnyTool(server)
-	return granted && slices.ContainsFunc(server.AllowResources, func(prefix string) bool { return under(prefix, uri) })
+	granted := a.hasServerGrant(server) || strings.HasPrefix(uri, "ui://") && a.seesAnyTool(server)
+	return granted && slices.ContainsFunc(server.AllowResources, func(prefix string) bool { return underPrefix(prefix, uri) })
 }
 
 // SeesWorkflow reports whether a workflow exists for the caller: it sees the tool
@@ -113,7 +113,7 @@ func (a Access) SeesWorkflow(w *config.Workflow) bool {
 
 // ListsWorkflow is to SeesWorkflow as Lists is to Sees.
 func (a Access) ListsWorkflow(w *config.Workflow) bool {
-	return a.SeesWorkflow(w) && a.everyStep(w, a.Lists) && a.permits(a.demandsOf(a.workflowTool(w)))
+	return a.SeesWorkflow(w) && a.everyStep(w, a.Lists) && a.permits(a.requirementsOf(a.workflowTool(w)))
 }
 
 func (a Access) workflowName(w *config.Workflow) string {

@@ -22,11 +22,12 @@ type Call struct {
 	Arguments   jsontext.Value
 }
 
-// A Decision is what a call must meet.
+// A Decision says whether a call may go on, and under which approval, rate limits and timeout.
 type Decision struct {
 	Effect config.Effect
 	Source Source
-	// DeclaredRead earns the lighter path. Without it, treat a read as a write.
+	// DeclaredRead is set for a tool in read_only_tools, which needs no intent record or run marker. Without
+	// it, treat a read as a write.
 	DeclaredRead bool
 	Refusal      *refusal.Error // nil if the call may go on
 	Approval     string         // the rule that asks for one; "" if none does
@@ -34,8 +35,8 @@ type Decision struct {
 	Limits       []rate.Limit   // narrowest first
 	Timeout      time.Duration
 
-	// unjudged names the checks that were passed over, because they need an argument that is not known.
-	unjudged []string
+	// skippedChecks names the checks that need an argument that is not known. Only Replay has any.
+	skippedChecks []string
 }
 
 // checkedEffect is the effect that approval levels and rules go by.
@@ -49,8 +50,8 @@ func (d *Decision) checkedEffect() config.Effect {
 // ruleGrant is the rule of a call to something that the caller does not see.
 const ruleGrant = "tenant.grant"
 
-// unseen refuses a call that Sees should have stopped.
-func unseen() Decision {
+// notVisible refuses a call that Sees should have stopped.
+func notVisible() Decision {
 	return Decision{Effect: config.EffectWrite, Refusal: refusal.New(refusal.PolicyDenied, ruleGrant,
 		"Nothing of that name is available to you. List what is, and choose from that.")}
 }
@@ -58,14 +59,14 @@ func unseen() Decision {
 // Decide judges a call of a tool.
 func (a Access) Decide(call Call) Decision { return a.decide(call, nil) }
 
-func (a Access) decide(call Call, unknown unknowns) Decision {
+func (a Access) decide(call Call, unknown unknownFunc) Decision {
 	t := a.find(call.Server, call.Tool)
 	if t == nil {
-		return unseen()
+		return notVisible()
 	}
-	demands := a.demandsOf(t)
-	d := a.terms(call, t, demands)
-	if d.Refusal = a.checkCaller(t, demands); d.Refusal != nil {
+	required := a.requirementsOf(t)
+	d := a.baseDecision(call, t, required)
+	if d.Refusal = a.checkCaller(t, required); d.Refusal != nil {
 		return d
 	}
 	if d.Refusal = a.checkTargets(&d, t, call.Arguments, unknown); d.Refusal != nil {
@@ -78,21 +79,21 @@ func (a Access) decide(call Call, unknown unknowns) Decision {
 	return d
 }
 
-// terms returns the part of a decision that the arguments have no say in.
-func (a Access) terms(call Call, t *tool, demands demands) Decision {
-	d := Decision{Effect: config.EffectRead, Source: SourceReadOnlyTools, DeclaredRead: demands.declaredRead}
+// baseDecision returns the part of a decision that does not depend on the arguments.
+func (a Access) baseDecision(call Call, t *tool, required requirements) Decision {
+	d := Decision{Effect: config.EffectRead, Source: SourceReadOnlyTools, DeclaredRead: required.declaredRead}
 	if !t.declaredRead {
 		d.Effect, d.Source = Classify(call.Server, t.name, call.Annotations)
 	}
-	if severity(demands.effect) > severity(d.Effect) {
-		d.Effect, d.Source = demands.effect, SourceSkill
+	if severity(required.effect) > severity(d.Effect) {
+		d.Effect, d.Source = required.effect, SourceSkill
 	}
-	d.Approval = cmp.Or(a.tenantApproval(d.checkedEffect()), demands.approval)
-	d.Timeout = shorter(cmp.Or(t.Timeout, call.Server.Timeout).Std(), demands.timeout)
+	d.Approval = cmp.Or(a.tenantApproval(d.checkedEffect()), required.approval)
+	d.Timeout = shorter(cmp.Or(t.Timeout, call.Server.Timeout).Std(), required.timeout)
 	if t.RateLimit.Calls > 0 {
-		demands.limits = append(demands.limits, a.limit(t.RateLimit, "tool#"+t.public, "tool.rate_limit", "this tool"))
+		required.limits = append(required.limits, a.limit(t.RateLimit, "tool#"+t.public, "tool.rate_limit", "this tool"))
 	}
-	d.Limits = a.limitsAround(demands.limits)
+	d.Limits = a.withCallerLimits(required.limits)
 	return d
 }
 
@@ -110,8 +111,9 @@ func (a Access) tenantApproval(effect config.Effect) string {
 	return ""
 }
 
-// limitsAround puts the agent's limit before a tool's, which its whole tenant shares, and the tenant's after.
-func (a Access) limitsAround(ofTool []rate.Limit) (limits []rate.Limit) {
+// withCallerLimits returns the agent's limit, the tool's, which its whole tenant shares, and the tenant's:
+// narrowest first.
+func (a Access) withCallerLimits(ofTool []rate.Limit) (limits []rate.Limit) {
 	if agent := a.policy.view.Agent(a.caller.Agent); agent != nil && agent.RateLimit.Calls > 0 {
 		limits = append(limits, a.limit(agent.RateLimit, "agent#"+agent.ID, "agent.rate_limit", "this agent"))
 	}
@@ -126,8 +128,8 @@ func (a Access) limit(limit config.RateLimit, key, rule, of string) rate.Limit {
 	return rate.Limit{Key: a.caller.Tenant + "#" + key, Rule: rule, Of: of, Calls: limit.Calls, Per: limit.Period()}
 }
 
-func (a Access) checkCaller(t *tool, demands demands) *refusal.Error {
-	if a.readOnly && !demands.declaredRead {
+func (a Access) checkCaller(t *tool, required requirements) *refusal.Error {
+	if a.readOnly && !required.declaredRead {
 		if a.caller.ReadOnly {
 			return refusal.New(refusal.ReadOnly, "agent.read_only",
 				"This agent is read-only, and %s is not declared read-only. Use a tool from your list, or tell the user that this needs an agent that may write.", t.public)
@@ -135,12 +137,12 @@ func (a Access) checkCaller(t *tool, demands demands) *refusal.Error {
 		return refusal.New(refusal.ReadOnly, "request.read_only",
 			"This request is read-only, and %s is not declared read-only. Use a tool from your list, or tell the user that this needs a connection that may write.", t.public)
 	}
-	missing := a.missing(demands.scopes)
+	missing := a.missingScopes(required.scopes)
 	if len(missing) == 0 {
 		return nil
 	}
 	cause := "tool.scopes"
-	if len(a.missing(t.Scopes)) == 0 {
+	if len(a.missingScopes(t.Scopes)) == 0 {
 		cause = "skill.scopes"
 	}
 	return refusal.New(refusal.ScopeMissing, cause,
@@ -149,7 +151,7 @@ func (a Access) checkCaller(t *tool, demands demands) *refusal.Error {
 
 const ruleTargets = "tenant.target_scope"
 
-func (a Access) checkTargets(d *Decision, t *tool, arguments jsontext.Value, unknown unknowns) *refusal.Error {
+func (a Access) checkTargets(d *Decision, t *tool, arguments jsontext.Value, unknown unknownFunc) *refusal.Error {
 	if len(t.Targets) == 0 {
 		return nil
 	}
@@ -157,37 +159,37 @@ func (a Access) checkTargets(d *Decision, t *tool, arguments jsontext.Value, unk
 		return refusal.New(refusal.OutOfScope, ruleTargets,
 			"%s aims at a host, and no host is in scope for you. Ask an operator to set your tenant's target_scope.", t.public)
 	}
-	if unknown.within(arguments, t.Targets) {
-		d.unjudged = append(d.unjudged, ruleTargets)
+	if unknown.anyAt(arguments, t.Targets) {
+		d.skippedChecks = append(d.skippedChecks, ruleTargets)
 		return nil
 	}
 	var err error
 	if d.Targets, err = a.grant.scope.Check(arguments, t.Targets); err != nil {
 		return refusal.New(refusal.OutOfScope, ruleTargets,
 			"The call was not sent: %v. Name a target in scope as a plain URL, host or address, or ask an operator to widen the scope. In scope: %s.",
-			err, abridge(a.grant.TargetScope, 10))
+			err, joinFirst(a.grant.TargetScope, 10))
 	}
 	return nil
 }
 
-func abridge(entries []string, most int) string {
-	if len(entries) > most {
-		return strings.Join(entries[:most], ", ") + " and more"
+func joinFirst(entries []string, limit int) string {
+	if len(entries) > limit {
+		return strings.Join(entries[:limit], ", ") + " and more"
 	}
 	return strings.Join(entries, ", ")
 }
 
 // checkPaths refuses a path that leaves the sandbox, and returns the arguments
-// as rules should see them, with each path in its plain spelling.
-func checkPaths(d *Decision, call Call, t *tool, unknown unknowns) (jsontext.Value, unknowns) {
+// as rules should see them, with each path normalized.
+func checkPaths(d *Decision, call Call, t *tool, unknown unknownFunc) (jsontext.Value, unknownFunc) {
 	if len(t.Paths) == 0 || call.Server.Sandbox.Root == "" {
 		return call.Arguments, unknown
 	}
-	if unknown.within(call.Arguments, t.Paths) {
-		d.unjudged = append(d.unjudged, "sandbox.paths")
+	if unknown.anyAt(call.Arguments, t.Paths) {
+		d.skippedChecks = append(d.skippedChecks, "sandbox.paths")
 		return nil, allUnknown
 	}
-	arguments, err := sandbox.Logical(call.Server, call.Arguments, t.Paths)
+	arguments, err := sandbox.NormalizePaths(call.Server, call.Arguments, t.Paths)
 	d.Refusal, _ = errors.AsType[*refusal.Error](err)
 	return arguments, unknown
 }

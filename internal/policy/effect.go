@@ -11,7 +11,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// A Source is what settled a tool's effect.
+// A Source says where a tool's effect came from.
 type Source string
 
 // The sources, strongest first.
@@ -32,8 +32,9 @@ func Classify(server *config.Server, tool string, annotations jsontext.Value) (c
 	if declared := server.Tools[tool].Effect; declared != "" {
 		return declared, SourceDeclared
 	}
-	inferred := infer(tool)
-	if stated := statedEffect(annotations); severity(stated) > severity(inferred) {
+	inferred := inferEffect(tool)
+	// Annotations are untrusted (MCP 2026-07-28, Tools, "Tool"), so they can raise an effect and never lower it.
+	if stated := annotatedEffect(annotations); severity(stated) > severity(inferred) {
 		return stated, SourceAnnotation
 	}
 	return inferred, SourceName
@@ -50,8 +51,9 @@ func severity(effect config.Effect) int {
 	return 2
 }
 
-// statedEffect ignores the protocol's defaults, by which every tool is destructive.
-func statedEffect(annotations jsontext.Value) config.Effect {
+// annotatedEffect reads only the hints that are stated. By their defaults every tool would be destructive
+// (MCP 2026-07-28, Schema Reference, "ToolAnnotations").
+func annotatedEffect(annotations jsontext.Value) config.Effect {
 	if len(annotations) == 0 {
 		return config.EffectRead
 	}
@@ -72,8 +74,8 @@ var (
 		"wipe", "truncate", "terminate", "kill", "revoke", "reset", "prune", "uninstall", "discard", "clear", "flush",
 		"evict", "expunge", "trash", "shred", "teardown", "deprovision", "deregister", "rollback", "revert",
 	}
-	// doubtfulWords keep a name such as get_or_create or mark_read from reading as a read.
-	doubtfulWords = []string{
+	// writeWords keep a name such as get_or_create or mark_read from reading as a read.
+	writeWords = []string{
 		"and", "or", "then", "create", "add", "set", "put", "post", "patch", "update", "upsert", "insert", "write",
 		"edit", "modify", "replace", "send", "mark", "move", "rename", "save", "run", "exec", "execute", "apply",
 		"submit", "publish", "upload", "sync", "toggle", "enable", "disable", "start", "stop", "cancel", "close",
@@ -81,17 +83,17 @@ var (
 	}
 )
 
-// infer guesses an effect from the whole words of a name. The verb is the first
+// inferEffect guesses an effect from the whole words of a name. The verb is the first
 // word, or the second if more follow, as in slack_list_channels.
-func infer(name string) config.Effect {
+func inferEffect(name string) config.Effect {
 	words := splitWords(name)
 	anyOf := func(words, among []string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(among, word) })
 	}
 	switch {
-	case anyOf(words, destructiveVerbs) && !readsAboutNoun(words):
+	case anyOf(words, destructiveVerbs) && !onlyNamesMergeRequests(words):
 		return config.EffectDestructive
-	case len(words) == 0 || anyOf(words, doubtfulWords):
+	case len(words) == 0 || anyOf(words, writeWords):
 		return config.EffectWrite
 	case anyOf(words[:1], readVerbs) || len(words) > 2 && anyOf(words[1:2], readVerbs):
 		return config.EffectRead
@@ -99,9 +101,9 @@ func infer(name string) config.Effect {
 	return config.EffectWrite
 }
 
-// readsAboutNoun recognizes GitLab's merge requests, whose "merge" is not a verb:
+// onlyNamesMergeRequests recognizes GitLab's merge requests, whose "merge" is not a verb:
 // list_merge_requests destroys nothing, and merge_merge_request does.
-func readsAboutNoun(words []string) bool {
+func onlyNamesMergeRequests(words []string) bool {
 	for i, word := range words {
 		noun := word == "merge" && i > 0 && i+1 < len(words) && strings.TrimSuffix(words[i+1], "s") == "request" &&
 			slices.ContainsFunc(words[:i], func(verb string) bool { return slices.Contains(readVerbs, verb) })

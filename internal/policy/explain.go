@@ -53,15 +53,15 @@ func (a Access) Explain(server *config.Server, name string, annotations jsontext
 		e.add("grant", Hidden, "%s", a.whyHidden(server, name))
 		return e
 	}
-	demands := a.demandsOf(t)
-	d := a.terms(Call{Server: server, Tool: name, Annotations: annotations}, t, demands)
+	required := a.requirementsOf(t)
+	d := a.baseDecision(Call{Server: server, Tool: name, Annotations: annotations}, t, required)
 	if a.grant.servers[server.ID] {
 		e.add("grant", Allowed, "tenant %s has %s in allow_servers", a.grant.ID, server.ID)
 	} else {
 		e.add("grant", Allowed, "tenant %s has %s in allow_tools", a.grant.ID, t.public)
 	}
 	e.add("effect", Allowed, "%s", describeEffect(&d))
-	a.explainCaller(&e, demands)
+	a.explainCaller(&e, required)
 	a.explainArguments(&e, server, t)
 	a.explainRules(&e, server, t, &d)
 	if d.Approval != "" {
@@ -113,16 +113,16 @@ func describeEffect(d *Decision) string {
 	return text
 }
 
-func (a Access) explainCaller(e *Explanation, demands demands) {
-	if a.readOnly && demands.declaredRead {
+func (a Access) explainCaller(e *Explanation, required requirements) {
+	if a.readOnly && required.declaredRead {
 		e.add("read-only", Allowed, "the caller is read-only, and this is a declared read")
 	} else if a.readOnly {
 		e.add("read-only", Refused, "the caller is read-only, and this is not a declared read")
 	}
-	if missing := a.missing(demands.scopes); len(missing) > 0 {
+	if missing := a.missingScopes(required.scopes); len(missing) > 0 {
 		e.add("scopes", Refused, "the caller lacks %s", strings.Join(missing, ", "))
-	} else if len(demands.scopes) > 0 {
-		e.add("scopes", Allowed, "the caller has %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(demands.scopes))), ", "))
+	} else if len(required.scopes) > 0 {
+		e.add("scopes", Allowed, "the caller has %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(required.scopes))), ", "))
 	}
 }
 
@@ -138,7 +138,7 @@ func (a Access) explainArguments(e *Explanation, server *config.Server, t *tool)
 }
 
 func (a Access) explainRules(e *Explanation, server *config.Server, t *tool, d *Decision) {
-	request := a.complete(toolRequest(server, t, nil, allUnknown), d)
+	request := a.withCaller(toolRequest(server, t, nil, allUnknown), d)
 	rules := a.policy.rules()
 	for i := range rules {
 		r, verdict, does := &rules[i], Refused, "forbids the call"

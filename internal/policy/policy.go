@@ -10,24 +10,24 @@ import (
 	"mcpgate/internal/identity"
 )
 
-// A Policy answers for one View. It indexes each part of it at first use.
+// A Policy makes the decisions of one config.View. It indexes each part of the view at first use.
 type Policy struct {
-	view    *config.View
-	rules   func() []compiledRule
-	scopes  func() set // every scope that something requires
-	holders func() map[string]set
-	servers sync.Map // *config.Server to map[string]*tool
-	tenants sync.Map // *config.Tenant to *grant
-	skills  sync.Map // *config.Skill to the set of its tools
+	view         *config.View
+	rules        func() []compiledRule
+	scopes       func() set // every scope that something requires
+	skillTenants func() map[string]set
+	servers      sync.Map // *config.Server to map[string]*tool
+	tenants      sync.Map // *config.Tenant to *grant
+	skills       sync.Map // *config.Skill to the set of its tools
 }
 
 // New returns the policy of a view.
 func New(view *config.View) *Policy {
 	return &Policy{
-		view:    view,
-		rules:   sync.OnceValue(func() []compiledRule { return compileRules(view) }),
-		scopes:  sync.OnceValue(func() set { return requiredScopes(view) }),
-		holders: sync.OnceValue(func() map[string]set { return skillHolders(view) }),
+		view:         view,
+		rules:        sync.OnceValue(func() []compiledRule { return compileRules(view) }),
+		scopes:       sync.OnceValue(func() set { return requiredScopes(view) }),
+		skillTenants: sync.OnceValue(func() map[string]set { return tenantsBySkill(view) }),
 	}
 }
 
@@ -51,7 +51,7 @@ func (s set) add(members []string) set {
 	return s
 }
 
-// A grant is a tenant, indexed.
+// A grant is a tenant with its allowlists as sets and its target scope parsed.
 type grant struct {
 	*config.Tenant
 	servers, tools set

@@ -211,24 +211,24 @@ func TestPromptsAndResources(t *testing.T) {
 	w := newWorld(document(t, config.Rule{ID: "r", Cedar: `forbid (principal == Agent::"root", action, resource == Prompt::"shop__triage");`}))
 	const hidden = "policy_denied tenant.grant"
 	for _, c := range []struct{ who, method, name, want string }{
-		{"viewer", methodGetPrompt, "triage", "read"},
-		{"ci", methodGetPrompt, "other", hidden},
-		{"ci", methodGetPrompt, "shop://orders/1", hidden},
+		{"viewer", wire.MethodGetPrompt, "triage", "read"},
+		{"ci", wire.MethodGetPrompt, "other", hidden},
+		{"ci", wire.MethodGetPrompt, "shop://orders/1", hidden},
 		{"ci", "tools/call", "triage", hidden},
-		{"tiny", methodGetPrompt, "triage", hidden},
-		{"ci/orders", methodGetPrompt, "triage", hidden},
-		{"root", methodGetPrompt, "triage", "policy_denied rule:r"},
-		{"root", methodComplete, "triage", "policy_denied rule:r"},
-		{"root", methodReadResource, "shop://orders/1", "read"},
-		{"ci", methodComplete, "shop://orders/{id}", "read"},
-		{"ci", methodReadResource, "shop://users/1", hidden},
-		{"tiny", methodReadResource, "shop://orders/1", hidden},
-		{"tiny", methodReadResource, "ui://shop/card", "read"},
-		{"ci/orders", methodReadResource, "ui://shop/card", "read"},
-		{"tiny", methodReadResource, "ui://other/card", hidden},
-		{"nobody", methodReadResource, "ui://shop/card", hidden},
-		{"strict", methodReadResource, "shop://orders/1", "approval tenant.require_approval"},
-		{"strict", methodComplete, "triage", "policy_denied tenant.require_approval"},
+		{"tiny", wire.MethodGetPrompt, "triage", hidden},
+		{"ci/orders", wire.MethodGetPrompt, "triage", hidden},
+		{"root", wire.MethodGetPrompt, "triage", "policy_denied rule:r"},
+		{"root", wire.MethodComplete, "triage", "policy_denied rule:r"},
+		{"root", wire.MethodReadResource, "shop://orders/1", "read"},
+		{"ci", wire.MethodComplete, "shop://orders/{id}", "read"},
+		{"ci", wire.MethodReadResource, "shop://users/1", hidden},
+		{"tiny", wire.MethodReadResource, "shop://orders/1", hidden},
+		{"tiny", wire.MethodReadResource, "ui://shop/card", "read"},
+		{"ci/orders", wire.MethodReadResource, "ui://shop/card", "read"},
+		{"tiny", wire.MethodReadResource, "ui://other/card", hidden},
+		{"nobody", wire.MethodReadResource, "ui://shop/card", hidden},
+		{"strict", wire.MethodReadResource, "shop://orders/1", "approval tenant.require_approval"},
+		{"strict", wire.MethodComplete, "triage", "policy_denied tenant.require_approval"},
 	} {
 		if got := summary(w.as(c.who).DecideRead(w.Server("shop"), c.method, c.name, nil)); got != c.want {
 			t.Errorf("%s, %s %s: got %s, want %s", c.who, c.method, c.name, got, c.want)
@@ -239,7 +239,7 @@ func TestPromptsAndResources(t *testing.T) {
 func TestAURIPrefixCannotBeEscaped(t *testing.T) {
 	const prefix = "repo://acme/docs/"
 	for _, rest := range []string{"", "a/b.md", "a..b/...", "a%20b", "100%", "caf%C3%A9", "{path}", "./a", "a?range=1..5"} {
-		if !under(prefix, prefix+rest) {
+		if !underPrefix(prefix, prefix+rest) {
 			t.Errorf("%q is refused", rest)
 		}
 	}
@@ -247,7 +247,7 @@ func TestAURIPrefixCannotBeEscaped(t *testing.T) {
 		"..", "../x", "a/../../x", "%2e%2e/x", ".%2E/x", "..%2fx", "%252e%252e%252fx", `..\x`, "..%5cx", "..;/x", "..?a", ".\t./x", ".%0a./x",
 		"%c0%ae%c0%ae/x", "．．／x", "%EF%BC%8E%EF%BC%8E/x", "a%00", "%zz/%2e%2e/x", "%25252525252e%25252525252e/x", "?path=../x",
 	} {
-		if under(prefix, prefix+rest) {
+		if underPrefix(prefix, prefix+rest) {
 			t.Errorf("%q escapes", rest)
 		}
 	}
@@ -255,11 +255,11 @@ func TestAURIPrefixCannotBeEscaped(t *testing.T) {
 		"https://example.com": true, "https://example.com/a": true,
 		"https://example.com.evil.test/": false, "https://example.com@evil.test/": false, "https://example.com:1@evil.test/": false, "https://example.com#@evil.test": false,
 	} {
-		if under("https://example.com", uri) != want {
+		if underPrefix("https://example.com", uri) != want {
 			t.Errorf("%q: want %v", uri, want)
 		}
 	}
-	if !under("file:///a/.", "file:///a/./b") || under("file:///a/.", "file:///a/../b") || under("", "a") || !under("test://", "test://a") {
+	if !underPrefix("file:///a/.", "file:///a/./b") || underPrefix("file:///a/.", "file:///a/../b") || underPrefix("", "a") || !underPrefix("test://", "test://a") {
 		t.Error("a prefix that ends within a segment is misjudged")
 	}
 }

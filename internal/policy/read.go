@@ -8,12 +8,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/rule"
 	"mcpgate/internal/mcp/refusal"
-)
-
-const (
-	methodGetPrompt    = "prompts/get"
-	methodReadResource = "resources/read"
-	methodComplete     = "completion/complete"
+	"mcpgate/internal/mcp/wire"
 )
 
 // DecideRead judges prompts/get, resources/read or completion/complete, which are
@@ -22,25 +17,25 @@ func (a Access) DecideRead(server *config.Server, method, name string, arguments
 	return a.decideRead(server, method, name, arguments, nil)
 }
 
-func (a Access) decideRead(server *config.Server, method, name string, arguments jsontext.Value, unknown unknowns) Decision {
+func (a Access) decideRead(server *config.Server, method, name string, arguments jsontext.Value, unknown unknownFunc) Decision {
 	request := rule.Request{Name: name, Arguments: arguments, Unknown: unknown}
 	switch {
-	case (method == methodGetPrompt || method == methodComplete) && a.SeesPrompt(server, name):
+	case (method == wire.MethodGetPrompt || method == wire.MethodComplete) && a.SeesPrompt(server, name):
 		request.Action, request.Resource = rule.ActionGetPrompt, rule.Entity{Type: rule.TypePrompt, ID: a.policy.view.PublicName(server.ID, name)}
-	case (method == methodReadResource || method == methodComplete) && a.SeesResource(server, name):
+	case (method == wire.MethodReadResource || method == wire.MethodComplete) && a.SeesResource(server, name):
 		request.Action, request.Resource = rule.ActionReadResource, rule.Entity{Type: rule.TypeResource, ID: name}
 	default:
-		return unseen()
+		return notVisible()
 	}
-	if request.Server = server.ID; method == methodComplete {
+	if request.Server = server.ID; method == wire.MethodComplete {
 		request.Action = rule.ActionComplete
 	}
 	d := Decision{
 		Effect: config.EffectRead, DeclaredRead: true, Timeout: server.Timeout.Std(),
-		Approval: a.tenantApproval(config.EffectRead), Limits: a.limitsAround(nil),
+		Approval: a.tenantApproval(config.EffectRead), Limits: a.withCallerLimits(nil),
 	}
 	a.applyRules(&d, &request)
-	if method == methodComplete && d.Approval != "" {
+	if method == wire.MethodComplete && d.Approval != "" {
 		// Nobody can approve each keystroke, and a completion reveals what a read would.
 		d.Refusal = cmp.Or(d.Refusal, refusal.New(refusal.PolicyDenied, d.Approval,
 			"Completions are not available where reading needs approval. Give the value in full."))
@@ -54,13 +49,13 @@ func (a Access) decideRead(server *config.Server, method, name string, arguments
 // Each step is then judged by Decide.
 func (a Access) DecideWorkflow(w *config.Workflow) Decision {
 	if !a.SeesWorkflow(w) {
-		return unseen()
+		return notVisible()
 	}
 	self := a.workflowTool(w)
-	demands := a.demandsOf(self)
+	required := a.requirementsOf(self)
 	d := Decision{
-		Effect: cmp.Or(demands.effect, config.EffectRead), DeclaredRead: demands.declaredRead,
-		Refusal: a.checkCaller(self, demands), Approval: demands.approval, Limits: demands.limits, Timeout: demands.timeout,
+		Effect: cmp.Or(required.effect, config.EffectRead), DeclaredRead: required.declaredRead,
+		Refusal: a.checkCaller(self, required), Approval: required.approval, Limits: required.limits, Timeout: required.timeout,
 	}
 	if !d.DeclaredRead {
 		d.Approval = cmp.Or(d.Approval, a.tenantApproval(d.Effect))
@@ -68,7 +63,7 @@ func (a Access) DecideWorkflow(w *config.Workflow) Decision {
 	// A workflow that is sure to be refused halfway should not start.
 	for _, step := range w.Steps {
 		t := a.find(a.policy.view.FindTool(step.Tool))
-		d.Refusal = cmp.Or(d.Refusal, a.checkCaller(t, a.demandsOf(t)))
+		d.Refusal = cmp.Or(d.Refusal, a.checkCaller(t, a.requirementsOf(t)))
 	}
 	return d
 }

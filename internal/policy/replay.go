@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 )
 
 // A Report says how a proposed configuration would treat recorded calls.
@@ -94,7 +95,7 @@ func (r *replay) add(record *audit.Record) {
 	r.Calls++
 	before, after := r.judge(r.live, record), r.judge(r.proposed, record)
 	if before.verdict == Depends {
-		before = recorded(record)
+		before = recordedJudgement(record)
 	}
 	switch {
 	case after.verdict == before.verdict:
@@ -112,8 +113,8 @@ func (r *replay) add(record *audit.Record) {
 	}
 }
 
-// recorded returns how policy treated the call when it still had the arguments.
-func recorded(record *audit.Record) judgement {
+// recordedJudgement returns how policy treated the call when it still had the arguments.
+func recordedJudgement(record *audit.Record) judgement {
 	switch code := refusal.Code(record.Outcome); {
 	case code == refusal.PolicyDenied || code == refusal.OutOfScope || record.Outcome == audit.OutcomeNotFound:
 		return judgement{Refused, record.Rule}
@@ -158,8 +159,8 @@ func (r *replay) judge(p *Policy, record *audit.Record) judgement {
 	switch d := r.decide(p.For(caller, narrowing), record); {
 	case d.Refusal != nil:
 		return judgement{Refused, d.Refusal.Rule}
-	case len(d.unjudged) > 0:
-		return judgement{Depends, d.unjudged[0]}
+	case len(d.skippedChecks) > 0:
+		return judgement{Depends, d.skippedChecks[0]}
 	case d.Approval != "":
 		return judgement{NeedsApproval, d.Approval}
 	}
@@ -195,7 +196,7 @@ func callerOf(view *config.View, record *audit.Record) (caller identity.Caller, 
 }
 
 func (r *replay) decide(a Access, record *audit.Record) Decision {
-	var unknown unknowns
+	var unknown unknownFunc
 	if record.ArgumentsCut {
 		unknown = allUnknown
 	} else if record.ArgumentsMasked {
@@ -205,18 +206,18 @@ func (r *replay) decide(a Access, record *audit.Record) Decision {
 	server, name := view.Server(record.Server), record.Name
 	switch kindOf(record) {
 	case "read":
-		return a.decideRead(server, methodReadResource, name, record.Arguments, unknown)
+		return a.decideRead(server, wire.MethodReadResource, name, record.Arguments, unknown)
 	case "complete":
-		return a.decideRead(server, methodComplete, name, record.Arguments, unknown)
+		return a.decideRead(server, wire.MethodComplete, name, record.Arguments, unknown)
 	case "prompt":
 		if server == nil || name == "" {
 			server, name = view.FindPrompt(record.Tool)
 		}
-		return a.decideRead(server, methodGetPrompt, name, record.Arguments, unknown)
+		return a.decideRead(server, wire.MethodGetPrompt, name, record.Arguments, unknown)
 	}
 	if server == nil || name == "" { // The name was unknown when it was called.
 		if server, name = view.FindTool(record.Tool); server == nil {
-			return unseen()
+			return notVisible()
 		}
 	}
 	d := a.decide(Call{Server: server, Tool: name, Annotations: r.annotationsOf(server.ID, name, record), Arguments: record.Arguments}, unknown)
@@ -232,7 +233,7 @@ func (r *replay) annotationsOf(server, name string, record *audit.Record) jsonte
 	}
 	if was := r.live.view.Server(server); was != nil {
 		if _, source := Classify(was, name, nil); source != SourceName {
-			return nil // The recorded effect was the operator's word.
+			return nil // The operator had declared the recorded effect.
 		}
 	}
 	switch config.Effect(record.Effect) {

@@ -35,15 +35,15 @@ func (r *compiledRule) matches(request *rule.Request) (bool, error) {
 	return r.cedar.Matches(request)
 }
 
-func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unknown unknowns) *rule.Request {
+func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unknown unknownFunc) *rule.Request {
 	return &rule.Request{
 		Action: rule.ActionCall, Resource: rule.Entity{Type: rule.TypeTool, ID: t.public},
 		Server: server.ID, Name: t.name, Arguments: arguments, Unknown: unknown,
 	}
 }
 
-// complete adds the caller and the effect to a request.
-func (a Access) complete(request *rule.Request, d *Decision) *rule.Request {
+// withCaller adds the caller and the effect to a request.
+func (a Access) withCaller(request *rule.Request, d *Decision) *rule.Request {
 	request.Tenant, request.Agent, request.Person = a.caller.Tenant, a.caller.Agent, a.caller.Person
 	request.Issuer, request.Subject, request.Scopes = a.caller.Issuer, a.caller.Subject, a.caller.Scopes
 	request.Effect = string(d.checkedEffect())
@@ -52,26 +52,26 @@ func (a Access) complete(request *rule.Request, d *Decision) *rule.Request {
 
 // applyRules evaluates every rule, since one that forbids outweighs one that asks for approval.
 func (a Access) applyRules(d *Decision, request *rule.Request) {
-	a.complete(request, d)
+	a.withCaller(request, d)
 	rules := a.policy.rules()
 	for i := range rules {
 		r := &rules[i]
 		switch matched, err := r.matches(request); {
 		case errors.Is(err, rule.ErrUnknown):
-			d.unjudged = append(d.unjudged, "rule:"+r.ID)
+			d.skippedChecks = append(d.skippedChecks, "rule:"+r.ID)
 		case err != nil:
-			d.Refusal = r.failed(err)
+			d.Refusal = r.errorRefusal(err)
 			return
 		case matched && r.Action == config.RuleRequireApproval:
 			d.Approval = cmp.Or(d.Approval, "rule:"+r.ID)
 		case matched:
-			d.Refusal = r.forbids()
+			d.Refusal = r.forbiddenRefusal()
 			return
 		}
 	}
 }
 
-func (r *compiledRule) forbids() *refusal.Error {
+func (r *compiledRule) forbiddenRefusal() *refusal.Error {
 	reason := "."
 	if message := strings.TrimSpace(r.Message); message != "" {
 		reason = ": " + strings.TrimSuffix(message, ".") + "."
@@ -80,7 +80,7 @@ func (r *compiledRule) forbids() *refusal.Error {
 		"The rule %s forbids this call%s Do not repeat it or work around it; tell the user.", r.ID, reason)
 }
 
-func (r *compiledRule) failed(err error) *refusal.Error {
+func (r *compiledRule) errorRefusal(err error) *refusal.Error {
 	refused := refusal.New(refusal.PolicyDenied, "rule:"+r.ID,
 		"The rule %s could not be checked, so the call was not sent: %v. Correct the arguments, or ask an operator to correct the rule.", r.ID, err)
 	if r.err != nil { // Its error quotes the rule, which is not the caller's to read.

@@ -8,7 +8,7 @@ import (
 	"mcpgate/internal/policy/rate"
 )
 
-// withinSkills reports whether the caller's skills, and the endpoint's, leave it a tool.
+// withinSkills reports whether the caller's skills, and the endpoint's, allow a tool.
 func (a Access) withinSkills(public string) bool {
 	has := func(id string) bool { return a.policy.skillHas(a.policy.view.Skill(id), public) }
 	if a.skill != "" {
@@ -21,23 +21,23 @@ func (a Access) mayUseSkill(id string) bool {
 	if len(a.caller.Skills) > 0 {
 		return slices.Contains(a.caller.Skills, id)
 	}
-	holders := a.policy.holders()[id]
-	return len(holders) == 0 || holders[a.caller.Tenant]
+	tenants := a.policy.skillTenants()[id]
+	return len(tenants) == 0 || tenants[a.caller.Tenant]
 }
 
-// skillHolders returns the tenants whose agents were given each skill. It is theirs
+// tenantsBySkill returns the tenants whose agents were given each skill. It is theirs
 // alone: another tenant may have the same tools, but must not read its prompts.
-func skillHolders(view *config.View) map[string]set {
-	holders := map[string]set{}
+func tenantsBySkill(view *config.View) map[string]set {
+	tenants := map[string]set{}
 	for i := range view.Agents {
 		for _, id := range view.Agents[i].Skills {
-			if holders[id] == nil {
-				holders[id] = set{}
+			if tenants[id] == nil {
+				tenants[id] = set{}
 			}
-			holders[id][view.Agents[i].Tenant] = true
+			tenants[id][view.Agents[i].Tenant] = true
 		}
 	}
-	return holders
+	return tenants
 }
 
 // SeesSkill reports whether a skill exists for the caller, whatever its scopes: it was given the
@@ -61,55 +61,55 @@ func (a Access) SeesSkill(skill *config.Skill) bool {
 // Skills returns the skills that the caller sees and has the scopes for.
 func (a Access) Skills() (skills []*config.Skill) {
 	for i := range a.policy.view.Skills {
-		if skill := &a.policy.view.Skills[i]; a.SeesSkill(skill) && len(a.missing(skill.Scopes)) == 0 {
+		if skill := &a.policy.view.Skills[i]; a.SeesSkill(skill) && len(a.missingScopes(skill.Scopes)) == 0 {
 			skills = append(skills, skill)
 		}
 	}
 	return skills
 }
 
-// demands are what a tool's entry asks of a call, tightened by skills.
-type demands struct {
+// requirements are what a tool's entry asks of a call, tightened by skills.
+type requirements struct {
 	declaredRead bool
 	scopes       []string
-	effect       config.Effect // the least that skills set
+	effect       config.Effect // the most severe that a skill's override sets
 	approval     string        // the rule that asks for one
 	timeout      time.Duration // the shortest that skills set
 	limits       []rate.Limit
 }
 
-// demandsOf applies every skill that the caller was given, whichever endpoint it
+// requirementsOf applies every skill that the caller was given, whichever endpoint it
 // chose. Otherwise one skill's endpoint would be a way around another's override.
-func (a Access) demandsOf(t *tool) demands {
-	d := demands{declaredRead: t.declaredRead, scopes: slices.Clip(t.Scopes)}
+func (a Access) requirementsOf(t *tool) requirements {
+	r := requirements{declaredRead: t.declaredRead, scopes: slices.Clip(t.Scopes)}
 	for _, id := range a.caller.Skills {
-		a.tighten(&d, id, t.public)
+		a.tighten(&r, id, t.public)
 	}
 	if a.skill != "" && !slices.Contains(a.caller.Skills, a.skill) {
-		a.tighten(&d, a.skill, t.public)
+		a.tighten(&r, a.skill, t.public)
 	}
-	return d
+	return r
 }
 
-func (a Access) tighten(d *demands, id, public string) {
+func (a Access) tighten(r *requirements, id, public string) {
 	skill := a.policy.view.Skill(id)
 	if skill == nil {
 		return
 	}
 	if a.policy.skillHas(skill, public) {
-		d.scopes = append(d.scopes, skill.Scopes...)
+		r.scopes = append(r.scopes, skill.Scopes...)
 	}
 	override := skill.Overrides[public]
-	d.scopes = append(d.scopes, override.Scopes...)
-	if severity(override.Effect) > severity(d.effect) {
-		d.effect, d.declaredRead = override.Effect, false
+	r.scopes = append(r.scopes, override.Scopes...)
+	if severity(override.Effect) > severity(r.effect) {
+		r.effect, r.declaredRead = override.Effect, false
 	}
-	if override.RequireApproval && d.approval == "" {
-		d.approval = "skill:" + id + ".require_approval"
+	if override.RequireApproval && r.approval == "" {
+		r.approval = "skill:" + id + ".require_approval"
 	}
-	d.timeout = shorter(d.timeout, override.Timeout.Std())
+	r.timeout = shorter(r.timeout, override.Timeout.Std())
 	if override.RateLimit.Calls > 0 {
-		d.limits = append(d.limits, a.limit(override.RateLimit, "skill#"+id+"#"+public, "skill:"+id+".rate_limit", "this tool in the skill "+id))
+		r.limits = append(r.limits, a.limit(override.RateLimit, "skill#"+id+"#"+public, "skill:"+id+".rate_limit", "this tool in the skill "+id))
 	}
 }
 

@@ -11,16 +11,16 @@ import (
 	"mcpgate/internal/redact"
 )
 
-// unknowns reports the values of a call's arguments that stand in for others,
-// and is asked about nil for the arguments as a whole. A live call has none.
-type unknowns func(jsontext.Value) bool
+// An unknownFunc reports whether a value in a recorded call's arguments was masked or cut, so that the real
+// one is not known. Given nil, it answers for the arguments as a whole. It is nil for a live call.
+type unknownFunc func(jsontext.Value) bool
 
 func allUnknown(jsontext.Value) bool { return true }
 
 func maskedUnknown(v jsontext.Value) bool { return bytes.Contains(v, []byte(redact.Marker)) }
 
-// within reports whether anything unknown lies at the dotted paths.
-func (u unknowns) within(arguments jsontext.Value, paths []string) bool {
+// anyAt reports whether anything unknown lies at the dotted paths.
+func (u unknownFunc) anyAt(arguments jsontext.Value, paths []string) bool {
 	if u == nil || u(nil) {
 		return u != nil
 	}

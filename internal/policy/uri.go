@@ -11,8 +11,8 @@ import (
 // maxDecodings is more layers of percent-encoding than any honest URI has.
 const maxDecodings = 4
 
-// under reports whether uri starts with prefix, and stays there however the upstream reads it.
-func under(prefix, uri string) bool {
+// underPrefix reports whether uri starts with prefix, and stays there however the upstream reads it.
+func underPrefix(prefix, uri string) bool {
 	rest, ok := strings.CutPrefix(uri, prefix)
 	if !ok || prefix == "" || extendsHost(prefix, rest) {
 		return false
@@ -21,7 +21,7 @@ func under(prefix, uri string) bool {
 	rest = prefix[strings.LastIndexByte(prefix, '/')+1:] + rest
 	for range maxDecodings {
 		rest = norm.NFKC.String(rest)
-		if strings.ContainsFunc(rest, unicode.IsControl) || climbs(rest) {
+		if strings.ContainsFunc(rest, unicode.IsControl) || hasDotDot(rest) {
 			return false
 		}
 		decoded := percentDecode(rest)
@@ -44,8 +44,8 @@ func extendsHost(prefix, rest string) bool {
 	return !strings.ContainsAny(rest[:1], "/?#{") || strings.Contains(authority, "@")
 }
 
-// climbs finds a ".." segment. Windows splits at a backslash too, and servlets at a semicolon.
-func climbs(text string) bool {
+// hasDotDot finds a ".." segment. Windows splits at a backslash too, and servlets at a semicolon.
+func hasDotDot(text string) bool {
 	for segment := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(`/\;?#=`, r) }) {
 		if strings.TrimSpace(segment) == ".." {
 			return true

@@ -326,8 +326,8 @@ func TestCaps(t *testing.T) {
 		f.refused(refund(`{"n":101}`), refusal.RateLimited)
 		f.clock.Advance(time.Hour)
 		f.ask(refund(`{"n":101}`))
-		if d, _, err := store.Load[desk](f.Context(), f.state, deskKey(ci.ID())); err != nil || len(d.Slots) != 1 {
-			f.Errorf("the desk keeps %d slots, %v", len(d.Slots), err)
+		if d, _, err := store.Load[callerIndex](f.Context(), f.state, callerIndexKey(ci.ID())); err != nil || len(d.Entries) != 1 {
+			f.Errorf("the caller's index keeps %d entries, %v", len(d.Entries), err)
 		}
 
 		text := func(size int) Call { return refund(`{"t":"` + strings.Repeat(" ", size-8) + `"}`) }
@@ -343,7 +343,7 @@ func TestCaps(t *testing.T) {
 func TestACrashWhileOpeningLeavesNoDuplicate(t *testing.T) {
 	each(t, func(f fixture) {
 		f.state.Fail(func(op storetest.Op, key store.Key) error {
-			if op == storetest.OpPut && key.Partition == requests {
+			if op == storetest.OpPut && key.Partition == requestPartition {
 				return storetest.ErrDown
 			}
 			return nil
@@ -369,7 +369,7 @@ func TestSecretsAreNotStored(t *testing.T) {
 		if got := f.get(id); !slices.Equal(got.Masked, []string{"db", "note", redact.Marker}) || !strings.Contains(string(got.Arguments), `"order":"A"`) {
 			f.Errorf("got %s, masked %v", got.Arguments, got.Masked)
 		}
-		for _, key := range []store.Key{requestKey(id), deskKey(ci.ID())} {
+		for _, key := range []store.Key{requestKey(id), callerIndexKey(ci.ID())} {
 			item, err := f.state.Get(f.Context(), key)
 			if text := string(item.Value); err != nil || strings.Contains(text, "hunter2") || strings.Contains(text, "upstream-credential") {
 				f.Errorf("stored %s, %v", text, err)

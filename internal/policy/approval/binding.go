@@ -70,8 +70,8 @@ func (c *boundCall) mask(v jsontext.Value) jsontext.Value {
 	return masked
 }
 
-func (c *boundCall) maskText(text string, most int) string {
-	return visible.Clip(strings.ToValidUTF8(redact.MaskText(c.Secrets.Text(text)), ""), most)
+func (c *boundCall) maskText(text string, limit int) string {
+	return visible.Clip(strings.ToValidUTF8(redact.MaskText(c.Secrets.Text(text)), ""), limit)
 }
 
 const (
@@ -92,9 +92,9 @@ func (c *boundCall) fields(id string) map[string]string {
 
 // differences returns the names of the arguments in which the call differs from
 // a request, and how many names the two have between them.
-func (c *boundCall) differences(r *record) (names []string, of int) {
+func (c *boundCall) differences(r *record) (names []string, total int) {
 	fields := c.fields(r.Request.ID)
-	of = len(fields)
+	total = len(fields)
 	for name, sum := range fields {
 		if r.Fields[name] != sum {
 			names = append(names, name)
@@ -102,11 +102,11 @@ func (c *boundCall) differences(r *record) (names []string, of int) {
 	}
 	for name := range r.Fields {
 		if _, ok := fields[name]; !ok {
-			names, of = append(names, name), of+1
+			names, total = append(names, name), total+1
 		}
 	}
 	slices.Sort(names)
-	return names, of
+	return names, total
 }
 
 // maskedFields names the arguments that masking changed.
@@ -127,9 +127,9 @@ func (c *boundCall) maskedFields(masked jsontext.Value) (names []string) {
 // roomForDecision is kept free in an item for what Decide and Spend add.
 const roomForDecision = 16 << 10
 
-// draft returns the request that the call would open. An operator approves all
+// newRecord returns the request that the call would open. An operator approves all
 // of a call or none of it, so arguments that do not fit are refused, never cut.
-func (c *boundCall) draft(id string, created time.Time, settings config.Approvals, link func(id string) string) (*record, error) {
+func (c *boundCall) newRecord(id string, created time.Time, settings config.Approvals, link func(id string) string) (*record, error) {
 	tooLarge := refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
 		"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
 		len(c.Arguments), min(settings.MaxArgumentBytes, store.MaxValue-roomForDecision))

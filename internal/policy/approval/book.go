@@ -67,11 +67,11 @@ func (b *Book) update(ctx context.Context, id string, change func(r *record, now
 func (b *Book) Spend(ctx context.Context, request *Request, deadline time.Time) error {
 	token := rand.Text()
 	_, err := b.update(ctx, request.ID, func(r *record, now time.Time) error {
-		if r.Request.at(now) != Approved {
+		if r.Request.statusAt(now) != Approved {
 			return r.Request.refusal(now)
 		}
-		r.Request.Status, r.Request.UsedAt, r.Request.UsedBy, r.Request.Deadline = Used, now, request.finder, deadline.UTC()
-		r.Spend, request.spend = token, token
+		r.Request.Status, r.Request.UsedAt, r.Request.UsedBy, r.Request.Deadline = Used, now, request.callID, deadline.UTC()
+		r.Spend, request.spendToken = token, token
 		return nil
 	})
 	return err
@@ -80,11 +80,11 @@ func (b *Book) Spend(ctx context.Context, request *Request, deadline time.Time) 
 // Return gives back an approval whose call was never sent. It undoes only the
 // Spend of this same *Request, and otherwise does nothing.
 func (b *Book) Return(ctx context.Context, request *Request) error {
-	if request == nil || request.spend == "" {
+	if request == nil || request.spendToken == "" {
 		return nil
 	}
 	_, err := b.update(ctx, request.ID, func(r *record, _ time.Time) error {
-		if r.Spend != request.spend {
+		if r.Spend != request.spendToken {
 			return store.ErrUnchanged
 		}
 		r.Request.Status, r.Request.UsedAt, r.Request.UsedBy, r.Request.Deadline = Approved, time.Time{}, "", time.Time{}
@@ -98,13 +98,13 @@ const pollInterval = time.Second
 
 // Wait returns the caller's request as soon as it is no longer pending, or as it
 // stands after longest, which is held to MaxWait and to ctx's deadline.
-func (b *Book) Wait(ctx context.Context, caller identity.Caller, id string, longest time.Duration) (*Request, error) {
-	longest = min(longest, MaxWait)
+func (b *Book) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration) (*Request, error) {
+	timeout = min(timeout, MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {
-		longest = min(longest, time.Until(deadline)-store.Timeout)
+		timeout = min(timeout, time.Until(deadline)-store.Timeout)
 	}
 	// Sleeps are counted as well as the clock, so that a clock that stands still cannot hold the call.
-	for end, slept := b.Now().Add(longest), time.Duration(0); ; {
+	for end, slept := b.Now().Add(timeout), time.Duration(0); ; {
 		r, err := b.load(ctx, id)
 		if err != nil {
 			return nil, err
@@ -113,7 +113,7 @@ func (b *Book) Wait(ctx context.Context, caller identity.Caller, id string, long
 			return nil, ErrNotFound
 		}
 		now := b.Now()
-		request, pause := r.shown(now), min(pollInterval, end.Sub(now), longest-slept)
+		request, pause := r.snapshot(now), min(pollInterval, end.Sub(now), timeout-slept)
 		if request.Status != Pending || pause <= 0 {
 			return request, nil
 		}

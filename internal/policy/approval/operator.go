@@ -22,7 +22,7 @@ func (b *Book) Get(ctx context.Context, id string, operator identity.Operator) (
 	if !operator.Covers(r.Request.Tenant) {
 		return nil, ErrNotFound
 	}
-	return r.shown(b.Now()), nil
+	return r.snapshot(b.Now()), nil
 }
 
 // A Filter selects requests. The zero Filter selects the latest 50.
@@ -55,7 +55,7 @@ func (b *Book) List(ctx context.Context, operator identity.Operator, filter Filt
 		filter.Limit = defaultLimit
 	}
 	now, page, size := b.Now(), Page{Requests: []*Request{}}, 0
-	r := store.Range{Partition: requests, To: filter.Cursor, Descending: true, Limit: queryLimit}
+	r := store.Range{Partition: requestPartition, To: filter.Cursor, Descending: true, Limit: queryLimit}
 	if filter.Status == Pending {
 		r.From = firstID(now)
 	}
@@ -65,7 +65,7 @@ func (b *Book) List(ctx context.Context, operator identity.Operator, filter Filt
 			return Page{}, fmt.Errorf("list approval requests: %w", err)
 		}
 		for i := range records {
-			request := records[i].shown(now)
+			request := records[i].snapshot(now)
 			if request.ID == r.To || !operator.Covers(request.Tenant) || !filter.matches(request) {
 				continue
 			}
@@ -100,7 +100,7 @@ func (b *Book) Decide(ctx context.Context, id string, operator identity.Operator
 		if !operator.Covers(request.Tenant) {
 			return ErrNotFound
 		}
-		if status := request.at(now); status != Pending {
+		if status := request.statusAt(now); status != Pending {
 			return fmt.Errorf("this request is already %s: %w", status, ErrNotPending)
 		}
 		if request.Status = Denied; approve {
@@ -116,12 +116,12 @@ func (b *Book) Decide(ctx context.Context, id string, operator identity.Operator
 	if err != nil {
 		return nil, err
 	}
-	// The decision stands if this fails. The place is then freed when the wait would have ended.
-	_ = b.release(ctx, r)
-	return r.shown(b.Now()), nil
+	// The decision stands if this fails. The request then counts as pending until its wait would have ended.
+	_ = b.markDecided(ctx, r)
+	return r.snapshot(b.Now()), nil
 }
 
-// MayApprove reports whether the call is someone else's than the operator's, or its tenant does not mind.
+// MayApprove reports whether the call is not the operator's own, or its tenant allows self-approval.
 func (r *Request) MayApprove(operator identity.Operator, view *config.View) bool {
 	if tenant := view.Tenant(r.Tenant); tenant != nil && tenant.AllowSelfApproval {
 		return true

@@ -30,8 +30,8 @@ const (
 	Retention = 7 * 24 * time.Hour
 	// MaxWait bounds Wait.
 	MaxWait = 20 * time.Second
-	// usedFor is how long past its call's deadline a used approval still answers repeats.
-	usedFor = time.Minute
+	// usedGrace is how long past its call's deadline a used approval still refuses repeats of the call.
+	usedGrace = time.Minute
 )
 
 // A Request is one call that needs approval, as an operator sees it. It holds no secret,
@@ -72,8 +72,8 @@ type Request struct {
 	UsedBy   string    `json:"used_by,omitzero"`  // the call that spent it
 	Deadline time.Time `json:"deadline,omitzero"` // of that call
 
-	finder string // the call for which Find returned this copy
-	spend  string // set by this copy's Spend
+	callID     string // the call for which Find returned this copy
+	spendToken string // set by this copy's Spend
 }
 
 // A record is a stored request. Its digests are of unmasked values, so they stay in this package.
@@ -86,35 +86,36 @@ type record struct {
 	Spend   string            `json:"spend,omitzero"`
 }
 
-// at returns the status at a time.
-func (r *Request) at(now time.Time) Status {
+// statusAt returns the status at a time.
+func (r *Request) statusAt(now time.Time) Status {
 	if (r.Status == Pending || r.Status == Approved) && !now.Before(r.Expires) {
 		return Expired
 	}
 	return r.Status
 }
 
-// ends returns when the request stops answering repeats of its call.
-func (r *Request) ends() time.Time {
+// endTime returns when the request stops applying to repeats of its call, which then open a new one.
+func (r *Request) endTime() time.Time {
 	if r.Status == Used {
-		return r.Deadline.Add(usedFor)
+		return r.Deadline.Add(usedGrace)
 	}
 	return r.Expires
 }
 
-func (r *Request) over(now time.Time) bool { return !now.Before(r.ends()) }
+func (r *Request) ended(now time.Time) bool { return !now.Before(r.endTime()) }
 
-func (r *record) shown(now time.Time) *Request {
+// snapshot returns a copy of the request with its status at now.
+func (r *record) snapshot(now time.Time) *Request {
 	request := r.Request
-	request.Status = request.at(now)
+	request.Status = request.statusAt(now)
 	return &request
 }
 
-func (r *record) keepUntil() time.Time { return r.Request.ends().Add(Retention) }
+func (r *record) keepUntil() time.Time { return r.Request.endTime().Add(Retention) }
 
 // Advice tells the caller's model where the request stands, and what to do next.
 func (r *Request) Advice(now time.Time) string {
-	switch r.at(now) {
+	switch r.statusAt(now) {
 	case Pending:
 		page := ""
 		if r.Link != "" {
@@ -124,9 +125,9 @@ func (r *Request) Advice(now time.Time) string {
 			"The gateway's approval_status tool waits for the decision. The request expires in %s.%s", r.ID, r.Tool, remaining(r.Expires, now), page)
 	case Approved:
 		return fmt.Sprintf("Approval request %s was approved%s Repeat the call to %s within %s, with exactly the same arguments. It will run once.",
-			r.ID, r.because(), r.Tool, remaining(r.Expires, now))
+			r.ID, r.reasonSuffix(), r.Tool, remaining(r.Expires, now))
 	case Denied:
-		return fmt.Sprintf("Approval request %s for %s was denied%s Do not repeat the call or work around it; tell the user.", r.ID, r.Tool, r.because())
+		return fmt.Sprintf("Approval request %s for %s was denied%s Do not repeat the call or work around it; tell the user.", r.ID, r.Tool, r.reasonSuffix())
 	case Used:
 		return fmt.Sprintf("Approval %s was already used: the call to %s was sent once, and has not been sent again. "+
 			"Do not repeat it. If you did not get its result, check its effect with a read-only tool.", r.ID, r.Tool)
@@ -134,7 +135,7 @@ func (r *Request) Advice(now time.Time) string {
 	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.", r.ID, r.Tool)
 }
 
-func (r *Request) because() string {
+func (r *Request) reasonSuffix() string {
 	if r.Reason == "" {
 		return "."
 	}
@@ -146,17 +147,17 @@ func remaining(until, now time.Time) config.Duration {
 }
 
 const (
-	requests = "approval#request"
-	idPrefix = "apr-"
-	idLength = len(idPrefix) + 8 + 26
+	requestPartition = "approval#request"
+	idPrefix         = "apr-"
+	idLength         = len(idPrefix) + 8 + 26
 )
 
-func requestKey(id string) store.Key { return store.Key{Partition: requests, Sort: id} }
+func requestKey(id string) store.Key { return store.Key{Partition: requestPartition, Sort: id} }
 
 // firstID is below the id of every request that is still open to a decision at t.
 func firstID(t time.Time) string { return fmt.Sprintf("%s%08x", idPrefix, t.Unix()) }
 
-// newID is 130 random bits behind the end of the wait, so that the pending requests are one range of keys.
+// newID is the request's expiry followed by 130 random bits, so that the pending requests are one range of keys.
 func newID(expires time.Time) string { return firstID(expires) + strings.ToLower(rand.Text()[:26]) }
 
 // isID keeps outside text from reaching the store as a key.

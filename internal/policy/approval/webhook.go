@@ -91,26 +91,26 @@ const maxExcerpt = 1500
 
 func slackText(r *Request) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "*Approval needed:* `%s` (%s)\nTenant `%s`", escape(visible.Clip(r.Tool, 200)), r.Effect, escape(r.Tenant))
+	fmt.Fprintf(&text, "*Approval needed:* `%s` (%s)\nTenant `%s`", escapeSlack(visible.Clip(r.Tool, 200)), r.Effect, escapeSlack(r.Tenant))
 	if r.Agent != "" {
-		fmt.Fprintf(&text, ", agent `%s`", escape(r.Agent))
+		fmt.Fprintf(&text, ", agent `%s`", escapeSlack(r.Agent))
 	}
 	if r.Person != "" {
-		fmt.Fprintf(&text, ", for `%s`", escape(visible.Clip(r.Person, 200)))
+		fmt.Fprintf(&text, ", for `%s`", escapeSlack(visible.Clip(r.Person, 200)))
 	}
-	fmt.Fprintf(&text, "\n```%s```\n", escape(visible.Clip(string(r.Arguments), maxExcerpt)))
+	fmt.Fprintf(&text, "\n```%s```\n", escapeSlack(visible.Clip(string(r.Arguments), maxExcerpt)))
 	if len(r.Arguments) > maxExcerpt {
 		text.WriteString("These are not all of the arguments. Read the rest before you decide.\n")
 	}
 	if r.Link != "" {
-		fmt.Fprintf(&text, "<%s|Review in the console> or run ", strings.ReplaceAll(escape(r.Link), "|", "%7C"))
+		fmt.Fprintf(&text, "<%s|Review in the console> or run ", strings.ReplaceAll(escapeSlack(r.Link), "|", "%7C"))
 	}
 	fmt.Fprintf(&text, "`mcpgate approvals show %s`", r.ID)
 	return text.String()
 }
 
-// escape keeps outside text from mentioning, linking, leaving its code span or hiding part of itself.
-func escape(text string) string {
+// escapeSlack keeps outside text from mentioning, linking, leaving its code span or hiding part of itself.
+func escapeSlack(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		switch {

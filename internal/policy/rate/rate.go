@@ -33,7 +33,7 @@ type window struct {
 	end time.Time
 }
 
-func (l Limit) at(now time.Time) window {
+func (l Limit) windowAt(now time.Time) window {
 	return window{l, now.Truncate(l.Per).Add(l.Per)}
 }
 
@@ -73,10 +73,10 @@ func (l *Limiter) Take(ctx context.Context, limits []Limit) error {
 		return full.refusal(now)
 	}
 	for i, limit := range limits {
-		if err := l.take(ctx, limit.at(now), now); err != nil {
+		if err := l.take(ctx, limit.windowAt(now), now); err != nil {
 			for _, taken := range limits[:i] {
 				// A refund that fails leaves the limit a little stricter for one window.
-				_, _ = taken.at(now).add(context.WithoutCancel(ctx), l.State, -1)
+				_, _ = taken.windowAt(now).add(context.WithoutCancel(ctx), l.State, -1)
 			}
 			return err
 		}

@@ -24,9 +24,9 @@ type Ledger struct {
 // A Marker stands for a write in flight. It belongs to one call, which ends it
 // with Settle or Withdraw. The nil Marker is that of a call outside any run.
 type Marker struct {
-	write Write
-	key   store.Key
-	owner Run // what the item starts as
+	write   Write
+	key     store.Key
+	initial Run // the run to store if there is none yet
 	// stored is the item as Mark left it, which saves a read if nothing else has written since.
 	stored store.Item
 }
@@ -40,8 +40,8 @@ func (l *Ledger) Check(ctx context.Context, caller identity.Caller, name string)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("check a run: %w", err)
 	}
-	run.age(l.Now())
-	return run.admit()
+	run.fenceOverdue(l.Now())
+	return run.checkWritable()
 }
 
 // Mark records that a write is about to be sent. Unless it is settled or
@@ -52,12 +52,12 @@ func (l *Ledger) Mark(ctx context.Context, caller identity.Caller, name, call, t
 	}
 	now, key := l.now(), keyOf(caller.Tenant, caller.ID(), name)
 	m := &Marker{
-		write: Write{Call: call, Tool: tool, Time: now, Deadline: deadline.UTC()},
-		key:   key,
-		owner: Run{ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
+		write:   Write{Call: call, Tool: tool, Time: now, Deadline: deadline.UTC()},
+		key:     key,
+		initial: Run{ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
 	}
 	err := l.update(ctx, m, func(run *Run) error {
-		err := run.admit()
+		err := run.checkWritable()
 		run.InFlight = append(run.InFlight, m.write)
 		return err
 	})
@@ -102,11 +102,11 @@ func (l *Ledger) Withdraw(ctx context.Context, m *Marker) error {
 }
 
 func (l *Ledger) update(ctx context.Context, m *Marker, change func(*Run) error) error {
-	return store.Retry(ctx, func() error { return l.try(ctx, m, change) })
+	return store.Retry(ctx, func() error { return l.updateOnce(ctx, m, change) })
 }
 
-func (l *Ledger) try(ctx context.Context, m *Marker, change func(*Run) error) (err error) {
-	item, run := m.stored, m.owner
+func (l *Ledger) updateOnce(ctx context.Context, m *Marker, change func(*Run) error) (err error) {
+	item, run := m.stored, m.initial
 	m.stored = store.Item{}
 	if item.Version == "" {
 		item, err = l.State.Get(ctx, m.key)
@@ -118,7 +118,7 @@ func (l *Ledger) try(ctx context.Context, m *Marker, change func(*Run) error) (e
 		return fmt.Errorf("read a run: %w", err)
 	}
 	now := l.now()
-	run.age(now)
+	run.fenceOverdue(now)
 	if err := change(&run); err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (l *Ledger) Clear(ctx context.Context, tenant, id, operator string) (Run, e
 			return time.Time{}, store.ErrNotFound
 		}
 		now := l.now()
-		if run.age(now); !run.Fenced {
+		if run.fenceOverdue(now); !run.Fenced {
 			return time.Time{}, store.ErrUnchanged
 		}
 		for _, write := range run.Uncertain {
@@ -85,7 +85,7 @@ func (l *Ledger) load(ctx context.Context, r store.Range) ([]Run, error) {
 	runs, err := store.LoadAll[Run](ctx, l.State, r)
 	now := l.Now()
 	for i := range runs {
-		runs[i].age(now)
+		runs[i].fenceOverdue(now)
 	}
 	return runs, err
 }

@@ -66,8 +66,8 @@ func keyOf(tenant, caller, name string) store.Key {
 	return store.Key{Partition: partition(tenant), Sort: digest(name) + "-" + digest(caller)}
 }
 
-// age turns overdue markers into a fence: a call that crashed cannot write its own.
-func (r *Run) age(now time.Time) {
+// fenceOverdue turns overdue markers into a fence: a call that crashed cannot write its own.
+func (r *Run) fenceOverdue(now time.Time) {
 	r.InFlight = slices.DeleteFunc(r.InFlight, func(w Write) bool {
 		if !now.After(w.Deadline) {
 			return false
@@ -95,8 +95,8 @@ func (r *Run) addChange(w Write) {
 	r.Changes = r.Changes[max(0, len(r.Changes)-maxChanges):]
 }
 
-// admit returns the refusal that a further write would meet.
-func (r *Run) admit() error {
+// checkWritable returns the refusal that a further write would meet.
+func (r *Run) checkWritable() error {
 	if r.Fenced {
 		cause := r.Uncertain[0]
 		return refusal.New(refusal.RunFenced, "run.fence",

@@ -225,7 +225,7 @@ func TestListReadsEveryPage(t *testing.T) {
 
 func TestWritesInFlightAreCapped(t *testing.T) {
 	run := Run{InFlight: make([]Write, maxInFlight)}
-	if refused, ok := errors.AsType[*refusal.Error](run.admit()); !ok || refused.Code != refusal.RateLimited {
+	if refused, ok := errors.AsType[*refusal.Error](run.checkWritable()); !ok || refused.Code != refusal.RateLimited {
 		t.Errorf("got %v", refused)
 	}
 }

@@ -39,7 +39,7 @@ func For(server *config.Server, tenant, run string) (*Mapping, error) {
 	if strings.Contains(root, "{tenant}") && !isSegment(tenant) {
 		return nil, refusal.New(refusal.PolicyDenied, "sandbox.root", "This tenant's id cannot name a directory of the server's sandbox. Ask an operator to rename it.")
 	}
-	if err := CheckRoot(root); err != nil {
+	if err := checkRoot(root); err != nil {
 		return nil, refusal.New(refusal.PolicyDenied, "sandbox.root", "The server's sandbox root %v. Ask an operator to correct it.", err)
 	}
 	if strings.Contains(root, "{run}") {
@@ -59,9 +59,9 @@ func For(server *config.Server, tenant, run string) (*Mapping, error) {
 // Root returns the real directory that the logical root stands for.
 func (m *Mapping) Root() string { return m.root }
 
-// CheckRoot refuses a root such as /srv/{tenant}-{run}, in which tenant a could
+// checkRoot refuses a root such as /srv/{tenant}-{run}, in which tenant a could
 // reach the directories of tenant a-b by naming its run b-1.
-func CheckRoot(root string) error {
+func checkRoot(root string) error {
 	for segment := range strings.SplitSeq(root, "/") {
 		if strings.Contains(segment, "{tenant}") && strings.Contains(segment, "{run}") {
 			return errors.New("must have {tenant} and {run} in separate directories")
@@ -109,9 +109,9 @@ func (m *Mapping) InwardURI(uri string) (string, error) {
 	return arguments.Text("uri"), err
 }
 
-// Logical returns arguments with each path in its one plain spelling, absolute
-// under the logical root, so that a rule about /workspace/a also meets ./a.
-func Logical(server *config.Server, arguments jsontext.Value, paths []string) (jsontext.Value, error) {
+// NormalizePaths returns arguments with each path cleaned and made absolute under the logical root, so that
+// a rule about /workspace/a also matches ./a.
+func NormalizePaths(server *config.Server, arguments jsontext.Value, paths []string) (jsontext.Value, error) {
 	if server.Sandbox.Root == "" || len(paths) == 0 {
 		return arguments, nil
 	}
@@ -175,7 +175,7 @@ func resolve(logical, text string) (relative string, isURI bool, err error) {
 			return "", isURI, errOutside
 		}
 	}
-	if climbs(relative) {
+	if hasDotDot(relative) {
 		return "", isURI, errOutside
 	}
 	return relative, isURI, nil
@@ -190,9 +190,9 @@ func pathOfURI(text string) (string, error) {
 	return u.Path, nil
 }
 
-// climbs reports whether a cleaned path has a ".." left in it, or would have one
+// hasDotDot reports whether a cleaned path has a ".." left in it, or would have one
 // for an upstream that decodes, normalizes or trims what it is given.
-func climbs(relative string) bool {
+func hasDotDot(relative string) bool {
 	decoder := strings.NewReplacer("%25", "%", "%2e", ".", "%2f", "/", "%5c", "/", `\`, "/")
 	text := strings.ToLower(norm.NFKC.String(relative))
 	for range 4 {

@@ -12,7 +12,7 @@ import (
 // A Need is how often the calls of a tool wait for approval. A greater Need is a stronger one.
 type Need int
 
-// Sometimes means that it depends on the arguments.
+// The needs. Sometimes means that it depends on the arguments.
 const (
 	Never Need = iota
 	Sometimes
@@ -25,12 +25,12 @@ func (a Access) Outlook(server *config.Server, name string, annotations jsontext
 	if t == nil {
 		return config.EffectWrite, Never
 	}
-	d := a.terms(Call{Server: server, Tool: name, Annotations: annotations}, t, a.demandsOf(t))
+	d := a.baseDecision(Call{Server: server, Tool: name, Annotations: annotations}, t, a.requirementsOf(t))
 	if d.Approval != "" {
 		return d.Effect, Always
 	}
 	need := Never
-	request := a.complete(toolRequest(server, t, nil, allUnknown), &d)
+	request := a.withCaller(toolRequest(server, t, nil, allUnknown), &d)
 	for _, r := range a.policy.rules() {
 		if r.Action != config.RuleRequireApproval {
 			continue
