@@ -15,25 +15,21 @@ import (
 )
 
 const (
-	// batchSize is the servers in one job, and the checks that run side by side:
-	// so a job takes one timeout, however many of its servers hang.
+	// batchSize is how many servers one job checks, all in parallel: so a job takes one timeout, however
+	// many of its servers hang.
 	batchSize       = 50
 	maxCheckTimeout = 20 * time.Second
 )
 
 // checkTimeout leaves a third of the interval for the store.
 func checkTimeout(view *config.View, server *config.Server) time.Duration {
-	share := max(view.Settings.HealthInterval.Std()*2/3, fairTrial)
+	share := max(view.Settings.HealthInterval.Std()*2/3, minTimeout)
 	return min(server.Timeout.Std(), share, maxCheckTimeout)
 }
 
-// Check checks servers side by side, and queues the discoveries that they call for.
-// A server that is disabled or gone is stopped. The error is the gateway's own, never a server's.
-func (f *Fleet) Check(ctx context.Context, ids []string) error {
-	return f.checkRound(ctx, ids, time.Time{})
-}
-
-// checkRound is Check as part of a scheduled round, in which each server can fail only once.
+// checkRound checks servers in parallel, and queues the discoveries that they need. A server that is
+// disabled or gone is stopped. Within one scheduled round each server can fail only once. The error is the
+// gateway's own, never a server's.
 func (f *Fleet) checkRound(ctx context.Context, ids []string, round time.Time) error {
 	if len(ids) == 0 {
 		return nil
@@ -59,7 +55,7 @@ func (f *Fleet) checkRound(ctx context.Context, ids []string, round time.Time) e
 	group.SetLimit(batchSize)
 	errs := make([]error, len(ids))
 	for i, id := range ids {
-		c := &check{visit: visit{fleet: f, view: view, server: view.Server(id)}, head: heads[id], before: records[id], round: round}
+		c := &check{inspection: inspection{fleet: f, view: view, server: view.Server(id)}, head: heads[id], before: records[id], round: round}
 		group.Go(func() error {
 			if c.server != nil && c.server.Enabled {
 				errs[i] = c.perform(ctx)
@@ -74,9 +70,9 @@ func (f *Fleet) checkRound(ctx context.Context, ids []string, round time.Time) e
 
 // A check is one health check of one enabled server.
 type check struct {
-	visit
+	inspection
 	head   catalog.Head
-	before record
+	before lifecycleRecord
 	round  time.Time // zero outside the schedule
 }
 
@@ -87,16 +83,16 @@ func (c *check) perform(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if c.repeats(&c.before) {
+	if c.alreadyCounted(&c.before) {
 		return nil
 	}
 	if c.head.Endpoint != server.Endpoint() && c.head.Fingerprint != server.Fingerprint() {
-		return c.askForDiscovery(ctx) // Nothing has been tried at this address yet.
+		return c.enqueueDiscovery(ctx) // Nothing has been tried at this address yet.
 	}
 	if c.listing.Protocol, err = f.storedProtocol(ctx, server, c.head); err != nil {
 		return err
 	}
-	timeout, err := allow(ctx, checkTimeout(c.view, server))
+	timeout, err := fitTimeout(ctx, checkTimeout(c.view, server))
 	if err != nil {
 		return err
 	}
@@ -113,24 +109,26 @@ func (c *check) perform(ctx context.Context) (err error) {
 		return err
 	case problem != nil:
 		sustained, err := c.recordFailure(ctx, problem)
-		f.Breakers.Report(ctx, server, pass, verdict(pass, problem, sustained))
+		f.Breakers.Report(ctx, server, pass, breakerResult(pass, problem, sustained))
 		return err
 	}
 	f.Breakers.Report(ctx, server, pass, breaker.Success)
-	return c.passed(ctx)
+	return c.recordSuccess(ctx)
 }
 
-// repeats reports whether this round, or a later one, has already counted a failure.
-func (c *check) repeats(r *record) bool { return !c.round.IsZero() && !c.round.After(r.Round) }
+// alreadyCounted reports whether this round, or a later one, has already counted a failure.
+func (c *check) alreadyCounted(r *lifecycleRecord) bool {
+	return !c.round.IsZero() && !c.round.After(r.Round)
+}
 
 // recordFailure reports whether the failure is a new and sustained one.
 func (c *check) recordFailure(ctx context.Context, problem *Problem) (sustained bool, err error) {
-	_, err = c.fleet.update(ctx, c.server.ID, func(r *record, now time.Time) bool {
-		if sustained = false; c.repeats(r) || r.Endpoint != c.before.Endpoint {
+	_, err = c.fleet.update(ctx, c.server.ID, func(r *lifecycleRecord, now time.Time) bool {
+		if sustained = false; c.alreadyCounted(r) || r.Endpoint != c.before.Endpoint {
 			return false
 		}
-		// A failure that feeds no breaker can go on for weeks, and is no news.
-		if r.State == Failed && !problem.counts && r.LastError.Kind == problem.Kind && now.Sub(r.Checked) < heartbeat {
+		// A failure that does not count toward the breaker can go on for weeks, so it is written only once a heartbeat.
+		if r.State == Failed && !problem.countsForBreaker && r.LastError.Kind == problem.Kind && now.Sub(r.Checked) < heartbeatInterval {
 			return false
 		}
 		r.apply(now, CheckFailed)
@@ -141,24 +139,24 @@ func (c *check) recordFailure(ctx context.Context, problem *Problem) (sustained 
 	return sustained && err == nil, err
 }
 
-func (c *check) passed(ctx context.Context) (err error) {
+func (c *check) recordSuccess(ctx context.Context) (err error) {
 	f, after := c.fleet, c.before
-	write := f.Now().Sub(after.Checked) >= heartbeat || after.Next(CheckPassed) != after.Health
+	write := f.Now().Sub(after.Checked) >= heartbeatInterval || after.Next(CheckPassed) != after.Health
 	if write {
-		after, err = f.update(ctx, c.server.ID, func(r *record, now time.Time) bool {
+		after, err = f.update(ctx, c.server.ID, func(r *lifecycleRecord, now time.Time) bool {
 			if r.Endpoint != c.before.Endpoint {
 				return false
 			}
 			r.apply(now, CheckPassed)
-			r.measure(now, c.latency)
+			r.setChecked(now, c.latency)
 			return true
 		})
 	}
 	if err == nil && c.needsDiscovery(after.Health) {
-		err = c.askForDiscovery(ctx)
+		err = c.enqueueDiscovery(ctx)
 	}
-	// Looking for idle sessions takes a query, so it keeps the pace of the writes.
-	if idle := c.view.Settings.SessionIdle.Std(); write || idle < heartbeat {
+	// Looking for idle sessions takes a query, so it is done only when the record is written, unless they expire sooner.
+	if idle := c.view.Settings.SessionIdle.Std(); write || idle < heartbeatInterval {
 		f.endSessionsOrLog(ctx, c.view, c.server, idle)
 	}
 	return err
@@ -177,6 +175,6 @@ func (c *check) needsDiscovery(health Health) bool {
 	return !health.Discovered || c.detected || catalog.ListDigest(c.listing.Tools, settings.Limits) != c.head.Listed
 }
 
-func (c *check) askForDiscovery(ctx context.Context) error {
+func (c *check) enqueueDiscovery(ctx context.Context) error {
 	return c.fleet.Enqueue(ctx, Job{Kind: JobDiscover, Servers: []string{c.server.ID}, Due: c.fleet.Now().UTC()})
 }

@@ -26,7 +26,7 @@ import (
 func (r *rig) trip(up *upstreamtest.Server) {
 	r.Helper()
 	answerAll(up, http.StatusServiceUnavailable)
-	for range fleet.Sustained + r.server().Breaker.Threshold - 1 {
+	for range fleet.FailureThreshold + r.server().Breaker.Threshold - 1 {
 		r.check()
 	}
 	r.expect(fleet.Failed, breaker.Open, 1)
@@ -104,7 +104,7 @@ func TestAuthenticationProblemsSpareTheBreaker(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, up := readyRig(t, upstreamtest.Stateless)
 			spoil(r, up)
-			for range fleet.Sustained {
+			for range fleet.FailureThreshold {
 				r.check()
 			}
 			written := map[time.Time]bool{}

@@ -11,8 +11,8 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// maxDiscoveries bounds how often a discovery starts over because the server's entry was edited.
-const maxDiscoveries = 3
+// maxDiscoveryAttempts bounds the retries of a discovery during which the server's entry was edited.
+const maxDiscoveryAttempts = 3
 
 // A Report is what a good discovery found.
 type Report struct {
@@ -42,20 +42,20 @@ func (f *Fleet) discoverLatest(ctx context.Context, id string, test bool) (*Repo
 		if !server.Enabled && !test {
 			return nil, ErrDisabled
 		}
-		report, err := f.discover(ctx, &visit{fleet: f, view: view, server: server}, test)
+		report, err := f.discover(ctx, &inspection{fleet: f, view: view, server: server}, test)
 		if !server.Enabled {
 			f.endSessionsOrLog(ctx, view, server, 0) // No check will come to end the one that the test opened.
 		} else if err == nil {
-			f.endSessionsOrLog(ctx, view, server, view.Settings.SessionIdle.Std()) // It has put off the checks' heartbeat.
+			f.endSessionsOrLog(ctx, view, server, view.Settings.SessionIdle.Std()) // The discovery has delayed the heartbeat at which checks do this.
 		}
-		if !errors.Is(err, catalog.ErrEntryChanged) || attempt == maxDiscoveries {
+		if !errors.Is(err, catalog.ErrEntryChanged) || attempt == maxDiscoveryAttempts {
 			return report, err
 		}
 	}
 }
 
-func (f *Fleet) discover(ctx context.Context, v *visit, detect bool) (*Report, error) {
-	server := v.server
+func (f *Fleet) discover(ctx context.Context, in *inspection, detect bool) (*Report, error) {
+	server := in.server
 	if _, err := f.start(ctx, server); err != nil {
 		return nil, err
 	}
@@ -67,15 +67,15 @@ func (f *Fleet) discover(ctx context.Context, v *visit, detect bool) (*Report, e
 		return view.Server(server.ID), nil
 	})
 	if err == nil && !detect {
-		v.listing.Protocol, err = f.storedProtocol(ctx, server, discovery.Head)
+		in.listing.Protocol, err = f.storedProtocol(ctx, server, discovery.Head)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if lacksAllowed(v.listing.Protocol, server) {
-		v.listing.Protocol = upstream.Protocol{} // It may have gained them since.
+	if lacksAllowed(in.listing.Protocol, server) {
+		in.listing.Protocol = upstream.Protocol{} // Detect again: it may have gained the capability.
 	}
-	timeout, err := allow(ctx, server.Timeout.Std())
+	timeout, err := fitTimeout(ctx, server.Timeout.Std())
 	if err != nil {
 		return nil, err
 	}
@@ -83,16 +83,16 @@ func (f *Fleet) discover(ctx context.Context, v *visit, detect bool) (*Report, e
 	if err != nil {
 		return nil, err
 	}
-	problem, err := v.run(ctx, timeout, true)
+	problem, err := in.run(ctx, timeout, true)
 	if err != nil {
 		f.Breakers.Return(ctx, server, pass)
 		return nil, err
 	}
-	f.Breakers.Report(ctx, server, pass, verdict(pass, problem, false))
+	f.Breakers.Report(ctx, server, pass, breakerResult(pass, problem, false))
 	if problem != nil {
 		return nil, f.withdraw(ctx, server, discovery, problem)
 	}
-	return f.commit(ctx, v, discovery)
+	return f.commit(ctx, in, discovery)
 }
 
 // lacksAllowed reports whether the entry allows a kind of thing that the protocol does not advertise.
@@ -102,26 +102,26 @@ func lacksAllowed(p upstream.Protocol, server *config.Server) bool {
 		len(server.AllowResources) > 0 && !p.Advertises("resources")
 }
 
-// verdict is what a visit tells the breaker. Short of a probe, only sustained failure counts.
-func verdict(pass breaker.Pass, problem *Problem, sustained bool) breaker.Result {
+// breakerResult is what an inspection reports to the breaker. Unless it is the probe, only a sustained failure counts.
+func breakerResult(pass breaker.Pass, problem *Problem, sustained bool) breaker.Result {
 	switch {
 	case problem == nil:
 		return breaker.Success
-	case problem.counts && (pass.Probe || sustained):
+	case problem.countsForBreaker && (pass.Probe || sustained):
 		return breaker.Failure
 	}
 	return breaker.Neutral
 }
 
-func (f *Fleet) commit(ctx context.Context, v *visit, discovery *catalog.Discovery) (*Report, error) {
-	id := v.server.ID
-	changes, err := discovery.Commit(ctx, v.listing, v.view.Settings.Limits)
+func (f *Fleet) commit(ctx context.Context, in *inspection, discovery *catalog.Discovery) (*Report, error) {
+	id := in.server.ID
+	changes, err := discovery.Commit(ctx, in.listing, in.view.Settings.Limits)
 	if err == nil {
 		f.changed()
-		f.announceCatalog(ctx, id, changes)
-		_, err = f.update(ctx, id, func(r *record, now time.Time) bool {
+		f.publishCatalogChanges(ctx, id, changes)
+		_, err = f.update(ctx, id, func(r *lifecycleRecord, now time.Time) bool {
 			r.apply(now, CheckPassed, Discovered) // A failed server takes both steps, by way of starting.
-			r.measure(now, v.latency)
+			r.setChecked(now, in.latency)
 			return true
 		})
 	}
@@ -132,7 +132,7 @@ func (f *Fleet) commit(ctx context.Context, v *visit, discovery *catalog.Discove
 	if err != nil {
 		return nil, err
 	}
-	return &Report{Catalog: stored, Changes: changes, Latency: v.latency}, nil
+	return &Report{Catalog: stored, Changes: changes, Latency: in.latency}, nil
 }
 
 // withdraw records a failed discovery, and returns its problem unless that could not be done.
@@ -144,9 +144,9 @@ func (f *Fleet) withdraw(ctx context.Context, server *config.Server, discovery *
 	}
 	f.changed()
 	if discovery.Head.Failure != problem.Kind {
-		f.announceFailure(ctx, server.ID, problem)
+		f.publishFailure(ctx, server.ID, problem)
 	}
-	_, err := f.update(ctx, server.ID, func(r *record, now time.Time) bool {
+	_, err := f.update(ctx, server.ID, func(r *lifecycleRecord, now time.Time) bool {
 		r.apply(now, DiscoveryFailed)
 		r.LastError = *problem
 		return true
@@ -167,6 +167,6 @@ func (f *Fleet) Accept(ctx context.Context, id string, versions map[string]strin
 		return nil, err
 	}
 	f.changed()
-	f.announceTools(ctx, id, changes)
+	f.publishToolChanges(ctx, id, changes)
 	return changes, nil
 }

@@ -226,7 +226,7 @@ func TestCancelledDiscoveryBlamesNoServer(t *testing.T) {
 	}
 	ctx, cancel = context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if err := r.fleet.Check(ctx, []string{"a"}); err == nil || up.Count(wire.MethodListTools) != 1 {
+	if err := r.fleet.Run(ctx, fleet.Job{Kind: fleet.JobCheck, Servers: []string{"a"}}); err == nil || up.Count(wire.MethodListTools) != 1 {
 		t.Errorf("a check with no time to be fair made a request, or hid that it did not run: %v", err)
 	}
 	r.expect(fleet.Ready, breaker.Closed, 1)

@@ -28,7 +28,7 @@ var (
 	ErrDisabled      = errors.New("the server is disabled; `mcpgate servers test` discovers a disabled server")
 )
 
-// A Fleet runs the work that keeps servers' catalogs and states true. Set its fields before first use.
+// A Fleet runs the work that keeps servers' catalogs and states current. Set its fields before first use.
 // Only Discover, Test, Accept and Remove write the config table.
 type Fleet struct {
 	Config      *config.Store

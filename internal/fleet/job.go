@@ -24,8 +24,8 @@ const (
 type Job struct {
 	Kind    JobKind  `json:"kind"`
 	Servers []string `json:"servers"`
-	// Due is when the job should run. It names a check's round, and any discovery that
-	// begins later stands in for this one. A job without it always runs, at once.
+	// Due is when the job should run. For a check it identifies the round. A discovery is skipped if another
+	// has begun since. A job without it always runs, at once.
 	Due time.Time `json:"due,omitzero"`
 	// Scheduled marks a discovery that is wanted only while the last one is old.
 	Scheduled bool `json:"scheduled,omitzero"`
@@ -42,7 +42,7 @@ func (f *Fleet) Run(ctx context.Context, job Job) error {
 	case JobDiscover:
 		errs := make([]error, len(job.Servers))
 		for i, id := range job.Servers {
-			if err := f.runDiscovery(ctx, job, id); !settled(err) {
+			if err := f.runDiscovery(ctx, job, id); !isFinal(err) {
 				errs[i] = fmt.Errorf("discover %s: %w", id, err)
 			}
 		}
@@ -60,16 +60,16 @@ func (f *Fleet) runDiscovery(ctx context.Context, job Job, id string) error {
 	if err != nil {
 		return err
 	}
-	overtaken := !job.Due.IsZero() && head.Began.After(job.Due) && head.Fingerprint == server.Fingerprint()
-	if overtaken || job.Scheduled && !discoveryDue(view, head, f.Now()) {
+	superseded := !job.Due.IsZero() && head.Began.After(job.Due) && head.Fingerprint == server.Fingerprint()
+	if superseded || job.Scheduled && !discoveryDue(view, head, f.Now()) {
 		return nil
 	}
 	_, err = f.Discover(ctx, id)
 	return err
 }
 
-// settled reports whether a discovery ended in a way that a retry of its job would not improve.
-func settled(err error) bool {
+// isFinal reports whether a discovery ended in a way that a retry of its job would not improve.
+func isFinal(err error) bool {
 	_, failed := errors.AsType[*Problem](err)
 	_, refused := errors.AsType[*refusal.Error](err)
 	return err == nil || failed || refused || errors.Is(err, ErrUnknownServer) || errors.Is(err, ErrDisabled)

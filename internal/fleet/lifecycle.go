@@ -25,13 +25,13 @@ const (
 	DiscoveryFailed
 )
 
-// Sustained is the number of failed checks in a row that fails a server.
-const Sustained = 3
+// FailureThreshold is the number of failed checks in a row that fails a server.
+const FailureThreshold = 3
 
 // Health is all that a server's next state depends on.
 type Health struct {
 	State State `json:"state"`
-	// Failures counts failed checks in a row, up to Sustained.
+	// Failures counts failed checks in a row, up to FailureThreshold.
 	Failures int `json:"failures,omitzero"`
 	// Discovered holds from a good discovery until a failed one, or until the server starts again.
 	Discovered bool `json:"discovered,omitzero"`
@@ -50,20 +50,20 @@ func (h Health) Next(input Input) Health {
 		return Health{State: Stopped}
 	case CheckPassed, Discovered:
 		h.Discovered = h.Discovered || input == Discovered
-		return h.recover()
+		return h.afterSuccess()
 	case CheckFailed:
-		h.Failures = min(h.Failures+1, Sustained)
-		return h.suffer()
+		h.Failures = min(h.Failures+1, FailureThreshold)
+		return h.afterFailure()
 	case DiscoveryFailed:
 		h.Discovered = false
-		return h.suffer()
+		return h.afterFailure()
 	}
 	return h
 }
 
-func (h Health) recover() Health {
+func (h Health) afterSuccess() Health {
 	if h.State == Failed {
-		return Health{State: Starting} // It may have come back as something else.
+		return Health{State: Starting} // It may have changed while it was down.
 	}
 	h.Failures = 0
 	if h.Discovered {
@@ -72,9 +72,9 @@ func (h Health) recover() Health {
 	return h
 }
 
-func (h Health) suffer() Health {
+func (h Health) afterFailure() Health {
 	h.State = Degraded
-	if h.Failures == Sustained {
+	if h.Failures == FailureThreshold {
 		h.State = Failed
 	}
 	return h

@@ -22,7 +22,7 @@ type Problem struct {
 	Message string        `json:"message"`
 	Time    time.Time     `json:"time"`
 
-	counts bool // toward the breaker
+	countsForBreaker bool
 }
 
 func (p *Problem) Error() string { return fmt.Sprintf("%s: %s", p.Kind, p.Message) }
@@ -34,13 +34,13 @@ func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
 		if refused.Cause != nil {
 			message = "no credential: " + refused.Cause.Error()
 		}
-		return &Problem{Kind: catalog.FaultAuthentication, Message: scrub(message, secrets), Time: now.UTC()}
+		return &Problem{Kind: catalog.FaultAuthentication, Message: sanitize(message, secrets), Time: now.UTC()}
 	}
 	failure, ok := errors.AsType[*upstream.Failure](err)
 	if !ok {
 		return nil
 	}
-	p := &Problem{Message: explain(err, secrets), Time: now.UTC(), counts: failure.Counts()}
+	p := &Problem{Message: errorText(err, secrets), Time: now.UTC(), countsForBreaker: failure.Counts()}
 	switch failure.Kind {
 	case upstream.KindCancelled, upstream.KindLocal:
 		return nil
@@ -56,16 +56,16 @@ func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
 	return p
 }
 
-// explain adds the server's own words, which a Failure leaves out because they may echo a credential.
-func explain(err error, secrets *redact.Secrets) string {
+// errorText adds the server's own words, which a Failure leaves out because they may echo a credential.
+func errorText(err error, secrets *redact.Secrets) string {
 	message := err.Error()
 	if answer, ok := errors.AsType[*wire.Error](err); ok {
 		message += ": " + answer.Message
 	}
-	return scrub(message, secrets)
+	return sanitize(message, secrets)
 }
 
-// scrub cuts last, since half a secret would no longer be recognized.
-func scrub(message string, secrets *redact.Secrets) string {
+// sanitize makes a message safe to store and print. It clips last, since half a secret would not be recognized.
+func sanitize(message string, secrets *redact.Secrets) string {
 	return visible.Clip(visible.Line(redact.MaskText(secrets.Text(message))), maxMessage)
 }

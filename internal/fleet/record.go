@@ -13,12 +13,12 @@ import (
 
 const (
 	recordPartition = "lifecycle#servers"
-	// heartbeat is how often a record is written while nothing changes. Each write is billed.
-	heartbeat = 5 * time.Minute
+	// heartbeatInterval is how often a record is written while nothing changes. Each write is billed.
+	heartbeatInterval = 5 * time.Minute
 )
 
-// A record is a server's item in the state table.
-type record struct {
+// A lifecycleRecord is a server's item in the state table.
+type lifecycleRecord struct {
 	Health
 	Since     time.Time `json:"since,omitzero"`    // of the state
 	Endpoint  string    `json:"endpoint,omitzero"` // that the health is about
@@ -27,41 +27,41 @@ type record struct {
 	Round     time.Time `json:"round,omitzero"` // of the last failed check that was counted
 	LastError Problem   `json:"last_error,omitzero"`
 
-	moves []move // not stored: those made since it was read
+	transitions []transition // made since the record was read; not stored
 }
 
-type move struct {
+type transition struct {
 	From State `json:"from"`
 	To   State `json:"to"`
 }
 
 func recordKey(id string) store.Key { return store.Key{Partition: recordPartition, Sort: id} }
 
-func (r *record) apply(now time.Time, inputs ...Input) {
+func (r *lifecycleRecord) apply(now time.Time, inputs ...Input) {
 	for _, input := range inputs {
 		next := r.Next(input)
 		if next.State != r.State {
-			r.moves, r.Since = append(r.moves, move{r.State, next.State}), now
+			r.transitions, r.Since = append(r.transitions, transition{r.State, next.State}), now
 		}
 		r.Health = next
 	}
 }
 
-func (r *record) measure(now time.Time, latency time.Duration) {
+func (r *lifecycleRecord) setChecked(now time.Time, latency time.Duration) {
 	r.Checked, r.LatencyMS = now, float64(latency.Microseconds())/1000
 }
 
-func (r *record) running() bool { return r.State != "" && r.State != Stopped }
+func (r *lifecycleRecord) running() bool { return r.State != "" && r.State != Stopped }
 
 // records reads, in one query, the records of the servers with ids from first to last. "" is no bound.
-func (f *Fleet) records(ctx context.Context, first, last string) (map[string]record, error) {
+func (f *Fleet) records(ctx context.Context, first, last string) (map[string]lifecycleRecord, error) {
 	items, err := f.State.Query(ctx, store.Range{Partition: recordPartition, From: first, To: last})
 	if err != nil {
 		return nil, fmt.Errorf("read the servers' states: %w", err)
 	}
-	records := make(map[string]record, len(items))
+	records := make(map[string]lifecycleRecord, len(items))
 	for _, item := range items {
-		if records[item.Sort], err = store.Decode[record](item); err != nil {
+		if records[item.Sort], err = store.Decode[lifecycleRecord](item); err != nil {
 			return nil, err
 		}
 	}
@@ -69,8 +69,8 @@ func (f *Fleet) records(ctx context.Context, first, last string) (map[string]rec
 }
 
 // update edits a record, and publishes each change of state. edit reports whether there is anything to write.
-func (f *Fleet) update(ctx context.Context, id string, edit func(r *record, now time.Time) bool) (record, error) {
-	r, err := store.Update(ctx, f.State, recordKey(id), func(r *record, exists bool) (time.Time, error) {
+func (f *Fleet) update(ctx context.Context, id string, edit func(r *lifecycleRecord, now time.Time) bool) (lifecycleRecord, error) {
+	r, err := store.Update(ctx, f.State, recordKey(id), func(r *lifecycleRecord, exists bool) (time.Time, error) {
 		if !exists {
 			r.State = Stopped
 		}
@@ -80,9 +80,9 @@ func (f *Fleet) update(ctx context.Context, id string, edit func(r *record, now 
 		return time.Time{}, nil
 	})
 	if err != nil {
-		return record{}, fmt.Errorf("update the state of %s: %w", id, err)
+		return lifecycleRecord{}, fmt.Errorf("update the state of %s: %w", id, err)
 	}
-	for _, m := range r.moves {
+	for _, m := range r.transitions {
 		summary := fmt.Sprintf("%s is %s", id, m.To)
 		if m.To == Degraded || m.To == Failed {
 			summary += ": " + r.LastError.Message
@@ -94,9 +94,9 @@ func (f *Fleet) update(ctx context.Context, id string, edit func(r *record, now 
 
 // start readies a server's record for a check or a discovery. An enabled server leaves
 // stopped. One that has moved starts afresh: its old address's failures say nothing of the new.
-func (f *Fleet) start(ctx context.Context, server *config.Server) (record, error) {
+func (f *Fleet) start(ctx context.Context, server *config.Server) (lifecycleRecord, error) {
 	endpoint, moved := server.Endpoint(), false
-	r, err := f.update(ctx, server.ID, func(r *record, now time.Time) bool {
+	r, err := f.update(ctx, server.ID, func(r *lifecycleRecord, now time.Time) bool {
 		if moved = r.Endpoint != "" && r.Endpoint != endpoint; moved {
 			r.apply(now, Stop)
 			r.LastError, r.LatencyMS = Problem{}, 0
@@ -104,7 +104,7 @@ func (f *Fleet) start(ctx context.Context, server *config.Server) (record, error
 		if server.Enabled {
 			r.apply(now, Start)
 		}
-		changed := r.Endpoint != endpoint || len(r.moves) > 0
+		changed := r.Endpoint != endpoint || len(r.transitions) > 0
 		r.Endpoint = endpoint
 		return changed
 	})

@@ -9,8 +9,8 @@ import (
 	"mcpgate/internal/store"
 )
 
-// requestGap is the least time between two discoveries that the gateway asks for.
-const requestGap = 10 * time.Second
+// minRequestInterval is the least time between two discoveries that the gateway asks for.
+const minRequestInterval = 10 * time.Second
 
 // A Requester is how the gateway, which cannot write a catalog, asks for a discovery.
 type Requester struct {
@@ -45,10 +45,10 @@ func (r Requester) request(ctx context.Context, server string) error {
 	if last.Due.After(due) {
 		return nil
 	}
-	if earliest := last.Due.Add(requestGap); earliest.After(due) {
+	if earliest := last.Due.Add(minRequestInterval); earliest.After(due) {
 		due = earliest
 	}
-	version, err = store.Save(ctx, r.State, key, request{due}, due.Add(requestGap), store.IfVersion(version))
+	version, err = store.Save(ctx, r.State, key, request{due}, due.Add(minRequestInterval), store.IfVersion(version))
 	if errors.Is(err, store.ErrConflict) {
 		return nil // Another instance is queueing one.
 	} else if err != nil {

@@ -139,7 +139,7 @@ func (r *rig) check() (discoveries int) {
 	r.Helper()
 	r.clock.Advance(interval)
 	writes := r.config.Writes()
-	r.must(r.fleet.Check(r.Context(), []string{"a"}))
+	r.must(r.fleet.Run(r.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: []string{"a"}}))
 	if r.config.Writes() != writes {
 		r.Fatal("a check wrote the config table")
 	}

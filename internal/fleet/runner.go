@@ -16,21 +16,21 @@ const (
 
 // A Runner stands in for EventBridge and SQS in one process: it runs the same jobs on timers.
 type Runner struct {
-	fleet *Fleet
-	wake  chan struct{}
-	slots chan struct{} // for discoveries
+	fleet     *Fleet
+	wake      chan struct{}
+	semaphore chan struct{} // for discoveries
 
 	mu      sync.Mutex
 	queue   []Job
-	waiting map[string]bool // jobs that are queued and have not begun, less their times
-	turns   map[string]*sync.Mutex
+	waiting map[string]bool // by key, the jobs that are queued and have not begun
+	locks   map[string]*sync.Mutex
 }
 
 // NewRunner returns a Runner, and makes it the fleet's Enqueue.
 func NewRunner(f *Fleet) *Runner {
 	r := &Runner{
-		fleet: f, wake: make(chan struct{}, 1), slots: make(chan struct{}, parallelDiscoveries),
-		waiting: map[string]bool{}, turns: map[string]*sync.Mutex{},
+		fleet: f, wake: make(chan struct{}, 1), semaphore: make(chan struct{}, parallelDiscoveries),
+		waiting: map[string]bool{}, locks: map[string]*sync.Mutex{},
 	}
 	f.Enqueue = r.Enqueue
 	return r
@@ -74,7 +74,7 @@ func (r *Runner) schedule(ctx context.Context) {
 	var last time.Time
 	for {
 		wait, err := r.tick(ctx, &last)
-		r.report(ctx, "schedule", err)
+		r.logFailure(ctx, "schedule", err)
 		if !sleep(ctx, wait) {
 			return
 		}
@@ -98,7 +98,7 @@ func (r *Runner) tick(ctx context.Context, last *time.Time) (time.Duration, erro
 		checks, err = f.checkJobs(ctx, view, now)
 		var round sync.WaitGroup
 		for _, job := range checks {
-			round.Go(func() { r.report(ctx, string(job.Kind), f.Run(ctx, job)) })
+			round.Go(func() { r.logFailure(ctx, string(job.Kind), f.Run(ctx, job)) })
 		}
 		round.Wait()
 		*last = now
@@ -109,41 +109,41 @@ func (r *Runner) tick(ctx context.Context, last *time.Time) (time.Duration, erro
 	return min(last.Add(interval).Sub(f.Now()), view.Settings.DiscoveryInterval.Std(), pollPeriod), nil
 }
 
-// runQueued runs like jobs one at a time, and drops one whose like is still waiting to begin.
+// runQueued runs equal jobs one at a time, and drops a job if an equal one is still waiting to begin.
 func (r *Runner) runQueued(ctx context.Context, job Job) {
 	if !sleep(ctx, job.Due.Sub(r.fleet.Now())) {
 		return
 	}
 	key := fmt.Sprint(job.Kind, job.Servers, job.Scheduled)
-	turn, first := r.join(key)
+	lock, first := r.markWaiting(key)
 	if !first {
 		return
 	}
-	turn.Lock()
-	defer turn.Unlock()
-	r.slots <- struct{}{}
-	defer func() { <-r.slots }()
+	lock.Lock()
+	defer lock.Unlock()
+	r.semaphore <- struct{}{}
+	defer func() { <-r.semaphore }()
 	r.mu.Lock()
 	delete(r.waiting, key)
 	r.mu.Unlock()
-	job.Due = r.fleet.Now() // It now stands for those that were dropped, too.
+	job.Due = r.fleet.Now() // It also covers the equal jobs that were dropped.
 	if ctx.Err() == nil {
-		r.report(ctx, string(job.Kind), r.fleet.Run(ctx, job))
+		r.logFailure(ctx, string(job.Kind), r.fleet.Run(ctx, job))
 	}
 }
 
-func (r *Runner) join(key string) (turn *sync.Mutex, first bool) {
+func (r *Runner) markWaiting(key string) (lock *sync.Mutex, first bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.turns[key] == nil {
-		r.turns[key] = new(sync.Mutex)
+	if r.locks[key] == nil {
+		r.locks[key] = new(sync.Mutex)
 	}
 	first = !r.waiting[key]
 	r.waiting[key] = true
-	return r.turns[key], first
+	return r.locks[key], first
 }
 
-func (r *Runner) report(ctx context.Context, work string, err error) {
+func (r *Runner) logFailure(ctx context.Context, work string, err error) {
 	if err != nil && ctx.Err() == nil {
 		r.fleet.logger().ErrorContext(ctx, "fleet job failed", "job", work, "error", err)
 	}

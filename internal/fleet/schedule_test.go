@@ -249,7 +249,7 @@ func TestChecksRunSideBySideWithinABound(t *testing.T) {
 		waiting.Add(-1)
 		c.Default()
 	})
-	r.must(r.fleet.Check(t.Context(), ids))
+	r.must(r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: ids}))
 	for _, s := range r.statuses() {
 		if s.State != fleet.Ready {
 			t.Fatalf("the status is %s", wire.MustMarshal(s))

@@ -15,7 +15,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// SQS's limits, and how often an entry that it failed to take is sent.
+// SQS's limits, and the attempts made for an entry that it fails to take.
 const (
 	sqsBatch    = 10
 	sqsMaxDelay = 900 * time.Second
@@ -58,7 +58,7 @@ func (q Queues) Enqueue(ctx context.Context, jobs ...Job) error {
 	return errors.Join(errs...)
 }
 
-// send repeats the entries that fail, which SQS reports in a successful response.
+// send retries the entries that fail, which SQS reports in a successful response.
 func (q Queues) send(ctx context.Context, url string, entries []types.SendMessageBatchRequestEntry) error {
 	for attempt := 1; ; attempt++ {
 		out, err := q.Client.SendMessageBatch(ctx, &sqs.SendMessageBatchInput{QueueUrl: &url, Entries: entries})

@@ -73,7 +73,7 @@ func (f *Fleet) Status(ctx context.Context, view *config.View) ([]Status, error)
 	return statuses, nil
 }
 
-func newStatus(server *config.Server, r record, head catalog.Head, summary catalog.Summary) Status {
+func newStatus(server *config.Server, r lifecycleRecord, head catalog.Head, summary catalog.Summary) Status {
 	s := Status{
 		ID: server.ID, Enabled: server.Enabled, State: r.State, Since: r.Since, LastCheck: r.Checked, LatencyMS: r.LatencyMS,
 		LastDiscovery: head.Discovered, Withdrawn: head.Withdrawn(server), Tools: toolStatus(server, summary),

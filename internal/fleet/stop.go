@@ -37,9 +37,9 @@ func (f *Fleet) stop(ctx context.Context, view *config.View, server *config.Serv
 	if err := errors.Join(f.endSessions(ctx, view, server, 0), f.Breakers.Reset(ctx, server.ID)); err != nil {
 		return err
 	}
-	_, err := f.update(ctx, server.ID, func(r *record, now time.Time) bool {
+	_, err := f.update(ctx, server.ID, func(r *lifecycleRecord, now time.Time) bool {
 		r.apply(now, Stop)
-		return len(r.moves) > 0
+		return len(r.transitions) > 0
 	})
 	return err
 }
@@ -49,7 +49,7 @@ func (f *Fleet) stopLeftover(ctx context.Context, view *config.View, id string) 
 	if server := view.Server(id); server != nil {
 		return f.stop(ctx, view, server)
 	}
-	// With no address to tell, its sessions are only forgotten.
+	// Its address is gone, so its sessions are forgotten without a DELETE.
 	if err := f.stop(ctx, view, &config.Server{ID: id}); err != nil {
 		return err
 	}

@@ -100,9 +100,9 @@ func (f *Finder) cloudMap(ctx context.Context, source config.Source, listing *re
 	// Cloud Map shuffles its answer, and a proposal should not change with that.
 	slices.SortFunc(reply.Instances, func(a, b types.HttpInstanceSummary) int { return strings.Compare(instanceID(a), instanceID(b)) })
 	for _, instance := range reply.Instances {
-		name := registry.Clip(cmp.Or(instance.Attributes["MCP_NAME"], instanceID(instance)))
+		name := registry.ShortLine(cmp.Or(instance.Attributes["MCP_NAME"], instanceID(instance)))
 		entry := byName[name]
-		entry.Name, entry.Description = name, cmp.Or(entry.Description, registry.Clip(instance.Attributes["MCP_DESCRIPTION"]))
+		entry.Name, entry.Description = name, cmp.Or(entry.Description, registry.ShortLine(instance.Attributes["MCP_DESCRIPTION"]))
 		if address := instanceURL(source, instance.Attributes); address != "" {
 			entry.Remotes = append(entry.Remotes, registry.Remote{URL: address})
 		}

@@ -14,8 +14,8 @@ import (
 
 const (
 	partition = "announce"
-	// keptFor lets the findings of a source that was removed expire.
-	keptFor = 30 * 24 * time.Hour
+	// retention lets the findings of a source that was removed expire.
+	retention = 30 * 24 * time.Hour
 )
 
 // Findings keeps each source's latest listing in the state table.
@@ -67,11 +67,11 @@ func (f *Findings) save(ctx context.Context, source config.Source, listing regis
 		}
 		stored.Status.ID, stored.Status.Checked = source.ID, now
 		if failure != nil {
-			stored.Status.Error = registry.Clip(redact.MaskText(failure.Error()))
+			stored.Status.Error = registry.ShortLine(redact.MaskText(failure.Error()))
 		} else {
 			stored.Listing, stored.Status.Listed, stored.Status.Error = listing, now, ""
 		}
-		return now.Add(keptFor), nil
+		return now.Add(retention), nil
 	})
 	return err
 }

@@ -48,7 +48,7 @@ func Compare(view *config.View, listings ...Listing) Comparison {
 	c := &comparer{view: view, byOrigin: map[string][]*config.Server{}, urls: map[string]bool{}, ids: map[string]bool{}}
 	for i := range view.Servers {
 		s := &view.Servers[i]
-		c.byOrigin[s.Origin], c.urls[sameURL(s.URL)] = append(c.byOrigin[s.Origin], s), true
+		c.byOrigin[s.Origin], c.urls[normalizeURL(s.URL)] = append(c.byOrigin[s.Origin], s), true
 	}
 	for _, listing := range listings {
 		c.compare(listing)
@@ -63,7 +63,7 @@ type comparer struct {
 	urls, ids map[string]bool // in use or proposed
 }
 
-func sameURL(url string) string { return strings.TrimSuffix(url, "/") }
+func normalizeURL(url string) string { return strings.TrimSuffix(url, "/") }
 
 func (c *comparer) compare(listing Listing) {
 	listed := map[string]bool{}
@@ -89,15 +89,15 @@ func (c *comparer) compare(listing Listing) {
 }
 
 func (c *comparer) add(origin string, entry Entry, network config.Network) {
-	if slices.ContainsFunc(entry.Remotes, func(r Remote) bool { return c.urls[sameURL(r.URL)] }) {
+	if slices.ContainsFunc(entry.Remotes, func(r Remote) bool { return c.urls[normalizeURL(r.URL)] }) {
 		return
 	}
-	remote, err := usable(entry, network)
+	remote, err := firstUsableRemote(entry, network)
 	if err != nil {
 		c.Skipped = append(c.Skipped, Skipped{entry.Name, err.Error()})
 		return
 	}
-	c.urls[sameURL(remote.URL)] = true
+	c.urls[normalizeURL(remote.URL)] = true
 	server := config.Server{
 		ID: c.view.NewServerID(cmp.Or(entry.Label, entry.Name), c.ids), URL: remote.URL, Description: entry.Description,
 		Transport: remote.Transport, Network: network, Origin: origin,
@@ -113,7 +113,7 @@ func (c *comparer) update(s *config.Server, entry Entry) {
 	if slices.ContainsFunc(entry.Remotes, func(r Remote) bool { return r.matches(s.URL) }) {
 		return
 	}
-	remote, err := usable(entry, s.Network)
+	remote, err := firstUsableRemote(entry, s.Network)
 	if err != nil {
 		c.Skipped = append(c.Skipped, Skipped{entry.Name, fmt.Sprintf("the URL of server %s is no longer listed, and %v", s.ID, err)})
 		return
@@ -126,8 +126,8 @@ func (c *comparer) remove(s *config.Server, note string) {
 	c.Proposals = append(c.Proposals, Proposal{Change: Remove, Server: config.Server{ID: s.ID, URL: s.URL, Origin: s.Origin}, Note: note})
 }
 
-// usable returns the first remote that a configuration would accept.
-func usable(entry Entry, network config.Network) (Remote, error) {
+// firstUsableRemote returns the first remote that a configuration would accept.
+func firstUsableRemote(entry Entry, network config.Network) (Remote, error) {
 	var first error
 	for _, r := range entry.Remotes {
 		probe := config.Server{ID: "probe", URL: r.URL, Transport: r.Transport, Network: network}
@@ -144,9 +144,9 @@ func usable(entry Entry, network config.Network) (Remote, error) {
 func (r Remote) matches(url string) bool {
 	first, last := strings.IndexByte(r.URL, '{'), strings.LastIndexByte(r.URL, '}')
 	if first < 0 || last < first {
-		return sameURL(r.URL) == sameURL(url)
+		return normalizeURL(r.URL) == normalizeURL(url)
 	}
-	return strings.HasPrefix(url, r.URL[:first]) && strings.HasSuffix(sameURL(url), sameURL(r.URL[last+1:]))
+	return strings.HasPrefix(url, r.URL[:first]) && strings.HasSuffix(normalizeURL(url), normalizeURL(r.URL[last+1:]))
 }
 
 func (r Remote) note() string {

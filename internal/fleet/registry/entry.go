@@ -12,7 +12,7 @@ import (
 	"mcpgate/internal/text/visible"
 )
 
-// What one entry may make us hold.
+// The limits on what is kept of one entry.
 const (
 	maxName        = 256
 	maxDescription = 500
@@ -29,8 +29,8 @@ func readEntry(raw jsontext.Value) (entry Entry, latest bool) {
 	if name := server.Text("name"); len(name) <= maxName {
 		entry = Entry{Name: strings.ToValidUTF8(name, "\ufffd"), Label: label(name)}
 	}
-	entry.Description = Clip(server.Text("description"))
-	entry.Status = Status(Clip(official.Text("status")))
+	entry.Description = ShortLine(server.Text("description"))
+	entry.Status = Status(ShortLine(official.Text("status")))
 	remotes, _ := wire.ParseArray(server.Get("remotes"))
 	for _, raw := range remotes[:min(len(remotes), maxRemotes)] {
 		if remote, ok := readRemote(raw); ok {
@@ -56,7 +56,7 @@ func readRemote(raw jsontext.Value) (Remote, bool) {
 	return remote, known && len(remote.URL) <= maxURL
 }
 
-// label returns the telling part of a name: notes of io.github.acme/notes-mcp, and acme of com.acme/mcp.
+// label returns the distinctive part of a name: notes of io.github.acme/notes-mcp, and acme of com.acme/mcp.
 func label(name string) string {
 	namespace, last, _ := strings.Cut(name, "/")
 	words := slices.DeleteFunc(strings.Split(last, "-"), func(word string) bool {
@@ -65,7 +65,7 @@ func label(name string) string {
 	return cmp.Or(strings.Join(words, "-"), namespace[strings.LastIndexByte(namespace, '.')+1:])
 }
 
-// Clip returns outside text as one line of valid UTF-8, short enough for an Entry.
-func Clip(text string) string {
+// ShortLine returns outside text as one line of valid UTF-8, short enough for an Entry.
+func ShortLine(text string) string {
 	return visible.Cut(strings.Join(strings.Fields(text), " "), maxDescription)
 }

@@ -16,30 +16,30 @@ const maxToolEvents = 20
 
 func (f *Fleet) publish(ctx context.Context, eventType, id, summary string, detail any) {
 	masked, _ := redact.Mask(wire.MustMarshal(detail))
-	f.Events.Publish(ctx, event.Event{Type: eventType, Server: id, Summary: scrub(summary, nil), Detail: masked})
+	f.Events.Publish(ctx, event.Event{Type: eventType, Server: id, Summary: sanitize(summary, nil), Detail: masked})
 }
 
-func (f *Fleet) announceFailure(ctx context.Context, id string, problem *Problem) {
+func (f *Fleet) publishFailure(ctx context.Context, id string, problem *Problem) {
 	f.publish(ctx, event.DiscoveryFailed, id, fmt.Sprintf("The discovery of %s failed, and its tools are withdrawn: %s", id, problem.Message), problem)
 }
 
-func (f *Fleet) announceCatalog(ctx context.Context, id string, c catalog.Changes) {
+func (f *Fleet) publishCatalogChanges(ctx context.Context, id string, c catalog.Changes) {
 	if c.Catalog {
 		summary := fmt.Sprintf("The catalog of %s changed. Tools added: %d, removed: %d, modified: %d", id, len(c.Added), len(c.Removed), len(c.Modified))
 		f.publish(ctx, event.CatalogChanged, id, summary, c)
 	}
-	f.announceTools(ctx, id, c.Tools)
+	f.publishToolChanges(ctx, id, c.Tools)
 }
 
-func (f *Fleet) announceTools(ctx context.Context, id string, changes []catalog.Change) {
+func (f *Fleet) publishToolChanges(ctx context.Context, id string, changes []catalog.Change) {
 	sent, rest := map[string]int{}, map[string][]string{}
 	for _, change := range changes {
-		eventType, news := describe(change)
+		eventType, what := describeChange(change)
 		if sent[eventType]++; sent[eventType] > maxToolEvents {
 			rest[eventType] = append(rest[eventType], change.Tool)
 			continue
 		}
-		f.publish(ctx, eventType, id, fmt.Sprintf("The tool %s of %s %s", change.Tool, id, news), change)
+		f.publish(ctx, eventType, id, fmt.Sprintf("The tool %s of %s %s", change.Tool, id, what), change)
 	}
 	for eventType, tools := range rest {
 		f.publish(ctx, eventType, id, fmt.Sprintf("%d more tools of %s are affected", len(tools), id), struct {
@@ -48,7 +48,7 @@ func (f *Fleet) announceTools(ctx context.Context, id string, changes []catalog.
 	}
 }
 
-func describe(change catalog.Change) (eventType, news string) {
+func describeChange(change catalog.Change) (eventType, what string) {
 	switch {
 	case change.Kind == catalog.Invalid:
 		return event.ToolWithheld, "is withheld: " + change.Reason

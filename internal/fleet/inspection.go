@@ -1,0 +1,174 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
+)
+
+const (
+	// deadlineMargin is kept back from a function's deadline, to store what an inspection found.
+	deadlineMargin = 3 * time.Second
+	// minTimeout is the shortest timeout that may count against a server.
+	minTimeout = 2 * time.Second
+)
+
+var errOutOfTime = errors.New("too little time is left to reach the server")
+
+// An inspection is the requests that the gateway makes of a server for itself: the part that a health check
+// and a discovery share.
+type inspection struct {
+	fleet      *Fleet
+	view       *config.View
+	server     *config.Server
+	credential *credential.Credential
+	// listing starts with the stored protocol, or the zero one, and gains what the inspection finds.
+	listing catalog.Listing
+	// detected reports that the protocol was found anew.
+	detected bool
+	latency  time.Duration
+}
+
+// fitTimeout shortens timeout to fit within ctx's deadline, and fails if too little is left.
+func fitTimeout(ctx context.Context, timeout time.Duration) (time.Duration, error) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return timeout, ctx.Err()
+	}
+	left := time.Until(deadline)
+	if left -= min(deadlineMargin, left/4); left < min(timeout, minTimeout) {
+		return 0, errOutOfTime
+	}
+	return min(timeout, left), ctx.Err()
+}
+
+// run lists the tools, and with allLists the prompts and resources too. It returns the server's Problem, or
+// an error if the fault is the gateway's own.
+func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists bool) (*Problem, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := in.connect(limited)
+	if isUnexplained403(err) {
+		in.credential.Forbidden(ctx)
+	}
+	if err == nil && allLists {
+		err = in.listPromptsAndResources(limited)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err == nil {
+		in.redactListing()
+		return nil, nil
+	}
+	if problem := diagnose(err, in.credential.Secrets(), in.fleet.Now()); problem != nil {
+		return problem, nil
+	}
+	return nil, errors.New(errorText(err, in.credential.Secrets()))
+}
+
+// connect lists the tools by the stored protocol, and detects one only if there is none or it has stopped working.
+func (in *inspection) connect(ctx context.Context) (err error) {
+	if in.credential, err = in.fleet.Credentials.For(ctx, in.view, in.server, nil); err != nil {
+		return err
+	}
+	var storedErr error
+	if in.listing.Protocol.Transport != "" {
+		if storedErr = in.listTools(ctx); !protocolMayHaveChanged(storedErr) {
+			return storedErr
+		}
+	}
+	protocol, err := in.fleet.Upstream.Detect(ctx, in.server, in.credential)
+	if err != nil {
+		return err
+	}
+	in.listing.Protocol, in.detected = protocol, true
+	return in.listTools(ctx)
+}
+
+// isUnexplained403 reports a 403 that the credential has not already explained, as it does a lack of scopes.
+func isUnexplained403(err error) bool {
+	failure, ok := errors.AsType[*upstream.Failure](err)
+	_, explained := errors.AsType[*refusal.Error](err)
+	return ok && failure.Status == http.StatusForbidden && !explained
+}
+
+// protocolMayHaveChanged reports whether a server answered, but not as its stored protocol says that it would.
+func protocolMayHaveChanged(err error) bool {
+	failure, ok := errors.AsType[*upstream.Failure](err)
+	if !ok {
+		return false
+	}
+	if failure.Kind == upstream.KindStatus {
+		return failure.Status < http.StatusInternalServerError && failure.Status != http.StatusTooManyRequests
+	}
+	return failure.Kind == upstream.KindUnreadable || failure.Kind == upstream.KindProtocol
+}
+
+func (in *inspection) target() upstream.Target {
+	return upstream.Target{Server: in.server, Protocol: in.listing.Protocol, Credential: in.credential}
+}
+
+func (in *inspection) listTools(ctx context.Context) (err error) {
+	began := in.fleet.Now()
+	defer func() { in.latency = in.fleet.Now().Sub(began) }()
+	if in.listing.Protocol.Advertises("tools") {
+		in.listing.Tools, err = in.fleet.Upstream.List(ctx, in.target(), wire.MethodListTools, "tools", in.view.Settings.Limits.ToolsPerServer)
+		return err
+	}
+	// With no tools to list, any answer to a ping shows that the server is up. That includes "method not
+	// found", since 2026-07-28 has no ping.
+	_, err = in.fleet.Upstream.Send(ctx, in.target(), &upstream.Request{Method: "ping", Params: wire.Object{}})
+	return err
+}
+
+func (in *inspection) listPromptsAndResources(ctx context.Context) error {
+	for _, list := range []struct {
+		capability, method, field string
+		into                      *[]jsontext.Value
+		allowed                   []string
+	}{
+		{"prompts", wire.MethodListPrompts, "prompts", &in.listing.Prompts, in.server.AllowPrompts},
+		{"resources", wire.MethodListResources, "resources", &in.listing.Resources, in.server.AllowResources},
+		{"resources", wire.MethodListTemplates, "resourceTemplates", &in.listing.Templates, in.server.AllowResources},
+	} {
+		if !in.listing.Protocol.Advertises(list.capability) {
+			continue
+		}
+		entries, err := in.fleet.Upstream.List(ctx, in.target(), list.method, list.field, in.view.Settings.Limits.ToolsPerServer)
+		answer, _ := errors.AsType[*wire.Error](err)
+		switch {
+		case err == nil:
+			*list.into = entries
+		case answer != nil && answer.Code == wire.CodeMethodNotFound:
+		case len(list.allowed) > 0:
+			return err
+		default: // A list of which nothing is allowed must not cost the server its tools.
+			in.listing.Skipped = append(in.listing.Skipped, fmt.Sprintf("all %s: %s", list.field, errorText(err, in.credential.Secrets())))
+		}
+	}
+	return nil
+}
+
+// redactListing removes any credential that the server has echoed into what clients will read.
+func (in *inspection) redactListing() {
+	secrets, l := in.credential.Secrets(), &in.listing
+	for _, entries := range [][]jsontext.Value{l.Tools, l.Prompts, l.Resources, l.Templates} {
+		for i := range entries {
+			entries[i] = secrets.JSON(entries[i])
+		}
+	}
+	l.Protocol.Capabilities, l.Protocol.Info = secrets.JSON(l.Protocol.Capabilities), secrets.JSON(l.Protocol.Info)
+	l.Protocol.Instructions = secrets.Text(l.Protocol.Instructions)
+}
