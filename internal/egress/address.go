@@ -6,30 +6,30 @@ import (
 	"sync"
 )
 
-// A class is what an address is, in the words of an error message.
-type class string
+// An addressClass is a kind of address, worded for an error message.
+type addressClass string
 
 const (
-	public      class = "a public address"
-	internal    class = "a private address"
-	loopback    class = "a loopback address"
-	linkLocal   class = "a link-local address"
-	metadata    class = "a cloud metadata address"
-	multicast   class = "a multicast address"
-	unspecified class = "an unspecified address" // which Linux connects to loopback
-	reserved    class = "a reserved address"
+	public       addressClass = "a public address"
+	privateRange addressClass = "a private address"
+	loopback     addressClass = "a loopback address"
+	linkLocal    addressClass = "a link-local address"
+	metadata     addressClass = "a cloud metadata address"
+	multicast    addressClass = "a multicast address"
+	unspecified  addressClass = "an unspecified address" // which Linux connects to loopback
+	reserved     addressClass = "a reserved address"
 )
 
-type block struct {
+type addressBlock struct {
 	prefix netip.Prefix
-	class  class
+	class  addressClass
 }
 
 // blocks is searched in order. An IPv6 address in none of them is reserved.
-var blocks = sync.OnceValue(func() (all []block) {
-	add := func(c class, prefixes ...string) {
+var blocks = sync.OnceValue(func() (all []addressBlock) {
+	add := func(c addressClass, prefixes ...string) {
 		for _, p := range prefixes {
-			all = append(all, block{netip.MustParsePrefix(p), c})
+			all = append(all, addressBlock{netip.MustParsePrefix(p), c})
 		}
 	}
 	add(metadata,
@@ -49,7 +49,7 @@ var blocks = sync.OnceValue(func() (all []block) {
 	add(unspecified, "0.0.0.0/8", "::/128")
 	add(multicast, "224.0.0.0/4", "ff00::/8")
 	add(reserved, "192.0.0.0/24", "192.88.99.0/24", "240.0.0.0/4", "2001::/23") // the last holds Teredo
-	add(internal,
+	add(privateRange,
 		"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fec0::/10",
 		"100.64.0.0/10", // carrier-grade NAT, and Tailscale
 		// Set aside for benchmarks and documentation, and borrowed by VPNs and labs.
@@ -59,11 +59,11 @@ var blocks = sync.OnceValue(func() (all []block) {
 	return all
 })
 
-func classify(addr netip.Addr) class {
+func classify(addr netip.Addr) addressClass {
 	if addr.Zone() != "" {
 		return linkLocal
 	}
-	addr = carried(addr)
+	addr = unwrapIPv4(addr)
 	for _, b := range blocks() {
 		if b.prefix.Contains(addr) {
 			return b.class
@@ -72,8 +72,8 @@ func classify(addr netip.Addr) class {
 	return reserved
 }
 
-// carried returns the IPv4 address that a mapped, NAT64 or 6to4 address leads to, and any other as it is.
-func carried(addr netip.Addr) netip.Addr {
+// unwrapIPv4 returns the IPv4 address that a mapped, NAT64 or 6to4 address leads to, and any other as it is.
+func unwrapIPv4(addr netip.Addr) netip.Addr {
 	b := addr.As16()
 	switch {
 	case [12]byte(b[:12]) == [12]byte{0x00, 0x64, 0xff, 0x9b}:
@@ -84,10 +84,10 @@ func carried(addr netip.Addr) netip.Addr {
 	return addr.Unmap()
 }
 
-// checkAddress judges one address of host.
+// checkAddress refuses an address of host that may not be dialed.
 func (g *Guard) checkAddress(host string, addr netip.Addr, port uint16, private bool) error {
 	switch c := classify(addr); {
-	case c != public && c != internal && c != loopback:
+	case c != public && c != privateRange && c != loopback:
 		return refuse("%s is %s, which is never allowed", host, c)
 	case c == loopback && g.Platform == Lambda:
 		return refuse("%s is %s, which is never allowed on Lambda; use an address that the function can reach", host, c)
@@ -102,7 +102,7 @@ func (g *Guard) checkAddress(host string, addr netip.Addr, port uint16, private 
 // emulatorAPI is where the runtime interface emulator listens unless told otherwise.
 const emulatorAPI = "127.0.0.1:9001"
 
-func (g *Guard) isRuntimeAPI(addr netip.Addr, port uint16, c class) bool {
+func (g *Guard) isRuntimeAPI(addr netip.Addr, port uint16, c addressClass) bool {
 	api := g.RuntimeAPI
 	if api == "" {
 		if g.Platform != SAMLocal {
@@ -116,5 +116,5 @@ func (g *Guard) isRuntimeAPI(addr netip.Addr, port uint16, c class) bool {
 		return c == loopback // It could be on any port.
 	}
 	apiAddr, _ := netip.ParseAddr(host)
-	return port == apiPort && (c == loopback || carried(addr) == apiAddr.Unmap())
+	return port == apiPort && (c == loopback || unwrapIPv4(addr) == apiAddr.Unmap())
 }

@@ -11,9 +11,9 @@ import (
 	"time"
 )
 
-// MaxIdle is how long a connection may rest and still be used. A request that
-// meets a dead connection cannot be sent again, so this is less than the shortest
-// keep-alive in common use: gunicorn's 2 s, then Node's and uvicorn's 5 s.
+// MaxIdle is how long a connection may be idle and still be reused. A request that meets a dead connection
+// cannot be retried, so this is less than the shortest keep-alive in common use: gunicorn's 2 s, then Node's
+// and uvicorn's 5 s.
 const MaxIdle = 1500 * time.Millisecond
 
 // MaxRedirects bounds the redirects that one request follows.
@@ -29,9 +29,9 @@ func (g *Guard) Client(private bool) *http.Client {
 	return g.public
 }
 
-// Redirect returns where a response sends its request, or nil if it must not be
-// followed. Only 307 and 308 say that the request did not run, and credentials
-// never leave their origin.
+// Redirect returns a response's Location, or nil if it must not be followed. Only 307 and 308 ask for the
+// same request at another URL (RFC 9110, sections 15.4.8 and 15.4.9), and credentials never leave their
+// origin.
 func Redirect(response *http.Response) *url.URL {
 	if response.StatusCode != http.StatusTemporaryRedirect && response.StatusCode != http.StatusPermanentRedirect {
 		return nil
@@ -44,8 +44,8 @@ func Redirect(response *http.Response) *url.URL {
 }
 
 func (g *Guard) newClient(private bool) *http.Client {
-	// net/http resends an HTTP/2 request after a PROTOCOL_ERROR, which a server
-	// may send having run it. HTTP/1.1 also keeps each call's fate its own.
+	// net/http retries an HTTP/2 request after a PROTOCOL_ERROR, which a server may send having run it. With
+	// HTTP/1.1, a broken connection also fails only one call.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	t := &transport{guard: g, private: private, pool: &http.Transport{
@@ -70,10 +70,10 @@ func (g *Guard) newClient(private bool) *http.Client {
 }
 
 type transport struct {
-	guard   *Guard
-	private bool
-	pool    *http.Transport
-	active  atomic.Int64 // when a request last began or was answered, in Unix nanoseconds
+	guard      *Guard
+	private    bool
+	pool       *http.Transport
+	lastActive atomic.Int64 // when a request last began or was answered, in Unix nanoseconds
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -83,31 +83,31 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	// A gap may have been a freeze. The pool's own timeout misses a connection
-	// that was still being dialed then, and so looks new.
-	if gap := t.touch(); gap.Abs() > MaxIdle {
+	// The instance may have been frozen during a gap. The pool's own timeout misses a connection that was
+	// still being dialed then, and so looks new.
+	if gap := t.sinceLastActive(); gap.Abs() > MaxIdle {
 		t.pool.CloseIdleConnections()
 	}
-	defer t.touch()
+	defer t.sinceLastActive()
 	return t.pool.RoundTrip(withoutReplay(r))
 }
 
 // CloseIdleConnections serves http.Client's method of that name.
 func (t *transport) CloseIdleConnections() { t.pool.CloseIdleConnections() }
 
-// touch returns the time since its last call by the wall clock, because the
+// sinceLastActive returns the time since its last call by the wall clock, because the
 // monotonic one may stand still in a frozen instance.
-func (t *transport) touch() time.Duration {
+func (t *transport) sinceLastActive() time.Duration {
 	clock := t.guard.Now
 	if clock == nil {
 		clock = time.Now
 	}
 	now := clock().UnixNano()
-	return time.Duration(now - t.active.Swap(now))
+	return time.Duration(now - t.lastActive.Swap(now))
 }
 
-// withoutReplay hides the headers that net/http takes as leave to resend a POST
-// that got no answer. It looks for their canonical spelling, and servers take any.
+// withoutReplay lower-cases the headers that make net/http retry a POST that got no answer. It looks only
+// for their canonical spelling, and servers accept any.
 func withoutReplay(r *http.Request) *http.Request {
 	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
 		if values, ok := r.Header[name]; ok {

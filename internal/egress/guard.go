@@ -72,7 +72,7 @@ const (
 
 // connect resolves the host once, and dials only those of its addresses that pass.
 func (g *Guard) connect(ctx context.Context, hostPort string, private bool) (net.Conn, error) {
-	addresses, err := g.permitted(ctx, hostPort, private)
+	addresses, err := g.permittedAddresses(ctx, hostPort, private)
 	for i, address := range addresses {
 		timeout := fallbackTimeout
 		if i == len(addresses)-1 {
@@ -86,8 +86,8 @@ func (g *Guard) connect(ctx context.Context, hostPort string, private bool) (net
 	return nil, err
 }
 
-// permitted returns at least one address, or an error.
-func (g *Guard) permitted(ctx context.Context, hostPort string, private bool) ([]netip.AddrPort, error) {
+// permittedAddresses returns at least one address, or an error.
+func (g *Guard) permittedAddresses(ctx context.Context, hostPort string, private bool) ([]netip.AddrPort, error) {
 	host, portText, err := net.SplitHostPort(hostPort)
 	if err != nil {
 		return nil, err

@@ -9,8 +9,8 @@ import (
 	"unicode"
 )
 
-// CheckURL reports what can be held against a URL without using the network.
-// The error quotes at most its host and port. A nil Guard is a local one.
+// CheckURL refuses a URL for whatever can be seen without using the network. The error quotes at most its
+// host and port. A nil Guard is a local one.
 func (g *Guard) CheckURL(raw string, private bool) error {
 	if g == nil {
 		g = new(Guard)
@@ -26,7 +26,7 @@ func (g *Guard) checkURL(u *url.URL, private bool) error {
 	switch {
 	case u.Scheme != "https" && u.Scheme != "http":
 		return refuse("the URL must start with https://, or with http:// on a private network")
-	case u.User != nil:
+	case u.User != nil: // RFC 9110, section 4.2.4
 		return refuse("the URL holds a user name or password; send credentials in a header")
 	case u.Hostname() == "":
 		return refuse("the URL has no host")
@@ -89,7 +89,7 @@ func portOf(u *url.URL) string {
 	return cmp.Or(u.Port(), "443")
 }
 
-// SameOrigin reports whether two URLs have one scheme, host and port.
+// SameOrigin reports whether two URLs have the same scheme, host and port (RFC 9110, section 4.3.1).
 func SameOrigin(a, b *url.URL) bool {
 	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
 }

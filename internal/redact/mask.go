@@ -43,15 +43,15 @@ type masker struct {
 	spans  []span
 }
 
-// A place is where a value stands, with its text if it is a string.
-type place struct {
+// A valueSpan is the position of a JSON value, with its text if it is a string.
+type valueSpan struct {
 	start, end int
 	text       string
 }
 
-func (m *masker) value() place {
+func (m *masker) value() valueSpan {
 	m.at = skip(m.text, m.at, isSpace)
-	p := place{start: m.at}
+	p := valueSpan{start: m.at}
 	switch m.text[m.at] {
 	case '{':
 		m.object()
@@ -80,7 +80,7 @@ func (m *masker) more() bool {
 }
 
 func (m *masker) object() {
-	var pairValues []place
+	var pairValues []valueSpan
 	secretPair := false
 	for m.more() {
 		name := m.value().text
@@ -102,22 +102,24 @@ func (m *masker) object() {
 	}
 }
 
-// array knows ["--password", "x"], and the pair ["Authorization", "x"].
+// array masks ["--password", "x"], and the pair ["Authorization", "x"].
 func (m *masker) array() {
-	var previous, last place
+	var previous, last valueSpan
 	count := 0
 	for ; m.more(); count++ {
 		previous, last = last, m.value()
-		if strings.HasPrefix(previous.text, "--") && isSecretWord(previous.text) && !strings.HasPrefix(last.text, "-") {
+		if strings.HasPrefix(previous.text, "--") && isSecretFlagOrName(previous.text) && !strings.HasPrefix(last.text, "-") {
 			m.hide(last)
 		}
 	}
-	if count == 2 && last.text != "" && !strings.HasPrefix(previous.text, "-") && isSecretWord(previous.text) {
+	if count == 2 && last.text != "" && !strings.HasPrefix(previous.text, "-") && isSecretFlagOrName(previous.text) {
 		m.hide(last)
 	}
 }
 
-func isSecretWord(text string) bool { return skip(text, 0, isWord) == len(text) && SecretName(text) }
+func isSecretFlagOrName(text string) bool {
+	return skip(text, 0, isWord) == len(text) && SecretName(text)
+}
 
 func (m *masker) string() string {
 	start := m.at
@@ -145,7 +147,7 @@ func (m *masker) maskString(text string) string {
 }
 
 // hide replaces a whole value, unless it cannot hold a secret.
-func (m *masker) hide(p place) {
+func (m *masker) hide(p valueSpan) {
 	switch m.text[p.start:p.end] {
 	case "true", "false", "null", `""`, "{}", "[]", quotedMarker:
 		return

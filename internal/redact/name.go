@@ -23,14 +23,14 @@ func SecretName(name string) bool {
 			buffer[i] = name[i] | 0x20
 		}
 		previous, word = word, buffer[at:end]
-		secret = secret || namesSecret(string(previous), string(word))
+		secret = secret || isSecretTerm(string(previous), string(word))
 		at = end
 	}
 	switch string(word) {
 	case "auth", "pass", "pwd", "otp", "totp", "cvv", "cvc", "dsn":
-		return string(word) != "pass" || previous == nil || ownsPassword(string(previous))
+		return string(word) != "pass" || previous == nil || isPasswordQualifier(string(previous))
 	}
-	return secret && !describes(string(word))
+	return secret && !isMetadataWord(string(word))
 }
 
 // endOfWord splits at changes of case: APIKey is API and Key.
@@ -42,15 +42,15 @@ func endOfWord(name string, at int) int {
 	return skip(name, end, isLower)
 }
 
-func namesSecret(previous, word string) bool {
+func isSecretTerm(previous, word string) bool {
 	switch word {
 	case "passwords", "passwd", "passphrase", "passcode", "secrets", "authorization", "cookie", "cookies",
 		"credential", "credentials", "creds", "bearer", "jwt", "mnemonic":
 		return true
 	case "tokens":
-		return ownsKey(previous) || previous == "refresh"
+		return isKeyQualifier(previous) || previous == "refresh"
 	case "key", "keys":
-		return ownsKey(previous)
+		return isKeyQualifier(previous)
 	case "string":
 		return previous == "connection"
 	}
@@ -58,12 +58,12 @@ func namesSecret(previous, word string) bool {
 		return !isHarmlessToken(kind) && (kind != "" || !isHarmlessToken(previous))
 	}
 	if kind, ok := strings.CutSuffix(word, "key"); ok {
-		return ownsKey(kind)
+		return isKeyQualifier(kind)
 	}
 	return strings.HasSuffix(word, "password") || strings.HasSuffix(word, "secret")
 }
 
-func ownsKey(word string) bool {
+func isKeyQualifier(word string) bool {
 	switch word {
 	case "api", "private", "secret", "access", "signing", "encryption", "master", "license", "session", "auth",
 		"subscription", "ssh", "app", "application", "account", "shared", "functions", "admin", "hmac":
@@ -72,7 +72,7 @@ func ownsKey(word string) bool {
 	return false
 }
 
-func ownsPassword(word string) bool {
+func isPasswordQualifier(word string) bool {
 	switch word {
 	case "db", "database", "user", "admin", "root", "smtp", "mail", "ftp", "proxy", "redis", "mysql", "auth":
 		return true
@@ -90,8 +90,8 @@ func isHarmlessToken(kind string) bool {
 	return false
 }
 
-// describes reports the last words that make a name one about a secret, not of one.
-func describes(word string) bool {
+// isMetadataWord reports the last words that make a name refer to a fact about a secret, as in secret_name.
+func isMetadataWord(word string) bool {
 	switch word {
 	case "name", "names", "id", "ids", "arn", "ref", "type", "kind", "count", "limit", "budget", "usage", "length", "size",
 		"url", "uri", "endpoint", "path", "file", "policy", "expiry", "expires", "expiration", "at", "ttl", "enabled",

@@ -22,8 +22,8 @@ const (
 
 // Secrets removes known credentials. A nil *Secrets is valid and removes nothing.
 type Secrets struct {
-	spellings [][]byte
-	filter    *filter
+	needles   [][]byte // every encoding of every secret
+	prefilter *prefilter
 }
 
 // NewSecrets returns a remover of values, as they are, JSON-escaped, URL-encoded
@@ -33,7 +33,7 @@ func NewSecrets(values ...string) *Secrets {
 	var all []string
 	for _, value := range values {
 		for _, part := range secretParts(strings.TrimSpace(value)) {
-			all = append(all, spellingsOf(part)...)
+			all = append(all, encodingsOf(part)...)
 		}
 	}
 	if len(all) == 0 {
@@ -41,10 +41,10 @@ func NewSecrets(values ...string) *Secrets {
 	}
 	slices.Sort(all)
 	s := new(Secrets)
-	for _, spelling := range slices.Compact(all) {
-		s.spellings = append(s.spellings, []byte(spelling))
+	for _, needle := range slices.Compact(all) {
+		s.needles = append(s.needles, []byte(needle))
 	}
-	s.filter = newFilter(s.spellings)
+	s.prefilter = newPrefilter(s.needles)
 	return s
 }
 
@@ -65,7 +65,7 @@ func secretParts(value string) []string {
 	return []string{token, password}
 }
 
-func spellingsOf(secret string) []string {
+func encodingsOf(secret string) []string {
 	if len(secret) < minSecret {
 		return nil
 	}
@@ -97,7 +97,7 @@ func lowerEscapes(encoded string) string {
 // JSON removes the secrets from v's strings, member names and numbers. Valid
 // JSON stays valid, and every other byte stays as it is. A clean v is returned itself.
 func (s *Secrets) JSON(v jsontext.Value) jsontext.Value {
-	if s == nil || s.filter.clears(v) {
+	if s == nil || s.prefilter.provesAbsent(v) {
 		return v
 	}
 	var spans []span
@@ -125,10 +125,10 @@ func (s *Secrets) JSON(v jsontext.Value) jsontext.Value {
 
 // inString finds the secrets between a JSON string's quotes, in spans that split no escape.
 func (s *Secrets) inString(content []byte) []span {
-	if s.filter.clears(content) {
+	if s.prefilter.provesAbsent(content) {
 		return nil
 	}
-	spans := throughLayers(content, s.occurrences, maxLayers)
+	spans := findInLayers(content, s.occurrences, maxLayers)
 	if len(spans) == 0 || bytes.IndexByte(content, '\\') < 0 {
 		return spans
 	}
@@ -146,10 +146,10 @@ func (s *Secrets) inString(content []byte) []span {
 
 // Text removes the secrets from any text.
 func (s *Secrets) Text(text string) string {
-	if s == nil || s.filter.clears([]byte(text)) {
+	if s == nil || s.prefilter.provesAbsent([]byte(text)) {
 		return text
 	}
-	return string(replace(text, throughLayers([]byte(text), s.occurrences, maxLayers)))
+	return string(replace(text, findInLayers([]byte(text), s.occurrences, maxLayers)))
 }
 
 // CutText is Text for a text, or raw JSON, whose end was cut off. It also
@@ -158,12 +158,12 @@ func (s *Secrets) CutText(text string) string {
 	if s == nil {
 		return text
 	}
-	find := func(layer []byte) []span { return append(s.occurrences(layer), s.beginnings(layer)...) }
-	return string(replace(text, throughLayers([]byte(text), find, maxLayers)))
+	find := func(layer []byte) []span { return append(s.occurrences(layer), s.trailingPrefixes(layer)...) }
+	return string(replace(text, findInLayers([]byte(text), find, maxLayers)))
 }
 
-// throughLayers applies find to text and to each layer under its escapes, and returns spans of text.
-func throughLayers(text []byte, find func([]byte) []span, layers int) []span {
+// findInLayers applies find to text and to each layer under its escapes, and returns spans of text.
+func findInLayers(text []byte, find func([]byte) []span, layers int) []span {
 	spans := find(text)
 	if layers == 0 || bytes.IndexByte(text, '\\') < 0 {
 		return spans
@@ -173,7 +173,7 @@ func throughLayers(text []byte, find func([]byte) []span, layers int) []span {
 	if len(plain) == len(text) {
 		return spans
 	}
-	for _, found := range throughLayers(plain, find, layers-1) {
+	for _, found := range findInLayers(plain, find, layers-1) {
 		spans = append(spans, span{int(origin[found.start]), int(origin[found.end]), Marker})
 	}
 	if len(whole) < len(text) { // What looks like an open escape may be the end of a secret.
@@ -186,16 +186,16 @@ func throughLayers(text []byte, find func([]byte) []span, layers int) []span {
 }
 
 func (s *Secrets) occurrences(text []byte) (spans []span) {
-	for _, spelling := range s.spellings {
+	for _, needle := range s.needles {
 		for at := 0; ; {
-			next := bytes.Index(text[at:], spelling)
+			next := bytes.Index(text[at:], needle)
 			if next < 0 {
 				break
 			}
-			start, end := at+next, at+next+len(spelling)
+			start, end := at+next, at+next+len(needle)
 			at = start + 1
 			inWord := start > 0 && isAlnum(text[start-1]) || end < len(text) && isAlnum(text[end])
-			if len(spelling) >= minEmbedded || !inWord {
+			if len(needle) >= minEmbedded || !inWord {
 				spans, at = append(spans, span{start, end, Marker}), end
 			}
 		}
@@ -203,11 +203,11 @@ func (s *Secrets) occurrences(text []byte) (spans []span) {
 	return spans
 }
 
-// beginnings finds the starts of secrets that text ends in.
-func (s *Secrets) beginnings(text []byte) (spans []span) {
-	for _, spelling := range s.spellings {
-		for size := min(len(spelling)-1, len(text)); size >= minSecret; size-- {
-			if bytes.HasSuffix(text, spelling[:size]) {
+// trailingPrefixes finds the starts of secrets that text ends in.
+func (s *Secrets) trailingPrefixes(text []byte) (spans []span) {
+	for _, needle := range s.needles {
+		for size := min(len(needle)-1, len(text)); size >= minSecret; size-- {
+			if bytes.HasSuffix(text, needle[:size]) {
 				spans = append(spans, span{len(text) - size, len(text), Marker})
 				break
 			}

@@ -92,7 +92,7 @@ func isCredential(scheme, token string) bool {
 		scheme == "Bearer" && len(token) >= 8 && strings.ContainsAny(token, "-.")
 }
 
-// basicPair decodes the user:password of a Basic credential.
+// basicPair decodes the user:password of a Basic credential, which holds no control character (RFC 7617, section 2).
 func basicPair(token string) (string, bool) {
 	pair, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(token, "="))
 	text := string(pair)

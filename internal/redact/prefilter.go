@@ -11,22 +11,21 @@ const (
 	gramBits  = 14
 )
 
-// A filter proves, without reading most of a text, that no spelling is in it.
+// A prefilter proves, without reading most of a text, that no needle is in it.
 //
-// Each spelling has an anchor: a run of bytes that JSON encoders leave alone.
-// An anchor of n bytes covers a whole four-byte gram at some multiple of n-3,
-// so only those grams need a look. An anchor can hide only behind a needless
-// escape, such as \u0041, and any of those fails the proof.
-type filter struct {
+// Each needle has an anchor: a run of bytes that JSON encoders leave alone. An anchor of n bytes covers a
+// whole four-byte gram at some multiple of n-3, so only those grams need a look. An anchor can hide only
+// behind a needless escape, such as \u0041, and any of those fails the proof.
+type prefilter struct {
 	anchors [][]byte
-	stride  int // less than 1 if some spelling has no anchor
+	stride  int // less than 1 if some needle has no anchor
 	grams   [1 << gramBits / 64]uint64
 }
 
-func newFilter(spellings [][]byte) *filter {
-	f := &filter{stride: maxAnchor}
-	for _, spelling := range spellings {
-		anchor := anchorOf(spelling)
+func newPrefilter(needles [][]byte) *prefilter {
+	f := &prefilter{stride: maxAnchor}
+	for _, needle := range needles {
+		anchor := anchorOf(needle)
 		f.anchors = append(f.anchors, anchor)
 		f.stride = min(f.stride, len(anchor)-gramSize+1)
 		for at := 0; at+gramSize <= len(anchor); at++ {
@@ -38,11 +37,11 @@ func newFilter(spellings [][]byte) *filter {
 }
 
 // anchorOf takes the end of the longest run, since tokens of one kind start alike.
-func anchorOf(spelling []byte) (anchor []byte) {
-	for at := 0; at < len(spelling); at++ {
-		end := skip(spelling, at, isWord)
+func anchorOf(needle []byte) (anchor []byte) {
+	for at := 0; at < len(needle); at++ {
+		end := skip(needle, at, isWord)
 		if end-at >= len(anchor) {
-			anchor = spelling[at:end]
+			anchor = needle[at:end]
 		}
 		at = end
 	}
@@ -53,8 +52,8 @@ func hashGram(text []byte) uint32 {
 	return binary.LittleEndian.Uint32(text) * 0x9E3779B1 >> (32 - gramBits)
 }
 
-// clears reports that text holds no spelling, under any number of layers of escapes.
-func (f *filter) clears(text []byte) bool {
+// provesAbsent reports that text holds no needle, under any number of layers of escapes. False proves nothing.
+func (f *prefilter) provesAbsent(text []byte) bool {
 	if f.stride < 1 {
 		return false
 	}
@@ -66,7 +65,7 @@ func (f *filter) clears(text []byte) bool {
 	return !hasNeedlessEscape(text)
 }
 
-func (f *filter) anchoredNear(text []byte, at int) bool {
+func (f *prefilter) anchoredNear(text []byte, at int) bool {
 	window := text[max(0, at-maxAnchor):min(len(text), at+maxAnchor)]
 	for _, anchor := range f.anchors {
 		if bytes.Contains(window, anchor) {
