@@ -4,10 +4,12 @@ package main
 import (
 	"github.com/aws/aws-lambda-go/lambda"
 
+	"mcpgate/internal/host/app/adminapp"
 	"mcpgate/internal/host/lambda/cloud"
 )
 
 func main() {
 	instance := cloud.Start()
-	lambda.Start(instance.FrontDoor.Buffered().Serve(instance.AdminHandler(), instance.Logger))
+	handler := adminapp.Handler(instance.App, adminapp.New(instance.App))
+	lambda.Start(instance.FrontDoor.Buffered().Serve(handler, instance.Logger))
 }

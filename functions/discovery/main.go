@@ -5,10 +5,11 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/host/app/discoveryapp"
 	"mcpgate/internal/host/lambda/cloud"
 )
 
 func main() {
-	instance := cloud.Start(cloud.WithCloudMap)
-	lambda.Start(instance.Worker(fleet.JobDiscover, instance.FindAnnounced))
+	instance := cloud.Start()
+	lambda.Start(instance.Worker(fleet.JobDiscover, discoveryapp.FindAnnounced(instance.App)))
 }

@@ -4,10 +4,12 @@ package main
 import (
 	"github.com/aws/aws-lambda-go/lambda"
 
+	"mcpgate/internal/host/app/gatewayapp"
 	"mcpgate/internal/host/lambda/cloud"
 )
 
 func main() {
 	instance := cloud.Start()
-	lambda.Start(instance.FrontDoor.Serve(instance.GatewayHandler(), instance.Logger))
+	handler := gatewayapp.Handler(instance.App, gatewayapp.New(instance.App))
+	lambda.Start(instance.FrontDoor.Serve(handler, instance.Logger))
 }

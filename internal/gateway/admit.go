@@ -83,21 +83,17 @@ func (c *call) deadline(ctx context.Context, timeout time.Duration) (time.Time, 
 	if err := ctx.Err(); errors.Is(err, context.Canceled) {
 		return time.Time{}, err
 	}
-	left := timeLeft(ctx, timeout)
+	left := c.gateway.timeLeft(ctx, timeout)
 	if left <= 0 {
 		return time.Time{}, refusal.New(refusal.Timeout, "deadline", "The request ran out of time before this call could start. Nothing was sent. Call again.")
 	}
 	return c.gateway.Now().Add(left), nil
 }
 
-// Reserve is kept back from the request's own deadline, Lambda's or the front
-// door's, to settle and record a call that times out.
-const Reserve = 2 * time.Second
-
 // timeLeft returns limit, or less if the request must end sooner.
-func timeLeft(ctx context.Context, limit time.Duration) time.Duration {
+func (g *Gateway) timeLeft(ctx context.Context, limit time.Duration) time.Duration {
 	if end, ok := ctx.Deadline(); ok {
-		return min(limit, time.Until(end)-Reserve)
+		return min(limit, time.Until(end)-g.Reserve)
 	}
 	return limit
 }

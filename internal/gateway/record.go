@@ -57,7 +57,9 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 
 	// On failure Write logs the whole record, which is all that can be done for a call that is over.
 	_ = c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std())
-	c.gateway.Observe(record)
+	if c.gateway.Observe != nil {
+		c.gateway.Observe(record)
+	}
 }
 
 // record returns what the intent and the outcome have in common.

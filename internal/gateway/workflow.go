@@ -20,7 +20,7 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 	flow := p.workflow
 	if limit := p.decision.Timeout; limit > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit+Reserve)
+		ctx, cancel = context.WithTimeout(ctx, limit+c.gateway.Reserve)
 		defer cancel()
 	}
 	p.decision.Timeout = c.stepTimeout(&flow.Steps[0]) // An approval counts as in use until the first step is due.

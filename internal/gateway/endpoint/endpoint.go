@@ -27,7 +27,7 @@ type Handler struct {
 	Identity *identity.Authenticator
 	// BaseURL returns the gateway's address as the client sees it, with no final slash.
 	BaseURL func(view *config.View, r *http.Request) string
-	// Rejected counts a request that was turned away before it had a caller.
+	// Rejected, if set, counts a request that was turned away before it had a caller.
 	Rejected func()
 	// KeepAlive is how often a long call's stream shows that it is alive. Zero means 15 s.
 	KeepAlive time.Duration

@@ -30,7 +30,9 @@ func (h *Handler) writeError(w http.ResponseWriter, r *http.Request, err error) 
 	case refused.status == http.StatusUnauthorized, refused.status == http.StatusForbidden:
 		// It has no caller. Storing it would let anyone fill the audit log.
 		h.Logger.Info("request rejected", "status", refused.status, "reason", refused.told.Message, "remote", r.RemoteAddr)
-		h.Rejected()
+		if h.Rejected != nil {
+			h.Rejected()
+		}
 	}
 	writeJSON(w, refused.status, (&wire.Message{Error: refused.told}).Append(nil))
 }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/servicediscovery"
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit/event"
@@ -47,7 +46,7 @@ type Options struct {
 
 // A Server is a running gateway.
 type Server struct {
-	*app.App
+	*Parts
 	URL        string
 	AdminToken string
 
@@ -73,7 +72,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 		}
 		o.Tables = new(s.db.Tables())
 	}
-	s.App = app.New(s.platform(o, keys))
+	s.Parts = NewParts(s.platform(o, keys))
 	go s.run(ctx, listener, fleet.NewRunner(s.Fleet))
 	return s, nil
 }
@@ -104,14 +103,10 @@ func (s *Server) platform(o Options, keys keys) app.Platform {
 		SealKey:       known([]byte(keys.seal)),
 		AdminToken:    known(keys.adminToken),
 		AWS:           o.AWS,
-		CloudMap: func(ctx context.Context) (*servicediscovery.Client, error) {
-			settings, err := o.AWS(ctx)
-			return servicediscovery.NewFromConfig(settings), err
-		},
-		Publish:   event.Log(logger),
-		Addresses: config.Addresses{Gateway: known(s.URL), Admin: known(s.URL)},
-		Door:      app.Door{Streams: true},
-		Logger:    logger, Now: time.Now,
+		Publish:       event.Log(logger),
+		Addresses:     config.Addresses{Gateway: known(s.URL), Admin: known(s.URL)},
+		Door:          app.Door{Streams: true},
+		Logger:        logger, Now: time.Now,
 	}
 }
 
@@ -159,8 +154,8 @@ func (s *Server) run(ctx context.Context, listener net.Listener, runner *fleet.R
 	})
 	<-ctx.Done()
 
-	impatient := time.AfterFunc(drainFor, cancelCalls)
-	defer impatient.Stop()
+	drainTimer := time.AfterFunc(drainFor, cancelCalls)
+	defer drainTimer.Stop()
 	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor+recordFor)
 	defer cancel()
 	if server.Shutdown(deadline) != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"mcpgate/internal/host/app/discoveryapp"
 )
 
 // runTimers stands in for the schedules that fleet.Runner does not cover.
@@ -11,7 +13,7 @@ func (s *Server) runTimers(ctx context.Context) {
 	var timers sync.WaitGroup
 	defer timers.Wait()
 	timers.Go(func() { s.every(ctx, time.Minute, "seal", s.sealAll) })
-	timers.Go(func() { s.every(ctx, time.Minute, "announced", s.FindAnnounced) })
+	timers.Go(func() { s.every(ctx, time.Minute, "announced", discoveryapp.FindAnnounced(s.App)) })
 	if s.db != nil {
 		timers.Go(func() { s.every(ctx, time.Hour, "sweep", s.db.Sweep) })
 	}

@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/egress"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
+	"mcpgate/internal/host/local"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
@@ -30,7 +31,7 @@ const AdminToken = "test-admin-token-0123456789abcdef"
 
 // A Gate is one running instance.
 type Gate struct {
-	*app.App
+	*local.Parts
 	*deployment
 	// URL is the base of both the MCP endpoints and the admin API.
 	URL string
@@ -105,7 +106,7 @@ func (d *deployment) Instance(options ...Option) *Gate {
 	for _, option := range options {
 		option(&platform)
 	}
-	g.App = app.New(platform)
+	g.Parts = local.NewParts(platform)
 
 	handler := g.Handler()
 	g.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

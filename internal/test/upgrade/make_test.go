@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/host/app/discoveryapp"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/gatetest"
@@ -43,7 +44,7 @@ func makeSet(t *testing.T) (s set) {
 
 	// What lasts only minutes comes last.
 	must(t, w.Fleet.Tick(ctx))
-	must(t, w.FindAnnounced(ctx))
+	must(t, discoveryapp.FindAnnounced(w.App)(ctx))
 	w.Discover("locked")
 	w.Gateway.Rediscover(ctx, "notes")
 	s.Login = w.logIn(t, operator, false)

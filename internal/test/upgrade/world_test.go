@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/servicediscovery"
+	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/mcp/wire"
@@ -98,9 +98,7 @@ func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock, options
 	w.Gate = gatetest.On(t, tables, clock, func(p *app.Platform) {
 		p.EncryptionKey = func(context.Context) ([]byte, error) { return []byte(encryptionKey), nil }
 		p.SealKey = func(context.Context) ([]byte, error) { return []byte(sealKey), nil }
-		p.CloudMap = func(context.Context) (*servicediscovery.Client, error) {
-			return nil, errors.New("there is no Cloud Map")
-		}
+		p.AWS = func(context.Context) (aws.Config, error) { return aws.Config{}, errors.New("there is no Cloud Map") }
 		p.Guard.Resolve = func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 		}

@@ -16,15 +16,11 @@ import (
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/eventbridge"
-	"github.com/aws/aws-sdk-go-v2/service/servicediscovery"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
-	"github.com/aws/smithy-go/middleware"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/fleet"
-	"mcpgate/internal/host/app"
 	"mcpgate/internal/store/cache"
 )
 
@@ -43,7 +39,7 @@ func awsConfig(getenv func(string) string) aws.Config {
 		Region:      getenv("AWS_REGION"),
 		Credentials: credentials.NewStaticCredentialsProvider(getenv("AWS_ACCESS_KEY_ID"), getenv("AWS_SECRET_ACCESS_KEY"), getenv("AWS_SESSION_TOKEN")),
 		HTTPClient: awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-			t.IdleConnTimeout, t.MaxIdleConnsPerHost = idleConnection, 64 // A batch of checks runs 50 side by side.
+			t.IdleConnTimeout, t.MaxIdleConnsPerHost = idleConnection, 64 // A batch of checks runs 50 in parallel.
 		}),
 		Retryer: quickRetryer,
 	}
@@ -112,23 +108,4 @@ func asKey(read func(context.Context) (string, error)) func(context.Context) ([]
 		text, err := read(ctx)
 		return []byte(text), err
 	}
-}
-
-// WithCloudMap lets an instance list the servers that announce themselves in Cloud Map.
-func WithCloudMap(p *app.Platform) {
-	p.CloudMap = func(ctx context.Context) (*servicediscovery.Client, error) {
-		config, err := p.AWS(ctx)
-		if config.BaseEndpoint != nil {
-			config.APIOptions = append(config.APIOptions, keepHost)
-		}
-		return servicediscovery.NewFromConfig(config), err
-	}
-}
-
-// keepHost stops the SDK from putting "data-" before the host of an endpoint that was given to it.
-func keepHost(stack *middleware.Stack) error {
-	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("KeepHost",
-		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
-			return next.HandleInitialize(smithyhttp.DisableEndpointHostPrefix(ctx, true), in)
-		}), middleware.Before)
 }

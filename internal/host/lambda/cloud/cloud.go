@@ -15,7 +15,6 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
-	"mcpgate/internal/gateway"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/host/lambda/door"
 	"mcpgate/internal/host/lambda/metric"
@@ -31,15 +30,15 @@ type Instance struct {
 	Metrics   *metric.Log
 }
 
-// An Option adds to the platform what only one function needs, and so keeps it out of the others' binaries.
+// An Option changes the platform before the instance is built.
 type Option func(*app.Platform)
 
 // Start builds this process's instance. If it cannot, it logs why and exits.
-func Start(options ...Option) *Instance {
+func Start() *Instance {
 	if os.Getenv("GOGC") == "" {
 		paceCollector()
 	}
-	instance, err := New(os.Getenv, os.Stdout, options...)
+	instance, err := New(os.Getenv, os.Stdout)
 	if err = errors.Join(err, loadRoots()); err != nil {
 		newLogger(os.Stdout).Error("the function cannot start", "error", err)
 		os.Exit(1)
@@ -82,7 +81,7 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 		Enqueue: enqueuer(account, env),
 
 		Addresses: config.Addresses{Gateway: remembered(address, "gateway", time.Minute), Admin: remembered(address, "admin", time.Minute)},
-		Door:      app.Door{Streams: front.Streams(), MaxTimeout: front.Timeout() - gateway.Reserve, MaxResponseBytes: front.MaxResult(), Trusted: true},
+		Door:      app.Door{Streams: front.Streams(), MaxTimeout: front.Timeout() - app.Reserve, MaxResponseBytes: front.MaxResult(), Trusted: true},
 
 		Observe: metrics.Call, Rejected: metrics.Rejected, Logger: logger, Now: time.Now,
 	}

@@ -21,6 +21,8 @@ import (
 	"mcpgate/internal/egress"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
+	"mcpgate/internal/host/app/adminapp"
+	"mcpgate/internal/host/app/gatewayapp"
 	"mcpgate/internal/host/lambda/cloud"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
@@ -83,7 +85,8 @@ func TestMissingVariablesAreNamed(t *testing.T) {
 
 func TestAWSIsAskedAtFirstUseAndOnce(t *testing.T) {
 	r := newRig(t, `{"Parameter":{"Value":"https://admin.example.com/"}}`)
-	r.GatewayHandler()
+	gatewayapp.Handler(r.App, gatewayapp.New(r.App))
+	adminapp.Handler(r.App, adminapp.New(r.App))
 	if n := r.requests.Load(); n != 0 || r.Guard.Platform != egress.Lambda {
 		t.Errorf("a cold start made %d requests, and guards platform %d", n, r.Guard.Platform)
 	}

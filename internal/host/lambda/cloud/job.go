@@ -37,7 +37,7 @@ func (i *Instance) Worker(kind fleet.JobKind, tick func(context.Context) error) 
 	}
 }
 
-// runAll runs messages side by side, so that a server that hangs delays no other. Only those that fail return to the queue.
+// runAll runs messages in parallel, so that a server that hangs delays no other. Only those that fail return to the queue.
 func (i *Instance) runAll(ctx context.Context, kind fleet.JobKind, messages []events.SQSMessage) events.SQSEventResponse {
 	errs := make([]error, len(messages))
 	var group sync.WaitGroup

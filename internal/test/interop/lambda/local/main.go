@@ -23,6 +23,7 @@ import (
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/host/app"
+	"mcpgate/internal/host/app/adminapp"
 	"mcpgate/internal/host/lambda/cloud"
 	"mcpgate/internal/test/interop/lambda/standin"
 	"mcpgate/internal/test/stack"
@@ -119,9 +120,10 @@ func configure(ctx context.Context, s *stack.Stack, moto *url.URL, address strin
 		return err
 	}
 	apply := func() error {
-		operator, err := instance.Admin.Authenticate(ctx, standin.AdminToken)
+		operations := adminapp.New(instance.App)
+		operator, err := operations.Authenticate(ctx, standin.AdminToken)
 		if err == nil {
-			_, err = instance.Admin.Apply(ctx, operator, sample)
+			_, err = operations.Apply(ctx, operator, sample)
 		}
 		if err == nil {
 			_, err = instance.Fleet.Discover(ctx, "notes")

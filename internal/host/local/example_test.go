@@ -1,4 +1,4 @@
-package app_test
+package local_test
 
 import (
 	"context"

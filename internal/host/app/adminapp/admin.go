@@ -1,9 +1,9 @@
-package app
+// Package adminapp wires the admin operations, and the API and pages that serve them.
+package adminapp
 
 import (
 	"context"
 	"net/http"
-	"strings"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
@@ -12,53 +12,46 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
-	"mcpgate/internal/identity"
+	"mcpgate/internal/host/app"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/upstream/credential"
 )
 
-func (a *App) newAdmin() *admin.Admin {
+// New builds an instance's admin operations.
+func New(a *app.App) *admin.Admin {
 	return &admin.Admin{
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
-		Approvals: a.Gateway.Approvals, Runs: a.Gateway.Runs, Audit: a.Audit, Sealer: a.Sealer,
+		Audit: a.Audit, Sealer: a.Sealer,
+		Approvals:   &approval.Book{State: a.Tables.State, Now: a.Now},
+		Runs:        &run.Ledger{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
 	}
 }
 
-// AdminHandler serves the admin API, the console, the pages that connect an upstream account, and /healthz.
-func (a *App) AdminHandler() http.Handler {
+// Handler serves the admin API, the console, the pages that connect an upstream account, and /healthz.
+func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	pages := &connect.Pages{
-		Source: a.Credentials, View: a.view, Authenticator: a.Identity,
-		Connected: a.connected, Logger: a.Logger,
+		Source: a.Credentials, View: a.View, Authenticator: a.Identity,
+		Connected: func(ctx context.Context, link credential.Link) { connected(ctx, a, link) }, Logger: a.Logger,
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/v1/", &api.Handler{Admin: a.Admin, Logger: a.Logger})
+	mux.Handle("/v1/", &api.Handler{Admin: operations, Logger: a.Logger})
 	mux.Handle("/connect/", pages.Handler())
 	// The gateway function can read the encryption key. With the seal key, it cannot forge a session.
-	operators := console.Handler(a.Admin, secret.NewBox(a.SealKey), a.Tables.State)
+	operators := console.Handler(operations, secret.NewBox(a.SealKey), a.Tables.State)
 	mux.Handle("/console", operators)
 	mux.Handle(console.Path, operators)
-	return withHealth(mux)
-}
-
-// Handler serves clients and operators at one address.
-func (a *App) Handler() http.Handler {
-	clients, operators := a.GatewayHandler(), a.AdminHandler()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if path := r.URL.Path; strings.HasPrefix(path, "/mcp") || identity.IsMetadataPath(strings.TrimSuffix(path, "/")) {
-			clients.ServeHTTP(w, r)
-		} else {
-			operators.ServeHTTP(w, r)
-		}
-	})
+	return app.WithHealth(mux)
 }
 
 // connected records a login to an upstream. An operator's is what discovery was waiting for.
-func (a *App) connected(ctx context.Context, link credential.Link) {
-	view, err := a.view(ctx)
+func connected(ctx context.Context, a *app.App, link credential.Link) {
+	view, err := a.View(ctx)
 	if err != nil {
 		a.Logger.Error("a login was not recorded", "server", link.Login.Server, "error", err)
 		return

@@ -1,0 +1,67 @@
+// Package gatewayapp wires the call path and the MCP endpoints.
+package gatewayapp
+
+import (
+	"net/http"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/gateway"
+	"mcpgate/internal/gateway/broker"
+	"mcpgate/internal/gateway/endpoint"
+	"mcpgate/internal/gateway/workflow"
+	"mcpgate/internal/host/app"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/rate"
+	"mcpgate/internal/policy/run"
+	"mcpgate/internal/release"
+	"mcpgate/internal/upstream/catalog"
+)
+
+// New builds an instance's call path.
+func New(a *app.App) *gateway.Gateway {
+	state := a.Tables.State
+	g := &gateway.Gateway{
+		Config: a.Config, Catalogs: catalog.NewCache(a.Catalogs, a.Now), Credentials: a.Credentials,
+		Upstream: a.Upstream, Breakers: a.Breakers, Audit: a.Audit, State: state, Box: a.Box,
+		Rates:     &rate.Limiter{State: state, Now: a.Now},
+		Runs:      &run.Ledger{State: state, Now: a.Now},
+		Workflows: &workflow.Engine{State: state, Box: a.Box, Now: a.Now},
+
+		Rediscover: a.Rediscover, Observe: a.Observe,
+		Streams: a.Door.Streams, Reserve: app.Reserve, Logger: a.Logger, Now: a.Now,
+	}
+	approvals := notifier{a, g}
+	g.Approvals, g.ApprovalLink = &approval.Book{State: state, Now: a.Now, Announce: approvals.announce}, approvals.link
+	return g
+}
+
+// Handler serves the MCP endpoints, their OAuth metadata and /healthz.
+func Handler(a *app.App, g *gateway.Gateway) http.Handler {
+	return app.WithHealth(&endpoint.Handler{
+		Gateway: g, Broker: &broker.Broker{Gateway: g}, Identity: a.Identity,
+		BaseURL:  func(view *config.View, r *http.Request) string { return clientBase(a, view, r) },
+		Rejected: a.Rejected, Version: release.Version, Logger: a.Logger,
+	})
+}
+
+// clientBase returns the gateway's address as the request's client sees it. Tokens must
+// name it as their audience, so it comes from Host only where Host cannot be forged.
+func clientBase(a *app.App, view *config.View, r *http.Request) string {
+	configured := view.Settings.PublicURL != ""
+	if a.Door.Trusted && !configured {
+		return "https://" + r.Host
+	}
+	base, _ := a.Addresses.GatewayURL(r.Context(), view)
+	if !configured && isLoopback(r.Host) && isLoopback(strings.TrimPrefix(base, "http://")) && port(r.Host) == port(base) {
+		return "http://" + r.Host // localhost and 127.0.0.1 are one place, but not one OAuth resource.
+	}
+	return base
+}
+
+func isLoopback(address string) bool {
+	host := strings.TrimSuffix(address, ":"+port(address))
+	return host == "localhost" || host == "127.0.0.1" || host == "[::1]"
+}
+
+func port(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
