@@ -204,6 +204,24 @@ func TestCallbacksWorkOnlyInTheBrowserThatBegan(t *testing.T) {
 	}
 }
 
+// A sign-in may begin on one version of the gateway, and finish on the next.
+func TestCookiesKeepTheirNamesAndFormat(t *testing.T) {
+	s := start(t)
+	link, browser := s.linkFor(s.issuer.Token(gatewayURL+"/mcp", nil)), connecttest.NewBrowser(t)
+	stopAt(browser, connect.SignInPath)
+	browser.Connect(link, "")
+	address, _ := url.Parse(link)
+	cookies := map[string]string{}
+	for _, cookie := range browser.Client.Jar.Cookies(address) {
+		cookies[cookie.Name] = cookie.Value
+	}
+	plain, err := s.Source.Box.Decrypt(t.Context(), "connect sign-in", cookies["mcpgate-connect-signin"], []byte(cookies["mcpgate-connect"]))
+	pending, _ := wire.ParseObject(plain)
+	if err != nil || len(pending) != 2 || pending.Text("link") != address.Query().Get("link") || pending.Object("attempt").Text("issuer") != s.issuer.URL {
+		t.Errorf("the cookies %v hold %s, %v", cookies, plain, err)
+	}
+}
+
 // A stranger who could post their own link and key from the victim's browser would get the victim's account.
 func TestAFormFromElsewhereIsRefused(t *testing.T) {
 	s := start(t)

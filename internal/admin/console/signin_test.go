@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/gatetest"
 )
@@ -97,6 +98,34 @@ func TestCookiesAndHeaders(t *testing.T) {
 	for _, value := range []string{cookie.Value[:len(cookie.Value)-4], must(g.Box.Encrypt(t.Context(), "console session", session, nil))} {
 		b.header.Set("Cookie", cookie.Name+"="+value)
 		b.get("").want(303)
+	}
+}
+
+// A session or a sign-in may begin on one version of the gateway, and go on with the next.
+func TestCookiesKeepTheirNamesAndFormat(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	issuer := issuertest.New(t, g.Clock.Now)
+	g.Apply(`
+settings: {admin_url: "https://gate.example"}
+tenants: [{id: acme}]
+issuers: [{url: %q, network: private, tenant: acme, client_id: %q}]`, issuer.URL, issuertest.ClientID)
+	b := newBrowser(t, g.URL)
+	b.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	decrypt := func(p page, kind string, seconds int) wire.Object {
+		t.Helper()
+		cookie := must(http.ParseSetCookie(p.want(303).header.Get("Set-Cookie")))
+		if cookie.Name != "__Host-mcpgate-"+kind+"-349a82" || cookie.MaxAge != seconds {
+			t.Errorf("the cookie is %s", cookie)
+		}
+		return must(wire.ParseObject(must(secret.NewBox(g.SealKey).Decrypt(t.Context(), "console "+kind, cookie.Value, nil))))
+	}
+	pending := decrypt(b.get("sign-in/issuer?next=access&url="+url.QueryEscape(issuer.URL)), "sign-in", 600)
+	if len(pending) != 2 || pending.Text("next") != "access" || pending.Object("attempt").Text("redirect") != "https://gate.example/console/callback" {
+		t.Errorf("the sign-in is %s", pending.JSON())
+	}
+	if session := decrypt(b.post("sign-in", "credential", gatetest.AdminToken), "session", 43200); session.Text("credential") != gatetest.AdminToken {
+		t.Errorf("the session is %s", session.JSON())
 	}
 }
 

@@ -3,6 +3,7 @@ package doctor_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -131,6 +132,36 @@ func TestFaultsAreNamed(t *testing.T) {
 				t.Errorf("%v\n%s", err, &text)
 			}
 		})
+	}
+}
+
+// Clients read the RFC 8414 document first, and go on to OpenID Connect's only after a 4xx.
+func TestAnIssuerIsReadAsClientsReadIt(t *testing.T) {
+	for _, c := range []struct {
+		status     int
+		body, says string
+	}{
+		{http.StatusForbidden, "", "publishes signing keys"},
+		{http.StatusInternalServerError, "", "answered 500"},
+		{http.StatusOK, "<html>", "cannot be read"},
+		{http.StatusOK, `{"issuer":"other"}`, "publishes no jwks_uri"},
+	} {
+		report := examine(t, func(d *deployment) {
+			front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path != "/.well-known/oauth-authorization-server" {
+					d.issuer.ServeHTTP(w, r)
+					return
+				}
+				w.WriteHeader(c.status)
+				fmt.Fprint(w, c.body)
+			}))
+			t.Cleanup(front.Close)
+			d.doc.Issuers[0].URL = front.URL
+			d.issuer.SetMetadata(issuertest.Claims{"issuer": front.URL})
+		})
+		if !strings.Contains(fmt.Sprint(report), c.says) {
+			t.Errorf("%d %s: %v", c.status, c.body, report)
+		}
 	}
 }
 

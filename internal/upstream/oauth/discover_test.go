@@ -50,7 +50,8 @@ func resource(name, issuer string) string {
 func issuer(name string) string { return fmt.Sprintf(`{"issuer":%q,"token_endpoint":"@/t"}`, name) }
 
 func TestDiscover(t *testing.T) {
-	usual := resource("@/mcp", "@")
+	usual, withPath := resource("@/mcp", "@"), resource("@/mcp", "@/t1")
+	other := func(name string) string { return strings.Replace(issuer(name), `"@/t"`, `"@/other"`, 1) }
 	for name, c := range map[string]struct {
 		site   site
 		pinned string
@@ -67,6 +68,21 @@ func TestDiscover(t *testing.T) {
 		"default paths":   {site: site{}, want: "@/mcp [] @/token"},
 		"a pinned issuer": {site: site{oauthDoc + "/t1": issuer("@/t1")}, pinned: "@/t1", want: "@/mcp [] @/t"},
 
+		"both documents":        {site: site{atPath: usual, oauthDoc: issuer("@"), oidcDoc: other("@")}, want: "@/mcp [listed] @/t"},
+		"all three documents":   {site: site{atPath: withPath, oauthDoc + "/t1": issuer("@/t1"), oidcDoc + "/t1": other("@/t1"), "/t1" + oidcDoc: other("@/t1")}, want: "@/mcp [listed] @/t"},
+		"inserted, or appended": {site: site{atPath: withPath, oidcDoc + "/t1": issuer("@/t1"), "/t1" + oidcDoc: other("@/t1")}, want: "@/mcp [listed] @/t"},
+		"a path and a slash":    {site: site{atPath: resource("@/mcp", "@/t1/"), oauthDoc + "/t1": issuer("@/t1/")}, want: "@/mcp [listed] @/t"},
+		"two final slashes":     {site: site{atPath: resource("@/mcp", "@/t1//"), oauthDoc + "/t1": issuer("@/t1//")}, want: "@/mcp [listed] @/t"},
+		"one address fails":     {site: site{atPath: usual, oauthDoc: "500", oidcDoc: issuer("@")}, want: "@/mcp [listed] @/t"},
+		"one address refuses":   {site: site{atPath: usual, oauthDoc: "403", oidcDoc: issuer("@")}, want: "@/mcp [listed] @/t"},
+		"one is malformed": {
+			site: site{atPath: usual, oauthDoc: `{"authorization_endpoint":"javascript:","issuer":1}`, oidcDoc: issuer("@")}, want: "@/mcp [listed] @/t",
+		},
+
+		"too large":                 {site: site{atPath: usual, oauthDoc: issuer("@") + strings.Repeat(" ", 256<<10)}, want: "publishes no metadata"},
+		"throttled is no fallback":  {site: site{oauthDoc: "429"}, want: "answered 429"},
+		"an issuer with a query":    {site: site{atPath: resource("@/mcp", "@/?key=hidden")}, want: "is not an issuer's URL"},
+		"a query is not shown":      {site: site{"/mcp": `Bearer resource_metadata="@/here?key=hidden"`, "/here": "503"}, want: "@/here answered 503"},
 		"another origin's resource": {site: site{atPath: resource("http://127.0.0.1/mcp", "@")}, want: "which is not @/mcp"},
 		"a sibling's resource":      {site: site{atPath: resource("@/mc", "@")}, want: "which is not"},
 		"another issuer's metadata": {site: site{atPath: usual, oauthDoc: issuer("@/other")}, want: "names another issuer"},
