@@ -34,6 +34,9 @@ func SplitEndpoint(address string) (base, endpoint string, ok bool) {
 	return trimmed, "", false
 }
 
+func sameURL(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
+
+// checkCallerAudience wants a token that was issued for this gateway (MCP authorization, "Token Handling").
 func checkCallerAudience(view *config.View, issuer *config.Issuer, t *token, resource string) error {
 	base, _, _ := SplitEndpoint(resource)
 	audiences := t.claims.values("aud")

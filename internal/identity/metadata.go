@@ -12,13 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/wire"
-)
-
-const (
-	resourceMetadataPath = "/.well-known/oauth-protected-resource"
-	serverMetadataPath   = "/.well-known/oauth-authorization-server"
-	openIDPath           = "/.well-known/openid-configuration"
 )
 
 // Challenge returns the WWW-Authenticate value for a request without a
@@ -29,7 +24,7 @@ func Challenge(view *config.View, base, path string) string {
 	if len(view.Issuers) == 0 {
 		return challenge
 	}
-	challenge += ", resource_metadata=" + quote(strings.TrimSuffix(base, "/")+resourceMetadataPath+path)
+	challenge += ", resource_metadata=" + quote(strings.TrimSuffix(base, "/")+discovery.ResourcePath+path)
 	if scopes := view.Issuers[0].Scopes; len(scopes) > 0 { // Clients sign in at the first issuer.
 		challenge += ", scope=" + quote(strings.Join(scopes, " "))
 	}
@@ -62,7 +57,7 @@ func IsMetadataPath(path string) bool {
 
 // splitWellKnown takes the well-known part out of a path, wherever it stands.
 func splitWellKnown(path string) (document, rest string) {
-	for _, document := range [...]string{resourceMetadataPath, serverMetadataPath, openIDPath} {
+	for _, document := range [...]string{discovery.ResourcePath, discovery.OAuthPath, discovery.OpenIDPath} {
 		if before, after, ok := strings.Cut(path, document); ok && (after == "" || after[0] == '/') {
 			return document, before + after
 		}
@@ -101,7 +96,7 @@ func (m metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeProblem(w, http.StatusMethodNotAllowed, "invalid_request", "Use GET.")
 	case len(m.view.Issuers) == 0:
 		writeProblem(w, http.StatusNotFound, "not_found", "This gateway has no OAuth sign-in. Send a key as a bearer token in the Authorization header.")
-	case document == resourceMetadataPath:
+	case document == discovery.ResourcePath:
 		m.serveResource(r.Context(), w, rest)
 	default:
 		m.serveIssuer(r.Context(), w, rest)
@@ -152,7 +147,7 @@ func aliasPath(issuer *config.Issuer) string {
 func (m metadata) serveIssuer(ctx context.Context, w http.ResponseWriter, path string) {
 	issuer, name := m.corrected(strings.TrimSuffix(path, "/"))
 	if issuer == nil {
-		writeProblem(w, http.StatusNotFound, "not_found", "The gateway issues no tokens. Its issuers are listed at "+m.base+resourceMetadataPath+".")
+		writeProblem(w, http.StatusNotFound, "not_found", "The gateway issues no tokens. Its issuers are listed at "+m.base+discovery.ResourcePath+".")
 		return
 	}
 	found, err := m.auth.provider(issuer).get(ctx, "")

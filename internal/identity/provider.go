@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -35,8 +33,8 @@ const (
 // unlistedKey is an id that no key has. Asking for it searches, at the pace of any unknown id.
 const unlistedKey = "\x00"
 
-// IssuerMetadata is what the gateway reads of an issuer's discovery document.
-type IssuerMetadata struct {
+// issuerMetadata is what the gateway reads of an issuer's discovery document.
+type issuerMetadata struct {
 	Issuer                string   `json:"issuer"`
 	AuthorizationEndpoint string   `json:"authorization_endpoint"`
 	TokenEndpoint         string   `json:"token_endpoint"`
@@ -49,7 +47,7 @@ type IssuerMetadata struct {
 
 // published is what an issuer published at one time.
 type published struct {
-	IssuerMetadata
+	issuerMetadata
 	document wire.Object
 	keys     []jose.JSONWebKey
 }
@@ -149,66 +147,20 @@ func (p *provider) refresh(ctx context.Context, keyID string) *providerState {
 }
 
 func (p *provider) fetch(ctx context.Context) (*published, error) {
-	body, err := p.discover(ctx)
+	client := discovery.Client{HTTP: p.client, Mode: discovery.OpenID, MaxBytes: maxDocument}
+	metadata, body, err := discovery.Issuer[issuerMetadata](ctx, client, p.url)
 	if err != nil {
 		return nil, err
 	}
-	found := new(published)
-	if found.document, err = wire.ParseObject(body); err == nil {
-		err = wire.Unmarshal(body, &found.IssuerMetadata)
-	}
-	if err != nil {
-		return nil, errors.New("its metadata is not a discovery document")
-	}
-	if !sameURL(found.Issuer, p.url) {
-		return nil, fmt.Errorf("its metadata names another issuer, %.200q", found.Issuer)
-	}
-	if body, err = p.read(ctx, found.JWKSURI); err == nil {
+	found := &published{issuerMetadata: metadata}
+	found.document, _ = wire.ParseObject(body) // It names its issuer, so it is an object.
+	if body, err = client.Get(ctx, found.JWKSURI); err == nil {
 		found.keys, err = SigningKeys(body)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its jwks_uri: %w", err)
 	}
 	return found, nil
-}
-
-var errAbsent = errors.New("not found")
-
-// discover tries OpenID Connect's address, then RFC 8414's.
-func (p *provider) discover(ctx context.Context) ([]byte, error) {
-	base := strings.TrimSuffix(p.url, "/")
-	body, err := p.read(ctx, base+openIDPath)
-	if u, invalid := url.Parse(base); errors.Is(err, errAbsent) && invalid == nil {
-		body, err = p.read(ctx, u.Scheme+"://"+u.Host+serverMetadataPath+u.EscapedPath())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("its metadata: %w", err)
-	}
-	return body, nil
-}
-
-func (p *provider) read(ctx context.Context, address string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Accept", "application/json")
-	response, err := p.client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusNotFound {
-		return nil, errAbsent
-	}
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("status %d", response.StatusCode)
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxDocument+1))
-	if len(body) > maxDocument {
-		return nil, errors.New("larger than 1 MiB")
-	}
-	return body, err
 }
 
 // SigningKeys returns the public signing keys of a JWKS. It passes over keys of other kinds, and fails if none is left.
@@ -233,12 +185,10 @@ func SigningKeys(jwks []byte) (keys []jose.JSONWebKey, err error) {
 	return keys, nil
 }
 
-func sameURL(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
-
 // issuerAt returns the configured issuer with that URL, or nil.
 func issuerAt(view *config.View, address string) *config.Issuer {
 	for i := range view.Issuers {
-		if sameURL(view.Issuers[i].URL, address) {
+		if discovery.SameIssuer(view.Issuers[i].URL, address) {
 			return &view.Issuers[i]
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -101,13 +100,4 @@ func (e *exam) get(ctx context.Context, address string) (reply, error) {
 		err = fmt.Errorf("%s answered %d", address, r.status)
 	}
 	return r, err
-}
-
-// wellKnown puts a well-known name between an address's origin and its path (RFC 8414, section 3.1).
-func wellKnown(address, name string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return address
-	}
-	return u.Scheme + "://" + u.Host + "/.well-known/" + name + strings.TrimSuffix(u.EscapedPath(), "/")
 }

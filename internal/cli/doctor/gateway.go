@@ -10,13 +10,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/wire"
 )
 
-const (
-	resourceMetadata = "oauth-protected-resource"
-	mendPublicURL    = "Set settings.public_url to the address that clients use."
-)
+const mendPublicURL = "Set settings.public_url to the address that clients use."
 
 func (e *exam) checkURL() bool {
 	u, err := url.Parse(strings.TrimSpace(e.URL))
@@ -99,7 +97,7 @@ func (e *exam) checkChallenge(ctx context.Context) (c challenge) {
 
 // checkResource reads the RFC 9728 metadata, and returns its issuers.
 func (e *exam) checkResource(ctx context.Context, c challenge) []string {
-	standard := wellKnown(e.endpoint, resourceMetadata)
+	standard := discovery.WellKnown(e.endpoint, discovery.ResourcePath)
 	address := standard
 	if c.metadata != "" && c.reachesClients() {
 		address = c.metadata
@@ -146,7 +144,7 @@ func (e *exam) checkCORS(ctx context.Context, origin string) {
 		e.add("cors", Failure, remedy, "A browser at %s may not read the 401.", origin)
 		return
 	}
-	r, _ := e.send(ctx, http.MethodGet, wellKnown(e.endpoint, resourceMetadata), "", http.Header{"Origin": {origin}})
+	r, _ := e.send(ctx, http.MethodGet, discovery.WellKnown(e.endpoint, discovery.ResourcePath), "", http.Header{"Origin": {origin}})
 	if r.status == http.StatusOK && !allows(r) { // checkResource has reported any other status.
 		e.add("cors", Failure, remedy, "A browser at %s may not read the resource metadata.", origin)
 		return

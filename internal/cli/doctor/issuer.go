@@ -3,12 +3,11 @@ package doctor
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"mcpgate/internal/identity"
-	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/identity/discovery"
 )
 
 func (e *exam) checkIssuer(ctx context.Context, issuer string) {
@@ -31,21 +30,15 @@ func (e *exam) checkIssuer(ctx context.Context, issuer string) {
 	e.checkKeys(ctx, issuer, metadata)
 }
 
-// issuerMetadata tries the addresses in the order that MCP prescribes.
+// issuerMetadata leaves the issuer's name to checkIssuer, which reports a wrong one and goes on.
 func (e *exam) issuerMetadata(ctx context.Context, issuer string) (metadata oauthex.AuthServerMeta, err error) {
-	for _, address := range slices.Compact([]string{
-		wellKnown(issuer, "oauth-authorization-server"),
-		wellKnown(issuer, "openid-configuration"),
-		strings.TrimSuffix(issuer, "/") + "/.well-known/openid-configuration",
-	}) {
-		var r reply
-		if r, err = e.get(ctx, address); err == nil {
-			err = wire.Unmarshal(r.body, &metadata)
-		}
-		if r.status/100 != 4 {
-			break
-		}
+	addresses, err := discovery.Strict.Addresses(issuer)
+	if err != nil {
+		return metadata, err
 	}
+	client := *e.Client
+	client.Timeout = timeout
+	metadata, _, err = discovery.First[oauthex.AuthServerMeta](ctx, discovery.Client{HTTP: &client, Mode: discovery.Strict, MaxBytes: maxBody}, addresses)
 	return metadata, err
 }
 

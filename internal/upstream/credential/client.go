@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/oauth"
 )
@@ -55,7 +56,7 @@ func (s *Source) pinIssuer(ctx context.Context, server *config.Server, issuer st
 		*pinned = issuer
 		return time.Time{}, nil
 	})
-	if err == nil && !oauth.SameIssuer(pinned, issuer) {
+	if err == nil && !discovery.SameIssuer(pinned, issuer) {
 		err = fmt.Errorf("the server now names the authorization server %.200q, but auth.client_id was first used with %.200q; set auth.issuer to the right one", issuer, pinned)
 	}
 	return err

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"mcpgate/internal/identity/discovery"
+
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
@@ -110,7 +112,7 @@ func registrationError(endpoint string, err error) error {
 		return unreachable(endpoint, err)
 	}
 	if refused, ok := errors.AsType[*oauthex.ClientRegistrationError](err); ok {
-		return fmt.Errorf("%s refused to register the gateway (%s); %s", display(endpoint), printable(refused.ErrorCode+": "+refused.ErrorDescription), remedy)
+		return fmt.Errorf("%s refused to register the gateway (%s); %s", discovery.Display(endpoint), printable(refused.ErrorCode+": "+refused.ErrorDescription), remedy)
 	}
-	return fmt.Errorf("%s did not register the gateway; %s", display(endpoint), remedy)
+	return fmt.Errorf("%s did not register the gateway; %s", discovery.Display(endpoint), remedy)
 }

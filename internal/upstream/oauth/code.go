@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"mcpgate/internal/identity/discovery"
+
 	"golang.org/x/oauth2"
 )
 
@@ -27,10 +29,10 @@ type Attempt struct {
 // CheckCodeFlow reports why the authorization code flow cannot be used safely.
 func (d *Discovery) CheckCodeFlow() error {
 	if d.Server.AuthorizationEndpoint == "" {
-		return fmt.Errorf("the authorization server %s has no authorization endpoint", display(d.Server.Issuer))
+		return fmt.Errorf("the authorization server %s has no authorization endpoint", discovery.Display(d.Server.Issuer))
 	}
 	if !slices.Contains(d.Server.CodeChallengeMethodsSupported, "S256") {
-		return fmt.Errorf("the authorization server %s does not list S256 in code_challenge_methods_supported, and MCP requires PKCE", display(d.Server.Issuer))
+		return fmt.Errorf("the authorization server %s does not list S256 in code_challenge_methods_supported, and MCP requires PKCE", discovery.Display(d.Server.Issuer))
 	}
 	return nil
 }
@@ -61,7 +63,7 @@ func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes [
 func (a Attempt) Exchange(ctx context.Context, client *http.Client, now time.Time, response url.Values) (Token, error) {
 	// RFC 9207: nothing in the response is believed, not even an error, until its issuer is.
 	if issuers := response["iss"]; (a.NeedsIssuer || len(issuers) > 0) && !slices.Equal(issuers, []string{a.Authority.Issuer}) {
-		return Token{}, fmt.Errorf("the response does not name %s as its issuer", display(a.Authority.Issuer))
+		return Token{}, fmt.Errorf("the response does not name %s as its issuer", discovery.Display(a.Authority.Issuer))
 	}
 	if code := response.Get("error"); code != "" {
 		return Token{}, &Error{Code: printable(code), Description: printable(response.Get("error_description"))}

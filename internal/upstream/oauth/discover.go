@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"mcpgate/internal/egress"
+	"mcpgate/internal/identity/discovery"
 )
 
 // A Resource is an MCP server that wants a token.
@@ -59,14 +60,14 @@ func (r Resource) Discover(ctx context.Context) (*Discovery, error) {
 		if len(found.Scopes) == 0 {
 			found.Scopes = Union(metadata.ScopesSupported)
 		}
-	case !errors.Is(err, errAbsent):
+	case !errors.Is(err, discovery.ErrAbsent):
 		return nil, err
 	}
-	switch found.Server, err = r.serverMetadata(ctx, issuer); {
-	case errors.Is(err, errAbsent) && legacy:
+	switch found.Server, _, err = discovery.Issuer[oauthex.AuthServerMeta](ctx, r.metadataClient(), issuer); {
+	case errors.Is(err, discovery.ErrAbsent) && legacy:
 		found.Server = defaultEndpoints(issuer)
-	case errors.Is(err, errAbsent):
-		return nil, fmt.Errorf("the authorization server %s publishes no metadata", display(issuer))
+	case errors.Is(err, discovery.ErrAbsent):
+		return nil, fmt.Errorf("the authorization server %s publishes no metadata", discovery.Display(issuer))
 	case err != nil:
 		return nil, err
 	}
@@ -92,15 +93,16 @@ func origin(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Hos
 
 func trimmedPath(u *url.URL) string { return strings.TrimRight(u.EscapedPath(), "/") }
 
+// resourceMetadata tries the addresses in the order of MCP authorization, "Protected Resource Metadata Discovery Requirements".
 func (r Resource) resourceMetadata(ctx context.Context, server *url.URL, advertised string) (oauthex.ProtectedResourceMetadata, error) {
-	root := origin(server) + "/.well-known/oauth-protected-resource"
-	places := []string{root + trimmedPath(server), root}
+	root := origin(server) + discovery.ResourcePath
+	addresses := []string{root + trimmedPath(server), root}
 	if advertised != "" {
-		places = append([]string{advertised}, places...)
+		addresses = append([]string{advertised}, addresses...)
 	}
-	metadata, err := firstDocument[oauthex.ProtectedResourceMetadata](ctx, r, places)
+	metadata, _, err := discovery.First[oauthex.ProtectedResourceMetadata](ctx, r.metadataClient(), addresses)
 	if err == nil && !covers(metadata.Resource, server) {
-		err = fmt.Errorf("the server's metadata is for the resource %q, which is not %s", printable(metadata.Resource), display(r.URL))
+		err = fmt.Errorf("the server's metadata is for the resource %q, which is not %s", printable(metadata.Resource), discovery.Display(r.URL))
 	}
 	return metadata, err
 }
@@ -119,50 +121,15 @@ func (r Resource) chooseIssuer(listed []string) (string, error) {
 		return "", errors.New("the server's metadata names no authorization server; set auth.issuer")
 	case r.Issuer == "":
 		return listed[0], nil
-	case len(listed) > 0 && !slices.ContainsFunc(listed, func(issuer string) bool { return SameIssuer(issuer, r.Issuer) }):
+	case len(listed) > 0 && !slices.ContainsFunc(listed, func(issuer string) bool { return discovery.SameIssuer(issuer, r.Issuer) }):
 		return "", fmt.Errorf("the server names the authorization server %s, not %s; if that is right, set auth.issuer to it",
-			display(listed[0]), display(r.Issuer))
+			discovery.Display(listed[0]), discovery.Display(r.Issuer))
 	}
 	return r.Issuer, nil
 }
 
-// SameIssuer compares two issuers exactly, but for a final slash: both
-// spellings have the same metadata URLs, and real servers mix them.
-func SameIssuer(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
-
-func (r Resource) serverMetadata(ctx context.Context, issuer string) (oauthex.AuthServerMeta, error) {
-	u, err := url.Parse(issuer)
-	if err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
-		return oauthex.AuthServerMeta{}, fmt.Errorf("%q is not an issuer's URL", display(issuer))
-	}
-	metadata, err := firstDocument[oauthex.AuthServerMeta](ctx, r, []string{
-		origin(u) + "/.well-known/oauth-authorization-server" + trimmedPath(u),
-		origin(u) + "/.well-known/openid-configuration" + trimmedPath(u),
-		origin(u) + trimmedPath(u) + "/.well-known/openid-configuration",
-	})
-	if err == nil && !SameIssuer(metadata.Issuer, issuer) {
-		err = fmt.Errorf("the metadata of %s names another issuer, %q", display(issuer), printable(metadata.Issuer))
-	}
-	return metadata, err
-}
-
-// firstDocument returns the first document that one of the places holds, and
-// errAbsent only if each of them said that it has none.
-func firstDocument[T any](ctx context.Context, r Resource, places []string) (none T, err error) {
-	for i, place := range places {
-		if slices.Contains(places[:i], place) {
-			continue
-		}
-		var document T
-		failure := getJSON(ctx, r.HTTP, place, r.headerFor(place), &document)
-		if failure == nil {
-			return document, nil
-		}
-		if err == nil || errors.Is(err, errAbsent) {
-			err = failure
-		}
-	}
-	return none, err
+func (r Resource) metadataClient() discovery.Client {
+	return discovery.Client{HTTP: r.HTTP, Mode: discovery.Lenient, MaxBytes: maxReply, Header: r.headerFor}
 }
 
 func (r Resource) headerFor(address string) http.Header {
@@ -187,14 +154,14 @@ func defaultEndpoints(origin string) oauthex.AuthServerMeta {
 
 func (r Resource) checkEndpoints(server *oauthex.AuthServerMeta) error {
 	if server.TokenEndpoint == "" {
-		return fmt.Errorf("the authorization server %s has no token endpoint", display(server.Issuer))
+		return fmt.Errorf("the authorization server %s has no token endpoint", discovery.Display(server.Issuer))
 	}
 	for _, endpoint := range []string{server.AuthorizationEndpoint, server.TokenEndpoint, server.RegistrationEndpoint, server.RevocationEndpoint} {
 		if endpoint == "" {
 			continue
 		}
 		if err := r.CheckURL(endpoint); err != nil {
-			return fmt.Errorf("an endpoint of the authorization server %s: %w", display(server.Issuer), err)
+			return fmt.Errorf("an endpoint of the authorization server %s: %w", discovery.Display(server.Issuer), err)
 		}
 	}
 	return nil

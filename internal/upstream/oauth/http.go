@@ -1,8 +1,5 @@
 // Package oauth is the client side of MCP's authorization protocol. It stores
 // nothing, and makes every request with the HTTP client that it is given.
-//
-// It takes go-sdk's types but fetches metadata itself, because the SDK's own
-// address rules would refuse an authorization server on a private network.
 package oauth
 
 import (
@@ -15,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/text/visible"
 )
 
@@ -23,30 +20,6 @@ const (
 	maxReply  = 256 << 10
 	maxQuoted = 200
 )
-
-// errAbsent means that a URL answered, and holds no document.
-var errAbsent = errors.New("no such document")
-
-// getJSON reads a metadata document. A page that is not JSON counts as absent,
-// since many sites answer every path with their front page.
-func getJSON(ctx context.Context, client *http.Client, address string, header http.Header, into any) error {
-	request, err := newRequest(ctx, http.MethodGet, address, "", header)
-	if err != nil {
-		return err
-	}
-	status, body, err := roundTrip(client, request)
-	switch {
-	case err != nil:
-		return err
-	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
-		return fmt.Errorf("%s answered %d", display(address), status)
-	case status != http.StatusOK || !strings.HasPrefix(strings.TrimSpace(string(body)), "{"):
-		return errAbsent
-	case wire.Unmarshal(body, into) != nil:
-		return fmt.Errorf("%s holds malformed metadata", display(address))
-	}
-	return nil
-}
 
 func newRequest(ctx context.Context, method, address, body string, header http.Header) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
@@ -81,16 +54,7 @@ func unreachable(address string, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return fmt.Errorf("%s: %w", display(address), err)
-}
-
-// display returns a URL as an error may show it.
-func display(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return "a malformed URL"
-	}
-	return printable((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String())
+	return fmt.Errorf("%s: %w", discovery.Display(address), err)
 }
 
 // printable makes another party's text safe to show on one line.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 )
@@ -137,11 +138,11 @@ func (a Authority) token(ctx context.Context, client *http.Client, now time.Time
 	}
 	unsendable := strings.ContainsFunc(reply.Access, func(r rune) bool { return r < ' ' || r > '~' })
 	if reply.Access == "" || unsendable || len(reply.Access) > maxTokenLength || len(reply.Refresh) > maxTokenLength {
-		return Token{}, fmt.Errorf("%s gave no usable access token", display(a.TokenURL))
+		return Token{}, fmt.Errorf("%s gave no usable access token", discovery.Display(a.TokenURL))
 	}
 	// Other types are let through, because some servers name bearer tokens after their holder.
 	if strings.EqualFold(reply.Type, "DPoP") {
-		return Token{}, fmt.Errorf("%s gave a DPoP token, and the gateway sends only bearer tokens", display(a.TokenURL))
+		return Token{}, fmt.Errorf("%s gave a DPoP token, and the gateway sends only bearer tokens", discovery.Display(a.TokenURL))
 	}
 	token := Token{Access: reply.Access, Refresh: reply.Refresh, Scopes: parseScopes(reply.Scope)}
 	if seconds, _ := strconv.ParseFloat(strings.Trim(string(reply.ExpiresIn), `"`), 64); seconds > 0 {
