@@ -9,7 +9,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 
+	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/upstream/credential"
@@ -31,121 +33,107 @@ type Pages struct {
 	Logger    *slog.Logger
 }
 
-// A visit is one request, and what every step needs to know.
-type visit struct {
+// A request is one request to the pages, and what its handlers know.
+type request struct {
 	*Pages
-	w    http.ResponseWriter
-	r    *http.Request
+	*browser.Request
 	view *config.View
-	base string
-	// link is set once the visitor has shown that they hold it.
+	// link is set once the browser has presented its token.
 	link credential.Link
 }
 
 // Handler returns the handler for /connect/.
 func (p *Pages) Handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET "+credential.StartPath, p.step((*visit).offer))
-	mux.Handle("POST "+credential.StartPath, p.step((*visit).start))
-	mux.Handle("GET "+SignInPath, p.step((*visit).signedIn))
-	mux.Handle("GET "+credential.CallbackPath, p.step((*visit).finish))
-	mux.Handle("GET "+credential.ClientMetadataPath, p.step((*visit).describeClient))
-	return http.NewCrossOriginProtection().Handler(mux)
+	// An MCP client may open a link in a popup, and watch for it to close.
+	site := &browser.Site[*request]{Policy: contentPolicy(), MaxBody: maxForm, KeepOpener: true, Prepare: p.prepare, Fail: (*request).showFailure}
+	site.Handle("GET "+credential.StartPath, (*request).offer)
+	site.Handle("POST "+credential.StartPath, (*request).start)
+	site.Handle("GET "+SignInPath, (*request).returnFromIssuer)
+	site.Handle("GET "+credential.CallbackPath, (*request).finish)
+	site.Handle("GET "+credential.ClientMetadataPath, (*request).serveClientMetadata)
+	return site
 }
 
-func (p *Pages) step(serve func(*visit) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
-		v := &visit{Pages: p, w: w, r: r}
-		var err error
-		if v.view, err = p.View(r.Context()); err == nil {
-			v.base, err = p.Source.Base(r.Context(), v.view)
-		}
-		if err == nil {
-			err = serve(v)
-		}
-		if err != nil {
-			v.explain(err)
-		}
-	})
+func (p *Pages) prepare(in *browser.Request) (r *request, err error) {
+	r = &request{Pages: p, Request: in}
+	if r.view, err = p.View(r.Context()); err == nil {
+		r.Base, err = p.Source.Base(r.Context(), r.view)
+	}
+	r.Secure = strings.HasPrefix(r.Base, "https://")
+	return r, err
 }
 
 // offer shows what a link would do. It changes nothing, since chat programs fetch links to preview them.
-func (v *visit) offer() (err error) {
-	token := v.r.URL.Query().Get("link")
-	if v.link, err = v.Source.OpenLink(v.r.Context(), v.view, token); err != nil {
+func (r *request) offer() (err error) {
+	token := r.URL.Query().Get("link")
+	if r.link, err = r.Source.OpenLink(r.Context(), r.view, token); err != nil {
 		return err
 	}
-	v.showForm(http.StatusOK, token, "")
-	return nil
+	return r.showForm(http.StatusOK, token, "")
 }
 
 // start takes the form, and sends the browser on to prove who it is, or to authorize.
-func (v *visit) start() (err error) {
-	// Otherwise a stranger could post their own link and key from another site, and collect the visitor's account.
-	if !v.formIsOurs() {
+func (r *request) start() (err error) {
+	// Otherwise a stranger could post their own link and key from another site, and collect this person's account.
+	if !r.hasFormToken() {
 		return errForm
 	}
-	token := v.r.PostFormValue("link")
-	if v.link, err = v.Source.OpenLink(v.r.Context(), v.view, token); err != nil {
+	token := r.PostFormValue("link")
+	if r.link, err = r.Source.OpenLink(r.Context(), r.view, token); err != nil {
 		return err
 	}
 	switch {
-	case v.link.Caller == nil:
-		return v.authorize(token, identity.Caller{})
-	case v.r.PostForm.Has("credential"):
-		return v.retryable(token, v.provePasted(token))
+	case r.link.Caller == nil:
+		return r.authorize(token, identity.Caller{})
+	case r.PostForm.Has("credential"):
+		return r.retryable(token, r.signInWithPasted(token))
 	}
-	return v.retryable(token, v.beginSignIn(token))
+	return r.retryable(token, r.leaveForIssuer(token))
 }
 
-// retryable shows the form again after a proof that failed. The link is still good.
-func (v *visit) retryable(token string, err error) error {
+// retryable shows the form again if the person was not identified as the link's owner. The link is still good.
+func (r *request) retryable(token string, err error) error {
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
-		v.showForm(http.StatusForbidden, token, rejection.Reason)
-		return nil
+		return r.showForm(http.StatusForbidden, token, rejection.Reason)
 	}
 	if errors.Is(err, credential.ErrWrongPerson) {
-		v.showForm(http.StatusForbidden, token, "This link was made for someone else. To get your own, call one of the server's tools.")
-		return nil
+		return r.showForm(http.StatusForbidden, token, "This link was made for someone else. To get your own, call one of the server's tools.")
 	}
 	return err
 }
 
-func (v *visit) authorize(token string, person identity.Caller) error {
-	address, err := v.Source.Begin(v.r.Context(), v.view, token, person, v.browser())
+func (r *request) authorize(token string, person identity.Caller) error {
+	address, err := r.Source.Begin(r.Context(), r.view, token, person, r.browserID())
 	if err != nil {
 		return err
 	}
-	v.setCookie(browserCookie, v.browser(), cookieLife)
-	v.leaveFor(address)
-	return nil
+	r.browserCookie().Set(r.browserID())
+	return r.leaveFor(address)
 }
 
 // finish is where the authorization server sends the browser back to.
-func (v *visit) finish() (err error) {
-	if v.link, err = v.Source.Finish(v.r.Context(), v.view, v.r.URL.Query(), v.browser()); err != nil {
+func (r *request) finish() (err error) {
+	if r.link, err = r.Source.Finish(r.Context(), r.view, r.URL.Query(), r.browserID()); err != nil {
 		return err
 	}
-	if v.Connected != nil {
-		v.Connected(context.WithoutCancel(v.r.Context()), v.link)
+	if r.Connected != nil {
+		r.Connected(context.WithoutCancel(r.Context()), r.link)
 	}
 	next := "Close this page, and ask your agent to try again."
-	if v.link.Caller == nil {
+	if r.link.Caller == nil {
 		next = "You can close this page."
 	}
-	v.show(http.StatusOK, page{Title: "Connected to " + v.link.Login.Server, Text: next})
-	return nil
+	return r.show(http.StatusOK, page{Title: "Connected to " + r.link.Login.Server, Text: next})
 }
 
-func (v *visit) describeClient() error {
-	document, err := v.Source.ClientMetadata(v.r.Context(), v.view)
+func (r *request) serveClientMetadata() error {
+	document, err := r.Source.ClientMetadata(r.Context(), r.view)
 	if err != nil {
 		return err
 	}
-	v.w.Header().Set("Content-Type", "application/json")
-	v.w.Header().Set("Cache-Control", "public, max-age=300")
-	_, _ = v.w.Write(document)
+	r.Writer.Header().Set("Content-Type", "application/json")
+	r.Writer.Header().Set("Cache-Control", "public, max-age=300")
+	_, _ = r.Writer.Write(document)
 	return nil
 }
 

@@ -1,64 +1,35 @@
 package connect
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/hex"
-	"net/http"
-	"strings"
 	"time"
+
+	"mcpgate/internal/admin/browser"
 )
 
-const (
-	// browserCookie is a random value that ties a form, a sign-in and a callback to one browser.
-	browserCookie = "mcpgate-connect"
-	signInCookie  = "mcpgate-connect-signin"
-	cookieLife    = time.Hour
-)
-
-func (v *visit) secure() bool { return strings.HasPrefix(v.base, "https://") }
-
-// cookieName adds the prefix that keeps a neighbouring host from planting the cookie.
-func (v *visit) cookieName(name string) string {
-	if v.secure() {
-		return "__Host-" + name
-	}
-	return name
+// browserCookie holds a random value that ties a form, a sign-in and a callback to one browser.
+func (r *request) browserCookie() browser.Cookie {
+	return browser.Cookie{Request: r.Request, Name: "mcpgate-connect", Life: time.Hour}
 }
 
-func (v *visit) cookie(name string) string {
-	cookie, err := v.r.Cookie(v.cookieName(name))
-	if err != nil {
-		return ""
-	}
-	return cookie.Value
-}
-
-func (v *visit) setCookie(name, value string, life time.Duration) {
-	http.SetCookie(v.w, &http.Cookie{
-		Name: v.cookieName(name), Value: value, Path: "/", MaxAge: int(life.Seconds()),
-		Secure: v.secure(), HttpOnly: true, SameSite: http.SameSiteLaxMode, // Strict would withhold it from the callbacks.
-	})
-}
-
-func (v *visit) browser() string { return v.cookie(browserCookie) }
+func (r *request) browserID() string { return r.browserCookie().Get() }
 
 // issueFormToken returns the value that shows a form to have come from these pages, in this browser.
-func (v *visit) issueFormToken() string {
-	browser := v.browser()
-	if browser == "" {
-		browser = rand.Text()
-	}
-	v.setCookie(browserCookie, browser, cookieLife)
-	return formToken(browser)
+func (r *request) issueFormToken() string {
+	id := cmp.Or(r.browserID(), rand.Text())
+	r.browserCookie().Set(id)
+	return formToken(id)
 }
 
-func (v *visit) formIsOurs() bool {
-	return v.browser() != "" && subtle.ConstantTimeCompare([]byte(v.r.PostFormValue("form")), []byte(formToken(v.browser()))) == 1
+func (r *request) hasFormToken() bool {
+	return r.browserID() != "" && subtle.ConstantTimeCompare([]byte(r.PostFormValue("form")), []byte(formToken(r.browserID()))) == 1
 }
 
-func formToken(browser string) string {
-	sum := sha256.Sum256([]byte("connect form " + browser))
+func formToken(browserID string) string {
+	sum := sha256.Sum256([]byte("connect form " + browserID))
 	return hex.EncodeToString(sum[:16])
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"sync"
 
+	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth"
 )
@@ -24,13 +25,14 @@ var (
 	layout = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page").Funcs(template.FuncMap{"style": func() template.CSS { return template.CSS(style) }}).Parse(markup))
 	})
-	contentPolicy = sync.OnceValue(func() string {
-		sum := sha256.Sum256([]byte(style))
-		return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-	})
 
 	errForm = errors.New("the form did not come from these pages")
 )
+
+func contentPolicy() string {
+	sum := sha256.Sum256([]byte(style))
+	return "style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'; base-uri 'none'"
+}
 
 type page struct {
 	Title, Text, Alert string
@@ -47,58 +49,53 @@ type form struct {
 	PerUser        bool
 }
 
-func (v *visit) show(status int, p page) {
-	header := v.w.Header()
-	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", contentPolicy())
-	header.Set("Cache-Control", "no-store")
-	header.Set("Referrer-Policy", "same-origin") // With no-referrer, a form's Origin would be null.
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("X-Robots-Tag", "noindex")
-	v.w.WriteHeader(status)
-	_ = layout().Execute(v.w, p) // Only the connection can fail.
-}
+func (r *request) show(status int, p page) error { return r.Render(status, layout(), p) }
 
-func (v *visit) showForm(status int, token, alert string) {
-	server := v.view.Server(v.link.Login.Server)
-	f := &form{Link: token, Token: v.issueFormToken(), Server: server.ID, Host: hostOf(server.URL), PerUser: server.Auth.PerUser}
-	if caller := v.link.Caller; caller != nil {
+func (r *request) showForm(status int, token, alert string) error {
+	server := r.view.Server(r.link.Login.Server)
+	f := &form{Link: token, Token: r.issueFormToken(), Server: server.ID, Host: hostOf(server.URL), PerUser: server.Auth.PerUser}
+	if caller := r.link.Caller; caller != nil {
 		f.Person, f.Tenant = cmp.Or(caller.Person, caller.Subject), caller.Tenant
 		if caller.Subject == "" {
 			f.Person = "the agent " + caller.Agent
 		}
 	}
-	if v.canSignIn() {
-		f.Issuer = hostOf(v.link.Caller.Issuer)
+	if r.canSignIn() {
+		f.Issuer = hostOf(r.link.Caller.Issuer)
 	}
-	v.show(status, page{Title: "Connect an account to " + server.ID, Alert: alert, Form: f})
+	return r.show(status, page{Title: "Connect an account to " + server.ID, Alert: alert, Form: f})
 }
 
-// leaveFor sends the browser to another site. Browsers hold a redirect after a
-// form, and every redirect after that, to the form-action policy, so this is a page.
-func (v *visit) leaveFor(address string) {
-	v.w.Header().Set("Refresh", "0; url="+address)
-	v.show(http.StatusOK, page{Title: "Going to " + hostOf(address), Next: address, NextHost: hostOf(address)})
+func (r *request) leaveFor(address string) error {
+	return r.Leave(address, layout(), page{Title: "Going to " + hostOf(address), Next: address, NextHost: hostOf(address)})
 }
 
-// explain shows what went wrong. Causes can name secrets and private hosts, so only an operator sees them.
-func (v *visit) explain(err error) {
+func (r *request) showFailure(err error) {
+	if _, ok := errors.AsType[browser.CrossOriginError](err); ok {
+		http.Error(r.Writer, err.Error(), http.StatusForbidden)
+	} else if r.show(r.explain(err)) != nil {
+		http.Error(r.Writer, "The page could not be shown.", http.StatusInternalServerError)
+	}
+}
+
+// explain returns the page for an error. Causes can name secrets and private hosts, so only an operator sees them.
+func (r *request) explain(err error) (int, page) {
 	const again = "Ask your agent to try again for a new link. Operators run mcpgate servers login."
 	refused, _ := errors.AsType[*oauth.Error](err)
 	switch {
 	case errors.Is(err, credential.ErrLink):
-		v.show(http.StatusGone, page{Title: "This link has expired, or has been used", Text: again})
+		return http.StatusGone, page{Title: "This link has expired, or has been used", Text: again}
 	case errors.Is(err, credential.ErrBrowser), errors.Is(err, errForm):
-		v.show(http.StatusForbidden, page{Title: "This did not start in this browser",
-			Text: "Open the link and finish in one browser, with cookies allowed for this site. " + again})
+		return http.StatusForbidden, page{Title: "This did not start in this browser",
+			Text: "Open the link and finish in one browser, with cookies allowed for this site. " + again}
 	case refused != nil && refused.Code == "access_denied":
-		v.show(http.StatusForbidden, page{Title: "Access was not granted", Text: "Nothing was connected. " + again})
+		return http.StatusForbidden, page{Title: "Access was not granted", Text: "Nothing was connected. " + again}
 	default:
-		cmp.Or(v.Logger, slog.Default()).ErrorContext(v.r.Context(), "connect failed", "server", v.link.Login.Server, "error", err)
+		cmp.Or(r.Logger, slog.Default()).ErrorContext(r.Context(), "connect failed", "server", r.link.Login.Server, "error", err)
 		p := page{Title: "The account could not be connected", Text: "The gateway's log has the reason. " + again}
-		if v.link.Login.ID != "" && v.link.Caller == nil {
-			p.Alert, p.Text = err.Error(), "Mend that, and run mcpgate servers login "+v.link.Login.Server+" again."
+		if r.link.Login.ID != "" && r.link.Caller == nil {
+			p.Alert, p.Text = err.Error(), "Mend that, and run mcpgate servers login "+r.link.Login.Server+" again."
 		}
-		v.show(http.StatusBadGateway, p)
+		return http.StatusBadGateway, p
 	}
 }

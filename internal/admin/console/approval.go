@@ -13,48 +13,48 @@ type approvalsPage struct {
 	More  string
 }
 
-func showApprovals(v *visit) error {
-	page := approvalsPage{All: v.checked("all")}
-	q := admin.ApprovalQuery{Paging: admin.Paging{Limit: rowsPerPage, Cursor: v.field("cursor")}}
+func showApprovals(r *request) error {
+	page := approvalsPage{All: r.checked("all")}
+	q := admin.ApprovalQuery{Paging: admin.Paging{Limit: rowsPerPage, Cursor: r.field("cursor")}}
 	if !page.All {
 		q.Status = approval.Pending
 	}
-	found, err := v.admin.ListApprovals(v.ctx, v.operator, q)
+	found, err := r.admin.ListApprovals(r.ctx, r.operator, q)
 	if err != nil {
 		return err
 	}
-	page.Items, page.More = found.Items, v.more(found.Next)
-	return v.show("approvals", "Approvals", page)
+	page.Items, page.More = found.Items, r.more(found.Next)
+	return r.show("approvals", "Approvals", page)
 }
 
 // more returns the address of a listing's next page, or "" after its last.
-func (v *visit) more(cursor string) string {
+func (r *request) more(cursor string) string {
 	if cursor == "" {
 		return ""
 	}
-	return v.hereWith("cursor", cursor)
+	return r.hereWith("cursor", cursor)
 }
 
-func showApproval(v *visit) error {
-	request, err := v.admin.Approval(v.ctx, v.operator, v.ref())
+func showApproval(r *request) error {
+	found, err := r.admin.Approval(r.ctx, r.operator, r.ref())
 	if err != nil {
 		return err
 	}
-	return v.show("approval", "Approval of "+request.Tool, request)
+	return r.show("approval", "Approval of "+found.Tool, found)
 }
 
-func approve(v *visit) error {
-	request, err := v.admin.Approve(v.ctx, v.operator, admin.Decision{ID: v.id(), Reason: v.field("reason")})
+func approve(r *request) error {
+	found, err := r.admin.Approve(r.ctx, r.operator, admin.Decision{ID: r.id(), Reason: r.field("reason")})
 	if err != nil {
 		return err
 	}
-	return v.done("approvals/"+request.ID, notice{Text: "Approved. The call runs once, when its caller repeats it."})
+	return r.done("approvals/"+found.ID, notice{Text: "Approved. The call runs once, when its caller repeats it."})
 }
 
-func deny(v *visit) error {
-	request, err := v.admin.Deny(v.ctx, v.operator, admin.Decision{ID: v.id(), Reason: v.field("reason")})
+func deny(r *request) error {
+	found, err := r.admin.Deny(r.ctx, r.operator, admin.Decision{ID: r.id(), Reason: r.field("reason")})
 	if err != nil {
 		return err
 	}
-	return v.done("approvals/"+request.ID, notice{Text: "Denied. The caller is told not to repeat the call."})
+	return r.done("approvals/"+found.ID, notice{Text: "Denied. The caller is told not to repeat the call."})
 }

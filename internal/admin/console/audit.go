@@ -42,46 +42,46 @@ type auditPage struct {
 	Seals    audit.Status
 }
 
-func showAudit(v *visit) (err error) {
+func showAudit(r *request) (err error) {
 	q := admin.RecordQuery{
-		Tenant: v.field("tenant"), Agent: v.field("agent"), Server: v.field("server"), Tool: v.r.Form.Get("tool"),
-		Outcome: v.field("outcome"), Run: v.r.Form.Get("run"), Flow: v.r.Form.Get("flow"), Action: v.field("action"),
+		Tenant: r.field("tenant"), Agent: r.field("agent"), Server: r.field("server"), Tool: r.Form.Get("tool"),
+		Outcome: r.field("outcome"), Run: r.Form.Get("run"), Flow: r.Form.Get("flow"), Action: r.field("action"),
 	}
 	var page auditPage
-	if q.Since, err = v.moment("since"); err == nil {
-		q.Until, err = v.moment("until")
+	if q.Since, err = r.moment("since"); err == nil {
+		q.Until, err = r.moment("until")
 	}
 	if err == nil {
 		page.Filtered = q != admin.RecordQuery{}
-		page.Records, page.More, err = v.records(q)
+		page.Records, page.More, err = r.records(q)
 	}
 	if err != nil {
-		v.failure = v.explain(err) // The filters stay, to be mended.
+		r.failure = r.explain(err) // The filters stay, to be mended.
 	}
-	if page.Seals, err = v.admin.Seals(v.ctx, v.operator); err != nil {
+	if page.Seals, err = r.admin.Seals(r.ctx, r.operator); err != nil {
 		return err
 	}
-	return v.show("audit", "Audit", page)
+	return r.show("audit", "Audit", page)
 }
 
 // moment reads a datetime-local field as UTC.
-func (v *visit) moment(name string) (time.Time, error) {
-	if v.field(name) == "" {
+func (r *request) moment(name string) (time.Time, error) {
+	if r.field(name) == "" {
 		return time.Time{}, nil
 	}
 	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
-		if t, err := time.Parse(layout, v.field(name)); err == nil {
+		if t, err := time.Parse(layout, r.field(name)); err == nil {
 			return t, nil
 		}
 	}
 	return time.Time{}, admin.Errorf(admin.ErrInvalid, "write the time for %q like 2026-01-31T09:30", name)
 }
 
-func (v *visit) records(q admin.RecordQuery) (records []audit.Record, more string, _ error) {
-	q.Cursor = v.field("cursor")
+func (r *request) records(q admin.RecordQuery) (records []audit.Record, more string, _ error) {
+	q.Cursor = r.field("cursor")
 	for range maxReads {
 		q.Limit = rowsPerPage - len(records)
-		page, err := v.admin.Records(v.ctx, v.operator, q)
+		page, err := r.admin.Records(r.ctx, r.operator, q)
 		if err != nil {
 			return nil, "", err
 		}
@@ -90,7 +90,7 @@ func (v *visit) records(q admin.RecordQuery) (records []audit.Record, more strin
 			break
 		}
 	}
-	return records, v.more(q.Cursor), nil
+	return records, r.more(q.Cursor), nil
 }
 
 type callPage struct {
@@ -100,12 +100,12 @@ type callPage struct {
 	Sealed       bool
 }
 
-func showCall(v *visit) error {
-	call, err := v.admin.Call(v.ctx, v.operator, v.ref())
+func showCall(r *request) error {
+	call, err := r.admin.Call(r.ctx, r.operator, r.ref())
 	if err != nil {
 		return err
 	}
-	seals, err := v.admin.Seals(v.ctx, v.operator)
+	seals, err := r.admin.Seals(r.ctx, r.operator)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func showCall(v *visit) error {
 		detail, _ := wire.ParseObject(page.Arguments) // Only edits have any.
 		page.Diff = detail.Text("diff")
 	}
-	return v.show("call", cmp.Or(page.Tool, page.Action), page)
+	return r.show("call", cmp.Or(page.Tool, page.Action), page)
 }
 
 type runsPage struct {
@@ -126,12 +126,12 @@ type runsPage struct {
 	More  string
 }
 
-func showRuns(v *visit) error {
-	found, err := v.admin.ListRuns(v.ctx, v.operator, admin.RunQuery{Paging: admin.Paging{Limit: rowsPerPage, Cursor: v.field("cursor")}})
+func showRuns(r *request) error {
+	found, err := r.admin.ListRuns(r.ctx, r.operator, admin.RunQuery{Paging: admin.Paging{Limit: rowsPerPage, Cursor: r.field("cursor")}})
 	if err != nil {
 		return err
 	}
-	return v.show("runs", "Runs", runsPage{found.Items, v.more(found.Next)})
+	return r.show("runs", "Runs", runsPage{found.Items, r.more(found.Next)})
 }
 
 type runPage struct {
@@ -148,14 +148,14 @@ type moment struct {
 	X, Width, Tone string
 }
 
-func showRun(v *visit) error {
-	page := runPage{Name: v.r.Form.Get("name"), Tenant: v.field("tenant"), Since: v.admin.Now()}
+func showRun(r *request) error {
+	page := runPage{Name: r.Form.Get("name"), Tenant: r.field("tenant"), Since: r.admin.Now()}
 	// A run that only read has records, and no entry in the ledger.
-	detail, err := v.admin.Run(v.ctx, v.operator, admin.RunRef{Run: page.Name, Tenant: page.Tenant})
+	detail, err := r.admin.Run(r.ctx, r.operator, admin.RunRef{Run: page.Name, Tenant: page.Tenant})
 	if err != nil && !errors.Is(err, admin.ErrNotFound) {
 		return err
 	}
-	if seconds, err := strconv.ParseInt(v.field("at"), 10, 64); err == nil {
+	if seconds, err := strconv.ParseInt(r.field("at"), 10, 64); err == nil {
 		page.Since = time.Unix(seconds, 0)
 	}
 	for _, one := range detail.Runs {
@@ -164,12 +164,12 @@ func showRun(v *visit) error {
 		}
 	}
 	page.Runs, page.Since = detail.Runs, page.Since.Add(-runLead)
-	records, more, err := v.records(admin.RecordQuery{Run: page.Name, Tenant: page.Tenant, Since: page.Since, OldestFirst: true})
+	records, more, err := r.records(admin.RecordQuery{Run: page.Name, Tenant: page.Tenant, Since: page.Since, OldestFirst: true})
 	if err != nil {
 		return err
 	}
 	page.Moments, page.More = timeline(records), more
-	return v.show("run", "Run "+page.Name, page)
+	return r.show("run", "Run "+page.Name, page)
 }
 
 // timeline places records, oldest first. Each was written as its call ended.
@@ -193,12 +193,12 @@ func timeline(records []audit.Record) (moments []moment) {
 	return moments
 }
 
-func clearRun(v *visit) error {
-	cleared, err := v.admin.ClearRun(v.ctx, v.operator, admin.RunRef{Run: v.field("id"), Tenant: v.field("tenant")})
+func clearRun(r *request) error {
+	cleared, err := r.admin.ClearRun(r.ctx, r.operator, admin.RunRef{Run: r.field("id"), Tenant: r.field("tenant")})
 	if err != nil {
 		return err
 	}
-	return v.done("audit/run?"+query("name", cleared.Name, "tenant", cleared.Tenant), notice{Text: "Cleared the fence. The run may write again."})
+	return r.done("audit/run?"+query("name", cleared.Name, "tenant", cleared.Tenant), notice{Text: "Cleared the fence. The run may write again."})
 }
 
 type sealsPage struct {
@@ -206,24 +206,24 @@ type sealsPage struct {
 	Verified *audit.Verification
 }
 
-func showSeals(v *visit) error {
-	status, err := v.admin.Seals(v.ctx, v.operator)
+func showSeals(r *request) error {
+	status, err := r.admin.Seals(r.ctx, r.operator)
 	if err != nil {
 		return err
 	}
-	return v.show("seals", "Seals", sealsPage{Status: status})
+	return r.show("seals", "Seals", sealsPage{Status: status})
 }
 
-func verifySeals(v *visit) error {
-	since, err := v.moment("since")
+func verifySeals(r *request) error {
+	since, err := r.moment("since")
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(v.ctx, verifyTime)
+	ctx, cancel := context.WithTimeout(r.ctx, verifyTime)
 	defer cancel()
-	verified, err := v.admin.Verify(ctx, v.operator, admin.VerifyInput{Since: since})
+	verified, err := r.admin.Verify(ctx, r.operator, admin.VerifyInput{Since: since})
 	if err != nil {
 		return err
 	}
-	return v.show("seals", "Seals", sealsPage{verified.Status, &verified})
+	return r.show("seals", "Seals", sealsPage{verified.Status, &verified})
 }

@@ -26,9 +26,9 @@ func periods() []period {
 }
 
 // period returns the one that the address asks for, or else the first.
-func (v *visit) period() period {
+func (r *request) period() period {
 	all := periods()
-	return all[max(0, slices.IndexFunc(all, func(p period) bool { return p.Name == v.field("period") }))]
+	return all[max(0, slices.IndexFunc(all, func(p period) bool { return p.Name == r.field("period") }))]
 }
 
 // traffic is the three charts of a period.
@@ -53,12 +53,12 @@ type series struct{ Name, Class, Path string }
 // A column is one bucket's share of a chart, and says its values when pointed at.
 type column struct{ X, Width, Label string }
 
-func (v *visit) traffic(address string, q admin.RollupQuery) (*traffic, error) {
-	t := &traffic{Period: v.period(), Periods: periods(), Address: address}
-	q.Until = v.admin.Now()
+func (r *request) traffic(address string, q admin.RollupQuery) (*traffic, error) {
+	t := &traffic{Period: r.period(), Periods: periods(), Address: address}
+	q.Until = r.admin.Now()
 	q.Since = q.Until.Add(-t.Period.length)
 	var err error
-	if t.rollups, err = v.admin.Rollups(v.ctx, v.operator, q); err != nil {
+	if t.rollups, err = r.admin.Rollups(r.ctx, r.operator, q); err != nil {
 		return nil, err
 	}
 	buckets := t.rollups.Buckets

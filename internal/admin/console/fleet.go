@@ -22,15 +22,15 @@ type fleetRow struct {
 	Spark spark
 }
 
-func showFleet(v *visit) (err error) {
+func showFleet(r *request) (err error) {
 	var page fleetPage
-	if page.Status, err = v.admin.Status(v.ctx, v.operator); err != nil {
+	if page.Status, err = r.admin.Status(r.ctx, r.operator); err != nil {
 		return err
 	}
-	if page.Traffic, err = v.traffic("./", admin.RollupQuery{Detail: true}); err != nil {
+	if page.Traffic, err = r.traffic("./", admin.RollupQuery{Detail: true}); err != nil {
 		return err
 	}
-	if page.Events, err = v.events(""); err != nil {
+	if page.Events, err = r.events(""); err != nil {
 		return err
 	}
 	for _, server := range page.Servers {
@@ -40,26 +40,26 @@ func showFleet(v *visit) (err error) {
 			page.Ready++
 		}
 	}
-	return v.show("fleet", "Fleet", page)
+	return r.show("fleet", "Fleet", page)
 }
 
-func (v *visit) events(server string) ([]event.Event, error) {
-	page, err := v.admin.Events(v.ctx, v.operator, admin.EventQuery{Server: server, Paging: admin.Paging{Limit: recentEvents}})
+func (r *request) events(server string) ([]event.Event, error) {
+	page, err := r.admin.Events(r.ctx, r.operator, admin.EventQuery{Server: server, Paging: admin.Paging{Limit: recentEvents}})
 	return page.Items, err
 }
 
-func showSwitch(v *visit) error { return v.show("switch", "Off switch", nil) }
+func showSwitch(r *request) error { return r.show("switch", "Off switch", nil) }
 
-func setSwitch(v *visit) error {
-	in, text := admin.SwitchInput{Reason: v.field("reason")}, ""
-	switch v.field("to") {
+func setSwitch(r *request) error {
+	in, text := admin.SwitchInput{Reason: r.field("reason")}, ""
+	switch r.field("to") {
 	case "off":
 		in.Off, text = new(true), "All MCP traffic is off. Every instance refuses calls within five seconds."
 	case "on":
 		in.Off, text = new(false), "MCP traffic is on again."
 	}
-	if _, err := v.admin.SetSwitch(v.ctx, v.operator, in); err != nil {
+	if _, err := r.admin.SetSwitch(r.ctx, r.operator, in); err != nil {
 		return err
 	}
-	return v.done("switch", notice{Text: text})
+	return r.done("switch", notice{Text: text})
 }

@@ -27,10 +27,10 @@ func templateFuncs() template.FuncMap {
 	}
 }
 
-// part returns the frame with another Page, for a template that several pages share.
-func part(f frame, page any) frame {
-	f.Page = page
-	return f
+// part returns d with another Page, for a template that several pages share.
+func part(d templateData, page any) templateData {
+	d.Page = page
+	return d
 }
 
 // text shows outside text on one line, with what would be invisible spelled out and marked.

@@ -13,6 +13,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
@@ -36,12 +37,12 @@ type linkReply struct {
 // contain the token. httpClient may be nil. If the gateway refused, the error is an *admin.Error.
 func SignInLink(ctx context.Context, httpClient *http.Client, adminURL, token string) (string, error) {
 	root := strings.TrimRight(adminURL, "/") + Path
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, root+linkPath, nil)
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, root+linkPath, nil)
 	if err != nil {
 		return "", fmt.Errorf("the admin API's URL is not valid: %w", err)
 	}
 	client := api.Client{Token: token, HTTP: httpClient}
-	response, err := client.Do(request)
+	response, err := client.Do(post)
 	if err != nil {
 		return "", fmt.Errorf("reach the console: %w", err)
 	}
@@ -49,7 +50,7 @@ func SignInLink(ctx context.Context, httpClient *http.Client, adminURL, token st
 	var reply linkReply
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxForm))
 	if err != nil || wire.Unmarshal(body, &reply) != nil || reply.Code == "" && reply.Error == nil {
-		return "", fmt.Errorf("%s answered with status %d and no sign-in link; check that it is the admin API's URL", request.URL.Host, response.StatusCode)
+		return "", fmt.Errorf("%s answered with status %d and no sign-in link; check that it is the admin API's URL", post.URL.Host, response.StatusCode)
 	}
 	if reply.Error != nil {
 		return "", reply.Error
@@ -57,17 +58,17 @@ func SignInLink(ctx context.Context, httpClient *http.Client, adminURL, token st
 	return root + enterPath + "?code=" + url.QueryEscape(reply.Code), nil
 }
 
-// linkKey holds only a digest of the code, and the credential does not open without the code itself.
+// linkKey holds only a digest of the code, and the credential does not decrypt without the code itself.
 func linkKey(code string) store.Key {
 	return store.Key{Partition: "console#link", Sort: wire.Digest([]byte(code))}
 }
 
 // issueLink reads no cookie, so another site gains nothing by calling it.
-func (c *console) issueLink(w http.ResponseWriter, r *http.Request) {
-	v := &visit{console: c, ctx: r.Context(), w: w, r: r}
+func (c *console) issueLink(w http.ResponseWriter, in *http.Request) {
+	r := &request{console: c, Request: &browser.Request{Request: in, Writer: w}, ctx: in.Context()}
 	reply, status := linkReply{Code: rand.Text()}, http.StatusOK
-	if err := v.storeLink(reply.Code, identity.Bearer(r.Header.Get("Authorization"))); err != nil {
-		reply = linkReply{Error: v.explain(err)}
+	if err := r.storeLink(reply.Code, identity.Bearer(r.Header.Get("Authorization"))); err != nil {
+		reply = linkReply{Error: r.explain(err)}
 		status = api.StatusOf(reply.Error)
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -75,32 +76,32 @@ func (c *console) issueLink(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(wire.MustMarshal(reply))
 }
 
-func (v *visit) storeLink(code, credential string) error {
-	if _, err := v.admin.Authenticate(v.ctx, credential); err != nil {
+func (r *request) storeLink(code, credential string) error {
+	if _, err := r.admin.Authenticate(r.ctx, credential); err != nil {
 		return err
 	}
-	sealed, err := v.box.Encrypt(v.ctx, linkPurpose, []byte(credential), []byte(code))
+	encrypted, err := r.box.Encrypt(r.ctx, linkPurpose, []byte(credential), []byte(code))
 	if err != nil {
 		return err
 	}
-	_, err = store.Save(v.ctx, v.state, linkKey(code), sealed, v.admin.Now().Add(LinkLife), store.IfAbsent)
+	_, err = store.Save(r.ctx, r.state, linkKey(code), encrypted, r.admin.Now().Add(LinkLife), store.IfAbsent)
 	return err
 }
 
-func signInWithLink(v *visit) error {
-	code := v.field("code")
-	sealed, version, err := store.Load[string](v.ctx, v.state, linkKey(code))
+func signInWithLink(r *request) error {
+	code := r.field("code")
+	encrypted, version, err := store.Load[string](r.ctx, r.state, linkKey(code))
 	if err == nil {
-		err = store.Spend(v.ctx, v.state, linkKey(code), version, "", v.admin.Now().Add(LinkLife))
+		err = store.Spend(r.ctx, r.state, linkKey(code), version, "", r.admin.Now().Add(LinkLife))
 	}
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSpent) || err == nil && sealed == "" {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSpent) || err == nil && encrypted == "" {
 		return admin.Errorf(admin.ErrUnauthenticated, "this link has expired, or has been used; run mcpgate console again")
 	} else if err != nil {
 		return err
 	}
-	credential, err := v.box.Decrypt(v.ctx, linkPurpose, sealed, []byte(code))
+	credential, err := r.box.Decrypt(r.ctx, linkPurpose, encrypted, []byte(code))
 	if err != nil {
 		return err
 	}
-	return v.startSession(session{Credential: string(credential)}, "")
+	return r.startSession(session{Credential: string(credential)}, "")
 }

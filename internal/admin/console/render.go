@@ -1,7 +1,6 @@
 package console
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
@@ -54,8 +53,8 @@ func (c *console) serveAsset(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(content)
 }
 
-// A frame is what every template is given. Page is the template's own.
-type frame struct {
+// templateData is what every template is given. Page is what only that template needs.
+type templateData struct {
 	Title, Section string
 	Root, Here     string // Here is empty after a form
 	Assets         string
@@ -76,63 +75,58 @@ type frame struct {
 }
 
 // Configures reports whether the operator may change what concerns every tenant.
-// Like its kin it only hides what would be refused: package admin decides.
-func (f frame) Configures() bool { return f.Administers() && f.Me.Tenant == "" }
+// This and the next two only hide controls: package admin enforces the roles.
+func (d templateData) Configures() bool { return d.Administers() && d.Me.Tenant == "" }
 
 // Administers reports whether the operator may change agents and their keys.
-func (f frame) Administers() bool { return f.Me.Has(config.RoleAdmin) }
+func (d templateData) Administers() bool { return d.Me.Has(config.RoleAdmin) }
 
 // Operates reports whether the operator may decide approvals and run the fleet.
-func (f frame) Operates() bool { return f.Me.Has(config.RoleOperator) }
+func (d templateData) Operates() bool { return d.Me.Has(config.RoleOperator) }
 
 // Was returns what a field held when its form was sent.
-func (f frame) Was(name string) string { return visible.Line(f.form.Get(name)) }
+func (d templateData) Was(name string) string { return visible.Line(d.form.Get(name)) }
 
 // Refused reports whether this page answers a failed form whose address ends in action.
-func (f frame) Refused(action string) bool {
-	return f.Failure != nil && strings.HasSuffix(f.path, "/"+action)
+func (d templateData) Refused(action string) bool {
+	return d.Failure != nil && strings.HasSuffix(d.path, "/"+action)
 }
 
 // maxBadge is how far the navigation counts waiting approvals.
 const maxBadge = 100
 
-func (v *visit) show(name, title string, page any) error {
-	f := frame{
-		Title: visible.Line(title), Root: v.root(), Assets: v.assetVersion(), Release: v.admin.Version, Now: v.admin.Now(),
-		Me: v.operator, Failure: v.failure, Page: page, form: v.r.Form, path: v.r.URL.Path,
+func (r *request) show(name, title string, page any) error {
+	d := templateData{
+		Title: visible.Line(title), Root: r.root(), Assets: r.assetVersion(), Release: r.admin.Version, Now: r.admin.Now(),
+		Me: r.operator, Failure: r.failure, Page: page, form: r.Form, path: r.URL.Path,
 	}
-	f.Section, _, _ = strings.Cut(strings.TrimPrefix(f.path, Path), "/")
-	if v.r.Method == http.MethodGet {
-		f.Here = "./" + v.here()
+	d.Section, _, _ = strings.Cut(strings.TrimPrefix(d.path, Path), "/")
+	if r.Method == http.MethodGet {
+		d.Here = "./" + r.here()
 	}
-	if v.operator.Role != "" {
-		f.Version, f.Switch, f.Notice = v.config.Version, v.config.Off, v.takeNotice()
+	if r.operator.Role != "" {
+		d.Version, d.Switch, d.Notice = r.config.Version, r.config.Off, r.takeNotice()
 		// The page is worth having without the count.
-		waiting, _ := v.admin.ListApprovals(v.ctx, v.operator, admin.ApprovalQuery{Status: approval.Pending, Paging: admin.Paging{Limit: maxBadge}})
-		f.Pending = len(waiting.Items)
+		waiting, _ := r.admin.ListApprovals(r.ctx, r.operator, admin.ApprovalQuery{Status: approval.Pending, Paging: admin.Paging{Limit: maxBadge}})
+		d.Pending = len(waiting.Items)
 	}
-	var body bytes.Buffer
-	if err := v.templates().ExecuteTemplate(&body, name, f); err != nil {
-		return err
+	status := http.StatusOK
+	if r.failure != nil {
+		status = api.StatusOf(r.failure)
 	}
-	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if v.failure != nil {
-		v.w.WriteHeader(api.StatusOf(v.failure))
-	}
-	_, _ = body.WriteTo(v.w)
-	return nil
+	return r.Render(status, r.templates().Lookup(name), d)
 }
 
-func (v *visit) showFailure(failure *admin.Error) {
-	v.failure = failure
+func (r *request) showFailure(err error) {
+	r.failure = r.explain(err)
 	title := "That did not work"
-	switch failure.Code {
+	switch r.failure.Code {
 	case admin.ErrNotFound:
 		title = "Not found"
 	case admin.ErrForbidden:
 		title = "Not permitted"
 	}
-	if err := v.show("failure", title, nil); err != nil {
-		http.Error(v.w, v.explain(err).Message, http.StatusInternalServerError)
+	if err := r.show("failure", title, nil); err != nil {
+		http.Error(r.Writer, r.explain(err).Message, http.StatusInternalServerError)
 	}
 }

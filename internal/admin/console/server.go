@@ -45,33 +45,33 @@ type setupStep struct {
 
 func serverAddress(id string) string { return "servers/" + id }
 
-func showServer(v *visit) (err error) {
+func showServer(r *request) (err error) {
 	var page serverPage
-	if page.ServerDetail, err = v.admin.Server(v.ctx, v.operator, v.ref()); err != nil {
+	if page.ServerDetail, err = r.admin.Server(r.ctx, r.operator, r.ref()); err != nil {
 		return err
 	}
-	if page.Tenants, err = v.tenants(); err != nil {
+	if page.Tenants, err = r.tenants(); err != nil {
 		return err
 	}
-	if page.Events, err = v.events(v.id()); err != nil {
+	if page.Events, err = r.events(r.id()); err != nil {
 		return err
 	}
 	// A server's counts mix its tenants' calls.
-	if v.operator.Tenant == "" && page.Server.Enabled {
-		if page.Traffic, err = v.traffic(serverAddress(v.id()), admin.RollupQuery{Server: v.id()}); err != nil {
+	if r.operator.Tenant == "" && page.Server.Enabled {
+		if page.Traffic, err = r.traffic(serverAddress(r.id()), admin.RollupQuery{Server: r.id()}); err != nil {
 			return err
 		}
 	}
-	from, _ := strconv.Atoi(v.field("from")) // Anything else is the start.
-	if next := page.listTools(v.field("find"), max(from, 0)); next > 0 {
-		page.More = serverAddress(v.id()) + "?" + query("find", v.field("find"), "from", strconv.Itoa(next))
+	from, _ := strconv.Atoi(r.field("from")) // Anything else is the start.
+	if next := page.listTools(r.field("find"), max(from, 0)); next > 0 {
+		page.More = serverAddress(r.id()) + "?" + query("find", r.field("find"), "from", strconv.Itoa(next))
 	}
 	page.Changes = page.Changes[:min(len(page.Changes), changesPerPage)]
 	if page.Entry != nil {
 		page.planSetup()
 		page.Secrets = headerSecrets(page.Entry)
 	}
-	return v.show("server", page.Server.ID, page)
+	return r.show("server", page.Server.ID, page)
 }
 
 // listTools fills in one page of the tools that match, the allowed ones first, and returns where the next begins, or 0.
@@ -130,89 +130,89 @@ func headerSecrets(server *config.Server) (names []string) {
 	return names
 }
 
-func testServer(v *visit) error {
-	found, err := v.admin.TestServer(v.ctx, v.operator, v.ref())
+func testServer(r *request) error {
+	found, err := r.admin.TestServer(r.ctx, r.operator, r.ref())
 	if err != nil {
 		return err
 	}
 	advertised := slices.DeleteFunc(found.Tools, func(t admin.Tool) bool { return !t.Advertised })
-	return v.done(serverAddress(v.id()), notice{Text: "The server answered, and advertises " + count(len(advertised), "tool") + ". None was called."})
+	return r.done(serverAddress(r.id()), notice{Text: "The server answered, and advertises " + count(len(advertised), "tool") + ". None was called."})
 }
 
-func enableServer(v *visit) error {
-	edit, err := v.admin.EnableServer(v.ctx, v.operator, v.editRef())
-	return v.edited(serverAddress(v.id()), "Enabled "+v.id()+".", edit, err)
+func enableServer(r *request) error {
+	edit, err := r.admin.EnableServer(r.ctx, r.operator, r.editRef())
+	return r.edited(serverAddress(r.id()), "Enabled "+r.id()+".", edit, err)
 }
 
-func disableServer(v *visit) error {
-	edit, err := v.admin.DisableServer(v.ctx, v.operator, v.editRef())
-	return v.edited(serverAddress(v.id()), "Disabled "+v.id()+". Its allowlist and grants are kept.", edit, err)
+func disableServer(r *request) error {
+	edit, err := r.admin.DisableServer(r.ctx, r.operator, r.editRef())
+	return r.edited(serverAddress(r.id()), "Disabled "+r.id()+". Its allowlist and grants are kept.", edit, err)
 }
 
-func removeServer(v *visit) error {
-	edit, err := v.admin.RemoveServer(v.ctx, v.operator, v.editRef())
-	return v.edited("", "Removed "+v.id()+".", edit, err)
+func removeServer(r *request) error {
+	edit, err := r.admin.RemoveServer(r.ctx, r.operator, r.editRef())
+	return r.edited("", "Removed "+r.id()+".", edit, err)
 }
 
-func moveServer(v *visit) error {
-	edit, err := v.admin.UpdateServer(v.ctx, v.operator, admin.UpdateServerInput{
-		ID: v.id(), URL: v.field("url"), Network: v.network(), Confirm: v.checked("confirm"), EditOptions: v.edit(),
+func moveServer(r *request) error {
+	edit, err := r.admin.UpdateServer(r.ctx, r.operator, admin.UpdateServerInput{
+		ID: r.id(), URL: r.field("url"), Network: r.network(), Confirm: r.checked("confirm"), EditOptions: r.edit(),
 	})
-	return v.edited(serverAddress(v.id()), "Changed the address of "+v.id()+".", edit, err)
+	return r.edited(serverAddress(r.id()), "Changed the address of "+r.id()+".", edit, err)
 }
 
-func (v *visit) network() config.Network {
-	if v.checked("private") {
+func (r *request) network() config.Network {
+	if r.checked("private") {
 		return config.NetworkPrivate
 	}
 	return config.NetworkPublic
 }
 
-func resetServer(v *visit) error {
-	if _, err := v.admin.ResetServer(v.ctx, v.operator, v.ref()); err != nil {
+func resetServer(r *request) error {
+	if _, err := r.admin.ResetServer(r.ctx, r.operator, r.ref()); err != nil {
 		return err
 	}
-	return v.done(serverAddress(v.id()), notice{Text: "Closed the breaker. Calls go through again."})
+	return r.done(serverAddress(r.id()), notice{Text: "Closed the breaker. Calls go through again."})
 }
 
-func startLogin(v *visit) error {
-	login, err := v.admin.StartLogin(v.ctx, v.operator, v.ref())
+func startLogin(r *request) error {
+	login, err := r.admin.StartLogin(r.ctx, r.operator, r.ref())
 	if err != nil {
 		return err
 	}
-	return v.done(serverAddress(v.id()), notice{Text: "Your login link is ready. It works once.", Link: login.Link})
+	return r.done(serverAddress(r.id()), notice{Text: "Your login link is ready. It works once.", Link: login.Link})
 }
 
-func setSecret(v *visit) error {
-	stored, err := v.admin.SetSecret(v.ctx, v.operator, admin.SetSecretInput{Name: v.field("name"), Value: v.field("token")})
+func setSecret(r *request) error {
+	stored, err := r.admin.SetSecret(r.ctx, r.operator, admin.SetSecretInput{Name: r.field("name"), Value: r.field("token")})
 	if err != nil {
 		return err
 	}
-	return v.done(serverAddress(v.id()), notice{Text: "Stored the secret " + stored.Name + "."})
+	return r.done(serverAddress(r.id()), notice{Text: "Stored the secret " + stored.Name + "."})
 }
 
-func showAddServer(v *visit) error { return v.show("add-server", "Add a server", nil) }
+func showAddServer(r *request) error { return r.show("add-server", "Add a server", nil) }
 
-func addServer(v *visit) error {
-	server := config.Server{ID: v.field("id"), URL: v.field("url"), Description: v.field("description")}
-	if v.checked("private") {
+func addServer(r *request) error {
+	server := config.Server{ID: r.field("id"), URL: r.field("url"), Description: r.field("description")}
+	if r.checked("private") {
 		server.Network = config.NetworkPrivate
 	}
-	switch v.field("auth") {
+	switch r.field("auth") {
 	case "oauth":
 		server.Auth.Type = config.AuthAuthorizationCode
 	case "token":
-		if err := v.giveToken(&server); err != nil {
+		if err := r.giveToken(&server); err != nil {
 			return err
 		}
 	}
-	edit, err := v.admin.AddServers(v.ctx, v.operator, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: v.edit()})
-	return v.edited(serverAddress(server.ID), "Added "+server.ID+". It is disabled, and allows nothing yet.", edit, err)
+	edit, err := r.admin.AddServers(r.ctx, r.operator, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: r.edit()})
+	return r.edited(serverAddress(server.ID), "Added "+server.ID+". It is disabled, and allows nothing yet.", edit, err)
 }
 
 // giveToken stores the pasted token as a secret, and has the server's entry refer to it.
-func (v *visit) giveToken(server *config.Server) error {
-	name, header, token := "server-"+server.ID, cmp.Or(v.field("header"), "Authorization"), v.field("token")
+func (r *request) giveToken(server *config.Server) error {
+	name, header, token := "server-"+server.ID, cmp.Or(r.field("header"), "Authorization"), r.field("token")
 	if token == "" {
 		return admin.Errorf(admin.ErrInvalid, "paste the server's token, or choose another way to sign in")
 	}
@@ -220,9 +220,9 @@ func (v *visit) giveToken(server *config.Server) error {
 		return admin.Errorf(admin.ErrInvalid, "the token cannot be sent in that header: %v", err)
 	}
 	// Nothing is stored for a server that would be refused. An id that is not valid would also spoil the reference.
-	trial := admin.AddServersInput{Servers: []config.Server{*server}, EditOptions: v.edit()}
+	trial := admin.AddServersInput{Servers: []config.Server{*server}, EditOptions: r.edit()}
 	trial.DryRun = true
-	if _, err := v.admin.AddServers(v.ctx, v.operator, trial); err != nil {
+	if _, err := r.admin.AddServers(r.ctx, r.operator, trial); err != nil {
 		return err
 	}
 	value := config.Reference{Kind: config.ReferenceSecret, Name: name}.String()
@@ -232,7 +232,7 @@ func (v *visit) giveToken(server *config.Server) error {
 	server.Headers = map[string]string{header: value}
 
 	secrets, err := admin.All(func(p admin.Paging) (admin.Page[admin.Secret], error) {
-		return v.admin.ListSecrets(v.ctx, v.operator, p)
+		return r.admin.ListSecrets(r.ctx, r.operator, p)
 	})
 	if err != nil {
 		return err
@@ -240,19 +240,19 @@ func (v *visit) giveToken(server *config.Server) error {
 	if slices.ContainsFunc(secrets, func(s admin.Secret) bool { return s.Name == name && len(s.UsedBy) > 0 }) {
 		return admin.Errorf(admin.ErrConflict, "the secret %s is in use, and would be overwritten; choose another name for the server", name)
 	}
-	_, err = v.admin.SetSecret(v.ctx, v.operator, admin.SetSecretInput{Name: name, Value: token})
+	_, err = r.admin.SetSecret(r.ctx, r.operator, admin.SetSecretInput{Name: name, Value: token})
 	return err
 }
 
 // grantToTenant gives the server to a tenant, or to a new one.
-func grantToTenant(v *visit) (err error) {
+func grantToTenant(r *request) (err error) {
 	var edit admin.Edit
-	tenant := v.field("tenant")
-	if v.checked("new") {
-		entry := config.Tenant{ID: tenant, AllowServers: []string{v.id()}}
-		edit, err = v.admin.AddTenant(v.ctx, v.operator, admin.AddTenantInput{Tenant: entry, EditOptions: v.edit()})
+	tenant := r.field("tenant")
+	if r.checked("new") {
+		entry := config.Tenant{ID: tenant, AllowServers: []string{r.id()}}
+		edit, err = r.admin.AddTenant(r.ctx, r.operator, admin.AddTenantInput{Tenant: entry, EditOptions: r.edit()})
 	} else {
-		edit, err = v.admin.GrantServer(v.ctx, v.operator, admin.GrantInput{Tenant: tenant, Server: v.id(), EditOptions: v.edit()})
+		edit, err = r.admin.GrantServer(r.ctx, r.operator, admin.GrantInput{Tenant: tenant, Server: r.id(), EditOptions: r.edit()})
 	}
-	return v.edited(serverAddress(v.id()), "Granted "+v.id()+" to "+tenant+".", edit, err)
+	return r.edited(serverAddress(r.id()), "Granted "+r.id()+" to "+tenant+".", edit, err)
 }

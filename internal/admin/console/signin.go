@@ -2,10 +2,10 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/secret"
 )
@@ -19,63 +19,51 @@ type signInPage struct {
 	Ended   bool
 }
 
-func showSignIn(v *visit) error {
-	return v.show("sign-in", "Sign in", signInPage{identity.SignInIssuers(v.config.View), withinConsole(v.field("next")), v.checked("ended")})
+func showSignIn(r *request) error {
+	return r.show("sign-in", "Sign in", signInPage{identity.SignInIssuers(r.config.View), withinConsole(r.field("next")), r.checked("ended")})
 }
 
-func signInWithKey(v *visit) error {
-	credential := cmp.Or(identity.Bearer(v.r.PostForm.Get("credential")), v.r.PostForm.Get("credential"))
+func signInWithKey(r *request) error {
+	credential := cmp.Or(identity.Bearer(r.PostForm.Get("credential")), r.PostForm.Get("credential"))
 	if credential == "" {
 		return admin.Errorf(admin.ErrInvalid, "paste an operator's key or the admin token first")
 	}
-	if _, err := v.admin.Authenticate(v.ctx, credential); err != nil {
-		v.logger().WarnContext(v.ctx, "console sign-in refused", "reason", err.Error())
+	if _, err := r.admin.Authenticate(r.ctx, credential); err != nil {
+		r.logger().WarnContext(r.ctx, "console sign-in refused", "reason", err.Error())
 		return err
 	}
-	return v.startSession(session{Credential: credential}, v.field("next"))
+	return r.startSession(session{Credential: credential}, r.field("next"))
 }
 
-// A pendingSignIn waits in a sealed cookie while the person is at their issuer.
-type pendingSignIn struct {
-	Attempt identity.Attempt `json:"attempt"`
-	Next    string           `json:"next,omitzero"`
+func (r *request) issuerSignIn() browser.SignIn {
+	return browser.SignIn{Authenticator: r.admin.Authenticator, Secrets: r.admin.Secrets, View: r.config.View, Cookie: r.cookie("sign-in", identity.AttemptLifetime)}
 }
 
-func (v *visit) issuers() *identity.SignIn {
-	return &identity.SignIn{Authenticator: v.admin.Authenticator, ClientSecret: func(ctx context.Context, reference string) (string, error) {
-		value, _, err := v.admin.Secrets.Expand(ctx, reference)
-		return value, err
-	}}
-}
-
-// leaveForIssuer follows a link: browsers would hold a redirect after a form to the form-action policy.
-func leaveForIssuer(v *visit) error {
-	address, attempt, err := v.issuers().Begin(v.ctx, v.config.View, v.field("url"), v.base+Path+callbackPath)
+// leaveForIssuer answers a link and not a form, so the form-action policy lets it redirect to another site.
+func leaveForIssuer(r *request) error {
+	address, err := r.issuerSignIn().Begin(r.field("url"), Path+callbackPath, browser.Pending{Next: r.field("next")})
 	if err != nil {
 		return err
 	}
-	if err := v.setCookie(attemptCookie, pendingSignIn{attempt, v.field("next")}, identity.AttemptLifetime); err != nil {
-		return err
-	}
-	seeOther(v.w, address)
+	browser.Redirect(r.Writer, address)
 	return nil
 }
 
-func returnFromIssuer(v *visit) error {
-	var pending pendingSignIn
+func returnFromIssuer(r *request) error {
+	var pending browser.Pending
+	signIn := r.issuerSignIn()
 	// Finish refuses the empty attempt of a browser that began none.
-	if err := v.readCookie(attemptCookie, &pending); err != nil && !errors.Is(err, secret.ErrDecrypt) {
+	if err := signIn.Cookie.Load(&pending); err != nil && !errors.Is(err, secret.ErrDecrypt) {
 		return err
 	}
-	v.clearCookie(attemptCookie)
-	v.r.Form.Set("next", pending.Next) // for another try
-	person, err := v.issuers().Finish(v.ctx, v.config.View, pending.Attempt, v.r.URL.Query())
+	r.Form.Set("next", pending.Next) // for another try
+	person, err := signIn.Finish(pending)
 	if err != nil {
 		return err
 	}
-	operator, err := person.Operator(v.config.View)
+	operator, err := person.Operator(r.config.View)
 	if err != nil {
 		return err
 	}
-	return v.startSession(session{Person: &operator}, pending.Next)
+	return r.startSession(session{Person: &operator}, pending.Next)
 }

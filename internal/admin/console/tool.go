@@ -22,13 +22,13 @@ type toolPart struct {
 }
 
 // showTool takes the name from the query: a front door may decode a path, and a name can hold anything.
-func showTool(v *visit) (err error) {
+func showTool(r *request) (err error) {
 	var page toolPage
-	ref := admin.ToolRef{Server: v.id(), Name: v.r.Form.Get("name"), Agent: v.field("agent")}
-	if page.ToolDetail, err = v.admin.Tool(v.ctx, v.operator, ref); err != nil {
+	ref := admin.ToolRef{Server: r.id(), Name: r.Form.Get("name"), Agent: r.field("agent")}
+	if page.ToolDetail, err = r.admin.Tool(r.ctx, r.operator, ref); err != nil {
 		return err
 	}
-	if page.Agents, err = v.agents(""); err != nil {
+	if page.Agents, err = r.agents(""); err != nil {
 		return err
 	}
 	definition, _ := wire.ParseObject(page.Definition) // A tool that is not advertised has none.
@@ -38,12 +38,12 @@ func showTool(v *visit) (err error) {
 			page.Parts = append(page.Parts, toolPart{part[0], value})
 		}
 	}
-	return v.show("tool", page.Tool.Original, page)
+	return r.show("tool", page.Tool.Original, page)
 }
 
 // tools returns the names that a form picked. Pages escape them, since a browser would alter a line break.
-func (v *visit) tools() (names []string, _ error) {
-	for _, packed := range v.r.PostForm["tool"] {
+func (r *request) tools() (names []string, _ error) {
+	for _, packed := range r.PostForm["tool"] {
 		name, err := url.QueryUnescape(packed)
 		if err != nil {
 			return nil, admin.Errorf(admin.ErrInvalid, "a tool's name is not well encoded")
@@ -56,32 +56,32 @@ func (v *visit) tools() (names []string, _ error) {
 	return names, nil
 }
 
-func allowTools(v *visit) error {
-	names, err := v.tools()
+func allowTools(r *request) error {
+	names, err := r.tools()
 	if err != nil {
 		return err
 	}
-	result, err := v.admin.AllowTools(v.ctx, v.operator, admin.AllowInput{Server: v.id(), Tools: names, ReadOnly: v.checked("read_only"), EditOptions: v.edit()})
-	return v.edited(serverAddress(v.id()), "Allowed "+count(len(names), "tool")+".", result.Edit, err)
+	result, err := r.admin.AllowTools(r.ctx, r.operator, admin.AllowInput{Server: r.id(), Tools: names, ReadOnly: r.checked("read_only"), EditOptions: r.edit()})
+	return r.edited(serverAddress(r.id()), "Allowed "+count(len(names), "tool")+".", result.Edit, err)
 }
 
-func revokeTools(v *visit) error {
-	names, err := v.tools()
+func revokeTools(r *request) error {
+	names, err := r.tools()
 	if err != nil {
 		return err
 	}
-	result, err := v.admin.RevokeTools(v.ctx, v.operator, admin.RevokeInput{Server: v.id(), Tools: names, EditOptions: v.edit()})
-	return v.edited(serverAddress(v.id()), "Revoked "+count(len(names), "tool")+".", result.Edit, err)
+	result, err := r.admin.RevokeTools(r.ctx, r.operator, admin.RevokeInput{Server: r.id(), Tools: names, EditOptions: r.edit()})
+	return r.edited(serverAddress(r.id()), "Revoked "+count(len(names), "tool")+".", result.Edit, err)
 }
 
 // acceptTool moves a pin to the definition that the page showed, and to no later one.
-func acceptTool(v *visit) error {
-	names, err := v.tools()
+func acceptTool(r *request) error {
+	names, err := r.tools()
 	if err != nil {
 		return err
 	}
-	if _, err := v.admin.AcceptTools(v.ctx, v.operator, admin.AcceptInput{Server: v.id(), Digests: map[string]string{names[0]: v.field("digest")}}); err != nil {
+	if _, err := r.admin.AcceptTools(r.ctx, r.operator, admin.AcceptInput{Server: r.id(), Digests: map[string]string{names[0]: r.field("digest")}}); err != nil {
 		return err
 	}
-	return v.done(serverAddress(v.id()), notice{Text: "Accepted the new definition."})
+	return r.done(serverAddress(r.id()), notice{Text: "Accepted the new definition."})
 }
