@@ -26,7 +26,7 @@ type SignIn struct {
 	ClientSecret func(ctx context.Context, reference string) (string, error)
 }
 
-// An Attempt is a sign-in under way. The page keeps it, sealed, in a cookie of the browser that began it.
+// An Attempt is a sign-in under way. The page keeps it, encrypted, in a cookie of the browser that began it.
 type Attempt struct {
 	Issuer   string    `json:"issuer"`
 	Redirect string    `json:"redirect"`

@@ -18,30 +18,30 @@ const material = "any generated string will do"
 
 func TestBoxOpensOnlyWithTheSameKeyPurposeAndBinding(t *testing.T) {
 	ctx := t.Context()
-	sealed, err := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice"))
+	encrypted, err := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if plain, err := newBox(material).Decrypt(ctx, "token", sealed, []byte("alice")); err != nil || string(plain) != "plain text" {
+	if plain, err := newBox(material).Decrypt(ctx, "token", encrypted, []byte("alice")); err != nil || string(plain) != "plain text" {
 		t.Fatalf("another instance opened %q, %v", plain, err)
 	}
-	if again, _ := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice")); again == sealed {
-		t.Error("the same text sealed twice is the same")
+	if again, _ := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice")); again == encrypted {
+		t.Error("the same text encrypted twice is the same")
 	}
-	type attempt struct{ material, purpose, sealed, bound string }
+	type attempt struct{ material, purpose, encrypted, bound string }
 	attempts := []attempt{
-		{material + "!", "token", sealed, "alice"},
-		{material, "cookie", sealed, "alice"},
-		{material, "token", sealed, "bob"},
-		{material, "token", sealed + "\n", "alice"},
+		{material + "!", "token", encrypted, "alice"},
+		{material, "cookie", encrypted, "alice"},
+		{material, "token", encrypted, "bob"},
+		{material, "token", encrypted + "\n", "alice"},
 	}
-	for i := range sealed {
+	for i := range encrypted {
 		attempts = append(attempts,
-			attempt{material, "token", sealed[:i], "alice"},
-			attempt{material, "token", sealed[:i] + string(sealed[i]^1) + sealed[i+1:], "alice"})
+			attempt{material, "token", encrypted[:i], "alice"},
+			attempt{material, "token", encrypted[:i] + string(encrypted[i]^1) + encrypted[i+1:], "alice"})
 	}
 	for _, a := range attempts {
-		if _, err := newBox(a.material).Decrypt(ctx, a.purpose, a.sealed, []byte(a.bound)); !errors.Is(err, secret.ErrDecrypt) {
+		if _, err := newBox(a.material).Decrypt(ctx, a.purpose, a.encrypted, []byte(a.bound)); !errors.Is(err, secret.ErrDecrypt) {
 			t.Errorf("%+v: got %v", a, err)
 		}
 	}

@@ -23,8 +23,8 @@ type Local struct {
 }
 
 type localItem struct {
-	Info   Info   `json:"info"`
-	Sealed string `json:"sealed"`
+	Info      Info   `json:"info"`
+	Encrypted string `json:"sealed"`
 }
 
 // NewLocal returns a vault in table.
@@ -40,7 +40,7 @@ func (l *Local) Get(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	value, err := l.box.Decrypt(ctx, localPurpose, item.Sealed, []byte(name))
+	value, err := l.box.Decrypt(ctx, localPurpose, item.Encrypted, []byte(name))
 	if errors.Is(err, ErrDecrypt) {
 		return "", fmt.Errorf("secret %q: %w; restore the key, or run `mcpgate secrets set %s`", name, err, name)
 	}
@@ -63,11 +63,11 @@ func (l *Local) Set(ctx context.Context, name, value string) error {
 	if err := checkEntry(name, value); err != nil {
 		return err
 	}
-	sealed, err := l.box.Encrypt(ctx, localPurpose, []byte(value), []byte(name))
+	encrypted, err := l.box.Encrypt(ctx, localPurpose, []byte(value), []byte(name))
 	if err != nil {
 		return err
 	}
-	item := localItem{Info: Info{Name: name, Updated: l.Now().UTC()}, Sealed: sealed}
+	item := localItem{Info: Info{Name: name, Updated: l.Now().UTC()}, Encrypted: encrypted}
 	_, err = store.Save(ctx, l.table, localKey(name), item, time.Time{}, store.Always)
 	return err
 }

@@ -157,7 +157,7 @@ func (s *Source) loginClient(ctx context.Context, server *config.Server, found *
 		return oauth.Client{}, fmt.Errorf("the authorization server does not register clients; register one there with the redirect URI %s, and set auth.client_id", base+CallbackPath)
 	}
 	key := clientKey(found.Server.Issuer)
-	known, _, err := loadSealed[registration](ctx, s, key)
+	known, _, err := loadEncrypted[registration](ctx, s, key)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return oauth.Client{}, err
 	}
@@ -169,7 +169,7 @@ func (s *Source) loginClient(ctx context.Context, server *config.Server, found *
 		return client, err
 	}
 	// Each grant keeps its own copy of its client, so it does not matter who writes last.
-	return client, s.saveSealed(ctx, key, registration{client, base + CallbackPath}, client.Expires, store.Always)
+	return client, s.saveEncrypted(ctx, key, registration{client, base + CallbackPath}, client.Expires, store.Always)
 }
 
 type registration struct {
@@ -184,7 +184,7 @@ func clientKey(issuer string) store.Key {
 // forgetClient drops a registration that the authorization server no longer knows.
 // If that fails, the next refusal tries again.
 func (s *Source) forgetClient(ctx context.Context, a oauth.Authority) {
-	if known, version, err := loadSealed[registration](ctx, s, clientKey(a.Issuer)); err == nil && known.Client.ID == a.Client.ID {
+	if known, version, err := loadEncrypted[registration](ctx, s, clientKey(a.Issuer)); err == nil && known.Client.ID == a.Client.ID {
 		_ = s.State.Delete(ctx, clientKey(a.Issuer), store.IfVersion(version))
 	}
 }

@@ -88,7 +88,7 @@ func (l *linkItem) url(base string) string {
 }
 
 func (s *Source) saveLink(ctx context.Context, l *linkItem, cond store.Condition) error {
-	return s.saveSealed(ctx, linkKey(l.Link.Login.ID), l, l.Link.Login.Expires.Add(outcomeKept), cond)
+	return s.saveEncrypted(ctx, linkKey(l.Link.Login.ID), l, l.Link.Login.Expires.Add(outcomeKept), cond)
 }
 
 func (s *Source) newLink(id string, at slot, life time.Duration) *linkItem {
@@ -145,7 +145,7 @@ func (s *Source) loadLink(ctx context.Context, id string) (linkItem, store.Versi
 	if id == "" || len(id) > maxLinkID || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
 		return linkItem{}, "", store.ErrNotFound
 	}
-	return loadSealed[linkItem](ctx, s, linkKey(id))
+	return loadEncrypted[linkItem](ctx, s, linkKey(id))
 }
 
 // userLink returns the caller's link for a server. There is one item for each

@@ -58,7 +58,7 @@ func (s *Source) Begin(ctx context.Context, view *config.View, token string, per
 	} else if err != nil {
 		return "", err
 	}
-	if err := s.saveSealed(ctx, flowKey(state), flow{l, digest(browser), attempt}, l.Link.Login.Expires, store.IfAbsent); err != nil {
+	if err := s.saveEncrypted(ctx, flowKey(state), flow{l, digest(browser), attempt}, l.Link.Login.Expires, store.IfAbsent); err != nil {
 		return "", err
 	}
 	return page, nil
@@ -100,7 +100,7 @@ func (s *Source) authorize(ctx context.Context, view *config.View, link Link, st
 func (s *Source) Finish(ctx context.Context, view *config.View, response url.Values, browser string) (Link, error) {
 	s.init()
 	key := flowKey(response.Get("state"))
-	f, version, err := loadSealed[flow](ctx, s, key)
+	f, version, err := loadEncrypted[flow](ctx, s, key)
 	if err == nil && f.Browser != digest(browser) {
 		return Link{}, ErrBrowser
 	}
@@ -142,11 +142,11 @@ func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, resp
 		r.Token.Tenant, r.Token.Agent, r.Token.Caller, r.Token.Person = caller.Tenant, caller.Agent, caller.ID(), caller.Person
 	}
 	g := grant{Authority: f.Attempt.Authority, Access: token.Access, Refresh: token.Refresh, Auth: server.Auth, Network: server.Network}
-	sealed, err := seal(ctx, s.Box, at.key(), r.Binding, g)
+	encrypted, err := s.encrypt(ctx, at.key(), r.Binding, g)
 	if err != nil {
 		return err
 	}
-	r.fill(token, sealed, g.Authority.Issuer, now)
+	r.fill(token, encrypted, g.Authority.Issuer, now)
 	_, err = store.Save(ctx, s.State, at.key(), r, r.expiry(now), store.Always)
 	s.tokens.Forget(at)
 	return err

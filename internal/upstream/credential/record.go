@@ -73,7 +73,7 @@ func digest(parts ...string) string {
 type record struct {
 	Token     Token     `json:"token"`
 	Binding   string    `json:"binding"`
-	Sealed    string    `json:"sealed,omitzero"` // a grant
+	Encrypted string    `json:"sealed,omitzero"` // a grant
 	RefreshAt time.Time `json:"refresh_at,omitzero"`
 	// Requested are the scopes that were asked for, and Wanted those that the server has demanded since.
 	Requested []string `json:"requested,omitempty"`
@@ -94,7 +94,7 @@ type failure struct {
 	Client bool      `json:"client,omitzero"` // the configured secret or key is wrong
 }
 
-// A grant is the secret part of a record. The endpoints are sealed with it, so
+// A grant is the secret part of a record. The endpoints are encrypted with it, so
 // that a write to the table cannot send a refresh token elsewhere.
 type grant struct {
 	Authority oauth.Authority `json:"authority"`
@@ -109,7 +109,7 @@ type grant struct {
 type held struct {
 	record
 	version store.Version
-	grant   grant  // zero if the slot has no token that opens
+	grant   grant  // zero if the slot has no token that decrypts
 	absent  string // why not, if there is more to say than that nobody has logged in
 }
 
@@ -144,9 +144,9 @@ func (r *record) expiry(now time.Time) time.Time {
 	return time.Time{}
 }
 
-// fill puts a new token and its sealed grant in the record.
-func (r *record) fill(token oauth.Token, sealed, issuer string, now time.Time) {
-	r.Sealed, r.Lease, r.Failure, r.RefreshAt = sealed, time.Time{}, failure{}, token.Expires
+// fill puts a new token and its encrypted grant in the record.
+func (r *record) fill(token oauth.Token, encrypted, issuer string, now time.Time) {
+	r.Encrypted, r.Lease, r.Failure, r.RefreshAt = encrypted, time.Time{}, failure{}, token.Expires
 	r.Token.Issuer, r.Token.Issued, r.Token.Expires = issuer, now.UTC(), token.Expires.UTC()
 	r.Token.Renewable = token.Refresh != "" || r.Token.Type == config.AuthClientCredentials
 	if r.Token.Renewable && !token.Expires.IsZero() {
@@ -173,17 +173,18 @@ func (s *Source) loadToken(ctx context.Context, at slot, previous *held) (*held,
 		return previous, nil
 	case stored.Binding != at.binding():
 		return &held{record: newRecord(at), version: version, absent: "the server's url or auth has changed since the last login"}, nil
-	case stored.Sealed == "":
+	case stored.Encrypted == "":
 		return &held{record: stored, version: version}, nil
 	}
-	opened, err := unseal[grant](ctx, s.Box, at.key(), stored.Binding, stored.Sealed)
+	var decrypted grant
+	err = s.decrypt(ctx, at.key(), stored.Binding, stored.Encrypted, &decrypted)
 	if errors.Is(err, secret.ErrDecrypt) {
 		return &held{record: newRecord(at), version: version, absent: "the stored login does not open with the gateway's present key"}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &held{record: stored, version: version, grant: opened}, nil
+	return &held{record: stored, version: version, grant: decrypted}, nil
 }
 
 // errReplaced means that a token was revoked or replaced while it was being worked on.
@@ -192,7 +193,7 @@ var errReplaced = errors.New("the token was revoked or replaced meanwhile")
 // amend changes a record as long as it holds the same token as from.
 func (s *Source) amend(ctx context.Context, at slot, from *held, change func(*record)) (record, error) {
 	return store.Update(ctx, s.State, at.key(), func(r *record, exists bool) (time.Time, error) {
-		if !exists || r.Binding != from.Binding || r.Sealed != from.Sealed {
+		if !exists || r.Binding != from.Binding || r.Encrypted != from.Encrypted {
 			return time.Time{}, errReplaced
 		}
 		change(r)

@@ -55,7 +55,7 @@ func (b *bearer) replace(ctx context.Context, n need) error {
 		case <-patience.Done():
 			return errBusy
 		}
-		if h, _, err := b.source.tokens.Get(ctx, b.slot); err == nil && h.fresh(b.source.now()) && h.Sealed != b.held.Sealed && h.grant.Access != n.unlike {
+		if h, _, err := b.source.tokens.Get(ctx, b.slot); err == nil && h.fresh(b.source.now()) && h.Encrypted != b.held.Encrypted && h.grant.Access != n.unlike {
 			b.held = h
 			return nil
 		}
@@ -66,7 +66,7 @@ func (b *bearer) poll(ctx context.Context, giveUp <-chan struct{}, n need) error
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		h, err := b.advance(ctx, n)
 		if err == nil {
-			if h.Sealed != b.held.Sealed {
+			if h.Encrypted != b.held.Encrypted {
 				// Loaded rather than set, so that a revocation cannot be overtaken.
 				b.source.tokens.Forget(b.slot)
 				_, _, _ = b.source.tokens.Get(ctx, b.slot)
@@ -134,7 +134,7 @@ func (b *bearer) refresh(ctx context.Context, from *held, n need) (*held, error)
 		return nil, b.fail(ctx, from, n, err)
 	}
 	next.Access, next.Refresh, next.Auth, next.Network = token.Access, token.Refresh, b.server.Auth, b.server.Network
-	sealed, err := seal(ctx, s.Box, b.slot.key(), from.Binding, next)
+	encrypted, err := s.encrypt(ctx, b.slot.key(), from.Binding, next)
 	if err != nil {
 		return nil, b.fail(ctx, from, n, err)
 	}
@@ -142,12 +142,12 @@ func (b *bearer) refresh(ctx context.Context, from *held, n need) (*held, error)
 		if b.slot.kind == config.AuthClientCredentials {
 			r.Requested, r.Token.Scopes = requested, requested
 		}
-		r.fill(token, sealed, next.Authority.Issuer, now)
+		r.fill(token, encrypted, next.Authority.Issuer, now)
 	}
 	for attempt := 1; ; attempt++ {
 		stored, err := s.amend(ctx, b.slot, from, fill)
 		switch {
-		case err == nil || stored.Sealed == sealed && errors.Is(err, errReplaced): // The second: only a reply was lost.
+		case err == nil || stored.Encrypted == encrypted && errors.Is(err, errReplaced): // The second: only a reply was lost.
 			return &held{record: stored, grant: next}, nil
 		case errors.Is(err, errReplaced):
 			if stored.Binding == "" {

@@ -84,7 +84,7 @@ func (s *Source) tokenStatus(ctx context.Context, server *config.Server) (Status
 }
 
 func (r *record) problem(now time.Time) string {
-	due := r.Sealed == "" || !r.RefreshAt.IsZero() && !now.Before(r.RefreshAt)
+	due := r.Encrypted == "" || !r.RefreshAt.IsZero() && !now.Before(r.RefreshAt)
 	switch missing := oauth.Missing(r.Wanted, r.Token.Scopes); {
 	case r.ended(now) != "":
 		return r.ended(now)

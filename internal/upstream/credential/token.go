@@ -52,7 +52,7 @@ func (s *Source) Tokens(ctx context.Context, server string) ([]Token, error) {
 	}
 	tokens := []Token{}
 	for _, r := range records {
-		if r.Sealed != "" {
+		if r.Encrypted != "" {
 			r.Token.Problem = r.problem(s.now())
 			tokens = append(tokens, r.Token)
 		}
@@ -71,8 +71,8 @@ func (s *Source) Revoke(ctx context.Context, view *config.View, server, id strin
 		return Revocation{}, fmt.Errorf("token %q of server %q: %w", id, server, err)
 	}
 	s.tokens.ForgetAll()
-	g, err := unseal[grant](ctx, s.Box, key, r.Binding, r.Sealed)
-	if err == nil {
+	var g grant
+	if err = s.decrypt(ctx, key, r.Binding, r.Encrypted, &g); err == nil {
 		if entry := view.Server(server); entry != nil && oauth.Canonical(entry.URL) == r.Token.URL {
 			g.Network = entry.Network
 		}

@@ -41,13 +41,13 @@ func TestEachUserGetsOnlyTheirOwnToken(t *testing.T) {
 	})
 }
 
-func TestStoredTokensAreSealedToTheirOwner(t *testing.T) {
+func TestStoredTokensAreEncryptedToTheirOwner(t *testing.T) {
 	f := setUp(t, perUser)
 	f.login(alice, "alice")
 	f.login(bob, "bob")
 	items, err := f.state.Query(t.Context(), tokenItems)
 	f.must(err)
-	sealed := func(item store.Item) []byte {
+	encrypted := func(item store.Item) []byte {
 		_, rest, _ := bytes.Cut(item.Value, []byte(`"sealed":"`))
 		value, _, _ := bytes.Cut(rest, []byte(`"`))
 		return value
@@ -56,7 +56,7 @@ func TestStoredTokensAreSealedToTheirOwner(t *testing.T) {
 		if bytes.Contains(item.Value, []byte("access-")) || bytes.Contains(item.Value, []byte("refresh-")) {
 			t.Errorf("stored in the clear: %s", item.Value)
 		}
-		item.Value = bytes.Replace(item.Value, sealed(item), sealed(items[1-i]), 1)
+		item.Value = bytes.Replace(item.Value, encrypted(item), encrypted(items[1-i]), 1)
 		_, err := f.state.Put(t.Context(), item, store.Always)
 		f.must(err)
 	}
