@@ -59,7 +59,7 @@ func (k *Keys) DisableAdminToken(ctx context.Context, author string) error {
 	return err
 }
 
-// ResetAdminToken puts the generated token back in use. It is the way back in for whoever can write the table.
+// ResetAdminToken puts the generated token back in use. It lets whoever can write the table recover from a lockout.
 func (k *Keys) ResetAdminToken(ctx context.Context) error {
 	return k.Table.Delete(ctx, adminTokenKey, store.Always)
 }

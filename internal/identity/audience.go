@@ -57,7 +57,7 @@ func checkCallerAudience(view *config.View, issuer *config.Issuer, t *token, res
 		return reject("The token is meant for another audience. Ask for the resource %s, or have an admin add the token's audience to the issuer's audiences.", resource)
 	}
 	// An audience that is no URI may be a client's id, which is also the audience of that client's ID tokens.
-	if audience := issuer.Audiences[i]; (audience == issuer.ClientID || !strings.Contains(audience, ":")) && !t.showsAccess() {
+	if audience := issuer.Audiences[i]; (audience == issuer.ClientID || !strings.Contains(audience, ":")) && !t.hasAccessClaims() {
 		return errIDToken
 	}
 	return nil

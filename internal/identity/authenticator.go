@@ -49,12 +49,12 @@ type Authenticator struct {
 	AdminToken func(context.Context) (string, error)
 	Now        func() time.Time
 
-	memory    atomic.Pointer[memory]
+	cached    atomic.Pointer[credentialCaches]
 	providers sync.Map // by providerKey; only configured issuers get one
 }
 
-// memory is what Forget drops.
-type memory struct {
+// credentialCaches are what Forget drops.
+type credentialCaches struct {
 	// keys maps a hash to its *keyCache. Only stored keys get an entry, so unknown ones cost no memory.
 	keys   sync.Map
 	admin  cache.Cache[struct{}, string]
@@ -63,19 +63,19 @@ type memory struct {
 
 type keyCache = cache.Cache[string, *Key]
 
-func (a *Authenticator) caches() *memory {
-	if a.memory.Load() == nil {
-		a.memory.CompareAndSwap(nil, a.newMemory())
+func (a *Authenticator) caches() *credentialCaches {
+	if a.cached.Load() == nil {
+		a.cached.CompareAndSwap(nil, a.newCaches())
 	}
-	return a.memory.Load()
+	return a.cached.Load()
 }
 
-func (a *Authenticator) newMemory() *memory {
-	return &memory{admin: cache.Cache[struct{}, string]{Load: a.adminHash, Fresh: cache.Fresh, Now: a.Now}}
+func (a *Authenticator) newCaches() *credentialCaches {
+	return &credentialCaches{admin: cache.Cache[struct{}, string]{Load: a.adminHash, Fresh: cache.Fresh, Now: a.Now}}
 }
 
 // Forget drops what is remembered of keys and tokens, after a change made in this process.
-func (a *Authenticator) Forget() { a.memory.Store(a.newMemory()) }
+func (a *Authenticator) Forget() { a.cached.Store(a.newCaches()) }
 
 // Caller identifies the sender of a request to the MCP endpoint at the URL
 // resource. stale reports a key that was last confirmed more than 5 s ago.

@@ -36,7 +36,7 @@ func (k *Keys) Import(ctx context.Context, wanted []FileKey, author string) (Imp
 	if err != nil {
 		return Imported{}, err
 	}
-	// The conditions keep a revocation that lands meanwhile.
+	// The writes are conditional, so that they cannot undo a concurrent revocation.
 	for _, s := range plan.put {
 		if _, err := store.Save(ctx, k.Table, keyAt(s.hash), s.Key, time.Time{}, store.IfVersion(s.version)); err != nil {
 			return Imported{}, err

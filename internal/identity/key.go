@@ -23,7 +23,7 @@ const (
 	MaxKeyLength = 1024
 )
 
-// A Kind says which door a key opens.
+// A Kind says which API a key is for.
 type Kind string
 
 // An agent's key opens the MCP endpoints, and an operator's the admin API.

@@ -31,7 +31,7 @@ func Challenge(view *config.View, base, path string) string {
 	return challenge
 }
 
-// Challenge is the function of that name, with the reason if a credential was sent (RFC 6750, section 3.1).
+// Challenge returns the WWW-Authenticate value, with the reason if a credential was sent (RFC 6750, section 3.1).
 func (r *Rejection) Challenge(view *config.View, base, path string) string {
 	if r.Missing {
 		return Challenge(view, base, path)
@@ -125,9 +125,9 @@ func (m metadata) serveResource(ctx context.Context, w http.ResponseWriter, path
 
 // advertised returns the address at which clients should read an issuer's metadata.
 //
-// Strict clients want the metadata's issuer to be the address that they read it
-// from, so a corrected copy must go by a name of the gateway's. They also want a
-// response's iss to be that name, so an issuer that sends one cannot be corrected.
+// Metadata must name the issuer whose address it was read from (RFC 8414, section 3.3),
+// so a corrected copy names an address of the gateway's. A response's iss must then
+// match that name (RFC 9207), so an issuer that sends iss cannot be corrected.
 func (m metadata) advertised(ctx context.Context, issuer *config.Issuer) string {
 	if !issuer.CorrectMetadata {
 		return issuer.URL
@@ -138,7 +138,7 @@ func (m metadata) advertised(ctx context.Context, issuer *config.Issuer) string 
 	return m.base + aliasPath(issuer)
 }
 
-// aliasPath follows the issuer's URL, not its place in the list: clients tie their registrations to it.
+// aliasPath depends on the issuer's URL, not its place in the list: clients tie their registrations to it.
 func aliasPath(issuer *config.Issuer) string {
 	sum := sha256.Sum256([]byte(strings.TrimSuffix(issuer.URL, "/")))
 	return "/issuers/" + hex.EncodeToString(sum[:6])

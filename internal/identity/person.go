@@ -32,20 +32,20 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	if issuer == nil {
 		return Caller{}, reject("The token's issuer is not one that this gateway trusts.")
 	}
-	place := p.place(issuer)
-	agent := view.Agent(place.Agent)
+	mapping := p.mapping(issuer)
+	agent := view.Agent(mapping.Agent)
 	if agent != nil {
-		place.Tenant = cmp.Or(place.Tenant, agent.Tenant)
+		mapping.Tenant = cmp.Or(mapping.Tenant, agent.Tenant)
 	}
-	if view.Tenant(place.Tenant) == nil {
+	if view.Tenant(mapping.Tenant) == nil {
 		return Caller{}, reject("The token maps to no tenant. Ask an admin to add a mapping to its issuer.")
 	}
 	caller := Caller{
-		Tenant: place.Tenant, Agent: place.Agent, Issuer: p.Issuer, Subject: p.Subject, Person: p.Name,
-		Scopes: append(p.scopes(), place.Scopes...),
+		Tenant: mapping.Tenant, Agent: mapping.Agent, Issuer: p.Issuer, Subject: p.Subject, Person: p.Name,
+		Scopes: append(p.scopes(), mapping.Scopes...),
 	}
-	if place.Agent != "" {
-		if agent == nil || agent.Tenant != place.Tenant { // Going on without the profile would lift its limits.
+	if mapping.Agent != "" {
+		if agent == nil || agent.Tenant != mapping.Tenant { // Going on without the profile would lift its limits.
 			return Caller{}, reject("The token maps to a profile that its tenant does not have. Ask an admin to mend its issuer's mappings.")
 		}
 		caller.Skills, caller.ReadOnly = agent.Skills, agent.ReadOnly
@@ -56,20 +56,20 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	return caller, nil
 }
 
-// place returns the first mapping that matches, with the issuer's tenant and profile if it names neither.
-func (p *Person) place(issuer *config.Issuer) (place config.Mapping) {
+// mapping returns the first mapping that matches, with the issuer's tenant and profile if it names neither.
+func (p *Person) mapping(issuer *config.Issuer) (mapping config.Mapping) {
 	if i := slices.IndexFunc(issuer.Mappings, func(m config.Mapping) bool { return p.claims.contains(m.Claim, m.Value) }); i >= 0 {
-		place = issuer.Mappings[i]
+		mapping = issuer.Mappings[i]
 	}
-	if place.Tenant != "" || place.Agent != "" {
-		return place
+	if mapping.Tenant != "" || mapping.Agent != "" {
+		return mapping
 	}
 	if issuer.TenantClaim == "" || p.claims.find(issuer.TenantClaim) == nil {
-		place.Tenant, place.Agent = issuer.Tenant, issuer.Agent
+		mapping.Tenant, mapping.Agent = issuer.Tenant, issuer.Agent
 	} else if tenants := p.claims.values(issuer.TenantClaim); len(tenants) == 1 {
-		place.Tenant, place.Agent = tenants[0], issuer.Agent
+		mapping.Tenant, mapping.Agent = tenants[0], issuer.Agent
 	}
-	return place
+	return mapping
 }
 
 // scopes returns what the issuer granted for this API. Groups are not among

@@ -30,8 +30,8 @@ const (
 	maxDocument  = 1 << 20
 )
 
-// unlistedKey is an id that no key has. Asking for it searches, at the pace of any unknown id.
-const unlistedKey = "\x00"
+// unknownKeyID is an id that no key has. Asking for it forces a fetch, at most once in refetchAfter.
+const unknownKeyID = "\x00"
 
 // issuerMetadata is what the gateway reads of an issuer's discovery document.
 type issuerMetadata struct {
@@ -45,8 +45,8 @@ type issuerMetadata struct {
 	SendsIss bool `json:"authorization_response_iss_parameter_supported"`
 }
 
-// published is what an issuer published at one time.
-type published struct {
+// A snapshot is an issuer's metadata and keys, from one fetch.
+type snapshot struct {
 	issuerMetadata
 	document wire.Object
 	keys     []jose.JSONWebKey
@@ -57,20 +57,20 @@ type providerKey struct {
 	private bool
 }
 
-// A provider remembers what one issuer publishes. go-oidc's key set is not used,
+// A provider caches what one issuer publishes. go-oidc's key set is not used,
 // because it fetches for every unknown key id, and in the background.
 type provider struct {
-	url    string
-	client *http.Client
-	now    func() time.Time
-	turn   chan struct{} // held while fetching
-	state  atomic.Pointer[providerState]
+	url      string
+	client   *http.Client
+	now      func() time.Time
+	fetching chan struct{} // held while fetching
+	state    atomic.Pointer[providerState]
 }
 
 type providerState struct {
-	published *published
+	snapshot  *snapshot
 	fetched   time.Time
-	searched  time.Time // when an unknown key id last caused a fetch
+	refetched time.Time // when an unknown key id last caused a fetch
 	failed    time.Time
 	failure   error
 	backoff   time.Duration
@@ -80,7 +80,7 @@ func (a *Authenticator) provider(issuer *config.Issuer) *provider {
 	key := providerKey{issuer.URL, issuer.Network == config.NetworkPrivate}
 	p, ok := a.providers.Load(key)
 	if !ok {
-		fresh := &provider{url: key.url, client: a.Guard.Client(key.private), now: a.Now, turn: make(chan struct{}, 1)}
+		fresh := &provider{url: key.url, client: a.Guard.Client(key.private), now: a.Now, fetching: make(chan struct{}, 1)}
 		fresh.state.Store(new(providerState))
 		p, _ = a.providers.LoadOrStore(key, fresh)
 	}
@@ -96,23 +96,23 @@ func within(then, now time.Time, d time.Duration) bool {
 // has reports whether the state can check a token signed by keyID. "" asks for no key in particular.
 func (s *providerState) has(keyID string, now time.Time) bool {
 	return within(s.fetched, now, keysGrace) &&
-		(keyID == "" || slices.ContainsFunc(s.published.keys, func(k jose.JSONWebKey) bool { return k.KeyID == keyID }))
+		(keyID == "" || slices.ContainsFunc(s.snapshot.keys, func(k jose.JSONWebKey) bool { return k.KeyID == keyID }))
 }
 
-func (s *providerState) due(keyID string, now time.Time) bool {
+func (s *providerState) needsFetch(keyID string, now time.Time) bool {
 	if s.failure != nil && within(s.failed, now, s.backoff) {
 		return false
 	}
-	return !within(s.fetched, now, keysFresh) || !s.has(keyID, now) && !within(s.searched, now, refetchAfter)
+	return !within(s.fetched, now, keysFresh) || !s.has(keyID, now) && !within(s.refetched, now, refetchAfter)
 }
 
 // get returns what the issuer publishes, fetching it if it is old or lacks keyID.
-func (p *provider) get(ctx context.Context, keyID string) (*published, error) {
+func (p *provider) get(ctx context.Context, keyID string) (*snapshot, error) {
 	s := p.state.Load()
 	// A request that can be served does not queue behind another's fetch.
-	if now := p.now(); s.due(keyID, now) && (len(p.turn) == 0 || !s.has(keyID, now)) {
+	if now := p.now(); s.needsFetch(keyID, now) && (len(p.fetching) == 0 || !s.has(keyID, now)) {
 		select {
-		case p.turn <- struct{}{}:
+		case p.fetching <- struct{}{}:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -121,16 +121,16 @@ func (p *provider) get(ctx context.Context, keyID string) (*published, error) {
 	if s.failure != nil && !s.has(keyID, p.now()) {
 		return nil, fmt.Errorf("issuer %s: %w", p.url, s.failure)
 	}
-	return s.published, nil
+	return s.snapshot, nil
 }
 
 func (p *provider) refresh(ctx context.Context, keyID string) *providerState {
-	defer func() { <-p.turn }()
+	defer func() { <-p.fetching }()
 	s, now := *p.state.Load(), p.now()
-	if !s.due(keyID, now) {
+	if !s.needsFetch(keyID, now) {
 		return &s
 	}
-	// Others wait for this fetch, so one caller's leaving must not fail it.
+	// Others wait for this fetch, so cancelling one request must not fail it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
 	fetched, err := p.fetch(ctx)
@@ -138,21 +138,21 @@ func (p *provider) refresh(ctx context.Context, keyID string) *providerState {
 		s.failed, s.failure, s.backoff = p.now(), err, min(max(firstRetry, 2*s.backoff), lastRetry)
 	} else {
 		if within(s.fetched, now, keysFresh) {
-			s.searched = now
+			s.refetched = now
 		}
-		s = providerState{published: fetched, fetched: now, searched: s.searched}
+		s = providerState{snapshot: fetched, fetched: now, refetched: s.refetched}
 	}
 	p.state.Store(&s)
 	return &s
 }
 
-func (p *provider) fetch(ctx context.Context) (*published, error) {
+func (p *provider) fetch(ctx context.Context) (*snapshot, error) {
 	client := discovery.Client{HTTP: p.client, Mode: discovery.OpenID, MaxBytes: maxDocument}
 	metadata, body, err := discovery.Issuer[issuerMetadata](ctx, client, p.url)
 	if err != nil {
 		return nil, err
 	}
-	found := &published{issuerMetadata: metadata}
+	found := &snapshot{issuerMetadata: metadata}
 	found.document, _ = wire.ParseObject(body) // It names its issuer, so it is an object.
 	if body, err = client.Get(ctx, found.JWKSURI); err == nil {
 		found.keys, err = SigningKeys(body)
@@ -163,7 +163,7 @@ func (p *provider) fetch(ctx context.Context) (*published, error) {
 	return found, nil
 }
 
-// SigningKeys returns the public signing keys of a JWKS. It passes over keys of other kinds, and fails if none is left.
+// SigningKeys returns the public signing keys of a JWKS. It skips keys of other kinds, and fails if none is left.
 func SigningKeys(jwks []byte) (keys []jose.JSONWebKey, err error) {
 	var set struct {
 		Keys []jsontext.Value `json:"keys"`
@@ -172,7 +172,7 @@ func SigningKeys(jwks []byte) (keys []jose.JSONWebKey, err error) {
 		return nil, errors.New("not a JSON Web Key Set")
 	}
 	for _, raw := range set.Keys {
-		// Certificates add nothing here, and the library refuses a key whose certificate it dislikes.
+		// Certificates add nothing here, and the library refuses a key whose certificate it cannot check.
 		members, _ := wire.ParseObject(raw)
 		var key jose.JSONWebKey
 		if key.UnmarshalJSON(members.Without("x5c", "x5t", "x5t#S256", "x5u").JSON()) == nil && key.IsPublic() && key.Use != "enc" {

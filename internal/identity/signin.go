@@ -59,7 +59,7 @@ func (s *SignIn) Begin(ctx context.Context, view *config.View, issuerURL, redire
 		Issuer: issuer.URL, Redirect: redirect, State: rand.Text(), Nonce: rand.Text(),
 		Verifier: oauth2.GenerateVerifier(), Expires: s.Authenticator.Now().Add(AttemptLifetime),
 	}
-	link = client(issuer, found, redirect).AuthCodeURL(attempt.State, oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce))
+	link = oauthConfig(issuer, found, redirect).AuthCodeURL(attempt.State, oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce))
 	return link, attempt, nil
 }
 
@@ -89,7 +89,7 @@ func (s *SignIn) Finish(ctx context.Context, view *config.View, attempt Attempt,
 	return s.person(ctx, view, issuer, attempt, granted)
 }
 
-func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) (*config.Issuer, *published, error) {
+func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) (*config.Issuer, *snapshot, error) {
 	issuer := issuerAt(view, address)
 	if issuer == nil || issuer.ClientID == "" {
 		return nil, nil, reject("Sign-in is not set up at that issuer. An admin must give it a client_id.")
@@ -98,7 +98,7 @@ func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) 
 	return issuer, found, err
 }
 
-func client(issuer *config.Issuer, found *published, redirect string) *oauth2.Config {
+func oauthConfig(issuer *config.Issuer, found *snapshot, redirect string) *oauth2.Config {
 	scopes := []string{"openid"}
 	for _, scope := range [...]string{"email", "profile", "groups"} {
 		if slices.Contains(found.Scopes, scope) && (scope != "groups" || slices.Contains(issuer.Scopes, scope)) || found.Scopes == nil && scope != "groups" {
@@ -116,8 +116,8 @@ func client(issuer *config.Issuer, found *published, redirect string) *oauth2.Co
 	}
 }
 
-func (s *SignIn) exchange(ctx context.Context, issuer *config.Issuer, found *published, attempt Attempt, code string) (_ *oauth2.Token, err error) {
-	c := client(issuer, found, attempt.Redirect)
+func (s *SignIn) exchange(ctx context.Context, issuer *config.Issuer, found *snapshot, attempt Attempt, code string) (_ *oauth2.Token, err error) {
+	c := oauthConfig(issuer, found, attempt.Redirect)
 	if issuer.ClientSecret != "" {
 		if s.ClientSecret == nil {
 			return nil, fmt.Errorf("issuer %s: its client_secret cannot be resolved here", issuer.URL)
@@ -159,7 +159,7 @@ func (s *SignIn) person(ctx context.Context, view *config.View, issuer *config.I
 		return nil, reject("The ID token belongs to another sign-in. Start again.")
 	}
 	all := id.claims
-	// Keycloak and Okta put roles and groups in the access token. Of two claims the later counts.
+	// Keycloak and Okta put roles and groups in the access token. Where both have a claim, the ID token's counts.
 	if access, err := s.Authenticator.verify(ctx, view, granted.AccessToken); err == nil && access.issuer == id.issuer && access.claims.subject() == id.claims.subject() {
 		all = slices.Concat(access.claims, id.claims)
 	}

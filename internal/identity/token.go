@@ -58,7 +58,7 @@ func (a *Authenticator) accessToken(ctx context.Context, view *config.View, bear
 	if err := t.checkTimes(a.Now()); err != nil {
 		return nil, err
 	}
-	if t.isOtherThanAccess() {
+	if t.isNotAccessToken() {
 		return nil, errIDToken
 	}
 	if t.claims.get("cnf") != nil {
@@ -99,7 +99,7 @@ func (a *Authenticator) verify(ctx context.Context, view *config.View, compact s
 	}
 	if !signedBy(signed, found.keys) {
 		// An issuer may replace its key and keep the id, or give its keys none.
-		newer, err := a.provider(issuer).get(ctx, unlistedKey)
+		newer, err := a.provider(issuer).get(ctx, unknownKeyID)
 		if err != nil || newer == found || !signedBy(signed, newer.keys) {
 			return nil, reject("The token's signature matches none of its issuer's keys.")
 		}
@@ -119,7 +119,7 @@ func signedBy(signed *jose.JSONWebSignature, keys []jose.JSONWebKey) bool {
 	})
 }
 
-// issuerOf also knows that Entra ID's v2.0 endpoint gives out v1.0 tokens under another name, unless the API asks otherwise.
+// issuerOf returns the configured issuer for a token's iss. By default, Entra ID's v2.0 endpoint gives out v1.0 tokens, whose iss differs.
 func issuerOf(view *config.View, iss string) *config.Issuer {
 	issuer := issuerAt(view, iss)
 	if directory, ok := strings.CutPrefix(iss, "https://sts.windows.net/"); ok && issuer == nil {
@@ -145,29 +145,29 @@ func (t *token) checkTimes(now time.Time) error {
 	return nil
 }
 
-// saysAccess reports a token that calls itself an access token: by RFC 9068, or as Cognito and Keycloak do.
-func (t *token) saysAccess() bool {
+// declaresAccess reports a token that calls itself an access token: by RFC 9068, or as Cognito and Keycloak do.
+func (t *token) declaresAccess() bool {
 	return t.typ == "at+jwt" || t.claims.text("token_use") == "access" || t.claims.text("typ") == "Bearer"
 }
 
-// isOtherThanAccess reports a token that calls itself something else, or has the claims that only ID tokens have.
-func (t *token) isOtherThanAccess() bool {
+// isNotAccessToken reports a token that calls itself something else, or has the claims that only ID tokens have.
+func (t *token) isNotAccessToken() bool {
 	if use := t.claims.text("token_use"); use != "" && use != "access" ||
 		slices.Contains([]string{"ID", "Refresh", "Offline", "Logout"}, t.claims.text("typ")) ||
 		!slices.Contains([]string{"", "jwt", "jose", "at+jwt"}, t.typ) && !strings.Contains(t.typ, "at+jwt") {
 		return true
 	}
-	return !t.saysAccess() && (t.claims.hasAny("nonce", "at_hash", "c_hash", "events") || strings.HasPrefix(t.claims.text("jti"), "ID."))
+	return !t.declaresAccess() && (t.claims.hasAny("nonce", "at_hash", "c_hash", "events") || strings.HasPrefix(t.claims.text("jti"), "ID."))
 }
 
-// showsAccess reports a token with a claim that ID tokens lack.
-func (t *token) showsAccess() bool {
+// hasAccessClaims reports a token with a claim that ID tokens lack.
+func (t *token) hasAccessClaims() bool {
 	party := t.claims.text("azp")
-	return t.saysAccess() || t.claims.hasAny("scope", "scp", "permissions", "client_id", "cid", "appid", "azpacr") ||
+	return t.declaresAccess() || t.claims.hasAny("scope", "scp", "permissions", "client_id", "cid", "appid", "azpacr") ||
 		party != "" && !slices.Contains(t.claims.values("aud"), party)
 }
 
-// A tokenCache saves the cost of a signature. Only tokens with a good one get in.
+// A tokenCache saves checking a signature at each request. It holds only verified tokens.
 type tokenCache struct {
 	mu     sync.Mutex
 	tokens map[[sha256.Size]byte]*token

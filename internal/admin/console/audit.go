@@ -20,8 +20,8 @@ const (
 	maxReads = 3
 	// runLead is how long before its first known call a run's timeline starts.
 	runLead = time.Hour
-	// verifyTime leaves room for the reply behind the door with the shortest limit.
-	verifyTime = 20 * time.Second
+	// verifyTimeout leaves time to reply within the shortest timeout of any front door.
+	verifyTimeout = 20 * time.Second
 )
 
 // query encodes names and values in pairs, and leaves the empty ones out.
@@ -48,15 +48,15 @@ func showAudit(r *request) (err error) {
 		Outcome: r.field("outcome"), Run: r.Form.Get("run"), Flow: r.Form.Get("flow"), Action: r.field("action"),
 	}
 	var page auditPage
-	if q.Since, err = r.moment("since"); err == nil {
-		q.Until, err = r.moment("until")
+	if q.Since, err = r.timeField("since"); err == nil {
+		q.Until, err = r.timeField("until")
 	}
 	if err == nil {
 		page.Filtered = q != admin.RecordQuery{}
 		page.Records, page.More, err = r.records(q)
 	}
 	if err != nil {
-		r.failure = r.explain(err) // The filters stay, to be mended.
+		r.failure = r.explain(err) // The page keeps the filters, so that they can be corrected.
 	}
 	if page.Seals, err = r.admin.Seals(r.ctx, r.operator); err != nil {
 		return err
@@ -64,8 +64,8 @@ func showAudit(r *request) (err error) {
 	return r.show("audit", "Audit", page)
 }
 
-// moment reads a datetime-local field as UTC.
-func (r *request) moment(name string) (time.Time, error) {
+// timeField reads a datetime-local field as UTC.
+func (r *request) timeField(name string) (time.Time, error) {
 	if r.field(name) == "" {
 		return time.Time{}, nil
 	}
@@ -138,19 +138,19 @@ type runPage struct {
 	Name, Tenant string
 	Runs         []run.Run // one for each caller that wrote under the name
 	Since        time.Time
-	Moments      []moment
+	Timeline     []timelineBar
 	More         string
 }
 
-// A moment is a call, and its place on a timeline, in percent.
-type moment struct {
+// A timelineBar is a call and its place on a timeline, in percent.
+type timelineBar struct {
 	audit.Record
 	X, Width, Tone string
 }
 
 func showRun(r *request) error {
 	page := runPage{Name: r.Form.Get("name"), Tenant: r.field("tenant"), Since: r.admin.Now()}
-	// A run that only read has records, and no entry in the ledger.
+	// A run that only read has records, and no stored state.
 	detail, err := r.admin.Run(r.ctx, r.operator, admin.RunRef{Run: page.Name, Tenant: page.Tenant})
 	if err != nil && !errors.Is(err, admin.ErrNotFound) {
 		return err
@@ -168,12 +168,12 @@ func showRun(r *request) error {
 	if err != nil {
 		return err
 	}
-	page.Moments, page.More = timeline(records), more
+	page.Timeline, page.More = timeline(records), more
 	return r.show("run", "Run "+page.Name, page)
 }
 
 // timeline places records, oldest first. Each was written as its call ended.
-func timeline(records []audit.Record) (moments []moment) {
+func timeline(records []audit.Record) (placed []timelineBar) {
 	if len(records) == 0 {
 		return nil
 	}
@@ -188,9 +188,9 @@ func timeline(records []audit.Record) (moments []moment) {
 	scale := (100 - least) / float64(max(last.Sub(first), 1))
 	for _, r := range records {
 		x, width := float64(r.Time.Add(-took(r)).Sub(first))*scale, float64(took(r))*scale+least
-		moments = append(moments, moment{r, fmt.Sprintf("%.1f%%", x), fmt.Sprintf("%.1f%%", width), tone(r.Outcome)})
+		placed = append(placed, timelineBar{r, fmt.Sprintf("%.1f%%", x), fmt.Sprintf("%.1f%%", width), tone(r.Outcome)})
 	}
-	return moments
+	return placed
 }
 
 func clearRun(r *request) error {
@@ -215,11 +215,11 @@ func showSeals(r *request) error {
 }
 
 func verifySeals(r *request) error {
-	since, err := r.moment("since")
+	since, err := r.timeField("since")
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, verifyTime)
+	ctx, cancel := context.WithTimeout(r.ctx, verifyTimeout)
 	defer cancel()
 	verified, err := r.admin.Verify(ctx, r.operator, admin.VerifyInput{Since: since})
 	if err != nil {

@@ -175,7 +175,7 @@ func columns(buckets []audit.Bucket, describe func(audit.Stats) string) (all []c
 	return all
 }
 
-// A spark is one server's share of the traffic.
+// A spark is the sparkline of one server's traffic.
 type spark struct {
 	Stats         audit.Stats
 	P95           float64

@@ -22,7 +22,7 @@ func templateFuncs() template.FuncMap {
 	return template.FuncMap{
 		"text": text, "prose": prose, "json": prettyJSON, "diff": diff, "advice": advice, "plain": visible.Line, "unescaped": visible.JSON,
 		"pill": pill, "words": words, "when": when, "stamp": stamp, "millis": millis, "number": number, "count": count,
-		"host": host, "join": strings.Join, "pack": url.QueryEscape, "has": slices.Contains[[]string],
+		"host": host, "join": strings.Join, "escapeName": url.QueryEscape, "has": slices.Contains[[]string],
 		"list": func(items ...string) []string { return items }, "part": part, "encode": wire.Marshal,
 	}
 }

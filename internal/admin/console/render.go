@@ -84,8 +84,8 @@ func (d templateData) Administers() bool { return d.Me.Has(config.RoleAdmin) }
 // Operates reports whether the operator may decide approvals and run the fleet.
 func (d templateData) Operates() bool { return d.Me.Has(config.RoleOperator) }
 
-// Was returns what a field held when its form was sent.
-func (d templateData) Was(name string) string { return visible.Line(d.form.Get(name)) }
+// Sent returns what a field held when its form was sent.
+func (d templateData) Sent(name string) string { return visible.Line(d.form.Get(name)) }
 
 // Refused reports whether this page answers a failed form whose address ends in action.
 func (d templateData) Refused(action string) bool {

@@ -120,7 +120,7 @@ func (r *request) field(name string) string { return strings.TrimSpace(r.Form.Ge
 
 func (r *request) checked(name string) bool { return r.Form.Has(name) }
 
-// edit ties a change to the version that its form was made against. A form without one matches none.
+// edit ties a change to the version that its form was made against. A form with no version is refused.
 func (r *request) edit() admin.EditOptions {
 	version, err := strconv.Atoi(r.field("version"))
 	if err != nil {
@@ -157,7 +157,7 @@ func (r *request) done(address string, n notice) error {
 	return r.goTo(address)
 }
 
-// edited is done for an edit of the configuration.
+// edited calls done after an edit of the configuration.
 func (r *request) edited(address, text string, edit admin.Edit, err error) error {
 	if err != nil {
 		return err

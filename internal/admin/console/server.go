@@ -14,7 +14,7 @@ import (
 	"mcpgate/internal/text/visible"
 )
 
-// A server can have thousands of tools, and a function's reply has a bound.
+// A server can have thousands of tools, and a Lambda reply is limited in size.
 const (
 	toolsPerPage   = 100
 	changesPerPage = 10
@@ -202,7 +202,7 @@ func addServer(r *request) error {
 	case "oauth":
 		server.Auth.Type = config.AuthAuthorizationCode
 	case "token":
-		if err := r.giveToken(&server); err != nil {
+		if err := r.storeToken(&server); err != nil {
 			return err
 		}
 	}
@@ -210,8 +210,8 @@ func addServer(r *request) error {
 	return r.edited(serverAddress(server.ID), "Added "+server.ID+". It is disabled, and allows nothing yet.", edit, err)
 }
 
-// giveToken stores the pasted token as a secret, and has the server's entry refer to it.
-func (r *request) giveToken(server *config.Server) error {
+// storeToken stores the pasted token as a secret, and has the server's entry refer to it.
+func (r *request) storeToken(server *config.Server) error {
 	name, header, token := "server-"+server.ID, cmp.Or(r.field("header"), "Authorization"), r.field("token")
 	if token == "" {
 		return admin.Errorf(admin.ErrInvalid, "paste the server's token, or choose another way to sign in")
@@ -220,9 +220,9 @@ func (r *request) giveToken(server *config.Server) error {
 		return admin.Errorf(admin.ErrInvalid, "the token cannot be sent in that header: %v", err)
 	}
 	// Nothing is stored for a server that would be refused. An id that is not valid would also spoil the reference.
-	trial := admin.AddServersInput{Servers: []config.Server{*server}, EditOptions: r.edit()}
-	trial.DryRun = true
-	if _, err := r.admin.AddServers(r.ctx, r.operator, trial); err != nil {
+	dryRun := admin.AddServersInput{Servers: []config.Server{*server}, EditOptions: r.edit()}
+	dryRun.DryRun = true
+	if _, err := r.admin.AddServers(r.ctx, r.operator, dryRun); err != nil {
 		return err
 	}
 	value := config.Reference{Kind: config.ReferenceSecret, Name: name}.String()

@@ -43,8 +43,8 @@ func showTool(r *request) (err error) {
 
 // tools returns the names that a form picked. Pages escape them, since a browser would alter a line break.
 func (r *request) tools() (names []string, _ error) {
-	for _, packed := range r.PostForm["tool"] {
-		name, err := url.QueryUnescape(packed)
+	for _, escaped := range r.PostForm["tool"] {
+		name, err := url.QueryUnescape(escaped)
 		if err != nil {
 			return nil, admin.Errorf(admin.ErrInvalid, "a tool's name is not well encoded")
 		}

@@ -32,8 +32,8 @@ type Options struct {
 	Client *http.Client
 }
 
-// An exam is one run of the checks.
-type exam struct {
+// A checker holds one run of the checks.
+type checker struct {
 	Options
 	base, endpoint string
 	secrets        *redact.Secrets
@@ -43,38 +43,38 @@ type exam struct {
 // Run makes every check that applies.
 func Run(ctx context.Context, options Options) Report {
 	options.Key = strings.TrimSpace(options.Key)
-	e := &exam{Options: options, secrets: redact.NewSecrets(options.Key)}
-	if e.Client == nil {
-		e.Client = new(egress.Guard).Client(true)
+	c := &checker{Options: options, secrets: redact.NewSecrets(options.Key)}
+	if c.Client == nil {
+		c.Client = new(egress.Guard).Client(true)
 	}
-	if !e.checkURL() || !e.checkHealth(ctx) {
-		return e.report
+	if !c.checkURL() || !c.checkHealth(ctx) {
+		return c.report
 	}
-	for _, issuer := range e.checkResource(ctx, e.checkChallenge(ctx)) {
-		e.checkIssuer(ctx, issuer)
+	for _, issuer := range c.checkResource(ctx, c.checkChallenge(ctx)) {
+		c.checkIssuer(ctx, issuer)
 	}
-	for _, origin := range e.Origins {
-		e.checkCORS(ctx, origin)
+	for _, origin := range c.Origins {
+		c.checkCORS(ctx, origin)
 	}
-	e.checkTools(ctx)
-	return e.report
+	c.checkTools(ctx)
+	return c.report
 }
 
-func (e *exam) add(check string, status Status, remedy, format string, args ...any) {
-	detail := visible.Clip(e.secrets.Text(fmt.Sprintf(format, args...)), maxDetail)
-	e.report = append(e.report, Finding{check, status, detail, remedy})
+func (c *checker) add(check string, status Status, remedy, format string, args ...any) {
+	detail := visible.Clip(c.secrets.Text(fmt.Sprintf(format, args...)), maxDetail)
+	c.report = append(c.report, Finding{check, status, detail, remedy})
 }
 
-func (e *exam) ok(check, format string, args ...any) { e.add(check, OK, "", format, args...) }
+func (c *checker) ok(check, format string, args ...any) { c.add(check, OK, "", format, args...) }
 
-// A reply is a response, read.
+// A reply is a response with its body read.
 type reply struct {
 	status int
 	header http.Header
 	body   []byte
 }
 
-func (e *exam) send(ctx context.Context, method, address, body string, header http.Header) (reply, error) {
+func (c *checker) send(ctx context.Context, method, address, body string, header http.Header) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(body))
@@ -84,7 +84,7 @@ func (e *exam) send(ctx context.Context, method, address, body string, header ht
 	if header != nil {
 		request.Header = header
 	}
-	response, err := e.Client.Do(request)
+	response, err := c.Client.Do(request)
 	if err != nil {
 		return reply{}, err
 	}
@@ -94,8 +94,8 @@ func (e *exam) send(ctx context.Context, method, address, body string, header ht
 }
 
 // get treats any status but 200 as an error.
-func (e *exam) get(ctx context.Context, address string) (reply, error) {
-	r, err := e.send(ctx, http.MethodGet, address, "", nil)
+func (c *checker) get(ctx context.Context, address string) (reply, error) {
+	r, err := c.send(ctx, http.MethodGet, address, "", nil)
 	if err == nil && r.status != http.StatusOK {
 		err = fmt.Errorf("%s answered %d", address, r.status)
 	}

@@ -20,40 +20,40 @@ type bearer struct {
 	server *config.Server
 	caller *identity.Caller
 	slot   slot
-	held   *held
+	state  *tokenState
 }
 
 func (s *Source) newBearer(ctx context.Context, view *config.View, server *config.Server, caller *identity.Caller) (*bearer, error) {
 	b := &bearer{source: s, view: view, server: server, caller: caller, slot: slotFor(server, caller)}
 	var err error
-	if b.held, _, err = s.tokens.Get(ctx, b.slot); err != nil {
+	if b.state, _, err = s.tokens.Get(ctx, b.slot); err != nil {
 		return nil, err
 	}
-	if b.held.fresh(s.now()) {
+	if b.state.fresh(s.now()) {
 		return b, nil
 	}
-	// Only the store can say that there is no token: a login may just have ended elsewhere.
-	err = b.replace(ctx, need{})
-	if _, refused := errors.AsType[*refusal.Error](err); err != nil && !refused && b.held.valid(s.now()) {
+	// The cache may be behind: a login may just have finished on another instance.
+	err = b.replace(ctx, requirement{})
+	if _, refused := errors.AsType[*refusal.Error](err); err != nil && !refused && b.state.valid(s.now()) {
 		return b, nil // The refresh was early, and can wait.
 	}
 	return b, err
 }
 
 func (b *bearer) sign(r *http.Request, _ []byte) error {
-	r.Header.Set("Authorization", "Bearer "+b.held.grant.Access)
+	r.Header.Set("Authorization", "Bearer "+b.state.grant.Access)
 	return nil
 }
 
-func (b *bearer) secrets() []string { return []string{b.held.grant.Access} }
+func (b *bearer) secrets() []string { return []string{b.state.grant.Access} }
 
 // renew reports whether it has put a different token in place.
 func (b *bearer) renew(ctx context.Context, status int, header http.Header) (bool, error) {
-	sent := b.held.grant.Access
+	sent := b.state.grant.Access
 	if status == http.StatusUnauthorized {
-		err := b.replace(ctx, need{unlike: sent})
-		if err == nil && b.held.grant.Access == sent {
-			err = b.rejected(ctx, b.held)
+		err := b.replace(ctx, requirement{refusedToken: sent})
+		if err == nil && b.state.grant.Access == sent {
+			err = b.rejected(ctx, b.state)
 		}
 		return err == nil, err
 	}
@@ -62,13 +62,13 @@ func (b *bearer) renew(ctx context.Context, status int, header http.Header) (boo
 		return false, nil
 	}
 	err := b.stepUp(ctx, challenge.Scopes)
-	return err == nil && b.held.grant.Access != sent, err
+	return err == nil && b.state.grant.Access != sent, err
 }
 
-// stepUp answers a demand for more scopes. auth.scopes, where it is set, is the
-// operator's limit, which a server cannot raise.
+// stepUp answers a demand for more scopes (MCP authorization, "Step-Up Authorization Flow").
+// auth.scopes, where it is set, is the operator's limit, which a server cannot raise.
 func (b *bearer) stepUp(ctx context.Context, demanded []string) error {
-	current, err := b.source.loadToken(ctx, b.slot, b.held)
+	current, err := b.source.loadToken(ctx, b.slot, b.state)
 	if err != nil {
 		return err
 	}
@@ -76,14 +76,14 @@ func (b *bearer) stepUp(ctx context.Context, demanded []string) error {
 	beyond := len(limit) > 0 && len(oauth.Missing(missing, limit)) > 0
 	switch {
 	case len(missing) == 0 || current.grant.Access == "":
-		return b.replace(ctx, need{}) // Asking again would change nothing, but another request may have done so.
+		return b.replace(ctx, requirement{}) // Asking again would change nothing, but another request may have done so.
 	case b.slot.kind == config.AuthClientCredentials && !beyond:
 		if len(oauth.Union(current.Requested, missing)) == len(current.Requested) {
 			return nil
 		}
-		return b.replace(ctx, need{unlike: current.grant.Access, scopes: missing})
+		return b.replace(ctx, requirement{refusedToken: current.grant.Access, scopes: missing})
 	case len(oauth.Missing(missing, current.Wanted)) > 0:
-		if _, err := b.source.amend(ctx, b.slot, current, func(r *record) { r.Wanted = oauth.Union(r.Wanted, missing) }); err != nil {
+		if _, err := b.source.updateRecord(ctx, b.slot, current, func(r *record) { r.Wanted = oauth.Union(r.Wanted, missing) }); err != nil {
 			return err
 		}
 	}
@@ -98,21 +98,21 @@ func (b *bearer) stepUp(ctx context.Context, demanded []string) error {
 
 // rejected reports a token that the server refuses and a refresh cannot mend.
 // The token is kept, since a server may answer 401 for one call or one minute.
-func (b *bearer) rejected(ctx context.Context, h *held) error {
-	b.noteRejection(ctx, h)
+func (b *bearer) rejected(ctx context.Context, state *tokenState) error {
+	b.noteRejection(ctx, state)
 	if b.slot.kind == config.AuthClientCredentials {
 		return unavailable(b.server, errors.New(problemRejected))
 	}
 	return b.loginRequired(ctx, problemRejected)
 }
 
-func (b *bearer) noteRejection(ctx context.Context, h *held) {
-	if now := b.source.now(); !recent(h.Rejected, now, noteEvery) {
-		_, _ = b.source.amend(ctx, b.slot, h, func(r *record) { r.Rejected = now }) // It only informs Status.
+func (b *bearer) noteRejection(ctx context.Context, state *tokenState) {
+	if now := b.source.now(); !recent(state.Rejected, now, noteEvery) {
+		_, _ = b.source.updateRecord(ctx, b.slot, state, func(r *record) { r.Rejected = now }) // It only informs Status.
 	}
 }
 
-// loginRequired tells the caller who must log in, and gives them a link if it is they.
+// loginRequired tells the caller who must log in, with a link if that is the caller.
 func (b *bearer) loginRequired(ctx context.Context, why string) error {
 	// The rest is the authorization server's own text, which a model should not be given.
 	summary, _, _ := strings.Cut(why, ":")

@@ -46,7 +46,8 @@ func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Di
 	return found, s.pinIssuer(ctx, server, found.Server.Issuer)
 }
 
-// pinIssuer keeps a server from collecting a client's secret by naming another authorization server.
+// pinIssuer keeps a server from collecting a client's secret by naming another
+// authorization server (MCP authorization, "Authorization Server Binding").
 func (s *Source) pinIssuer(ctx context.Context, server *config.Server, issuer string) error {
 	key := store.Key{Partition: issuerPartition, Sort: digest(server.ID, originOf(server.URL), server.Auth.ClientID)}
 	pinned, err := store.Update(ctx, s.State, key, func(pinned *string, exists bool) (time.Time, error) {
@@ -68,9 +69,9 @@ func configuredClient(auth config.Auth, supported []string) oauth.Client {
 	return oauth.Client{ID: auth.ClientID, Method: unresolved.ChooseMethod(supported)}
 }
 
-// asClient makes a request with the configured client's secrets filled in, and
+// withClientAuth makes a request with the configured client's secrets filled in, and
 // once more if they are refused and turn out to have been rotated.
-func (s *Source) asClient(ctx context.Context, auth config.Auth, a oauth.Authority, request func(oauth.Authority) (oauth.Token, error)) (oauth.Token, error) {
+func (s *Source) withClientAuth(ctx context.Context, auth config.Auth, a oauth.Authority, request func(oauth.Authority) (oauth.Token, error)) (oauth.Token, error) {
 	if auth.ClientID == "" {
 		return request(a)
 	}
@@ -113,7 +114,7 @@ func (s *Source) clientCredentials(ctx context.Context, server *config.Server, a
 	}
 	scopes = chooseScopes(auth, scopes, added)
 	request := func() {
-		token, err = s.asClient(ctx, auth, a, func(a oauth.Authority) (oauth.Token, error) {
+		token, err = s.withClientAuth(ctx, auth, a, func(a oauth.Authority) (oauth.Token, error) {
 			return a.ClientCredentials(ctx, s.client(server), s.now(), scopes)
 		})
 	}
@@ -143,10 +144,10 @@ func chooseScopes(auth config.Auth, asked ...[]string) []string {
 	return oauth.Union(asked...)
 }
 
-// loginClient returns the client to log in as, in the specification's order of
-// preference. With anew, a registered client is replaced: an authorization server
-// that has forgotten one says so only to the browser.
-func (s *Source) loginClient(ctx context.Context, server *config.Server, found *oauth.Discovery, base string, anew bool) (oauth.Client, error) {
+// loginClient returns the client to log in as, in the order of MCP authorization,
+// "Client Registration". With reregister, a registered client is replaced: an authorization
+// server that has forgotten one says so only to the browser.
+func (s *Source) loginClient(ctx context.Context, server *config.Server, found *oauth.Discovery, base string, reregister bool) (oauth.Client, error) {
 	document := s.clientMetadataURL(base)
 	switch {
 	case server.Auth.ClientID != "":
@@ -161,7 +162,7 @@ func (s *Source) loginClient(ctx context.Context, server *config.Server, found *
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return oauth.Client{}, err
 	}
-	if err == nil && !anew && known.RedirectURI == base+CallbackPath {
+	if err == nil && !reregister && known.RedirectURI == base+CallbackPath {
 		return known.Client, nil
 	}
 	client, err := found.Register(ctx, s.client(server), base+CallbackPath)

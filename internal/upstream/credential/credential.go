@@ -81,7 +81,7 @@ func (c *Credential) Forbidden(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if token, ok := c.scheme.(*bearer); ok {
-		token.noteRejection(ctx, token.held)
+		token.noteRejection(ctx, token.state)
 	} else if c.scheme != nil || len(c.values) > 0 {
 		c.source.noteRejection(ctx, c.server, c.headers)
 	}

@@ -25,11 +25,11 @@ const (
 	linkPartition    = "credential#link"
 	operatorLinkLife = 10 * time.Minute
 	userLinkLife     = 30 * time.Minute
-	// minLinkLife is the least that is left of a link when it is handed out again.
+	// minLinkLife is how long a link must still be valid to be handed out again.
 	minLinkLife = 5 * time.Minute
-	// outcomeKept is how long after its link's expiry a login can be asked about.
-	outcomeKept = time.Hour
-	maxLinkID   = 64
+	// outcomeRetention is how long after its link's expiry a login can be asked about.
+	outcomeRetention = time.Hour
+	maxLinkID        = 64
 )
 
 // Errors that callers act on.
@@ -55,7 +55,7 @@ const (
 // Final reports whether the state will change no more.
 func (s LoginState) Final() bool { return s != LoginPending && s != LoginStarted }
 
-// A Login is one person's connecting of an account to a server.
+// A Login is one attempt to connect an account to a server.
 type Login struct {
 	ID     string `json:"id"`
 	Server string `json:"server"`
@@ -88,7 +88,7 @@ func (l *linkItem) url(base string) string {
 }
 
 func (s *Source) saveLink(ctx context.Context, l *linkItem, cond store.Condition) error {
-	return s.saveEncrypted(ctx, linkKey(l.Link.Login.ID), l, l.Link.Login.Expires.Add(outcomeKept), cond)
+	return s.saveEncrypted(ctx, linkKey(l.Link.Login.ID), l, l.Link.Login.Expires.Add(outcomeRetention), cond)
 }
 
 func (s *Source) newLink(id string, at slot, life time.Duration) *linkItem {
@@ -159,7 +159,7 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 	var address string
 	err = store.Retry(ctx, func() error {
 		old, version, err := s.loadLink(ctx, at.binding())
-		// The fleet, ending a session, knows its owner only by id. A link that it caused names nobody.
+		// A link made while the fleet ended a session lacks the person's name, so a caller who has one replaces it.
 		named := err == nil && (old.Link.Caller.Person != "" || caller.Person == "")
 		if named && old.Link.Login.State == LoginPending && old.Link.Login.Expires.Sub(s.now()) >= minLinkLife {
 			address = old.url(base)
@@ -194,14 +194,14 @@ func (s *Source) openLink(ctx context.Context, view *config.View, token string) 
 		return linkItem{}, "", err
 	}
 	open := err == nil && l.Link.Login.State == LoginPending && s.now().Before(l.Link.Login.Expires)
-	if !open || subtle.ConstantTimeCompare([]byte(nonce), []byte(l.Nonce)) != 1 || !l.fits(view) {
+	if !open || subtle.ConstantTimeCompare([]byte(nonce), []byte(l.Nonce)) != 1 || !l.matchesServer(view) {
 		return linkItem{}, "", ErrLink
 	}
 	return l, version, nil
 }
 
-// fits reports whether the server is still the one that the link was made for.
-func (l *linkItem) fits(view *config.View) bool {
+// matchesServer reports whether the server is still the one that the link was made for.
+func (l *linkItem) matchesServer(view *config.View) bool {
 	server := view.Server(l.Link.Login.Server)
 	return server != nil && slotFor(server, l.Link.Caller).binding() == l.Binding
 }

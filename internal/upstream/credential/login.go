@@ -34,7 +34,7 @@ type flow struct {
 func flowKey(state string) store.Key { return store.Key{Partition: flowPartition, Sort: digest(state)} }
 
 // Begin uses a link up, and returns the authorization server's page. person is
-// who has proved to be there, and is ignored for an operator's link. browser is
+// who signed in on the page, and is ignored for an operator's link. browser is
 // a secret that only that browser holds, and that Finish needs again.
 func (s *Source) Begin(ctx context.Context, view *config.View, token string, person identity.Caller, browser string) (string, error) {
 	l, version, err := s.openLink(ctx, view, token)
@@ -49,7 +49,7 @@ func (s *Source) Begin(ctx context.Context, view *config.View, token string, per
 	state := rand.Text()
 	page, attempt, err := s.authorize(ctx, view, l.Link, state)
 	if err != nil {
-		s.conclude(ctx, l, err, store.IfVersion(version))
+		s.recordOutcome(ctx, l, err, store.IfVersion(version))
 		return "", err
 	}
 	l.Link.Login.State, l.Link.Login.Expires = LoginStarted, s.now().Add(flowLife).UTC()
@@ -115,10 +115,10 @@ func (s *Source) Finish(ctx context.Context, view *config.View, response url.Val
 	}
 	ctx = context.WithoutCancel(ctx) // The code works once.
 	err = errors.New("the server's entry changed during the login")
-	if f.Link.fits(view) {
+	if f.Link.matchesServer(view) {
 		err = s.redeem(ctx, view.Server(f.Link.Link.Login.Server), f, response)
 	}
-	s.conclude(ctx, f.Link, err, store.Always)
+	s.recordOutcome(ctx, f.Link, err, store.Always)
 	return f.Link.Link, err
 }
 
@@ -127,13 +127,13 @@ func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, resp
 	at := slotFor(server, link.Caller)
 	limited, cancel := context.WithTimeout(ctx, authTimeout)
 	defer cancel()
-	token, err := s.asClient(limited, server.Auth, f.Attempt.Authority, func(a oauth.Authority) (oauth.Token, error) {
+	token, err := s.withClientAuth(limited, server.Auth, f.Attempt.Authority, func(a oauth.Authority) (oauth.Token, error) {
 		attempt := f.Attempt
 		attempt.Authority = a
 		return attempt.Exchange(limited, s.client(server), now, response)
 	})
 	if err != nil {
-		s.learnFrom(ctx, err, at, f.Attempt.Authority)
+		s.resetAfterFailure(ctx, err, at, f.Attempt.Authority)
 		return err
 	}
 	r := newRecord(at)
@@ -152,8 +152,8 @@ func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, resp
 	return err
 }
 
-// learnFrom drops what would make the next login fail as this one did. If that fails, the next one tries again.
-func (s *Source) learnFrom(ctx context.Context, failed error, at slot, a oauth.Authority) {
+// resetAfterFailure drops what would make the next login fail as this one did. If that fails, the next one tries again.
+func (s *Source) resetAfterFailure(ctx context.Context, failed error, at slot, a oauth.Authority) {
 	if oauth.ClientRefused(failed) {
 		s.forgetClient(ctx, a)
 	}
@@ -161,13 +161,13 @@ func (s *Source) learnFrom(ctx context.Context, failed error, at slot, a oauth.A
 		return
 	}
 	if previous, err := s.loadToken(ctx, at, nil); err == nil {
-		_, _ = s.amend(ctx, at, previous, func(r *record) { r.Requested, r.Wanted = nil, nil })
+		_, _ = s.updateRecord(ctx, at, previous, func(r *record) { r.Requested, r.Wanted = nil, nil })
 	}
 }
 
-// conclude records how an operator's login ended, for the command that waits on it.
+// recordOutcome records how an operator's login ended, for the command that waits on it.
 // If that fails, the login reads as expired. A user's link is left as it is.
-func (s *Source) conclude(ctx context.Context, l linkItem, failed error, cond store.Condition) {
+func (s *Source) recordOutcome(ctx context.Context, l linkItem, failed error, cond store.Condition) {
 	if l.Link.Caller != nil {
 		return
 	}

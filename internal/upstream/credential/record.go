@@ -22,13 +22,13 @@ const SharedID = "shared"
 const (
 	// tokenPartition holds every token, so that those of a removed server can still be listed.
 	tokenPartition = "credential#token"
-	// deadFor is how long a token that no longer works stays in the listing.
-	deadFor = 30 * 24 * time.Hour
-	// maxEarly is how long before its expiry a token is refreshed.
-	maxEarly = time.Minute
+	// deadRetention is how long a token that no longer works stays in the listing.
+	deadRetention = 30 * 24 * time.Hour
+	// refreshLead is how long before its expiry a token is refreshed.
+	refreshLead = time.Minute
 )
 
-// A slot is a place for one token, and everything that the token is valid for.
+// A slot identifies one stored token, and holds the settings that the token is bound to.
 type slot struct {
 	server, url                        string
 	kind                               config.AuthType
@@ -40,7 +40,7 @@ func slotFor(server *config.Server, caller *identity.Caller) slot {
 	auth := &server.Auth
 	at := slot{server: server.ID, url: server.URL, kind: auth.Type, clientID: auth.ClientID, issuer: auth.Issuer, tokenURL: auth.TokenURL}
 	if auth.Type == config.AuthClientCredentials {
-		at.scopes = strings.Join(auth.Scopes, " ") // A new token costs nobody a login.
+		at.scopes = strings.Join(auth.Scopes, " ") // Other scopes need a new token, which here takes no login.
 	} else if auth.PerUser && caller != nil {
 		at.owner = caller.ID()
 	}
@@ -105,20 +105,20 @@ type grant struct {
 	Network config.Network `json:"network,omitzero"`
 }
 
-// held is what an instance knows of a slot. It is shared, so nothing changes it.
-type held struct {
+// A tokenState is a slot's record, decrypted. Requests share it through the cache, so it is read-only.
+type tokenState struct {
 	record
 	version store.Version
 	grant   grant  // zero if the slot has no token that decrypts
 	absent  string // why not, if there is more to say than that nobody has logged in
 }
 
-func (h *held) valid(now time.Time) bool {
-	return h.grant.Access != "" && !h.Failure.Final && (h.Token.Expires.IsZero() || now.Before(h.Token.Expires))
+func (t *tokenState) valid(now time.Time) bool {
+	return t.grant.Access != "" && !t.Failure.Final && (t.Token.Expires.IsZero() || now.Before(t.Token.Expires))
 }
 
-func (h *held) fresh(now time.Time) bool {
-	return h.valid(now) && (h.RefreshAt.IsZero() || now.Before(h.RefreshAt))
+func (t *tokenState) fresh(now time.Time) bool {
+	return t.valid(now) && (t.RefreshAt.IsZero() || now.Before(t.RefreshAt))
 }
 
 // ended says why the token will never work again, or "" if it may.
@@ -137,9 +137,9 @@ func (r *record) expiry(now time.Time) time.Time {
 	case r.Token.Type == config.AuthClientCredentials:
 		return now.Add(24 * time.Hour)
 	case r.Failure.Final:
-		return r.Failure.Time.Add(deadFor)
+		return r.Failure.Time.Add(deadRetention)
 	case !r.Token.Renewable && !r.Token.Expires.IsZero():
-		return r.Token.Expires.Add(deadFor)
+		return r.Token.Expires.Add(deadRetention)
 	}
 	return time.Time{}
 }
@@ -150,7 +150,7 @@ func (r *record) fill(token oauth.Token, encrypted, issuer string, now time.Time
 	r.Token.Issuer, r.Token.Issued, r.Token.Expires = issuer, now.UTC(), token.Expires.UTC()
 	r.Token.Renewable = token.Refresh != "" || r.Token.Type == config.AuthClientCredentials
 	if r.Token.Renewable && !token.Expires.IsZero() {
-		r.RefreshAt = token.Expires.Add(-min(maxEarly, token.Expires.Sub(now)/4))
+		r.RefreshAt = token.Expires.Add(-min(refreshLead, token.Expires.Sub(now)/4))
 	}
 	if len(token.Scopes) > 0 {
 		r.Token.Scopes = token.Scopes
@@ -161,37 +161,37 @@ func newRecord(at slot) record {
 	return record{Binding: at.binding(), Token: Token{ID: at.id(), Server: at.server, URL: oauth.Canonical(at.url), Type: at.kind}}
 }
 
-// loadToken reads a slot. A token that was made for anything else reads as none.
-func (s *Source) loadToken(ctx context.Context, at slot, previous *held) (*held, error) {
+// loadToken reads a slot. A token that is bound to other settings counts as absent.
+func (s *Source) loadToken(ctx context.Context, at slot, previous *tokenState) (*tokenState, error) {
 	stored, version, err := store.Load[record](ctx, s.State, at.key())
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return &held{record: newRecord(at)}, nil
+		return &tokenState{record: newRecord(at)}, nil
 	case err != nil:
 		return nil, err
 	case previous != nil && previous.version == version:
 		return previous, nil
 	case stored.Binding != at.binding():
-		return &held{record: newRecord(at), version: version, absent: "the server's url or auth has changed since the last login"}, nil
+		return &tokenState{record: newRecord(at), version: version, absent: "the server's url or auth has changed since the last login"}, nil
 	case stored.Encrypted == "":
-		return &held{record: stored, version: version}, nil
+		return &tokenState{record: stored, version: version}, nil
 	}
 	var decrypted grant
 	err = s.decrypt(ctx, at.key(), stored.Binding, stored.Encrypted, &decrypted)
 	if errors.Is(err, secret.ErrDecrypt) {
-		return &held{record: newRecord(at), version: version, absent: "the stored login does not open with the gateway's present key"}, nil
+		return &tokenState{record: newRecord(at), version: version, absent: "the stored login does not open with the gateway's present key"}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &held{record: stored, version: version, grant: decrypted}, nil
+	return &tokenState{record: stored, version: version, grant: decrypted}, nil
 }
 
 // errReplaced means that a token was revoked or replaced while it was being worked on.
 var errReplaced = errors.New("the token was revoked or replaced meanwhile")
 
-// amend changes a record as long as it holds the same token as from.
-func (s *Source) amend(ctx context.Context, at slot, from *held, change func(*record)) (record, error) {
+// updateRecord changes a record as long as it holds the same token as from.
+func (s *Source) updateRecord(ctx context.Context, at slot, from *tokenState, change func(*record)) (record, error) {
 	return store.Update(ctx, s.State, at.key(), func(r *record, exists bool) (time.Time, error) {
 		if !exists || r.Binding != from.Binding || r.Encrypted != from.Encrypted {
 			return time.Time{}, errReplaced

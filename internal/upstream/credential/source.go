@@ -44,26 +44,26 @@ type Source struct {
 
 	once       sync.Once
 	redactions cache.Cache[string, *redact.Secrets]
-	tokens     cache.Cache[slot, *held]
+	tokens     cache.Cache[slot, *tokenState]
 	rejections cache.Cache[rejection, store.Version]
 	ownRole    cache.Cache[struct{}, aws.Config]
 	roles      cache.Cache[role, aws.Credentials]
 	signer     *v4.Signer
-	turns      sync.Map // by slot: a channel that closes when the request that is replacing its token ends
+	refreshing sync.Map // by slot: a channel that closes when the refresh under way ends
 }
 
 func (s *Source) init() {
 	s.once.Do(func() {
-		setUp(&s.redactions, loadRedaction, time.Hour, 0, s.now)
-		setUp(&s.tokens, s.loadToken, cache.Fresh, cache.Grace, s.now)
-		setUp(&s.rejections, s.saveRejection, noteEvery, 0, s.now)
-		setUp(&s.ownRole, s.loadOwnRole, 24*time.Hour, 0, s.now)
-		setUp(&s.roles, s.assumeRole, roleFresh, roleGrace, s.now)
+		configure(&s.redactions, loadRedaction, time.Hour, 0, s.now)
+		configure(&s.tokens, s.loadToken, cache.Fresh, cache.Grace, s.now)
+		configure(&s.rejections, s.saveRejection, noteEvery, 0, s.now)
+		configure(&s.ownRole, s.loadOwnRole, 24*time.Hour, 0, s.now)
+		configure(&s.roles, s.assumeRole, roleFresh, roleGrace, s.now)
 		s.signer = v4.NewSigner()
 	})
 }
 
-func setUp[K comparable, V any](c *cache.Cache[K, V], load func(context.Context, K, V) (V, error), fresh, grace time.Duration, now func() time.Time) {
+func configure[K comparable, V any](c *cache.Cache[K, V], load func(context.Context, K, V) (V, error), fresh, grace time.Duration, now func() time.Time) {
 	c.Load, c.Fresh, c.Grace, c.Limit, c.Now = load, fresh, grace, maxCached, now
 }
 

@@ -61,23 +61,23 @@ func (s *Source) Status(ctx context.Context, server *config.Server) Status {
 }
 
 func (s *Source) tokenStatus(ctx context.Context, server *config.Server) (Status, error) {
-	h, err := s.loadToken(ctx, slotFor(server, nil), nil)
+	state, err := s.loadToken(ctx, slotFor(server, nil), nil)
 	if err != nil {
 		return Status{}, err
 	}
 	now, auth := s.now(), server.Auth
-	if h.grant.Access == "" && auth.Type == config.AuthAuthorizationCode {
-		return Status{Problem: cmp.Or(h.absent, problemNoLogin), Remedy: loginCommand(server)}, nil
+	if state.grant.Access == "" && auth.Type == config.AuthAuthorizationCode {
+		return Status{Problem: cmp.Or(state.absent, problemNoLogin), Remedy: loginCommand(server)}, nil
 	}
-	status := Status{Problem: h.problem(now), Remedy: loginCommand(server)}
+	status := Status{Problem: state.problem(now), Remedy: loginCommand(server)}
 	switch refs := references(auth.ClientSecret, auth.PrivateKey); {
 	case status.Problem == "":
 		return Status{}, nil
-	case h.Failure.Client && len(refs) > 0:
+	case state.Failure.Client && len(refs) > 0:
 		status.Remedy = secretRemedy(refs[0])
-	case len(auth.Scopes) > 0 && len(oauth.Missing(h.Wanted, auth.Scopes)) > 0 && !h.Failure.Final:
+	case len(auth.Scopes) > 0 && len(oauth.Missing(state.Wanted, auth.Scopes)) > 0 && !state.Failure.Final:
 		status.Remedy = "add the scopes to auth.scopes, and run mcpgate apply"
-	case auth.Type == config.AuthClientCredentials || h.Failure.Reason != "" && !h.Failure.Final && !h.Failure.Login:
+	case auth.Type == config.AuthClientCredentials || state.Failure.Reason != "" && !state.Failure.Final && !state.Failure.Login:
 		status.Remedy = testCommand(server)
 	}
 	return status, nil

@@ -66,7 +66,7 @@ func (s *Source) Tokens(ctx context.Context, server string) ([]Token, error) {
 func (s *Source) Revoke(ctx context.Context, view *config.View, server, id string) (Revocation, error) {
 	s.init()
 	key := tokenKey(server, id)
-	r, err := s.take(ctx, key)
+	r, err := s.deleteRecord(ctx, key)
 	if err != nil {
 		return Revocation{}, fmt.Errorf("token %q of server %q: %w", id, server, err)
 	}
@@ -84,8 +84,8 @@ func (s *Source) Revoke(ctx context.Context, view *config.View, server, id strin
 	return Revocation{Token: r.Token, Upstream: true}, nil
 }
 
-// take deletes a record and returns it as it last stood, so that a refresh cannot slip a token past the revocation.
-func (s *Source) take(ctx context.Context, key store.Key) (r record, err error) {
+// deleteRecord deletes a record and returns its last version, so that the tokens of a concurrent refresh are revoked too.
+func (s *Source) deleteRecord(ctx context.Context, key store.Key) (r record, err error) {
 	err = store.Retry(ctx, func() (err error) {
 		var version store.Version
 		if r, version, err = store.Load[record](ctx, s.State, key); err != nil {
@@ -102,7 +102,7 @@ func (s *Source) revokeGrant(ctx context.Context, g grant) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, authTimeout)
 	defer cancel()
-	_, err := s.asClient(ctx, g.Auth, g.Authority, func(a oauth.Authority) (oauth.Token, error) {
+	_, err := s.withClientAuth(ctx, g.Auth, g.Authority, func(a oauth.Authority) (oauth.Token, error) {
 		return oauth.Token{}, a.Revoke(ctx, s.Guard.Client(g.Network.Private()), s.now(), g.Refresh, g.Access)
 	})
 	return err

@@ -26,7 +26,7 @@ type Challenge struct {
 func ParseChallenge(header http.Header) Challenge {
 	// AWS's front doors rename the header.
 	for _, value := range slices.Concat(header.Values("WWW-Authenticate"), header.Values("X-Amzn-Remapped-WWW-Authenticate")) {
-		challenges, _ := oauthex.ParseWWWAuthenticate([]string{value}) // A malformed one says nothing.
+		challenges, _ := oauthex.ParseWWWAuthenticate([]string{value}) // A malformed one is ignored.
 		for _, c := range challenges {
 			if c.Scheme == "bearer" {
 				return Challenge{

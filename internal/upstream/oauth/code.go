@@ -26,7 +26,8 @@ type Attempt struct {
 	NeedsIssuer bool `json:"needs_issuer,omitzero"`
 }
 
-// CheckCodeFlow reports why the authorization code flow cannot be used safely.
+// CheckCodeFlow reports why the authorization code flow cannot be used safely
+// (MCP authorization, "Authorization Code Protection").
 func (d *Discovery) CheckCodeFlow() error {
 	if d.Server.AuthorizationEndpoint == "" {
 		return fmt.Errorf("the authorization server %s has no authorization endpoint", discovery.Display(d.Server.Issuer))
@@ -61,7 +62,7 @@ func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes [
 
 // Exchange checks the query of the authorization response, and trades its code for tokens.
 func (a Attempt) Exchange(ctx context.Context, client *http.Client, now time.Time, response url.Values) (Token, error) {
-	// RFC 9207: nothing in the response is believed, not even an error, until its issuer is.
+	// The issuer is checked first, even for an error (RFC 9207; MCP authorization, "Authorization Response Validation").
 	if issuers := response["iss"]; (a.NeedsIssuer || len(issuers) > 0) && !slices.Equal(issuers, []string{a.Authority.Issuer}) {
 		return Token{}, fmt.Errorf("the response does not name %s as its issuer", discovery.Display(a.Authority.Issuer))
 	}

@@ -44,7 +44,7 @@ func roundTrip(client *http.Client, request *http.Request) (status int, body []b
 		return 0, nil, unreachable(request.URL.String(), err)
 	}
 	if len(body) > maxReply {
-		body = nil // No honest reply is this long, so it reads as an empty one.
+		body = nil // No valid reply is this long, so it counts as empty.
 	}
 	return response.StatusCode, body, nil
 }

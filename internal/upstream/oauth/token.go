@@ -130,7 +130,7 @@ type tokenReply struct {
 
 func (a Authority) token(ctx context.Context, client *http.Client, now time.Time, form url.Values) (Token, error) {
 	if a.Resource != "" {
-		form.Set("resource", a.Resource)
+		form.Set("resource", a.Resource) // MCP authorization, "Resource Parameter Implementation"
 	}
 	reply, err := a.post(ctx, client, now, a.TokenURL, form)
 	if err != nil {
@@ -140,7 +140,7 @@ func (a Authority) token(ctx context.Context, client *http.Client, now time.Time
 	if reply.Access == "" || unsendable || len(reply.Access) > maxTokenLength || len(reply.Refresh) > maxTokenLength {
 		return Token{}, fmt.Errorf("%s gave no usable access token", discovery.Display(a.TokenURL))
 	}
-	// Other types are let through, because some servers name bearer tokens after their holder.
+	// Other types are let through, because some servers give a bearer token a type such as "bot" or "user".
 	if strings.EqualFold(reply.Type, "DPoP") {
 		return Token{}, fmt.Errorf("%s gave a DPoP token, and the gateway sends only bearer tokens", discovery.Display(a.TokenURL))
 	}

@@ -20,7 +20,7 @@ type Browser struct {
 	t      testing.TB
 }
 
-// A Page is where a Browser has come to rest.
+// A Page is the last response that a Browser got.
 type Page struct {
 	URL    *url.URL
 	Status int
@@ -40,7 +40,7 @@ func (b *Browser) Connect(link, credential string) Page {
 	return b.Submit(b.Open(link), credential)
 }
 
-// Open visits an address.
+// Open goes to an address.
 func (b *Browser) Open(address string) Page {
 	b.t.Helper()
 	return b.read(b.Client.Get(address))
