@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/secret"
 )
 
 // AttemptLifetime is how long a person has to sign in.
@@ -22,8 +23,7 @@ const AttemptLifetime = 10 * time.Minute
 // SignIn signs people in to the gateway's own pages, by authorization code with PKCE. It stores nothing.
 type SignIn struct {
 	Authenticator *Authenticator
-	// ClientSecret resolves an issuer's client_secret, which is a reference.
-	ClientSecret func(ctx context.Context, reference string) (string, error)
+	Secrets       *secret.Resolver // for an issuer's client_secret
 }
 
 // An Attempt is a sign-in under way. The page keeps it, encrypted, in a cookie of the browser that began it.
@@ -118,13 +118,8 @@ func oauthConfig(issuer *config.Issuer, found *snapshot, redirect string) *oauth
 
 func (s *SignIn) exchange(ctx context.Context, issuer *config.Issuer, found *snapshot, attempt Attempt, code string) (_ *oauth2.Token, err error) {
 	c := oauthConfig(issuer, found, attempt.Redirect)
-	if issuer.ClientSecret != "" {
-		if s.ClientSecret == nil {
-			return nil, fmt.Errorf("issuer %s: its client_secret cannot be resolved here", issuer.URL)
-		}
-		if c.ClientSecret, err = s.ClientSecret(ctx, issuer.ClientSecret); err != nil {
-			return nil, fmt.Errorf("issuer %s: its client_secret: %w", issuer.URL, err)
-		}
+	if c.ClientSecret, _, err = s.Secrets.Expand(ctx, issuer.ClientSecret); err != nil {
+		return nil, fmt.Errorf("issuer %s: its client_secret: %w", issuer.URL, err)
 	}
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, s.Authenticator.provider(issuer).client), 2*fetchTimeout)
 	defer cancel()

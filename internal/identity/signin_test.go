@@ -1,7 +1,6 @@
 package identity_test
 
 import (
-	"context"
 	"net/url"
 	"testing"
 
@@ -9,13 +8,13 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/secret"
 )
 
 // begin takes a browser to the issuer and back. The attempt goes through JSON, as it would in a cookie.
 func (f *fixture) begin() (signIn *identity.SignIn, attempt identity.Attempt, query url.Values) {
-	signIn = &identity.SignIn{Authenticator: f.auth, ClientSecret: func(_ context.Context, reference string) (string, error) {
-		return map[string]string{"${secret:pages}": "resolved"}[reference], nil
-	}}
+	secrets := &secret.Resolver{Getenv: func(name string) (string, bool) { return map[string]string{"PAGES": "resolved"}[name], true }}
+	signIn = &identity.SignIn{Authenticator: f.auth, Secrets: secrets}
 	link, begun, err := signIn.Begin(f.Context(), f.view(), identity.SignInIssuers(f.view())[0], base+"/console/callback")
 	f.must(err)
 	f.must(wire.Unmarshal(wire.MustMarshal(begun), &attempt))
@@ -25,7 +24,7 @@ func (f *fixture) begin() (signIn *identity.SignIn, attempt identity.Attempt, qu
 func TestSignIn(t *testing.T) {
 	for _, methods := range []any{nil, []string{"client_secret_post"}} {
 		f := newFixture(t)
-		f.doc.Issuers[0].ClientSecret = "${secret:pages}"
+		f.doc.Issuers[0].ClientSecret = "${PAGES}"
 		f.issuer.RequireSecret("resolved")
 		f.issuer.SetMetadata(claims{"token_endpoint_auth_methods_supported": methods, "authorization_response_iss_parameter_supported": true})
 		f.issuer.SignInAs(claims{"groups": []string{"admins"}})

@@ -1,18 +1,14 @@
 package browser
 
 import (
-	"context"
-
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/secret"
 )
 
 // A SignIn sends one browser to an issuer, and learns who came back.
 type SignIn struct {
-	Authenticator *identity.Authenticator
-	Secrets       *secret.Resolver
-	View          *config.View
+	Flow identity.SignIn
+	View *config.View
 	// Cookie holds the Pending while the person is at the issuer.
 	Cookie Cookie
 }
@@ -24,17 +20,10 @@ type Pending struct {
 	Link    string           `json:"link,omitzero"` // the token of the link that connects an account
 }
 
-func (s SignIn) flow() *identity.SignIn {
-	return &identity.SignIn{Authenticator: s.Authenticator, ClientSecret: func(ctx context.Context, reference string) (string, error) {
-		value, _, err := s.Secrets.Expand(ctx, reference)
-		return value, err
-	}}
-}
-
 // Begin sets the cookie, and returns the issuer's page. That sends the browser back to callback, a path below the request's Base.
 func (s SignIn) Begin(issuer, callback string, pending Pending) (address string, err error) {
 	r := s.Cookie.Request
-	if address, pending.Attempt, err = s.flow().Begin(r.Context(), s.View, issuer, r.Base+callback); err != nil {
+	if address, pending.Attempt, err = s.Flow.Begin(r.Context(), s.View, issuer, r.Base+callback); err != nil {
 		return "", err
 	}
 	return address, s.Cookie.Save(pending)
@@ -45,5 +34,5 @@ func (s SignIn) Begin(issuer, callback string, pending Pending) (address string,
 func (s SignIn) Finish(pending Pending) (*identity.Person, error) {
 	s.Cookie.Clear()
 	r := s.Cookie.Request
-	return s.flow().Finish(r.Context(), s.View, pending.Attempt, r.URL.Query())
+	return s.Flow.Finish(r.Context(), s.View, pending.Attempt, r.URL.Query())
 }

@@ -109,3 +109,11 @@ func Redirect(w http.ResponseWriter, address string) {
 	w.WriteHeader(http.StatusSeeOther)
 	_, _ = w.Write([]byte("See other.\n")) // A streamed reply with no body can hang.
 }
+
+// Host returns the part of a URL by which a page names another site.
+func Host(address string) string {
+	if u, err := url.Parse(address); err == nil && u.Host != "" {
+		return u.Host
+	}
+	return address
+}

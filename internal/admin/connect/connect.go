@@ -8,7 +8,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"mcpgate/internal/admin/browser"
@@ -135,12 +134,4 @@ func (r *request) serveClientMetadata() error {
 	r.Writer.Header().Set("Cache-Control", "public, max-age=300")
 	_, _ = r.Writer.Write(document)
 	return nil
-}
-
-func hostOf(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
-	return u.Host
 }

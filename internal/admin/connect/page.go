@@ -53,7 +53,7 @@ func (r *request) show(status int, p page) error { return r.Render(status, layou
 
 func (r *request) showForm(status int, token, alert string) error {
 	server := r.view.Server(r.link.Login.Server)
-	f := &form{Link: token, Token: r.issueFormToken(), Server: server.ID, Host: hostOf(server.URL), PerUser: server.Auth.PerUser}
+	f := &form{Link: token, Token: r.issueFormToken(), Server: server.ID, Host: browser.Host(server.URL), PerUser: server.Auth.PerUser}
 	if caller := r.link.Caller; caller != nil {
 		f.Person, f.Tenant = cmp.Or(caller.Person, caller.Subject), caller.Tenant
 		if caller.Subject == "" {
@@ -61,13 +61,13 @@ func (r *request) showForm(status int, token, alert string) error {
 		}
 	}
 	if r.canSignIn() {
-		f.Issuer = hostOf(r.link.Caller.Issuer)
+		f.Issuer = browser.Host(r.link.Caller.Issuer)
 	}
 	return r.show(status, page{Title: "Connect an account to " + server.ID, Alert: alert, Form: f})
 }
 
 func (r *request) leaveFor(address string) error {
-	return r.Leave(address, layout(), page{Title: "Going to " + hostOf(address), Next: address, NextHost: hostOf(address)})
+	return r.Leave(address, layout(), page{Title: "Going to " + browser.Host(address), Next: address, NextHost: browser.Host(address)})
 }
 
 func (r *request) showFailure(err error) {

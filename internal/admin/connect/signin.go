@@ -47,7 +47,7 @@ func (r *request) canSignIn() bool {
 }
 
 func (r *request) issuerSignIn() browser.SignIn {
-	return browser.SignIn{Authenticator: r.Authenticator, Secrets: r.Source.Secrets, View: r.view, Cookie: browser.Cookie{
+	return browser.SignIn{Flow: identity.SignIn{Authenticator: r.Authenticator, Secrets: r.Source.Secrets}, View: r.view, Cookie: browser.Cookie{
 		Request: r.Request, Name: "mcpgate-connect-signin", Life: identity.AttemptLifetime,
 		Box: r.Source.Box, Purpose: "connect sign-in", Bound: []byte(r.browserID()),
 	}}

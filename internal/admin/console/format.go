@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
 )
@@ -22,7 +23,7 @@ func templateFuncs() template.FuncMap {
 	return template.FuncMap{
 		"text": text, "prose": prose, "json": prettyJSON, "diff": diff, "advice": advice, "plain": visible.Line, "unescaped": visible.JSON,
 		"pill": pill, "words": words, "when": when, "stamp": stamp, "millis": millis, "number": number, "count": count,
-		"host": host, "join": strings.Join, "escapeName": url.QueryEscape, "has": slices.Contains[[]string],
+		"host": browser.Host, "join": strings.Join, "escapeName": url.QueryEscape, "has": slices.Contains[[]string],
 		"list": func(items ...string) []string { return items }, "part": part, "encode": wire.Marshal,
 	}
 }
@@ -191,11 +192,4 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return number(n) + " " + noun
-}
-
-func host(address string) string {
-	if u, err := url.Parse(address); err == nil && u.Host != "" {
-		return u.Host
-	}
-	return address
 }

@@ -36,7 +36,8 @@ func signInWithKey(r *request) error {
 }
 
 func (r *request) issuerSignIn() browser.SignIn {
-	return browser.SignIn{Authenticator: r.admin.Authenticator, Secrets: r.admin.Secrets, View: r.config.View, Cookie: r.cookie("sign-in", identity.AttemptLifetime)}
+	flow := identity.SignIn{Authenticator: r.admin.Authenticator, Secrets: r.admin.Secrets}
+	return browser.SignIn{Flow: flow, View: r.config.View, Cookie: r.cookie("sign-in", identity.AttemptLifetime)}
 }
 
 // leaveForIssuer answers a link and not a form, so the form-action policy lets it redirect to another site.

@@ -149,10 +149,7 @@ func (c Client) Get(ctx context.Context, address string) ([]byte, error) {
 	status, body, err := c.send(ctx, address)
 	switch {
 	case err != nil:
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			err = wrapped.Err // The wrapper quotes the query.
-		}
-		return nil, fmt.Errorf("%s: %w", Display(address), err)
+		return nil, Unreachable(address, err)
 	case status != http.StatusOK: // RFC 8414, section 3.2
 		if err = fmt.Errorf("%s answered %d", Display(address), status); c.Mode.absent(status) {
 			err = absentError{err}
@@ -169,7 +166,7 @@ func (c Client) Get(ctx context.Context, address string) ([]byte, error) {
 func (c Client) send(ctx context.Context, address string) (status int, body []byte, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return 0, nil, errors.New("it cannot be requested") // The parser's error quotes it.
+		return 0, nil, errors.New("it cannot be requested") // The parser's error quotes the address.
 	}
 	if c.Header != nil {
 		maps.Copy(request.Header, c.Header(address))
@@ -184,6 +181,14 @@ func (c Client) send(ctx context.Context, address string) (status int, body []by
 		body, err = io.ReadAll(io.LimitReader(response.Body, int64(c.MaxBytes)+1))
 	}
 	return response.StatusCode, body, err
+}
+
+// Unreachable returns the error for a request that failed. It drops net/http's own mention of the URL, whose query may hold a key.
+func Unreachable(address string, err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return fmt.Errorf("%s: %w", Display(address), err)
 }
 
 // Display returns a URL as an error may show it: short, and without its query, which may hold a key.

@@ -3,6 +3,7 @@ package credential
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 
@@ -48,14 +49,7 @@ func authorityOf(server *config.Server) string {
 	return cmp.Or(server.Auth.TokenURL, server.Auth.Issuer, server.URL)
 }
 
-func headerTexts(server *config.Server) []string {
-	texts := make([]string, 0, len(server.Headers))
-	for _, text := range server.Headers {
-		texts = append(texts, text)
-	}
-	slices.Sort(texts)
-	return texts
-}
+func headerTexts(server *config.Server) []string { return slices.Sorted(maps.Values(server.Headers)) }
 
 func references(texts ...string) []config.Reference {
 	var all []config.Reference

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"mcpgate/internal/identity/discovery"
+
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
@@ -90,7 +92,7 @@ func (r Resource) probe(ctx context.Context) (Challenge, error) {
 func (r Resource) challenge(request *http.Request) (int, Challenge, error) {
 	response, err := r.HTTP.Do(request)
 	if err != nil {
-		return 0, Challenge{}, unreachable(r.URL, err)
+		return 0, Challenge{}, discovery.Unreachable(r.URL, err)
 	}
 	defer response.Body.Close()
 	return response.StatusCode, ParseChallenge(response.Header), nil

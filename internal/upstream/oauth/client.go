@@ -109,7 +109,7 @@ func (d *Discovery) Register(ctx context.Context, client *http.Client, redirectU
 func registrationError(endpoint string, err error) error {
 	const remedy = "register a client there yourself, and set auth.client_id"
 	if _, ok := errors.AsType[*url.Error](err); ok {
-		return unreachable(endpoint, err)
+		return discovery.Unreachable(endpoint, err)
 	}
 	if refused, ok := errors.AsType[*oauthex.ClientRegistrationError](err); ok {
 		return fmt.Errorf("%s refused to register the gateway (%s); %s", discovery.Display(endpoint), printable(refused.ErrorCode+": "+refused.ErrorDescription), remedy)

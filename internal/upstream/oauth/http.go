@@ -5,10 +5,8 @@ package oauth
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"unicode"
 
@@ -36,25 +34,17 @@ func newRequest(ctx context.Context, method, address, body string, header http.H
 func roundTrip(client *http.Client, request *http.Request) (status int, body []byte, err error) {
 	response, err := client.Do(request)
 	if err != nil {
-		return 0, nil, unreachable(request.URL.String(), err)
+		return 0, nil, discovery.Unreachable(request.URL.String(), err)
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	if err != nil {
-		return 0, nil, unreachable(request.URL.String(), err)
+		return 0, nil, discovery.Unreachable(request.URL.String(), err)
 	}
 	if len(body) > maxReply {
 		body = nil // No valid reply is this long, so it counts as empty.
 	}
 	return response.StatusCode, body, nil
-}
-
-// unreachable drops net/http's own mention of the URL, whose query may hold a key.
-func unreachable(address string, err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
-	return fmt.Errorf("%s: %w", discovery.Display(address), err)
 }
 
 // printable makes another party's text safe to show on one line.
