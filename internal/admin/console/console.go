@@ -1,7 +1,5 @@
 // Package console serves the operators' pages under /console/. They are rendered
 // on the server from what package admin returns, so roles and audit are those of the API.
-//
-// The gateway function imports this package, so nothing at package level may refer to a template or an asset.
 package console
 
 import (
