@@ -23,6 +23,9 @@ type Paging struct {
 	Cursor string `json:"cursor,omitzero"` // the last page's Next
 }
 
+// SetPaging lets generic code page through any query that embeds a Paging.
+func (p *Paging) SetPaging(to Paging) { *p = to }
+
 // A Page is part of a list. It can be short and yet not be the last.
 type Page[T any] struct {
 	Items []T    `json:"items"`

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 )
 
@@ -18,7 +19,7 @@ func (c *cli) tenants() *cobra.Command {
 
 func (c *cli) listTenants() *cobra.Command {
 	return c.remote("list", "List the tenants", "mcpgate tenants list", func(ctx context.Context, _ []string) error {
-		tenants, err := admin.All(func(p admin.Paging) (admin.Page[admin.Tenant], error) { return c.api.Tenants(ctx, p) })
+		tenants, err := api.All(ctx, c.client, api.Tenants, admin.Paging{})
 		return list(c, tenants, err, "No tenants yet. Add one with `mcpgate tenants add ID`.", "TENANT, APPROVAL, AGENTS, SERVERS, TOOLS", func(t admin.Tenant) []any {
 			return []any{t.ID, t.RequireApproval, len(t.Agents), t.AllowServers, t.AllowTools}
 		})
@@ -30,7 +31,7 @@ func (c *cli) addTenant() *cobra.Command {
 	cmd := c.editing("add ID", "Add a tenant", "mcpgate tenants add acme --server github\nmcpgate tenants add interns --require-approval write",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			tenant.ID = args[0]
-			edit, err := c.api.AddTenant(ctx, admin.AddTenantInput{Tenant: tenant, EditOptions: options})
+			edit, err := api.AddTenant(ctx, c.client, admin.AddTenantInput{Tenant: tenant, EditOptions: options})
 			return c.show(edit, err, func() {
 				if c.printEdit(edit, "Added tenant "+tenant.ID); edit.DryRun {
 					return
@@ -52,7 +53,7 @@ func (c *cli) addTenant() *cobra.Command {
 func (c *cli) grantServer() *cobra.Command {
 	return c.editing("grant TENANT SERVER", "Give a tenant all that a server allowlists, now and later", "mcpgate tenants grant acme github",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := c.api.GrantServer(ctx, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
+			edit, err := api.GrantServer(ctx, c.client, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
 			return c.edited(ctx, edit, err, fmt.Sprintf("Granted server %s to tenant %s", args[1], args[0]), args[1])
 		})
 }
@@ -60,7 +61,7 @@ func (c *cli) grantServer() *cobra.Command {
 func (c *cli) revokeServer() *cobra.Command {
 	return c.editing("revoke TENANT SERVER", "Take a server, and any of its tools, from a tenant", "mcpgate tenants revoke acme github",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := c.api.RevokeServer(ctx, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
+			edit, err := api.RevokeServer(ctx, c.client, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
 			return c.show(edit, err, func() { c.printEdit(edit, fmt.Sprintf("Took server %s from tenant %s", args[1], args[0])) })
 		})
 }
@@ -78,9 +79,7 @@ func (c *cli) tenantFilter(cmd *cobra.Command, tenant *string) *cobra.Command {
 func (c *cli) listAgents() *cobra.Command {
 	var tenant string
 	return c.tenantFilter(c.remote("list", "List the agents", "mcpgate agents list --tenant acme", func(ctx context.Context, _ []string) error {
-		agents, err := admin.All(func(p admin.Paging) (admin.Page[admin.Agent], error) {
-			return c.api.Agents(ctx, admin.AgentQuery{Tenant: tenant, Paging: p})
-		})
+		agents, err := api.All(ctx, c.client, api.Agents, admin.AgentQuery{Tenant: tenant})
 		return list(c, agents, err, "No agents yet. Add one with `mcpgate agents add ID --tenant TENANT`.", "AGENT, TENANT, KEYS, TOOLS, ACCESS, SCOPES, DESCRIPTION", func(a admin.Agent) []any {
 			return []any{a.ID, a.Tenant, a.ActiveKeys, a.Tools, cmp.Or(when(a.ReadOnly, "read-only"), "read-write"), a.Scopes, oneLine(a.Description)}
 		})
@@ -92,7 +91,7 @@ func (c *cli) addAgent() *cobra.Command {
 	cmd := c.editing("add ID", "Add an agent", "mcpgate agents add ci --tenant acme --scope repo:admin\nmcpgate agents add reporter --tenant acme --read-only",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			agent.ID = args[0]
-			edit, err := c.api.AddAgent(ctx, admin.AddAgentInput{Agent: agent, EditOptions: options})
+			edit, err := api.AddAgent(ctx, c.client, admin.AddAgentInput{Agent: agent, EditOptions: options})
 			return c.show(edit, err, func() {
 				if c.printEdit(edit, "Added agent "+agent.ID); !edit.DryRun {
 					c.adviseConnect(agent.ID)
@@ -111,7 +110,7 @@ func (c *cli) addAgent() *cobra.Command {
 func (c *cli) showAgent() *cobra.Command {
 	return c.remote("show ID", "Show the tools that an agent sees, and what its calls would meet", "mcpgate agents show ci",
 		func(ctx context.Context, args []string) error {
-			detail, err := c.api.Agent(ctx, admin.Ref{ID: args[0]})
+			detail, err := api.Agent(ctx, c.client, admin.Ref{ID: args[0]})
 			return c.show(detail, err, func() {
 				agent, fields := detail.Agent, c.out.Table()
 				fields.Field("Agent", agent.ID+when(agent.ReadOnly, " (read-only)"))
@@ -140,7 +139,7 @@ func (c *cli) showAgent() *cobra.Command {
 func (c *cli) removeAgent() *cobra.Command {
 	return c.editing("remove ID", "Remove an agent, and revoke its keys", "mcpgate agents remove ci",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := c.api.RemoveAgent(ctx, admin.EditRef{ID: args[0], EditOptions: options})
+			edit, err := api.RemoveAgent(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
 			return c.show(edit, err, func() { c.printEdit(edit, "Removed agent "+args[0]) })
 		})
 }
@@ -151,7 +150,7 @@ func (c *cli) operators() *cobra.Command {
 
 func (c *cli) listOperators() *cobra.Command {
 	return c.remote("list", "List the operators", "mcpgate operators list", func(ctx context.Context, _ []string) error {
-		operators, err := admin.All(func(p admin.Paging) (admin.Page[config.Operator], error) { return c.api.Operators(ctx, p) })
+		operators, err := api.All(ctx, c.client, api.Operators, admin.Paging{})
 		return list(c, operators, err, "No operators yet, so every change is the admin token's. Add one with `mcpgate operators add ID --role admin`.",
 			"OPERATOR, ROLE, TENANT, ISSUER", func(o config.Operator) []any { return []any{o.ID, o.Role, o.Tenant, o.Issuer} })
 	})
@@ -162,7 +161,7 @@ func (c *cli) addOperator() *cobra.Command {
 	cmd := c.editing("add ID", "Add an operator, who signs in with a key", "mcpgate operators add platform --role admin\nmcpgate operators add on-call --role operator --tenant acme",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			operator.ID = args[0]
-			edit, err := c.api.AddOperator(ctx, admin.AddOperatorInput{Operator: operator, EditOptions: options})
+			edit, err := api.AddOperator(ctx, c.client, admin.AddOperatorInput{Operator: operator, EditOptions: options})
 			return c.show(edit, err, func() {
 				if c.printEdit(edit, fmt.Sprintf("Added operator %s with the role %s", operator.ID, operator.Role)); !edit.DryRun {
 					c.next("Next, make them a key", "keys create %s --operator", operator.ID)

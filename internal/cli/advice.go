@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 )
 
 // advise suggests the next step from an empty gateway to a working client: for
@@ -14,7 +15,7 @@ func (c *cli) advise(ctx context.Context, id string) {
 	if c.json {
 		return
 	}
-	tenants, err := c.api.Tenants(ctx, admin.Paging{})
+	tenants, err := api.Tenants(ctx, c.client, admin.Paging{})
 	if err != nil {
 		return
 	}
@@ -30,9 +31,9 @@ func (c *cli) advise(ctx context.Context, id string) {
 // serverToAdviseOn prefers a server that is in use, since then the others are off by choice.
 func (c *cli) serverToAdviseOn(ctx context.Context, id string) (admin.Server, error) {
 	if id != "" {
-		return c.api.ServerState(ctx, admin.Ref{ID: id})
+		return api.ServerState(ctx, c.client, admin.Ref{ID: id})
 	}
-	page, err := c.api.Servers(ctx, admin.Paging{})
+	page, err := api.Servers(ctx, c.client, admin.Paging{})
 	if err != nil || len(page.Items) == 0 {
 		return admin.Server{}, err
 	}
@@ -64,7 +65,7 @@ func (c *cli) adviseOnServer(s admin.Server, tenants []admin.Tenant) bool {
 }
 
 func (c *cli) adviseOnAccess(ctx context.Context, tenants []string) {
-	page, err := c.api.Agents(ctx, admin.AgentQuery{})
+	page, err := api.Agents(ctx, c.client, admin.AgentQuery{})
 	agents := slices.DeleteFunc(page.Items, func(a admin.Agent) bool { return !slices.Contains(tenants, a.Tenant) })
 	switch {
 	case err != nil || slices.ContainsFunc(agents, func(a admin.Agent) bool { return a.ActiveKeys > 0 }):

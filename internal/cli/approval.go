@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/text/visible"
 )
@@ -22,10 +23,7 @@ func (c *cli) listApprovals() *cobra.Command {
 	cmd := c.remote("list", "List the requests that wait, the latest first", "mcpgate approvals list\nmcpgate approvals list --status all --tenant acme",
 		func(ctx context.Context, _ []string) error {
 			query := admin.ApprovalQuery{Tenant: tenant, Status: approval.Status(when(status != anyStatus, string(status)))}
-			requests, err := admin.All(func(p admin.Paging) (admin.Page[admin.Approval], error) {
-				query.Paging = p
-				return c.api.ListApprovals(ctx, query)
-			})
+			requests, err := api.All(ctx, c.client, api.ListApprovals, query)
 			err = list(c, requests, err, cmp.Or(when(status == approval.Pending, "No call is waiting for approval."), "No such requests."),
 				"ID, STATUS, ASKED, CALLER, TOOL, ARGUMENTS", func(a admin.Approval) []any {
 					return []any{a.ID, word(a.Status), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, excerpt(visible.JSON(string(a.Arguments)))}
@@ -47,7 +45,7 @@ func excerpt(text string) string { return visible.ClipChars(text, 120) }
 
 func (c *cli) showApproval() *cobra.Command {
 	return c.remote("show ID", "Show exactly what would run", "mcpgate approvals show ID", func(ctx context.Context, args []string) error {
-		request, err := c.api.Approval(ctx, admin.Ref{ID: args[0]})
+		request, err := api.Approval(ctx, c.client, admin.Ref{ID: args[0]})
 		return c.show(request, err, func() { c.printApproval(request) })
 	})
 }
@@ -85,7 +83,7 @@ func (c *cli) printApproval(a admin.Approval) {
 func (c *cli) approve() *cobra.Command {
 	return c.decision("approve ID", "Let a call run once, when its caller repeats it", `mcpgate approvals approve ID --reason "planned clean-up"`,
 		func(ctx context.Context, in admin.Decision) error {
-			a, err := c.api.Approve(ctx, in)
+			a, err := api.Approve(ctx, c.client, in)
 			return c.show(a, err, func() {
 				c.out.Line("Approved the call of %s to %s. It runs once, when the caller repeats it; the approval expires %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
 				c.next("To see whether it ran", "audit list --tool %s", a.Tool)
@@ -96,7 +94,7 @@ func (c *cli) approve() *cobra.Command {
 func (c *cli) deny() *cobra.Command {
 	return c.decision("deny ID", "Refuse a call", `mcpgate approvals deny ID --reason "that is the production repository"`,
 		func(ctx context.Context, in admin.Decision) error {
-			a, err := c.api.Deny(ctx, in)
+			a, err := api.Deny(ctx, c.client, in)
 			return c.show(a, err, func() { c.out.Line("Denied the call of %s to %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool) })
 		})
 }

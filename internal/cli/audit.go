@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/mcp/wire"
@@ -83,7 +84,7 @@ func (c *cli) gatherRecords(ctx context.Context, query admin.RecordQuery, limit 
 	for gathered.More && len(gathered.Records) < limit {
 		c.notes.Progress("Searching: %d found…", len(gathered.Records))
 		query.Limit = limit - len(gathered.Records)
-		page, err := c.api.Records(ctx, query)
+		page, err := api.Records(ctx, c.client, query)
 		if err != nil {
 			return gathered, err
 		}
@@ -108,7 +109,7 @@ func recordRow(r audit.Record) []any {
 func (c *cli) follow(ctx context.Context, query admin.RecordQuery) error {
 	table := c.out.Table(strings.Split(recordHeadings, ", ")...).Prose()
 	for away := false; ctx.Err() == nil && c.out.Err() == nil; {
-		page, err := c.api.Records(ctx, query)
+		page, err := api.Records(ctx, c.client, query)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
@@ -145,7 +146,7 @@ func (c *cli) printFollowed(table *terminal.Table, records []audit.Record) error
 
 func (c *cli) showCall() *cobra.Command {
 	return c.remote("show CALL", "Show one call or change in full", "mcpgate audit show CALL_ID", func(ctx context.Context, args []string) error {
-		call, err := c.api.Call(ctx, admin.Ref{ID: args[0]})
+		call, err := api.Call(ctx, c.client, admin.Ref{ID: args[0]})
 		return c.show(call, err, func() { c.printCall(call.Records) })
 	})
 }
@@ -191,7 +192,7 @@ func (c *cli) exportRecords() *cobra.Command {
 		c.connected(func(ctx context.Context, _ []string) error {
 			records := func(yield func(audit.Record, error) bool) {
 				written := 0
-				for record, err := range c.api.AllRecords(ctx, query) {
+				for record, err := range c.client.AllRecords(ctx, query) {
 					if written++; written%admin.MaxLimit == 0 && c.out.Columns == 0 {
 						c.notes.Progress("Exporting: %d records…", written)
 					}

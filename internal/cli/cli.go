@@ -27,8 +27,8 @@ type cli struct {
 	out, notes *terminal.Writer
 	target     target
 	json       bool
-	// api is set before a command made with remote runs.
-	api *api.Client
+	// client is set before a command made with remote runs.
+	client *api.Client
 	// started tells a failure of the command from a mistake in how it was typed.
 	started bool
 }

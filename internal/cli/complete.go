@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/run"
@@ -76,24 +77,24 @@ func namesOf[T any](page admin.Page[T], err error, name func(T) string) ([]strin
 var onePage = admin.Paging{Limit: admin.MaxLimit}
 
 func (c *cli) serverIDs(ctx context.Context) ([]string, error) {
-	page, err := c.api.Servers(ctx, onePage)
+	page, err := api.Servers(ctx, c.client, onePage)
 	return namesOf(page, err, func(s admin.Server) string { return s.ID })
 }
 
 func (c *cli) tenantIDs(ctx context.Context) ([]string, error) {
-	page, err := c.api.Tenants(ctx, onePage)
+	page, err := api.Tenants(ctx, c.client, onePage)
 	return namesOf(page, err, func(t admin.Tenant) string { return t.ID })
 }
 
 func (c *cli) agentIDs(ctx context.Context) ([]string, error) {
-	page, err := c.api.Agents(ctx, admin.AgentQuery{Paging: onePage})
+	page, err := api.Agents(ctx, c.client, admin.AgentQuery{Paging: onePage})
 	return namesOf(page, err, func(a admin.Agent) string { return a.ID })
 }
 
 // toolNames gives public names, or once --server is typed, that server's own.
 func (c *cli) toolNames(server *string) names {
 	return func(ctx context.Context) ([]string, error) {
-		tools, err := c.allTools(ctx, admin.ToolQuery{Server: *server})
+		tools, err := api.All(ctx, c.client, api.Tools, admin.ToolQuery{Server: *server})
 		return namesOf(admin.Page[admin.Tool]{Items: tools}, err, func(t admin.Tool) string {
 			if *server != "" {
 				return t.Original
@@ -104,21 +105,21 @@ func (c *cli) toolNames(server *string) names {
 }
 
 func (c *cli) activeKeyIDs(ctx context.Context) ([]string, error) {
-	page, err := c.api.Keys(ctx, admin.KeyQuery{Paging: onePage})
+	page, err := api.Keys(ctx, c.client, admin.KeyQuery{Paging: onePage})
 	return namesOf(page, err, func(k admin.Key) string { return when(k.State == identity.Active, k.ID) })
 }
 
 func (c *cli) secretNames(ctx context.Context) ([]string, error) {
-	page, err := c.api.ListSecrets(ctx, onePage)
+	page, err := api.ListSecrets(ctx, c.client, onePage)
 	return namesOf(page, err, func(s admin.Secret) string { return s.Name })
 }
 
 func (c *cli) pendingApprovalIDs(ctx context.Context) ([]string, error) {
-	page, err := c.api.ListApprovals(ctx, admin.ApprovalQuery{Status: approval.Pending})
+	page, err := api.ListApprovals(ctx, c.client, admin.ApprovalQuery{Status: approval.Pending})
 	return namesOf(page, err, func(a admin.Approval) string { return a.ID })
 }
 
 func (c *cli) runNames(ctx context.Context) ([]string, error) {
-	page, err := c.api.ListRuns(ctx, admin.RunQuery{})
+	page, err := api.ListRuns(ctx, c.client, admin.RunQuery{})
 	return namesOf(page, err, func(r run.Run) string { return r.Name })
 }

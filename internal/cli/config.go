@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 )
@@ -94,7 +95,7 @@ func (c *cli) apply() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			applied, err := c.api.Apply(ctx, in)
+			applied, err := api.Apply(ctx, c.client, in)
 			if err := c.show(applied, err, func() { c.printApplied(applied) }); err != nil || in.DryRun {
 				return err
 			}
@@ -138,7 +139,7 @@ func (c *cli) printKeyChanges(keys identity.Imported) {
 func (c *cli) export() *cobra.Command {
 	return c.remote("export", "Print the live configuration, which holds no secret", "mcpgate export > mcpgate.yaml",
 		func(ctx context.Context, _ []string) error {
-			exported, err := c.api.Export(ctx)
+			exported, err := api.Export(ctx, c.client)
 			return c.show(exported.Document, err, func() { c.printYAML(exported.YAML) })
 		})
 }

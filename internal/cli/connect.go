@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -46,14 +47,14 @@ mcpgate connect vscode --oauth`,
 				return err
 			}
 			if server != "" {
-				if _, err := c.api.ServerState(ctx, admin.Ref{ID: server}); err != nil {
+				if _, err := api.ServerState(ctx, c.client, admin.Ref{ID: server}); err != nil {
 					return err
 				}
 			}
 			url += cmp.Or(when(broker, "/broker"), when(server != "", "/servers/"+server), when(skill != "", "/skills/"+skill))
 			key := admin.NewKey{Secret: when(!oauth, keyPlaceholder)}
 			if agent != "" {
-				if key, err = c.api.CreateKey(ctx, admin.CreateKeyInput{Agent: agent, Note: client}); err != nil {
+				if key, err = api.CreateKey(ctx, c.client, admin.CreateKeyInput{Agent: agent, Note: client}); err != nil {
 					return err
 				}
 			}

@@ -12,7 +12,7 @@ func (c *cli) console() *cobra.Command {
 	var onlyPrint bool
 	cmd := c.command("console", "Sign in to the web console, and open it", "mcpgate console\nmcpgate console --stack mcpgate-prod --print",
 		c.connected(func(ctx context.Context, _ []string) error {
-			link, err := console.SignInLink(ctx, c.api.HTTP, c.api.URL, c.api.Token)
+			link, err := console.SignInLink(ctx, c.client.HTTP, c.client.URL, c.client.Token)
 			if err != nil {
 				return err
 			}

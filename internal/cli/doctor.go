@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/doctor"
 	"mcpgate/internal/fleet"
 )
@@ -51,11 +52,11 @@ func (c *cli) checkInside(ctx context.Context) (url string, report doctor.Report
 	if err := c.dial(ctx); err != nil {
 		return "", nil, err
 	}
-	status, err := c.api.Status(ctx)
+	status, err := api.Status(ctx, c.client)
 	if err != nil {
 		return "", nil, err
 	}
-	seals, err := c.api.Seals(ctx)
+	seals, err := api.Seals(ctx, c.client)
 	if err != nil {
 		return "", nil, err
 	}
@@ -70,7 +71,7 @@ func (c *cli) checkInside(ctx context.Context) (url string, report doctor.Report
 	if seals.Through.IsZero() {
 		sealing.Status, sealing.Detail = doctor.Warning, "The seal job has not run yet."
 	}
-	return cmp.Or(status.GatewayURL, c.api.URL), append(report, sealing), nil
+	return cmp.Or(status.GatewayURL, c.client.URL), append(report, sealing), nil
 }
 
 func checkServers(servers []admin.Server) (report doctor.Report) {

@@ -79,7 +79,7 @@ func (c *cli) await(ctx context.Context, servers []string, since time.Time, limi
 		c.notes.Progress("Discovering: %d of %s done…", len(servers)-left, count(len(servers), "server"))
 	}
 	progress()
-	err := c.api.Await(waiting, servers, since, func(d admin.Discovery) {
+	err := c.client.Await(waiting, servers, since, func(d admin.Discovery) {
 		c.printDiscovery(d)
 		left--
 		progress()

@@ -46,7 +46,7 @@ func (c *cli) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 	case cmd.Name() == "plan": // Its callers are promised 0, 1 or 2.
 	case errors.Is(err, admin.ErrUnauthenticated), errors.Is(err, admin.ErrForbidden):
 		return exitDenied
-	case errors.Is(err, admin.ErrUnavailable), errors.Is(err, admin.ErrUnaudited), errors.Is(err, local.ErrNotRunning), c.api != nil && unreachable(err):
+	case errors.Is(err, admin.ErrUnavailable), errors.Is(err, admin.ErrUnaudited), errors.Is(err, local.ErrNotRunning), c.client != nil && unreachable(err):
 		return exitUnavailable
 	}
 	return exitError

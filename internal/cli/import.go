@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/importer"
 	"mcpgate/internal/config"
 )
@@ -114,7 +115,7 @@ func (c *cli) addImported(ctx context.Context, proposals []importer.Proposal, op
 	if err := c.dial(ctx); err != nil {
 		return err
 	}
-	fleet, err := c.allServers(ctx)
+	fleet, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
 	if err != nil {
 		return err
 	}
@@ -139,16 +140,16 @@ func (c *cli) addImported(ctx context.Context, proposals []importer.Proposal, op
 	}
 	// The dry run finds what would be refused before any secret is stored.
 	in := admin.AddServersInput{Servers: entries(proposals), EditOptions: admin.EditOptions{IfVersion: options.IfVersion, DryRun: true}}
-	edit, err := c.api.AddServers(ctx, in)
+	edit, err := api.AddServers(ctx, c.client, in)
 	if err == nil && !options.DryRun {
 		for _, secret := range secrets {
-			if _, err := c.api.SetSecret(ctx, admin.SetSecretInput{Name: secret.Name, Value: secret.Value}); err != nil {
+			if _, err := api.SetSecret(ctx, c.client, admin.SetSecretInput{Name: secret.Name, Value: secret.Value}); err != nil {
 				return err
 			}
 			c.notes.Line("Stored secret %s.", secret.Name)
 		}
 		in.EditOptions = options
-		edit, err = c.api.AddServers(ctx, in)
+		edit, err = api.AddServers(ctx, c.client, in)
 	}
 	c.printImportNotes(proposals)
 	return c.edited(ctx, edit, err, fmt.Sprintf("Added %s, disabled", count(len(proposals), "server")), proposals[0].Server.ID)
@@ -156,7 +157,7 @@ func (c *cli) addImported(ctx context.Context, proposals []importer.Proposal, op
 
 // secretsToStore returns the values that the file has. It replaces no stored secret, and lends none to a new server in silence.
 func (c *cli) secretsToStore(ctx context.Context, proposals []importer.Proposal) (secrets []importer.Secret, _ error) {
-	stored, err := c.allSecrets(ctx)
+	stored, err := api.All(ctx, c.client, api.ListSecrets, admin.Paging{})
 	for _, p := range proposals {
 		for _, secret := range p.Secrets {
 			switch exists := slices.ContainsFunc(stored, func(s admin.Secret) bool { return s.Name == secret.Name }); {

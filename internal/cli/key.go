@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -22,9 +23,7 @@ func (c *cli) keys() *cobra.Command {
 func (c *cli) listKeys() *cobra.Command {
 	return c.remote("list [HOLDER]", "List keys by their ids, revoked and expired ones too", "mcpgate keys list\nmcpgate keys list ci --json",
 		func(ctx context.Context, args []string) error {
-			keys, err := admin.All(func(p admin.Paging) (admin.Page[admin.Key], error) {
-				return c.api.Keys(ctx, admin.KeyQuery{Holder: optional(args, 0), Paging: p})
-			})
+			keys, err := api.All(ctx, c.client, api.Keys, admin.KeyQuery{Holder: optional(args, 0)})
 			return list(c, keys, err, "No keys. Make one with `mcpgate keys create AGENT`.", "ID, KIND, HOLDER, STATE, CREATED, EXPIRES, NOTE", func(k admin.Key) []any {
 				return []any{k.ID, k.Holder.Kind, k.Holder.ID, word(k.State), ago(k.Created), ago(k.Expires), cmp.Or(k.Note, when(k.FromFile, "from the configuration file"))}
 			})
@@ -39,7 +38,7 @@ KEY=$(mcpgate keys create ci)
 mcpgate keys create on-call --operator`,
 		func(ctx context.Context, args []string) error {
 			in.Agent, in.Operator = when(!operator, args[0]), when(operator, args[0])
-			key, err := c.api.CreateKey(ctx, in)
+			key, err := api.CreateKey(ctx, c.client, in)
 			return c.show(key, err, func() {
 				if c.printKey(key); operator {
 					c.notes.Line("They use it as %s.", tokenVariable)
@@ -69,7 +68,7 @@ func (c *cli) rotateKey() *cobra.Command {
 	cmd := c.remote("rotate ID", "Make a key's successor, and print it once", "mcpgate keys rotate KEY_ID --overlap 1h",
 		func(ctx context.Context, args []string) error {
 			in.ID = args[0]
-			key, err := c.api.RotateKey(ctx, in)
+			key, err := api.RotateKey(ctx, c.client, in)
 			return c.show(key, err, func() {
 				c.printKey(key)
 				c.notes.Line("The old key ends %s.", cmp.Or(when(in.Overlap > 0, "within "+in.Overlap.String()), "now"))
@@ -82,7 +81,7 @@ func (c *cli) rotateKey() *cobra.Command {
 func (c *cli) revokeKey() *cobra.Command {
 	return c.remote("revoke ID", "End a key for good, on every instance within 5 seconds", "mcpgate keys revoke KEY_ID",
 		func(ctx context.Context, args []string) error {
-			key, err := c.api.RevokeKey(ctx, admin.Ref{ID: args[0]})
+			key, err := api.RevokeKey(ctx, c.client, admin.Ref{ID: args[0]})
 			return c.show(key, err, func() { c.out.Line("Revoked key %s of %s.", key.ID, key.Holder) })
 		})
 }
@@ -95,15 +94,15 @@ func (c *cli) adminToken() *cobra.Command {
 	}
 	return group("admin-token", "Rotate the admin token, or turn it off",
 		c.remote("show", "Say whether the admin token was rotated or turned off", "mcpgate keys admin-token show",
-			func(ctx context.Context, _ []string) error { return show(c.api.AdminToken(ctx)) }),
+			func(ctx context.Context, _ []string) error { return show(api.AdminToken(ctx, c.client)) }),
 		c.remote("rotate", "Replace the admin token, and print the new one once", "export MCPGATE_ADMIN_TOKEN=$(mcpgate keys admin-token rotate)",
 			func(ctx context.Context, _ []string) error {
-				token, err := c.api.RotateAdminToken(ctx)
+				token, err := api.RotateAdminToken(ctx, c.client)
 				return c.show(token, err, func() {
 					c.out.Line("%s", terminal.Bold.Of(token.Secret))
 					c.notes.Line("This is the new admin token. It is stored nowhere and not shown again: keep it, and set %s to it.", tokenVariable)
 				})
 			}),
 		c.remote("off", "Turn the admin token off, once another admin can sign in", "mcpgate keys admin-token off",
-			func(ctx context.Context, _ []string) error { return show(c.api.DisableAdminToken(ctx)) }))
+			func(ctx context.Context, _ []string) error { return show(api.DisableAdminToken(ctx, c.client)) }))
 }

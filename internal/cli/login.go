@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/upstream/credential"
 )
 
@@ -16,7 +17,7 @@ func (c *cli) login() *cobra.Command {
 	var onlyPrint bool
 	cmd := c.remote("login ID", "Connect the account that the gateway uses at an OAuth server", "mcpgate servers login tracker\nmcpgate servers login tracker --print",
 		func(ctx context.Context, args []string) error {
-			login, err := c.api.StartLogin(ctx, admin.Ref{ID: args[0]})
+			login, err := api.StartLogin(ctx, c.client, admin.Ref{ID: args[0]})
 			if err != nil || onlyPrint {
 				return c.show(login, err, func() { c.out.Line("%s", login.Link) })
 			}
@@ -39,7 +40,7 @@ func (c *cli) awaitLogin(ctx context.Context, login credential.Login) (_ credent
 		if err := pause(ctx, wait); err != nil {
 			return login, err
 		}
-		if login, err = c.api.Login(ctx, admin.Ref{ID: login.ID}); err != nil {
+		if login, err = api.Login(ctx, c.client, admin.Ref{ID: login.ID}); err != nil {
 			return login, err
 		}
 	}
@@ -57,9 +58,7 @@ func (c *cli) tokens() *cobra.Command {
 func (c *cli) listTokens() *cobra.Command {
 	return c.remote("list [SERVER]", "List the stored tokens, without their values", "mcpgate servers tokens list tracker",
 		func(ctx context.Context, args []string) error {
-			tokens, err := admin.All(func(p admin.Paging) (admin.Page[credential.Token], error) {
-				return c.api.Tokens(ctx, admin.ServerQuery{Server: optional(args, 0), Paging: p})
-			})
+			tokens, err := api.All(ctx, c.client, api.Tokens, admin.ServerQuery{Server: optional(args, 0)})
 			return list(c, tokens, err, "No tokens are stored.", "SERVER, TOKEN, TENANT, OWNER, SCOPES, EXPIRES, PROBLEM", func(t credential.Token) []any {
 				return []any{t.Server, t.ID, t.Tenant, cmp.Or(t.Person, t.Agent), t.Scopes, cmp.Or(when(t.Renewable, "renews"), ago(t.Expires)), t.Problem}
 			})
@@ -69,7 +68,7 @@ func (c *cli) listTokens() *cobra.Command {
 func (c *cli) revokeToken() *cobra.Command {
 	return c.remote("revoke SERVER TOKEN", "Forget a token, and ask its authorization server to revoke it", "mcpgate servers tokens revoke tracker "+credential.SharedID,
 		func(ctx context.Context, args []string) error {
-			revocation, err := c.api.RevokeToken(ctx, admin.TokenRef{Server: args[0], Token: args[1]})
+			revocation, err := api.RevokeToken(ctx, c.client, admin.TokenRef{Server: args[0], Token: args[1]})
 			return c.show(revocation, err, func() {
 				if c.out.Line("Revoked token %s of %s.", args[1], args[0]); !revocation.Upstream {
 					c.warn("the gateway has forgotten it, but its authorization server did not revoke it: %s", revocation.Problem)

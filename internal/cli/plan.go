@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/policy"
 )
@@ -23,7 +24,7 @@ func (c *cli) plan() *cobra.Command {
 				return err
 			}
 			c.notes.Progress("Comparing…")
-			plan, err := c.api.Plan(ctx, in)
+			plan, err := api.Plan(ctx, c.client, in)
 			c.notes.EndProgress()
 			if err := c.show(plan, err, func() { c.printPlan(plan, path) }); err != nil || !plan.Changed {
 				return err

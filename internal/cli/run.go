@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/policy/run"
 )
@@ -20,10 +21,7 @@ func runState(r run.Run) any { return word(cmp.Or(when(r.Fenced, "fenced"), "ok"
 func (c *cli) listRuns() *cobra.Command {
 	var query admin.RunQuery
 	cmd := c.remote("list", "List the runs that have written, the fenced ones first", "mcpgate runs list --fenced", func(ctx context.Context, _ []string) error {
-		runs, err := admin.All(func(p admin.Paging) (admin.Page[run.Run], error) {
-			query.Paging = p
-			return c.api.ListRuns(ctx, query)
-		})
+		runs, err := api.All(ctx, c.client, api.ListRuns, query)
 		empty := cmp.Or(when(query.Fenced, "No run is fenced."), "No runs. A caller names its run in the header Mcpgate-Run, and it is kept from its first write.")
 		return list(c, runs, err, empty, "ID, STATE, CALLER, WRITES, UNCERTAIN, UPDATED, NAME", func(r run.Run) []any {
 			return []any{r.ID, runState(r), caller(r.Tenant, r.Agent, r.Person), r.Writes, len(r.Uncertain), ago(r.Updated), r.Name}
@@ -37,7 +35,7 @@ func (c *cli) showRun() *cobra.Command {
 	var tenant string
 	return c.tenantFilter(c.remote("show RUN", "Show what a run changed and what is uncertain, by its name or id", "mcpgate runs show nightly-42",
 		func(ctx context.Context, args []string) error {
-			detail, err := c.api.Run(ctx, admin.RunRef{Run: args[0], Tenant: tenant})
+			detail, err := api.Run(ctx, c.client, admin.RunRef{Run: args[0], Tenant: tenant})
 			return c.show(detail, err, func() {
 				for i, r := range detail.Runs {
 					if i > 0 {
@@ -83,7 +81,7 @@ func (c *cli) clearRun() *cobra.Command {
 	var tenant string
 	return c.tenantFilter(c.remote("clear RUN", "Lift a run's fence, by its name or id", "mcpgate runs clear nightly-42",
 		func(ctx context.Context, args []string) error {
-			cleared, err := c.api.ClearRun(ctx, admin.RunRef{Run: args[0], Tenant: tenant})
+			cleared, err := api.ClearRun(ctx, c.client, admin.RunRef{Run: args[0], Tenant: tenant})
 			return c.show(cleared, err, func() { c.out.Line("Cleared run %s, which may write again.", cleared.Name) })
 		}), &tenant)
 }

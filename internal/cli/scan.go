@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
@@ -92,14 +93,12 @@ func (c *cli) storedFindings(ctx context.Context, server string) ([]scan.Finding
 			return nil, err
 		}
 	}
-	return admin.All(func(p admin.Paging) (admin.Page[scan.Finding], error) {
-		return c.api.Scan(ctx, admin.ServerQuery{Server: server, Paging: p})
-	})
+	return api.All(ctx, c.client, api.Scan, admin.ServerQuery{Server: server})
 }
 
 // checkDiscovered keeps servers whose tools are not known from passing for clean.
 func (c *cli) checkDiscovered(ctx context.Context) error {
-	servers, err := c.allServers(ctx)
+	servers, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
 	var unknown []string
 	for _, s := range servers {
 		if s.LastDiscovery.IsZero() {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/secret"
 )
 
@@ -19,13 +20,9 @@ func (c *cli) secrets() *cobra.Command {
 		c.listSecrets(), c.completes(c.setSecret(), c.secretNames), c.completes(c.deleteSecret(), c.secretNames))
 }
 
-func (c *cli) allSecrets(ctx context.Context) ([]admin.Secret, error) {
-	return admin.All(func(p admin.Paging) (admin.Page[admin.Secret], error) { return c.api.ListSecrets(ctx, p) })
-}
-
 func (c *cli) listSecrets() *cobra.Command {
 	return c.remote("list", "List the secrets, without their values", "mcpgate secrets list", func(ctx context.Context, _ []string) error {
-		secrets, err := c.allSecrets(ctx)
+		secrets, err := api.All(ctx, c.client, api.ListSecrets, admin.Paging{})
 		return list(c, secrets, err, "No secrets. Store one with `mcpgate secrets set NAME`.", "SECRET, UPDATED, USED BY", func(s admin.Secret) []any {
 			return []any{s.Name, ago(s.Updated), s.UsedBy}
 		})
@@ -43,7 +40,7 @@ mcpgate secrets set signing-key < key.pem`,
 			if err != nil {
 				return err
 			}
-			stored, err := c.api.SetSecret(ctx, admin.SetSecretInput{Name: args[0], Value: value})
+			stored, err := api.SetSecret(ctx, c.client, admin.SetSecretInput{Name: args[0], Value: value})
 			return c.show(stored, err, func() {
 				c.out.Line("Stored secret %s%s.", stored.Name, when(len(stored.UsedBy) > 0, ", used by "+commas(stored.UsedBy)))
 				if len(stored.UsedBy) == 0 {
@@ -86,7 +83,7 @@ func (c *cli) deleteSecret() *cobra.Command {
 	var in admin.DeleteSecretInput
 	cmd := c.remote("delete NAME", "Delete a secret", "mcpgate secrets delete github", func(ctx context.Context, args []string) error {
 		in.Name = args[0]
-		deleted, err := c.api.DeleteSecret(ctx, in)
+		deleted, err := api.DeleteSecret(ctx, c.client, in)
 		return c.show(deleted, err, func() { c.out.Line("Deleted secret %s.", deleted.Name) })
 	})
 	cmd.Flags().BoolVar(&in.Force, "force", false, "delete it even though the configuration refers to it")

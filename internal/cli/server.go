@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/upstream"
 )
@@ -26,13 +27,9 @@ func (c *cli) servers() *cobra.Command {
 		slices.Concat([]*cobra.Command{c.listServers(), c.addServer()}, named, []*cobra.Command{c.tokens()})...)
 }
 
-func (c *cli) allServers(ctx context.Context) ([]admin.Server, error) {
-	return admin.All(func(p admin.Paging) (admin.Page[admin.Server], error) { return c.api.Servers(ctx, p) })
-}
-
 func (c *cli) listServers() *cobra.Command {
 	return c.remote("list", "List the servers", "mcpgate servers list", func(ctx context.Context, _ []string) error {
-		servers, err := c.allServers(ctx)
+		servers, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
 		return list(c, servers, err, "No servers yet. Add one with `mcpgate servers add ID URL`, or bring a client's with `mcpgate import FILE`.",
 			"SERVER, STATE, SERVED, TENANTS, URL, DESCRIPTION", func(s admin.Server) []any {
 				return []any{s.ID, word(s.State), fmt.Sprintf("%d/%d", s.Tools.Served, s.Tools.Advertised), s.Tenants, s.URL, oneLine(s.Description)}
@@ -43,7 +40,7 @@ func (c *cli) listServers() *cobra.Command {
 func (c *cli) showServer() *cobra.Command {
 	return c.remote("show ID", "Show all that is known of a server, without contacting it", "mcpgate servers show github",
 		func(ctx context.Context, args []string) error {
-			detail, err := c.api.Server(ctx, admin.Ref{ID: args[0]})
+			detail, err := api.Server(ctx, c.client, admin.Ref{ID: args[0]})
 			return c.show(detail, err, func() {
 				c.printServer(detail)
 				c.printOffers(detail.Tools, detail.Prompts, detail.Resources)
@@ -117,7 +114,7 @@ func (c *cli) testServer() *cobra.Command {
 	return c.remote("test ID", "Discover a server, enabled or not, and call no tool", "mcpgate servers test github",
 		func(ctx context.Context, args []string) error {
 			c.notes.Progress("Contacting %s…", args[0])
-			found, err := c.api.TestServer(ctx, admin.Ref{ID: args[0]})
+			found, err := api.TestServer(ctx, c.client, admin.Ref{ID: args[0]})
 			c.notes.EndProgress()
 			return c.show(found, err, func() {
 				c.printDiscovered(found)
@@ -131,7 +128,7 @@ func (c *cli) refreshServer() *cobra.Command {
 	return c.remote("refresh ID", "Discover an enabled server again, and say what changed", "mcpgate servers refresh github",
 		func(ctx context.Context, args []string) error {
 			c.notes.Progress("Contacting %s…", args[0])
-			found, err := c.api.RefreshServer(ctx, admin.Ref{ID: args[0]})
+			found, err := api.RefreshServer(ctx, c.client, admin.Ref{ID: args[0]})
 			c.notes.EndProgress()
 			if err == nil && found.Queued {
 				err = c.awaitRefresh(ctx, found)
@@ -140,7 +137,7 @@ func (c *cli) refreshServer() *cobra.Command {
 				if !found.Queued {
 					c.printDiscovered(found)
 				}
-				if server, err := c.api.ServerState(ctx, admin.Ref{ID: found.Server}); err == nil {
+				if server, err := api.ServerState(ctx, c.client, admin.Ref{ID: found.Server}); err == nil {
 					c.printConcerns(server)
 				}
 			})
@@ -153,7 +150,7 @@ func (c *cli) awaitRefresh(ctx context.Context, queued admin.Discovered) error {
 	defer cancel()
 	c.notes.Progress("Discovering %s…", queued.Server)
 	var ended admin.Discovery
-	if err := c.api.Await(ctx, []string{queued.Server}, queued.Time, func(d admin.Discovery) { ended = d }); err != nil {
+	if err := c.client.Await(ctx, []string{queued.Server}, queued.Time, func(d admin.Discovery) { ended = d }); err != nil {
 		return err
 	}
 	if ended.State != admin.DiscoveryDone {
@@ -177,7 +174,7 @@ func (c *cli) printDiscovered(found admin.Discovered) {
 
 func (c *cli) resetServer() *cobra.Command {
 	return c.remote("reset ID", "Close a server's breaker now", "mcpgate servers reset github", func(ctx context.Context, args []string) error {
-		server, err := c.api.ResetServer(ctx, admin.Ref{ID: args[0]})
+		server, err := api.ResetServer(ctx, c.client, admin.Ref{ID: args[0]})
 		return c.show(server, err, func() { c.out.Line("The breaker of %s is %s.", server.ID, word(server.Breaker.Phase)) })
 	})
 }

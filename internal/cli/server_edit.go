@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 )
@@ -45,7 +46,7 @@ mcpgate servers add tracker https://mcp.example.com/mcp --auth authorization-cod
 			if err := checkNetwork(server.URL, server.Network); err != nil {
 				return err
 			}
-			edit, err := c.api.AddServers(ctx, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: options})
+			edit, err := api.AddServers(ctx, c.client, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: options})
 			return c.edited(ctx, edit, err, fmt.Sprintf("Added server %s, disabled and with no tool allowed", server.ID), server.ID)
 		})
 	addressFlags(cmd, &server.Description, &server.Transport, &server.Network)
@@ -68,7 +69,7 @@ func (c *cli) updateServer() *cobra.Command {
 	cmd := c.editing("update ID", "Change where a server is", "mcpgate servers update github --url https://mcp.example.com/v2/mcp",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			in.ID, in.EditOptions = args[0], options
-			edit, err := c.api.UpdateServer(ctx, in)
+			edit, err := api.UpdateServer(ctx, c.client, in)
 			return c.edited(ctx, edit, err, "Updated server "+in.ID, in.ID)
 		})
 	cmd.Flags().StringVar(&in.URL, "url", "", "the new `URL`")
@@ -81,7 +82,7 @@ func (c *cli) updateServer() *cobra.Command {
 func (c *cli) enableServer() *cobra.Command {
 	return c.editing("enable ID", "Let a server's allowlisted tools be used", "mcpgate servers enable github",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := c.api.EnableServer(ctx, admin.EditRef{ID: args[0], EditOptions: options})
+			edit, err := api.EnableServer(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
 			return c.edited(ctx, edit, err, "Enabled server "+args[0], args[0])
 		})
 }
@@ -89,7 +90,7 @@ func (c *cli) enableServer() *cobra.Command {
 func (c *cli) disableServer() *cobra.Command {
 	return c.editing("disable ID", "Stop a server and end its sessions; its allowlist and pins stay", "mcpgate servers disable github",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := c.api.DisableServer(ctx, admin.EditRef{ID: args[0], EditOptions: options})
+			edit, err := api.DisableServer(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
 			return c.show(edit, err, func() { c.printEdit(edit, "Disabled server "+args[0]) })
 		})
 }
@@ -97,7 +98,7 @@ func (c *cli) disableServer() *cobra.Command {
 func (c *cli) removeServer() *cobra.Command {
 	return c.editing("remove ID", "Remove a server with its grants, pins and tokens", "mcpgate servers remove github --dry-run\nmcpgate servers remove github",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := c.api.RemoveServer(ctx, admin.EditRef{ID: args[0], EditOptions: options})
+			edit, err := api.RemoveServer(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
 			return c.show(edit, err, func() { c.printEdit(edit, "Removed server "+args[0]) })
 		})
 }

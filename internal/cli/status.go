@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/fleet"
@@ -20,7 +21,7 @@ import (
 func (c *cli) status() *cobra.Command {
 	return c.remote("status", "Show how the gateway and each server are doing", "mcpgate status\nmcpgate status --stack mcpgate-prod --json",
 		func(ctx context.Context, _ []string) error {
-			status, err := c.api.Status(ctx)
+			status, err := api.Status(ctx, c.client)
 			return c.show(status, err, func() {
 				c.printStatus(status)
 				if status.PendingApprovals > 0 {
@@ -34,7 +35,7 @@ func (c *cli) status() *cobra.Command {
 
 func (c *cli) printStatus(status admin.Status) {
 	fields := c.out.Table()
-	fields.Field("Endpoint", cmp.Or(status.GatewayURL, c.api.URL)+"/mcp")
+	fields.Field("Endpoint", cmp.Or(status.GatewayURL, c.client.URL)+"/mcp")
 	fields.Field("Version", status.Version)
 	if s := status.Switch; s.Off {
 		fields.Field("Traffic", terminal.Red.Of("off since "+byWhom(s.Time, s.By)+when(s.Reason != "", ": "+s.Reason)))
@@ -109,7 +110,7 @@ func (c *cli) events() *cobra.Command {
 	var query admin.EventQuery
 	cmd := c.remote("events", "List what changed in the fleet, newest first", "mcpgate events --server github --since 2h",
 		func(ctx context.Context, _ []string) error {
-			page, err := c.api.Events(ctx, query)
+			page, err := api.Events(ctx, c.client, query)
 			return list(c, page.Items, err, "No events.", "TIME, TYPE, SERVER, SUMMARY", func(e event.Event) []any {
 				return []any{clock(e.Time), e.Type, e.Server, e.Summary}
 			})
@@ -125,7 +126,7 @@ func (c *cli) trafficSwitch() *cobra.Command {
 	position := func(name, short, example, did string) *cobra.Command {
 		in := admin.SwitchInput{Off: new(name == "off")}
 		cmd := c.remote(name, short, example, func(ctx context.Context, _ []string) error {
-			state, err := c.api.SetSwitch(ctx, in)
+			state, err := api.SetSwitch(ctx, c.client, in)
 			return c.show(state, err, func() {
 				if c.out.Line("%s", did); state.Off {
 					c.next("To restore it", "switch on")
@@ -143,14 +144,14 @@ func (c *cli) trafficSwitch() *cobra.Command {
 func (c *cli) whoami() *cobra.Command {
 	return c.remote("whoami", "Show which gateway is meant, and who you are to it", "mcpgate whoami --stack mcpgate-prod",
 		func(ctx context.Context, _ []string) error {
-			me, err := c.api.WhoAmI(ctx)
+			me, err := api.WhoAmI(ctx, c.client)
 			return c.show(me, err, func() {
 				fields := c.out.Table()
 				fields.Field("Operator", me.Name)
 				fields.Field("Role", me.Role)
 				fields.Field("Tenant", me.Tenant)
 				fields.Field("Issuer", me.Issuer)
-				fields.Field("Admin API", c.api.URL)
+				fields.Field("Admin API", c.client.URL)
 				fields.Field("Gateway", me.GatewayURL)
 				fields.Field("Version", me.Version)
 				fields.Flush()
@@ -160,8 +161,8 @@ func (c *cli) whoami() *cobra.Command {
 
 // endpoint returns the URL that clients use.
 func (c *cli) endpoint(ctx context.Context) (string, error) {
-	me, err := c.api.WhoAmI(ctx)
-	return cmp.Or(me.GatewayURL, c.api.URL) + "/mcp", err
+	me, err := api.WhoAmI(ctx, c.client)
+	return cmp.Or(me.GatewayURL, c.client.URL) + "/mcp", err
 }
 
 func (c *cli) version() *cobra.Command {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/fleet/registry"
@@ -40,7 +41,7 @@ mcpgate sync --sources                   # what Cloud Map and DNS announce`,
 			if err != nil {
 				return err
 			}
-			edit, err := c.api.Sync(ctx, admin.SyncInput{Proposals: picked, Confirm: confirm, EditOptions: options})
+			edit, err := api.Sync(ctx, c.client, admin.SyncInput{Proposals: picked, Confirm: confirm, EditOptions: options})
 			if err == nil && !c.json && !edit.DryRun {
 				c.printProposals(picked)
 			}
@@ -80,7 +81,7 @@ func pick[T any](proposals []T, picks []string, all bool, names func(T) []string
 }
 
 func (c *cli) compareRegistry(ctx context.Context, client registry.Client, search string) (registry.Comparison, error) {
-	live, err := c.api.Export(ctx)
+	live, err := api.Export(ctx, c.client)
 	if err != nil {
 		return registry.Comparison{}, err
 	}
@@ -93,7 +94,7 @@ func (c *cli) compareRegistry(ctx context.Context, client registry.Client, searc
 }
 
 func (c *cli) compareSources(ctx context.Context) (registry.Comparison, error) {
-	report, err := c.api.Announced(ctx)
+	report, err := api.Announced(ctx, c.client)
 	if err == nil && len(report.Sources) == 0 {
 		err = errors.New("the configuration has no sources; add a cloud-map or dns-srv entry under `sources`")
 	}

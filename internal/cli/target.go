@@ -70,7 +70,7 @@ func (c *cli) dial(ctx context.Context) (err error) {
 		at, err = findLocal(token)
 	}
 	if err == nil {
-		c.api = &api.Client{URL: at.URL, Token: at.AdminToken, HTTP: &http.Client{Timeout: requestTimeout}}
+		c.client = &api.Client{URL: at.URL, Token: at.AdminToken, HTTP: &http.Client{Timeout: requestTimeout}}
 	}
 	return err
 }

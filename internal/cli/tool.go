@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/policy"
@@ -23,18 +24,11 @@ func (c *cli) namesTools(cmd *cobra.Command, server *string) *cobra.Command {
 	return c.completes(cmd, c.toolNames(server))
 }
 
-func (c *cli) allTools(ctx context.Context, query admin.ToolQuery) ([]admin.Tool, error) {
-	return admin.All(func(p admin.Paging) (admin.Page[admin.Tool], error) {
-		query.Paging = p
-		return c.api.Tools(ctx, query)
-	})
-}
-
 func (c *cli) listTools() *cobra.Command {
 	var query admin.ToolQuery
 	cmd := c.remote("list", "List the tools that are advertised or allowlisted", "mcpgate tools list --server github\nmcpgate tools list --allowed --json",
 		func(ctx context.Context, _ []string) error {
-			tools, err := c.allTools(ctx, query)
+			tools, err := api.All(ctx, c.client, api.Tools, query)
 			empty := cmp.Or(when(query.Allowed, "No tool is allowed yet. Choose from `mcpgate tools list`, and run `mcpgate tools allow`."),
 				"No tools are known. `mcpgate servers test "+cmp.Or(query.Server, "ID")+"` discovers a server's.")
 			return list(c, tools, err, empty, "TOOL, STATE, EFFECT, TENANTS, DESCRIPTION", func(t admin.Tool) []any {
@@ -57,7 +51,7 @@ func (c *cli) showTool() *cobra.Command {
 		"mcpgate tools show github__create_issue\nmcpgate tools show github__delete_repo --agent ci",
 		func(ctx context.Context, args []string) error {
 			ref.Name = args[0]
-			detail, err := c.api.Tool(ctx, ref)
+			detail, err := api.Tool(ctx, c.client, ref)
 			return c.show(detail, err, func() { c.printTool(detail, ref.Agent) })
 		})
 	c.nameFlag(cmd, &ref.Agent, "agent", "explain what a call by the agent `ID` would meet", c.agentIDs)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 )
 
@@ -30,7 +31,7 @@ mcpgate tools allow --server github --all --yes`,
 					return err
 				}
 			}
-			edit, err := c.api.AllowTools(ctx, in)
+			edit, err := api.AllowTools(ctx, c.client, in)
 			return c.editedTools(ctx, edit, err, "Allowed")
 		})
 	cmd.Long = `Add tools to their servers' allowlists.
@@ -51,7 +52,7 @@ now, and once you agree, exactly those names are written out.`
 func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) error {
 	dry := *in
 	dry.DryRun = true
-	preview, err := c.api.AllowTools(ctx, dry)
+	preview, err := api.AllowTools(ctx, c.client, dry)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (c *cli) revokeTools() *cobra.Command {
 	cmd := c.editing("revoke [NAME...]", "Take tools off their allowlists", "mcpgate tools revoke github__delete_repo\nmcpgate tools revoke --server github --all",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			in.Tools, in.EditOptions = args, options
-			edit, err := c.api.RevokeTools(ctx, in)
+			edit, err := api.RevokeTools(ctx, c.client, in)
 			return c.editedTools(ctx, edit, err, "Revoked")
 		})
 	cmd.Flags().BoolVar(&in.All, "all", false, "all of the server's tools")
@@ -127,7 +128,7 @@ mcpgate tools accept --server github`,
 			} else if err := c.review(ctx, changes, in.Digests, yes); err != nil {
 				return err
 			}
-			accepted, err := c.api.AcceptTools(ctx, in)
+			accepted, err := api.AcceptTools(ctx, c.client, in)
 			return c.show(accepted, err, func() {
 				for _, change := range changes {
 					c.out.Line("Accepted the new definition of %s.", change.Name)
@@ -143,10 +144,10 @@ mcpgate tools accept --server github`,
 // changes returns a tool's change, or without a name all of a server's.
 func (c *cli) changes(ctx context.Context, server, name string) ([]admin.Change, error) {
 	if name == "" {
-		detail, err := c.api.Server(ctx, admin.Ref{ID: server})
+		detail, err := api.Server(ctx, c.client, admin.Ref{ID: server})
 		return detail.Changes, err
 	}
-	detail, err := c.api.Tool(ctx, admin.ToolRef{Name: name, Server: server})
+	detail, err := api.Tool(ctx, c.client, admin.ToolRef{Name: name, Server: server})
 	if detail.Change == nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
 )
@@ -31,7 +32,7 @@ func (c *cli) verifyToEnd(ctx context.Context, since time.Time) (total audit.Ver
 	defer c.notes.EndProgress()
 	for {
 		c.notes.Progress("Verifying from %s…", cmp.Or(clock(since), "the start"))
-		part, err := c.api.Verify(ctx, admin.VerifyInput{Since: since})
+		part, err := api.Verify(ctx, c.client, admin.VerifyInput{Since: since})
 		if err != nil {
 			return total, err
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
@@ -28,33 +29,33 @@ func TestTheLifeOfAKey(t *testing.T) {
 			})
 		}
 		create := func(life time.Duration) admin.NewKey {
-			return ok(g.root.CreateKey(ctx, admin.CreateKeyInput{Agent: "bot", ExpiresIn: config.Duration(life)}))(t)
+			return ok(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: "bot", ExpiresIn: config.Duration(life)}))(t)
 		}
 		brief, revoked, old := create(time.Minute), create(0), create(0)
-		next := ok(g.root.RotateKey(ctx, admin.RotateKeyInput{ID: old.Key.ID, Overlap: config.Duration(time.Hour)}))(t)
+		next := ok(api.RotateKey(ctx, g.root, admin.RotateKeyInput{ID: old.Key.ID, Overlap: config.Duration(time.Hour)}))(t)
 		want(t, "at first", works(brief, revoked, old, next), []bool{true, true, true, true})
 		g.heard()
 
-		refused(g.root.RevokeKey(ctx, admin.Ref{ID: revoked.Secret}))(t, admin.ErrNotFound, "keys list")
-		refused(g.root.RotateKey(ctx, admin.RotateKeyInput{ID: old.Key.ID}))(t, admin.ErrInvalid, next.Key.ID)
-		refused(g.root.CreateKey(ctx, admin.CreateKeyInput{Agent: "bot", Note: strings.Repeat("n", 257)}))(t, admin.ErrInvalid, "256")
-		refused(g.root.CreateKey(ctx, admin.CreateKeyInput{}))(t, admin.ErrInvalid)
-		want(t, "revoked by", ok(g.root.RevokeKey(ctx, admin.Ref{ID: revoked.Key.ID}))(t).RevokedBy, "admin")
+		refused(api.RevokeKey(ctx, g.root, admin.Ref{ID: revoked.Secret}))(t, admin.ErrNotFound, "keys list")
+		refused(api.RotateKey(ctx, g.root, admin.RotateKeyInput{ID: old.Key.ID}))(t, admin.ErrInvalid, next.Key.ID)
+		refused(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: "bot", Note: strings.Repeat("n", 257)}))(t, admin.ErrInvalid, "256")
+		refused(api.CreateKey(ctx, g.root, admin.CreateKeyInput{}))(t, admin.ErrInvalid)
+		want(t, "revoked by", ok(api.RevokeKey(ctx, g.root, admin.Ref{ID: revoked.Key.ID}))(t).RevokedBy, "admin")
 		g.Clock.Advance(5 * time.Second)
 		want(t, "after 5 s", works(brief, revoked, old, next), []bool{true, false, true, true})
 		g.Clock.Advance(time.Minute)
 		want(t, "after a minute", works(brief, old), []bool{false, true})
 		g.Clock.Advance(time.Hour)
 		want(t, "after the overlap", works(old, next), []bool{false, true})
-		states := each(ok(g.root.Keys(ctx, admin.KeyQuery{Holder: "bot"}))(t).Items, func(k admin.Key) identity.State { return k.State })
+		states := each(ok(api.Keys(ctx, g.root, admin.KeyQuery{Holder: "bot"}))(t).Items, func(k admin.Key) identity.State { return k.State })
 		want(t, "states", fmt.Sprint(states), "[expired revoked expired active]")
 
-		ok(g.root.RemoveAgent(ctx, admin.EditRef{ID: "bot"}))(t)
-		ok(g.root.AddAgent(ctx, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
+		ok(api.RemoveAgent(ctx, g.root, admin.EditRef{ID: "bot"}))(t)
+		ok(api.AddAgent(ctx, g.root, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
 		g.Clock.Advance(5 * time.Second)
 		want(t, "for a namesake", works(next), []bool{false})
 
-		ok(g.root.Records(ctx, admin.RecordQuery{Since: g.Clock.Now().Add(-2 * time.Hour), OldestFirst: true}))(t)
+		ok(api.Records(ctx, g.root, admin.RecordQuery{Since: g.Clock.Now().Add(-2 * time.Hour), OldestFirst: true}))(t)
 		later := g.heard() + g.Logs()
 		wantIn(t, later, "created key "+brief.Key.ID)
 		for _, key := range []admin.NewKey{brief, revoked, old, next} {
@@ -66,26 +67,26 @@ func TestTheLifeOfAKey(t *testing.T) {
 func TestTheAdminTokenIsForTheFirstSetUp(t *testing.T) {
 	t.Parallel()
 	g, ctx := newGate(t), t.Context()
-	rotated := g.with(ok(g.root.RotateAdminToken(ctx))(t).Secret)
-	refused(g.root.WhoAmI(ctx))(t, admin.ErrUnauthenticated)
+	rotated := g.with(ok(api.RotateAdminToken(ctx, g.root))(t).Secret)
+	refused(api.WhoAmI(ctx, g.root))(t, admin.ErrUnauthenticated)
 
-	ok(rotated.AddOperator(ctx, admin.AddOperatorInput{Operator: config.Operator{ID: "ann", Role: config.RoleAdmin}}))(t)
-	refused(rotated.DisableAdminToken(ctx))(t, admin.ErrConflict, "no other admin")
-	key := ok(rotated.CreateKey(ctx, admin.CreateKeyInput{Operator: "ann"}))(t)
+	ok(api.AddOperator(ctx, rotated, admin.AddOperatorInput{Operator: config.Operator{ID: "ann", Role: config.RoleAdmin}}))(t)
+	refused(api.DisableAdminToken(ctx, rotated))(t, admin.ErrConflict, "no other admin")
+	key := ok(api.CreateKey(ctx, rotated, admin.CreateKeyInput{Operator: "ann"}))(t)
 	ann := g.with(key.Secret)
 	want(t, "an operator's key at /mcp", gatetest.NewClient(t, g.URL, key.Secret).Send("ping", "").Status, http.StatusUnauthorized)
-	state := ok(ann.DisableAdminToken(ctx))(t)
+	state := ok(api.DisableAdminToken(ctx, ann))(t)
 	want(t, "state", fmt.Sprint(state.Off, " ", state.By), "true ann")
-	refused(rotated.WhoAmI(ctx))(t, admin.ErrUnauthenticated)
-	refused(g.root.WhoAmI(ctx))(t, admin.ErrUnauthenticated)
+	refused(api.WhoAmI(ctx, rotated))(t, admin.ErrUnauthenticated)
+	refused(api.WhoAmI(ctx, g.root))(t, admin.ErrUnauthenticated)
 
-	refused(ann.RevokeKey(ctx, admin.Ref{ID: key.Key.ID}))(t, admin.ErrConflict, "no admin could sign in")
+	refused(api.RevokeKey(ctx, ann, admin.Ref{ID: key.Key.ID}))(t, admin.ErrConflict, "no admin could sign in")
 	demoted := file("operators: [{id: ann, role: auditor}]")
 	demoted.Force = true
-	refused(ann.Apply(ctx, demoted))(t, admin.ErrConflict, "no admin could sign in")
+	refused(api.Apply(ctx, ann, demoted))(t, admin.ErrConflict, "no admin could sign in")
 
-	ok(g.with(ok(ann.RotateAdminToken(ctx))(t).Secret).Apply(ctx, demoted))(t)
-	refused(ann.RotateAdminToken(ctx))(t, admin.ErrForbidden, "yours is auditor")
+	ok(api.Apply(ctx, g.with(ok(api.RotateAdminToken(ctx, ann))(t).Secret), demoted))(t)
+	refused(api.RotateAdminToken(ctx, ann))(t, admin.ErrForbidden, "yours is auditor")
 }
 
 func TestSecretsNeverComeBack(t *testing.T) {
@@ -100,22 +101,22 @@ func TestSecretsNeverComeBack(t *testing.T) {
 	})
 	server := s.Config("notes")
 	server.Headers = map[string]string{"X-Notes": "${secret:notes}"}
-	wantIn(t, fmt.Sprint(ok(g.root.AddServers(ctx, admin.AddServersInput{Servers: []config.Server{server}}))(t).Warnings), "secrets set notes")
-	refused(g.root.EnableServer(ctx, editNotes))(t, admin.ErrInvalid, "secrets set notes")
+	wantIn(t, fmt.Sprint(ok(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: []config.Server{server}}))(t).Warnings), "secrets set notes")
+	refused(api.EnableServer(ctx, g.root, editNotes))(t, admin.ErrInvalid, "secrets set notes")
 
-	want(t, "users", ok(g.root.SetSecret(ctx, admin.SetSecretInput{Name: "notes", Value: "plain words one"}))(t).UsedBy, []string{"server notes"})
-	ok(g.root.EnableServer(ctx, editNotes))(t)
+	want(t, "users", ok(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes", Value: "plain words one"}))(t).UsedBy, []string{"server notes"})
+	ok(api.EnableServer(ctx, g.root, editNotes))(t)
 	g.RunJobs()
-	refused(g.root.TestServer(ctx, notes))(t, admin.ErrUpstream)
+	refused(api.TestServer(ctx, g.root, notes))(t, admin.ErrUpstream)
 
 	// A mended secret brings its server back, with no further command.
-	ok(g.root.SetSecret(ctx, admin.SetSecretInput{Name: "notes", Value: "plain words two\r\n"}))(t)
+	ok(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes", Value: "plain words two\r\n"}))(t)
 	g.RunJobs()
-	want(t, "discovery", ok(g.root.Discoveries(ctx, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryDone)
+	want(t, "discovery", ok(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryDone)
 
-	refused(g.root.SetSecret(ctx, admin.SetSecretInput{Name: "notes=plain words three", Value: "x"}))(t, admin.ErrInvalid)
-	refused(g.root.SetSecret(ctx, admin.SetSecretInput{Name: "notes", Value: strings.Repeat("plain words ", 400)}))(t, admin.ErrInvalid, "4096")
-	refused(g.root.DeleteSecret(ctx, admin.DeleteSecretInput{Name: "notes"}))(t, admin.ErrConflict, "server notes")
+	refused(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes=plain words three", Value: "x"}))(t, admin.ErrInvalid)
+	refused(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes", Value: strings.Repeat("plain words ", 400)}))(t, admin.ErrInvalid, "4096")
+	refused(api.DeleteSecret(ctx, g.root, admin.DeleteSecretInput{Name: "notes"}))(t, admin.ErrConflict, "server notes")
 	for operation, in := range map[string]any{
 		"ListSecrets": admin.Paging{}, "Export": nil, "Status": nil, "Server": notes, "Events": admin.EventQuery{}, "Records": admin.RecordQuery{},
 	} {
@@ -123,10 +124,10 @@ func TestSecretsNeverComeBack(t *testing.T) {
 	}
 	wantNotIn(t, g.heard()+g.Logs(), "plain words")
 
-	ok(g.root.DeleteSecret(ctx, admin.DeleteSecretInput{Name: "notes", Force: true}))(t)
-	refused(g.root.DeleteSecret(ctx, admin.DeleteSecretInput{Name: "notes", Force: true}))(t, admin.ErrNotFound)
-	want(t, "remedy", ok(g.root.ServerState(ctx, notes))(t).Credential.Remedy, "mcpgate secrets set notes")
-	ok(g.root.DisableServer(ctx, editNotes))(t)
+	ok(api.DeleteSecret(ctx, g.root, admin.DeleteSecretInput{Name: "notes", Force: true}))(t)
+	refused(api.DeleteSecret(ctx, g.root, admin.DeleteSecretInput{Name: "notes", Force: true}))(t, admin.ErrNotFound)
+	want(t, "remedy", ok(api.ServerState(ctx, g.root, notes))(t).Credential.Remedy, "mcpgate secrets set notes")
+	ok(api.DisableServer(ctx, g.root, editNotes))(t)
 }
 
 func TestOperatorsSignInWithOIDC(t *testing.T) {
@@ -139,7 +140,7 @@ operators: [{id: leads, role: operator, tenant: acme, issuer: %[1]q, claim: grou
 	lead := issuertest.Claims{"groups": []string{"staff", "leads"}}
 	forAPI, forMCP := issuer.Token(g.URL+"/v1", lead), issuer.Token(g.URL+"/mcp", lead)
 
-	me := ok(g.with(forAPI).WhoAmI(ctx))(t)
+	me := ok(api.WhoAmI(ctx, g.with(forAPI)))(t)
 	want(t, "identity", []string{me.Name, string(me.Role), me.Tenant, me.Issuer}, []string{issuertest.Email, "operator", "acme", issuer.URL})
 	for name, token := range map[string]string{
 		"the token of an operator's agent": forMCP,
@@ -149,18 +150,18 @@ operators: [{id: leads, role: operator, tenant: acme, issuer: %[1]q, claim: grou
 		"an expired token":                 issuer.Token(g.URL+"/v1", lead.With(issuertest.Claims{"exp": g.Clock.Now().Unix() - 1})),
 		"another issuer's token":           issuertest.New(t, g.Clock.Now).Token(g.URL+"/v1", lead),
 	} {
-		t.Run(name, func(t *testing.T) { refused(g.with(token).WhoAmI(ctx))(t, admin.ErrUnauthenticated) })
+		t.Run(name, func(t *testing.T) { refused(api.WhoAmI(ctx, g.with(token)))(t, admin.ErrUnauthenticated) })
 	}
 
 	own := gatetest.NewClient(t, g.URL, forMCP).Call("notes__delete_note", "").Want(t, "approval_required").Refusal().Text("approval")
-	refused(g.with(forAPI).Approve(ctx, admin.Decision{ID: own}))(t, admin.ErrForbidden)
+	refused(api.Approve(ctx, g.with(forAPI), admin.Decision{ID: own}))(t, admin.ErrForbidden)
 	colleague := issuer.Token(g.URL+"/v1", lead.With(issuertest.Claims{"sub": "user-2", "email": "user-2@example.com"}))
-	ok(g.with(colleague).Approve(ctx, admin.Decision{ID: own}))(t)
+	ok(api.Approve(ctx, g.with(colleague), admin.Decision{ID: own}))(t)
 	record := g.lastChange()
 	want(t, "author", []string{record.Operator, record.Issuer, record.Subject}, []string{"user-2@example.com", issuer.URL, "user-2"})
 
 	g.apply(notesFile, s.URL, "")
-	refused(g.with(forAPI).WhoAmI(ctx))(t, admin.ErrUnauthenticated)
+	refused(api.WhoAmI(ctx, g.with(forAPI)))(t, admin.ErrUnauthenticated)
 }
 
 func TestAFailingStoreFailsClosed(t *testing.T) {
@@ -168,12 +169,12 @@ func TestAFailingStoreFailsClosed(t *testing.T) {
 	g, ctx := newGate(t), t.Context()
 	g.notes(notesServer(t, upstreamtest.Stateless), "operators: [{id: lead, role: auditor, tenant: acme, key: '${lead}'}]")
 	g.StateTable.Fail(storetest.Down)
-	refused(g.root.Status(ctx))(t, admin.ErrUnavailable, storetest.ErrDown.Error())
-	wantNotIn(t, refused(g.as("lead").Status(ctx))(t, admin.ErrUnavailable).Message, storetest.ErrDown.Error())
+	refused(api.Status(ctx, g.root))(t, admin.ErrUnavailable, storetest.ErrDown.Error())
+	wantNotIn(t, refused(api.Status(ctx, g.as("lead")))(t, admin.ErrUnavailable).Message, storetest.ErrDown.Error())
 
 	// The edit stands, and says what is left to do.
-	wantIn(t, fmt.Sprint(ok(g.root.DisableServer(ctx, editNotes))(t).Warnings), "sessions were not ended")
+	wantIn(t, fmt.Sprint(ok(api.DisableServer(ctx, g.root, editNotes))(t).Warnings), "sessions were not ended")
 
 	g.FailStore(storetest.Down)
-	refused(g.root.WhoAmI(ctx))(t, admin.ErrUnavailable, "could not be checked")
+	refused(api.WhoAmI(ctx, g.root))(t, admin.ErrUnavailable, "could not be checked")
 }

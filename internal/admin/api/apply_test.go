@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
@@ -25,7 +26,7 @@ func TestApplyMakesAFileLiveOnce(t *testing.T) {
 		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateless), t.Context()
 		in := file(notesFile, s.URL, "")
 		in.DryRun = true
-		wantIn(t, ok(g.root.Apply(ctx, in))(t).Diff, "+  - id: notes")
+		wantIn(t, ok(api.Apply(ctx, g.root, in))(t).Diff, "+  - id: notes")
 		want(t, "version after a dry run", g.version(), 0)
 
 		applied := g.apply(notesFile, s.URL, "")
@@ -36,7 +37,7 @@ func TestApplyMakesAFileLiveOnce(t *testing.T) {
 		want(t, "discoveries", ended, []admin.DiscoveryState{admin.DiscoveryDone})
 		g.Client("bot").Call("notes__get_note", "").Want(t, "ok")
 
-		again := g.apply("%s", ok(g.root.Export(ctx))(t).YAML)
+		again := g.apply("%s", ok(api.Export(ctx, g.root))(t).YAML)
 		want(t, "applying the export", fmt.Sprint(again.Version, again.Changed, again.Discoveries), "1 false []")
 	})
 }
@@ -59,7 +60,7 @@ func TestABadFileChangesNothing(t *testing.T) {
 	} {
 		g.ResetCounts()
 		in := admin.ApplyInput{File: admin.File{Name: "gate.yaml", Data: []byte(text)}, Force: true}
-		failure := refused(g.root.Apply(t.Context(), in))(t, admin.ErrInvalid, problems...)
+		failure := refused(api.Apply(t.Context(), g.root, in))(t, admin.ErrInvalid, problems...)
 		want(t, "writes for "+text, g.ConfigTable.Writes()+g.StateTable.Writes(), 0)
 		want(t, "has problems", len(failure.Problems) > 0, true)
 		want(t, "record", g.lastChange().Outcome, string(admin.ErrInvalid))
@@ -71,22 +72,22 @@ func TestApplyNeverDiscardsAnEditUnasked(t *testing.T) {
 	t.Parallel()
 	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
 	bot := g.notes(s, "")
-	ok(g.root.DisableServer(ctx, admin.EditRef{ID: "notes"}))(t)
+	ok(api.DisableServer(ctx, g.root, admin.EditRef{ID: "notes"}))(t)
 
 	in := file(notesFile, s.URL, "")
-	wantIn(t, refused(g.root.Apply(ctx, in))(t, admin.ErrEdited, "by admin", "--force").Diff, "-    enabled: true")
-	wantIn(t, ok(g.root.Plan(ctx, admin.PlanInput{File: in.File}))(t).Edits, "-    enabled: true")
+	wantIn(t, refused(api.Apply(ctx, g.root, in))(t, admin.ErrEdited, "by admin", "--force").Diff, "-    enabled: true")
+	wantIn(t, ok(api.Plan(ctx, g.root, admin.PlanInput{File: in.File}))(t).Edits, "-    enabled: true")
 	bot.Call("notes__get_note", "").Want(t, "-32602")
 
 	in.Force = true
-	ok(g.root.Apply(ctx, in))(t)
+	ok(api.Apply(ctx, g.root, in))(t)
 	wantIn(t, g.lastChange().Summary, "discarding edits")
 	g.RunJobs()
 	bot.Call("notes__get_note", "").Want(t, "ok")
 
 	// A file that has caught up needs no force, and neither does the next.
-	ok(g.root.AddTenant(ctx, admin.AddTenantInput{Tenant: config.Tenant{ID: "globex"}}))(t)
-	g.apply("%s", ok(g.root.Export(ctx))(t).YAML)
+	ok(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "globex"}}))(t)
+	g.apply("%s", ok(api.Export(ctx, g.root))(t).YAML)
 	g.apply(notesFile, s.URL, "")
 }
 
@@ -101,24 +102,24 @@ func TestKeysFollowTheFile(t *testing.T) {
 	want(t, "the first key", ping("FIRST"), http.StatusOK)
 	created := g.Client("bot")
 
-	keyless := ok(g.root.Plan(ctx, admin.PlanInput{File: file("tenants: [{id: acme}]").File}))(t)
+	keyless := ok(api.Plan(ctx, g.root, admin.PlanInput{File: file("tenants: [{id: acme}]").File}))(t)
 	want(t, "keys that a file without any would drop", len(keyless.Keys.Dropped), 1)
 
 	// The variable has a new value, and the file is the same.
 	in := file(text, "FIRST")
 	in.Keys[0].Hash = identity.HashKey(keyOf("SECOND"))
-	plan := ok(g.root.Plan(ctx, admin.PlanInput{File: in.File, Keys: in.Keys}))(t)
+	plan := ok(api.Plan(ctx, g.root, admin.PlanInput{File: in.File, Keys: in.Keys}))(t)
 	want(t, "plan", fmt.Sprint(plan.Changed, plan.Diff == ""), "true true")
-	second := ok(g.root.Apply(ctx, in))(t).Keys.Added[0]
+	second := ok(api.Apply(ctx, g.root, in))(t).Keys.Added[0]
 	want(t, "keys", []int{ping("FIRST"), ping("SECOND"), created.Send("ping", "").Status}, []int{401, 200, 200})
 
-	ok(g.root.RevokeKey(ctx, admin.Ref{ID: second.ID}))(t)
-	wantIn(t, fmt.Sprint(ok(g.root.Apply(ctx, in))(t).Warnings), "agent bot was revoked")
+	ok(api.RevokeKey(ctx, g.root, admin.Ref{ID: second.ID}))(t)
+	wantIn(t, fmt.Sprint(ok(api.Apply(ctx, g.root, in))(t).Warnings), "agent bot was revoked")
 	want(t, "a revoked key that the file still has", ping("SECOND"), http.StatusUnauthorized)
-	refused(g.root.RemoveAgent(ctx, admin.EditRef{ID: "bot"}))(t, admin.ErrConflict, "configuration file")
+	refused(api.RemoveAgent(ctx, g.root, admin.EditRef{ID: "bot"}))(t, admin.ErrConflict, "configuration file")
 
 	in.Keys[0].Hash = identity.HashKey(gatetest.AdminToken)
-	refused(g.root.Apply(ctx, in))(t, admin.ErrInvalid, "admin token")
+	refused(api.Apply(ctx, g.root, in))(t, admin.ErrInvalid, "admin token")
 	wantNotIn(t, g.heard(), keyOf(""), identity.HashKey(keyOf("FIRST")), identity.HashKey(keyOf("SECOND")))
 
 	doc := must(config.Parse("", in.File.Data, config.Environment{}))
@@ -131,24 +132,24 @@ func TestACredentialMovesOnlyWhenConfirmed(t *testing.T) {
 	g, ctx := newGate(t), t.Context()
 	first, second := notesServer(t, upstreamtest.Stateless), notesServer(t, upstreamtest.Stateless)
 	const text = "servers: [{id: notes, url: '%s', network: private, enabled: true, headers: {Authorization: 'Bearer ${secret:notes}'}}]"
-	ok(g.root.SetSecret(ctx, admin.SetSecretInput{Name: "notes", Value: "the-credential"}))(t)
+	ok(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes", Value: "the-credential"}))(t)
 	g.apply(text, first.URL)
 
 	in := file(text, second.URL)
-	want(t, "exposures in the plan", len(ok(g.root.Plan(ctx, admin.PlanInput{File: in.File}))(t).Exposures), 1)
+	want(t, "exposures in the plan", len(ok(api.Plan(ctx, g.root, admin.PlanInput{File: in.File}))(t).Exposures), 1)
 	in.Force = true
-	wantIn(t, fmt.Sprint(refused(g.root.Apply(ctx, in))(t, admin.ErrUnconfirmed).Exposures), "${secret:notes}")
-	refused(g.root.UpdateServer(ctx, admin.UpdateServerInput{ID: "notes", URL: second.URL}))(t, admin.ErrUnconfirmed)
+	wantIn(t, fmt.Sprint(refused(api.Apply(ctx, g.root, in))(t, admin.ErrUnconfirmed).Exposures), "${secret:notes}")
+	refused(api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "notes", URL: second.URL}))(t, admin.ErrUnconfirmed)
 	want(t, "summary of what was not done", g.lastChange().Summary, "")
 	g.RunJobs()
 	want(t, "connections to the new host", second.Connections(), 0)
 
 	in.Confirm = true
-	ok(g.root.Apply(ctx, in))(t)
+	ok(api.Apply(ctx, g.root, in))(t)
 	wantIn(t, string(g.lastChange().Arguments), `"confirmed":["server \"notes\" would send`)
 	g.RunJobs()
 	want(t, "credential", second.Requests("tools/list")[0].Header.Get("Authorization"), "Bearer the-credential")
-	ok(g.root.UpdateServer(ctx, admin.UpdateServerInput{ID: "notes", URL: first.URL, Confirm: true}))(t)
+	ok(api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "notes", URL: first.URL, Confirm: true}))(t)
 }
 
 func TestPlanReplaysRecordedCalls(t *testing.T) {
@@ -162,7 +163,7 @@ func TestPlanReplaysRecordedCalls(t *testing.T) {
 	rule := `rules: [{id: weak, cedar: 'forbid (principal, action, resource) when { context.arguments has password && context.arguments.password == "x" };'}]`
 	proposed := file(strings.Replace(notesFile, "put_note", "list_notes", 1), s.URL, rule)
 	g.ResetCounts()
-	plan := ok(g.root.Plan(t.Context(), admin.PlanInput{File: proposed.File, Replay: config.Duration(7 * 24 * time.Hour)}))(t)
+	plan := ok(api.Plan(t.Context(), g.root, admin.PlanInput{File: proposed.File, Replay: config.Duration(7 * 24 * time.Hour)}))(t)
 	_, writes := g.Counts()
 	want(t, "changed, partial and writes", fmt.Sprint(plan.Changed, plan.ReplayPartial, writes), "true false 0")
 	tool := func(g policy.Group) string { return g.Tool }
@@ -182,11 +183,11 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 		add := func(id string, options admin.EditOptions) admin.AddTenantInput {
 			return admin.AddTenantInput{Tenant: config.Tenant{ID: id}, EditOptions: options}
 		}
-		ok(g.as("ann").AddTenant(ctx, add("first", seen)))(t)
-		refused(other.as("bob").AddTenant(ctx, add("second", seen)))(t, admin.ErrVersion, "version 2, not 1")
+		ok(api.AddTenant(ctx, g.as("ann"), add("first", seen)))(t)
+		refused(api.AddTenant(ctx, other.as("bob"), add("second", seen)))(t, admin.ErrVersion, "version 2, not 1")
 		stale := file(operators)
 		stale.Force, stale.EditOptions = true, seen
-		refused(other.as("bob").Apply(ctx, stale))(t, admin.ErrVersion)
+		refused(api.Apply(ctx, other.as("bob"), stale))(t, admin.ErrVersion)
 
 		// Ann's edit lands while Bob's is being saved.
 		overtake := func(id string) {
@@ -195,7 +196,7 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 			late.ConfigTable.Fail(func(op storetest.Op, _ store.Key) error {
 				if op.Writes() {
 					once.Do(func() {
-						if _, err := g.as("ann").AddTenant(ctx, add(id, admin.EditOptions{})); err != nil {
+						if _, err := api.AddTenant(ctx, g.as("ann"), add(id, admin.EditOptions{})); err != nil {
 							t.Error(err)
 						}
 					})
@@ -205,14 +206,14 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 			other = watch(t, late)
 		}
 		overtake("third")
-		ok(other.as("bob").AddTenant(ctx, add("fourth", admin.EditOptions{})))(t)
+		ok(api.AddTenant(ctx, other.as("bob"), add("fourth", admin.EditOptions{})))(t)
 		overtake("fifth")
-		refused(other.as("bob").AddTenant(ctx, add("lost", admin.EditOptions{IfVersion: new(g.version())})))(t, admin.ErrVersion)
+		refused(api.AddTenant(ctx, other.as("bob"), add("lost", admin.EditOptions{IfVersion: new(g.version())})))(t, admin.ErrVersion)
 		overtake("sixth")
 		stale.IfVersion = nil
-		refused(other.as("bob").Apply(ctx, stale))(t, admin.ErrEdited, "by ann")
+		refused(api.Apply(ctx, other.as("bob"), stale))(t, admin.ErrEdited, "by ann")
 
-		tenants := each(ok(g.root.Export(ctx))(t).Document.Tenants, func(t config.Tenant) string { return t.ID })
+		tenants := each(ok(api.Export(ctx, g.root))(t).Document.Tenants, func(t config.Tenant) string { return t.ID })
 		want(t, "tenants", tenants, []string{"first", "third", "fourth", "fifth", "sixth"})
 	})
 }

@@ -6,46 +6,39 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/admin"
-	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
 )
 
 // maxReply bounds what the client reads of a reply.
 const maxReply = 256 << 20
 
-// A Client calls the admin API. It has a method for each operation of admin.Admin.
-// If the API answered, the error is an *admin.Error, as it would be in the gateway's own process.
+// A Client says where an Operation is sent, and with what token.
 type Client struct {
 	URL   string // the base URL, without /v1
 	Token string
 	HTTP  *http.Client // nil for the default
 }
 
-func call[Out any](ctx context.Context, c *Client, name string, in any) (out Out, _ error) {
-	all := routes()
-	r := all[slices.IndexFunc(all, func(r *route) bool { return r.name == name })]
+// call sends in, and decodes the reply into what out points to.
+func (c *Client) call(ctx context.Context, r *route, in, out any) error {
 	target, header, body, err := r.encode(reflect.ValueOf(in))
 	if err != nil {
-		return out, err
+		return err
 	}
 	request, err := http.NewRequestWithContext(ctx, r.method, strings.TrimRight(c.URL, "/")+target, bytes.NewReader(body))
 	if err != nil {
-		return out, fmt.Errorf("the admin API's URL is not valid: %w", err)
+		return fmt.Errorf("the admin API's URL is not valid: %w", err)
 	}
 	request.Header = header
-	err = c.exchange(request, &out)
-	return out, err
+	return c.exchange(request, out)
 }
 
 // Do sends a request with the client's token. It follows no redirect, which
@@ -92,56 +85,4 @@ func resembles(body []byte, result reflect.Type) bool {
 	err := wire.Unmarshal(body, &members)
 	required := slices.DeleteFunc(fieldsOf(result, inBody), func(f field) bool { return f.optional })
 	return len(required) == 0 || err == nil && slices.ContainsFunc(required, func(f field) bool { return members[f.name] != nil })
-}
-
-// AllRecords yields the records of every page of a query. It does not follow.
-func (c *Client) AllRecords(ctx context.Context, q admin.RecordQuery) iter.Seq2[audit.Record, error] {
-	return func(yield func(audit.Record, error) bool) {
-		for q := q; ; {
-			page, err := c.Records(ctx, q)
-			if err != nil {
-				yield(audit.Record{}, err)
-				return
-			}
-			for _, record := range page.Records {
-				if !yield(record, nil) {
-					return
-				}
-			}
-			if q.Cursor = page.Next; !page.More {
-				return
-			}
-		}
-	}
-}
-
-// Await waits for the discoveries of servers that were queued at a time, as an
-// admin.Edit names them, and tells ended of each as it ends. A server that is
-// disabled or removed meanwhile is passed over. Bound the wait with ctx.
-func (c *Client) Await(ctx context.Context, servers []string, since time.Time, ended func(admin.Discovery)) error {
-	for pause := 50 * time.Millisecond; len(servers) > 0; pause = min(2*pause, time.Second) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("wait for the discovery of %s: %w", strings.Join(servers, ", "), ctx.Err())
-		}
-		all, err := admin.All(func(p admin.Paging) (admin.Page[admin.Discovery], error) {
-			return c.Discoveries(ctx, admin.DiscoveryQuery{Since: since, Paging: p})
-		})
-		if err != nil {
-			return err
-		}
-		var pending []string
-		for _, d := range all {
-			switch {
-			case !slices.Contains(servers, d.Server):
-			case d.State == admin.DiscoveryPending:
-				pending = append(pending, d.Server)
-			default:
-				ended(d)
-			}
-		}
-		servers = pending
-	}
-	return nil
 }

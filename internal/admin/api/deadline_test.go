@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
@@ -31,15 +32,15 @@ func TestLongWorkGivesWayToTheDeadline(t *testing.T) {
 	})
 
 	s.Reset()
-	refresh := ok(hurried.RefreshServer(ctx, notes))(t)
+	refresh := ok(api.RefreshServer(ctx, hurried, notes))(t)
 	state := func() admin.DiscoveryState {
-		return ok(g.root.Discoveries(ctx, admin.DiscoveryQuery{Since: refresh.Time}))(t).Items[0].State
+		return ok(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{Since: refresh.Time}))(t).Items[0].State
 	}
 	want(t, "queued, requests and state", fmt.Sprintf("%v %d %s", refresh.Queued, s.Count(), state()), "true 0 pending")
 	g.RunJobs()
 	want(t, "state after the job", state(), admin.DiscoveryDone)
 
-	plan := ok(hurried.Plan(ctx, admin.PlanInput{File: file("servers: []").File, Replay: config.Duration(time.Hour)}))(t)
+	plan := ok(api.Plan(ctx, hurried, admin.PlanInput{File: file("servers: []").File, Replay: config.Duration(time.Hour)}))(t)
 	want(t, "partial", plan.ReplayPartial, true)
 }
 
@@ -50,7 +51,7 @@ func TestApplyingAgainMakesUpForALostDiscovery(t *testing.T) {
 		p.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
 	}))
 	want(t, "warnings", cutOff.apply(notesFile, s.URL, "").Warnings, []string{"discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check"})
-	want(t, "state", ok(g.root.Tool(t.Context(), admin.ToolRef{Name: "notes__get_note"}))(t).Tool.State, admin.ToolWithdrawn)
+	want(t, "state", ok(api.Tool(t.Context(), g.root, admin.ToolRef{Name: "notes__get_note"}))(t).Tool.State, admin.ToolWithdrawn)
 	want(t, "discoveries", g.apply(notesFile, s.URL, "").Discoveries, []string{"notes"})
 	g.Client("bot").Call("notes__get_note", "").Want(t, "ok")
 }

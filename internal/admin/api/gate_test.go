@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -103,7 +102,7 @@ func file(format string, args ...any) admin.ApplyInput {
 // apply applies a file, and runs the discoveries that it queues.
 func (g *gate) apply(format string, args ...any) admin.Applied {
 	g.t.Helper()
-	applied := ok(g.root.Apply(g.t.Context(), file(format, args...)))(g.t)
+	applied := ok(api.Apply(g.t.Context(), g.root, file(format, args...)))(g.t)
 	g.RunJobs()
 	return applied
 }
@@ -124,13 +123,13 @@ agents: [{id: bot, tenant: acme, owner: olga}]
 
 func (g *gate) version() int {
 	g.t.Helper()
-	return ok(g.root.Export(g.t.Context()))(g.t).Version
+	return ok(api.Export(g.t.Context(), g.root))(g.t).Version
 }
 
 // lastChange returns the newest record of an operator's action.
 func (g *gate) lastChange() audit.Record {
 	g.t.Helper()
-	page := ok(g.root.Records(g.t.Context(), admin.RecordQuery{Action: "admin:", Paging: admin.Paging{Limit: 1}}))(g.t)
+	page := ok(api.Records(g.t.Context(), g.root, admin.RecordQuery{Action: "admin:", Paging: admin.Paging{Limit: 1}}))(g.t)
 	if len(page.Records) == 0 {
 		g.t.Fatal("no change was recorded")
 	}
@@ -181,10 +180,10 @@ func (g *gate) openLink(link, credential string) {
 // logIn connects a server's shared account, and discovers the server with it.
 func (g *gate) logIn(server string) (id string) {
 	g.t.Helper()
-	login := ok(g.root.StartLogin(g.t.Context(), admin.Ref{ID: server}))(g.t)
+	login := ok(api.StartLogin(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
 	g.openLink(login.Link, "")
 	g.RunJobs()
-	ok(g.root.RefreshServer(g.t.Context(), admin.Ref{ID: server}))(g.t)
+	ok(api.RefreshServer(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
 	return login.ID
 }
 
@@ -199,14 +198,9 @@ func (g *gate) connect(agent gatetest.Client, tool string) {
 	agent.Call(tool, "").Want(g.t, "ok")
 }
 
-// invoke calls the client's method for an operation. A nil input is none.
+// invoke calls the operation with that id. A nil input is none.
 func invoke(t *testing.T, client *api.Client, operation string, in any) error {
-	args := []reflect.Value{reflect.ValueOf(t.Context())}
-	if in != nil {
-		args = append(args, reflect.ValueOf(in))
-	}
-	err, _ := reflect.ValueOf(client).MethodByName(operation).Call(args)[1].Interface().(error)
-	return err
+	return api.CallByID(t.Context(), client, operation, in)
 }
 
 // must is for what only a fault in the test itself can make fail.

@@ -1,5 +1,5 @@
 // Package api serves the operations of package admin over HTTP, describes them
-// in OpenAPI, and calls them. One table of routes drives all three.
+// in OpenAPI, and calls them. One declaration of each, in operation.go, drives all three.
 package api
 
 import (
@@ -41,7 +41,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) build() {
 	h.mux = http.NewServeMux()
-	for _, route := range routes() {
+	for _, route := range routes {
 		h.mux.HandleFunc(route.method+" "+route.path, func(w http.ResponseWriter, r *http.Request) {
 			result, err := h.serve(w, r, route)
 			if err != nil {

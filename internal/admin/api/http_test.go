@@ -135,7 +135,7 @@ func TestEveryListPages(t *testing.T) {
 		for record, err := range w.root.AllRecords(t.Context(), admin.RecordQuery{Paging: admin.Paging{Limit: 9}}) {
 			streamed = append(streamed, ok(record, err)(t))
 		}
-		want(t, "records streamed", len(streamed), len(ok(w.root.Records(t.Context(), admin.RecordQuery{}))(t).Records))
+		want(t, "records streamed", len(streamed), len(ok(api.Records(t.Context(), w.root, admin.RecordQuery{}))(t).Records))
 	})
 }
 
@@ -145,7 +145,7 @@ func TestAListThatChangesNeitherSkipsNorRepeats(t *testing.T) {
 	g.apply("tenants: [{id: t}]\nagents: [{id: c, tenant: t}, {id: a, tenant: t}, {id: b, tenant: t}]")
 	agents := ok(admin.All(func(p admin.Paging) (admin.Page[admin.Agent], error) {
 		p.Limit = 1
-		page := ok(g.root.Agents(ctx, admin.AgentQuery{Paging: p}))(t)
+		page := ok(api.Agents(ctx, g.root, admin.AgentQuery{Paging: p}))(t)
 		return page, invoke(t, g.root, "RemoveAgent", admin.EditRef{ID: page.Items[0].ID})
 	}))(t)
 	want(t, "agents", each(agents, func(a admin.Agent) string { return a.ID }), []string{"a", "b", "c"})
@@ -170,11 +170,11 @@ func TestTheClientKnowsWhenItIsNotTalkingToTheAPI(t *testing.T) {
 	}))
 	defer other.Close()
 	for path, says := range map[string]string{"/page": "check that the URL", "/json": "check that the URL", "/moved": "HTTP 307", "/door": "may or may not"} {
-		_, err := (&api.Client{URL: other.URL + path}).SetSwitch(t.Context(), admin.SwitchInput{Off: new(true)})
+		_, err := api.SetSwitch(t.Context(), &api.Client{URL: other.URL + path}, admin.SwitchInput{Off: new(true)})
 		wantIn(t, fmt.Sprint(err), says)
 	}
 	for _, id := range []string{"", ".."} {
-		refused((&api.Client{URL: other.URL}).RemoveServer(t.Context(), admin.EditRef{ID: id}))(t, admin.ErrInvalid)
+		refused(api.RemoveServer(t.Context(), &api.Client{URL: other.URL}, admin.EditRef{ID: id}))(t, admin.ErrInvalid)
 	}
 	want(t, "sent elsewhere", followed.Load(), false)
 }

@@ -19,7 +19,7 @@ func Document() jsontext.Value { return document() }
 var document = sync.OnceValue(func() jsontext.Value {
 	types := schemas{}
 	paths := map[string]map[string]operation{}
-	for _, r := range routes() {
+	for _, r := range routes {
 		if paths[r.path] == nil {
 			paths[r.path] = map[string]operation{}
 		}
@@ -82,7 +82,7 @@ func (r *route) describe(types schemas) operation {
 	if r.output.Implements(reflect.TypeFor[versioned]()) {
 		result.Headers = map[string]parameter{"ETag": {Description: "The configuration's version, in quotes.", Schema: &schema{Type: "string"}}}
 	}
-	o := operation{ID: r.name, Summary: r.summary, Tags: []string{strings.Split(r.path, "/")[2]}, Responses: map[string]payload{
+	o := operation{ID: r.id, Summary: r.summary, Tags: []string{strings.Split(r.path, "/")[2]}, Responses: map[string]payload{
 		"200":     result,
 		"default": {Description: "A refusal or a failure.", Content: asJSON(types.of(reflect.TypeFor[failure]()))},
 	}}

@@ -35,7 +35,7 @@ const (
 func (w *world) operations() []operation {
 	const auditor, operator, administrator = config.RoleAuditor, config.RoleOperator, config.RoleAdmin
 	shared, edited := admin.Ref{ID: "shared"}, admin.EditRef{ID: "globex-crm"}
-	change := ok(w.root.Tool(w.t.Context(), admin.ToolRef{Name: "shared__put_note"}))(w.t).Change
+	change := ok(api.Tool(w.t.Context(), w.root, admin.ToolRef{Name: "shared__put_note"}))(w.t).Change
 	added := config.Server{ID: "added", URL: "http://127.0.0.1:1/mcp", Network: config.NetworkPrivate}
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
@@ -191,7 +191,7 @@ func (w *world) checkChange(op operation, name string) {
 	if record.Summary == "" {
 		t.Errorf("the record of %s does not say what was done", op.id)
 	}
-	records := ok(w.root.Call(t.Context(), admin.Ref{ID: record.Call}))(t).Records
+	records := ok(api.Call(t.Context(), w.root, admin.Ref{ID: record.Call}))(t).Records
 	want(t, "phases of "+op.id, each(records, func(r audit.Record) audit.Phase { return r.Phase }), []audit.Phase{audit.PhaseIntent, audit.PhaseOutcome})
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
@@ -27,36 +28,36 @@ func TestFromAnEmptyGatewayToACall(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
 		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateful), t.Context()
-		added := ok(g.root.AddServers(ctx, admin.AddServersInput{Servers: []config.Server{s.Config("notes")}}))(t)
+		added := ok(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: []config.Server{s.Config("notes")}}))(t)
 		wantIn(t, fmt.Sprint(added.Warnings), "arrives disabled")
 		reads := admin.AllowInput{Server: "notes", Effect: config.EffectRead, ReadOnly: true, EditOptions: admin.EditOptions{DryRun: true}}
-		refused(g.root.AllowTools(ctx, reads))(t, admin.ErrConflict, "servers test notes")
-		refused(g.root.RefreshServer(ctx, notes))(t, admin.ErrConflict)
+		refused(api.AllowTools(ctx, g.root, reads))(t, admin.ErrConflict, "servers test notes")
+		refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrConflict)
 		want(t, "jobs and connections after add", g.RunJobs()+s.Connections(), 0)
 
-		want(t, "tools found", len(ok(g.root.TestServer(ctx, notes))(t).Tools), 4)
+		want(t, "tools found", len(ok(api.TestServer(ctx, g.root, notes))(t).Tools), 4)
 		want(t, "calls and sessions after test", s.Count("tools/call")+s.Sessions(), 0)
-		want(t, "state after test", ok(g.root.ServerState(ctx, notes))(t).State, fleet.Stopped)
+		want(t, "state after test", ok(api.ServerState(ctx, g.root, notes))(t).State, fleet.Stopped)
 
-		preview := ok(g.root.AllowTools(ctx, reads))(t)
+		preview := ok(api.AllowTools(ctx, g.root, reads))(t)
 		want(t, "preview", each(preview.Tools, toolName), []string{"notes__get_note", "notes__list_notes"})
 		wantIn(t, fmt.Sprint(preview.Warnings), "no tenant can see notes__get_note, notes__list_notes", "servers enable notes")
 		want(t, "version after the preview", g.version(), added.Version)
 
-		ok(g.root.AddTenant(ctx, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme"}}))(t)
-		ok(g.root.AddAgent(ctx, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
+		ok(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme"}}))(t)
+		ok(api.AddAgent(ctx, g.root, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
 		reads.DryRun, reads.Tenant = false, "acme"
-		wantNotIn(t, fmt.Sprint(ok(g.root.AllowTools(ctx, reads))(t).Warnings), "no tenant")
-		bot := gatetest.NewClient(t, g.URL, ok(g.root.CreateKey(ctx, admin.CreateKeyInput{Agent: "bot"}))(t).Secret)
+		wantNotIn(t, fmt.Sprint(ok(api.AllowTools(ctx, g.root, reads))(t).Warnings), "no tenant")
+		bot := gatetest.NewClient(t, g.URL, ok(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: "bot"}))(t).Secret)
 		bot.Call("notes__get_note", "").Want(t, "-32602")
 
 		// Names were allowed, not an effect, so a later read stays off.
 		s.SetTools(definitions("", "get_note", "list_notes", "get_secrets")...)
-		want(t, "queued", ok(g.root.EnableServer(ctx, editNotes))(t).Discoveries, []string{"notes"})
+		want(t, "queued", ok(api.EnableServer(ctx, g.root, editNotes))(t).Discoveries, []string{"notes"})
 		g.RunJobs()
 		bot.Call("notes__get_note", "").Want(t, "ok")
 		bot.Call("notes__get_secrets", "").Want(t, "-32602")
-		detail := ok(g.root.Server(ctx, notes))(t)
+		detail := ok(api.Server(ctx, g.root, notes))(t)
 		want(t, "detail", fmt.Sprint(detail.Server.EnabledBy, detail.Server.Tenants, detail.Entry.ReadOnlyTools), "admin[acme] [get_note list_notes]")
 		want(t, "last call", detail.Tools[0].LastCall.Outcome, "ok")
 	})
@@ -104,7 +105,7 @@ func TestBadEditsAreRefused(t *testing.T) {
 		t.Run(c.operation+" "+c.says, func(t *testing.T) { refused(0, invoke(t, g.root, c.operation, c.in))(t, c.code, c.says) })
 	}
 	want(t, "version", g.version(), 1)
-	ok(g.root.Records(t.Context(), admin.RecordQuery{}))(t)
+	ok(api.Records(t.Context(), g.root, admin.RecordQuery{}))(t)
 	wantNotIn(t, g.heard()+g.Logs(), "hunter2")
 }
 
@@ -113,14 +114,14 @@ func TestAllowingAllLeavesOutWhatCannotBeNamed(t *testing.T) {
 	g, s, ctx := newGate(t), upstreamtest.New(t, upstreamtest.Stateless), t.Context()
 	s.SetTools(append(definitions("", "files/read.all", "get_*", "get_note", "put_note", "delete_note"), `{"name":"broken","inputSchema":{"type":"int"}}`)...)
 	bot := g.notes(s, "")
-	all := ok(g.root.AllowTools(ctx, admin.AllowInput{Server: "notes", All: true}))(t)
+	all := ok(api.AllowTools(ctx, g.root, admin.AllowInput{Server: "notes", All: true}))(t)
 	want(t, "allowed", each(all.Tools, func(t admin.Tool) string { return t.Original }), []string{"delete_note", "files/read.all", "get_note", "put_note"})
 	wantIn(t, fmt.Sprint(all.Warnings), "notes__broken was left out", "wildcard")
 	g.RunJobs()
 
-	public := ok(g.root.Tool(ctx, admin.ToolRef{Server: "notes", Name: "files/read.all"}))(t).Tool.Name
+	public := ok(api.Tool(ctx, g.root, admin.ToolRef{Server: "notes", Name: "files/read.all"}))(t).Tool.Name
 	bot.Call(public, "").Want(t, "ok")
-	ok(g.root.RevokeTools(ctx, admin.RevokeInput{Tools: []string{public}}))(t)
+	ok(api.RevokeTools(ctx, g.root, admin.RevokeInput{Tools: []string{public}}))(t)
 	bot.Call(public, "").Want(t, "-32602")
 }
 
@@ -130,22 +131,22 @@ func TestAcceptTakesExactlyTheVersionShown(t *testing.T) {
 	bot := g.notes(s, "")
 	shown := func(getNote string) map[string]string {
 		s.SetTools(slices.Concat(definitions(getNote, "get_note"), definitions(`"maxProperties":1,`, "put_note"), definitions("", "delete_note"))...)
-		ok(g.root.RefreshServer(ctx, notes))(t)
+		ok(api.RefreshServer(ctx, g.root, notes))(t)
 		digests := map[string]string{}
-		for _, change := range ok(g.root.Server(ctx, notes))(t).Changes {
+		for _, change := range ok(api.Server(ctx, g.root, notes))(t).Changes {
 			wantIn(t, change.Diff, "maxProperties")
 			digests[change.Original] = change.Digest
 		}
 		return digests
 	}
 	earlier, latest := shown(`"maxProperties":2,`), shown(`"maxProperties":3,`)
-	refused(g.root.AcceptTools(ctx, admin.AcceptInput{Server: "notes", Digests: earlier}))(t, admin.ErrConflict)
-	refused(g.root.AcceptTools(ctx, admin.AcceptInput{Server: "notes"}))(t, admin.ErrInvalid)
+	refused(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes", Digests: earlier}))(t, admin.ErrConflict)
+	refused(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes"}))(t, admin.ErrInvalid)
 	bot.Call("notes__put_note", "").Want(t, "definition_changed")
-	explained := ok(g.root.Tool(ctx, admin.ToolRef{Name: "notes__get_note", Agent: "bot"}))(t)
+	explained := ok(api.Tool(ctx, g.root, admin.ToolRef{Name: "notes__get_note", Agent: "bot"}))(t)
 	want(t, "state and verdict", fmt.Sprintf("%s %s", explained.Tool.State, explained.Explanation.Verdict), "changed refused")
 
-	ok(g.root.AcceptTools(ctx, admin.AcceptInput{Server: "notes", Digests: map[string]string{"get_note": explained.Change.Digest}}))(t)
+	ok(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes", Digests: map[string]string{"get_note": explained.Change.Digest}}))(t)
 	wantIn(t, g.lastChange().Summary, latest["get_note"])
 	bot.Call("notes__get_note", "").Want(t, "ok")
 	bot.Call("notes__put_note", "").Want(t, "definition_changed")
@@ -182,27 +183,27 @@ tenants: [{id: acme, allow_servers: [mail]}]
 agents: [{id: stays, tenant: acme}, {id: leaves, tenant: acme}]`
 	g.apply(text, protect(t, provider, s))
 	mail := admin.Ref{ID: "mail"}
-	want(t, "remedy", ok(g.root.Status(ctx))(t).Servers[0].Credential.Remedy, "mcpgate servers login mail")
-	refused(g.root.TestServer(ctx, mail))(t, admin.ErrUpstream, "mcpgate servers login mail")
-	login := ok(g.root.Login(ctx, admin.Ref{ID: g.logIn("mail")}))(t)
+	want(t, "remedy", ok(api.Status(ctx, g.root))(t).Servers[0].Credential.Remedy, "mcpgate servers login mail")
+	refused(api.TestServer(ctx, g.root, mail))(t, admin.ErrUpstream, "mcpgate servers login mail")
+	login := ok(api.Login(ctx, g.root, admin.Ref{ID: g.logIn("mail")}))(t)
 	want(t, "login", fmt.Sprint(login.Operator, login.Link), "admin")
 	g.connect(g.Client("stays"), "mail__get_mail")
 	g.connect(g.Client("leaves"), "mail__get_mail")
 	holders := func() []string {
-		return slices.Sorted(slices.Values(each(ok(g.root.Tokens(ctx, admin.ServerQuery{}))(t).Items, func(t credential.Token) string { return "/" + t.Agent })))
+		return slices.Sorted(slices.Values(each(ok(api.Tokens(ctx, g.root, admin.ServerQuery{}))(t).Items, func(t credential.Token) string { return "/" + t.Agent })))
 	}
 	want(t, "tokens", fmt.Sprint(holders(), provider.Live()), "[/ /leaves /stays] 3")
 
-	ok(g.root.RemoveAgent(ctx, admin.EditRef{ID: "leaves"}))(t)
+	ok(api.RemoveAgent(ctx, g.root, admin.EditRef{ID: "leaves"}))(t)
 	want(t, "tokens without the agent", fmt.Sprint(holders(), provider.Live()), "[/ /stays] 2")
 
-	entry := ok(g.root.Export(ctx))(t).Document.Servers
-	removed := ok(g.root.RemoveServer(ctx, admin.EditRef{ID: "mail"}))(t)
+	entry := ok(api.Export(ctx, g.root))(t).Document.Servers
+	removed := ok(api.RemoveServer(ctx, g.root, admin.EditRef{ID: "mail"}))(t)
 	want(t, "warnings", removed.Warnings, []string{"tenant acme loses its grant of server mail"})
 	want(t, "tokens without the server", fmt.Sprint(holders(), provider.Live()), "[] 0")
 
-	ok(g.root.AddServers(ctx, admin.AddServersInput{Servers: entry}))(t)
-	again := ok(g.root.Server(ctx, mail))(t)
+	ok(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: entry}))(t)
+	again := ok(api.Server(ctx, g.root, mail))(t)
 	want(t, "what a namesake inherits", fmt.Sprint(again.Protocol, again.Server.Tenants, again.Server.Credential.OK), "<nil> [] false")
 }
 
@@ -210,28 +211,28 @@ func TestStatusFollowsAFailingServer(t *testing.T) {
 	t.Parallel()
 	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
 	bot := g.notes(s, "")
-	healthy := ok(g.root.Status(ctx))(t).Servers[0]
+	healthy := ok(api.Status(ctx, g.root))(t).Servers[0]
 	want(t, "healthy", fmt.Sprintf("%s %v %v", healthy.State, healthy.Tools, healthy.LastDiscovery.IsZero()), "ready {4 3 3 [] [] [] []} false")
 
 	s.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusBadGateway, "down"); return true })
-	refused(g.root.RefreshServer(ctx, notes))(t, admin.ErrUpstream, "transport")
-	failing := ok(g.root.Status(ctx))(t).Servers[0]
+	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrUpstream, "transport")
+	failing := ok(api.Status(ctx, g.root))(t).Servers[0]
 	want(t, "failing", fmt.Sprintf("%s %s %d", failing.State, failing.LastError.Kind, failing.Tools.Served), "degraded transport 0")
-	want(t, "discovery", ok(g.root.Discoveries(ctx, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryFailed)
-	want(t, "events", len(ok(g.root.Events(ctx, admin.EventQuery{Server: "notes", Type: event.DiscoveryFailed}))(t).Items), 1)
+	want(t, "discovery", ok(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryFailed)
+	want(t, "events", len(ok(api.Events(ctx, g.root, admin.EventQuery{Server: "notes", Type: event.DiscoveryFailed}))(t).Items), 1)
 
 	s.Intercept(nil)
-	ok(g.root.RefreshServer(ctx, notes))(t)
+	ok(api.RefreshServer(ctx, g.root, notes))(t)
 	s.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(http.StatusBadGateway, "down") })
 	for range 5 {
 		bot.Call("notes__get_note", "")
 	}
-	connector := ok(g.root.Connector(ctx, notes))(t)
+	connector := ok(api.Connector(ctx, g.root, notes))(t)
 	want(t, "connector", fmt.Sprintf("%s %s %s", connector.Network, connector.Limits.Timeout, connector.Breaker.Phase), "private 45s open")
-	refused(g.root.RefreshServer(ctx, notes))(t, admin.ErrConflict, "servers reset notes")
+	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrConflict, "servers reset notes")
 
 	s.Handle("tools/call", nil)
-	want(t, "breaker after reset", ok(g.root.ResetServer(ctx, notes))(t).Breaker.Phase, breaker.Closed)
+	want(t, "breaker after reset", ok(api.ResetServer(ctx, g.root, notes))(t).Breaker.Phase, breaker.Closed)
 	bot.Call("notes__get_note", "").Want(t, "ok")
 }
 
@@ -241,13 +242,13 @@ func TestSyncMakesAllOfItsProposalsOrNone(t *testing.T) {
 	listed := s.Config("listed")
 	listed.Origin, listed.AllowTools = "registry:listed", []string{"delete_note"}
 	sync := func(changes ...registry.Change) (admin.Edit, error) {
-		return g.root.Sync(ctx, admin.SyncInput{Proposals: each(changes, func(c registry.Change) registry.Proposal { return registry.Proposal{Change: c, Server: listed} })})
+		return api.Sync(ctx, g.root, admin.SyncInput{Proposals: each(changes, func(c registry.Change) registry.Proposal { return registry.Proposal{Change: c, Server: listed} })})
 	}
 	refused(sync(registry.Add, registry.Move))(t, admin.ErrConflict)
 	want(t, "version", ok(sync(registry.Add))(t).Version, 1)
-	entry := ok(g.root.Export(ctx))(t).Document.Servers[0]
+	entry := ok(api.Export(ctx, g.root))(t).Document.Servers[0]
 	want(t, "what was added", fmt.Sprint(entry.Enabled, entry.AllowTools, g.RunJobs(), s.Connections()), "false [] 0 0")
 
-	ok(g.root.AddTenant(ctx, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme", AllowServers: []string{"listed"}}}))(t)
+	ok(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme", AllowServers: []string{"listed"}}}))(t)
 	wantIn(t, fmt.Sprint(ok(sync(registry.Remove))(t).Warnings), "acme loses")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
@@ -75,21 +76,21 @@ func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
 	w, ctx := newWorld(t, gatetest.New(t)), t.Context()
 	acme := w.as("acme-auditor")
 
-	calls := ok(acme.Records(ctx, admin.RecordQuery{Action: "mcp:"}))(t).Records
-	total := ok(acme.Rollups(ctx, admin.RollupQuery{Detail: true}))(t).Sum()
+	calls := ok(api.Records(ctx, acme, admin.RecordQuery{Action: "mcp:"}))(t).Records
+	total := ok(api.Rollups(ctx, acme, admin.RollupQuery{Detail: true}))(t).Sum()
 	want(t, "calls, listed and counted", []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{6, 6, 0, 0})
-	want(t, "everyone's calls", ok(w.root.Rollups(ctx, admin.RollupQuery{}))(t).Sum().Total.Calls, 15)
+	want(t, "everyone's calls", ok(api.Rollups(ctx, w.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 15)
 
-	status := ok(acme.Status(ctx))(t)
+	status := ok(api.Status(ctx, acme))(t)
 	shared := status.Servers[1]
 	want(t, "pending", status.PendingApprovals, 2)
 	want(t, "tools", fmt.Sprint(shared.Tools), "{3 3 2 [] [] [put_note] []}")
 	want(t, "prompts and resources", shared.Prompts+shared.Resources, 0)
 
 	// Both tenants called the tool, and globex did so last.
-	want(t, "last error", ok(w.root.Tool(ctx, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex")
-	want(t, "last error for acme", ok(acme.Tool(ctx, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError, audit.Use{})
-	want(t, "keys", each(ok(acme.Keys(ctx, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{w.acme.key})
+	want(t, "last error", ok(api.Tool(ctx, w.root, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex")
+	want(t, "last error for acme", ok(api.Tool(ctx, acme, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError, audit.Use{})
+	want(t, "keys", each(ok(api.Keys(ctx, acme, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{w.acme.key})
 }
 
 func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
@@ -98,8 +99,8 @@ func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
 	acme := w.as("acme-auditor")
 	seen := func(tool string) audit.Record {
 		id := w.Recorded(func() { w.acme.agent.Call(tool, "").Want(t, "-32602") }).Call
-		listed := ok(acme.Records(ctx, admin.RecordQuery{Tool: tool}))(t).Records
-		if shown := ok(acme.Call(ctx, admin.Ref{ID: id}))(t).Records; len(listed) != 1 || !reflect.DeepEqual(listed, shown) {
+		listed := ok(api.Records(ctx, acme, admin.RecordQuery{Tool: tool}))(t).Records
+		if shown := ok(api.Call(ctx, acme, admin.Ref{ID: id}))(t).Records; len(listed) != 1 || !reflect.DeepEqual(listed, shown) {
 			t.Fatalf("listed %+v, shown %+v", listed, shown)
 		}
 		r := listed[0]
@@ -110,8 +111,8 @@ func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
 	want(t, "another's tool", seen("shared__globex_report"), missing)
 
 	query := admin.RecordQuery{Tenant: "acme", Server: "globex-crm"}
-	want(t, "records by that server", len(ok(acme.Records(ctx, query))(t).Records), 0)
-	want(t, "the same for an unlimited role", len(ok(w.root.Records(ctx, query))(t).Records), 1)
+	want(t, "records by that server", len(ok(api.Records(ctx, acme, query))(t).Records), 0)
+	want(t, "the same for an unlimited role", len(ok(api.Records(ctx, w.root, query))(t).Records), 1)
 }
 
 func TestALimitedRoleIsNotOfferedAnothersIDs(t *testing.T) {
@@ -122,8 +123,8 @@ tenants: [{id: acme}, {id: globex}]
 agents: [{id: staff-1, tenant: acme}, {id: staff-2, tenant: globex}]
 issuers: [{url: "http://127.0.0.1:1", network: private, agent: staff-1}]
 operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
-	refused(g.root.RemoveAgent(t.Context(), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "staff-2")
-	told := refused(g.as("lead").RemoveAgent(t.Context(), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "issuers[0].agent")
+	refused(api.RemoveAgent(t.Context(), g.root, admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "staff-2")
+	told := refused(api.RemoveAgent(t.Context(), g.as("lead"), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "issuers[0].agent")
 	wantNotIn(t, told.Error(), "staff-2")
 }
 
@@ -166,7 +167,7 @@ func (l *lottery) draw() {
 	}
 	in := file("servers:%s\ntenants:%s\nagents:%s\noperators:%s", l.fleet, tenants, agents, operators)
 	in.Force = true
-	ok(l.root.Apply(l.t.Context(), in))(l.t)
+	ok(api.Apply(l.t.Context(), l.root, in))(l.t)
 	l.RunJobs()
 }
 
@@ -190,8 +191,8 @@ func TestNoTenantReadsAnothers(t *testing.T) {
 			for i, tenant := range lotteryTenants {
 				operator, other, granted := l.as(tenant), lotteryTenants[1-i], l.granted[tenant]
 				l.heard()
-				want(t, tenant+"'s tools", each(ok(operator.Tools(ctx, admin.ToolQuery{}))(t).Items, toolName), granted)
-				abilities := ok(operator.Agent(ctx, admin.Ref{ID: tenant + "-bot"}))(t).Abilities
+				want(t, tenant+"'s tools", each(ok(api.Tools(ctx, operator, admin.ToolQuery{}))(t).Items, toolName), granted)
+				abilities := ok(api.Agent(ctx, operator, admin.Ref{ID: tenant + "-bot"}))(t).Abilities
 				want(t, tenant+"'s abilities", each(abilities, func(a admin.Ability) string { return a.Tool }), granted)
 				for operation, in := range map[string]any{
 					"Status": nil, "Connectors": admin.Paging{}, "Tenants": admin.Paging{}, "Agents": admin.AgentQuery{}, "Keys": admin.KeyQuery{},
@@ -204,14 +205,14 @@ func TestNoTenantReadsAnothers(t *testing.T) {
 				})
 				for _, server := range lotteryServers {
 					if !slices.Contains(hidden, server) {
-						ok(operator.Server(ctx, admin.Ref{ID: server}))(t)
+						ok(api.Server(ctx, operator, admin.Ref{ID: server}))(t)
 					}
 				}
 				wantNotIn(t, l.heard(), append(hidden, other)...)
 
 				// A tenant's own history names what its agents asked for, and what they once had.
-				ok(operator.Records(ctx, admin.RecordQuery{}))(t)
-				ok(operator.ListRuns(ctx, admin.RunQuery{}))(t)
+				ok(api.Records(ctx, operator, admin.RecordQuery{}))(t)
+				ok(api.ListRuns(ctx, operator, admin.RunQuery{}))(t)
 				wantNotIn(t, l.heard(), other)
 			}
 		}

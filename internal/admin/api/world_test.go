@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/test/gatetest"
@@ -72,10 +73,10 @@ func newWorld(t *testing.T, inner *gatetest.Gate) *world {
 		fmt.Fprintf(&operators, "  - {id: all-%s, role: %[1]s, key: '${all_%[1]s}'}\n", role)
 		fmt.Fprintf(&operators, "  - {id: acme-%s, role: %[1]s, tenant: acme, key: '${acme_%[1]s}'}\n", role)
 	}
-	ok(w.root.SetSecret(ctx, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
-	ok(w.root.SetSecret(ctx, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
+	ok(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
+	ok(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
 	w.file = file(worldFile, shared.URL, crm.URL, mail, operators.String())
-	ok(w.root.Apply(ctx, w.file))(t)
+	ok(api.Apply(ctx, w.root, w.file))(t)
 	w.RunJobs()
 	w.login = w.logIn("mail")
 	ok(w.Seal(ctx))(t)
@@ -85,7 +86,7 @@ func newWorld(t *testing.T, inner *gatetest.Gate) *world {
 	w.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
 	shared.SetTools(slices.Concat(definitions(`"maxProperties":9,`, "put_note", "globex_report"), definitions("", "get_note", "delete_note", "spare"),
 		[]string{`{"name":"globex_invalid","inputSchema":{"type":"int"}}`})...)
-	ok(w.root.RefreshServer(ctx, admin.Ref{ID: "shared"}))(t)
+	ok(api.RefreshServer(ctx, w.root, admin.Ref{ID: "shared"}))(t)
 	w.Clock.Advance(audit.Window + audit.SealDelay)
 	ok(w.Seal(ctx))(t)
 	w.globex.agent.Call("shared__get_note", `{"fail":"globex"}`).Want(t, "tool_error") // in the unsealed tail
@@ -97,7 +98,7 @@ func newWorld(t *testing.T, inner *gatetest.Gate) *world {
 // use has a tenant's agent make a key's worth of history: a call, a fenced run, two requests for approval and a token.
 func (w *world) use(tenant string) (b belongings) {
 	t, ctx := w.t, w.t.Context()
-	key := ok(w.root.CreateKey(ctx, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
+	key := ok(api.CreateKey(ctx, w.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
 	b.key, b.agent = key.Key.ID, gatetest.NewClient(t, w.URL, key.Secret)
 	b.call = w.Recorded(func() { b.agent.Call("shared__get_note", `{"of":"`+tenant+`"}`).Want(t, "ok") }).Call
 	b.agent.With("Mcpgate-Run", tenant+"-run").Call("shared__put_note", `{"fail":"`+tenant+`"}`).Want(t, "tool_error")
@@ -105,7 +106,7 @@ func (w *world) use(tenant string) (b belongings) {
 		b.approvals[i] = b.agent.Call("shared__delete_note", fmt.Sprintf(`{%q:%d}`, tenant, i)).Want(t, "approval_required").Refusal().Text("approval")
 	}
 	w.connect(b.agent, "mail__get_mail")
-	tokens := ok(w.root.Tokens(ctx, admin.ServerQuery{}))(t).Items
+	tokens := ok(api.Tokens(ctx, w.root, admin.ServerQuery{}))(t).Items
 	b.token = tokens[slices.IndexFunc(tokens, func(token credential.Token) bool { return token.Tenant == tenant })].ID
 	w.Clock.Advance(time.Second)
 	return b

@@ -26,7 +26,7 @@ type Demo struct {
 	// Key is for the user's own client, as the agent "you".
 	Key string
 
-	admin             *api.Client
+	client            *api.Client
 	support, reporter *agent
 	weatherDown       atomic.Bool
 }
@@ -35,7 +35,7 @@ type Demo struct {
 // call waits for approval, a definition has changed and a breaker is open.
 // The servers and the traffic go on until ctx ends.
 func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
-	d := &Demo{admin: gateway.API()}
+	d := &Demo{client: gateway.API()}
 	wikiServer, upgradeWiki := wiki()
 	mux := http.NewServeMux()
 	mux.Handle("/notes", distant(12*time.Millisecond, Notes()))
@@ -54,7 +54,7 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 	}
 	d.openingScene(ctx)
 	upgradeWiki()
-	if _, err := d.admin.RefreshServer(ctx, admin.Ref{ID: "wiki"}); err != nil {
+	if _, err := api.RefreshServer(ctx, d.client, admin.Ref{ID: "wiki"}); err != nil {
 		return nil, fmt.Errorf("discover the changed wiki: %w", err)
 	}
 	go d.keepBusy(ctx)
@@ -74,12 +74,12 @@ func serve(ctx context.Context, handler http.Handler) (url string, _ error) {
 
 func (d *Demo) configure(ctx context.Context, upstreams string) error {
 	file := admin.File{Name: "demo.yaml", Data: []byte(strings.ReplaceAll(configuration, "UPSTREAMS", upstreams))}
-	applied, err := d.admin.Apply(ctx, admin.ApplyInput{File: file, Force: true})
+	applied, err := api.Apply(ctx, d.client, admin.ApplyInput{File: file, Force: true})
 	if err != nil {
 		return err
 	}
 	var failures error
-	err = d.admin.Await(ctx, applied.Discoveries, applied.Time, func(discovery admin.Discovery) {
+	err = d.client.Await(ctx, applied.Discoveries, applied.Time, func(discovery admin.Discovery) {
 		if discovery.State == admin.DiscoveryFailed {
 			failures = errors.Join(failures, fmt.Errorf("%s: %s", discovery.Server, discovery.Problem))
 		}
@@ -90,7 +90,7 @@ func (d *Demo) configure(ctx context.Context, upstreams string) error {
 func (d *Demo) connect(ctx context.Context, endpoint string) (err error) {
 	keys := map[string]string{}
 	for _, id := range []string{"you", "support", "reporter"} {
-		key, err := d.admin.CreateKey(ctx, admin.CreateKeyInput{Agent: id, Note: "made by the demo"})
+		key, err := api.CreateKey(ctx, d.client, admin.CreateKeyInput{Agent: id, Note: "made by the demo"})
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/policy/approval"
@@ -35,7 +36,7 @@ func TestTheFleetIsLivelyFromTheStart(t *testing.T) {
 		t.Errorf("the note that waits for approval is gone: %s", text)
 	}
 
-	pending, err := gateway.API().ListApprovals(ctx, admin.ApprovalQuery{Status: approval.Pending})
+	pending, err := api.ListApprovals(ctx, gateway.API(), admin.ApprovalQuery{Status: approval.Pending})
 	var tools []string
 	for _, request := range pending.Items {
 		tools = append(tools, request.Tool)

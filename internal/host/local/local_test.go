@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/test/gatetest"
@@ -41,16 +42,16 @@ func TestARestartKeepsKeysSecretsAndCatalogs(t *testing.T) {
 	notes := httptest.NewServer(demo.Notes())
 	defer notes.Close()
 	first, stop := start(t, data)
-	_, err := first.API().SetSecret(ctx, admin.SetSecretInput{Name: "notes", Value: "a-secret-value"})
+	_, err := api.SetSecret(ctx, first.API(), admin.SetSecretInput{Name: "notes", Value: "a-secret-value"})
 	check(t, err)
-	applied, err := first.API().Apply(ctx, admin.ApplyInput{File: admin.File{Data: []byte(`
+	applied, err := api.Apply(ctx, first.API(), admin.ApplyInput{File: admin.File{Data: []byte(`
 servers:
   - {id: notes, url: "` + notes.URL + `", enabled: true, network: private, allow_tools: [list_notes], headers: {Authorization: "Bearer ${secret:notes}"}}
 tenants: [{id: acme, allow_servers: [notes]}]
 agents: [{id: ci, tenant: acme}]`)}})
 	check(t, err)
 	check(t, first.API().Await(ctx, applied.Discoveries, applied.Time, func(admin.Discovery) {}))
-	key, err := first.API().CreateKey(ctx, admin.CreateKeyInput{Agent: "ci"})
+	key, err := api.CreateKey(ctx, first.API(), admin.CreateKeyInput{Agent: "ci"})
 	check(t, err)
 	stop()
 

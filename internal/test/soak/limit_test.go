@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/gatetest"
@@ -144,7 +145,7 @@ func TestCatalogsBeyondALimit(t *testing.T) {
 				c.Status(http.StatusOK, `{"jsonrpc":"2.0","id":`+string(c.ID))
 				_, _ = io.WriteString(c.Writer, reply)
 			})
-			found, err := g.API(gatetest.AdminToken).RefreshServer(t.Context(), admin.Ref{ID: "s"})
+			found, err := api.RefreshServer(t.Context(), g.API(gatetest.AdminToken), admin.Ref{ID: "s"})
 			return fmt.Sprint(found.Tools, err)
 		}
 	}

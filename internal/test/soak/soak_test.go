@@ -139,7 +139,7 @@ func (s *soak) configure(o order, upstreams []*upstream) {
 	ctx, client := s.t.Context(), &api.Client{URL: first.url, Token: adminToken}
 	for _, u := range upstreams {
 		s.insist(func() error {
-			_, err := client.SetSecret(ctx, admin.SetSecretInput{Name: u.id, Value: u.credential()})
+			_, err := api.SetSecret(ctx, client, admin.SetSecretInput{Name: u.id, Value: u.credential()})
 			return err
 		})
 	}
@@ -149,12 +149,12 @@ func (s *soak) configure(o order, upstreams []*upstream) {
 	keys, err := admin.KeyHashes(doc, func(name string) string { return s.keys[strings.ReplaceAll(name, "_", "-")] })
 	must(s.t, err)
 	s.insist(func() error {
-		_, err := client.Apply(ctx, admin.ApplyInput{File: file, Keys: keys, Confirm: true})
+		_, err := api.Apply(ctx, client, admin.ApplyInput{File: file, Keys: keys, Confirm: true})
 		return err
 	})
 	for _, u := range upstreams {
 		s.insist(func() error {
-			_, err := client.RefreshServer(ctx, admin.Ref{ID: u.id})
+			_, err := api.RefreshServer(ctx, client, admin.Ref{ID: u.id})
 			return err
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/gatetest"
 )
@@ -187,7 +188,7 @@ func (t *turn) approved() {
 	if stolen := t.call(t.anywhere(t.stranger()), "delete", a); stolen.Outcome() == "ok" || stolen.Refusal().Text("approval") == id {
 		t.soak.broke(tenantsApart, "%s met the approval of %s: %s", t.stranger(), a.Nonce, stolen.Body)
 	} else if own := stolen.Refusal().Text("approval"); own != "" {
-		_, _ = t.soak.operator(tenantOf(t.stranger()), t.number).Deny(t.soak.t.Context(), admin.Decision{ID: own}) // Or it expires.
+		_, _ = api.Deny(t.soak.t.Context(), t.soak.operator(tenantOf(t.stranger()), t.number), admin.Decision{ID: own}) // Or it expires.
 	}
 	t.race(approvalRaced, func(client gatetest.Client) gatetest.Reply { return t.call(client, "delete", a) })
 }
@@ -210,7 +211,7 @@ func (t *turn) approve(reply gatetest.Reply, nonce string) string {
 	}
 	t.soak.approved.Store(nonce, true)
 	for attempt := range 3 {
-		if _, err := t.soak.operator(tenantOf(t.agent), t.number+attempt).Approve(t.soak.t.Context(), admin.Decision{ID: id}); err == nil {
+		if _, err := api.Approve(t.soak.t.Context(), t.soak.operator(tenantOf(t.agent), t.number+attempt), admin.Decision{ID: id}); err == nil {
 			return id
 		}
 	}
@@ -249,16 +250,16 @@ func (t *turn) inspect() {
 	s, tenant := t.soak, tenantOf(t.agent)
 	ctx, operator, paging := s.t.Context(), s.operator(tenant, t.number), admin.Paging{Limit: 20}
 	var shown []string
-	approvals, _ := operator.ListApprovals(ctx, admin.ApprovalQuery{Paging: paging}) // A failure shows nothing.
+	approvals, _ := api.ListApprovals(ctx, operator, admin.ApprovalQuery{Paging: paging}) // A failure shows nothing.
 	for _, request := range approvals.Items {
 		shown = append(shown, request.Tenant)
 	}
-	runs, _ := operator.ListRuns(ctx, admin.RunQuery{Paging: paging})
+	runs, _ := api.ListRuns(ctx, operator, admin.RunQuery{Paging: paging})
 	for _, run := range runs.Items {
 		shown = append(shown, run.Tenant)
 	}
 	if s.dynamo == nil { // The stand-in reads its whole table for each shard's query, and would hold up all else.
-		page, _ := operator.Records(ctx, admin.RecordQuery{Paging: paging})
+		page, _ := api.Records(ctx, operator, admin.RecordQuery{Paging: paging})
 		for _, record := range page.Records {
 			shown = append(shown, record.Tenant)
 		}

@@ -25,14 +25,14 @@ func makeSet(t *testing.T) (s set) {
 	w.demandCredentials(t)
 	ctx, operator := t.Context(), w.API(gatetest.AdminToken)
 
-	s.AdminToken = get(operator.RotateAdminToken(ctx))(t).Secret
+	s.AdminToken = get(api.RotateAdminToken(ctx, operator))(t).Secret
 	operator.Token = s.AdminToken
-	get(operator.SetSecret(ctx, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
-	get(operator.Apply(ctx, admin.ApplyInput{File: admin.File{Data: []byte(configuration)}, Confirm: true}))(t)
-	get(operator.RemoveServer(ctx, admin.EditRef{ID: "gone"}))(t)
-	s.Key = get(operator.CreateKey(ctx, admin.CreateKeyInput{Agent: "bot", Note: "in use"}))(t).Secret
-	revoked := get(operator.CreateKey(ctx, admin.CreateKeyInput{Agent: "bot"}))(t)
-	get(operator.RevokeKey(ctx, admin.Ref{ID: revoked.Key.ID}))(t)
+	get(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
+	get(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: []byte(configuration)}, Confirm: true}))(t)
+	get(api.RemoveServer(ctx, operator, admin.EditRef{ID: "gone"}))(t)
+	s.Key = get(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot", Note: "in use"}))(t).Secret
+	revoked := get(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot"}))(t)
+	get(api.RevokeKey(ctx, operator, admin.Ref{ID: revoked.Key.ID}))(t)
 	s.RevokedKey, s.Provider = revoked.Secret, w.provider.URL
 	w.logIn(t, operator, true)
 	w.RunJobs()
@@ -56,7 +56,7 @@ func makeSet(t *testing.T) (s set) {
 	w.browse(t, http.MethodPost, console.Path+"sign-out", s.EndedSession)
 	gatetest.NewClient(t, w.URL, s.Key).Call("notes__get", `{"name":"not yet sealed"}`).Want(t, "ok")
 
-	s.Time, s.Config, s.Records = clock.Now(), get(operator.Export(ctx))(t).YAML, len(w.Records())
+	s.Time, s.Config, s.Records = clock.Now(), get(api.Export(ctx, operator))(t).YAML, len(w.Records())
 	s.dump(t, path)
 	return s
 }
@@ -103,7 +103,7 @@ func (s *set) makeCalls(t *testing.T, w *world) {
 func (w *world) logIn(t *testing.T, operator *api.Client, finish bool) (id string) {
 	const browser = "a browser's cookie"
 	ctx := t.Context()
-	login, view := get(operator.StartLogin(ctx, admin.Ref{ID: "linked"}))(t), get(w.Config.Load(ctx, nil))(t).View
+	login, view := get(api.StartLogin(ctx, operator, admin.Ref{ID: "linked"}))(t), get(w.Config.Load(ctx, nil))(t).View
 	_, token, _ := strings.Cut(login.Link, "?link=")
 	page := get(w.Credentials.Begin(ctx, view, token, identity.Caller{}, browser))(t)
 	if finish {

@@ -35,41 +35,41 @@ func TestEverySetOpensWhole(t *testing.T) {
 			w.Settle()
 			w.Clock.Advance(audit.Window + audit.SealDelay + time.Second)
 			get(w.Seal(t.Context()))(t)
-			shows(t, get(w.API(s.AdminToken).Verify(t.Context(), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
+			shows(t, get(api.Verify(t.Context(), w.API(s.AdminToken), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
 		})
 	})
 }
 
 func (s set) readAsOperator(t *testing.T, w *world) {
 	ctx, operator := t.Context(), w.API(s.AdminToken)
-	if _, err := w.API(gatetest.AdminToken).WhoAmI(ctx); err == nil {
+	if _, err := api.WhoAmI(ctx, w.API(gatetest.AdminToken)); err == nil {
 		t.Error("the admin token that was rotated out works again")
 	}
 	then := get(config.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
-	shows(t, get(operator.Export(ctx))(t), string(wire.MustMarshal(then)), `"edited":true`)
-	shows(t, get(operator.Status(ctx))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
-	shows(t, get(operator.Server(ctx, admin.Ref{ID: "notes"}))(t),
+	shows(t, get(api.Export(ctx, operator))(t), string(wire.MustMarshal(then)), `"edited":true`)
+	shows(t, get(api.Status(ctx, operator))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
+	shows(t, get(api.Server(ctx, operator, admin.Ref{ID: "notes"}))(t),
 		`"state":"served"`, `"state":"changed"`, `"original":"misshapen"`, `"name":"triage"`, `note://first`, `note://{name}`, `"last_call"`)
-	shows(t, get(operator.ServerState(ctx, admin.Ref{ID: "locked"}))(t).Credential, "mcpgate secrets set notes")
-	shows(t, get(operator.Keys(ctx, admin.KeyQuery{}))(t), `"note":"in use"`, `"state":"active"`, `"state":"revoked"`)
-	shows(t, get(operator.ListSecrets(ctx, admin.Paging{}))(t), `"name":"notes","updated":"2026-`)
-	shows(t, get(operator.Tokens(ctx, admin.ServerQuery{}))(t), `"server":"linked"`, `"server":"machine"`)
-	shows(t, get(operator.Login(ctx, admin.Ref{ID: s.Login}))(t), `"state":"started"`)
-	shows(t, get(operator.ListApprovals(ctx, admin.ApprovalQuery{}))(t),
+	shows(t, get(api.ServerState(ctx, operator, admin.Ref{ID: "locked"}))(t).Credential, "mcpgate secrets set notes")
+	shows(t, get(api.Keys(ctx, operator, admin.KeyQuery{}))(t), `"note":"in use"`, `"state":"active"`, `"state":"revoked"`)
+	shows(t, get(api.ListSecrets(ctx, operator, admin.Paging{}))(t), `"name":"notes","updated":"2026-`)
+	shows(t, get(api.Tokens(ctx, operator, admin.ServerQuery{}))(t), `"server":"linked"`, `"server":"machine"`)
+	shows(t, get(api.Login(ctx, operator, admin.Ref{ID: s.Login}))(t), `"state":"started"`)
+	shows(t, get(api.ListApprovals(ctx, operator, admin.ApprovalQuery{}))(t),
 		`"status":"pending"`, `"status":"approved"`, `"status":"used"`, `"reason":"not that one"`, `{"name":"denied"}`)
-	shows(t, get(operator.Run(ctx, admin.RunRef{Run: "nightly"}))(t), `"fenced":true`, `"outcome":"ok"`, `"outcome":"outcome_unknown"`)
-	shows(t, get(operator.Events(ctx, admin.EventQuery{}))(t), "tool.changed", "breaker.state", "approval.requested")
-	shows(t, get(operator.Events(ctx, admin.EventQuery{Server: "broken"}))(t), "breaker.state")
-	shows(t, get(operator.Announced(ctx))(t), "there is no Cloud Map")
+	shows(t, get(api.Run(ctx, operator, admin.RunRef{Run: "nightly"}))(t), `"fenced":true`, `"outcome":"ok"`, `"outcome":"outcome_unknown"`)
+	shows(t, get(api.Events(ctx, operator, admin.EventQuery{}))(t), "tool.changed", "breaker.state", "approval.requested")
+	shows(t, get(api.Events(ctx, operator, admin.EventQuery{Server: "broken"}))(t), "breaker.state")
+	shows(t, get(api.Announced(ctx, operator))(t), "there is no Cloud Map")
 
-	shows(t, get(operator.Records(ctx, admin.RecordQuery{}))(t), `"n":9007199254740993`, `"flow":"tidying"`, `"action":"admin:`, "not yet sealed")
+	shows(t, get(api.Records(ctx, operator, admin.RecordQuery{}))(t), `"n":9007199254740993`, `"flow":"tidying"`, `"action":"admin:`, "not yet sealed")
 	if got := len(w.Records()); got != s.Records {
 		t.Errorf("the log lists %d calls, and held %d", got, s.Records)
 	}
-	if got := get(operator.Rollups(ctx, admin.RollupQuery{}))(t).Sum().Total.Calls; got != s.Records {
+	if got := get(api.Rollups(ctx, operator, admin.RollupQuery{}))(t).Sum().Total.Calls; got != s.Records {
 		t.Errorf("the rollups count %d calls, and the log held %d", got, s.Records)
 	}
-	if verified := get(operator.Verify(ctx, admin.VerifyInput{}))(t); !verified.Intact || verified.Records < s.Records {
+	if verified := get(api.Verify(ctx, operator, admin.VerifyInput{}))(t); !verified.Intact || verified.Records < s.Records {
 		t.Errorf("verify found %+v", verified)
 	}
 }
@@ -108,7 +108,7 @@ func (s set) callAsAgent(t *testing.T, w *world) {
 	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "approval_required")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "ok")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "approval_required")
-	get(w.API(s.AdminToken).Approve(t.Context(), admin.Decision{ID: s.Pending}))(t)
+	get(api.Approve(t.Context(), w.API(s.AdminToken), admin.Decision{ID: s.Pending}))(t)
 	bot.Call("notes__delete", `{"name":"pending"}`).Want(t, "ok")
 
 	w.notes.Reset()
@@ -139,7 +139,7 @@ servers:
   - {id: notes, url: %q, network: private, enabled: true, headers: {X-Api-Key: "${secret:notes}"}, allow_tools: [get]}
 tenants: [{id: acme, allow_servers: [notes]}]
 agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
-		get(w.API(s.AdminToken).Apply(t.Context(), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
+		get(api.Apply(t.Context(), w.API(s.AdminToken), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
 		w.Clock.Advance(time.Second)
 		w.RunJobs()
 
@@ -153,7 +153,7 @@ agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
 		if got := lastCall(t, w.notes).Header.Get("X-Api-Key"); got != notesSecret {
 			t.Errorf("notes was sent %q", got)
 		}
-		get((&api.Client{URL: server.URL, Token: s.AdminToken}).Status(ctx))(t)
+		get(api.Status(ctx, &api.Client{URL: server.URL, Token: s.AdminToken}))(t)
 	}
 	eachSet(t, func(t *testing.T, s set) {
 		data, clock := t.TempDir(), clockAt(s.Time)

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/host/lambda/door"
 	"mcpgate/internal/mcp/wire"
@@ -131,7 +132,7 @@ func throughDoor(t *testing.T, d *deployment, front door.Door) {
 	slow.File.Data, slow.DryRun = bytes.Replace(slow.File.Data, []byte("enabled: true"), []byte("timeout: 45s"), 1), true
 	operator := operatorOf(d.start(t, "admin", changed))
 	eventually(t, func() error {
-		_, err := operator.Apply(t.Context(), slow)
+		_, err := api.Apply(t.Context(), operator, slow)
 		if front != door.HTTPAPI {
 			return err
 		} else if !strings.Contains(fmt.Sprint(err), "front door") {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/test/gatetest"
@@ -58,15 +59,15 @@ func (s *tale) useRemainingPermissions() {
 	eventually(t, func() error { return discovery.work(sample(t, "discovery-tick")) })
 
 	for _, id := range []string{"shop", "billing", "reports"} {
-		result(t, func() (admin.Discovered, error) { return s.operator.TestServer(ctx, admin.Ref{ID: id}) })
+		result(t, func() (admin.Discovered, error) { return api.TestServer(ctx, s.operator, admin.Ref{ID: id}) })
 	}
-	result(t, func() (admin.Edit, error) { return s.operator.RemoveServer(ctx, admin.EditRef{ID: "toolless"}) })
+	result(t, func() (admin.Edit, error) { return api.RemoveServer(ctx, s.operator, admin.EditRef{ID: "toolless"}) })
 	result(t, func() (admin.Secret, error) {
-		return s.operator.SetSecret(ctx, admin.SetSecretInput{Name: "spare", Value: "unused"})
+		return api.SetSecret(ctx, s.operator, admin.SetSecretInput{Name: "spare", Value: "unused"})
 	})
-	result(t, func() (admin.Page[admin.Secret], error) { return s.operator.ListSecrets(ctx, admin.Paging{}) })
+	result(t, func() (admin.Page[admin.Secret], error) { return api.ListSecrets(ctx, s.operator, admin.Paging{}) })
 	result(t, func() (admin.Secret, error) {
-		return s.operator.DeleteSecret(ctx, admin.DeleteSecretInput{Name: "spare"})
+		return api.DeleteSecret(ctx, s.operator, admin.DeleteSecretInput{Name: "spare"})
 	})
 }
 

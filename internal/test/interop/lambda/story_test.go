@@ -116,16 +116,18 @@ func (s *tale) applyAndDiscover() {
 	_, err := secretsmanager.NewFromConfig(standin.AWS(s.moto)).CreateSecret(ctx, &secretsmanager.CreateSecretInput{Name: new("team/shop"), SecretString: new(teamSecret)})
 	check(t, err)
 	result(t, func() (admin.Secret, error) {
-		return s.operator.SetSecret(ctx, admin.SetSecretInput{Name: "shop", Value: vaultSecret})
+		return api.SetSecret(ctx, s.operator, admin.SetSecretInput{Name: "shop", Value: vaultSecret})
 	})
 	file := admin.File{Data: fmt.Appendf(nil, configuration, s.shop.URL, billing.URL, s.reports.URL, reportsRole, s.toolless.URL)}
-	result(t, func() (admin.Applied, error) { return s.operator.Apply(ctx, admin.ApplyInput{File: file}) })
+	result(t, func() (admin.Applied, error) { return api.Apply(ctx, s.operator, admin.ApplyInput{File: file}) })
 	if s.shop.Count() > 0 {
 		t.Error("the admin function ran a discovery itself")
 	}
 	s.poll("DiscoveryQueue", "discovery")
 
-	key := result(t, func() (admin.NewKey, error) { return s.operator.CreateKey(ctx, admin.CreateKeyInput{Agent: "clerk"}) })
+	key := result(t, func() (admin.NewKey, error) {
+		return api.CreateKey(ctx, s.operator, admin.CreateKeyInput{Agent: "clerk"})
+	})
 	if key.GatewayURL != "https://gatewayfunctionurl.example.com" {
 		t.Errorf("the admin function takes the gateway to be at %q", key.GatewayURL)
 	}
@@ -133,7 +135,7 @@ func (s *tale) applyAndDiscover() {
 	list := outcome(t, "ok", func() gatetest.Reply { return s.agent.Send(wire.MethodListTools, "") })
 	for _, tool := range []string{"shop__get_order", "billing__list_notes", "reports__echo"} {
 		if !strings.Contains(list.Body, tool) {
-			status, err := s.operator.Status(ctx)
+			status, err := api.Status(ctx, s.operator)
 			t.Fatalf("%s is not listed: %s %v", tool, encode(t, status), err)
 		}
 	}
@@ -158,7 +160,7 @@ func (s *tale) call() {
 		if i < 0 {
 			return errors.New("the log has no line for the call")
 		}
-		call, err := s.operator.Call(t.Context(), admin.Ref{ID: lines[i].Call})
+		call, err := api.Call(t.Context(), s.operator, admin.Ref{ID: lines[i].Call})
 		if err == nil && !strings.Contains(string(encode(t, call)), "mcp:call:shop:get_order") {
 			t.Errorf("the log's call id leads to %+v", call)
 		}
@@ -174,7 +176,7 @@ func (s *tale) approve() {
 	if s.shop.Count(wire.MethodCallTool) > 0 {
 		t.Fatal("the call was sent before it was approved")
 	}
-	result(t, func() (admin.Approval, error) { return s.operator.Approve(t.Context(), admin.Decision{ID: id}) })
+	result(t, func() (admin.Approval, error) { return api.Approve(t.Context(), s.operator, admin.Decision{ID: id}) })
 	outcome(t, "ok", remove)
 	if again, sent := remove().Outcome(), s.shop.Count(wire.MethodCallTool); again == "ok" || sent != 1 {
 		t.Errorf("a repeat ended as %s, and the call was sent %d times", again, sent)
@@ -201,7 +203,7 @@ func (s *tale) tripAndRecover() {
 	s.shop.Intercept(nil)
 	eventually(t, func() error {
 		err := health.work(s.job("check", "shop"))
-		if server, _ := s.operator.ServerState(t.Context(), admin.Ref{ID: "shop"}); server.Breaker.Phase != breaker.Closed {
+		if server, _ := api.ServerState(t.Context(), s.operator, admin.Ref{ID: "shop"}); server.Breaker.Phase != breaker.Closed {
 			return errors.Join(err, fmt.Errorf("the breaker is %+v", server.Breaker))
 		}
 		return nil
@@ -216,7 +218,7 @@ func (s *tale) sealAndVerify() {
 	t, ctx := s.t, s.t.Context()
 	const due = audit.Window + audit.SealDelay
 	verify := func() audit.Verification {
-		return result(t, func() (audit.Verification, error) { return s.operator.Verify(ctx, admin.VerifyInput{}) })
+		return result(t, func() (audit.Verification, error) { return api.Verify(ctx, s.operator, admin.VerifyInput{}) })
 	}
 	earlier := s.instanceAt(-due)
 	eventually(t, func() error {
