@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"mcpgate/internal/audit"
@@ -135,8 +134,8 @@ func (a *Admin) explain(ctx context.Context, r *request, err error) *Error {
 	failure := classify(err)
 	if r.limited() {
 		for i, problem := range failure.Problems {
-			if strings.HasPrefix(problem.Suggestion, "did you mean") {
-				failure.Problems[i].Suggestion = "" // The nearest id may be another tenant's.
+			if problem.Nearest != "" {
+				failure.Problems[i].Suggestion, failure.Problems[i].Nearest = "", "" // It may be another tenant's.
 			}
 		}
 	}

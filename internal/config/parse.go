@@ -62,7 +62,7 @@ func (d *decoder) problems(file string) Problems {
 	problems := make(Problems, len(d.findings))
 	for i, f := range d.findings {
 		at := d.position(f.at.key)
-		problems[i] = Problem{file, at.Line, at.Column, f.at.label, f.message, f.suggestion}
+		problems[i] = Problem{file, at.Line, at.Column, f.at.label, f.message, f.suggestion, f.nearest}
 	}
 	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
 	return problems

@@ -19,6 +19,8 @@ type Problem struct {
 	Path       string `json:"path,omitzero"` // such as servers[github].allow_tools[2]
 	Message    string `json:"message"`
 	Suggestion string `json:"suggestion,omitzero"`
+	// Nearest is the value that Suggestion offers in place of a misspelt one, if it offers any.
+	Nearest string `json:"-"`
 }
 
 // String returns the problem on one line, in the form that editors jump to.
@@ -86,14 +88,22 @@ func (p path) entry(index int, id string) path {
 
 // A finding is a Problem that has not been given its line.
 type finding struct {
-	at                  path
-	message, suggestion string
+	at      path
+	message string
+	hint
 }
+
+// A hint is a Problem's Suggestion and Nearest.
+type hint struct{ suggestion, nearest string }
 
 type findings []finding
 
 func (f *findings) add(at path, message, suggestion string) {
-	*f = append(*f, finding{at, message, suggestion})
+	f.addHint(at, message, hint{suggestion: suggestion})
+}
+
+func (f *findings) addHint(at path, message string, h hint) {
+	*f = append(*f, finding{at, message, h})
 }
 
 // addError adds another package's error, if there is one. It may quote what it was given.
@@ -115,11 +125,11 @@ func quote(name string) string {
 }
 
 // didYouMean suggests the candidate that name was probably meant to be, or else gives fallback.
-func didYouMean(name string, candidates []string, fallback string) string {
+func didYouMean(name string, candidates []string, fallback string) hint {
 	if best := closest(name, candidates); best != "" {
-		return fmt.Sprintf("did you mean %s?", quote(best))
+		return hint{fmt.Sprintf("did you mean %s?", quote(best)), best}
 	}
-	return fallback
+	return hint{suggestion: fallback}
 }
 
 func closest(name string, candidates []string) (best string) {

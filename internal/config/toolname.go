@@ -92,23 +92,23 @@ func (c *checker) findTool(at path, from, name string) namedTool {
 	} else if separated {
 		reason, advice = "but there is no server "+quote(prefix), "add it under servers"
 	}
-	c.add(at, fmt.Sprintf("%s names %s, %s", from, quote(name), reason), c.suggestTool(name, advice))
+	c.addHint(at, fmt.Sprintf("%s names %s, %s", from, quote(name), reason), c.suggestTool(name, advice))
 	return tool
 }
 
 // maxSuggested bounds the search for near names, which is slow when a large file is wrong throughout.
 const maxSuggested = 100
 
-func (c *checker) didYouMean(name string, candidates []string, fallback string) string {
+func (c *checker) didYouMean(name string, candidates []string, fallback string) hint {
 	if len(c.findings) > maxSuggested {
-		return fallback
+		return hint{suggestion: fallback}
 	}
 	return didYouMean(name, candidates, fallback)
 }
 
-func (c *checker) suggestTool(name, fallback string) string {
+func (c *checker) suggestTool(name, fallback string) hint {
 	if len(c.findings) > maxSuggested {
-		return fallback
+		return hint{suggestion: fallback}
 	}
 	var all []string
 	add := func(server, tool string) {

@@ -28,7 +28,7 @@ type Environment struct {
 func Validate(doc *Document, env Environment) error {
 	var problems Problems
 	for _, f := range check(doc, env) {
-		problems = append(problems, Problem{Path: f.at.label, Message: f.message, Suggestion: f.suggestion})
+		problems = append(problems, Problem{Path: f.at.label, Message: f.message, Suggestion: f.suggestion, Nearest: f.nearest})
 	}
 	if problems == nil {
 		return nil
@@ -143,7 +143,7 @@ func (c *checker) enum(at path, value string, t reflect.Type) {
 	case is[Transport](t) && fold(value) == "stdio":
 		c.add(at, "mcpgate does not start stdio servers", stdioAdvice)
 	default:
-		c.add(at, "must be one of "+strings.Join(values, ", "), didYouMean(value, values, ""))
+		c.addHint(at, "must be one of "+strings.Join(values, ", "), didYouMean(value, values, ""))
 	}
 }
 
@@ -157,7 +157,7 @@ func oneOf(values []string) string {
 // exists reports a reference to an entry that is not there.
 func exists[T any](c *checker, at path, kind, id string, found *T, entries []T) {
 	if id != "" && found == nil {
-		c.add(at, fmt.Sprintf("there is no %s %s", kind, quote(id)), didYouMean(id, idsOf(entries), "add it under "+kind+"s"))
+		c.addHint(at, fmt.Sprintf("there is no %s %s", kind, quote(id)), didYouMean(id, idsOf(entries), "add it under "+kind+"s"))
 	}
 }
 

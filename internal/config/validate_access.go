@@ -119,7 +119,7 @@ func (c *checker) operator(at path, o *Operator) {
 		urls = append(urls, issuer.URL)
 	}
 	if o.Issuer != "" && !slices.Contains(urls, o.Issuer) {
-		c.add(at.to("issuer"), "no entry under issuers has exactly this URL", didYouMean(o.Issuer, urls, "add one"))
+		c.addHint(at.to("issuer"), "no entry under issuers has exactly this URL", didYouMean(o.Issuer, urls, "add one"))
 	}
 }
 

@@ -211,7 +211,7 @@ func (c *checker) publicNames(list path, s *Server, names []string) {
 
 func (c *checker) allowed(at path, s *Server, name string) {
 	if !slices.Contains(s.AllowTools, name) {
-		c.add(at, fmt.Sprintf("%s is not in the allow_tools of server %s", quote(name), quote(s.ID)), c.didYouMean(name, s.AllowTools, "add it there, or remove it here"))
+		c.addHint(at, fmt.Sprintf("%s is not in the allow_tools of server %s", quote(name), quote(s.ID)), c.didYouMean(name, s.AllowTools, "add it there, or remove it here"))
 	}
 }
 

@@ -78,7 +78,7 @@ func (c *checker) prompt(at path, p Prompt) {
 	}
 	for _, placeholder := range c.placeholders(at.to("template"), p.Template) {
 		if name := strings.Join(placeholder, "."); !slices.Contains(declared, name) {
-			c.add(at.to("template"), "the argument "+quote(name)+" is not declared", c.didYouMean(name, declared, "add it under arguments"))
+			c.addHint(at.to("template"), "the argument "+quote(name)+" is not declared", c.didYouMean(name, declared, "add it under arguments"))
 		}
 	}
 }

@@ -89,11 +89,11 @@ func (c *checker) stepPlaceholder(at path, p, inputs, earlier []string) {
 	switch {
 	case p[0] == "input":
 		if len(p) > 1 && inputs != nil && !slices.Contains(inputs, p[1]) {
-			c.add(at, "input_schema has no property "+quote(p[1]), c.didYouMean(p[1], inputs, "add it there"))
+			c.addHint(at, "input_schema has no property "+quote(p[1]), c.didYouMean(p[1], inputs, "add it there"))
 		}
 	case p[0] != "steps" || len(p) < 2:
 		c.add(at, "a placeholder must refer to the input or to a step, and "+quote(strings.Join(p, "."))+" does not", "write {{input.name}} or {{steps.id.path}}")
 	case !slices.Contains(earlier, p[1]):
-		c.add(at, "no earlier step has the id "+quote(p[1]), c.didYouMean(p[1], earlier, "a step can use only the results of those above it"))
+		c.addHint(at, "no earlier step has the id "+quote(p[1]), c.didYouMean(p[1], earlier, "a step can use only the results of those above it"))
 	}
 }

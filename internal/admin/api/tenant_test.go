@@ -124,8 +124,13 @@ agents: [{id: staff-1, tenant: acme}, {id: staff-2, tenant: globex}]
 issuers: [{url: "http://127.0.0.1:1", network: private, agent: staff-1}]
 operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
 	refused(api.RemoveAgent(t.Context(), g.root, admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "staff-2")
+	g.heard()
 	told := refused(api.RemoveAgent(t.Context(), g.as("lead"), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "issuers[0].agent")
-	wantNotIn(t, told.Error(), "staff-2")
+	wantNotIn(t, told.Error()+g.heard(), "staff-2")
+
+	// Advice that names nothing is kept.
+	unknownSkill := admin.AddAgentInput{Agent: config.Agent{ID: "new", Skills: []string{"triage"}}}
+	refused(api.AddAgent(t.Context(), g.as("lead"), unknownSkill))(t, admin.ErrInvalid, "add it under skills")
 }
 
 // A lottery is three servers of two tools, whose grants to two tenants are drawn at random.
