@@ -28,9 +28,6 @@ type AllowInput struct {
 	EditOptions
 }
 
-// LeftOut is in the warning about each tool that All or Effect passes over.
-const LeftOut = "was left out"
-
 // A ToolEdit is an edit of allowlists.
 type ToolEdit struct {
 	Edit
@@ -95,9 +92,9 @@ func (a *Admin) pickToAllow(ctx context.Context, r *request, d *draft, in AllowI
 		switch name := tool.Original; {
 		case !tool.Advertised || in.Effect != "" && tool.Effect != in.Effect:
 		case tool.State == ToolInvalid:
-			d.warn("%s %s: %s", tool.Name, LeftOut, tool.Withheld)
+			d.warn("%s was left out: %s", tool.Name, tool.Withheld)
 		case strings.Contains(name, "*") || name != strings.TrimSpace(name) || name != visible.Line(name):
-			d.warn("%s %s: its name has a wildcard, a stray space or an invisible character", tool.Name, LeftOut)
+			d.warn("%s was left out: its name has a wildcard, a stray space or an invisible character", tool.Name)
 		default:
 			p.names = append(p.names, name)
 		}

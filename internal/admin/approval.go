@@ -72,22 +72,22 @@ type Decision struct {
 
 // Approve lets a pending call run once, when its caller repeats it.
 func (a *Admin) Approve(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
-	return a.decide(ctx, operator, "approve", in)
+	return a.decide(ctx, operator, "approval:approve", true, in)
 }
 
 // Deny refuses a pending call.
 func (a *Admin) Deny(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
-	return a.decide(ctx, operator, "deny", in)
+	return a.decide(ctx, operator, "approval:deny", false, in)
 }
 
-func (a *Admin) decide(ctx context.Context, operator identity.Operator, verb string, in Decision) (Approval, error) {
-	return perform(ctx, a, operator, operating("approval:"+verb, in.ID), func(r *request) (Approval, error) {
+func (a *Admin) decide(ctx context.Context, operator identity.Operator, name string, approve bool, in Decision) (Approval, error) {
+	return perform(ctx, a, operator, operating(name, in.ID), func(r *request) (Approval, error) {
 		request, err := a.Approvals.Get(ctx, in.ID, r.operator)
 		if err != nil {
 			return Approval{}, err
 		}
 		r.record.Tenant, r.record.Server, r.record.Run, r.record.Approval = request.Tenant, request.Server, request.Run, request.ID
-		if request, err = a.Approvals.Decide(ctx, in.ID, r.operator, verb == "approve", in.Reason, r.View); err != nil {
+		if request, err = a.Approvals.Decide(ctx, in.ID, r.operator, approve, in.Reason, r.View); err != nil {
 			return Approval{}, err
 		}
 		r.did("%s the call to %s%s", request.Status, request.Tool, strings.TrimSuffix(": "+request.Reason, ": "))

@@ -20,6 +20,17 @@ type Secret struct {
 	UsedBy  []string  `json:"used_by"` // such as "server github"
 }
 
+// serverUser starts an entry of UsedBy that is a server's id.
+const serverUser = "server "
+
+// FirstServer returns the id of the first server that uses the secret, if any does.
+func (s Secret) FirstServer() (id string, found bool) {
+	if len(s.UsedBy) == 0 {
+		return "", false
+	}
+	return strings.CutPrefix(s.UsedBy[0], serverUser)
+}
+
 // ListSecrets lists the secrets, in order of name.
 func (a *Admin) ListSecrets(ctx context.Context, operator identity.Operator, paging Paging) (Page[Secret], error) {
 	return perform(ctx, a, operator, reading("secret:list", "").unlimited(), func(r *request) (Page[Secret], error) {
@@ -118,7 +129,7 @@ func secretUsers(view *config.View) map[string][]string {
 		}
 	}
 	for i := range view.Servers {
-		add("server "+view.Servers[i].ID, serverReferences(&view.Servers[i]))
+		add(serverUser+view.Servers[i].ID, serverReferences(&view.Servers[i]))
 	}
 	for _, issuer := range view.Issuers {
 		add("issuer "+issuer.URL, references(issuer.ClientSecret))

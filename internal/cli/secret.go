@@ -45,7 +45,7 @@ mcpgate secrets set signing-key < key.pem`,
 				c.out.Line("Stored secret %s%s.", stored.Name, when(len(stored.UsedBy) > 0, ", used by "+commas(stored.UsedBy)))
 				if len(stored.UsedBy) == 0 {
 					c.notes.Line("Refer to it as ${secret:%s}.", stored.Name)
-				} else if server, ok := strings.CutPrefix(stored.UsedBy[0], "server "); ok {
+				} else if server, ok := stored.FirstServer(); ok {
 					c.next("Next, try it", "servers test %s", server)
 				}
 			})

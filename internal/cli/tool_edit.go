@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -50,9 +50,7 @@ now, and once you agree, exactly those names are written out.`
 
 // previewAllow turns --all or --effect into the names that were shown, so that a tool which appears meanwhile stays out.
 func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) error {
-	dry := *in
-	dry.DryRun = true
-	preview, err := api.AllowTools(ctx, c.client, dry)
+	preview, err := c.dryRunAllow(ctx, *in)
 	if err != nil {
 		return err
 	}
@@ -65,18 +63,27 @@ func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) 
 		in.Tools = append(in.Tools, tool.Original)
 	}
 	table.Flush()
-	// The edit itself repeats the other warnings, but never sees these tools.
+	in.All, in.Effect, in.IfVersion = false, "", &preview.Version
+	// The edit by name cannot warn of the tools that the preview left out, so print the warnings that it lacks.
+	byName, err := c.dryRunAllow(ctx, *in)
+	if err != nil {
+		return err
+	}
 	for _, warning := range preview.Warnings {
-		if strings.Contains(warning, admin.LeftOut) {
+		if !slices.Contains(byName.Warnings, warning) {
 			c.warn("%s", warning)
 		}
 	}
-	in.All, in.Effect, in.IfVersion = false, "", &preview.Version
 	if yes || !preview.Changed {
 		return nil
 	}
 	tools := count(len(in.Tools), "tool")
 	return c.agree(ctx, "Allow "+tools+"?", "to allow the "+tools+" above, repeat the command with --yes")
+}
+
+func (c *cli) dryRunAllow(ctx context.Context, in admin.AllowInput) (admin.ToolEdit, error) {
+	in.DryRun = true
+	return api.AllowTools(ctx, c.client, in)
 }
 
 func (c *cli) editedTools(ctx context.Context, edit admin.ToolEdit, err error, did string) error {
