@@ -17,16 +17,13 @@ type AddTenantInput struct {
 
 // AddTenant adds a tenant.
 func (a *Admin) AddTenant(ctx context.Context, operator identity.Operator, in AddTenantInput) (Edit, error) {
-	act := changing("tenant:add", in.Tenant.ID).unlimited().unlessDryRun(in.EditOptions)
-	return perform(ctx, a, operator, act, func(r *request) (Edit, error) {
-		return a.edit(ctx, r, in.EditOptions, func(d *draft) error {
-			if r.View.Tenant(in.Tenant.ID) != nil {
-				return Errorf(ErrConflict, "there is already a tenant %q", in.Tenant.ID)
-			}
-			d.Tenants = append(d.Tenants, in.Tenant)
-			r.did("added tenant %s", in.Tenant.ID)
-			return nil
-		})
+	return a.performEdit(ctx, operator, changing("tenant:add", in.Tenant.ID).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+		if r.View.Tenant(in.Tenant.ID) != nil {
+			return Errorf(ErrConflict, "there is already a tenant %q", in.Tenant.ID)
+		}
+		d.Tenants = append(d.Tenants, in.Tenant)
+		r.did("added tenant %s", in.Tenant.ID)
+		return nil
 	})
 }
 
@@ -55,20 +52,17 @@ func (a *Admin) RevokeServer(ctx context.Context, operator identity.Operator, in
 }
 
 func (a *Admin) editGrant(ctx context.Context, operator identity.Operator, verb string, in GrantInput, change func(*request, *config.Tenant, *config.Server)) (Edit, error) {
-	act := changing("tenant:"+verb, in.Tenant+" "+in.Server).unlimited().unlessDryRun(in.EditOptions)
-	return perform(ctx, a, operator, act, func(r *request) (Edit, error) {
-		return a.edit(ctx, r, in.EditOptions, func(d *draft) error {
-			if _, err := r.tenant(in.Tenant); err != nil {
-				return err
-			}
-			server, err := r.server(in.Server)
-			if err != nil {
-				return err
-			}
-			r.record.Tenant = in.Tenant
-			change(r, d.tenant(in.Tenant), server)
-			return nil
-		})
+	return a.performEdit(ctx, operator, changing("tenant:"+verb, in.Tenant+" "+in.Server).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+		if _, err := r.tenant(in.Tenant); err != nil {
+			return err
+		}
+		server, err := r.server(in.Server)
+		if err != nil {
+			return err
+		}
+		r.record.Tenant = in.Tenant
+		change(r, d.tenant(in.Tenant), server)
+		return nil
 	})
 }
 
@@ -82,20 +76,18 @@ var errFileKey = Error{Code: ErrInvalid, Message: "a key's variable is read only
 
 // AddAgent adds an agent, which can do nothing until it has a key.
 func (a *Admin) AddAgent(ctx context.Context, operator identity.Operator, in AddAgentInput) (Edit, error) {
-	return perform(ctx, a, operator, changing("agent:add", in.Agent.ID).unlessDryRun(in.EditOptions), func(r *request) (Edit, error) {
+	return a.performEdit(ctx, operator, changing("agent:add", in.Agent.ID), in.EditOptions, func(r *request, d *draft) error {
 		agent := in.Agent
 		agent.Tenant = cmp.Or(agent.Tenant, r.operator.Tenant)
-		return a.edit(ctx, r, in.EditOptions, func(d *draft) error {
-			if err := r.mayAdd(agent); err != nil {
-				return err
-			}
-			if r.View.Tenant(agent.Tenant) != nil {
-				r.record.Tenant = agent.Tenant
-			}
-			d.Agents = append(d.Agents, agent)
-			r.did("added agent %s to tenant %s", agent.ID, agent.Tenant)
-			return nil
-		})
+		if err := r.mayAdd(agent); err != nil {
+			return err
+		}
+		if r.View.Tenant(agent.Tenant) != nil {
+			r.record.Tenant = agent.Tenant
+		}
+		d.Agents = append(d.Agents, agent)
+		r.did("added agent %s to tenant %s", agent.ID, agent.Tenant)
+		return nil
 	})
 }
 
@@ -123,21 +115,19 @@ func (r *request) mayAdd(agent config.Agent) error {
 
 // RemoveAgent removes an agent, and revokes its keys and its upstream tokens.
 func (a *Admin) RemoveAgent(ctx context.Context, operator identity.Operator, ref EditRef) (Edit, error) {
-	return perform(ctx, a, operator, changing("agent:remove", ref.ID).unlessDryRun(ref.EditOptions), func(r *request) (Edit, error) {
-		return a.edit(ctx, r, ref.EditOptions, func(d *draft) error {
-			agent, err := r.agent(ref.ID)
-			if err != nil {
-				return err
-			}
-			// Adding it again would otherwise bring the file's key back, for an agent that the file did not describe.
-			if agent.Key != "" {
-				return Errorf(ErrConflict, "agent %s has its key from the configuration file; remove it there, or stop it now with `mcpgate keys revoke`", agent.ID)
-			}
-			d.Agents = slices.DeleteFunc(d.Agents, func(other config.Agent) bool { return other.ID == ref.ID })
-			r.record.Tenant = agent.Tenant
-			r.did("removed agent %s", agent.ID)
-			return nil
-		})
+	return a.performEdit(ctx, operator, changing("agent:remove", ref.ID), ref.EditOptions, func(r *request, d *draft) error {
+		agent, err := r.agent(ref.ID)
+		if err != nil {
+			return err
+		}
+		// Adding it again would otherwise bring the file's key back, for an agent that the file did not describe.
+		if agent.Key != "" {
+			return Errorf(ErrConflict, "agent %s has its key from the configuration file; remove it there, or stop it now with `mcpgate keys revoke`", agent.ID)
+		}
+		d.Agents = slices.DeleteFunc(d.Agents, func(other config.Agent) bool { return other.ID == ref.ID })
+		r.record.Tenant = agent.Tenant
+		r.did("removed agent %s", agent.ID)
+		return nil
 	})
 }
 
@@ -149,18 +139,15 @@ type AddOperatorInput struct {
 
 // AddOperator adds an operator, who signs in with OIDC or with a key from CreateKey.
 func (a *Admin) AddOperator(ctx context.Context, operator identity.Operator, in AddOperatorInput) (Edit, error) {
-	act := changing("operator:add", in.Operator.ID).unlimited().unlessDryRun(in.EditOptions)
-	return perform(ctx, a, operator, act, func(r *request) (Edit, error) {
-		return a.edit(ctx, r, in.EditOptions, func(d *draft) error {
-			if in.Operator.Key != "" {
-				return new(errFileKey)
-			}
-			if _, taken := identity.FindHolder(r.View, identity.KindOperator, in.Operator.ID); taken {
-				return Errorf(ErrConflict, "there is already an operator %q", in.Operator.ID)
-			}
-			d.Operators = append(d.Operators, in.Operator)
-			r.did("added operator %s with the role %s", in.Operator.ID, in.Operator.Role)
-			return nil
-		})
+	return a.performEdit(ctx, operator, changing("operator:add", in.Operator.ID).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+		if in.Operator.Key != "" {
+			return new(errFileKey)
+		}
+		if _, taken := identity.FindHolder(r.View, identity.KindOperator, in.Operator.ID); taken {
+			return Errorf(ErrConflict, "there is already an operator %q", in.Operator.ID)
+		}
+		d.Operators = append(d.Operators, in.Operator)
+		r.did("added operator %s with the role %s", in.Operator.ID, in.Operator.Role)
+		return nil
 	})
 }

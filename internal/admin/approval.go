@@ -43,7 +43,7 @@ func (a *Admin) ListApprovals(ctx context.Context, operator identity.Operator, q
 		}
 		found, err := a.Approvals.List(ctx, r.operator, filter)
 		if errors.Is(err, approval.ErrNotFound) {
-			return page, Errorf(ErrInvalid, "the cursor is not from this listing; start again without it")
+			return page, foreignCursor()
 		}
 		for _, request := range found.Requests {
 			page.Items = append(page.Items, r.describeApproval(request))

@@ -70,7 +70,7 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 		return Discovered{}, err
 	}
 	s := r.shelf(server, report.Catalog)
-	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: float64(report.Latency.Microseconds()) / 1000, Protocol: s.protocol(), Tools: s.tools(s.names())}
+	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), Tools: s.tools(s.names())}
 	if result.Prompts, result.Resources = s.offers(); !r.limited() {
 		result.Changes = report.Changes
 	}

@@ -3,12 +3,14 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
@@ -56,7 +58,7 @@ type draft struct {
 }
 
 func (d *draft) warn(format string, args ...any) {
-	d.warnings = append(d.warnings, Errorf("", format, args...).Message)
+	d.warnings = append(d.warnings, redact.MaskText(fmt.Sprintf(format, args...)))
 }
 
 // server returns the entry of a server that is known to exist.
@@ -67,6 +69,13 @@ func (d *draft) server(id string) *config.Server {
 // tenant returns the entry of a tenant that is known to exist.
 func (d *draft) tenant(id string) *config.Tenant {
 	return &d.Tenants[slices.IndexFunc(d.Tenants, func(t config.Tenant) bool { return t.ID == id })]
+}
+
+// performEdit is perform for an operation that is one edit and nothing more.
+func (a *Admin) performEdit(ctx context.Context, operator identity.Operator, act action, options EditOptions, change func(*request, *draft) error) (Edit, error) {
+	return perform(ctx, a, operator, act.unlessDryRun(options), func(r *request) (Edit, error) {
+		return a.edit(ctx, r, options, func(d *draft) error { return change(r, d) })
+	})
 }
 
 // edit applies change to a copy of the live document, and saves it. If another

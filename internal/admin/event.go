@@ -30,7 +30,7 @@ func (a *Admin) Events(ctx context.Context, operator identity.Operator, q EventQ
 		if filter.Before, err = q.after(); err != nil {
 			return page, err
 		}
-		if err := checkID("server", q.Server); err != nil {
+		if err := checkServerID(q.Server); err != nil {
 			return page, err
 		}
 		// History outlives its server, so only a limited role is held to the present ones.
@@ -71,10 +71,10 @@ func (r *request) seesEvent(e event.Event) bool {
 	return e.Type == SwitchEvent
 }
 
-// checkID keeps outside text that cannot be an id from reaching the store as a key.
-func checkID(kind, id string) error {
+// checkServerID keeps outside text that cannot be an id from reaching the store as a key.
+func checkServerID(id string) error {
 	if !isKeyText(id) {
-		return Errorf(ErrInvalid, "%.64q is not the id of a %s", id, kind)
+		return Errorf(ErrInvalid, "%.64q is not the id of a server", id)
 	}
 	return nil
 }

@@ -28,15 +28,16 @@ func holdersOf(doc *config.Document) (holders []holder) {
 	return holders
 }
 
+func holdersWithFileKeys(doc *config.Document) []holder {
+	return slices.DeleteFunc(holdersOf(doc), func(h holder) bool { return h.key == "" })
+}
+
 // KeyHashes reads the variable behind each `key: ${VAR}` of doc, and hashes it
 // for Apply, so that no key leaves the machine that has it. The error is config.Problems.
 func KeyHashes(doc *config.Document, getenv func(string) string) ([]identity.FileKey, error) {
 	var keys []identity.FileKey
 	var problems config.Problems
-	for _, h := range holdersOf(doc) {
-		if h.key == "" {
-			continue
-		}
+	for _, h := range holdersWithFileKeys(doc) {
 		value, err := config.Expand(h.key, func(ref config.Reference) (string, error) {
 			if value := getenv(ref.Name); value != "" {
 				return value, nil
@@ -63,10 +64,7 @@ func KeyHashes(doc *config.Document, getenv func(string) string) ([]identity.Fil
 func matchKeys(file string, doc *config.Document, sent []identity.FileKey) ([]identity.FileKey, error) {
 	var keys []identity.FileKey
 	var problems config.Problems
-	for _, h := range holdersOf(doc) {
-		if h.key == "" {
-			continue
-		}
+	for _, h := range holdersWithFileKeys(doc) {
 		at := slices.IndexFunc(sent, func(k identity.FileKey) bool { return k.Holder.Kind == h.Kind && k.Holder.ID == h.ID })
 		if at < 0 {
 			problem := h.problem("no hash came for "+h.key, "apply the file with `mcpgate apply`, where that variable is set")

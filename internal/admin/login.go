@@ -52,7 +52,7 @@ func (a *Admin) Tokens(ctx context.Context, operator identity.Operator, q Server
 }
 
 func (a *Admin) tokens(ctx context.Context, r *request, server string) ([]credential.Token, error) {
-	if err := checkID("server", server); err != nil {
+	if err := checkServerID(server); err != nil {
 		return nil, err
 	}
 	tokens, err := a.Fleet.Credentials.Tokens(ctx, server)

@@ -57,22 +57,27 @@ func (p Paging) size() (int, error) {
 	return min(p.Limit, MaxLimit), nil
 }
 
-const cursorMark = "after:"
+const cursorPrefix = "after:"
 
 func cursorAfter(key string) string {
-	return base64.RawURLEncoding.EncodeToString([]byte(cursorMark + key))
+	return base64.RawURLEncoding.EncodeToString([]byte(cursorPrefix + key))
 }
 
 // after returns the key of the last item that the reader has.
 func (p Paging) after() (string, error) {
 	decoded, err := base64.RawURLEncoding.DecodeString(p.Cursor)
-	key, marked := strings.CutPrefix(string(decoded), cursorMark)
+	key, marked := strings.CutPrefix(string(decoded), cursorPrefix)
 	if p.Cursor != "" && (err != nil || !marked || !isKeyText(key)) {
-		return "", Errorf(ErrInvalid, "the cursor is not from this listing; start again without it")
+		return "", foreignCursor()
 	}
 	return key, nil
 }
 
+func foreignCursor() error {
+	return Errorf(ErrInvalid, "the cursor is not from this listing; start again without it")
+}
+
+// isKeyText reports whether text can be part of a store's key.
 func isKeyText(text string) bool { return len(text) <= 512 && utf8.ValidString(text) }
 
 // paginate sorts items by key and cuts one page out. A cursor is a key rather
@@ -96,11 +101,11 @@ func paginate[T any](items []T, p Paging, key func(T) string) (Page[T], error) {
 
 // paginateInOrder is paginate for a list whose order is its own.
 func paginateInOrder[T any](items []T, p Paging) (Page[T], error) {
-	places := make([]int, len(items))
-	for i := range places {
-		places[i] = i
+	indexes := make([]int, len(items))
+	for i := range indexes {
+		indexes[i] = i
 	}
-	page, err := paginate(places, p, func(i int) string { return fmt.Sprintf("%09d", i) })
+	page, err := paginate(indexes, p, func(i int) string { return fmt.Sprintf("%09d", i) })
 	if len(page.Items) == 0 {
 		return Page[T]{Items: []T{}}, err
 	}

@@ -117,7 +117,7 @@ func (a *Admin) announce(ctx context.Context, r *request) error {
 func (a *Admin) finish(ctx context.Context, r *request, began time.Time, err error) error {
 	record := &r.record
 	record.Phase, record.Outcome = audit.PhaseOutcome, audit.OutcomeOK
-	record.DurationMS = float64(a.Now().Sub(began).Microseconds()) / 1000
+	record.DurationMS = milliseconds(a.Now().Sub(began))
 	record.Summary = visible.Clip(redact.MaskText(record.Summary), maxSummary)
 	if err != nil {
 		failure := classify(err)
@@ -149,6 +149,8 @@ func (a *Admin) explain(ctx context.Context, r *request, err error) *Error {
 	}
 	return failure
 }
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 // timeLeft returns how long ctx has, at most limit.
 func timeLeft(ctx context.Context, limit time.Duration) time.Duration {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -83,7 +82,7 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 		if plan.Edits, err = a.edits(ctx, r.Live); err != nil {
 			return Plan{}, err
 		}
-		if len(in.Keys) > 0 || !slices.ContainsFunc(holdersOf(doc), func(h holder) bool { return h.key != "" }) {
+		if len(in.Keys) > 0 || len(holdersWithFileKeys(doc)) == 0 {
 			keys, err := matchKeys(in.File.Name, doc, in.Keys)
 			if err != nil {
 				return Plan{}, err

@@ -96,14 +96,11 @@ type EditRef struct {
 }
 
 func (a *Admin) editServer(ctx context.Context, operator identity.Operator, verb string, ref EditRef, change func(*request, *draft, *config.Server) error) (Edit, error) {
-	act := changing("server:"+verb, ref.ID).unlimited().unlessDryRun(ref.EditOptions)
-	return perform(ctx, a, operator, act, func(r *request) (Edit, error) {
-		return a.edit(ctx, r, ref.EditOptions, func(d *draft) error {
-			if _, err := r.server(ref.ID); err != nil {
-				return err
-			}
-			return change(r, d, d.server(ref.ID))
-		})
+	return a.performEdit(ctx, operator, changing("server:"+verb, ref.ID).unlimited(), ref.EditOptions, func(r *request, d *draft) error {
+		if _, err := r.server(ref.ID); err != nil {
+			return err
+		}
+		return change(r, d, d.server(ref.ID))
 	})
 }
 

@@ -62,7 +62,7 @@ func (c *cli) revokeServer() *cobra.Command {
 	return c.editing("revoke TENANT SERVER", "Take a server, and any of its tools, from a tenant", "mcpgate tenants revoke acme github",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			edit, err := api.RevokeServer(ctx, c.client, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
-			return c.show(edit, err, func() { c.printEdit(edit, fmt.Sprintf("Took server %s from tenant %s", args[1], args[0])) })
+			return c.showEdit(edit, err, fmt.Sprintf("Took server %s from tenant %s", args[1], args[0]))
 		})
 }
 
@@ -137,11 +137,7 @@ func (c *cli) showAgent() *cobra.Command {
 }
 
 func (c *cli) removeAgent() *cobra.Command {
-	return c.editing("remove ID", "Remove an agent, and revoke its keys", "mcpgate agents remove ci",
-		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := api.RemoveAgent(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
-			return c.show(edit, err, func() { c.printEdit(edit, "Removed agent "+args[0]) })
-		})
+	return c.editingByID("remove ID", "Remove an agent, and revoke its keys", "mcpgate agents remove ci", api.RemoveAgent, "Removed agent")
 }
 
 func (c *cli) operators() *cobra.Command {

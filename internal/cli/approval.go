@@ -82,27 +82,24 @@ func (c *cli) printApproval(a admin.Approval) {
 
 func (c *cli) approve() *cobra.Command {
 	return c.decision("approve ID", "Let a call run once, when its caller repeats it", `mcpgate approvals approve ID --reason "planned clean-up"`,
-		func(ctx context.Context, in admin.Decision) error {
-			a, err := api.Approve(ctx, c.client, in)
-			return c.show(a, err, func() {
-				c.out.Line("Approved the call of %s to %s. It runs once, when the caller repeats it; the approval expires %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
-				c.next("To see whether it ran", "audit list --tool %s", a.Tool)
-			})
+		api.Approve, func(a admin.Approval) {
+			c.out.Line("Approved the call of %s to %s. It runs once, when the caller repeats it; the approval expires %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
+			c.next("To see whether it ran", "audit list --tool %s", a.Tool)
 		})
 }
 
 func (c *cli) deny() *cobra.Command {
 	return c.decision("deny ID", "Refuse a call", `mcpgate approvals deny ID --reason "that is the production repository"`,
-		func(ctx context.Context, in admin.Decision) error {
-			a, err := api.Deny(ctx, c.client, in)
-			return c.show(a, err, func() { c.out.Line("Denied the call of %s to %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool) })
+		api.Deny, func(a admin.Approval) {
+			c.out.Line("Denied the call of %s to %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool)
 		})
 }
 
-func (c *cli) decision(use, short, example string, decide func(context.Context, admin.Decision) error) *cobra.Command {
+func (c *cli) decision(use, short, example string, decide api.Operation[admin.Decision, admin.Approval], text func(admin.Approval)) *cobra.Command {
 	var reason string
 	cmd := c.remote(use, short, example, func(ctx context.Context, args []string) error {
-		return decide(ctx, admin.Decision{ID: args[0], Reason: reason})
+		decided, err := decide(ctx, c.client, admin.Decision{ID: args[0], Reason: reason})
+		return c.show(decided, err, func() { text(decided) })
 	})
 	cmd.Flags().StringVar(&reason, "reason", "", "the `TEXT` that is recorded, and told to the caller")
 	return cmd

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 )
 
 // discoveryWait allows for a queue, a cold start and a slow server.
@@ -20,6 +21,14 @@ func (c *cli) editing(use, short, example string, run func(context.Context, []st
 	cmd := c.remote(use, short, example, func(ctx context.Context, args []string) error { return run(ctx, args, options) })
 	editFlags(cmd, &options)
 	return cmd
+}
+
+// editingByID returns a command that makes one edit of the thing that its argument names.
+func (c *cli) editingByID(use, short, example string, operation api.Operation[admin.EditRef, admin.Edit], did string) *cobra.Command {
+	return c.editing(use, short, example, func(ctx context.Context, args []string, options admin.EditOptions) error {
+		edit, err := operation(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
+		return c.showEdit(edit, err, did+" "+args[0])
+	})
 }
 
 func editFlags(cmd *cobra.Command, options *admin.EditOptions) {
@@ -35,7 +44,7 @@ func editFlags(cmd *cobra.Command, options *admin.EditOptions) {
 
 // edited reports an edit, waits for the discoveries that it queued, and says what to do next about a server, if any is named.
 func (c *cli) edited(ctx context.Context, edit admin.Edit, err error, did, server string) error {
-	if err := c.show(edit, err, func() { c.printEdit(edit, did) }); err != nil || edit.DryRun {
+	if err := c.showEdit(edit, err, did); err != nil || edit.DryRun {
 		return err
 	}
 	if err := c.await(ctx, edit.Discoveries, edit.Time, discoveryWait); err != nil {
@@ -43,6 +52,10 @@ func (c *cli) edited(ctx context.Context, edit admin.Edit, err error, did, serve
 	}
 	c.advise(ctx, server)
 	return nil
+}
+
+func (c *cli) showEdit(edit admin.Edit, err error, did string) error {
+	return c.show(edit, err, func() { c.printEdit(edit, did) })
 }
 
 func (c *cli) printEdit(edit admin.Edit, did string) {
@@ -56,9 +69,7 @@ func (c *cli) printEdit(edit admin.Edit, did string) {
 	default:
 		c.out.Line("%s.", did)
 	}
-	for _, warning := range edit.Warnings {
-		c.warn("%s", warning)
-	}
+	c.warnOfEach(edit.Warnings)
 }
 
 func (c *cli) warnOfExposures(exposures []string) {

@@ -71,6 +71,12 @@ func (c *cli) warn(format string, args ...any) {
 	c.notes.Line("%s "+format, append([]any{terminal.Yellow.Of("warning:")}, args...)...)
 }
 
+func (c *cli) warnOfEach(warnings []string) {
+	for _, warning := range warnings {
+		c.warn("%s", warning)
+	}
+}
+
 // next suggests a command. Pass outside text through quote.
 func (c *cli) next(purpose, format string, args ...any) {
 	c.notes.Line("\n%s:\n  %s", purpose, terminal.Bold.Of("mcpgate "+fmt.Sprintf(format, args...)+c.target.flags()))

@@ -132,9 +132,7 @@ func (c *cli) applyAtStart(ctx context.Context, server *local.Server, in admin.A
 			"save the edits with `mcpgate export`, or discard them with --force", in.File.Name)
 		return nil
 	}
-	for _, warning := range applied.Warnings {
-		c.warn("%s", warning)
-	}
+	c.warnOfEach(applied.Warnings)
 	return err
 }
 

@@ -113,9 +113,7 @@ func (c *cli) printOffers(tools []admin.Tool, prompts, resources []admin.Offer) 
 func (c *cli) testServer() *cobra.Command {
 	return c.remote("test ID", "Discover a server, enabled or not, and call no tool", "mcpgate servers test github",
 		func(ctx context.Context, args []string) error {
-			c.notes.Progress("Contacting %s…", args[0])
-			found, err := api.TestServer(ctx, c.client, admin.Ref{ID: args[0]})
-			c.notes.EndProgress()
+			found, err := c.discover(ctx, api.TestServer, args[0])
 			return c.show(found, err, func() {
 				c.printDiscovered(found)
 				c.printOffers(found.Tools, found.Prompts, found.Resources)
@@ -127,9 +125,7 @@ func (c *cli) testServer() *cobra.Command {
 func (c *cli) refreshServer() *cobra.Command {
 	return c.remote("refresh ID", "Discover an enabled server again, and say what changed", "mcpgate servers refresh github",
 		func(ctx context.Context, args []string) error {
-			c.notes.Progress("Contacting %s…", args[0])
-			found, err := api.RefreshServer(ctx, c.client, admin.Ref{ID: args[0]})
-			c.notes.EndProgress()
+			found, err := c.discover(ctx, api.RefreshServer, args[0])
 			if err == nil && found.Queued {
 				err = c.awaitRefresh(ctx, found)
 			}
@@ -142,6 +138,12 @@ func (c *cli) refreshServer() *cobra.Command {
 				}
 			})
 		})
+}
+
+func (c *cli) discover(ctx context.Context, operation api.Operation[admin.Ref, admin.Discovered], id string) (admin.Discovered, error) {
+	c.notes.Progress("Contacting %s…", id)
+	defer c.notes.EndProgress()
+	return operation(ctx, c.client, admin.Ref{ID: id})
 }
 
 // awaitRefresh makes a queued discovery end as an immediate one does: its failure is the command's.

@@ -88,17 +88,9 @@ func (c *cli) enableServer() *cobra.Command {
 }
 
 func (c *cli) disableServer() *cobra.Command {
-	return c.editing("disable ID", "Stop a server and end its sessions; its allowlist and pins stay", "mcpgate servers disable github",
-		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := api.DisableServer(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
-			return c.show(edit, err, func() { c.printEdit(edit, "Disabled server "+args[0]) })
-		})
+	return c.editingByID("disable ID", "Stop a server and end its sessions; its allowlist and pins stay", "mcpgate servers disable github", api.DisableServer, "Disabled server")
 }
 
 func (c *cli) removeServer() *cobra.Command {
-	return c.editing("remove ID", "Remove a server with its grants, pins and tokens", "mcpgate servers remove github --dry-run\nmcpgate servers remove github",
-		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := api.RemoveServer(ctx, c.client, admin.EditRef{ID: args[0], EditOptions: options})
-			return c.show(edit, err, func() { c.printEdit(edit, "Removed server "+args[0]) })
-		})
+	return c.editingByID("remove ID", "Remove a server with its grants, pins and tokens", "mcpgate servers remove github --dry-run\nmcpgate servers remove github", api.RemoveServer, "Removed server")
 }

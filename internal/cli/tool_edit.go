@@ -69,11 +69,7 @@ func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) 
 	if err != nil {
 		return err
 	}
-	for _, warning := range preview.Warnings {
-		if !slices.Contains(byName.Warnings, warning) {
-			c.warn("%s", warning)
-		}
-	}
+	c.warnOfEach(slices.DeleteFunc(preview.Warnings, func(w string) bool { return slices.Contains(byName.Warnings, w) }))
 	if yes || !preview.Changed {
 		return nil
 	}
