@@ -104,3 +104,7 @@ func (a *Admin) changed() {
 }
 
 func (a *Admin) logger() *slog.Logger { return cmp.Or(a.Logger, slog.Default()) }
+
+func (a *Admin) gatewayURL(ctx context.Context, r *request) string {
+	return a.shownURL(ctx, r, a.Addresses.GatewayURL)
+}

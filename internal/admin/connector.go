@@ -31,11 +31,6 @@ type ConnectorLimits struct {
 	Rates            map[string]config.RateLimit `json:"rates,omitempty"` // by the upstream's name for the tool
 }
 
-// A Ref names one thing by its id.
-type Ref struct {
-	ID string `json:"-" path:"id"`
-}
-
 // Connectors lists each destination with its network boundary, limits and breaker.
 func (a *Admin) Connectors(ctx context.Context, operator identity.Operator, paging Paging) (Page[Connector], error) {
 	return perform(ctx, a, operator, reading("connector:list", ""), func(r *request) (Page[Connector], error) {

@@ -163,3 +163,24 @@ func (a *Admin) discoveryOf(server *config.Server, head catalog.Head, status fle
 	}
 	return d
 }
+
+// queue asks for the discovery of servers, and notes them in result.
+func (a *Admin) queue(ctx context.Context, result *Edit, ids []string) {
+	if len(ids) == 0 {
+		return
+	}
+	err := a.enqueue(ctx, ids...)
+	if err == nil {
+		result.Discoveries = append(result.Discoveries, ids...)
+	}
+	a.warnOf(ctx, result, "discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check", err)
+}
+
+// enqueue makes one job for each server, so that one that hangs delays no other.
+func (a *Admin) enqueue(ctx context.Context, ids ...string) error {
+	jobs := make([]fleet.Job, len(ids))
+	for i, id := range ids {
+		jobs[i] = fleet.Job{Kind: fleet.JobDiscover, Servers: []string{id}}
+	}
+	return a.Fleet.Enqueue(ctx, jobs...)
+}

@@ -9,9 +9,6 @@ import (
 	"mcpgate/internal/identity"
 )
 
-// SwitchEvent is the type of the event that SetSwitch publishes.
-const SwitchEvent = "switch.changed"
-
 // An EventQuery selects history.
 type EventQuery struct {
 	Server string    `json:"server,omitzero"`
@@ -69,12 +66,4 @@ func (r *request) seesEvent(e event.Event) bool {
 		return r.sees(r.View.Server(e.Server))
 	}
 	return e.Type == SwitchEvent
-}
-
-// checkServerID keeps outside text that cannot be an id from reaching the store as a key.
-func checkServerID(id string) error {
-	if !isKeyText(id) {
-		return Errorf(ErrInvalid, "%.64q is not the id of a server", id)
-	}
-	return nil
 }

@@ -82,3 +82,5 @@ func matchKeys(file string, doc *config.Document, sent []identity.FileKey) ([]id
 	}
 	return keys, nil
 }
+
+var errFileKey = Error{Code: ErrInvalid, Message: "a key's variable is read only where a file is applied; leave it out, and run `mcpgate keys create`"}

@@ -152,14 +152,6 @@ func (a *Admin) explain(ctx context.Context, r *request, err error) *Error {
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-// timeLeft returns how long ctx has, at most limit.
-func timeLeft(ctx context.Context, limit time.Duration) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return min(limit, time.Until(deadline))
-	}
-	return limit
-}
-
 const (
 	maxTarget  = 256
 	maxSummary = 1000

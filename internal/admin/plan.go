@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"iter"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,39 +12,6 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy"
 )
-
-// A Revision says which configuration is live.
-type Revision struct {
-	Version int       `json:"version"` // 0 until the first change
-	Author  string    `json:"author,omitzero"`
-	Time    time.Time `json:"time,omitzero"`
-	Edited  bool      `json:"edited"` // since the last apply
-}
-
-// ConfigVersion returns Version.
-func (r Revision) ConfigVersion() int { return r.Version }
-
-func (r *request) revision() Revision {
-	if r.limited() {
-		return Revision{Version: r.Version}
-	}
-	return Revision{Version: r.Version, Author: r.Author, Time: r.Time, Edited: r.Edited}
-}
-
-// Exported is the live configuration. It holds references, and no secret.
-type Exported struct {
-	Revision
-	YAML     string           `json:"yaml"`
-	Document *config.Document `json:"document"`
-}
-
-// Export returns the live configuration.
-func (a *Admin) Export(ctx context.Context, operator identity.Operator) (Exported, error) {
-	return perform(ctx, a, operator, reading("config:export", "").unlimited(), func(r *request) (Exported, error) {
-		text, err := config.Export(r.Document)
-		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Clone()}, err
-	})
-}
 
 // PlanInput is the input of Plan.
 type PlanInput struct {
@@ -115,18 +81,4 @@ func (a *Admin) replay(ctx context.Context, r *request, proposed *config.View, p
 	report, err := policy.Replay(r.View, proposed, annotations, inTime(ctx, calls, &plan.ReplayPartial))
 	plan.Replay = &report
 	return errors.Join(err, failed)
-}
-
-// replyTime is what long work leaves of its request's time, to answer in.
-const replyTime = 3 * time.Second
-
-// inTime ends records early, and says so, rather than miss ctx's deadline.
-func inTime(ctx context.Context, records iter.Seq2[audit.Record, error], cut *bool) iter.Seq2[audit.Record, error] {
-	return func(yield func(audit.Record, error) bool) {
-		for record, err := range records {
-			if *cut = timeLeft(ctx, replyTime) < replyTime; *cut || !yield(record, err) {
-				return
-			}
-		}
-	}
 }

@@ -89,12 +89,6 @@ func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in
 	})
 }
 
-// An EditRef names the one thing that an edit is about.
-type EditRef struct {
-	ID string `json:"-" path:"id"`
-	EditOptions
-}
-
 func (a *Admin) editServer(ctx context.Context, operator identity.Operator, verb string, ref EditRef, change func(*request, *draft, *config.Server) error) (Edit, error) {
 	return a.performEdit(ctx, operator, changing("server:"+verb, ref.ID).unlimited(), ref.EditOptions, func(r *request, d *draft) error {
 		if _, err := r.server(ref.ID); err != nil {

@@ -197,31 +197,6 @@ func (a *Admin) explainCall(ctx context.Context, s shelf, tool Tool, agentID str
 	return &e, nil
 }
 
-// Scan reviews the stored tools of one server or of all, the most severe finding first.
-func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQuery) (Page[scan.Finding], error) {
-	return perform(ctx, a, operator, reading("server:scan", q.Server), func(r *request) (page Page[scan.Finding], _ error) {
-		if _, err := r.serversOr(q.Server); err != nil {
-			return page, err
-		}
-		// Two rules compare servers, so all are read even for one.
-		servers := r.servers()
-		reviewed := make([]scan.Server, len(servers))
-		err := sideBySide(servers, func(i int, server *config.Server) error {
-			s, err := a.shelf(ctx, r, server)
-			if err == nil && server.ID == q.Server && s.protocol() == nil {
-				return undiscovered(server.ID)
-			}
-			reviewed[i] = s.forScan(s.advertised()...)
-			return err
-		})
-		if err != nil {
-			return page, err
-		}
-		findings := slices.DeleteFunc(scan.Review(reviewed), func(f scan.Finding) bool { return q.Server != "" && f.Server != q.Server })
-		return paginateInOrder(findings, q.Paging)
-	})
-}
-
 func undiscovered(id string) error {
 	return Errorf(ErrConflict, "the tools of server %s are not known; discover them with `mcpgate servers test %[1]s`", id)
 }

@@ -37,12 +37,6 @@ func (c *cli) listApprovals() *cobra.Command {
 	return c.tenantFilter(cmd, &tenant)
 }
 
-func caller(tenant, agent, person string) string {
-	return tenant + when(agent != "", "/"+agent) + when(person != "", " ("+person+")")
-}
-
-func excerpt(text string) string { return visible.ClipChars(text, 120) }
-
 func (c *cli) showApproval() *cobra.Command {
 	return c.remote("show ID", "Show exactly what would run", "mcpgate approvals show ID", func(ctx context.Context, args []string) error {
 		request, err := api.Approval(ctx, c.client, admin.Ref{ID: args[0]})

@@ -10,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
-	"mcpgate/internal/identity"
 )
 
 //go:embed starter.yaml
@@ -78,79 +76,12 @@ func (c *cli) validate() *cobra.Command {
 		})), &path)
 }
 
-func (c *cli) apply() *cobra.Command {
-	var path string
-	var in admin.ApplyInput
-	wait := config.Duration(discoveryWait)
-	cmd := c.withJSON(c.command("apply [FILE]", "Make a configuration file live", "mcpgate apply\nmcpgate apply -f prod.yaml --stack mcpgate-prod",
-		func(ctx context.Context, _ []string) error {
-			if err := readToApply(ctx, path, &in); err != nil {
-				return err
-			}
-			if err := c.dial(ctx); err != nil {
-				return err
-			}
-			// Asked first, since the file may take this operator's own key away.
-			endpoint, err := c.endpoint(ctx)
-			if err != nil {
-				return err
-			}
-			applied, err := api.Apply(ctx, c.client, in)
-			if err := c.show(applied, err, func() { c.printApplied(applied) }); err != nil || in.DryRun {
-				return err
-			}
-			if err := c.await(ctx, applied.Discoveries, applied.Time, wait.Std()); err != nil || c.json {
-				return err
-			}
-			c.out.Line("MCP endpoint: %s", endpoint)
-			c.advise(ctx, "")
-			return nil
-		}))
-	cmd.Long = `Replace the live configuration with a file's, and wait for the discovery of its servers.
-
-It never prompts and never merges. If the live configuration was edited since the
-last apply, it prints those edits and fails, unless given --force.`
-	cmd.Flags().BoolVar(&in.Force, "force", false, "discard the edits made since the last apply")
-	confirmFlag(cmd, &in.Confirm)
-	durationFlag(cmd, &wait, "wait", "wait up to `DURATION` for discovery; 0 does not wait")
-	editFlags(cmd, &in.EditOptions)
-	return fileFlag(cmd, &path)
-}
-
-func (c *cli) printApplied(applied admin.Applied) {
-	if !applied.DryRun {
-		c.out.Diff(applied.Diff)
-	}
-	c.printKeyChanges(applied.Keys)
-	edit := applied.Edit
-	edit.Changed = edit.Changed || applied.Keys.Changed()
-	c.printEdit(edit, fmt.Sprintf("Applied: version %d is live", edit.Version))
-}
-
-func (c *cli) printKeyChanges(keys identity.Imported) {
-	for _, key := range keys.Dropped {
-		c.out.Diff(fmt.Sprintf("- a key of %s", key.Holder))
-	}
-	for _, key := range keys.Added {
-		c.out.Diff(fmt.Sprintf("+ a key of %s", key.Holder))
-	}
-}
-
 func (c *cli) export() *cobra.Command {
 	return c.remote("export", "Print the live configuration, which holds no secret", "mcpgate export > mcpgate.yaml",
 		func(ctx context.Context, _ []string) error {
 			exported, err := api.Export(ctx, c.client)
 			return c.show(exported.Document, err, func() { c.printYAML(exported.YAML) })
 		})
-}
-
-// printYAML escapes only for a terminal: a file must read back the same.
-func (c *cli) printYAML(text string) {
-	if c.out.Columns > 0 {
-		c.out.Block("", text)
-	} else {
-		fmt.Fprint(c.out, text)
-	}
 }
 
 func (c *cli) schema() *cobra.Command {

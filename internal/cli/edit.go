@@ -116,3 +116,7 @@ func (c *cli) warnOfMissingTools(d admin.Discovery) {
 		c.warn("server %s does not advertise these allowlisted tools: %s", d.Server, commas(d.Tools.Missing))
 	}
 }
+
+func confirmFlag(cmd *cobra.Command, confirm *bool) {
+	cmd.Flags().BoolVar(confirm, "confirm", false, "let a server's credential go to its new origin")
+}

@@ -49,30 +49,3 @@ func (c *cli) awaitLogin(ctx context.Context, login credential.Login) (_ credent
 	}
 	return login, nil
 }
-
-func (c *cli) tokens() *cobra.Command {
-	return group("tokens", "List and revoke the OAuth tokens held for servers",
-		c.completes(c.listTokens(), c.serverIDs), c.completes(c.revokeToken(), c.serverIDs))
-}
-
-func (c *cli) listTokens() *cobra.Command {
-	return c.remote("list [SERVER]", "List the stored tokens, without their values", "mcpgate servers tokens list tracker",
-		func(ctx context.Context, args []string) error {
-			tokens, err := api.All(ctx, c.client, api.Tokens, admin.ServerQuery{Server: optional(args, 0)})
-			return list(c, tokens, err, "No tokens are stored.", "SERVER, TOKEN, TENANT, OWNER, SCOPES, EXPIRES, PROBLEM", func(t credential.Token) []any {
-				return []any{t.Server, t.ID, t.Tenant, cmp.Or(t.Person, t.Agent), t.Scopes, cmp.Or(when(t.Renewable, "renews"), ago(t.Expires)), t.Problem}
-			})
-		})
-}
-
-func (c *cli) revokeToken() *cobra.Command {
-	return c.remote("revoke SERVER TOKEN", "Forget a token, and ask its authorization server to revoke it", "mcpgate servers tokens revoke tracker "+credential.SharedID,
-		func(ctx context.Context, args []string) error {
-			revocation, err := api.RevokeToken(ctx, c.client, admin.TokenRef{Server: args[0], Token: args[1]})
-			return c.show(revocation, err, func() {
-				if c.out.Line("Revoked token %s of %s.", args[1], args[0]); !revocation.Upstream {
-					c.warn("the gateway has forgotten it, but its authorization server did not revoke it: %s", revocation.Problem)
-				}
-			})
-		})
-}

@@ -75,10 +75,6 @@ directory. Other mcpgate commands of the same user find the gateway by themselve
 	return cmd
 }
 
-func confirmFlag(cmd *cobra.Command, confirm *bool) {
-	cmd.Flags().BoolVar(confirm, "confirm", false, "let a server's credential go to its new origin")
-}
-
 func (c *cli) dynamoTables(ctx context.Context, names []string) (*store.Tables, error) {
 	if names == nil {
 		return nil, nil
@@ -198,11 +194,5 @@ func pause(ctx context.Context, d time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-func (c *cli) warnIfOff(s config.Switch) {
-	if s.Off {
-		c.warn("all MCP traffic was turned off at %s%s; `mcpgate switch on` restores it", byWhom(s.Time, s.By), when(s.Reason != "", " ("+s.Reason+")"))
 	}
 }

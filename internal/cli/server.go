@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
-	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/upstream"
 )
 
@@ -179,14 +177,4 @@ func (c *cli) resetServer() *cobra.Command {
 		server, err := api.ResetServer(ctx, c.client, admin.Ref{ID: args[0]})
 		return c.show(server, err, func() { c.out.Line("The breaker of %s is %s.", server.ID, word(server.Breaker.Phase)) })
 	})
-}
-
-func (c *cli) printFindings(findings []scan.Finding) {
-	if len(findings) == 0 {
-		return
-	}
-	c.out.Heading("Findings")
-	for _, f := range findings {
-		c.out.Line("  %s %s: %s", word(f.Severity), f.Rule, strings.TrimSpace(f.Message+" "+f.Remedy))
-	}
 }

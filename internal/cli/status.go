@@ -11,10 +11,8 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
-	"mcpgate/internal/audit/event"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/fleet"
-	"mcpgate/internal/release"
 	"mcpgate/internal/upstream/breaker"
 )
 
@@ -104,70 +102,4 @@ func concerns(s admin.Server) []string {
 		tools(s.Tools.Missing, "allowlisted, and not advertised: %s; see `mcpgate tools list --server %s`"),
 		tools(s.Tools.Invalid, "withheld as invalid: %s; see why with `mcpgate tools show --server %s TOOL`"),
 	}, func(concern string) bool { return concern == "" })
-}
-
-func (c *cli) events() *cobra.Command {
-	var query admin.EventQuery
-	cmd := c.remote("events", "List what changed in the fleet, newest first", "mcpgate events --server github --since 2h",
-		func(ctx context.Context, _ []string) error {
-			page, err := api.Events(ctx, c.client, query)
-			return list(c, page.Items, err, "No events.", "TIME, TYPE, SERVER, SUMMARY", func(e event.Event) []any {
-				return []any{clock(e.Time), e.Type, e.Server, e.Summary}
-			})
-		})
-	c.nameFlag(cmd, &query.Server, "server", "only those of the server `ID`", c.serverIDs)
-	cmd.Flags().StringVar(&query.Type, "type", "", "only those of `TYPE`")
-	timeFlag(cmd, &query.Since, "since", "from `TIME` on", false)
-	cmd.Flags().IntVarP(&query.Limit, "limit", "n", 50, fmt.Sprintf("show at most `N`, up to %d", admin.MaxLimit))
-	return cmd
-}
-
-func (c *cli) trafficSwitch() *cobra.Command {
-	position := func(name, short, example, did string) *cobra.Command {
-		in := admin.SwitchInput{Off: new(name == "off")}
-		cmd := c.remote(name, short, example, func(ctx context.Context, _ []string) error {
-			state, err := api.SetSwitch(ctx, c.client, in)
-			return c.show(state, err, func() {
-				if c.out.Line("%s", did); state.Off {
-					c.next("To restore it", "switch on")
-				}
-			})
-		})
-		cmd.Flags().StringVar(&in.Reason, "reason", "", "the `TEXT` to record")
-		return cmd
-	}
-	return group("switch", "Turn all MCP traffic off, or on again",
-		position("off", "Refuse all MCP traffic; the admin API and the console stay up", `mcpgate switch off --reason "leaked key"`, "All MCP traffic is off, on every instance within 5 seconds."),
-		position("on", "Serve MCP traffic again", "mcpgate switch on", "MCP traffic is on."))
-}
-
-func (c *cli) whoami() *cobra.Command {
-	return c.remote("whoami", "Show which gateway is meant, and who you are to it", "mcpgate whoami --stack mcpgate-prod",
-		func(ctx context.Context, _ []string) error {
-			me, err := api.WhoAmI(ctx, c.client)
-			return c.show(me, err, func() {
-				fields := c.out.Table()
-				fields.Field("Operator", me.Name)
-				fields.Field("Role", me.Role)
-				fields.Field("Tenant", me.Tenant)
-				fields.Field("Issuer", me.Issuer)
-				fields.Field("Admin API", c.client.URL)
-				fields.Field("Gateway", me.GatewayURL)
-				fields.Field("Version", me.Version)
-				fields.Flush()
-			})
-		})
-}
-
-// endpoint returns the URL that clients use.
-func (c *cli) endpoint(ctx context.Context) (string, error) {
-	me, err := api.WhoAmI(ctx, c.client)
-	return cmp.Or(me.GatewayURL, c.client.URL) + "/mcp", err
-}
-
-func (c *cli) version() *cobra.Command {
-	return c.command("version", "Print this program's version", "mcpgate version", func(context.Context, []string) error {
-		c.out.Line("mcpgate %s", release.Version)
-		return nil
-	})
 }

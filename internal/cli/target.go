@@ -13,11 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	awsconfig "github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
-	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
-	"github.com/aws/smithy-go"
 	"github.com/spf13/pflag"
 
 	"mcpgate/internal/admin/api"
@@ -108,57 +103,8 @@ func (c *cli) findURL(address, token string) (local.Address, error) {
 	return at, nil
 }
 
-func (t *target) aws(ctx context.Context) (aws.Config, error) {
-	settings, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(t.region), awsconfig.WithSharedConfigProfile(t.profile))
-	if err != nil {
-		return settings, fmt.Errorf("read the AWS configuration: %w", err)
-	}
-	return settings, nil
-}
-
-func (t *target) regionalAWS(ctx context.Context) (aws.Config, error) {
-	settings, err := t.aws(ctx)
-	if err == nil && settings.Region == "" {
-		err = errors.New("no AWS region is set; give --region, or set AWS_REGION")
-	}
-	return settings, err
-}
-
-// findStack reads the admin API's URL from a stack's outputs, and unless a token is given, the secret that they name.
-func (t *target) findStack(ctx context.Context, name, token string) (local.Address, error) {
-	settings, err := t.regionalAWS(ctx)
-	if err != nil {
-		return local.Address{}, err
-	}
-	described, err := cloudformation.NewFromConfig(settings).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &name})
-	if err != nil {
-		return local.Address{}, fmt.Errorf("read the stack %s in %s: %w", name, settings.Region, awsCause(err))
-	}
-	outputs, status := map[string]string{}, ""
-	for _, stack := range described.Stacks {
-		status = string(stack.StackStatus)
-		for _, output := range stack.Outputs {
-			outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
-		}
-	}
-	at, secret := local.Address{URL: outputs["AdminUrl"], AdminToken: token}, outputs["AdminTokenSecret"]
-	if at.URL == "" || secret == "" {
-		return at, fmt.Errorf("the stack %s (%s) lacks the outputs AdminUrl and AdminTokenSecret; either it is not mcpgate's, or it has not finished deploying", name, status)
-	}
-	if token == "" {
-		value, err := secretsmanager.NewFromConfig(settings).GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &secret})
-		if err != nil {
-			return at, fmt.Errorf("read the admin token of the stack %s: %w; without access to it, set %s to an operator's key", name, awsCause(err), tokenVariable)
-		}
-		at.AdminToken = aws.ToString(value.SecretString)
-	}
-	return at, nil
-}
-
-// awsCause leaves out the operation, status and request id in which the SDK wraps a service's answer.
-func awsCause(err error) error {
-	if answer, ok := errors.AsType[smithy.APIError](err); ok {
-		return fmt.Errorf("%s (%s)", strings.TrimSuffix(answer.ErrorMessage(), "."), answer.ErrorCode())
-	}
-	return err
+// endpoint returns the URL that clients use.
+func (c *cli) endpoint(ctx context.Context) (string, error) {
+	me, err := api.WhoAmI(ctx, c.client)
+	return cmp.Or(me.GatewayURL, c.client.URL) + "/mcp", err
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/policy"
@@ -103,4 +105,14 @@ func (c *cli) printExplanation(e *policy.Explanation, agent string) {
 func printChange(w *terminal.Writer, change admin.Change) {
 	w.Heading(change.Name + cmp.Or(when(change.Withheld, " has changed, and is withheld"), " was reworded, and is served with the pinned text"))
 	w.Diff(change.Diff)
+}
+
+func (c *cli) printFindings(findings []scan.Finding) {
+	if len(findings) == 0 {
+		return
+	}
+	c.out.Heading("Findings")
+	for _, f := range findings {
+		c.out.Line("  %s %s: %s", word(f.Severity), f.Rule, strings.TrimSpace(f.Message+" "+f.Remedy))
+	}
 }

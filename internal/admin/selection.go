@@ -83,3 +83,23 @@ func publicNames(view *config.View, server string, names []string) []string {
 	}
 	return public
 }
+
+// toolsAfter describes the picked tools as r now has them.
+func toolsAfter(r *request, picks []*pick) (tools []Tool) {
+	for _, p := range picks {
+		tools = append(tools, r.shelf(r.View.Server(p.server.ID), p.catalog).tools(p.names)...)
+	}
+	return tools
+}
+
+func toolTarget(server string, names []string) string {
+	return strings.TrimSpace(server + " " + strings.Join(names, ", "))
+}
+
+func describePicks(picks []*pick) string {
+	var names []string
+	for _, p := range picks {
+		names = append(names, publicNames(p.r.View, p.server.ID, p.names)...)
+	}
+	return strings.Join(names, ", ")
+}

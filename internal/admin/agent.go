@@ -9,27 +9,6 @@ import (
 	"mcpgate/internal/policy"
 )
 
-// A Tenant is a tenant's entry, and the ids of its agents.
-type Tenant struct {
-	config.Tenant
-	Agents []string `json:"agents"`
-}
-
-// Tenants lists the tenants, in order of id.
-func (a *Admin) Tenants(ctx context.Context, operator identity.Operator, paging Paging) (Page[Tenant], error) {
-	return perform(ctx, a, operator, reading("tenant:list", ""), func(r *request) (Page[Tenant], error) {
-		agents := map[string][]string{}
-		for _, agent := range r.View.Agents {
-			agents[agent.Tenant] = append(agents[agent.Tenant], agent.ID)
-		}
-		var tenants []Tenant
-		for _, tenant := range r.tenants() {
-			tenants = append(tenants, Tenant{*tenant, agents[tenant.ID]})
-		}
-		return paginate(tenants, paging, func(t Tenant) string { return t.ID })
-	})
-}
-
 // An Agent is an agent's entry, and what it can do.
 type Agent struct {
 	config.Agent
@@ -140,11 +119,4 @@ func (a *Admin) abilities(ctx context.Context, r *request, access policy.Access)
 		return err
 	})
 	return slices.Concat(byServer...), err
-}
-
-// Operators lists the configuration's operators, in order of id.
-func (a *Admin) Operators(ctx context.Context, operator identity.Operator, paging Paging) (Page[config.Operator], error) {
-	return perform(ctx, a, operator, reading("operator:list", "").unlimited(), func(r *request) (Page[config.Operator], error) {
-		return paginate(r.View.Operators, paging, func(o config.Operator) string { return o.ID })
-	})
 }

@@ -7,10 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"mcpgate/internal/config"
-	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/credential"
@@ -122,27 +119,6 @@ func (a *Admin) settle(ctx context.Context, r *request, before *config.View, res
 	a.warnOf(ctx, result, "some of a removed agent's tokens are left; see `mcpgate servers tokens`", a.revokeTokensOf(ctx, before, departed))
 }
 
-// queue asks for the discovery of servers, and notes them in result.
-func (a *Admin) queue(ctx context.Context, result *Edit, ids []string) {
-	if len(ids) == 0 {
-		return
-	}
-	err := a.enqueue(ctx, ids...)
-	if err == nil {
-		result.Discoveries = append(result.Discoveries, ids...)
-	}
-	a.warnOf(ctx, result, "discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check", err)
-}
-
-// enqueue makes one job for each server, so that one that hangs delays no other.
-func (a *Admin) enqueue(ctx context.Context, ids ...string) error {
-	jobs := make([]fleet.Job, len(ids))
-	for i, id := range ids {
-		jobs[i] = fleet.Job{Kind: fleet.JobDiscover, Servers: []string{id}}
-	}
-	return a.Fleet.Enqueue(ctx, jobs...)
-}
-
 func (a *Admin) warnOf(ctx context.Context, result *Edit, warning string, err error) {
 	if err != nil {
 		a.logger().WarnContext(ctx, "edit not settled", "warning", warning, "error", err.Error())
@@ -181,16 +157,4 @@ func holdersOnlyIn(view, other *config.View) (holders []identity.Holder) {
 		}
 	}
 	return holders
-}
-
-const maxSideBySide = 16
-
-// sideBySide runs do for every item, and returns the first error.
-func sideBySide[T any](items []T, do func(int, T) error) error {
-	var group errgroup.Group
-	group.SetLimit(maxSideBySide)
-	for i, item := range items {
-		group.Go(func() error { return do(i, item) })
-	}
-	return group.Wait()
 }

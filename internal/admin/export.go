@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"context"
+	"time"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+)
+
+// A Revision says which configuration is live.
+type Revision struct {
+	Version int       `json:"version"` // 0 until the first change
+	Author  string    `json:"author,omitzero"`
+	Time    time.Time `json:"time,omitzero"`
+	Edited  bool      `json:"edited"` // since the last apply
+}
+
+// ConfigVersion returns Version.
+func (r Revision) ConfigVersion() int { return r.Version }
+
+func (r *request) revision() Revision {
+	if r.limited() {
+		return Revision{Version: r.Version}
+	}
+	return Revision{Version: r.Version, Author: r.Author, Time: r.Time, Edited: r.Edited}
+}
+
+// Exported is the live configuration. It holds references, and no secret.
+type Exported struct {
+	Revision
+	YAML     string           `json:"yaml"`
+	Document *config.Document `json:"document"`
+}
+
+// Export returns the live configuration.
+func (a *Admin) Export(ctx context.Context, operator identity.Operator) (Exported, error) {
+	return perform(ctx, a, operator, reading("config:export", "").unlimited(), func(r *request) (Exported, error) {
+		text, err := config.Export(r.Document)
+		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Clone()}, err
+	})
+}

@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"context"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+)
+
+// Operators lists the configuration's operators, in order of id.
+func (a *Admin) Operators(ctx context.Context, operator identity.Operator, paging Paging) (Page[config.Operator], error) {
+	return perform(ctx, a, operator, reading("operator:list", "").unlimited(), func(r *request) (Page[config.Operator], error) {
+		return paginate(r.View.Operators, paging, func(o config.Operator) string { return o.ID })
+	})
+}
+
+// AddOperatorInput is the input of AddOperator.
+type AddOperatorInput struct {
+	Operator config.Operator `json:"operator"`
+	EditOptions
+}
+
+// AddOperator adds an operator, who signs in with OIDC or with a key from CreateKey.
+func (a *Admin) AddOperator(ctx context.Context, operator identity.Operator, in AddOperatorInput) (Edit, error) {
+	return a.performEdit(ctx, operator, changing("operator:add", in.Operator.ID).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+		if in.Operator.Key != "" {
+			return new(errFileKey)
+		}
+		if _, taken := identity.FindHolder(r.View, identity.KindOperator, in.Operator.ID); taken {
+			return Errorf(ErrConflict, "there is already an operator %q", in.Operator.ID)
+		}
+		d.Operators = append(d.Operators, in.Operator)
+		r.did("added operator %s with the role %s", in.Operator.ID, in.Operator.Role)
+		return nil
+	})
+}
+
+// An Identity is who an operator is, and where the gateway is.
+type Identity struct {
+	Name       string      `json:"name"`
+	Role       config.Role `json:"role"`
+	Tenant     string      `json:"tenant,omitzero"`
+	Issuer     string      `json:"issuer,omitzero"`
+	GatewayURL string      `json:"gateway_url,omitzero"` // without /mcp
+	AdminURL   string      `json:"admin_url,omitzero"`
+	Version    string      `json:"version"` // mcpgate's
+}
+
+// WhoAmI describes the operator.
+func (a *Admin) WhoAmI(ctx context.Context, operator identity.Operator) (Identity, error) {
+	return perform(ctx, a, operator, reading("operator:whoami", ""), func(r *request) (Identity, error) {
+		return Identity{
+			Name: r.operator.Name, Role: r.operator.Role, Tenant: r.operator.Tenant, Issuer: r.operator.Issuer, Version: a.Version,
+			GatewayURL: a.gatewayURL(ctx, r), AdminURL: a.shownURL(ctx, r, a.Addresses.AdminURL),
+		}, nil
+	})
+}

@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+)
+
+// RevokeInput is the input of RevokeTools. Give Tools or All.
+type RevokeInput struct {
+	Server string `json:"server,omitzero"`
+	// Tools are public names, or with Server the upstream's own.
+	Tools []string `json:"tools,omitempty"`
+	All   bool     `json:"all,omitzero"` // of Server's
+	EditOptions
+}
+
+// RevokeTools takes tools off their allowlists, with their declarations and the
+// grants that name them. It refuses while a skill or a workflow needs one.
+func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in RevokeInput) (ToolEdit, error) {
+	act := changing("tool:revoke", toolTarget(in.Server, in.Tools)).unlimited().unlessDryRun(in.EditOptions)
+	return perform(ctx, a, operator, act, func(r *request) (ToolEdit, error) {
+		var picks []*pick
+		edit, err := a.edit(ctx, r, in.EditOptions, func(d *draft) (err error) {
+			if picks, err = a.pickToRevoke(ctx, r, in); err != nil {
+				return err
+			}
+			for _, p := range picks {
+				if err := d.ungrantTools(r.View, p.server, p.names); err != nil {
+					return err
+				}
+				entry := d.server(p.server.ID)
+				entry.AllowTools, entry.ReadOnlyTools = withoutNames(entry.AllowTools, p.names...), withoutNames(entry.ReadOnlyTools, p.names...)
+				maps.DeleteFunc(entry.Tools, func(name string, _ config.Tool) bool { return slices.Contains(p.names, name) })
+			}
+			r.did("revoked %s", describePicks(picks))
+			return nil
+		})
+		if err != nil {
+			return ToolEdit{}, err
+		}
+		return ToolEdit{Edit: edit, Tools: toolsAfter(r, picks)}, nil
+	})
+}
+
+func (a *Admin) pickToRevoke(ctx context.Context, r *request, in RevokeInput) ([]*pick, error) {
+	if in.All == (len(in.Tools) > 0) || in.All && in.Server == "" {
+		return nil, Errorf(ErrInvalid, "name the tools, or else ask for all of one server's")
+	}
+	if !in.All {
+		return a.pick(ctx, r, in.Server, in.Tools, false)
+	}
+	server, err := r.server(in.Server)
+	if err != nil {
+		return nil, err
+	}
+	s, err := a.shelf(ctx, r, server)
+	return []*pick{{s, server.AllowTools}}, err
+}
+
+// ungrantTools takes tools off every tenant's list, unless a skill or a workflow needs one.
+// Those are written by hand, and would mean something else without it.
+func (d *draft) ungrantTools(view *config.View, server *config.Server, names []string) error {
+	public := publicNames(view, server.ID, names)
+	var needs []string
+	need := func(kind, id, tool string) {
+		if slices.Contains(public, tool) {
+			needs = withNames(needs, fmt.Sprintf("%s %s needs %s", kind, id, tool))
+		}
+	}
+	for _, skill := range d.Skills {
+		for _, tool := range skill.Tools {
+			need("skill", skill.ID, tool)
+		}
+	}
+	for _, workflow := range d.Workflows {
+		for _, step := range workflow.Steps {
+			need("workflow", workflow.ID, step.Tool)
+		}
+	}
+	if len(needs) > 0 {
+		return Errorf(ErrConflict, "nothing was changed: %s; change those in the configuration file first, or stop the whole server with `mcpgate servers disable %s`", strings.Join(needs, ", "), server.ID)
+	}
+	for i := range d.Tenants {
+		d.Tenants[i].AllowTools = withoutNames(d.Tenants[i].AllowTools, public...)
+	}
+	return nil
+}

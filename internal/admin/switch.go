@@ -1,0 +1,43 @@
+package admin
+
+import (
+	"context"
+	"strings"
+
+	"mcpgate/internal/audit/event"
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/text/visible"
+)
+
+// SwitchEvent is the type of the event that SetSwitch publishes.
+const SwitchEvent = "switch.changed"
+
+// SwitchInput is the input of SetSwitch.
+type SwitchInput struct {
+	// Off has no default, so that an empty request cannot turn traffic back on.
+	Off    *bool  `json:"off"`
+	Reason string `json:"reason,omitzero"`
+}
+
+// SetSwitch turns all MCP traffic off, or on again.
+func (a *Admin) SetSwitch(ctx context.Context, operator identity.Operator, in SwitchInput) (config.Switch, error) {
+	position := "on"
+	if in.Off != nil && *in.Off {
+		position = "off"
+	}
+	return perform(ctx, a, operator, operating("switch:"+position, "").unlimited(), func(r *request) (config.Switch, error) {
+		if in.Off == nil {
+			return config.Switch{}, Errorf(ErrInvalid, "give off as true or false")
+		}
+		reason := visible.Clip(redact.MaskText(strings.TrimSpace(in.Reason)), maxTarget)
+		to := config.Switch{Off: *in.Off, By: r.operator.Name, Reason: reason, Time: a.Now().UTC()}
+		if err := a.Config.SetSwitch(ctx, to); err != nil {
+			return config.Switch{}, err
+		}
+		r.did("%s", strings.TrimSuffix("turned MCP traffic "+position+": "+reason, ": "))
+		a.Fleet.Events.Publish(ctx, event.Event{Type: SwitchEvent, Summary: r.operator.Name + " " + r.record.Summary})
+		return to, nil
+	})
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
+	"mcpgate/internal/config"
+)
+
+func (c *cli) agents() *cobra.Command {
+	return group("agents", "Add callers, and see what each can do", c.listAgents(), c.addAgent(),
+		c.completes(c.showAgent(), c.agentIDs), c.completes(c.removeAgent(), c.agentIDs))
+}
+
+func (c *cli) listAgents() *cobra.Command {
+	var tenant string
+	return c.tenantFilter(c.remote("list", "List the agents", "mcpgate agents list --tenant acme", func(ctx context.Context, _ []string) error {
+		agents, err := api.All(ctx, c.client, api.Agents, admin.AgentQuery{Tenant: tenant})
+		return list(c, agents, err, "No agents yet. Add one with `mcpgate agents add ID --tenant TENANT`.", "AGENT, TENANT, KEYS, TOOLS, ACCESS, SCOPES, DESCRIPTION", func(a admin.Agent) []any {
+			return []any{a.ID, a.Tenant, a.ActiveKeys, a.Tools, cmp.Or(when(a.ReadOnly, "read-only"), "read-write"), a.Scopes, oneLine(a.Description)}
+		})
+	}), &tenant)
+}
+
+func (c *cli) addAgent() *cobra.Command {
+	var agent config.Agent
+	cmd := c.editing("add ID", "Add an agent", "mcpgate agents add ci --tenant acme --scope repo:admin\nmcpgate agents add reporter --tenant acme --read-only",
+		func(ctx context.Context, args []string, options admin.EditOptions) error {
+			agent.ID = args[0]
+			edit, err := api.AddAgent(ctx, c.client, admin.AddAgentInput{Agent: agent, EditOptions: options})
+			return c.show(edit, err, func() {
+				if c.printEdit(edit, "Added agent "+agent.ID); !edit.DryRun {
+					c.adviseConnect(agent.ID)
+				}
+			})
+		})
+	c.nameFlag(cmd, &agent.Tenant, "tenant", "the `ID` of its tenant", c.tenantIDs)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&agent.Scopes, "scope", nil, "give it `SCOPE`")
+	flags.BoolVar(&agent.ReadOnly, "read-only", false, "let it use only the tools that are declared read-only")
+	flags.StringVar(&agent.Owner, "owner", "", "the `PERSON` who answers for it, and so cannot approve its calls")
+	flags.StringVar(&agent.Description, "description", "", "what it is for, as `TEXT`")
+	return cmd
+}
+
+func (c *cli) showAgent() *cobra.Command {
+	return c.remote("show ID", "Show the tools that an agent sees, and what its calls would meet", "mcpgate agents show ci",
+		func(ctx context.Context, args []string) error {
+			detail, err := api.Agent(ctx, c.client, admin.Ref{ID: args[0]})
+			return c.show(detail, err, func() {
+				agent, fields := detail.Agent, c.out.Table()
+				fields.Field("Agent", agent.ID+when(agent.ReadOnly, " (read-only)"))
+				fields.Field("Description", oneLine(agent.Description))
+				fields.Field("Tenant", agent.Tenant)
+				fields.Field("Owner", agent.Owner)
+				fields.Field("Scopes", agent.Scopes)
+				fields.Field("Skills", agent.Skills)
+				fields.Field("Workflows", detail.Workflows)
+				fields.Field("Active keys", agent.ActiveKeys)
+				fields.Flush()
+				c.out.Line("")
+				if len(detail.Abilities) == 0 {
+					c.out.Line("It sees no tools.")
+					return
+				}
+				table := c.out.Table("TOOL", "STATE", "EFFECT", "VERDICT")
+				for _, a := range detail.Abilities {
+					table.Row(a.Tool, word(a.State), word(a.Effect), word(a.Verdict))
+				}
+				table.Flush()
+			})
+		})
+}
+
+func (c *cli) removeAgent() *cobra.Command {
+	return c.editingByID("remove ID", "Remove an agent, and revoke its keys", "mcpgate agents remove ci", api.RemoveAgent, "Removed agent")
+}
