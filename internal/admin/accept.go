@@ -23,7 +23,7 @@ type Accepted struct {
 
 // AcceptTools moves pins to exactly the definitions that were shown. If the server has changed any again, none moves.
 func (a *Admin) AcceptTools(ctx context.Context, operator identity.Operator, in AcceptInput) (Accepted, error) {
-	return perform(ctx, a, operator, changing("tool:accept", in.Server).unlimited(), func(r *request) (Accepted, error) {
+	return perform(ctx, a, operator, changing("tool:accept", in.Server).allTenants(), func(r *request) (Accepted, error) {
 		if _, err := r.server(in.Server); err != nil {
 			return Accepted{}, err
 		}
@@ -38,7 +38,7 @@ func (a *Admin) AcceptTools(ctx context.Context, operator identity.Operator, in 
 		for _, change := range changes {
 			moves = append(moves, fmt.Sprintf("%s at %s", r.View.PublicName(in.Server, change.Tool), change.To))
 		}
-		r.did("%s", strings.Join(moves, "; "))
+		r.summarize("%s", strings.Join(moves, "; "))
 		return Accepted{Changes: changes}, nil
 	})
 }

@@ -58,7 +58,7 @@ func (a *Admin) load(ctx context.Context) (*config.Live, error) {
 	return live, err
 }
 
-// Authenticate returns the operator whose key, access token or admin token bearer is.
+// Authenticate identifies an operator by a key, an access token or the admin token.
 func (a *Admin) Authenticate(ctx context.Context, bearer string) (identity.Operator, error) {
 	operator, err := a.authenticate(ctx, bearer)
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
@@ -76,16 +76,16 @@ func (a *Admin) authenticate(ctx context.Context, bearer string) (identity.Opera
 		return identity.Operator{}, err
 	}
 	// Only a token's audience depends on the URL, so keys work without it.
-	base, unknown := a.Addresses.AdminURL(ctx, live.View)
+	base, urlErr := a.Addresses.AdminURL(ctx, live.View)
 	operator, err := a.Authenticator.Operator(ctx, live.View, bearer, base)
-	if unknown != nil && (err != nil || operator.Issuer != "") {
-		return identity.Operator{}, unknown
+	if urlErr != nil && (err != nil || operator.Issuer != "") {
+		return identity.Operator{}, urlErr
 	}
 	return operator, err
 }
 
-// shownURL returns a base URL for a result, which is worth having without it.
-func (a *Admin) shownURL(ctx context.Context, r *request, address func(context.Context, *config.View) (string, error)) string {
+// urlOrEmpty only logs a failure to find a base URL: the rest of a result is still useful.
+func (a *Admin) urlOrEmpty(ctx context.Context, r *request, address func(context.Context, *config.View) (string, error)) string {
 	base, err := address(ctx, r.View)
 	if err != nil {
 		a.logger().WarnContext(ctx, "base URL unknown", "error", err.Error())
@@ -95,7 +95,7 @@ func (a *Admin) shownURL(ctx context.Context, r *request, address func(context.C
 
 func (a *Admin) keys() *identity.Keys { return a.Authenticator.Keys }
 
-func (a *Admin) changed() {
+func (a *Admin) dropCaches() {
 	a.Authenticator.Forget()
 	a.Secrets.Forget()
 	if a.Changed != nil {
@@ -106,5 +106,5 @@ func (a *Admin) changed() {
 func (a *Admin) logger() *slog.Logger { return cmp.Or(a.Logger, slog.Default()) }
 
 func (a *Admin) gatewayURL(ctx context.Context, r *request) string {
-	return a.shownURL(ctx, r, a.Addresses.GatewayURL)
+	return a.urlOrEmpty(ctx, r, a.Addresses.GatewayURL)
 }

@@ -10,7 +10,7 @@ import (
 
 // AdminToken says whether the admin token was rotated or turned off.
 func (a *Admin) AdminToken(ctx context.Context, operator identity.Operator) (identity.AdminTokenState, error) {
-	return perform(ctx, a, operator, reading("admin-token:show", "").unlimited(), func(*request) (identity.AdminTokenState, error) {
+	return perform(ctx, a, operator, reading("admin-token:show", "").allTenants(), func(*request) (identity.AdminTokenState, error) {
 		return a.keys().AdminTokenState(ctx)
 	})
 }
@@ -22,16 +22,16 @@ type NewAdminToken struct {
 
 // RotateAdminToken replaces the admin token, and turns it on if it was off.
 func (a *Admin) RotateAdminToken(ctx context.Context, operator identity.Operator) (NewAdminToken, error) {
-	return perform(ctx, a, operator, changing("admin-token:rotate", "").unlimited(), func(r *request) (NewAdminToken, error) {
+	return perform(ctx, a, operator, changing("admin-token:rotate", "").allTenants(), func(r *request) (NewAdminToken, error) {
 		secret, err := a.keys().RotateAdminToken(ctx, r.operator.Name)
-		r.did("rotated the admin token")
+		r.summarize("rotated the admin token")
 		return NewAdminToken{secret}, err
 	})
 }
 
 // DisableAdminToken turns the admin token off, unless no other admin could then sign in.
 func (a *Admin) DisableAdminToken(ctx context.Context, operator identity.Operator) (identity.AdminTokenState, error) {
-	return perform(ctx, a, operator, changing("admin-token:off", "").unlimited(), func(r *request) (none identity.AdminTokenState, _ error) {
+	return perform(ctx, a, operator, changing("admin-token:off", "").allTenants(), func(r *request) (none identity.AdminTokenState, _ error) {
 		keys, err := a.keys().List(ctx)
 		if err != nil {
 			return none, err
@@ -42,13 +42,13 @@ func (a *Admin) DisableAdminToken(ctx context.Context, operator identity.Operato
 		if err := a.keys().DisableAdminToken(ctx, r.operator.Name); err != nil {
 			return none, err
 		}
-		r.did("turned the admin token off")
+		r.summarize("turned the admin token off")
 		return a.keys().AdminTokenState(ctx)
 	})
 }
 
-// keepAnAdmin refuses a configuration and a change of keys that would lock every admin out.
-func (a *Admin) keepAnAdmin(ctx context.Context, view *config.View, added, dropped []identity.Key) error {
+// checkAdminRemains refuses a configuration and a change of keys that would lock every admin out.
+func (a *Admin) checkAdminRemains(ctx context.Context, view *config.View, added, dropped []identity.Key) error {
 	state, err := a.keys().AdminTokenState(ctx)
 	if err != nil || !state.Off {
 		return err
@@ -68,9 +68,9 @@ func (a *Admin) keepAnAdmin(ctx context.Context, view *config.View, added, dropp
 
 func (a *Admin) hasAdmin(view *config.View, keys []identity.Key) bool {
 	return slices.ContainsFunc(view.Operators, func(o config.Operator) bool {
-		opens := func(key identity.Key) bool {
+		isActiveKey := func(key identity.Key) bool {
 			return key.Holder == identity.Holder{Kind: identity.KindOperator, ID: o.ID} && key.State(a.Now()) == identity.Active
 		}
-		return o.Role == config.RoleAdmin && o.Tenant == "" && (o.Issuer != "" || slices.ContainsFunc(keys, opens))
+		return o.Role == config.RoleAdmin && o.Tenant == "" && (o.Issuer != "" || slices.ContainsFunc(keys, isActiveKey))
 	})
 }

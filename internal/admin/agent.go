@@ -108,8 +108,8 @@ func (a *Admin) Agent(ctx context.Context, operator identity.Operator, ref Ref) 
 func (a *Admin) abilities(ctx context.Context, r *request, access policy.Access) ([]Ability, error) {
 	servers := slices.DeleteFunc(r.servers(), func(s *config.Server) bool { return !access.SeesServer(s) })
 	byServer := make([][]Ability, len(servers))
-	err := sideBySide(servers, func(i int, server *config.Server) error {
-		s, err := a.shelf(ctx, r, server)
+	err := parallel(servers, func(i int, server *config.Server) error {
+		s, err := a.loadServerView(ctx, r, server)
 		for _, name := range slices.Sorted(slices.Values(server.AllowTools)) {
 			if access.Sees(server, name) {
 				tool, verdict := s.tool(name), access.Explain(server, name, s.annotations(name)).Verdict

@@ -20,20 +20,20 @@ func (a *Admin) AddAgent(ctx context.Context, operator identity.Operator, in Add
 	return a.performEdit(ctx, operator, changing("agent:add", in.Agent.ID), in.EditOptions, func(r *request, d *draft) error {
 		agent := in.Agent
 		agent.Tenant = cmp.Or(agent.Tenant, r.operator.Tenant)
-		if err := r.mayAdd(agent); err != nil {
+		if err := r.checkNewAgent(agent); err != nil {
 			return err
 		}
 		if r.View.Tenant(agent.Tenant) != nil {
 			r.record.Tenant = agent.Tenant
 		}
 		d.Agents = append(d.Agents, agent)
-		r.did("added agent %s to tenant %s", agent.ID, agent.Tenant)
+		r.summarize("added agent %s to tenant %s", agent.ID, agent.Tenant)
 		return nil
 	})
 }
 
-// mayAdd keeps a limited role from widening its tenant's reach: scopes open tools, so it cannot bring in new ones.
-func (r *request) mayAdd(agent config.Agent) error {
+// checkNewAgent keeps a limited role from widening its tenant's reach: scopes open tools, so it cannot bring in new ones.
+func (r *request) checkNewAgent(agent config.Agent) error {
 	if _, err := r.tenantFilter(agent.Tenant); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (a *Admin) RemoveAgent(ctx context.Context, operator identity.Operator, ref
 		}
 		d.Agents = slices.DeleteFunc(d.Agents, func(other config.Agent) bool { return other.ID == ref.ID })
 		r.record.Tenant = agent.Tenant
-		r.did("removed agent %s", agent.ID)
+		r.summarize("removed agent %s", agent.ID)
 		return nil
 	})
 }

@@ -35,41 +35,41 @@ type ToolEdit struct {
 
 // AllowTools adds tools to their servers' allowlists, by exact name.
 func (a *Admin) AllowTools(ctx context.Context, operator identity.Operator, in AllowInput) (ToolEdit, error) {
-	act := changing("tool:allow", toolTarget(in.Server, in.Tools)).unlimited().unlessDryRun(in.EditOptions)
+	act := changing("tool:allow", toolTarget(in.Server, in.Tools)).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (ToolEdit, error) {
-		var picks []*pick
+		var selections []*selection
 		edit, err := a.edit(ctx, r, in.EditOptions, func(d *draft) (err error) {
 			if in.Tenant != "" {
 				if _, err := r.tenant(in.Tenant); err != nil {
 					return err
 				}
 			}
-			if picks, err = a.pickToAllow(ctx, r, d, in); err != nil {
+			if selections, err = a.selectToAllow(ctx, r, d, in); err != nil {
 				return err
 			}
-			for _, p := range picks {
-				d.allow(p, in)
+			for _, sel := range selections {
+				d.allow(sel, in)
 			}
-			r.did("allowed %s", describePicks(picks))
+			r.summarize("allowed %s", describeSelections(selections))
 			return nil
 		})
 		if err != nil {
 			return ToolEdit{}, err
 		}
-		result := ToolEdit{Edit: edit, Tools: toolsAfter(r, picks)}
-		if unseen := slices.DeleteFunc(slices.Clone(result.Tools), func(t Tool) bool { return len(t.Tenants) > 0 }); len(unseen) > 0 {
-			result.Warnings = append(result.Warnings, fmt.Sprintf("no tenant can see %s; name a tenant to grant tools to, or grant one the whole server", someOf(unseen)))
+		result := ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}
+		if ungranted := slices.DeleteFunc(slices.Clone(result.Tools), func(t Tool) bool { return len(t.Tenants) > 0 }); len(ungranted) > 0 {
+			result.Warnings = append(result.Warnings, fmt.Sprintf("no tenant can see %s; name a tenant to grant tools to, or grant one the whole server", abbreviate(ungranted)))
 		}
 		return result, nil
 	})
 }
 
-func (a *Admin) pickToAllow(ctx context.Context, r *request, d *draft, in AllowInput) ([]*pick, error) {
+func (a *Admin) selectToAllow(ctx context.Context, r *request, d *draft, in AllowInput) ([]*selection, error) {
 	switch bulk := in.All || in.Effect != ""; {
 	case bulk == (len(in.Tools) > 0):
 		return nil, Errorf(ErrInvalid, "name the tools, or else ask for all of a server's or for those of one effect")
 	case !bulk:
-		return a.pick(ctx, r, in.Server, in.Tools, true)
+		return a.selectTools(ctx, r, in.Server, in.Tools, true)
 	case in.Server == "":
 		return nil, Errorf(ErrInvalid, "name the server whose tools to allow")
 	case !slices.Contains([]config.Effect{"", config.EffectRead, config.EffectWrite, config.EffectDestructive}, in.Effect):
@@ -79,14 +79,14 @@ func (a *Admin) pickToAllow(ctx context.Context, r *request, d *draft, in AllowI
 	if err != nil {
 		return nil, err
 	}
-	s, err := a.shelf(ctx, r, server)
+	s, err := a.loadServerView(ctx, r, server)
 	if err != nil {
 		return nil, err
 	}
 	if s.protocol() == nil || s.catalog.Withdrawn(server) != "" {
 		return nil, undiscovered(server.ID)
 	}
-	p := &pick{shelf: s}
+	sel := &selection{serverView: s}
 	for _, tool := range s.tools(s.names()) {
 		switch name := tool.Original; {
 		case !tool.Advertised || in.Effect != "" && tool.Effect != in.Effect:
@@ -95,21 +95,21 @@ func (a *Admin) pickToAllow(ctx context.Context, r *request, d *draft, in AllowI
 		case strings.Contains(name, "*") || name != strings.TrimSpace(name) || name != visible.Line(name):
 			d.warn("%s was left out: its name has a wildcard, a stray space or an invisible character", tool.Name)
 		default:
-			p.names = append(p.names, name)
+			sel.names = append(sel.names, name)
 		}
 	}
-	if len(p.names) == 0 {
+	if len(sel.names) == 0 {
 		d.warn("server %s advertises no such tool", server.ID)
 	}
-	return []*pick{p}, nil
+	return []*selection{sel}, nil
 }
 
-func (d *draft) allow(p *pick, in AllowInput) {
-	entry := d.server(p.server.ID)
-	entry.AllowTools = withNames(entry.AllowTools, p.names...)
+func (d *draft) allow(sel *selection, in AllowInput) {
+	entry := d.server(sel.server.ID)
+	entry.AllowTools = withNames(entry.AllowTools, sel.names...)
 	if in.ReadOnly {
-		entry.ReadOnlyTools = withNames(entry.ReadOnlyTools, p.names...)
-		for _, tool := range p.tools(p.names) {
+		entry.ReadOnlyTools = withNames(entry.ReadOnlyTools, sel.names...)
+		for _, tool := range sel.tools(sel.names) {
 			if tool.Effect != config.EffectRead {
 				d.warn("%s is declared read-only, though by its %s it would be a %s tool", tool.Name, tool.EffectSource, tool.Effect)
 			}
@@ -117,9 +117,9 @@ func (d *draft) allow(p *pick, in AllowInput) {
 	}
 	if in.Tenant != "" && !slices.Contains(d.tenant(in.Tenant).AllowServers, entry.ID) {
 		tenant := d.tenant(in.Tenant)
-		tenant.AllowTools = withNames(tenant.AllowTools, publicNames(p.r.View, entry.ID, p.names)...)
+		tenant.AllowTools = withNames(tenant.AllowTools, publicNames(sel.r.View, entry.ID, sel.names)...)
 	}
-	if p.protocol() == nil {
+	if sel.protocol() == nil {
 		d.warn("the names were not checked, since the tools of server %s are not known; run `mcpgate servers test %[1]s`", entry.ID)
 	}
 	if !entry.Enabled {
@@ -127,7 +127,7 @@ func (d *draft) allow(p *pick, in AllowInput) {
 	}
 }
 
-func someOf(tools []Tool) string {
+func abbreviate(tools []Tool) string {
 	if len(tools) > 3 {
 		return fmt.Sprintf("%s or %d others", tools[0].Name, len(tools)-1)
 	}

@@ -47,7 +47,7 @@ type Applied struct {
 // Apply replaces the configuration with a file's. It never merges. A file that
 // is already live changes nothing but the keys.
 func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyInput) (Applied, error) {
-	act := changing("config:apply", in.File.Name).unlimited().unlessDryRun(in.EditOptions)
+	act := changing("config:apply", in.File.Name).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (Applied, error) {
 		doc, err := a.parse(ctx, in.File)
 		if err != nil {
@@ -61,7 +61,7 @@ func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyI
 		if result.Keys, err = a.keys().PlanImport(ctx, keys, r.operator.Name); err != nil {
 			return Applied{}, err
 		}
-		if err := a.keepAnAdmin(ctx, config.NewView(doc), result.Keys.Added, result.Keys.Dropped); err != nil {
+		if err := a.checkAdminRemains(ctx, config.NewView(doc), result.Keys.Added, result.Keys.Dropped); err != nil {
 			return Applied{}, err
 		}
 		if result.Edit, err = a.replace(ctx, r, doc, in); err != nil || in.DryRun {
@@ -74,7 +74,7 @@ func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyI
 			result.Warnings = append(result.Warnings, fmt.Sprintf("the file's key for %s was revoked or rotated, and stays so; give its variable a new value", key.Holder))
 		}
 		a.queueUndiscovered(ctx, r, &result.Edit)
-		r.did("%s; %d keys added, %d dropped", cmp.Or(r.record.Summary, "changed nothing"), len(result.Keys.Added), len(result.Keys.Dropped))
+		r.summarize("%s; %d keys added, %d dropped", cmp.Or(r.record.Summary, "changed nothing"), len(result.Keys.Added), len(result.Keys.Dropped))
 		return result, nil
 	})
 }
@@ -102,7 +102,7 @@ func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyI
 	}
 	result, discards := a.compare(r, d, in.DryRun), r.Edited
 	if discards = discards && result.Changed; discards && !in.Force {
-		edits, err := a.edits(ctx, r.Live)
+		edits, err := a.editsSinceApply(ctx, r.Live)
 		if err != nil {
 			return Edit{}, err
 		}
@@ -117,15 +117,15 @@ func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyI
 	}
 	result, err := a.commit(ctx, r, d, result, true)
 	if err == nil && discards {
-		r.did("applied version %d, discarding edits", r.Version)
+		r.summarize("applied version %d, discarding edits", r.Version)
 	} else if err == nil {
-		r.did("applied version %d", r.Version)
+		r.summarize("applied version %d", r.Version)
 	}
 	return result, err
 }
 
-// edits returns the difference from the last document applied to the live one.
-func (a *Admin) edits(ctx context.Context, live *config.Live) (string, error) {
+// editsSinceApply returns the difference from the last document applied to the live one.
+func (a *Admin) editsSinceApply(ctx context.Context, live *config.Live) (string, error) {
 	if !live.Edited {
 		return "", nil
 	}
@@ -136,11 +136,11 @@ func (a *Admin) edits(ctx context.Context, live *config.Live) (string, error) {
 	return config.Diff(applied, live.Document), nil
 }
 
-// queueUndiscovered makes up for discoveries that an earlier apply asked for and never got.
+// queueUndiscovered queues the discoveries that an earlier apply asked for and that never ran.
 func (a *Admin) queueUndiscovered(ctx context.Context, r *request, result *Edit) {
 	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
 	if err != nil {
-		a.warnOf(ctx, result, "the catalogs could not be read; see `mcpgate status`", err)
+		a.warnIfFailed(ctx, result, "the catalogs could not be read; see `mcpgate status`", err)
 		return
 	}
 	var ids []string

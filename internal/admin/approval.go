@@ -90,7 +90,7 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 		if request, err = a.Approvals.Decide(ctx, in.ID, r.operator, approve, in.Reason, r.View); err != nil {
 			return Approval{}, err
 		}
-		r.did("%s the call to %s%s", request.Status, request.Tool, strings.TrimSuffix(": "+request.Reason, ": "))
+		r.summarize("%s the call to %s%s", request.Status, request.Tool, strings.TrimSuffix(": "+request.Reason, ": "))
 		return r.describeApproval(request), nil
 	})
 }

@@ -16,14 +16,14 @@ func timeLeft(ctx context.Context, limit time.Duration) time.Duration {
 	return limit
 }
 
-// replyTime is what long work leaves of its request's time, to answer in.
-const replyTime = 3 * time.Second
+// replyReserve is how long before its request's deadline long work stops, so that it can still reply.
+const replyReserve = 3 * time.Second
 
-// inTime ends records early, and says so, rather than miss ctx's deadline.
-func inTime(ctx context.Context, records iter.Seq2[audit.Record, error], cut *bool) iter.Seq2[audit.Record, error] {
+// untilDeadline stops yielding records, and sets cut, when ctx's deadline is near.
+func untilDeadline(ctx context.Context, records iter.Seq2[audit.Record, error], cut *bool) iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
 		for record, err := range records {
-			if *cut = timeLeft(ctx, replyTime) < replyTime; *cut || !yield(record, err) {
+			if *cut = timeLeft(ctx, replyReserve) < replyReserve; *cut || !yield(record, err) {
 				return
 			}
 		}

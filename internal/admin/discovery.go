@@ -48,8 +48,8 @@ func (a *Admin) RefreshServer(ctx context.Context, operator identity.Operator, r
 		if err != nil {
 			return Discovered{}, err
 		}
-		if needed := server.Timeout.Std() + replyTime; server.Enabled && timeLeft(ctx, needed) < needed {
-			r.did("queued a discovery of %s", server.ID)
+		if needed := server.Timeout.Std() + replyReserve; server.Enabled && timeLeft(ctx, needed) < needed {
+			r.summarize("queued a discovery of %s", server.ID)
 			return Discovered{Server: server.ID, Queued: true, Time: a.Now().UTC()}, a.enqueue(ctx, server.ID)
 		}
 		report, err := a.Fleet.Discover(ctx, server.ID)
@@ -69,12 +69,12 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 	} else if err != nil {
 		return Discovered{}, err
 	}
-	s := r.shelf(server, report.Catalog)
+	s := r.serverView(server, report.Catalog)
 	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), Tools: s.tools(s.names())}
 	if result.Prompts, result.Resources = s.offers(); !r.limited() {
 		result.Changes = report.Changes
 	}
-	r.did("discovered %s", server.ID)
+	r.summarize("discovered %s", server.ID)
 	return result, nil
 }
 
@@ -91,7 +91,7 @@ func (a *Admin) ResetServer(ctx context.Context, operator identity.Operator, ref
 		if err := a.Fleet.Breakers.Reset(ctx, ref.ID); err != nil {
 			return Server{}, err
 		}
-		r.did("closed the breaker of %s", ref.ID)
+		r.summarize("closed the breaker of %s", ref.ID)
 		return a.describeServer(ctx, r, ref.ID)
 	})
 }
@@ -140,7 +140,7 @@ func (a *Admin) Discoveries(ctx context.Context, operator identity.Operator, q D
 			}
 			d := a.discoveryOf(server, heads[server.ID], statuses[server.ID], q.Since)
 			if r.limited() {
-				d.Tools = narrow(d.Tools, r.grant(server))
+				d.Tools = grantedOnly(d.Tools, r.grant(server))
 			}
 			page.Items = append(page.Items, d)
 		}
@@ -173,7 +173,7 @@ func (a *Admin) queue(ctx context.Context, result *Edit, ids []string) {
 	if err == nil {
 		result.Discoveries = append(result.Discoveries, ids...)
 	}
-	a.warnOf(ctx, result, "discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check", err)
+	a.warnIfFailed(ctx, result, "discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check", err)
 }
 
 // enqueue makes one job for each server, so that one that hangs delays no other.

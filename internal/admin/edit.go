@@ -85,18 +85,18 @@ func (a *Admin) edit(ctx context.Context, r *request, options EditOptions, chang
 	return a.retryEdit(ctx, r, func() (Edit, error) { return a.editOnce(ctx, r, options, change) })
 }
 
-// retryEdit gives r the winner's document after each lost race.
+// retryEdit runs try again after each conflict, with the document reloaded into r.
 func (a *Admin) retryEdit(ctx context.Context, r *request, try func() (Edit, error)) (result Edit, err error) {
-	lost := false
+	retrying := false
 	err = store.Retry(ctx, func() (err error) {
-		if lost {
+		if retrying {
 			live, err := a.load(ctx)
 			if err != nil {
 				return err
 			}
 			r.Live = live
 		}
-		lost = true
+		retrying = true
 		result, err = try()
 		return err
 	})
@@ -120,13 +120,13 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 		return result, nil
 	}
 	if !result.Changed {
-		r.did("changed nothing")
+		r.summarize("changed nothing")
 		return result, nil
 	}
 	return a.commit(ctx, r, d, result, false)
 }
 
-// validateEdit passes over the problems that the live document already has, say
+// validateEdit ignores the problems that the live document already has, say
 // since the front door was changed. They must not keep anyone from disabling a server.
 func (a *Admin) validateEdit(before, after *config.Document) error {
 	env := a.Environment
@@ -166,21 +166,21 @@ func (a *Admin) commit(ctx context.Context, r *request, d *draft, result Edit, a
 		return Edit{}, failure
 	}
 	before := r.View
-	if err := a.prepare(ctx, r, config.NewView(d.Document)); err != nil {
+	if err := a.beforeSave(ctx, r, config.NewView(d.Document)); err != nil {
 		return Edit{}, err
 	}
 	saved, err := a.Config.Save(ctx, r.Live, d.Document, r.operator.Name, applied)
 	if err != nil {
 		return Edit{}, err
 	}
-	a.changed()
+	a.dropCaches()
 	r.Live, result.Version = saved, saved.Version
 	r.recordEdit(result)
-	a.settle(ctx, r, before, &result)
+	a.afterSave(ctx, r, before, &result)
 	return result, nil
 }
 
-// recordEdit adds the difference to the record, unless a tenant can read that: it shows their neighbours.
+// recordEdit adds the difference to the record, unless a tenant can read that: it can name other tenants.
 func (r *request) recordEdit(e Edit) {
 	detail := struct {
 		Version   int      `json:"version"`

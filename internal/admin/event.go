@@ -30,7 +30,7 @@ func (a *Admin) Events(ctx context.Context, operator identity.Operator, q EventQ
 		if err := checkServerID(q.Server); err != nil {
 			return page, err
 		}
-		// History outlives its server, so only a limited role is held to the present ones.
+		// History outlives its server, so only a limited role must name one that exists.
 		if q.Server != "" && r.limited() {
 			if _, err := r.server(q.Server); err != nil {
 				return page, err

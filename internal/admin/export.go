@@ -35,7 +35,7 @@ type Exported struct {
 
 // Export returns the live configuration.
 func (a *Admin) Export(ctx context.Context, operator identity.Operator) (Exported, error) {
-	return perform(ctx, a, operator, reading("config:export", "").unlimited(), func(r *request) (Exported, error) {
+	return perform(ctx, a, operator, reading("config:export", "").allTenants(), func(r *request) (Exported, error) {
 		text, err := config.Export(r.Document)
 		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Clone()}, err
 	})

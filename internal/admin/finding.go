@@ -12,14 +12,14 @@ import (
 // Scan reviews the stored tools of one server or of all, the most severe finding first.
 func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQuery) (Page[scan.Finding], error) {
 	return perform(ctx, a, operator, reading("server:scan", q.Server), func(r *request) (page Page[scan.Finding], _ error) {
-		if _, err := r.serversOr(q.Server); err != nil {
+		if _, err := r.serverOrAll(q.Server); err != nil {
 			return page, err
 		}
 		// Two rules compare servers, so all are read even for one.
 		servers := r.servers()
 		reviewed := make([]scan.Server, len(servers))
-		err := sideBySide(servers, func(i int, server *config.Server) error {
-			s, err := a.shelf(ctx, r, server)
+		err := parallel(servers, func(i int, server *config.Server) error {
+			s, err := a.loadServerView(ctx, r, server)
 			if err == nil && server.ID == q.Server && s.protocol() == nil {
 				return undiscovered(server.ID)
 			}

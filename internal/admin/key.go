@@ -25,14 +25,14 @@ type NewKey struct {
 	GatewayURL string `json:"gateway_url,omitzero"` // without /mcp
 }
 
-// holds reports whether the operator may see and change a holder's keys. A
-// limited role has no say over operators' keys, with which it could act in another's name.
-func (r *request) holds(h identity.Holder) bool {
+// managesKeysOf reports whether the operator may see and change a holder's keys. A
+// limited role cannot manage operators' keys, with which it could act as someone else.
+func (r *request) managesKeysOf(h identity.Holder) bool {
 	return !r.limited() || h.Kind == identity.KindAgent && h.Tenant == r.operator.Tenant
 }
 
-// fileUnder lets a tenant read the records of its agents' keys.
-func (r *request) fileUnder(h identity.Holder) {
+// recordTenantOf lets a tenant read the records of its agents' keys.
+func (r *request) recordTenantOf(h identity.Holder) {
 	if h.Kind == identity.KindAgent {
 		r.record.Tenant = h.Tenant
 	}
@@ -53,7 +53,7 @@ func (a *Admin) Keys(ctx context.Context, operator identity.Operator, q KeyQuery
 		}
 		var keys []Key
 		for _, key := range stored {
-			if r.holds(key.Holder) && (q.Holder == "" || q.Holder == key.Holder.ID) {
+			if r.managesKeysOf(key.Holder) && (q.Holder == "" || q.Holder == key.Holder.ID) {
 				keys = append(keys, a.describeKey(key))
 			}
 		}
@@ -78,7 +78,7 @@ const maxNote = 256
 func (a *Admin) CreateKey(ctx context.Context, operator identity.Operator, in CreateKeyInput) (NewKey, error) {
 	act, kind, id := changing("key:create", in.Agent), identity.KindAgent, in.Agent
 	if in.Operator != "" {
-		act, kind, id = changing("key:create", in.Operator).unlimited(), identity.KindOperator, in.Operator
+		act, kind, id = changing("key:create", in.Operator).allTenants(), identity.KindOperator, in.Operator
 	}
 	return perform(ctx, a, operator, act, func(r *request) (NewKey, error) {
 		if (in.Agent == "") == (in.Operator == "") {
@@ -88,10 +88,10 @@ func (a *Admin) CreateKey(ctx context.Context, operator identity.Operator, in Cr
 			return NewKey{}, Errorf(ErrInvalid, "the note has %d bytes, and the limit is %d", len(in.Note), maxNote)
 		}
 		holder, found := identity.FindHolder(r.View, kind, id)
-		if !found || !r.holds(holder) {
+		if !found || !r.managesKeysOf(holder) {
 			return NewKey{}, Errorf(ErrNotFound, "there is no %s %.64q; add it first", kind, id)
 		}
-		r.fileUnder(holder)
+		r.recordTenantOf(holder)
 		options := identity.KeyOptions{Note: redact.MaskText(in.Note), Author: r.operator.Name}
 		if in.ExpiresIn != 0 {
 			options.Expires = a.Now().Add(in.ExpiresIn.Std()).UTC()
@@ -100,17 +100,17 @@ func (a *Admin) CreateKey(ctx context.Context, operator identity.Operator, in Cr
 		if err != nil {
 			return NewKey{}, err
 		}
-		r.did("created key %s for %s", key.ID, holder)
+		r.summarize("created key %s for %s", key.ID, holder)
 		return NewKey{a.describeKey(key), secret, a.gatewayURL(ctx, r)}, nil
 	})
 }
 
 func (a *Admin) key(ctx context.Context, r *request, id string) (identity.Key, error) {
 	key, err := a.keys().Get(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && !r.holds(key.Holder) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && !r.managesKeysOf(key.Holder) {
 		return identity.Key{}, Errorf(ErrNotFound, "there is no key with that id; see `mcpgate keys list`")
 	}
-	r.fileUnder(key.Holder)
+	r.recordTenantOf(key.Holder)
 	return key, err
 }
 
@@ -124,14 +124,14 @@ func (a *Admin) RevokeKey(ctx context.Context, operator identity.Operator, ref R
 		}
 		r.record.Target = key.ID
 		if key.Holder.Kind == identity.KindOperator {
-			if err := a.keepAnAdmin(ctx, r.View, nil, []identity.Key{key}); err != nil {
+			if err := a.checkAdminRemains(ctx, r.View, nil, []identity.Key{key}); err != nil {
 				return Key{}, err
 			}
 		}
 		if key, err = a.keys().Revoke(ctx, key.ID, r.operator.Name); err != nil {
 			return Key{}, err
 		}
-		r.did("revoked key %s of %s", key.ID, key.Holder)
+		r.summarize("revoked key %s of %s", key.ID, key.Holder)
 		return a.describeKey(key), nil
 	})
 }
@@ -158,7 +158,7 @@ func (a *Admin) RotateKey(ctx context.Context, operator identity.Operator, in Ro
 		if err != nil {
 			return NewKey{}, err
 		}
-		r.did("rotated key %s of %s to %s, with an overlap of %s", old.ID, old.Holder, key.ID, in.Overlap)
+		r.summarize("rotated key %s of %s to %s, with an overlap of %s", old.ID, old.Holder, key.ID, in.Overlap)
 		return NewKey{a.describeKey(key), secret, a.gatewayURL(ctx, r)}, nil
 	})
 }

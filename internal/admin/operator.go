@@ -9,7 +9,7 @@ import (
 
 // Operators lists the configuration's operators, in order of id.
 func (a *Admin) Operators(ctx context.Context, operator identity.Operator, paging Paging) (Page[config.Operator], error) {
-	return perform(ctx, a, operator, reading("operator:list", "").unlimited(), func(r *request) (Page[config.Operator], error) {
+	return perform(ctx, a, operator, reading("operator:list", "").allTenants(), func(r *request) (Page[config.Operator], error) {
 		return paginate(r.View.Operators, paging, func(o config.Operator) string { return o.ID })
 	})
 }
@@ -22,7 +22,7 @@ type AddOperatorInput struct {
 
 // AddOperator adds an operator, who signs in with OIDC or with a key from CreateKey.
 func (a *Admin) AddOperator(ctx context.Context, operator identity.Operator, in AddOperatorInput) (Edit, error) {
-	return a.performEdit(ctx, operator, changing("operator:add", in.Operator.ID).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+	return a.performEdit(ctx, operator, changing("operator:add", in.Operator.ID).allTenants(), in.EditOptions, func(r *request, d *draft) error {
 		if in.Operator.Key != "" {
 			return new(errFileKey)
 		}
@@ -30,7 +30,7 @@ func (a *Admin) AddOperator(ctx context.Context, operator identity.Operator, in 
 			return Errorf(ErrConflict, "there is already an operator %q", in.Operator.ID)
 		}
 		d.Operators = append(d.Operators, in.Operator)
-		r.did("added operator %s with the role %s", in.Operator.ID, in.Operator.Role)
+		r.summarize("added operator %s with the role %s", in.Operator.ID, in.Operator.Role)
 		return nil
 	})
 }
@@ -51,7 +51,7 @@ func (a *Admin) WhoAmI(ctx context.Context, operator identity.Operator) (Identit
 	return perform(ctx, a, operator, reading("operator:whoami", ""), func(r *request) (Identity, error) {
 		return Identity{
 			Name: r.operator.Name, Role: r.operator.Role, Tenant: r.operator.Tenant, Issuer: r.operator.Issuer, Version: a.Version,
-			GatewayURL: a.gatewayURL(ctx, r), AdminURL: a.shownURL(ctx, r, a.Addresses.AdminURL),
+			GatewayURL: a.gatewayURL(ctx, r), AdminURL: a.urlOrEmpty(ctx, r, a.Addresses.AdminURL),
 		}, nil
 	})
 }

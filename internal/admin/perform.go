@@ -21,6 +21,7 @@ type action struct {
 	target string
 }
 
+// reading, operating and changing return actions that take the roles auditor, operator and admin.
 func reading(name, target string) action {
 	return action{name: name, role: config.RoleAuditor, target: target}
 }
@@ -33,7 +34,7 @@ func changing(name, target string) action {
 	return action{name: name, role: config.RoleAdmin, writes: true, target: target}
 }
 
-func (act action) unlimited() action { act.global = true; return act }
+func (act action) allTenants() action { act.global = true; return act }
 
 func (act action) unlessDryRun(options EditOptions) action { act.writes = !options.DryRun; return act }
 
@@ -55,12 +56,16 @@ type request struct {
 	record audit.Record
 }
 
+// limited reports whether the operator's role is limited to one tenant.
 func (r *request) limited() bool { return r.operator.Tenant != "" }
 
-func (r *request) did(format string, args ...any) { r.record.Summary = fmt.Sprintf(format, args...) }
+// summarize tells the audit log what the operation did.
+func (r *request) summarize(format string, args ...any) {
+	r.record.Summary = fmt.Sprintf(format, args...)
+}
 
-// overdue is when a change with no outcome reads as outcome_unknown, if its request has no deadline.
-const overdue = 15 * time.Minute
+// outcomeTimeout is when a change with no outcome reads as outcome_unknown, if its request has no deadline.
+const outcomeTimeout = 15 * time.Minute
 
 // perform authorizes an operation, runs it and audits it. A change is recorded
 // before it is made, or it is not made, and again with its outcome. A read is
@@ -74,47 +79,47 @@ func perform[T any](ctx context.Context, a *Admin, operator identity.Operator, a
 	}}
 	var err error
 	if r.Live, err = a.load(ctx); err != nil {
-		return none, a.explain(ctx, r, err)
+		return none, a.errorForOperator(ctx, r, err)
 	}
 	// A console session outlives the role that it began with.
 	if r.operator, err = operator.Current(r.View); err != nil {
-		return none, a.finish(ctx, r, began, Errorf(ErrUnauthenticated, "%v", err))
+		return none, a.recordOutcome(ctx, r, began, Errorf(ErrUnauthenticated, "%v", err))
 	}
 	r.record.Tenant = r.operator.Tenant
 	if err := act.authorize(r.operator); err != nil {
-		return none, a.finish(ctx, r, began, err)
+		return none, a.recordOutcome(ctx, r, began, err)
 	}
 	if act.writes {
-		if err := a.announce(ctx, r); err != nil {
+		if err := a.recordIntent(ctx, r); err != nil {
 			return none, err
 		}
-		defer a.changed()
+		defer a.dropCaches()
 	}
 	if result, err = do(r); err != nil {
-		failure := a.explain(ctx, r, err)
+		failure := a.errorForOperator(ctx, r, err)
 		if act.writes || failure.Code == ErrForbidden || failure.Code == ErrNotFound && r.limited() {
-			return none, a.finish(ctx, r, began, failure)
+			return none, a.recordOutcome(ctx, r, began, failure)
 		}
 		return none, failure
 	}
 	if act.writes {
-		return result, a.finish(ctx, r, began, nil)
+		return result, a.recordOutcome(ctx, r, began, nil)
 	}
 	return result, nil
 }
 
-// announce stores the intent to make a change.
-func (a *Admin) announce(ctx context.Context, r *request) error {
+// recordIntent stores the intent to make a change.
+func (a *Admin) recordIntent(ctx context.Context, r *request) error {
 	intent := r.record
-	intent.Phase, intent.Deadline = audit.PhaseIntent, a.Now().Add(timeLeft(ctx, overdue)).UTC()
+	intent.Phase, intent.Deadline = audit.PhaseIntent, a.Now().Add(timeLeft(ctx, outcomeTimeout)).UTC()
 	if a.Audit.Write(ctx, &intent, r.View.Settings.AuditRetention.Std()) != nil {
 		return Errorf(ErrUnaudited, "the audit log cannot be written, so nothing was changed; try again")
 	}
 	return nil
 }
 
-// finish stores an operation's outcome, and returns err.
-func (a *Admin) finish(ctx context.Context, r *request, began time.Time, err error) error {
+// recordOutcome stores an operation's outcome, and returns err.
+func (a *Admin) recordOutcome(ctx context.Context, r *request, began time.Time, err error) error {
 	record := &r.record
 	record.Phase, record.Outcome = audit.PhaseOutcome, audit.OutcomeOK
 	record.DurationMS = milliseconds(a.Now().Sub(began))
@@ -124,18 +129,18 @@ func (a *Admin) finish(ctx context.Context, r *request, began time.Time, err err
 		record.Outcome, record.Error = string(failure.Code), visible.Clip(failure.Message, maxSummary)
 		record.Summary = "" // It says what would have been done.
 	}
-	// What is done stays done. If this fails, Write logs the record.
+	// Any change is already made, so a failure here does not fail the operation. Write logs the record.
 	_ = a.Audit.Write(ctx, record, r.View.Settings.AuditRetention.Std())
 	return err
 }
 
-// explain turns err into what the operator is told.
-func (a *Admin) explain(ctx context.Context, r *request, err error) *Error {
+// errorForOperator turns err into what the operator is told.
+func (a *Admin) errorForOperator(ctx context.Context, r *request, err error) *Error {
 	failure := classify(err)
 	if r.limited() {
 		for i, problem := range failure.Problems {
 			if problem.Nearest != "" {
-				failure.Problems[i].Suggestion, failure.Problems[i].Nearest = "", "" // It may be another tenant's.
+				failure.Problems[i].Suggestion, failure.Problems[i].Nearest = "", "" // It may be another tenant's id.
 			}
 		}
 	}

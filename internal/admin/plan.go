@@ -38,14 +38,14 @@ type Plan struct {
 
 // Plan compares a file with the live configuration, and changes nothing.
 func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInput) (Plan, error) {
-	return perform(ctx, a, operator, reading("config:plan", in.File.Name).unlimited(), func(r *request) (Plan, error) {
+	return perform(ctx, a, operator, reading("config:plan", in.File.Name).allTenants(), func(r *request) (Plan, error) {
 		doc, err := a.parse(ctx, in.File)
 		if err != nil {
 			return Plan{}, err
 		}
 		edit := a.compare(r, &draft{Document: doc}, true)
 		plan := Plan{Revision: r.revision(), Diff: edit.Diff, Exposures: edit.Exposures}
-		if plan.Edits, err = a.edits(ctx, r.Live); err != nil {
+		if plan.Edits, err = a.editsSinceApply(ctx, r.Live); err != nil {
 			return Plan{}, err
 		}
 		if len(in.Keys) > 0 || len(holdersWithFileKeys(doc)) == 0 {
@@ -67,18 +67,18 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 
 func (a *Admin) replay(ctx context.Context, r *request, proposed *config.View, period time.Duration, plan *Plan) error {
 	var failed error
-	shelves := map[string]shelf{}
+	views := map[string]serverView{}
 	annotations := func(server, tool string) jsontext.Value {
-		s, loaded := shelves[server]
+		s, loaded := views[server]
 		if !loaded {
 			var err error
 			s.catalog, err = a.Fleet.Catalogs.Get(ctx, server)
-			shelves[server], failed = s, errors.Join(failed, err)
+			views[server], failed = s, errors.Join(failed, err)
 		}
 		return s.annotations(tool)
 	}
 	calls := a.Audit.All(ctx, audit.Filter{Since: a.Now().Add(-period), Action: "mcp:"})
-	report, err := policy.Replay(r.View, proposed, annotations, inTime(ctx, calls, &plan.ReplayPartial))
+	report, err := policy.Replay(r.View, proposed, annotations, untilDeadline(ctx, calls, &plan.ReplayPartial))
 	plan.Replay = &report
 	return errors.Join(err, failed)
 }

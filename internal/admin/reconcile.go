@@ -15,20 +15,20 @@ import (
 
 // Two notes about each server are kept in the config table, outside the document.
 const (
-	enabledPartition = "admin#enabled" // an enabling
+	enabledPartition = "admin#enabled" // an enabledBy
 	removedPartition = "admin#removed" // the last entry of a server that was removed
 )
 
-type enabling struct {
+type enabledBy struct {
 	By   string    `json:"by"`
 	Time time.Time `json:"time"`
 }
 
-// prepare runs before next is saved. It sees to it that nothing new inherits from
-// something old of the same id, even if the clean-up after its removal was cut
-// short, or an instance opened a session in the seconds before it heard of it.
-func (a *Admin) prepare(ctx context.Context, r *request, next *config.View) error {
-	err := sideBySide(serversOnlyIn(r.View, next), func(_ int, server *config.Server) error {
+// beforeSave keeps a server, agent or operator that next adds from inheriting the
+// sessions, tokens or keys of a removed one with the same id. Some can be left if
+// the clean-up was cut short, or an instance had not yet seen the removal.
+func (a *Admin) beforeSave(ctx context.Context, r *request, next *config.View) error {
+	err := parallel(serversOnlyIn(r.View, next), func(_ int, server *config.Server) error {
 		last := config.Server{ID: server.ID, URL: server.URL, Transport: server.Transport, Network: server.Network, Headers: server.Headers, Auth: server.Auth}
 		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: removedPartition, Sort: server.ID}, last, time.Time{}, store.Always)
 		return err
@@ -42,12 +42,12 @@ func (a *Admin) prepare(ctx context.Context, r *request, next *config.View) erro
 			return err
 		}
 		removed = slices.DeleteFunc(removed, func(s *config.Server) bool { return next.Server(s.ID) == nil || r.View.Server(s.ID) != nil })
-		if err := sideBySide(removed, func(_ int, server *config.Server) error { return a.purge(ctx, r.View, server) }); err != nil {
+		if err := parallel(removed, func(_ int, server *config.Server) error { return a.purge(ctx, r.View, server) }); err != nil {
 			return err
 		}
 	}
-	arriving := holdersOnlyIn(next, r.View)
-	return errors.Join(a.revokeKeysOf(ctx, r, arriving), a.revokeTokensOf(ctx, r.View, arriving))
+	added := holdersOnlyIn(next, r.View)
+	return errors.Join(a.revokeKeysOf(ctx, r, added), a.revokeTokensOf(ctx, r.View, added))
 }
 
 // purge drops all that is kept for a server. Its sessions go first, since ending them takes its tokens.
@@ -61,7 +61,7 @@ func (a *Admin) purge(ctx context.Context, view *config.View, server *config.Ser
 }
 
 func (a *Admin) revokeTokens(ctx context.Context, view *config.View, tokens []credential.Token) error {
-	return sideBySide(tokens, func(_ int, token credential.Token) error {
+	return parallel(tokens, func(_ int, token credential.Token) error {
 		if _, err := a.Fleet.Credentials.Revoke(ctx, view, token.Server, token.ID); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
@@ -83,12 +83,13 @@ func (a *Admin) revokeTokensOf(ctx context.Context, view *config.View, holders [
 	}))
 }
 
-// settleTime bounds the work after a save, which goes on even if the operator has left.
-const settleTime = 20 * time.Second
+// afterSaveTimeout bounds the work after a save, which goes on even if the request is cancelled.
+const afterSaveTimeout = 20 * time.Second
 
-// settle runs after a save. The edit stands whatever happens here, so a failure is a warning.
-func (a *Admin) settle(ctx context.Context, r *request, before *config.View, result *Edit) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeLeft(ctx, settleTime+2*store.Timeout)-2*store.Timeout)
+// afterSave brings sessions, keys and tokens into line with the saved document.
+// The edit stands whatever happens here, so a failure is a warning.
+func (a *Admin) afterSave(ctx context.Context, r *request, before *config.View, result *Edit) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeLeft(ctx, afterSaveTimeout+2*store.Timeout)-2*store.Timeout)
 	defer cancel()
 	var stale, enabled []*config.Server
 	var discover []string
@@ -105,28 +106,28 @@ func (a *Admin) settle(ctx context.Context, r *request, before *config.View, res
 			discover = append(discover, now.ID)
 		}
 	}
-	departed := holdersOnlyIn(before, r.View)
-	a.warnOf(ctx, result, "the keys of removed agents and operators no longer work, but are not yet marked revoked", a.revokeKeysOf(ctx, r, departed))
-	a.warnOf(ctx, result, "who enabled a server was not noted, though the audit log has it", sideBySide(enabled, func(_ int, s *config.Server) error {
-		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: enabledPartition, Sort: s.ID}, enabling{r.Author, r.Time}, time.Time{}, store.Always)
+	removed := holdersOnlyIn(before, r.View)
+	a.warnIfFailed(ctx, result, "the keys of removed agents and operators no longer work, but are not yet marked revoked", a.revokeKeysOf(ctx, r, removed))
+	a.warnIfFailed(ctx, result, "who enabled a server was not noted, though the audit log has it", parallel(enabled, func(_ int, s *config.Server) error {
+		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: enabledPartition, Sort: s.ID}, enabledBy{r.Author, r.Time}, time.Time{}, store.Always)
 		return err
 	}))
-	a.warnOf(ctx, result, "some upstream sessions were not ended; the next health check ends them",
-		sideBySide(stale, func(_ int, s *config.Server) error { return a.Fleet.Stop(ctx, s) }))
+	a.warnIfFailed(ctx, result, "some upstream sessions were not ended; the next health check ends them",
+		parallel(stale, func(_ int, s *config.Server) error { return a.Fleet.Stop(ctx, s) }))
 	a.queue(ctx, result, discover)
-	a.warnOf(ctx, result, "some of a removed server's sessions or tokens are left; see `mcpgate servers tokens`",
-		sideBySide(serversOnlyIn(before, r.View), func(_ int, s *config.Server) error { return a.purge(ctx, before, s) }))
-	a.warnOf(ctx, result, "some of a removed agent's tokens are left; see `mcpgate servers tokens`", a.revokeTokensOf(ctx, before, departed))
+	a.warnIfFailed(ctx, result, "some of a removed server's sessions or tokens are left; see `mcpgate servers tokens`",
+		parallel(serversOnlyIn(before, r.View), func(_ int, s *config.Server) error { return a.purge(ctx, before, s) }))
+	a.warnIfFailed(ctx, result, "some of a removed agent's tokens are left; see `mcpgate servers tokens`", a.revokeTokensOf(ctx, before, removed))
 }
 
-func (a *Admin) warnOf(ctx context.Context, result *Edit, warning string, err error) {
+func (a *Admin) warnIfFailed(ctx context.Context, result *Edit, warning string, err error) {
 	if err != nil {
 		a.logger().WarnContext(ctx, "edit not settled", "warning", warning, "error", err.Error())
 		result.Warnings = withNames(result.Warnings, warning)
 	}
 }
 
-// revokeKeysOf revokes the created keys of holders. Those from a file follow the file.
+// revokeKeysOf revokes the created keys of holders. Keys from a file are left to Apply.
 func (a *Admin) revokeKeysOf(ctx context.Context, r *request, holders []identity.Holder) error {
 	if len(holders) == 0 {
 		return nil

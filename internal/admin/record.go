@@ -58,7 +58,7 @@ type Call struct {
 func (a *Admin) Call(ctx context.Context, operator identity.Operator, ref Ref) (Call, error) {
 	return perform(ctx, a, operator, reading("audit:show", ref.ID), func(r *request) (Call, error) {
 		records, err := a.Audit.Call(ctx, ref.ID)
-		// An operator's change learns its tenant as it goes, so the last record has it.
+		// An operation may find its tenant only after its intent is recorded, so use the last record.
 		if errors.Is(err, store.ErrNotFound) || err == nil && !r.operator.Covers(records[len(records)-1].Tenant) {
 			return Call{}, Errorf(ErrNotFound, "there is no record of call %.64q; see `mcpgate audit list`", ref.ID)
 		}
@@ -69,8 +69,8 @@ func (a *Admin) Call(ctx context.Context, operator identity.Operator, ref Ref) (
 	})
 }
 
-// conceal makes a call of what a limited role may not know of read as a call of what does not
-// exist. Its agents could otherwise guess names, and the records would say which are another tenant's.
+// conceal shows a limited role a call to what its tenant was not granted as a call to what does not
+// exist. Its agents could otherwise guess names, and the records would confirm the guesses.
 func (r *request) conceal(record *audit.Record) {
 	if !r.limited() || record.Outcome != audit.OutcomeNotFound || record.Server == "" || record.Server == config.Self || record.Operator != "" {
 		return
@@ -93,7 +93,7 @@ type VerifyInput struct {
 
 // Verify compares the audit log with its seals. If time runs out, the result says where to resume.
 func (a *Admin) Verify(ctx context.Context, operator identity.Operator, in VerifyInput) (audit.Verification, error) {
-	return perform(ctx, a, operator, reading("audit:verify", "").unlimited(), func(*request) (audit.Verification, error) {
+	return perform(ctx, a, operator, reading("audit:verify", "").allTenants(), func(*request) (audit.Verification, error) {
 		return a.Sealer.Verify(ctx, in.Since)
 	})
 }

@@ -23,48 +23,48 @@ type RevokeInput struct {
 // RevokeTools takes tools off their allowlists, with their declarations and the
 // grants that name them. It refuses while a skill or a workflow needs one.
 func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in RevokeInput) (ToolEdit, error) {
-	act := changing("tool:revoke", toolTarget(in.Server, in.Tools)).unlimited().unlessDryRun(in.EditOptions)
+	act := changing("tool:revoke", toolTarget(in.Server, in.Tools)).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (ToolEdit, error) {
-		var picks []*pick
+		var selections []*selection
 		edit, err := a.edit(ctx, r, in.EditOptions, func(d *draft) (err error) {
-			if picks, err = a.pickToRevoke(ctx, r, in); err != nil {
+			if selections, err = a.selectToRevoke(ctx, r, in); err != nil {
 				return err
 			}
-			for _, p := range picks {
-				if err := d.ungrantTools(r.View, p.server, p.names); err != nil {
+			for _, sel := range selections {
+				if err := d.ungrantTools(r.View, sel.server, sel.names); err != nil {
 					return err
 				}
-				entry := d.server(p.server.ID)
-				entry.AllowTools, entry.ReadOnlyTools = withoutNames(entry.AllowTools, p.names...), withoutNames(entry.ReadOnlyTools, p.names...)
-				maps.DeleteFunc(entry.Tools, func(name string, _ config.Tool) bool { return slices.Contains(p.names, name) })
+				entry := d.server(sel.server.ID)
+				entry.AllowTools, entry.ReadOnlyTools = withoutNames(entry.AllowTools, sel.names...), withoutNames(entry.ReadOnlyTools, sel.names...)
+				maps.DeleteFunc(entry.Tools, func(name string, _ config.Tool) bool { return slices.Contains(sel.names, name) })
 			}
-			r.did("revoked %s", describePicks(picks))
+			r.summarize("revoked %s", describeSelections(selections))
 			return nil
 		})
 		if err != nil {
 			return ToolEdit{}, err
 		}
-		return ToolEdit{Edit: edit, Tools: toolsAfter(r, picks)}, nil
+		return ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}, nil
 	})
 }
 
-func (a *Admin) pickToRevoke(ctx context.Context, r *request, in RevokeInput) ([]*pick, error) {
+func (a *Admin) selectToRevoke(ctx context.Context, r *request, in RevokeInput) ([]*selection, error) {
 	if in.All == (len(in.Tools) > 0) || in.All && in.Server == "" {
 		return nil, Errorf(ErrInvalid, "name the tools, or else ask for all of one server's")
 	}
 	if !in.All {
-		return a.pick(ctx, r, in.Server, in.Tools, false)
+		return a.selectTools(ctx, r, in.Server, in.Tools, false)
 	}
 	server, err := r.server(in.Server)
 	if err != nil {
 		return nil, err
 	}
-	s, err := a.shelf(ctx, r, server)
-	return []*pick{{s, server.AllowTools}}, err
+	s, err := a.loadServerView(ctx, r, server)
+	return []*selection{{s, server.AllowTools}}, err
 }
 
 // ungrantTools takes tools off every tenant's list, unless a skill or a workflow needs one.
-// Those are written by hand, and would mean something else without it.
+// Removing the tool from those would change what they do.
 func (d *draft) ungrantTools(view *config.View, server *config.Server, names []string) error {
 	public := publicNames(view, server.ID, names)
 	var needs []string

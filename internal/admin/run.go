@@ -48,7 +48,7 @@ func runsOf(r *request, tenant string, find func(tenant string) ([]run.Run, erro
 		tenants = []*config.Tenant{only}
 	}
 	found := make([][]run.Run, len(tenants))
-	err = sideBySide(tenants, func(i int, tenant *config.Tenant) (err error) {
+	err = parallel(tenants, func(i int, tenant *config.Tenant) (err error) {
 		found[i], err = find(tenant.ID)
 		return err
 	})
@@ -113,7 +113,7 @@ func (a *Admin) ClearRun(ctx context.Context, operator identity.Operator, ref Ru
 		if errors.Is(err, store.ErrNotFound) {
 			return run.Run{}, noRun(ref)
 		}
-		r.did("cleared %d uncertain writes", len(first.Uncertain))
+		r.summarize("cleared %d uncertain writes", len(first.Uncertain))
 		return cleared, err
 	})
 }

@@ -72,7 +72,7 @@ func (r *request) servers() []*config.Server {
 	return servers
 }
 
-// server returns the server that an operation is about, and files the record under it.
+// server returns the server that an operation is about, and names it in the audit record.
 func (r *request) server(id string) (*config.Server, error) {
 	server := r.View.Server(id)
 	if !r.sees(server) {
@@ -82,8 +82,8 @@ func (r *request) server(id string) (*config.Server, error) {
 	return server, nil
 }
 
-// serversOr returns the one server with that id, or without an id all that the operator sees.
-func (r *request) serversOr(id string) ([]*config.Server, error) {
+// serverOrAll returns the one server with that id, or without an id all that the operator sees.
+func (r *request) serverOrAll(id string) ([]*config.Server, error) {
 	if id == "" {
 		return r.servers(), nil
 	}

@@ -33,7 +33,7 @@ func (s Secret) FirstServer() (id string, found bool) {
 
 // ListSecrets lists the secrets, in order of name.
 func (a *Admin) ListSecrets(ctx context.Context, operator identity.Operator, paging Paging) (Page[Secret], error) {
-	return perform(ctx, a, operator, reading("secret:list", "").unlimited(), func(r *request) (Page[Secret], error) {
+	return perform(ctx, a, operator, reading("secret:list", "").allTenants(), func(r *request) (Page[Secret], error) {
 		stored, err := a.Secrets.Vault.List(ctx)
 		if err != nil {
 			return Page[Secret]{}, err
@@ -54,13 +54,13 @@ type SetSecretInput struct {
 
 // SetSecret stores the value behind ${secret:NAME}.
 func (a *Admin) SetSecret(ctx context.Context, operator identity.Operator, in SetSecretInput) (Secret, error) {
-	return perform(ctx, a, operator, changing("secret:set", secretTarget(in.Name)).unlimited(), func(r *request) (Secret, error) {
+	return perform(ctx, a, operator, changing("secret:set", secretTarget(in.Name)).allTenants(), func(r *request) (Secret, error) {
 		if err := a.Secrets.Vault.Set(ctx, in.Name, in.Value); err != nil {
 			return Secret{}, err
 		}
-		a.changed()
+		a.dropCaches()
 		a.rediscover(ctx, r, config.Reference{Kind: config.ReferenceSecret, Name: in.Name})
-		r.did("set secret %s", in.Name)
+		r.summarize("set secret %s", in.Name)
 		return Secret{in.Name, a.Now().UTC(), secretUsers(r.View)[in.Name]}, nil
 	})
 }
@@ -100,7 +100,7 @@ type DeleteSecretInput struct {
 
 // DeleteSecret deletes a secret.
 func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in DeleteSecretInput) (Secret, error) {
-	return perform(ctx, a, operator, changing("secret:delete", secretTarget(in.Name)).unlimited(), func(r *request) (Secret, error) {
+	return perform(ctx, a, operator, changing("secret:delete", secretTarget(in.Name)).allTenants(), func(r *request) (Secret, error) {
 		if err := secret.CheckName(in.Name); err != nil {
 			return Secret{}, err
 		}
@@ -113,7 +113,7 @@ func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in
 		} else if err != nil {
 			return Secret{}, err
 		}
-		r.did("deleted secret %s", in.Name)
+		r.summarize("deleted secret %s", in.Name)
 		return Secret{Name: in.Name, UsedBy: users}, nil
 	})
 }

@@ -8,40 +8,40 @@ import (
 	"mcpgate/internal/config"
 )
 
-// A pick is some tools of one server, by the upstream's names.
-type pick struct {
-	shelf
+// A selection is some tools of one server, by the upstream's names.
+type selection struct {
+	serverView
 	names []string
 }
 
-// pick finds tools by the names that an operator gave. With unseen, it also
+// selectTools finds tools by the names that an operator gave. With allowUndiscovered, it also
 // takes any name for a server whose tools are not known yet.
-func (a *Admin) pick(ctx context.Context, r *request, serverID string, names []string, unseen bool) ([]*pick, error) {
-	var picks []*pick
+func (a *Admin) selectTools(ctx context.Context, r *request, serverID string, names []string, allowUndiscovered bool) ([]*selection, error) {
+	var selections []*selection
 	for _, given := range names {
 		server, err := r.serverOfTool(serverID, given)
 		if err != nil {
 			return nil, err
 		}
-		at := slices.IndexFunc(picks, func(p *pick) bool { return p.server == server })
+		at := slices.IndexFunc(selections, func(sel *selection) bool { return sel.server == server })
 		if at < 0 {
-			s, err := a.shelf(ctx, r, server)
+			s, err := a.loadServerView(ctx, r, server)
 			if err != nil {
 				return nil, err
 			}
-			at, picks = len(picks), append(picks, &pick{shelf: s})
+			at, selections = len(selections), append(selections, &selection{serverView: s})
 		}
-		p := picks[at]
-		name, found := p.find(given, serverID != "")
-		if !found && (!unseen || p.protocol() != nil) {
+		sel := selections[at]
+		name, found := sel.find(given, serverID != "")
+		if !found && (!allowUndiscovered || sel.protocol() != nil) {
 			return nil, Errorf(ErrNotFound, "server %s has no tool %.128q; see `mcpgate tools list --server %[1]s`, or discover it again with `mcpgate servers test %[1]s`", server.ID, name)
 		}
-		p.names = withNames(p.names, name)
+		sel.names = withNames(sel.names, name)
 	}
-	if len(picks) > 1 {
+	if len(selections) > 1 {
 		r.record.Server = ""
 	}
-	return picks, nil
+	return selections, nil
 }
 
 // serverOfTool returns the server with that id, or without one the server whose prefix a public name has.
@@ -59,12 +59,12 @@ func (r *request) serverOfTool(id, public string) (*config.Server, error) {
 }
 
 // find returns the upstream's name for a tool, given its public name or <server><separator><name>,
-// or if bare is set, that name itself.
-func (s shelf) find(given string, bare bool) (string, bool) {
+// or if upstreamName is set, that name itself.
+func (s serverView) find(given string, upstreamName bool) (string, bool) {
 	known := func(name string) bool {
 		return s.sees(name) && (s.served(name) != nil || slices.Contains(s.server.AllowTools, name))
 	}
-	if bare && known(given) {
+	if upstreamName && known(given) {
 		return given, true
 	}
 	for _, name := range s.names() {
@@ -84,10 +84,10 @@ func publicNames(view *config.View, server string, names []string) []string {
 	return public
 }
 
-// toolsAfter describes the picked tools as r now has them.
-func toolsAfter(r *request, picks []*pick) (tools []Tool) {
-	for _, p := range picks {
-		tools = append(tools, r.shelf(r.View.Server(p.server.ID), p.catalog).tools(p.names)...)
+// toolsAfter describes the selected tools as they stand after the edit.
+func toolsAfter(r *request, selections []*selection) (tools []Tool) {
+	for _, sel := range selections {
+		tools = append(tools, r.serverView(r.View.Server(sel.server.ID), sel.catalog).tools(sel.names)...)
 	}
 	return tools
 }
@@ -96,10 +96,10 @@ func toolTarget(server string, names []string) string {
 	return strings.TrimSpace(server + " " + strings.Join(names, ", "))
 }
 
-func describePicks(picks []*pick) string {
+func describeSelections(selections []*selection) string {
 	var names []string
-	for _, p := range picks {
-		names = append(names, publicNames(p.r.View, p.server.ID, p.names)...)
+	for _, sel := range selections {
+		names = append(names, publicNames(sel.r.View, sel.server.ID, sel.names)...)
 	}
 	return strings.Join(names, ", ")
 }

@@ -22,7 +22,7 @@ type Server struct {
 	Network     config.Network  `json:"network"`
 	Origin      string          `json:"origin,omitzero"`
 	Auth        config.AuthType `json:"auth,omitzero"`
-	// Credential names, if it is dead, the command that mends it.
+	// Credential says whether the credential works, and if not, how to fix it.
 	Credential credential.Status `json:"credential"`
 	Tenants    []string          `json:"tenants"` // that were granted any of it
 	EnabledBy  string            `json:"enabled_by,omitzero"`
@@ -65,18 +65,18 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 	if err != nil {
 		return nil, err
 	}
-	enablings, err := a.enablings(ctx)
+	enabled, err := a.loadEnabledBy(ctx)
 	if err != nil {
 		return nil, err
 	}
 	described, tenants := make([]Server, len(servers)), r.tenants()
-	return described, sideBySide(servers, func(i int, s *config.Server) error {
+	return described, parallel(servers, func(i int, s *config.Server) error {
 		d := Server{
 			Status: statuses[s.ID], URL: s.URL, Description: s.Description, Network: s.Network, Origin: s.Origin, Auth: s.Auth.Type,
 			Credential: a.Fleet.Credentials.Status(ctx, s),
 		}
 		if s.Enabled {
-			d.EnabledBy, d.EnabledAt = enablings[s.ID].By, enablings[s.ID].Time
+			d.EnabledBy, d.EnabledAt = enabled[s.ID].By, enabled[s.ID].Time
 		}
 		for _, tenant := range tenants {
 			if grantOf(r.View, tenant, s).any() {
@@ -84,7 +84,7 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 			}
 		}
 		if r.limited() {
-			d.Tools = narrow(d.Tools, r.grant(s))
+			d.Tools = grantedOnly(d.Tools, r.grant(s))
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
 		}
 		described[i] = d
@@ -101,17 +101,17 @@ func (a *Admin) statuses(ctx context.Context, r *request) (map[string]fleet.Stat
 	return byID, err
 }
 
-func (a *Admin) enablings(ctx context.Context) (map[string]enabling, error) {
+func (a *Admin) loadEnabledBy(ctx context.Context) (map[string]enabledBy, error) {
 	items, err := a.Config.Table.Query(ctx, store.Range{Partition: enabledPartition})
-	byID := make(map[string]enabling, len(items))
+	byID := make(map[string]enabledBy, len(items))
 	for i := 0; i < len(items) && err == nil; i++ {
-		byID[items[i].Sort], err = store.Decode[enabling](items[i])
+		byID[items[i].Sort], err = store.Decode[enabledBy](items[i])
 	}
 	return byID, err
 }
 
-// narrow counts and names only the tools of a grant.
-func narrow(all fleet.ToolStatus, g grant) fleet.ToolStatus {
+// grantedOnly counts and names only the tools of a grant.
+func grantedOnly(all fleet.ToolStatus, g grant) fleet.ToolStatus {
 	granted := func(names []string) []string {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !g.tools[name] })
 	}
@@ -160,7 +160,7 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		if err != nil {
 			return ServerDetail{}, err
 		}
-		s, err := a.shelf(ctx, r, r.View.Server(ref.ID))
+		s, err := a.loadServerView(ctx, r, r.View.Server(ref.ID))
 		if err != nil {
 			return ServerDetail{}, err
 		}

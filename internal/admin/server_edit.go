@@ -22,7 +22,7 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 	for _, server := range in.Servers {
 		ids = append(ids, server.ID)
 	}
-	act := changing("server:add", strings.Join(ids, ", ")).unlimited().unlessDryRun(in.EditOptions)
+	act := changing("server:add", strings.Join(ids, ", ")).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (Edit, error) {
 		if len(ids) == 0 {
 			return Edit{}, Errorf(ErrInvalid, "name at least one server to add")
@@ -51,7 +51,7 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 		if len(ids) == 1 {
 			r.record.Server = ids[0]
 		}
-		r.did("added %s", strings.Join(ids, ", "))
+		r.summarize("added %s", strings.Join(ids, ", "))
 		return result, nil
 	})
 }
@@ -84,13 +84,13 @@ func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in
 		s.URL, s.Description = cmp.Or(in.URL, s.URL), cmp.Or(in.Description, s.Description)
 		s.Transport, s.Network = cmp.Or(in.Transport, s.Transport), cmp.Or(in.Network, s.Network)
 		d.confirmed = in.Confirm
-		r.did("updated %s", s.ID)
+		r.summarize("updated %s", s.ID)
 		return nil
 	})
 }
 
 func (a *Admin) editServer(ctx context.Context, operator identity.Operator, verb string, ref EditRef, change func(*request, *draft, *config.Server) error) (Edit, error) {
-	return a.performEdit(ctx, operator, changing("server:"+verb, ref.ID).unlimited(), ref.EditOptions, func(r *request, d *draft) error {
+	return a.performEdit(ctx, operator, changing("server:"+verb, ref.ID).allTenants(), ref.EditOptions, func(r *request, d *draft) error {
 		if _, err := r.server(ref.ID); err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (a *Admin) EnableServer(ctx context.Context, operator identity.Operator, re
 		} else if !slices.ContainsFunc(r.tenants(), func(t *config.Tenant) bool { return grantOf(r.View, t, s).any() }) {
 			d.warn("no tenant was granted server %s, so no agent sees it", s.ID)
 		}
-		r.did("enabled %s", s.ID)
+		r.summarize("enabled %s", s.ID)
 		return nil
 	})
 }
@@ -119,7 +119,7 @@ func (a *Admin) EnableServer(ctx context.Context, operator identity.Operator, re
 func (a *Admin) DisableServer(ctx context.Context, operator identity.Operator, ref EditRef) (Edit, error) {
 	return a.editServer(ctx, operator, "disable", ref, func(r *request, _ *draft, s *config.Server) error {
 		s.Enabled = false
-		r.did("disabled %s", s.ID)
+		r.summarize("disabled %s", s.ID)
 		return nil
 	})
 }
@@ -132,7 +132,7 @@ func (a *Admin) RemoveServer(ctx context.Context, operator identity.Operator, re
 			return err
 		}
 		d.Servers = slices.DeleteFunc(d.Servers, func(s config.Server) bool { return s.ID == ref.ID })
-		r.did("removed %s", ref.ID)
+		r.summarize("removed %s", ref.ID)
 		return nil
 	})
 }

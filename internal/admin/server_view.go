@@ -16,39 +16,39 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// A shelf sets a server's entry against its catalog, as far as one operator may see them.
-type shelf struct {
+// A serverView is a server's entry and its catalog, limited to what one operator may see.
+type serverView struct {
 	r       *request
 	server  *config.Server
 	catalog *catalog.Catalog // nil if no discovery has been tried
 	sees    func(tool string) bool
 }
 
-func (a *Admin) shelf(ctx context.Context, r *request, server *config.Server) (shelf, error) {
+func (a *Admin) loadServerView(ctx context.Context, r *request, server *config.Server) (serverView, error) {
 	c, err := a.Fleet.Catalogs.Get(ctx, server.ID)
-	return r.shelf(server, c), err
+	return r.serverView(server, c), err
 }
 
-func (r *request) shelf(server *config.Server, c *catalog.Catalog) shelf {
-	return shelf{r: r, server: server, catalog: c, sees: r.seesTool(server)}
+func (r *request) serverView(server *config.Server, c *catalog.Catalog) serverView {
+	return serverView{r: r, server: server, catalog: c, sees: r.seesTool(server)}
 }
 
 // protocol is nil until a discovery succeeds.
-func (s shelf) protocol() *upstream.Protocol {
+func (s serverView) protocol() *upstream.Protocol {
 	if s.catalog == nil || s.catalog.Protocol.Revision == "" {
 		return nil
 	}
 	return &s.catalog.Protocol
 }
 
-func (s shelf) served(name string) *catalog.Served {
+func (s serverView) served(name string) *catalog.Served {
 	if s.catalog == nil {
 		return nil
 	}
 	return s.catalog.Tool(name)
 }
 
-func (s shelf) annotations(name string) jsontext.Value {
+func (s serverView) annotations(name string) jsontext.Value {
 	if served := s.served(name); served != nil {
 		return served.Annotations
 	}
@@ -56,15 +56,15 @@ func (s shelf) annotations(name string) jsontext.Value {
 }
 
 // advertised returns the tools in the upstream's order.
-func (s shelf) advertised() []*catalog.Served {
+func (s serverView) advertised() []*catalog.Served {
 	if s.catalog == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(s.catalog.Tools()), func(t *catalog.Served) bool { return !s.sees(t.Name) })
 }
 
-// names returns those of the tools that are advertised or allowlisted, sorted.
-func (s shelf) names() []string {
+// names returns the names of the tools that are advertised or allowlisted, sorted.
+func (s serverView) names() []string {
 	names := slices.DeleteFunc(slices.Clone(s.server.AllowTools), func(name string) bool { return !s.sees(name) })
 	for _, tool := range s.advertised() {
 		names = append(names, tool.Name)
@@ -76,7 +76,7 @@ func (s shelf) names() []string {
 // maxDescription keeps a list of thousands of tools small.
 const maxDescription = 300
 
-func (s shelf) tools(names []string) []Tool {
+func (s serverView) tools(names []string) []Tool {
 	tenants := s.r.tenants()
 	grants := make([]grant, len(tenants))
 	for i, tenant := range tenants {
@@ -94,7 +94,7 @@ func (s shelf) tools(names []string) []Tool {
 	return tools
 }
 
-func (s shelf) tool(name string) Tool {
+func (s serverView) tool(name string) Tool {
 	t := Tool{Name: s.r.View.PublicName(s.server.ID, name), Server: s.server.ID, Original: name, Allowed: slices.Contains(s.server.AllowTools, name)}
 	t.Effect, t.EffectSource = policy.Classify(s.server, name, s.annotations(name))
 	served := s.served(name)
@@ -114,7 +114,7 @@ func description(definition jsontext.Value) string {
 	return tool.Description
 }
 
-func (s shelf) state(t Tool, served *catalog.Served) (ToolState, string) {
+func (s serverView) state(t Tool, served *catalog.Served) (ToolState, string) {
 	switch {
 	case served != nil && served.Invalid != "":
 		return ToolInvalid, served.Invalid
@@ -134,7 +134,7 @@ func (s shelf) state(t Tool, served *catalog.Served) (ToolState, string) {
 	return ToolServed, ""
 }
 
-func (s shelf) changes() (changes []Change) {
+func (s serverView) changes() (changes []Change) {
 	for _, tool := range s.advertised() {
 		if (tool.Changed || tool.Reworded) && tool.Invalid == "" && slices.Contains(s.server.AllowTools, tool.Name) {
 			changes = append(changes, s.change(tool))
@@ -143,14 +143,14 @@ func (s shelf) changes() (changes []Change) {
 	return changes
 }
 
-func (s shelf) change(tool *catalog.Served) Change {
+func (s serverView) change(tool *catalog.Served) Change {
 	return Change{
 		Name: s.r.View.PublicName(s.server.ID, tool.Name), Server: s.server.ID, Original: tool.Name,
 		Withheld: tool.Changed, Pinned: tool.Digest, Digest: tool.AdvertisedDigest, Diff: tool.Diff(),
 	}
 }
 
-func (s shelf) forScan(tools ...*catalog.Served) scan.Server {
+func (s serverView) forScan(tools ...*catalog.Served) scan.Server {
 	server := scan.Server{ID: s.server.ID, ReadOnly: s.server.ReadOnlyTools}
 	for _, tool := range tools {
 		if len(tool.Advertised) == 0 {
@@ -163,7 +163,7 @@ func (s shelf) forScan(tools ...*catalog.Served) scan.Server {
 }
 
 // offers asks policy what a tenant that had the whole of the enabled server would see.
-func (s shelf) offers() (prompts, resources []Offer) {
+func (s serverView) offers() (prompts, resources []Offer) {
 	if s.catalog == nil || s.r.limited() && !s.r.grant(s.server).whole {
 		return nil, nil
 	}

@@ -27,7 +27,7 @@ func (a *Admin) SetSwitch(ctx context.Context, operator identity.Operator, in Sw
 	if in.Off != nil && *in.Off {
 		position = "off"
 	}
-	return perform(ctx, a, operator, operating("switch:"+position, "").unlimited(), func(r *request) (config.Switch, error) {
+	return perform(ctx, a, operator, operating("switch:"+position, "").allTenants(), func(r *request) (config.Switch, error) {
 		if in.Off == nil {
 			return config.Switch{}, Errorf(ErrInvalid, "give off as true or false")
 		}
@@ -36,7 +36,7 @@ func (a *Admin) SetSwitch(ctx context.Context, operator identity.Operator, in Sw
 		if err := a.Config.SetSwitch(ctx, to); err != nil {
 			return config.Switch{}, err
 		}
-		r.did("%s", strings.TrimSuffix("turned MCP traffic "+position+": "+reason, ": "))
+		r.summarize("%s", strings.TrimSuffix("turned MCP traffic "+position+": "+reason, ": "))
 		a.Fleet.Events.Publish(ctx, event.Event{Type: SwitchEvent, Summary: r.operator.Name + " " + r.record.Summary})
 		return to, nil
 	})

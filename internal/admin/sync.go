@@ -13,7 +13,7 @@ import (
 
 // Announced returns what the configured sources propose, as discovery last found them.
 func (a *Admin) Announced(ctx context.Context, operator identity.Operator) (announce.Report, error) {
-	return perform(ctx, a, operator, reading("sync:list", "").unlimited(), func(r *request) (announce.Report, error) {
+	return perform(ctx, a, operator, reading("sync:list", "").allTenants(), func(r *request) (announce.Report, error) {
 		findings := announce.Findings{State: a.Fleet.State, Now: a.Now}
 		return findings.Load(ctx, r.View)
 	})
@@ -35,7 +35,7 @@ func (a *Admin) Sync(ctx context.Context, operator identity.Operator, in SyncInp
 		changes = append(changes, fmt.Sprintf("%s %s", p.Change, p.Server.ID))
 	}
 	target := strings.Join(changes, ", ")
-	return perform(ctx, a, operator, changing("server:sync", target).unlimited().unlessDryRun(in.EditOptions), func(r *request) (Edit, error) {
+	return perform(ctx, a, operator, changing("server:sync", target).allTenants().unlessDryRun(in.EditOptions), func(r *request) (Edit, error) {
 		if len(in.Proposals) == 0 {
 			return Edit{}, Errorf(ErrInvalid, "pick at least one proposal")
 		}
@@ -53,7 +53,7 @@ func (a *Admin) Sync(ctx context.Context, operator identity.Operator, in SyncInp
 				}
 			}
 			d.confirmed = in.Confirm
-			r.did("%s", target)
+			r.summarize("%s", target)
 			return nil
 		})
 	})

@@ -36,12 +36,12 @@ type AddTenantInput struct {
 
 // AddTenant adds a tenant.
 func (a *Admin) AddTenant(ctx context.Context, operator identity.Operator, in AddTenantInput) (Edit, error) {
-	return a.performEdit(ctx, operator, changing("tenant:add", in.Tenant.ID).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+	return a.performEdit(ctx, operator, changing("tenant:add", in.Tenant.ID).allTenants(), in.EditOptions, func(r *request, d *draft) error {
 		if r.View.Tenant(in.Tenant.ID) != nil {
 			return Errorf(ErrConflict, "there is already a tenant %q", in.Tenant.ID)
 		}
 		d.Tenants = append(d.Tenants, in.Tenant)
-		r.did("added tenant %s", in.Tenant.ID)
+		r.summarize("added tenant %s", in.Tenant.ID)
 		return nil
 	})
 }
@@ -57,7 +57,7 @@ type GrantInput struct {
 func (a *Admin) GrantServer(ctx context.Context, operator identity.Operator, in GrantInput) (Edit, error) {
 	return a.editGrant(ctx, operator, "grant", in, func(r *request, tenant *config.Tenant, server *config.Server) {
 		tenant.AllowServers = withNames(tenant.AllowServers, server.ID)
-		r.did("granted server %s to tenant %s", server.ID, tenant.ID)
+		r.summarize("granted server %s to tenant %s", server.ID, tenant.ID)
 	})
 }
 
@@ -66,12 +66,12 @@ func (a *Admin) RevokeServer(ctx context.Context, operator identity.Operator, in
 	return a.editGrant(ctx, operator, "revoke", in, func(r *request, tenant *config.Tenant, server *config.Server) {
 		tenant.AllowServers = withoutNames(tenant.AllowServers, server.ID)
 		tenant.AllowTools = withoutNames(tenant.AllowTools, publicNames(r.View, server.ID, server.AllowTools)...)
-		r.did("took server %s from tenant %s", server.ID, tenant.ID)
+		r.summarize("took server %s from tenant %s", server.ID, tenant.ID)
 	})
 }
 
 func (a *Admin) editGrant(ctx context.Context, operator identity.Operator, verb string, in GrantInput, change func(*request, *config.Tenant, *config.Server)) (Edit, error) {
-	return a.performEdit(ctx, operator, changing("tenant:"+verb, in.Tenant+" "+in.Server).unlimited(), in.EditOptions, func(r *request, d *draft) error {
+	return a.performEdit(ctx, operator, changing("tenant:"+verb, in.Tenant+" "+in.Server).allTenants(), in.EditOptions, func(r *request, d *draft) error {
 		if _, err := r.tenant(in.Tenant); err != nil {
 			return err
 		}

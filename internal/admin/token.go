@@ -28,7 +28,7 @@ func (a *Admin) tokens(ctx context.Context, r *request, server string) ([]creden
 	tokens, err := a.Fleet.Credentials.Tokens(ctx, server)
 	tokens = slices.DeleteFunc(tokens, func(t credential.Token) bool { return !r.operator.Covers(t.Tenant) })
 	if err == nil && len(tokens) == 0 && server != "" {
-		_, err = r.server(server) // Tokens can outlive their server, so only now is it a typo.
+		_, err = r.server(server) // Tokens can outlive their server, so an unknown id is an error only if it has none.
 	}
 	return tokens, err
 }
@@ -56,7 +56,7 @@ func (a *Admin) RevokeToken(ctx context.Context, operator identity.Operator, ref
 		if errors.Is(err, store.ErrNotFound) {
 			return none, missing
 		}
-		r.did("revoked token %s of %s", ref.Token, ref.Server)
+		r.summarize("revoked token %s of %s", ref.Token, ref.Server)
 		return revocation, err
 	})
 }

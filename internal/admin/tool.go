@@ -91,7 +91,7 @@ type ToolQuery struct {
 // Tools lists the tools that are advertised or allowlisted, by server and name.
 func (a *Admin) Tools(ctx context.Context, operator identity.Operator, q ToolQuery) (Page[Tool], error) {
 	return perform(ctx, a, operator, reading("tool:list", q.Server), func(r *request) (page Page[Tool], _ error) {
-		servers, err := r.serversOr(q.Server)
+		servers, err := r.serverOrAll(q.Server)
 		if err != nil {
 			return page, err
 		}
@@ -107,7 +107,7 @@ func (a *Admin) Tools(ctx context.Context, operator identity.Operator, q ToolQue
 			if server.ID < first || len(page.Items) > size {
 				continue
 			}
-			s, err := a.shelf(ctx, r, server)
+			s, err := a.loadServerView(ctx, r, server)
 			if err != nil {
 				return page, err
 			}
@@ -144,11 +144,11 @@ func (d ToolDetail) ConfigVersion() int { return d.Version }
 // Tool returns all that is known of a tool.
 func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRef) (ToolDetail, error) {
 	return perform(ctx, a, operator, reading("tool:show", ref.Name), func(r *request) (ToolDetail, error) {
-		picks, err := a.pick(ctx, r, ref.Server, []string{ref.Name}, false)
+		selections, err := a.selectTools(ctx, r, ref.Server, []string{ref.Name}, false)
 		if err != nil {
 			return ToolDetail{}, err
 		}
-		s, name := picks[0].shelf, picks[0].names[0]
+		s, name := selections[0].serverView, selections[0].names[0]
 		tools := s.tools([]string{name})
 		if err := a.addUses(ctx, r, s.server.ID, tools); err != nil {
 			return ToolDetail{}, err
@@ -168,8 +168,8 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 	})
 }
 
-// explainCall adds to policy's account the checks that depend on the gateway's present state.
-func (a *Admin) explainCall(ctx context.Context, s shelf, tool Tool, agentID string) (*policy.Explanation, error) {
+// explainCall adds to policy's explanation the checks that depend on the gateway's present state.
+func (a *Admin) explainCall(ctx context.Context, s serverView, tool Tool, agentID string) (*policy.Explanation, error) {
 	agent, err := s.r.agent(agentID)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 )
 
 // advise suggests the next step from an empty gateway to a working client: for
-// one server, or without an id for the gateway. It is a courtesy, so it fails in silence.
+// one server, or without an id for the gateway. It is only a hint, so errors are ignored.
 func (c *cli) advise(ctx context.Context, id string) {
 	if c.json {
 		return

@@ -69,7 +69,7 @@ func (c *cli) showAgent() *cobra.Command {
 				}
 				table := c.out.Table("TOOL", "STATE", "EFFECT", "VERDICT")
 				for _, a := range detail.Abilities {
-					table.Row(a.Tool, word(a.State), word(a.Effect), word(a.Verdict))
+					table.Row(a.Tool, colored(a.State), colored(a.Effect), colored(a.Verdict))
 				}
 				table.Flush()
 			})

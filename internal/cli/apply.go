@@ -16,7 +16,7 @@ import (
 func (c *cli) apply() *cobra.Command {
 	var path string
 	var in admin.ApplyInput
-	wait := config.Duration(discoveryWait)
+	wait := config.Duration(discoveryTimeout)
 	cmd := c.withJSON(c.command("apply [FILE]", "Make a configuration file live", "mcpgate apply\nmcpgate apply -f prod.yaml --stack mcpgate-prod",
 		func(ctx context.Context, _ []string) error {
 			if err := readToApply(ctx, path, &in); err != nil {

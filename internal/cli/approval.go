@@ -26,7 +26,7 @@ func (c *cli) listApprovals() *cobra.Command {
 			requests, err := api.All(ctx, c.client, api.ListApprovals, query)
 			err = list(c, requests, err, cmp.Or(when(status == approval.Pending, "No call is waiting for approval."), "No such requests."),
 				"ID, STATUS, ASKED, CALLER, TOOL, ARGUMENTS", func(a admin.Approval) []any {
-					return []any{a.ID, word(a.Status), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, excerpt(visible.JSON(string(a.Arguments)))}
+					return []any{a.ID, colored(a.Status), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, excerpt(visible.JSON(string(a.Arguments)))}
 				})
 			if len(requests) > 0 && !c.json && status == approval.Pending {
 				c.next("Next, see exactly what would run", "approvals show %s", requests[0].ID)
@@ -47,18 +47,18 @@ func (c *cli) showApproval() *cobra.Command {
 func (c *cli) printApproval(a admin.Approval) {
 	fields := c.out.Table()
 	fields.Field("Approval", a.ID)
-	fields.Field("Status", word(a.Status))
+	fields.Field("Status", colored(a.Status))
 	fields.Field("Caller", caller(a.Tenant, a.Agent, a.Person))
 	fields.Field("Run", a.Run)
 	fields.Field("Tool", a.Tool)
-	fields.Field("Effect", word(a.Effect))
+	fields.Field("Effect", colored(a.Effect))
 	fields.Field("Target", a.Target)
 	fields.Field("Rule", a.Rule)
-	fields.Field("Asked", clock(a.Created))
+	fields.Field("Asked", localTime(a.Created))
 	fields.Field("Expires", ago(a.Expires))
 	fields.Field("Decided", byWhom(a.Decided, a.DecidedBy))
 	fields.Field("Reason", a.Reason)
-	fields.Field("Used", when(a.UsedBy != "", clock(a.UsedAt)+" by call "+a.UsedBy))
+	fields.Field("Used", when(a.UsedBy != "", localTime(a.UsedAt)+" by call "+a.UsedBy))
 	fields.Flush()
 	c.out.Heading("Arguments")
 	c.out.Block("  ", cmp.Or(indentJSON(a.Arguments), "none"))

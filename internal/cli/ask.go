@@ -14,8 +14,8 @@ import (
 
 func interactive() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
 
-// agree asks a question at the terminal. Where nobody can answer, the error says what to do instead.
-func (c *cli) agree(ctx context.Context, question, instead string) error {
+// confirm asks a question at the terminal. Where nobody can answer, the error says what to do instead.
+func (c *cli) confirm(ctx context.Context, question, instead string) error {
 	if !interactive() {
 		return errors.New("nothing was changed; " + instead)
 	}

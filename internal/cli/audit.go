@@ -102,29 +102,29 @@ func recordRow(r audit.Record) []any {
 		who, what, detail = r.Operator, r.Action, cmp.Or(r.Error, r.Summary, r.Target)
 	}
 	// A caller can ask for a tool of any name, which must not widen every row.
-	return []any{clock(r.Time), r.Call, who, fmt.Sprintf("%.64s", what), word(r.Outcome), excerpt(detail)}
+	return []any{localTime(r.Time), r.Call, who, fmt.Sprintf("%.64s", what), colored(r.Outcome), excerpt(detail)}
 }
 
-// follow prints records until it is interrupted, and waits out a gateway that is away.
+// follow prints records until it is interrupted, and retries while the gateway is unreachable.
 func (c *cli) follow(ctx context.Context, query admin.RecordQuery) error {
 	table := c.out.Table(strings.Split(recordHeadings, ", ")...).Prose()
-	for away := false; ctx.Err() == nil && c.out.Err() == nil; {
+	for warned := false; ctx.Err() == nil && c.out.Err() == nil; {
 		page, err := api.Records(ctx, c.client, query)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			away, query.Cursor = false, page.Next
+			warned, query.Cursor = false, page.Next
 			if err := c.printFollowed(table, page.Records); err != nil {
 				return err
 			}
 		case query.Cursor == "" || errors.Is(err, admin.ErrUnauthenticated) || errors.Is(err, admin.ErrForbidden) || errors.Is(err, admin.ErrInvalid):
 			return err
-		case !away:
-			away = true
+		case !warned:
+			warned = true
 			c.warn("%v; still trying, and no record is missed", err)
 		}
 		if !page.More {
-			_ = pause(ctx, followInterval) // An interruption is how following ends.
+			_ = sleep(ctx, followInterval) // An interruption is how following ends.
 		}
 	}
 	return nil
@@ -156,10 +156,10 @@ func (c *cli) printCall(records []audit.Record) {
 	r, fields := records[len(records)-1], c.out.Table()
 	fields.Field("Call", r.Call)
 	for _, record := range records {
-		fields.Field("Recorded", fmt.Sprintf("%s (%s)", clock(record.Time), record.Phase))
+		fields.Field("Recorded", fmt.Sprintf("%s (%s)", localTime(record.Time), record.Phase))
 	}
 	fields.Field("Action", r.Action)
-	fields.Field("Outcome", word(r.Outcome))
+	fields.Field("Outcome", colored(r.Outcome))
 	for _, field := range [][2]string{
 		{"Rule", r.Rule}, {"Error", r.Error}, {"Operator", r.Operator}, {"Tenant", r.Tenant}, {"Agent", r.Agent}, {"Person", r.Person},
 		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)},
@@ -186,7 +186,7 @@ func (c *cli) printCall(records []audit.Record) {
 }
 
 func (c *cli) exportRecords() *cobra.Command {
-	query := admin.RecordQuery{OldestFirst: true, Paging: onePage}
+	query := admin.RecordQuery{OldestFirst: true, Paging: largestPage}
 	format := "jsonl"
 	cmd := c.command("export", "Print every matching record, oldest first", "mcpgate audit export --since 30d > audit.jsonl\nmcpgate audit export --tenant acme --format csv > audit.csv",
 		c.connected(func(ctx context.Context, _ []string) error {

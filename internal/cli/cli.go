@@ -22,12 +22,12 @@ import (
 
 // A cli is one run of one command.
 type cli struct {
-	out, notes *terminal.Writer
+	out, notes *terminal.Writer // standard output and standard error
 	target     target
 	json       bool
 	// client is set before a command made with remote runs.
 	client *api.Client
-	// started tells a failure of the command from a mistake in how it was typed.
+	// started distinguishes a failure of the command from a usage error.
 	started bool
 }
 

@@ -31,14 +31,14 @@ func (c *cli) completer(source names) cobra.CompletionFunc {
 		if c.dial(ctx) == nil {
 			words, _ = source(ctx)
 		}
-		// Shells differ in what they would make of anything but a plain word.
+		// Shells differ in how they treat special characters, so offer only plain words.
 		return slices.DeleteFunc(words, func(word string) bool {
 			return !strings.HasPrefix(word, prefix) || !plainWord.MatchString(word) || slices.Contains(args, word)
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-// completes gives each of a command's arguments its source, in order. That of a repeated argument goes on.
+// completes gives each of a command's arguments its source, in order. A repeated argument keeps the last source.
 func (c *cli) completes(cmd *cobra.Command, sources ...names) *cobra.Command {
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) >= len(sources) && !strings.Contains(cmd.Use, "...") {
@@ -74,20 +74,20 @@ func namesOf[T any](page admin.Page[T], err error, name func(T) string) ([]strin
 	return words, err
 }
 
-var onePage = admin.Paging{Limit: admin.MaxLimit}
+var largestPage = admin.Paging{Limit: admin.MaxLimit}
 
 func (c *cli) serverIDs(ctx context.Context) ([]string, error) {
-	page, err := api.Servers(ctx, c.client, onePage)
+	page, err := api.Servers(ctx, c.client, largestPage)
 	return namesOf(page, err, func(s admin.Server) string { return s.ID })
 }
 
 func (c *cli) tenantIDs(ctx context.Context) ([]string, error) {
-	page, err := api.Tenants(ctx, c.client, onePage)
+	page, err := api.Tenants(ctx, c.client, largestPage)
 	return namesOf(page, err, func(t admin.Tenant) string { return t.ID })
 }
 
 func (c *cli) agentIDs(ctx context.Context) ([]string, error) {
-	page, err := api.Agents(ctx, c.client, admin.AgentQuery{Paging: onePage})
+	page, err := api.Agents(ctx, c.client, admin.AgentQuery{Paging: largestPage})
 	return namesOf(page, err, func(a admin.Agent) string { return a.ID })
 }
 
@@ -105,12 +105,12 @@ func (c *cli) toolNames(server *string) names {
 }
 
 func (c *cli) activeKeyIDs(ctx context.Context) ([]string, error) {
-	page, err := api.Keys(ctx, c.client, admin.KeyQuery{Paging: onePage})
+	page, err := api.Keys(ctx, c.client, admin.KeyQuery{Paging: largestPage})
 	return namesOf(page, err, func(k admin.Key) string { return when(k.State == identity.Active, k.ID) })
 }
 
 func (c *cli) secretNames(ctx context.Context) ([]string, error) {
-	page, err := api.ListSecrets(ctx, c.client, onePage)
+	page, err := api.ListSecrets(ctx, c.client, largestPage)
 	return namesOf(page, err, func(s admin.Secret) string { return s.Name })
 }
 

@@ -91,7 +91,7 @@ type clientEntry struct {
 	Env     map[string]string `json:"env,omitempty"`
 }
 
-func (e clientEntry) under(list string) string {
+func (e clientEntry) snippet(list string) string {
 	return indentJSON(wire.MustMarshal(map[string]map[string]clientEntry{list: {"mcpgate": e}}))
 }
 
@@ -105,17 +105,17 @@ func newSetup(client, url, key string) setup {
 		s.Instructions = "Run this" + when(key == "", ", then sign in with /mcp in Claude Code")
 		s.Snippet = "claude mcp add --transport http mcpgate " + quote(url) + when(key != "", ` --header "Authorization: Bearer `+key+`"`)
 	case client == "cursor":
-		s.Instructions, s.Snippet = "Merge this into ~/.cursor/mcp.json", entry.under("mcpServers")
+		s.Instructions, s.Snippet = "Merge this into ~/.cursor/mcp.json", entry.snippet("mcpServers")
 	case client == "vscode":
 		entry.Type = "http"
-		s.Instructions, s.Snippet = `Merge this into the file that "MCP: Open User Configuration" opens`, entry.under("servers")
+		s.Instructions, s.Snippet = `Merge this into the file that "MCP: Open User Configuration" opens`, entry.snippet("servers")
 	case key != "":
 		// Claude Desktop's file only starts commands, and on Windows a space in an argument splits it.
 		bridge := clientEntry{Command: "npx", Args: []string{"-y", "mcp-remote", url, "--header", "Authorization:${AUTHORIZATION}"}, Env: map[string]string{"AUTHORIZATION": "Bearer " + key}}
 		if strings.HasPrefix(url, "http://") {
 			bridge.Args = append(bridge.Args, "--allow-http")
 		}
-		s.Instructions, s.Snippet = "Merge this into claude_desktop_config.json, and restart Claude Desktop. It needs Node.js", bridge.under("mcpServers")
+		s.Instructions, s.Snippet = "Merge this into claude_desktop_config.json, and restart Claude Desktop. It needs Node.js", bridge.snippet("mcpServers")
 	default:
 		s.Instructions, s.Snippet = "Under Connectors, add a custom connector with this URL. Give your issuer's client id under Advanced settings", url
 	}

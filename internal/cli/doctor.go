@@ -20,13 +20,13 @@ MCPGATE_KEY=... mcpgate doctor https://gateway.example.com/mcp
 mcpgate doctor --stack mcpgate-prod --origin https://app.example.com`,
 		func(ctx context.Context, args []string) (err error) {
 			c.notes.Progress("Checking…")
-			var inside doctor.Report
+			var asOperator doctor.Report
 			if options.URL, options.Key = optional(args, 0), getenv(keyVariable); options.URL == "" {
-				if options.URL, inside, err = c.checkInside(ctx); err != nil {
+				if options.URL, asOperator, err = c.checkAsOperator(ctx); err != nil {
 					return err
 				}
 			}
-			report := append(doctor.Run(ctx, options), inside...)
+			report := append(doctor.Run(ctx, options), asOperator...)
 			c.notes.EndProgress()
 			if c.json {
 				err = c.printJSON(report)
@@ -47,8 +47,8 @@ the servers and the audit seals.`
 	return cmd
 }
 
-// checkInside returns the gateway's URL, and the findings that only an operator can make.
-func (c *cli) checkInside(ctx context.Context) (url string, report doctor.Report, err error) {
+// checkAsOperator returns the gateway's URL, and the findings that only an operator can make.
+func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Report, err error) {
 	if err := c.dial(ctx); err != nil {
 		return "", nil, err
 	}
@@ -64,7 +64,7 @@ func (c *cli) checkInside(ctx context.Context) (url string, report doctor.Report
 		report = append(report, doctor.Finding{Check: "switch", Status: doctor.Failure, Detail: "All MCP traffic is turned off.", Remedy: "Run `mcpgate switch on`."})
 	}
 	report = append(report, checkServers(status.Servers)...)
-	sealing := doctor.Finding{Check: "seals", Status: doctor.OK, Detail: "The audit log is sealed through " + clock(seals.Through) + "."}
+	sealing := doctor.Finding{Check: "seals", Status: doctor.OK, Detail: "The audit log is sealed through " + localTime(seals.Through) + "."}
 	if seals.Overdue {
 		sealing.Status, sealing.Remedy = doctor.Failure, "The seal job has stopped or fallen behind: read its log."
 	}

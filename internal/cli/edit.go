@@ -12,8 +12,8 @@ import (
 	"mcpgate/internal/admin/api"
 )
 
-// discoveryWait allows for a queue, a cold start and a slow server.
-const discoveryWait = 2 * time.Minute
+// discoveryTimeout allows for a queue, a cold start and a slow server.
+const discoveryTimeout = 2 * time.Minute
 
 // editing returns a command that changes the configuration.
 func (c *cli) editing(use, short, example string, run func(context.Context, []string, admin.EditOptions) error) *cobra.Command {
@@ -47,7 +47,7 @@ func (c *cli) edited(ctx context.Context, edit admin.Edit, err error, did, serve
 	if err := c.showEdit(edit, err, did); err != nil || edit.DryRun {
 		return err
 	}
-	if err := c.await(ctx, edit.Discoveries, edit.Time, discoveryWait); err != nil {
+	if err := c.await(ctx, edit.Discoveries, edit.Time, discoveryTimeout); err != nil {
 		return err
 	}
 	c.advise(ctx, server)

@@ -17,7 +17,7 @@ func (c *cli) events() *cobra.Command {
 		func(ctx context.Context, _ []string) error {
 			page, err := api.Events(ctx, c.client, query)
 			return list(c, page.Items, err, "No events.", "TIME, TYPE, SERVER, SUMMARY", func(e event.Event) []any {
-				return []any{clock(e.Time), e.Type, e.Server, e.Summary}
+				return []any{localTime(e.Time), e.Type, e.Server, e.Summary}
 			})
 		})
 	c.nameFlag(cmd, &query.Server, "server", "only those of the server `ID`", c.serverIDs)

@@ -28,8 +28,8 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// word colours a state, an effect, a verdict or an outcome.
-func word[T ~string](w T) terminal.Styled {
+// colored styles a state, an effect, a verdict or an outcome.
+func colored[T ~string](w T) terminal.Styled {
 	switch w {
 	case "ready", "closed", "served", "active", "ok", "allowed", "approved", "read", "done", "on":
 		return terminal.Green.Of(w)
@@ -41,27 +41,27 @@ func word[T ~string](w T) terminal.Styled {
 	return terminal.Red.Of(w)
 }
 
-// clock spells a time in the local zone, or is empty for none.
-func clock(t time.Time) string {
+// localTime formats a time in the local zone, or is empty for none.
+func localTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format("2006-01-02 15:04:05 MST")
 }
 
-// ago spells a time by its distance from now, or is empty for none.
+// ago formats a time by its distance from now, or is empty for none.
 func ago(t time.Time) string {
 	switch distance := time.Since(t); {
 	case t.IsZero():
 		return ""
 	case distance < -time.Second:
-		return "in " + rough(-distance)
+		return "in " + roughDuration(-distance)
 	default:
-		return rough(max(distance, 0)) + " ago"
+		return roughDuration(max(distance, 0)) + " ago"
 	}
 }
 
-func rough(d time.Duration) string {
+func roughDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case d < 90*time.Second:
@@ -89,7 +89,7 @@ func byWhom(t time.Time, who string) string {
 	if t.IsZero() {
 		return ""
 	}
-	return clock(t) + " by " + cmp.Or(who, "nobody known")
+	return localTime(t) + " by " + cmp.Or(who, "nobody known")
 }
 
 // when returns text if condition holds, for a cell or a field that is otherwise empty.

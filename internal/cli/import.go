@@ -88,7 +88,7 @@ func (c *cli) printImportNotes(proposals []importer.Proposal) {
 	}
 }
 
-func entries(proposals []importer.Proposal) []config.Server {
+func serverEntries(proposals []importer.Proposal) []config.Server {
 	servers := make([]config.Server, len(proposals))
 	for i, p := range proposals {
 		servers[i] = p.Server
@@ -97,7 +97,7 @@ func entries(proposals []importer.Proposal) []config.Server {
 }
 
 func (c *cli) printEntries(proposals []importer.Proposal) error {
-	text, err := config.Export(&config.Document{Servers: entries(proposals)})
+	text, err := config.Export(&config.Document{Servers: serverEntries(proposals)})
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (c *cli) addImported(ctx context.Context, proposals []importer.Proposal, op
 		return err
 	}
 	// The dry run finds what would be refused before any secret is stored.
-	in := admin.AddServersInput{Servers: entries(proposals), EditOptions: admin.EditOptions{IfVersion: options.IfVersion, DryRun: true}}
+	in := admin.AddServersInput{Servers: serverEntries(proposals), EditOptions: admin.EditOptions{IfVersion: options.IfVersion, DryRun: true}}
 	edit, err := api.AddServers(ctx, c.client, in)
 	if err == nil && !options.DryRun {
 		for _, secret := range secrets {
@@ -155,7 +155,7 @@ func (c *cli) addImported(ctx context.Context, proposals []importer.Proposal, op
 	return c.edited(ctx, edit, err, fmt.Sprintf("Added %s, disabled", count(len(proposals), "server")), proposals[0].Server.ID)
 }
 
-// secretsToStore returns the values that the file has. It replaces no stored secret, and lends none to a new server in silence.
+// secretsToStore returns the values that the file has. It refuses to replace a stored secret, and warns if a new server refers to one.
 func (c *cli) secretsToStore(ctx context.Context, proposals []importer.Proposal) (secrets []importer.Secret, _ error) {
 	stored, err := api.All(ctx, c.client, api.ListSecrets, admin.Paging{})
 	for _, p := range proposals {

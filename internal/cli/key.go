@@ -25,7 +25,7 @@ func (c *cli) listKeys() *cobra.Command {
 		func(ctx context.Context, args []string) error {
 			keys, err := api.All(ctx, c.client, api.Keys, admin.KeyQuery{Holder: optional(args, 0)})
 			return list(c, keys, err, "No keys. Make one with `mcpgate keys create AGENT`.", "ID, KIND, HOLDER, STATE, CREATED, EXPIRES, NOTE", func(k admin.Key) []any {
-				return []any{k.ID, k.Holder.Kind, k.Holder.ID, word(k.State), ago(k.Created), ago(k.Expires), cmp.Or(k.Note, when(k.FromFile, "from the configuration file"))}
+				return []any{k.ID, k.Holder.Kind, k.Holder.ID, colored(k.State), ago(k.Created), ago(k.Expires), cmp.Or(k.Note, when(k.FromFile, "from the configuration file"))}
 			})
 		})
 }
@@ -60,7 +60,7 @@ func (c *cli) printKey(key admin.NewKey) {
 }
 
 func (c *cli) noteKey(key admin.Key) {
-	c.notes.Line("This is the key of %s, with the id %s%s. It is not shown again.", key.Holder, key.ID, when(!key.Expires.IsZero(), ", until "+clock(key.Expires)))
+	c.notes.Line("This is the key of %s, with the id %s%s. It is not shown again.", key.Holder, key.ID, when(!key.Expires.IsZero(), ", until "+localTime(key.Expires)))
 }
 
 func (c *cli) rotateKey() *cobra.Command {

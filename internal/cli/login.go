@@ -37,7 +37,7 @@ func (c *cli) awaitLogin(ctx context.Context, login credential.Login) (_ credent
 	defer c.notes.EndProgress()
 	for wait := 100 * time.Millisecond; !login.State.Final(); wait = min(2*wait, time.Second) {
 		c.notes.Progress("Waiting for the sign-in; the link expires %s…", ago(login.Expires))
-		if err := pause(ctx, wait); err != nil {
+		if err := sleep(ctx, wait); err != nil {
 			return login, err
 		}
 		if login, err = api.Login(ctx, c.client, admin.Ref{ID: login.ID}); err != nil {

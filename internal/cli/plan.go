@@ -36,7 +36,7 @@ func (c *cli) plan() *cobra.Command {
 	return fileFlag(cmd, &path)
 }
 
-// readToPlan does without the keys' variables, which the check of a pull request should not be given.
+// readToPlan works without the keys' variables, since a pull request's check should not have them.
 func (c *cli) readToPlan(ctx context.Context, path string, in *admin.PlanInput) error {
 	file, doc, err := readConfiguration(ctx, path)
 	if err != nil {

@@ -47,7 +47,7 @@ func (c *cli) printJSON(value any) error {
 	return err
 }
 
-// indentJSON keeps the value exactly, and spells hidden characters, and no others, as JSON escapes.
+// indentJSON keeps the value exactly, and writes hidden characters, and no others, as JSON escapes.
 func indentJSON(value jsontext.Value) string {
 	value = value.Clone()
 	_ = value.Indent(jsontext.WithIndent("  ")) // What cannot be indented stays as it came.

@@ -16,7 +16,7 @@ func (c *cli) runs() *cobra.Command {
 	return group("runs", "See what named runs changed, and lift their fences", c.listRuns(), c.completes(c.showRun(), c.runNames), c.completes(c.clearRun(), c.runNames))
 }
 
-func runState(r run.Run) any { return word(cmp.Or(when(r.Fenced, "fenced"), "ok")) }
+func runState(r run.Run) any { return colored(cmp.Or(when(r.Fenced, "fenced"), "ok")) }
 
 func (c *cli) listRuns() *cobra.Command {
 	var query admin.RunQuery
@@ -53,7 +53,7 @@ func (c *cli) printRun(r run.Run) {
 	fields.Field("ID", r.ID)
 	fields.Field("State", runState(r))
 	fields.Field("Caller", caller(r.Tenant, r.Agent, r.Person))
-	fields.Field("Started", clock(r.Started))
+	fields.Field("Started", localTime(r.Started))
 	fields.Field("Writes", r.Writes)
 	fields.Field("Cleared", byWhom(r.Cleared, r.ClearedBy))
 	fields.Flush()
@@ -72,7 +72,7 @@ func (c *cli) printWrites(title string, writes []run.Write) {
 	c.out.Heading(title)
 	table := c.out.Table("TIME", "CALL", "TOOL", "OUTCOME")
 	for _, w := range writes {
-		table.Row(clock(w.Time), w.Call, w.Tool, word(cmp.Or(w.Outcome, audit.OutcomeInFlight)), when(w.Cleared, "(cleared)"))
+		table.Row(localTime(w.Time), w.Call, w.Tool, colored(cmp.Or(w.Outcome, audit.OutcomeInFlight)), when(w.Cleared, "(cleared)"))
 	}
 	table.Flush()
 }

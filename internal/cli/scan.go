@@ -87,7 +87,7 @@ func (c *cli) storedFindings(ctx context.Context, server string) ([]scan.Finding
 	return api.All(ctx, c.client, api.Scan, admin.ServerQuery{Server: server})
 }
 
-// checkDiscovered keeps servers whose tools are not known from passing for clean.
+// checkDiscovered reports servers whose tools are not known, which would otherwise look clean.
 func (c *cli) checkDiscovered(ctx context.Context) error {
 	servers, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
 	var unknown []string

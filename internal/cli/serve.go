@@ -26,11 +26,11 @@ import (
 
 const defaultListen = "127.0.0.1:8080"
 
-// firstDiscoveries is how long servers that hang can keep the gateway from saying that it is ready.
-const firstDiscoveries = time.Minute
+// firstDiscoveryTimeout bounds how long servers that hang can delay the ready message.
+const firstDiscoveryTimeout = time.Minute
 
-// starter is whoever starts the process. It owns the store, so it needs no token, which may have been turned off.
-var starter = identity.Operator{Name: "serve", Role: config.RoleAdmin}
+// serveOperator stands for the user who starts the process. It owns the store, so it needs no token, which may have been turned off.
+var serveOperator = identity.Operator{Name: "serve", Role: config.RoleAdmin}
 
 func (c *cli) serve() *cobra.Command {
 	var options local.Options
@@ -121,7 +121,7 @@ func (c *cli) advertise(server *local.Server) {
 }
 
 func (c *cli) applyAtStart(ctx context.Context, server *local.Server, in admin.ApplyInput) error {
-	applied, err := server.Admin.Apply(ctx, starter, in)
+	applied, err := server.Admin.Apply(ctx, serveOperator, in)
 	if failure, ok := errors.AsType[*admin.Error](err); ok && failure.Code == admin.ErrEdited {
 		c.notes.Diff(failure.Diff)
 		c.warn("%s was not applied: the live configuration was edited since the last apply, and is kept; "+
@@ -136,7 +136,7 @@ func (c *cli) announceReady(ctx context.Context, server *local.Server, options l
 	if err := c.awaitFirstDiscoveries(ctx, server); err != nil {
 		return err
 	}
-	status, err := server.Admin.Status(ctx, starter)
+	status, err := server.Admin.Status(ctx, serveOperator)
 	if err != nil {
 		return err
 	}
@@ -166,13 +166,13 @@ func (c *cli) announceReady(ctx context.Context, server *local.Server, options l
 func (c *cli) awaitFirstDiscoveries(ctx context.Context, server *local.Server) error {
 	for began := time.Now(); ; {
 		all, err := admin.All(func(p admin.Paging) (admin.Page[admin.Discovery], error) {
-			return server.Admin.Discoveries(ctx, starter, admin.DiscoveryQuery{Paging: p})
+			return server.Admin.Discoveries(ctx, serveOperator, admin.DiscoveryQuery{Paging: p})
 		})
 		if err != nil {
 			return err
 		}
 		pending := slices.IndexFunc(all, func(d admin.Discovery) bool { return d.State == admin.DiscoveryPending })
-		if pending < 0 || time.Since(began) > firstDiscoveries {
+		if pending < 0 || time.Since(began) > firstDiscoveryTimeout {
 			for _, d := range all {
 				if d.State != admin.DiscoveryDone {
 					c.warn("server %s is not discovered: %s", d.Server, cmp.Or(d.Problem, "it has not answered yet"))
@@ -182,13 +182,13 @@ func (c *cli) awaitFirstDiscoveries(ctx context.Context, server *local.Server) e
 			return nil
 		}
 		c.notes.Progress("Discovering %s…", all[pending].Server)
-		if err := pause(ctx, 25*time.Millisecond+time.Since(began)/10); err != nil {
+		if err := sleep(ctx, 25*time.Millisecond+time.Since(began)/10); err != nil {
 			return err
 		}
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 		return nil

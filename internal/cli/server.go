@@ -30,7 +30,7 @@ func (c *cli) listServers() *cobra.Command {
 		servers, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
 		return list(c, servers, err, "No servers yet. Add one with `mcpgate servers add ID URL`, or bring a client's with `mcpgate import FILE`.",
 			"SERVER, STATE, SERVED, TENANTS, URL, DESCRIPTION", func(s admin.Server) []any {
-				return []any{s.ID, word(s.State), fmt.Sprintf("%d/%d", s.Tools.Served, s.Tools.Advertised), s.Tenants, s.URL, oneLine(s.Description)}
+				return []any{s.ID, colored(s.State), fmt.Sprintf("%d/%d", s.Tools.Served, s.Tools.Advertised), s.Tenants, s.URL, oneLine(s.Description)}
 			})
 	})
 }
@@ -66,7 +66,7 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 		fields.Field("Headers", slices.Sorted(maps.Keys(entry.Headers)))
 		fields.Field("Limits", fmt.Sprintf("%s and %d bytes a call", entry.Timeout, entry.MaxResponseBytes))
 	}
-	fields.Field("State", word(s.State))
+	fields.Field("State", colored(s.State))
 	fields.Field("Enabled", byWhom(s.EnabledAt, s.EnabledBy))
 	fields.Field("Breaker", breakerCell(s.Breaker))
 	fields.Field("Latency", milliseconds(s.LatencyMS))
@@ -89,7 +89,7 @@ func (c *cli) printOffers(tools []admin.Tool, prompts, resources []admin.Offer) 
 		c.out.Line("")
 		table := c.out.Table("TOOL", "STATE", "EFFECT", "DESCRIPTION").Prose()
 		for _, tool := range tools {
-			table.Row(tool.Original, word(tool.State), word(tool.Effect), aboutTool(tool))
+			table.Row(tool.Original, colored(tool.State), colored(tool.Effect), toolSummary(tool))
 		}
 		table.Flush()
 	}
@@ -100,7 +100,7 @@ func (c *cli) printOffers(tools []admin.Tool, prompts, resources []admin.Offer) 
 		c.out.Line("")
 		table := c.out.Table(heading, "STATE")
 		for _, offer := range offers {
-			table.Row(offer.Name, word(when(!offer.Allowed, "not_")+"allowed"))
+			table.Row(offer.Name, colored(when(!offer.Allowed, "not_")+"allowed"))
 		}
 		table.Flush()
 	}
@@ -144,9 +144,9 @@ func (c *cli) discover(ctx context.Context, operation api.Operation[admin.Ref, a
 	return operation(ctx, c.client, admin.Ref{ID: id})
 }
 
-// awaitRefresh makes a queued discovery end as an immediate one does: its failure is the command's.
+// awaitRefresh waits for a queued discovery. If that fails, so does the command, as with an immediate one.
 func (c *cli) awaitRefresh(ctx context.Context, queued admin.Discovered) error {
-	ctx, cancel := context.WithTimeout(ctx, discoveryWait)
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	c.notes.Progress("Discovering %s…", queued.Server)
 	var ended admin.Discovery
@@ -175,6 +175,6 @@ func (c *cli) printDiscovered(found admin.Discovered) {
 func (c *cli) resetServer() *cobra.Command {
 	return c.remote("reset ID", "Close a server's breaker now", "mcpgate servers reset github", func(ctx context.Context, args []string) error {
 		server, err := api.ResetServer(ctx, c.client, admin.Ref{ID: args[0]})
-		return c.show(server, err, func() { c.out.Line("The breaker of %s is %s.", server.ID, word(server.Breaker.Phase)) })
+		return c.show(server, err, func() { c.out.Line("The breaker of %s is %s.", server.ID, colored(server.Breaker.Phase)) })
 	})
 }

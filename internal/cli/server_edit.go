@@ -23,7 +23,7 @@ func networkFlag(cmd *cobra.Command, network *config.Network) {
 	choiceFlag(cmd, network, "network", "the `BOUNDARY`, where private permits localhost, private addresses and plain http", config.NetworkPublic, config.NetworkPrivate)
 }
 
-// checkNetwork words the commonest mistake in terms of the flag, where the gateway would name a key of the file.
+// checkNetwork reports the commonest mistake by the flag's name. The gateway's error would name a configuration key.
 func checkNetwork(address string, network config.Network) error {
 	var guard egress.Guard
 	if network == "" && guard.CheckURL(address, false) != nil && guard.CheckURL(address, true) == nil {

@@ -38,7 +38,7 @@ func (c *cli) printStatus(status admin.Status) {
 	if s := status.Switch; s.Off {
 		fields.Field("Traffic", terminal.Red.Of("off since "+byWhom(s.Time, s.By)+when(s.Reason != "", ": "+s.Reason)))
 	} else {
-		fields.Field("Traffic", word("on"))
+		fields.Field("Traffic", colored("on"))
 	}
 	revision := status.Config
 	fields.Field("Configuration", fmt.Sprintf("version %d%s%s", revision.Version,
@@ -52,16 +52,16 @@ func (c *cli) printStatus(status admin.Status) {
 	c.out.Line("")
 	table := c.out.Table("SERVER", "STATE", "BREAKER", "LATENCY", "ADVERTISED", "ALLOWED", "SERVED", "DISCOVERED", "LAST ERROR").Prose()
 	for _, s := range status.Servers {
-		table.Row(s.ID, word(s.State), breakerCell(s.Breaker), milliseconds(s.LatencyMS), s.Tools.Advertised, s.Tools.Allowed, s.Tools.Served, ago(s.LastDiscovery), lastError(s.LastError))
+		table.Row(s.ID, colored(s.State), breakerCell(s.Breaker), milliseconds(s.LatencyMS), s.Tools.Advertised, s.Tools.Allowed, s.Tools.Served, ago(s.LastDiscovery), lastError(s.LastError))
 	}
 	table.Flush()
 	c.printConcerns(status.Servers...)
 }
 
 func breakerCell(state breaker.State) terminal.Styled {
-	cell := word(state.Phase)
+	cell := colored(state.Phase)
 	if state.Phase == breaker.Open {
-		cell.Value = "open, probe " + cmp.Or(when(state.Blocks(time.Now()), "in "+rough(time.Until(state.Until))), "due")
+		cell.Value = "open, probe " + cmp.Or(when(state.Blocks(time.Now()), "in "+roughDuration(time.Until(state.Until))), "due")
 	}
 	return cell
 }

@@ -38,7 +38,7 @@ func (t *target) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&t.profile, "profile", "", "the AWS `PROFILE`")
 }
 
-// flags spells the target again, so that a suggested command goes to the same gateway.
+// flags returns the target as flags, so that a suggested command goes to the same gateway.
 func (t *target) flags() (text string) {
 	for _, flag := range [][2]string{{"stack", t.stack}, {"region", t.region}, {"profile", t.profile}} {
 		if flag[1] != "" {

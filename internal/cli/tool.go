@@ -20,8 +20,8 @@ func (c *cli) tools() *cobra.Command {
 	return group("tools", "Review, allow and revoke tools", c.listTools(), c.showTool(), c.allowTools(), c.revokeTools(), c.acceptTools())
 }
 
-// namesTools adds --server to a command whose arguments are tools.
-func (c *cli) namesTools(cmd *cobra.Command, server *string) *cobra.Command {
+// takesToolNames adds --server to a command whose arguments are tools.
+func (c *cli) takesToolNames(cmd *cobra.Command, server *string) *cobra.Command {
 	c.nameFlag(cmd, server, "server", "the server's `ID`, with which a tool goes by the server's own name for it", c.serverIDs)
 	return c.completes(cmd, c.toolNames(server))
 }
@@ -34,7 +34,7 @@ func (c *cli) listTools() *cobra.Command {
 			empty := cmp.Or(when(query.Allowed, "No tool is allowed yet. Choose from `mcpgate tools list`, and run `mcpgate tools allow`."),
 				"No tools are known. `mcpgate servers test "+cmp.Or(query.Server, "ID")+"` discovers a server's.")
 			return list(c, tools, err, empty, "TOOL, STATE, EFFECT, TENANTS, DESCRIPTION", func(t admin.Tool) []any {
-				return []any{t.Name, word(t.State), word(t.Effect), t.Tenants, aboutTool(t)}
+				return []any{t.Name, colored(t.State), colored(t.Effect), t.Tenants, toolSummary(t)}
 			})
 		})
 	c.nameFlag(cmd, &query.Server, "server", "only those of the server `ID`", c.serverIDs)
@@ -42,8 +42,8 @@ func (c *cli) listTools() *cobra.Command {
 	return cmd
 }
 
-// aboutTool is a tool's description, unless there is something more pressing to say.
-func aboutTool(t admin.Tool) string {
+// toolSummary is a tool's description, or for an invalid tool the reason.
+func toolSummary(t admin.Tool) string {
 	return cmp.Or(when(t.State == admin.ToolInvalid, t.Withheld), when(t.Reworded, "(reworded upstream) ")+oneLine(t.Description))
 }
 
@@ -57,16 +57,16 @@ func (c *cli) showTool() *cobra.Command {
 			return c.show(detail, err, func() { c.printTool(detail, ref.Agent) })
 		})
 	c.nameFlag(cmd, &ref.Agent, "agent", "explain what a call by the agent `ID` would meet", c.agentIDs)
-	return c.namesTools(cmd, &ref.Server)
+	return c.takesToolNames(cmd, &ref.Server)
 }
 
 func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	tool, declared, fields := detail.Tool, detail.Declaration, c.out.Table()
 	fields.Field("Tool", tool.Name)
 	fields.Field("Upstream", tool.Original+" on server "+tool.Server)
-	fields.Field("State", word(tool.State))
+	fields.Field("State", colored(tool.State))
 	fields.Field("Because", tool.Withheld)
-	effect := word(tool.Effect)
+	effect := colored(tool.Effect)
 	effect.Value = fmt.Sprintf("%s (source: %s)", tool.Effect, tool.EffectSource)
 	fields.Field("Effect", effect)
 	fields.Field("Scopes", declared.Scopes)
@@ -94,10 +94,10 @@ func describeUse(use audit.Use) string {
 }
 
 func (c *cli) printExplanation(e *policy.Explanation, agent string) {
-	c.out.Line("\nA call by %s: %s", agent, word(e.Verdict))
+	c.out.Line("\nA call by %s: %s", agent, colored(e.Verdict))
 	table := c.out.Table("CHECK", "VERDICT", "DETAIL")
 	for _, line := range e.Lines {
-		table.Row(line.Check, word(line.Verdict), line.Detail)
+		table.Row(line.Check, colored(line.Verdict), line.Detail)
 	}
 	table.Flush()
 }
@@ -113,6 +113,6 @@ func (c *cli) printFindings(findings []scan.Finding) {
 	}
 	c.out.Heading("Findings")
 	for _, f := range findings {
-		c.out.Line("  %s %s: %s", word(f.Severity), f.Rule, strings.TrimSpace(f.Message+" "+f.Remedy))
+		c.out.Line("  %s %s: %s", colored(f.Severity), f.Rule, strings.TrimSpace(f.Message+" "+f.Remedy))
 	}
 }

@@ -45,7 +45,7 @@ now, and once you agree, exactly those names are written out.`
 	flags.BoolVar(&in.ReadOnly, "read-only", false, "also declare that the tools change nothing")
 	c.nameFlag(cmd, &in.Tenant, "tenant", "also grant the tools to the tenant `ID`", c.tenantIDs)
 	cmd.MarkFlagsMutuallyExclusive("all", "effect")
-	return c.namesTools(cmd, &in.Server)
+	return c.takesToolNames(cmd, &in.Server)
 }
 
 // previewAllow turns --all or --effect into the names that were shown, so that a tool which appears meanwhile stays out.
@@ -59,7 +59,7 @@ func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) 
 	}
 	table := c.notes.Table("TOOL", "EFFECT", "DESCRIPTION").Prose()
 	for _, tool := range preview.Tools {
-		table.Row(tool.Name, word(tool.Effect), aboutTool(tool))
+		table.Row(tool.Name, colored(tool.Effect), toolSummary(tool))
 		in.Tools = append(in.Tools, tool.Original)
 	}
 	table.Flush()
@@ -74,7 +74,7 @@ func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) 
 		return nil
 	}
 	tools := count(len(in.Tools), "tool")
-	return c.agree(ctx, "Allow "+tools+"?", "to allow the "+tools+" above, repeat the command with --yes")
+	return c.confirm(ctx, "Allow "+tools+"?", "to allow the "+tools+" above, repeat the command with --yes")
 }
 
 func (c *cli) dryRunAllow(ctx context.Context, in admin.AllowInput) (admin.ToolEdit, error) {
@@ -90,7 +90,7 @@ func (c *cli) editedTools(ctx context.Context, edit admin.ToolEdit, err error, d
 	if err := c.show(edit, err, func() { c.printEdit(edit.Edit, did+" "+commas(names)) }); err != nil || edit.DryRun {
 		return err
 	}
-	if err := c.await(ctx, edit.Discoveries, edit.Time, discoveryWait); err != nil {
+	if err := c.await(ctx, edit.Discoveries, edit.Time, discoveryTimeout); err != nil {
 		return err
 	}
 	if len(edit.Tools) > 0 && edit.Tools[0].Allowed {
@@ -108,7 +108,7 @@ func (c *cli) revokeTools() *cobra.Command {
 			return c.editedTools(ctx, edit, err, "Revoked")
 		})
 	cmd.Flags().BoolVar(&in.All, "all", false, "all of the server's tools")
-	return c.namesTools(cmd, &in.Server)
+	return c.takesToolNames(cmd, &in.Server)
 }
 
 func (c *cli) acceptTools() *cobra.Command {
@@ -141,7 +141,7 @@ mcpgate tools accept --server github`,
 	cmd.Long = "Show how definitions differ from their pins, and once you agree, pin exactly the versions shown.\nIf the server changes one again meanwhile, nothing is accepted."
 	cmd.Flags().StringVar(&digest, "digest", "", "accept the version with `DIGEST` without asking, and no other")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept what is shown without asking")
-	return c.namesTools(cmd, &server)
+	return c.takesToolNames(cmd, &server)
 }
 
 // changes returns a tool's change, or without a name all of a server's.
@@ -169,5 +169,5 @@ func (c *cli) review(ctx context.Context, changes []admin.Change, digests map[st
 	if len(changes) == 1 {
 		instead = "to accept the version above, repeat the command with --digest " + changes[0].Digest
 	}
-	return c.agree(ctx, "Accept "+count(len(changes), "definition")+"?", instead)
+	return c.confirm(ctx, "Accept "+count(len(changes), "definition")+"?", instead)
 }

@@ -31,7 +31,7 @@ func (c *cli) verify() *cobra.Command {
 func (c *cli) verifyToEnd(ctx context.Context, since time.Time) (total audit.Verification, _ error) {
 	defer c.notes.EndProgress()
 	for {
-		c.notes.Progress("Verifying from %s…", cmp.Or(clock(since), "the start"))
+		c.notes.Progress("Verifying from %s…", cmp.Or(localTime(since), "the start"))
 		part, err := api.Verify(ctx, c.client, admin.VerifyInput{Since: since})
 		if err != nil {
 			return total, err
@@ -56,8 +56,8 @@ func (c *cli) printVerification(v audit.Verification) {
 	}
 	c.out.Line("%s: compared %s with %s.", verdict, count(v.Records, "record"), count(v.Seals, "seal"))
 	fields := c.out.Table()
-	fields.Field("Stopped at", clock(v.Resume))
-	fields.Field("Sealed through", cmp.Or(clock(v.Status.Through), "nothing yet"))
+	fields.Field("Stopped at", localTime(v.Resume))
+	fields.Field("Sealed through", cmp.Or(localTime(v.Status.Through), "nothing yet"))
 	fields.Field("Not yet sealed", when(v.UnsealedCapped, "more than ")+count(v.Unsealed, "record"))
 	fields.Field("Expired", when(v.Expired > 0, count(v.Expired, "record")))
 	fields.Field("Newest seal", v.Status.Head)

@@ -65,7 +65,7 @@ func (c *Client) exchange(request *http.Request, out any) error {
 	if err != nil {
 		return fmt.Errorf("read the admin API's reply: %w", err)
 	}
-	if response.StatusCode == http.StatusOK && resembles(body, reflect.TypeOf(out).Elem()) && wire.Unmarshal(body, out) == nil {
+	if response.StatusCode == http.StatusOK && hasRequiredMember(body, reflect.TypeOf(out).Elem()) && wire.Unmarshal(body, out) == nil {
 		return nil
 	}
 	var reply failure
@@ -78,9 +78,9 @@ func (c *Client) exchange(request *http.Request, out any) error {
 	return fmt.Errorf("%s answered with HTTP %d, and not as mcpgate's admin API does; check that the URL is the admin API's", request.URL.Host, response.StatusCode)
 }
 
-// resembles keeps another service's JSON from passing as an empty result. One required
+// hasRequiredMember keeps another service's JSON from passing as an empty result. One required
 // member is enough, so that the client and the gateway may differ in version.
-func resembles(body []byte, result reflect.Type) bool {
+func hasRequiredMember(body []byte, result reflect.Type) bool {
 	var members map[string]jsontext.Value
 	err := wire.Unmarshal(body, &members)
 	required := slices.DeleteFunc(fieldsOf(result, inBody), func(f field) bool { return f.optional })

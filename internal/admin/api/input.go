@@ -16,26 +16,26 @@ import (
 	"mcpgate/internal/admin"
 )
 
-// A place is the part of a request that carries a field of an operation's input.
-type place string
+// A location is the part of a request that carries a field of an operation's input.
+type location string
 
 const (
-	inPath   place = "path"
-	inQuery  place = "query"
-	inHeader place = "header"
-	inBody   place = "body"
+	inPath   location = "path"
+	inQuery  location = "query"
+	inHeader location = "header"
+	inBody   location = "body"
 )
 
 // A field is a member of a struct, with those of embedded structs among them.
 type field struct {
 	reflect.StructField
 	name     string
-	place    place
+	location location
 	optional bool
 }
 
 // fieldsOf returns the fields of a struct. Those that are not tagged path or header go in rest.
-func fieldsOf(t reflect.Type, rest place) (fields []field) {
+func fieldsOf(t reflect.Type, rest location) (fields []field) {
 	for _, f := range reflect.VisibleFields(t) {
 		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
 		switch {
@@ -50,7 +50,7 @@ func fieldsOf(t reflect.Type, rest place) (fields []field) {
 	return fields
 }
 
-// fields returns those of the route's input.
+// fields returns the fields of the route's input.
 func (r *route) fields() []field {
 	if r.method == http.MethodGet || r.method == http.MethodDelete {
 		return fieldsOf(r.input, inQuery)
@@ -59,10 +59,10 @@ func (r *route) fields() []field {
 }
 
 func (r *route) takesBody() bool {
-	return slices.ContainsFunc(r.fields(), func(f field) bool { return f.place == inBody })
+	return slices.ContainsFunc(r.fields(), func(f field) bool { return f.location == inBody })
 }
 
-// decode fills input from a request. Whatever it does not know, it refuses:
+// decode fills input from a request. It refuses unknown parameters and members:
 // a misspelt dry_run must not become a real run.
 func (r *route) decode(request *http.Request, body []byte, input reflect.Value) error {
 	query, err := url.ParseQuery(request.URL.RawQuery)
@@ -75,14 +75,14 @@ func (r *route) decode(request *http.Request, body []byte, input reflect.Value) 
 	versioned := false
 	for _, f := range r.fields() {
 		var values []string
-		switch f.place {
+		switch f.location {
 		case inPath:
 			values = []string{request.PathValue(f.name)}
 		case inQuery:
 			values = query[f.name]
 			delete(query, f.name)
 		case inHeader:
-			values, versioned = versionIn(request.Header.Values(f.name)), true
+			values, versioned = versionsIn(request.Header.Values(f.name)), true
 		}
 		if err := parse(values, input.FieldByIndex(f.Index)); err != nil {
 			return admin.Errorf(admin.ErrInvalid, "%s %v", f.name, err)
@@ -97,8 +97,8 @@ func (r *route) decode(request *http.Request, body []byte, input reflect.Value) 
 	return nil
 }
 
-// versionIn unwraps entity tags. A proxy that compresses replies marks them weak.
-func versionIn(tags []string) (versions []string) {
+// versionsIn unwraps entity tags. A proxy that compresses replies marks them weak.
+func versionsIn(tags []string) (versions []string) {
 	for _, tag := range tags {
 		if tag != "*" {
 			versions = append(versions, strings.Trim(strings.TrimPrefix(tag, "W/"), `"`))
@@ -165,16 +165,16 @@ func (r *route) encode(input reflect.Value) (target string, header http.Header, 
 	for _, f := range r.fields() {
 		value := input.FieldByIndex(f.Index)
 		switch {
-		case f.place == inPath:
+		case f.location == inPath:
 			// An empty or dotted segment would name another route.
 			if strings.Trim(value.String(), "./") == "" {
 				return "", nil, nil, admin.Errorf(admin.ErrInvalid, "%q is not a valid %s", value.String(), f.name)
 			}
 			target = strings.Replace(target, "{"+f.name+"}", url.PathEscape(value.String()), 1)
 		case value.IsZero():
-		case f.place == inQuery:
+		case f.location == inQuery:
 			query.Set(f.name, format(value))
-		case f.place == inHeader:
+		case f.location == inHeader:
 			header.Set(f.name, strconv.Quote(format(value.Elem())))
 		}
 	}

@@ -18,10 +18,10 @@ func Document() jsontext.Value { return document() }
 
 var document = sync.OnceValue(func() jsontext.Value {
 	types := schemas{}
-	paths := map[string]map[string]operation{}
+	paths := map[string]map[string]operationObject{}
 	for _, r := range routes {
 		if paths[r.path] == nil {
-			paths[r.path] = map[string]operation{}
+			paths[r.path] = map[string]operationObject{}
 		}
 		paths[r.path][strings.ToLower(r.method)] = r.describe(types)
 	}
@@ -39,17 +39,17 @@ var document = sync.OnceValue(func() jsontext.Value {
 
 type (
 	openAPI struct {
-		OpenAPI    string                          `json:"openapi"`
-		Info       jsontext.Value                  `json:"info"`
-		Security   jsontext.Value                  `json:"security"`
-		Paths      map[string]map[string]operation `json:"paths"`
-		Components components                      `json:"components"`
+		OpenAPI    string                                `json:"openapi"`
+		Info       jsontext.Value                        `json:"info"`
+		Security   jsontext.Value                        `json:"security"`
+		Paths      map[string]map[string]operationObject `json:"paths"`
+		Components components                            `json:"components"`
 	}
 	components struct {
 		Schemas  schemas        `json:"schemas"`
 		Security jsontext.Value `json:"securitySchemes"`
 	}
-	operation struct {
+	operationObject struct {
 		ID         string             `json:"operationId"`
 		Summary    string             `json:"summary"`
 		Tags       []string           `json:"tags"`
@@ -58,11 +58,11 @@ type (
 		Responses  map[string]payload `json:"responses"`
 	}
 	parameter struct {
-		Name        string  `json:"name,omitzero"`
-		In          place   `json:"in,omitzero"`
-		Description string  `json:"description,omitzero"`
-		Required    bool    `json:"required,omitzero"`
-		Schema      *schema `json:"schema"`
+		Name        string   `json:"name,omitzero"`
+		In          location `json:"in,omitzero"`
+		Description string   `json:"description,omitzero"`
+		Required    bool     `json:"required,omitzero"`
+		Schema      *schema  `json:"schema"`
 	}
 	payload struct {
 		Description string               `json:"description,omitzero"`
@@ -77,24 +77,24 @@ type (
 
 func asJSON(s *schema) map[string]media { return map[string]media{"application/json": {s}} }
 
-func (r *route) describe(types schemas) operation {
+func (r *route) describe(types schemas) operationObject {
 	result := payload{Description: "The result.", Content: asJSON(types.of(r.output))}
 	if r.output.Implements(reflect.TypeFor[versioned]()) {
 		result.Headers = map[string]parameter{"ETag": {Description: "The configuration's version, in quotes.", Schema: &schema{Type: "string"}}}
 	}
-	o := operation{ID: r.id, Summary: r.summary, Tags: []string{strings.Split(r.path, "/")[2]}, Responses: map[string]payload{
+	o := operationObject{ID: r.id, Summary: r.summary, Tags: []string{strings.Split(r.path, "/")[2]}, Responses: map[string]payload{
 		"200":     result,
 		"default": {Description: "A refusal or a failure.", Content: asJSON(types.of(reflect.TypeFor[failure]()))},
 	}}
 	for _, f := range r.fields() {
-		switch f.place {
+		switch f.location {
 		case inBody:
 			required := !f.optional || o.Body != nil && o.Body.Required
 			o.Body = &payload{Required: required, Content: asJSON(types.of(r.input))}
 		case inHeader:
-			o.Parameters = append(o.Parameters, parameter{f.name, f.place, "The ETag of the configuration that the edit is meant for.", false, &schema{Type: "string"}})
+			o.Parameters = append(o.Parameters, parameter{f.name, f.location, "The ETag of the configuration that the edit is meant for.", false, &schema{Type: "string"}})
 		default:
-			o.Parameters = append(o.Parameters, parameter{f.name, f.place, "", !f.optional, types.of(f.Type)})
+			o.Parameters = append(o.Parameters, parameter{f.name, f.location, "", !f.optional, types.of(f.Type)})
 		}
 	}
 	return o

@@ -81,7 +81,7 @@ func (s schemas) object(t reflect.Type) *schema {
 		object := &schema{Type: "object", Properties: map[string]*schema{}}
 		s[name] = object
 		for _, f := range fieldsOf(t, inBody) {
-			if f.place != inBody {
+			if f.location != inBody {
 				continue
 			}
 			object.Properties[f.name] = s.of(f.Type)

@@ -21,7 +21,7 @@ import (
 //go:embed demo.yaml
 var configuration string
 
-// A Demo is a gateway with a fleet in motion.
+// A Demo is a gateway with sample servers and traffic.
 type Demo struct {
 	// Key is for the user's own client, as the agent "you".
 	Key string
@@ -38,10 +38,10 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 	d := &Demo{client: gateway.API()}
 	wikiServer, upgradeWiki := wiki()
 	mux := http.NewServeMux()
-	mux.Handle("/notes", distant(12*time.Millisecond, Notes()))
-	mux.Handle("/billing", distant(40*time.Millisecond, billing()))
-	mux.Handle("/weather", distant(90*time.Millisecond, weather(&d.weatherDown)))
-	mux.Handle("/wiki", distant(10*time.Millisecond, wikiServer))
+	mux.Handle("/notes", withLatency(12*time.Millisecond, Notes()))
+	mux.Handle("/billing", withLatency(40*time.Millisecond, billing()))
+	mux.Handle("/weather", withLatency(90*time.Millisecond, weather(&d.weatherDown)))
+	mux.Handle("/wiki", withLatency(10*time.Millisecond, wikiServer))
 	upstreams, err := serve(ctx, mux)
 	if err != nil {
 		return nil, err
@@ -52,12 +52,12 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 	if err := d.connect(ctx, gateway.URL+"/mcp"); err != nil {
 		return nil, fmt.Errorf("connect the demo's agents: %w", err)
 	}
-	d.openingScene(ctx)
+	d.seedActivity(ctx)
 	upgradeWiki()
 	if _, err := api.RefreshServer(ctx, d.client, admin.Ref{ID: "wiki"}); err != nil {
 		return nil, fmt.Errorf("discover the changed wiki: %w", err)
 	}
-	go d.keepBusy(ctx)
+	go d.generateTraffic(ctx)
 	return d, nil
 }
 

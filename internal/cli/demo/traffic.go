@@ -27,7 +27,7 @@ func connectAgent(ctx context.Context, endpoint, key string) (*agent, error) {
 	return &agent{session}, nil
 }
 
-// call makes a call for the sake of its record. Many are meant to fail.
+// call ignores the result: the demo wants only the audit record. Many are meant to fail.
 func (a *agent) call(ctx context.Context, run, tool string, arguments any) {
 	params := &mcp.CallToolParams{Name: tool, Arguments: arguments}
 	if run != "" {
@@ -36,7 +36,7 @@ func (a *agent) call(ctx context.Context, run, tool string, arguments any) {
 	_, _ = a.session.CallTool(ctx, params)
 }
 
-func (d *Demo) openingScene(ctx context.Context) {
+func (d *Demo) seedActivity(ctx context.Context) {
 	d.writeReport(ctx)
 	d.answerTicket(ctx, 1041)
 	d.reporter.call(ctx, "", "notes__save_note", note{"report", "Refused, since the reporter may only read."})
@@ -68,7 +68,7 @@ const (
 	outage = 35 * time.Second
 )
 
-func (d *Demo) keepBusy(ctx context.Context) {
+func (d *Demo) generateTraffic(ctx context.Context) {
 	began := time.Now()
 	for ticket := 1043; ; {
 		select {

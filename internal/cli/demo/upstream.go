@@ -30,8 +30,8 @@ func addTool[In, Out any](server *mcp.Server, name, description string, run func
 		})
 }
 
-// distant makes a server answer in about the given time, as one across a network would.
-func distant(typical time.Duration, next http.Handler) http.Handler {
+// withLatency makes a server answer in about the given time, as one across a network would.
+func withLatency(typical time.Duration, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(typical/2 + rand.N(typical))
 		next.ServeHTTP(w, r)
