@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
@@ -23,7 +24,7 @@ type File struct {
 func (a *Admin) parse(ctx context.Context, file File) (*config.Document, error) {
 	env := a.Environment
 	env.Resolvable = func(ref config.Reference) error { return a.Secrets.Check(ctx, ref) }
-	return config.Parse(visible.Clip(file.Name, maxTarget), file.Data, env)
+	return configfile.Parse(visible.Clip(file.Name, maxTarget), file.Data, env)
 }
 
 // ApplyInput is the input of Apply.
@@ -133,7 +134,7 @@ func (a *Admin) edits(ctx context.Context, live *config.Live) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return config.Diff(applied, live.Document), nil
+	return configfile.Diff(applied, live.Document), nil
 }
 
 // queueUndiscovered makes up for discoveries that an earlier apply asked for and never got.

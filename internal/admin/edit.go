@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
@@ -136,7 +137,7 @@ func (a *Admin) validateEdit(before, after *config.Document) error {
 
 // compare returns what saving a draft would do.
 func (a *Admin) compare(r *request, d *draft, dryRun bool) Edit {
-	diff := config.Diff(r.Document, d.Document)
+	diff := configfile.Diff(r.Document, d.Document)
 	result := Edit{Version: r.Version, Changed: diff != "", DryRun: dryRun, Time: a.Now().UTC(), Warnings: d.warnings}
 	if !r.limited() {
 		result.Diff = diff

@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy"
 )
@@ -43,7 +44,7 @@ type Exported struct {
 // Export returns the live configuration.
 func (a *Admin) Export(ctx context.Context, operator identity.Operator) (Exported, error) {
 	return perform(ctx, a, operator, reading("config:export", "").unlimited(), func(r *request) (Exported, error) {
-		text, err := config.Export(r.Document)
+		text, err := configfile.Export(r.Document)
 		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Clone()}, err
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 )
 
@@ -154,5 +155,5 @@ func (c *cli) printYAML(text string) {
 
 func (c *cli) schema() *cobra.Command {
 	return c.command("schema", "Print the configuration's JSON Schema, for editors", "mcpgate schema > mcpgate.schema.json",
-		func(context.Context, []string) error { return c.printJSON(config.JSONSchema()) })
+		func(context.Context, []string) error { return c.printJSON(configfile.JSONSchema()) })
 }

@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 )
 
 const (
@@ -44,7 +45,7 @@ func readConfiguration(ctx context.Context, path string) (admin.File, *config.Do
 	if err != nil {
 		return file, nil, err
 	}
-	doc, err := config.Parse(file.Name, file.Data, config.Environment{})
+	doc, err := configfile.Parse(file.Name, file.Data, config.Environment{})
 	return file, doc, err
 }
 

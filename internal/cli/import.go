@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/cli/importer"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 )
 
 func (c *cli) importServers() *cobra.Command {
@@ -96,7 +97,7 @@ func entries(proposals []importer.Proposal) []config.Server {
 }
 
 func (c *cli) printEntries(proposals []importer.Proposal) error {
-	text, err := config.Export(&config.Document{Servers: entries(proposals)})
+	text, err := configfile.Export(&config.Document{Servers: entries(proposals)})
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package config reads, checks and stores the one document that describes a gateway.
+// Package config defines, checks and stores the one document that describes a gateway.
 package config
 
 import "github.com/go-json-experiment/json/jsontext"

@@ -3,8 +3,10 @@ package config
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 )
@@ -20,7 +22,7 @@ func (d Duration) Std() time.Duration { return time.Duration(d) }
 // ParseDuration reads a Duration: 45, 45s, 45 seconds, 1h30m, 1d12h, 2w.
 func ParseDuration(text string) (Duration, error) {
 	rest := strings.ToLower(strings.TrimSpace(text))
-	if _, err := strconv.ParseFloat(rest, 64); err == nil && !ambiguousNumber().MatchString(rest) {
+	if _, err := strconv.ParseFloat(rest, 64); err == nil && !AmbiguousNumber(rest) {
 		rest += "s"
 	}
 	var total time.Duration
@@ -37,6 +39,11 @@ func ParseDuration(text string) (Duration, error) {
 		}
 	}
 }
+
+var ambiguousNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`) })
+
+// AmbiguousNumber reports a number such as 12.000, which is twelve in one country and twelve thousand in another.
+func AmbiguousNumber(text string) bool { return ambiguousNumber().MatchString(text) }
 
 // cutWhile returns the run that text starts with, and what follows it after any spaces.
 func cutWhile(text string, within func(rune) bool) (run, rest string) {

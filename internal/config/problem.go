@@ -32,7 +32,7 @@ func (p Problem) String() string {
 	return join("; ", join(": ", place, p.Path, p.Message), p.Suggestion)
 }
 
-// Problems is the error of Parse and Validate: everything that is wrong, in the file's order.
+// Problems is the error of Validate and of reading a file: everything that is wrong, in the file's order.
 type Problems []Problem
 
 func (ps Problems) Error() string {
@@ -54,50 +54,20 @@ func join(separator string, parts ...string) (joined string) {
 	return joined
 }
 
-// A path leads to a value in a Document.
-type path struct {
-	key   string // exact, for finding the value's line
-	label string // for people
+// A Finding is a Problem that has not been given its line.
+type Finding struct {
+	At                  Path
+	Message, Suggestion string
 }
 
-const pathSeparator = "\x00"
+type findings []Finding
 
-func (p path) to(names ...string) path {
-	for _, name := range names {
-		label := name
-		if !isShowable(name) || !madeOf(name, "_-.$/") {
-			label = "…"
-		}
-		p = path{p.key + pathSeparator + name, join(".", p.label, label)}
-	}
-	return p
-}
-
-func (p path) item(index int) path { return p.entry(index, "") }
-
-// entry is item for a list whose entries are better known by their ids.
-func (p path) entry(index int, id string) path {
-	number := strconv.Itoa(index)
-	if !isShowable(id) || !madeOf(id, "_-.@") {
-		id = number
-	}
-	return path{p.key + pathSeparator + number, p.label + "[" + id + "]"}
-}
-
-// A finding is a Problem that has not been given its line.
-type finding struct {
-	at                  path
-	message, suggestion string
-}
-
-type findings []finding
-
-func (f *findings) add(at path, message, suggestion string) {
-	*f = append(*f, finding{at, message, suggestion})
+func (f *findings) add(at Path, message, suggestion string) {
+	*f = append(*f, Finding{at, message, suggestion})
 }
 
 // addError adds another package's error, if there is one. It may quote what it was given.
-func (f *findings) addError(at path, err error) {
+func (f *findings) addError(at Path, err error) {
 	if err == nil {
 		return
 	}

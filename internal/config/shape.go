@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The Go types are the one description of the file. Parse, Validate and JSONSchema all read it from here.
+// The Go types are the one description of the file. Validation, the file reader and the JSON Schema all follow them.
 
 // A key is a field of one of the Document's structs.
 type key struct {
@@ -25,6 +25,15 @@ func keysOf(t reflect.Type) []key {
 	return keys
 }
 
+// KeyNames returns the keys of one of the Document's structs, in the order of its fields.
+func KeyNames(t reflect.Type) []string {
+	var all []string
+	for _, k := range keysOf(t) {
+		all = append(all, k.name)
+	}
+	return all
+}
+
 func is[T any](t reflect.Type) bool { return t == reflect.TypeFor[T]() }
 
 func isRawJSON(t reflect.Type) bool { return is[jsontext.Value](t) }
@@ -32,8 +41,8 @@ func isRawJSON(t reflect.Type) bool { return is[jsontext.Value](t) }
 // An enum is a string type with a few values.
 type enum interface{ values() []string }
 
-// valuesOf returns an enum's values, and nil for any other type.
-func valuesOf(t reflect.Type) []string {
+// Choices returns an enum's values, and nil for any other type.
+func Choices(t reflect.Type) []string {
 	if e, ok := reflect.Zero(t).Interface().(enum); ok {
 		return e.values()
 	}
@@ -65,11 +74,12 @@ func ParseEnum[T interface {
 	~string
 	enum
 }](text string) (T, bool) {
-	value, ok := matchEnum(text, T("").values())
+	value, ok := MatchChoice(text, T("").values())
 	return T(value), ok
 }
 
-func matchEnum(text string, values []string) (string, bool) {
+// MatchChoice is ParseEnum for the values that Choices returned.
+func MatchChoice(text string, values []string) (string, bool) {
 	text = fold(text)
 	if text == "http" || text == "streamable" || text == "httpstream" {
 		text = fold(string(TransportStreamable))

@@ -92,7 +92,7 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 		base = &Live{}
 	}
 	doc = doc.Clone()
-	doc.normalize()
+	doc.Normalize()
 	next, err := s.write(ctx, doc)
 	if err != nil {
 		return nil, fmt.Errorf("save configuration: %w", err)

@@ -3,12 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
@@ -21,35 +22,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestLoadIsOneReadWhileNothingChanges(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		ctx, table := t.Context(), storetest.Watch(tables.Config)
-		s := &Store{Table: table, Now: clock.Now}
-		empty := must(s.Load(ctx, nil))
-		same(t, &Document{}, empty.Document)
-		doc := mustParse(t, fullFile(t))
-		must(s.Save(ctx, empty, doc, "root", true))
-		first := must(s.Load(ctx, empty))
-		same(t, doc, first.Document)
-		if empty.Version != 0 || first.Version != 1 || first.Author != "root" || first.Edited {
-			t.Errorf("got %+v", first)
-		}
-		if err := s.SetSwitch(ctx, Switch{Off: true, By: "oncall"}); err != nil {
-			t.Fatal(err)
-		}
-		table.Reset()
-		if second := must(s.Load(ctx, first)); table.Reads() != 1 || second.View != first.View || !second.Off.Off {
-			t.Errorf("%d reads gave %+v", table.Reads(), second)
-		}
-		// The switch is neither a conflict for a save, nor undone by it.
-		if saved := must(s.Save(ctx, first, doc, "root", true)); saved.Off.By != "oncall" {
-			t.Errorf("got %+v", saved.Off)
-		}
-		table.Fail(storetest.Down)
-		if _, err := s.Load(ctx, nil); !errors.Is(err, storetest.ErrDown) {
-			t.Errorf("a store that is down gave %v", err)
-		}
-	})
+func same[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
 }
 
 func TestEditedAndRetirement(t *testing.T) {
@@ -113,7 +90,7 @@ func TestSaveWhoseReplyIsLostKeepsItsDocument(t *testing.T) {
 		}
 		return nil
 	})
-	doc := mustParse(t, oneServer)
+	doc := &Document{Servers: []Server{{ID: "a", URL: "https://example.com", AllowTools: []string{"get"}}}}
 	if _, err := s.Save(t.Context(), nil, doc, "root", false); !errors.Is(err, storetest.ErrDown) {
 		t.Fatal(err)
 	}
@@ -140,38 +117,5 @@ func TestDocumentOfALaterVersionIsRefused(t *testing.T) {
 		if _, err := s.Load(t.Context(), nil); !errors.Is(err, store.ErrFormat) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v", err)
 		}
-	}
-}
-
-// largeFleet has 500 servers with 10,000 allowlisted tools, which one tenant names.
-func largeFleet() *Document {
-	doc := &Document{Tenants: []Tenant{{ID: "all"}}}
-	for i := range 500 {
-		s := Server{ID: fmt.Sprint("server-", i), URL: fmt.Sprintf("https://mcp%d.example.com/mcp", i), Enabled: true, Headers: map[string]string{"Authorization": "Bearer ${secret:a}"}}
-		for j := range 20 {
-			s.AllowTools = append(s.AllowTools, fmt.Sprintf("get_some_thing_%d_%d", i, j))
-		}
-		s.ReadOnlyTools = slices.Clone(s.AllowTools[:5])
-		doc.Servers, doc.Tenants[0].AllowServers = append(doc.Servers, s), append(doc.Tenants[0].AllowServers, s.ID)
-	}
-	return doc
-}
-
-func BenchmarkLoad(b *testing.B) {
-	s := &Store{Table: storetest.SQLite(b, time.Now).Config, Now: time.Now}
-	live := must(s.Save(b.Context(), nil, largeFleet(), "root", true))
-	for name, previous := range map[string]*Live{"cold": nil, "unchanged": live} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				must(s.Load(b.Context(), previous))
-			}
-		})
-	}
-}
-
-func BenchmarkParse(b *testing.B) {
-	file := must(Export(largeFleet()))
-	for b.Loop() {
-		must(Parse("gate.yaml", file, Environment{}))
 	}
 }

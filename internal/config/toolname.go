@@ -42,8 +42,8 @@ func (v *View) splitName(name string) (*Server, string) {
 	return nil, ""
 }
 
-// normalize rewrites the names of tools to their public form, which is all that policy compares.
-func (d *Document) normalize() {
+// Normalize rewrites the names of tools to their public form, which is all that policy compares.
+func (d *Document) Normalize() {
 	view := NewView(d)
 	public := func(name string) string { return cmp.Or(view.lookUp(name).public, name) }
 	list := func(names []string) []string {
@@ -77,7 +77,7 @@ func (d *Document) normalize() {
 }
 
 // findTool is lookUp that reports a dangling reference, naming both of its ends.
-func (c *checker) findTool(at path, from, name string) namedTool {
+func (c *checker) findTool(at Path, from, name string) namedTool {
 	tool := c.view.lookUp(name)
 	if tool.public != "" || name == "" {
 		return tool

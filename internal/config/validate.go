@@ -28,12 +28,17 @@ type Environment struct {
 func Validate(doc *Document, env Environment) error {
 	var problems Problems
 	for _, f := range check(doc, env) {
-		problems = append(problems, Problem{Path: f.at.label, Message: f.message, Suggestion: f.suggestion})
+		problems = append(problems, Problem{Path: f.At.Label, Message: f.Message, Suggestion: f.Suggestion})
 	}
 	if problems == nil {
 		return nil
 	}
 	return problems
+}
+
+// CheckFile returns what Validate would report, and the dangling names in rules, for a document read from a file.
+func CheckFile(doc *Document, env Environment) []Finding {
+	return append(check(doc, env), checkRuleNames(doc)...)
 }
 
 // A checker collects what is wrong with a document. A value that is required
@@ -44,25 +49,25 @@ type checker struct {
 	view     *View     // with defaults
 	env      Environment
 	resolved map[Reference]error
-	keys     map[string]path // who holds each key reference
+	keys     map[string]Path // who holds each key reference
 	prompts  map[string]bool // the skills' prompts so far
 }
 
 func check(doc *Document, env Environment) findings {
-	c := &checker{doc: doc, view: NewView(doc), env: env, resolved: map[Reference]error{}, keys: map[string]path{}, prompts: map[string]bool{}}
-	var root path
+	c := &checker{doc: doc, view: NewView(doc), env: env, resolved: map[Reference]error{}, keys: map[string]Path{}, prompts: map[string]bool{}}
+	var root Path
 	c.shape(root, reflect.ValueOf(doc).Elem())
-	c.settings(root.to("settings"))
-	c.fleet(root.to("servers"))
-	checkEach(c, root.to("servers"), doc.Servers, "_-", c.server)
-	checkEach(c, root.to("tenants"), doc.Tenants, "_-.", c.tenant)
-	checkEach(c, root.to("agents"), doc.Agents, "_-.@", c.agent)
-	c.issuers(root.to("issuers"))
-	checkEach(c, root.to("operators"), doc.Operators, "_-.@+", c.operator)
-	checkEach(c, root.to("rules"), doc.Rules, "_-.", c.rule)
-	checkEach(c, root.to("skills"), doc.Skills, "_-", c.skill)
-	checkEach(c, root.to("workflows"), doc.Workflows, "_-", c.workflow)
-	checkEach(c, root.to("sources"), doc.Sources, "_-.", c.source)
+	c.settings(root.To("settings"))
+	c.fleet(root.To("servers"))
+	checkEach(c, root.To("servers"), doc.Servers, "_-", c.server)
+	checkEach(c, root.To("tenants"), doc.Tenants, "_-.", c.tenant)
+	checkEach(c, root.To("agents"), doc.Agents, "_-.@", c.agent)
+	c.issuers(root.To("issuers"))
+	checkEach(c, root.To("operators"), doc.Operators, "_-.@+", c.operator)
+	checkEach(c, root.To("rules"), doc.Rules, "_-.", c.rule)
+	checkEach(c, root.To("skills"), doc.Skills, "_-", c.skill)
+	checkEach(c, root.To("workflows"), doc.Workflows, "_-", c.workflow)
+	checkEach(c, root.To("sources"), doc.Sources, "_-.", c.source)
 	return c.findings
 }
 
@@ -85,16 +90,16 @@ func idsOf[T any](entries []T) []string {
 const maxID = 64
 
 // checkEach checks a list's ids, which may have the given punctuation, and then each entry.
-func checkEach[T any](c *checker, list path, entries []T, punctuation string, check func(path, *T)) {
+func checkEach[T any](c *checker, list Path, entries []T, punctuation string, check func(Path, *T)) {
 	seen := map[string]bool{}
 	for i, id := range idsOf(entries) {
-		at := list.entry(i, id)
+		at := list.Entry(i, id)
 		switch {
 		case id == "":
 		case !madeOf(id, punctuation) || !isAlphanumeric(rune(id[0])) || len(id) > maxID:
-			c.add(at.to("id"), quote(id)+" is not a valid id", fmt.Sprintf("start with a letter or digit, and use up to %d letters, digits and %s", maxID, strings.Join(strings.Split(punctuation, ""), " ")))
+			c.add(at.To("id"), quote(id)+" is not a valid id", fmt.Sprintf("start with a letter or digit, and use up to %d letters, digits and %s", maxID, strings.Join(strings.Split(punctuation, ""), " ")))
 		case seen[strings.ToLower(id)]:
-			c.add(at.to("id"), "an earlier entry has the id "+quote(id), "give each entry an id that differs by more than case")
+			c.add(at.To("id"), "an earlier entry has the id "+quote(id), "give each entry an id that differs by more than case")
 		}
 		seen[strings.ToLower(id)] = true
 		check(at, &entries[i])
@@ -102,15 +107,15 @@ func checkEach[T any](c *checker, list path, entries []T, punctuation string, ch
 }
 
 // shape checks what the Go types say: required keys, enums, and that no number is negative.
-func (c *checker) shape(at path, v reflect.Value) {
+func (c *checker) shape(at Path, v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i, k := range keysOf(v.Type()) {
 			field := v.Field(i)
 			if !isEmpty(field) {
-				c.shape(at.to(k.name), field)
+				c.shape(at.To(k.name), field)
 			} else if k.required {
-				c.add(at.to(k.name), "is required", oneOf(valuesOf(field.Type())))
+				c.add(at.To(k.name), "is required", oneOf(Choices(field.Type())))
 			}
 		}
 	case reflect.Slice:
@@ -118,13 +123,13 @@ func (c *checker) shape(at path, v reflect.Value) {
 			c.add(at, "is not valid JSON, or has a key twice", "")
 		}
 		for i := 0; i < v.Len() && v.Type().Elem().Kind() == reflect.Struct; i++ {
-			c.shape(at.entry(i, idOf(v.Index(i))), v.Index(i))
+			c.shape(at.Entry(i, idOf(v.Index(i))), v.Index(i))
 		}
 	case reflect.Map:
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		for _, k := range keys {
-			c.shape(at.to(k.String()), v.MapIndex(k))
+			c.shape(at.To(k.String()), v.MapIndex(k))
 		}
 	case reflect.String:
 		c.enum(at, v.String(), v.Type())
@@ -137,8 +142,8 @@ func (c *checker) shape(at path, v reflect.Value) {
 
 func isEmpty(v reflect.Value) bool { return v.IsZero() || v.Kind() == reflect.Slice && v.Len() == 0 }
 
-func (c *checker) enum(at path, value string, t reflect.Type) {
-	switch values := valuesOf(t); {
+func (c *checker) enum(at Path, value string, t reflect.Type) {
+	switch values := Choices(t); {
 	case values == nil || slices.Contains(values, value):
 	case is[Transport](t) && fold(value) == "stdio":
 		c.add(at, "mcpgate does not start stdio servers", stdioAdvice)
@@ -155,17 +160,17 @@ func oneOf(values []string) string {
 }
 
 // exists reports a reference to an entry that is not there.
-func exists[T any](c *checker, at path, kind, id string, found *T, entries []T) {
+func exists[T any](c *checker, at Path, kind, id string, found *T, entries []T) {
 	if id != "" && found == nil {
 		c.add(at, fmt.Sprintf("there is no %s %s", kind, quote(id)), didYouMean(id, idsOf(entries), "add it under "+kind+"s"))
 	}
 }
 
 // exactNames checks each name of a list that grants by exact name, and passes the sound ones to check, if any.
-func (c *checker) exactNames(list path, names []string, check func(at path, name string)) {
+func (c *checker) exactNames(list Path, names []string, check func(at Path, name string)) {
 	seen := make(map[string]bool, len(names))
 	for i, name := range names {
-		switch at := list.item(i); {
+		switch at := list.Item(i); {
 		case name == "":
 			c.add(at, "is empty", "")
 		case strings.Contains(name, "*"):
@@ -182,13 +187,13 @@ func (c *checker) exactNames(list path, names []string, check func(at path, name
 }
 
 // scopes checks OAuth's syntax (RFC 6749, section 3.3).
-func (c *checker) scopes(list path, scopes []string) {
+func (c *checker) scopes(list Path, scopes []string) {
 	for i, scope := range scopes {
 		switch {
 		case scope == "" || strings.ContainsFunc(scope, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\\' }):
-			c.add(list.item(i), "a scope is one word of plain ASCII", "write several as a list: [a, b]")
+			c.add(list.Item(i), "a scope is one word of plain ASCII", "write several as a list: [a, b]")
 		case scope == "*":
-			c.add(list.item(i), "there are no wildcards", "list each scope")
+			c.add(list.Item(i), "there are no wildcards", "list each scope")
 		}
 	}
 }

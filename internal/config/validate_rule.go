@@ -16,7 +16,7 @@ func checkRuleNames(doc *Document) findings {
 		if err != nil { // check has reported it.
 			continue
 		}
-		at := path{}.to("rules").entry(i, r.ID).to("cedar")
+		at := Path{}.To("rules").Entry(i, r.ID).To("cedar")
 		for _, entity := range parsed.Entities() {
 			c.entity(at, "rule "+quote(r.ID), entity)
 		}
@@ -24,7 +24,7 @@ func checkRuleNames(doc *Document) findings {
 	return c.findings
 }
 
-func (c *checker) entity(at path, from string, e rule.Entity) {
+func (c *checker) entity(at Path, from string, e rule.Entity) {
 	switch e.Type {
 	case rule.TypeAgent:
 		exists(c, at, "agent", e.ID, c.view.Agent(e.ID), c.doc.Agents)

@@ -13,7 +13,7 @@ const secretAdvice = "store it with `mcpgate secrets set NAME`, and write ${secr
 
 // references checks those in a value that is resolved where the gateway runs,
 // and returns their number, or -1 if one is malformed.
-func (c *checker) references(at path, text string) int {
+func (c *checker) references(at Path, text string) int {
 	references, err := References(text)
 	if err != nil {
 		c.add(at, err.Error(), "")
@@ -54,14 +54,14 @@ func soleReference(text string) (Reference, bool) {
 }
 
 // secret checks a value that is a credential and nothing else.
-func (c *checker) secret(at path, text string) {
+func (c *checker) secret(at Path, text string) {
 	if _, ok := soleReference(text); text != "" && c.references(at, text) >= 0 && !ok {
 		c.add(at, "a credential cannot be written in the configuration", secretAdvice)
 	}
 }
 
 // key checks an agent's or operator's key.
-func (c *checker) key(at path, text string) {
+func (c *checker) key(at Path, text string) {
 	r, ok := soleReference(text)
 	holder, shared := c.keys[text]
 	switch {
@@ -71,7 +71,7 @@ func (c *checker) key(at path, text string) {
 	case r.Check() != nil:
 		c.add(at, r.Check().Error(), "give the variable another name")
 	case shared:
-		c.add(at, fmt.Sprintf("%s is also %s", r, holder.label), "a key identifies one holder, so give each its own")
+		c.add(at, fmt.Sprintf("%s is also %s", r, holder.Label), "a key identifies one holder, so give each its own")
 	default:
 		c.keys[text] = at
 	}
@@ -101,7 +101,7 @@ func CredentialInURL(u *url.URL) bool {
 
 // url checks a URL that stands in the document as it is, and returns it if it is sound.
 // No message quotes more of it than its host.
-func (c *checker) url(at path, raw, headerAdvice string) *url.URL {
+func (c *checker) url(at Path, raw, headerAdvice string) *url.URL {
 	u, err := url.Parse(raw)
 	switch {
 	case raw == "":
@@ -124,7 +124,7 @@ func (c *checker) url(at path, raw, headerAdvice string) *url.URL {
 }
 
 // destination checks a URL that the gateway will connect to.
-func (c *checker) destination(at path, raw string, network Network, headerAdvice string) *url.URL {
+func (c *checker) destination(at Path, raw string, network Network, headerAdvice string) *url.URL {
 	u := c.url(at, raw, headerAdvice)
 	if u != nil {
 		c.addError(at, c.env.Guard.CheckURL(raw, network.Private()))
@@ -133,14 +133,14 @@ func (c *checker) destination(at path, raw string, network Network, headerAdvice
 }
 
 // noQuery refuses a query in a URL that others are built from.
-func (c *checker) noQuery(at path, u *url.URL) {
+func (c *checker) noQuery(at Path, u *url.URL) {
 	if u != nil && (u.RawQuery != "" || u.ForceQuery) {
 		c.add(at, "this URL cannot have a query", "remove the ? and what follows")
 	}
 }
 
 // literal refuses a reference where none is resolved, since it would be used as it stands.
-func (c *checker) literal(at path, text string) {
+func (c *checker) literal(at Path, text string) {
 	if strings.Contains(text, "${") {
 		c.add(at, "references are not resolved here", "write the value itself")
 	}

@@ -14,28 +14,28 @@ import (
 )
 
 // fleet checks what concerns the servers together.
-func (c *checker) fleet(list path) {
+func (c *checker) fleet(list Path) {
 	if limit := c.view.Settings.Limits.Servers; limit > 0 && len(c.doc.Servers) > limit {
 		c.add(list, fmt.Sprintf("there are %d servers, and the limit is %d", len(c.doc.Servers), limit), "raise settings.limits.servers")
 	}
 }
 
-func (c *checker) server(at path, s *Server) {
+func (c *checker) server(at Path, s *Server) {
 	if err := c.view.CheckServerID(s.ID); err != nil {
-		c.add(at.to("id"), err.Error(), "choose another id")
+		c.add(at.To("id"), err.Error(), "choose another id")
 	}
-	u := c.destination(at.to("url"), s.URL, s.Network, "send credentials in a header instead, such as Authorization: Bearer ${secret:NAME}")
+	u := c.destination(at.To("url"), s.URL, s.Network, "send credentials in a header instead, such as Authorization: Bearer ${secret:NAME}")
 	if u != nil && (u.RawQuery != "" || u.ForceQuery) && !s.AllowQuery {
-		c.add(at.to("url"), "the URL has a query, where credentials often hide", "remove it, or set allow_query: true if it holds none")
+		c.add(at.To("url"), "the URL has a query, where credentials often hide", "remove it, or set allow_query: true if it holds none")
 	}
-	c.headers(at.to("headers"), s)
-	c.auth(at.to("auth"), s)
+	c.headers(at.To("headers"), s)
+	c.auth(at.To("auth"), s)
 	c.bounds(at, s)
 	c.allowlists(at, s)
 	for _, name := range sortedKeys(s.Tools) {
-		c.tool(at.to("tools", name), s, name)
+		c.tool(at.To("tools", name), s, name)
 	}
-	c.sandbox(at.to("sandbox"), s.Sandbox)
+	c.sandbox(at.To("sandbox"), s.Sandbox)
 }
 
 // CheckServerID reports an id that would make public names ambiguous: with
@@ -57,10 +57,10 @@ func (v *View) CheckServerID(id string) error {
 	return nil
 }
 
-func (c *checker) headers(list path, s *Server) {
+func (c *checker) headers(list Path, s *Server) {
 	seen := map[string]bool{}
 	for _, name := range sortedKeys(s.Headers) {
-		at, value, canonical := list.to(name), s.Headers[name], http.CanonicalHeaderKey(name)
+		at, value, canonical := list.To(name), s.Headers[name], http.CanonicalHeaderKey(name)
 		switch err := CheckHeader(name, value); {
 		case err != nil:
 			c.add(at, err.Error(), "")
@@ -101,22 +101,22 @@ func CheckHeader(name, value string) error {
 
 func isInvisible(r rune) bool { return !unicode.IsPrint(r) }
 
-func (c *checker) auth(at path, s *Server) {
+func (c *checker) auth(at Path, s *Server) {
 	a := s.Auth
 	var takes []string
 	switch a.Type {
 	case AuthClientCredentials:
 		takes = []string{"client_id", "client_secret", "private_key", "issuer", "token_url", "scopes"}
 		if a.ClientID == "" {
-			c.add(at.to("client_id"), "is required for client-credentials", "")
+			c.add(at.To("client_id"), "is required for client-credentials", "")
 		}
 		if a.ClientSecret == "" && a.PrivateKey == "" {
-			c.add(at.to("client_secret"), "client-credentials needs client_secret or private_key", secretAdvice)
+			c.add(at.To("client_secret"), "client-credentials needs client_secret or private_key", secretAdvice)
 		}
 	case AuthAuthorizationCode:
 		takes = []string{"client_id", "client_secret", "private_key", "issuer", "scopes", "per_user"}
 		if a.ClientID == "" && a.ClientSecret+a.PrivateKey != "" {
-			c.add(at.to("client_id"), "is required with client_secret or private_key", "")
+			c.add(at.To("client_id"), "is required with client_secret or private_key", "")
 		}
 	case AuthSigV4:
 		takes = []string{"service", "region", "role_arn"}
@@ -124,69 +124,69 @@ func (c *checker) auth(at path, s *Server) {
 	}
 	c.onlyKeys(at, a, string(a.Type), takes)
 	if a.ClientSecret != "" && a.PrivateKey != "" {
-		c.add(at.to("private_key"), "a client has either client_secret or private_key", "keep one")
+		c.add(at.To("private_key"), "a client has either client_secret or private_key", "keep one")
 	}
-	c.literal(at.to("client_id"), a.ClientID)
-	c.secret(at.to("client_secret"), a.ClientSecret)
-	c.secret(at.to("private_key"), a.PrivateKey)
-	c.issuerURL(at.to("issuer"), a.Issuer, s.Network)
-	c.destination(at.to("token_url"), a.TokenURL, s.Network, "")
-	c.scopes(at.to("scopes"), a.Scopes)
+	c.literal(at.To("client_id"), a.ClientID)
+	c.secret(at.To("client_secret"), a.ClientSecret)
+	c.secret(at.To("private_key"), a.PrivateKey)
+	c.issuerURL(at.To("issuer"), a.Issuer, s.Network)
+	c.destination(at.To("token_url"), a.TokenURL, s.Network, "")
+	c.scopes(at.To("scopes"), a.Scopes)
 }
 
 // onlyKeys reports the optional keys of entry that its type does not take. It passes over an unknown type, which takes nil.
-func (c *checker) onlyKeys(at path, entry any, kind string, takes []string) {
+func (c *checker) onlyKeys(at Path, entry any, kind string, takes []string) {
 	v := reflect.ValueOf(entry)
 	for i, k := range keysOf(v.Type()) {
 		if takes != nil && !k.required && !isEmpty(v.Field(i)) && !slices.Contains(takes, k.name) {
-			c.add(at.to(k.name), "does not apply to the type "+kind, "that takes "+strings.Join(takes, ", "))
+			c.add(at.To(k.name), "does not apply to the type "+kind, "that takes "+strings.Join(takes, ", "))
 		}
 	}
 }
 
-func (c *checker) sigV4(at path, a Auth) {
+func (c *checker) sigV4(at Path, a Auth) {
 	if a.Service != "" && !isAWSName(a.Service) {
-		c.add(at.to("service"), "not a signing name", "write one like lambda, execute-api or bedrock-agentcore")
+		c.add(at.To("service"), "not a signing name", "write one like lambda, execute-api or bedrock-agentcore")
 	}
 	if a.Region != "" && (!isAWSName(a.Region) || !strings.Contains(a.Region, "-")) {
-		c.add(at.to("region"), "not a region", "write one like us-east-1")
+		c.add(at.To("region"), "not a region", "write one like us-east-1")
 	}
 	arn := strings.SplitN(a.RoleARN, ":", 6)
 	if a.RoleARN != "" && (len(arn) < 6 || arn[0] != "arn" || arn[2] != "iam" || len(arn[4]) != 12 || !strings.HasPrefix(arn[5], "role/")) {
-		c.add(at.to("role_arn"), "not a role's ARN", "write one like arn:aws:iam::123456789012:role/name")
+		c.add(at.To("role_arn"), "not a role's ARN", "write one like arn:aws:iam::123456789012:role/name")
 	}
 }
 
 func isAWSName(name string) bool { return madeOf(name, "-") && name == strings.ToLower(name) }
 
-func (c *checker) bounds(at path, s *Server) {
-	c.timeout(at.to("timeout"), s.Timeout)
+func (c *checker) bounds(at Path, s *Server) {
+	c.timeout(at.To("timeout"), s.Timeout)
 	if limit := c.env.MaxResponseBytes; limit > 0 && s.MaxResponseBytes > limit {
-		c.add(at.to("max_response_bytes"), fmt.Sprintf("is more than the %d bytes that the front door can return", limit), "lower it")
+		c.add(at.To("max_response_bytes"), fmt.Sprintf("is more than the %d bytes that the front door can return", limit), "lower it")
 	}
 	filled := *s
 	filled.fillDefaults()
 	if b := filled.Breaker; b.Max > 0 && b.Max < b.Base {
-		c.add(at.to("breaker", "max"), fmt.Sprintf("is shorter than base, which is %s", b.Base), "raise max or lower base")
+		c.add(at.To("breaker", "max"), fmt.Sprintf("is shorter than base, which is %s", b.Base), "raise max or lower base")
 	}
 }
 
-func (c *checker) timeout(at path, timeout Duration) {
+func (c *checker) timeout(at Path, timeout Duration) {
 	if limit := c.env.MaxTimeout; limit > 0 && timeout.Std() > limit {
 		c.add(at, fmt.Sprintf("%s is longer than the %s that the front door allows", timeout, Duration(limit)), "lower it, or deploy with a front door and function timeout that allow longer calls")
 	}
 }
 
-func (c *checker) allowlists(at path, s *Server) {
+func (c *checker) allowlists(at Path, s *Server) {
 	if limit := c.view.Settings.Limits.ToolsPerServer; limit > 0 && len(s.AllowTools) > limit {
-		c.add(at.to("allow_tools"), fmt.Sprintf("has %d tools, and the limit is %d", len(s.AllowTools), limit), "raise settings.limits.tools_per_server")
+		c.add(at.To("allow_tools"), fmt.Sprintf("has %d tools, and the limit is %d", len(s.AllowTools), limit), "raise settings.limits.tools_per_server")
 	}
-	c.publicNames(at.to("allow_tools"), s, s.AllowTools)
-	c.publicNames(at.to("allow_prompts"), s, s.AllowPrompts)
-	c.exactNames(at.to("read_only_tools"), s.ReadOnlyTools, func(at path, name string) { c.allowed(at, s, name) })
+	c.publicNames(at.To("allow_tools"), s, s.AllowTools)
+	c.publicNames(at.To("allow_prompts"), s, s.AllowPrompts)
+	c.exactNames(at.To("read_only_tools"), s.ReadOnlyTools, func(at Path, name string) { c.allowed(at, s, name) })
 	for i, prefix := range s.AllowResources {
 		scheme, _, hasScheme := strings.Cut(prefix, ":")
-		switch at := at.to("allow_resources").item(i); {
+		switch at := at.To("allow_resources").Item(i); {
 		case strings.Contains(prefix, "*"):
 			c.add(at, "there are no wildcards", "an entry is already a prefix: repo://acme/ allows everything below it")
 		case !hasScheme || !madeOf(scheme, "+-._") || strings.ContainsFunc(prefix, isInvisible):
@@ -195,9 +195,9 @@ func (c *checker) allowlists(at path, s *Server) {
 	}
 }
 
-func (c *checker) publicNames(list path, s *Server, names []string) {
+func (c *checker) publicNames(list Path, s *Server, names []string) {
 	owners := make(map[string]string, len(names))
-	c.exactNames(list, names, func(at path, name string) {
+	c.exactNames(list, names, func(at Path, name string) {
 		public := c.view.PublicName(s.ID, name)
 		if other, taken := owners[public]; taken {
 			c.add(at, fmt.Sprintf("%s and %s would both be called %s", quote(other), quote(name), quote(public)), "allow only one, or raise settings.max_tool_name")
@@ -209,51 +209,51 @@ func (c *checker) publicNames(list path, s *Server, names []string) {
 	})
 }
 
-func (c *checker) allowed(at path, s *Server, name string) {
+func (c *checker) allowed(at Path, s *Server, name string) {
 	if !slices.Contains(s.AllowTools, name) {
 		c.add(at, fmt.Sprintf("%s is not in the allow_tools of server %s", quote(name), quote(s.ID)), c.didYouMean(name, s.AllowTools, "add it there, or remove it here"))
 	}
 }
 
-func (c *checker) tool(at path, s *Server, name string) {
+func (c *checker) tool(at Path, s *Server, name string) {
 	tool := s.Tools[name]
 	c.allowed(at, s, name)
 	if (tool.Effect == EffectWrite || tool.Effect == EffectDestructive) && slices.Contains(s.ReadOnlyTools, name) {
-		c.add(at.to("effect"), fmt.Sprintf("%s is declared %s here, and is in read_only_tools", quote(name), tool.Effect), "keep the one that is true")
+		c.add(at.To("effect"), fmt.Sprintf("%s is declared %s here, and is in read_only_tools", quote(name), tool.Effect), "keep the one that is true")
 	}
 	if len(tool.Paths) > 0 && s.Sandbox.Root == "" {
-		c.add(at.to("paths"), "the server has no sandbox to map paths into", "add sandbox.root")
+		c.add(at.To("paths"), "the server has no sandbox to map paths into", "add sandbox.root")
 	}
-	c.scopes(at.to("scopes"), tool.Scopes)
-	c.argumentPaths(at.to("targets"), tool.Targets)
-	c.argumentPaths(at.to("paths"), tool.Paths)
-	c.timeout(at.to("timeout"), tool.Timeout)
+	c.scopes(at.To("scopes"), tool.Scopes)
+	c.argumentPaths(at.To("targets"), tool.Targets)
+	c.argumentPaths(at.To("paths"), tool.Paths)
+	c.timeout(at.To("timeout"), tool.Timeout)
 }
 
 // argumentPaths is strict because a path that matches no argument would leave that argument unchecked.
-func (c *checker) argumentPaths(list path, paths []string) {
+func (c *checker) argumentPaths(list Path, paths []string) {
 	for i, dotted := range paths {
 		if slices.Contains(strings.Split(dotted, "."), "") || strings.ContainsAny(dotted, "*[]/") || strings.HasPrefix(dotted, "$.") || dotted != strings.TrimSpace(dotted) {
-			c.add(list.item(i), "expected an argument's name, or a dotted path such as request.url", "a list on the way needs no index or wildcard")
+			c.add(list.Item(i), "expected an argument's name, or a dotted path such as request.url", "a list on the way needs no index or wildcard")
 		}
 	}
 }
 
-func (c *checker) sandbox(at path, s Sandbox) {
+func (c *checker) sandbox(at Path, s Sandbox) {
 	root := strings.NewReplacer("{tenant}", "x", "{run}", "x").Replace(s.Root)
 	if strings.ContainsAny(root, "{}") || strings.Contains(s.Root, "${") {
-		c.add(at.to("root"), "the only placeholders are {tenant} and {run}", "")
+		c.add(at.To("root"), "the only placeholders are {tenant} and {run}", "")
 	} else {
-		c.directory(at.to("root"), root)
+		c.directory(at.To("root"), root)
 	}
 	if strings.ContainsAny(s.Logical, "{}") {
-		c.add(at.to("logical"), "is the same for every caller, and has no placeholders", "")
+		c.add(at.To("logical"), "is the same for every caller, and has no placeholders", "")
 	} else {
-		c.directory(at.to("logical"), s.Logical)
+		c.directory(at.To("logical"), s.Logical)
 	}
 }
 
-func (c *checker) directory(at path, dir string) {
+func (c *checker) directory(at Path, dir string) {
 	segments := strings.Split(strings.TrimSuffix(dir, "/"), "/")
 	odd := slices.ContainsFunc(segments[1:], func(s string) bool { return s == "" || s == "." || s == ".." })
 	if dir != "" && (segments[0] != "" || len(segments) < 2 || odd || strings.Contains(dir, `\`) || strings.ContainsFunc(dir, isInvisible)) {
@@ -261,7 +261,7 @@ func (c *checker) directory(at path, dir string) {
 	}
 }
 
-func (c *checker) source(at path, s *Source) {
+func (c *checker) source(at Path, s *Source) {
 	switch s.Type {
 	case SourceCloudMap:
 		c.onlyKeys(at, *s, string(s.Type), []string{"namespace", "service", "scheme", "path", "network"})
@@ -271,17 +271,17 @@ func (c *checker) source(at path, s *Source) {
 	case SourceDNS:
 		c.onlyKeys(at, *s, string(s.Type), []string{"name", "scheme", "path", "network"})
 		if !madeOf(s.Name, "_-.") || !strings.Contains(s.Name, ".") {
-			c.add(at.to("name"), "a dns-srv source needs the record's name", "write one like _mcp._tcp.example.com")
+			c.add(at.To("name"), "a dns-srv source needs the record's name", "write one like _mcp._tcp.example.com")
 		}
 	}
 	switch {
 	case s.Scheme != "" && s.Scheme != "https" && s.Scheme != "http":
-		c.add(at.to("scheme"), "must be https or http", "")
+		c.add(at.To("scheme"), "must be https or http", "")
 	case s.Scheme == "http" && !s.Network.Private():
-		c.add(at.to("scheme"), "plain http is not encrypted", "use https, or set network: private")
+		c.add(at.To("scheme"), "plain http is not encrypted", "use https, or set network: private")
 	}
 	if s.Path != "" && !IsURLPath(s.Path) {
-		c.add(at.to("path"), "expected a path with no query", "write one like /mcp")
+		c.add(at.To("path"), "expected a path with no query", "write one like /mcp")
 	}
 }
 

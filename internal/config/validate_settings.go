@@ -14,33 +14,33 @@ const (
 	maxApprovalBytes = 256 << 10
 )
 
-func (c *checker) settings(at path) {
+func (c *checker) settings(at Path) {
 	s := &c.doc.Settings
 	if s.ToolSeparator != "" && (strings.Trim(s.ToolSeparator, "_-") != "" || len(s.ToolSeparator) > 4) {
-		c.add(at.to("tool_separator"), "must be up to four of _ and -", "clients refuse other punctuation in a tool's name")
+		c.add(at.To("tool_separator"), "must be up to four of _ and -", "clients refuse other punctuation in a tool's name")
 	}
-	c.within(at.to("max_tool_name"), s.MaxToolName, minToolName, maxToolName)
-	c.within(at.to("approvals", "max_argument_bytes"), s.Approvals.MaxArgumentBytes, 1, maxApprovalBytes)
-	c.within(at.to("limits", "json_depth"), s.Limits.JSONDepth, 4, 10_000)
+	c.within(at.To("max_tool_name"), s.MaxToolName, minToolName, maxToolName)
+	c.within(at.To("approvals", "max_argument_bytes"), s.Approvals.MaxArgumentBytes, 1, maxApprovalBytes)
+	c.within(at.To("limits", "json_depth"), s.Limits.JSONDepth, 4, 10_000)
 	if s.AuditRetention > 0 && s.AuditRetention.Std() < time.Hour {
-		c.add(at.to("audit_retention"), fmt.Sprintf("records would be gone after %s", s.AuditRetention), "give at least 1h, with its unit, such as 90d")
+		c.add(at.To("audit_retention"), fmt.Sprintf("records would be gone after %s", s.AuditRetention), "give at least 1h, with its unit, such as 90d")
 	}
-	c.noQuery(at.to("public_url"), c.url(at.to("public_url"), s.PublicURL, ""))
-	c.noQuery(at.to("admin_url"), c.url(at.to("admin_url"), s.AdminURL, ""))
+	c.noQuery(at.To("public_url"), c.url(at.To("public_url"), s.PublicURL, ""))
+	c.noQuery(at.To("admin_url"), c.url(at.To("admin_url"), s.AdminURL, ""))
 	for i, origin := range s.AllowedOrigins {
-		c.origin(at.to("allowed_origins").item(i), origin)
+		c.origin(at.To("allowed_origins").Item(i), origin)
 	}
-	c.webhook(at.to("approvals", "webhook"), s.Approvals.Webhook)
+	c.webhook(at.To("approvals", "webhook"), s.Approvals.Webhook)
 }
 
-func (c *checker) within(at path, value, least, most int) {
+func (c *checker) within(at Path, value, least, most int) {
 	if value > 0 && (value < least || value > most) {
 		c.add(at, fmt.Sprintf("must be from %d to %d", least, most), "")
 	}
 }
 
 // origin accepts only what a browser would send, since origins are compared exactly.
-func (c *checker) origin(at path, origin string) {
+func (c *checker) origin(at Path, origin string) {
 	u, err := url.Parse(origin)
 	switch {
 	case strings.Contains(origin, "*"):
@@ -55,13 +55,13 @@ func (c *checker) origin(at path, origin string) {
 	}
 }
 
-func (c *checker) webhook(at path, w Webhook) {
-	c.secret(at.to("secret"), w.Secret)
-	if c.references(at.to("url"), w.URL) != 0 {
+func (c *checker) webhook(at Path, w Webhook) {
+	c.secret(at.To("secret"), w.Secret)
+	if c.references(at.To("url"), w.URL) != 0 {
 		return
 	}
-	u := c.destination(at.to("url"), w.URL, w.Network, secretAdvice)
+	u := c.destination(at.To("url"), w.URL, w.Network, secretAdvice)
 	if u != nil && strings.EqualFold(u.Hostname(), "hooks.slack.com") {
-		c.add(at.to("url"), "a Slack webhook's URL is a credential", secretAdvice)
+		c.add(at.To("url"), "a Slack webhook's URL is a credential", secretAdvice)
 	}
 }

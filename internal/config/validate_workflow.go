@@ -12,28 +12,28 @@ import (
 // MaxSteps is the length of the longest workflow.
 const MaxSteps = 20
 
-func (c *checker) workflow(at path, w *Workflow) {
+func (c *checker) workflow(at Path, w *Workflow) {
 	settings := &c.view.Settings
 	switch {
 	case w.ID == ApprovalStatus:
-		c.add(at.to("id"), "the gateway has its own tool of this name", "choose another id")
+		c.add(at.To("id"), "the gateway has its own tool of this name", "choose another id")
 	case madeOf(w.ID, "_-") && settings.MaxToolName >= minToolName && c.view.PublicName(Self, w.ID) != Self+settings.ToolSeparator+w.ID:
-		c.add(at.to("id"), fmt.Sprintf("does not make a tool's name of up to %d characters, with no digest at its end", settings.MaxToolName), "choose a shorter id")
+		c.add(at.To("id"), fmt.Sprintf("does not make a tool's name of up to %d characters, with no digest at its end", settings.MaxToolName), "choose a shorter id")
 	}
 	if len(w.Steps) > MaxSteps {
-		c.add(at.to("steps"), fmt.Sprintf("there are %d steps, and the most is %d", len(w.Steps), MaxSteps), "split the workflow")
+		c.add(at.To("steps"), fmt.Sprintf("there are %d steps, and the most is %d", len(w.Steps), MaxSteps), "split the workflow")
 	}
-	inputs := c.inputSchema(at.to("input_schema"), w)
+	inputs := c.inputSchema(at.To("input_schema"), w)
 	var earlier []string
-	checkEach(c, at.to("steps"), w.Steps, "_-", func(at path, step *Step) {
-		c.stepTool(at.to("tool"), w, step)
-		c.stepArguments(at.to("arguments"), step, inputs, earlier)
+	checkEach(c, at.To("steps"), w.Steps, "_-", func(at Path, step *Step) {
+		c.stepTool(at.To("tool"), w, step)
+		c.stepArguments(at.To("arguments"), step, inputs, earlier)
 		earlier = append(earlier, step.ID)
 	})
 }
 
 // inputSchema returns the names that the input has, or nil if the schema leaves them open.
-func (c *checker) inputSchema(at path, w *Workflow) (inputs []string) {
+func (c *checker) inputSchema(at Path, w *Workflow) (inputs []string) {
 	if len(w.InputSchema) == 0 {
 		return nil
 	}
@@ -62,14 +62,14 @@ func (c *checker) inputSchema(at path, w *Workflow) (inputs []string) {
 	return inputs
 }
 
-func (c *checker) stepTool(at path, w *Workflow, step *Step) {
+func (c *checker) stepTool(at Path, w *Workflow, step *Step) {
 	tool := c.findTool(at, fmt.Sprintf("step %s of workflow %s", quote(step.ID), quote(w.ID)), step.Tool)
 	if tool.public != "" && tool.server == nil {
 		c.add(at, "a step cannot call a workflow, or another of the gateway's own tools", "list the servers' tools as steps here")
 	}
 }
 
-func (c *checker) stepArguments(at path, step *Step, inputs, earlier []string) {
+func (c *checker) stepArguments(at Path, step *Step, inputs, earlier []string) {
 	if len(step.Arguments) == 0 {
 		return
 	}
@@ -85,7 +85,7 @@ func (c *checker) stepArguments(at path, step *Step, inputs, earlier []string) {
 	})
 }
 
-func (c *checker) stepPlaceholder(at path, p, inputs, earlier []string) {
+func (c *checker) stepPlaceholder(at Path, p, inputs, earlier []string) {
 	switch {
 	case p[0] == "input":
 		if len(p) > 1 && inputs != nil && !slices.Contains(inputs, p[1]) {

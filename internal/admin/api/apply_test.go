@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy"
@@ -121,7 +122,7 @@ func TestKeysFollowTheFile(t *testing.T) {
 	refused(g.root.Apply(ctx, in))(t, admin.ErrInvalid, "admin token")
 	wantNotIn(t, g.heard(), keyOf(""), identity.HashKey(keyOf("FIRST")), identity.HashKey(keyOf("SECOND")))
 
-	doc := must(config.Parse("", in.File.Data, config.Environment{}))
+	doc := must(configfile.Parse("", in.File.Data, config.Environment{}))
 	_, err := admin.KeyHashes(doc, func(string) string { return "" })
 	wantIn(t, fmt.Sprint(err), "agents[bot].key: ${FIRST} is not set")
 }

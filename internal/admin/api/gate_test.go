@@ -20,6 +20,7 @@ import (
 	"mcpgate/internal/admin/connect/connecttest"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
@@ -94,7 +95,7 @@ func (g *gate) heard() string {
 // file prepares a configuration as `mcpgate apply` does.
 func file(format string, args ...any) admin.ApplyInput {
 	in := admin.ApplyInput{File: admin.File{Name: "gate.yaml", Data: fmt.Appendf(nil, format, args...)}}
-	if doc, err := config.Parse(in.File.Name, in.File.Data, config.Environment{}); err == nil {
+	if doc, err := configfile.Parse(in.File.Name, in.File.Data, config.Environment{}); err == nil {
 		in.Keys = must(admin.KeyHashes(doc, keyOf))
 	}
 	return in

@@ -6,6 +6,7 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
 )
@@ -17,7 +18,7 @@ var Operator = identity.Operator{Name: "tester", Role: config.RoleAdmin}
 func (g *Gate) Apply(format string, args ...any) {
 	g.t.Helper()
 	ctx := g.t.Context()
-	doc, err := config.Parse("test.yaml", fmt.Appendf(nil, format, args...), config.Environment{})
+	doc, err := configfile.Parse("test.yaml", fmt.Appendf(nil, format, args...), config.Environment{})
 	g.check(err)
 	live, err := g.Config.Load(ctx, nil)
 	g.check(err)

@@ -14,6 +14,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -157,7 +158,7 @@ func TestConfigurationsBeyondALimit(t *testing.T) {
 	parsed := func(text string) func() string {
 		data := []byte(text)
 		return func() string {
-			_, err := config.Parse("limit.yaml", data, config.Environment{})
+			_, err := configfile.Parse("limit.yaml", data, config.Environment{})
 			return fmt.Sprint(err)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -144,7 +145,7 @@ func (s *soak) configure(o order, upstreams []*upstream) {
 		})
 	}
 	file := admin.File{Name: "soak.yaml", Data: configuration(upstreams)}
-	doc, err := config.Parse(file.Name, file.Data, config.Environment{})
+	doc, err := configfile.Parse(file.Name, file.Data, config.Environment{})
 	must(s.t, err)
 	keys, err := admin.KeyHashes(doc, func(name string) string { return s.keys[strings.ReplaceAll(name, "_", "-")] })
 	must(s.t, err)

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
@@ -45,7 +46,7 @@ func (s set) readAsOperator(t *testing.T, w *world) {
 	if _, err := w.API(gatetest.AdminToken).WhoAmI(ctx); err == nil {
 		t.Error("the admin token that was rotated out works again")
 	}
-	then := get(config.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
+	then := get(configfile.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
 	shows(t, get(operator.Export(ctx))(t), string(wire.MustMarshal(then)), `"edited":true`)
 	shows(t, get(operator.Status(ctx))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
 	shows(t, get(operator.Server(ctx, admin.Ref{ID: "notes"}))(t),

@@ -6,6 +6,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 )
 
 // What the files in events/ hold. These open nothing but a stand-in.
@@ -22,7 +23,7 @@ var sample string
 // Sample returns the sample configuration and its key, for an upstream at the given host and port.
 func Sample(address string) (admin.ApplyInput, error) {
 	in := admin.ApplyInput{File: admin.File{Name: "sample.yaml", Data: []byte(strings.ReplaceAll(sample, Address, address))}}
-	doc, err := config.Parse(in.File.Name, in.File.Data, config.Environment{})
+	doc, err := configfile.Parse(in.File.Name, in.File.Data, config.Environment{})
 	if err == nil {
 		in.Keys, err = admin.KeyHashes(doc, func(string) string { return Key })
 	}

@@ -1,10 +1,11 @@
-package config
+package file
 
 import (
 	"reflect"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -28,7 +29,7 @@ type typeSchema struct {
 // types. It describes the spelling that Export writes; Parse forgives more.
 func JSONSchema() jsontext.Value {
 	// One entry of each kind that has defaults carries them into the schema.
-	defaults := NewView(&Document{Servers: []Server{{}}, Tenants: []Tenant{{}}}).Document
+	defaults := config.NewView(&config.Document{Servers: []config.Server{{}}, Tenants: []config.Tenant{{}}}).Document
 	root := describe(reflect.ValueOf(defaults))
 	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "mcpgate configuration"
 	root.Properties["$schema"] = &typeSchema{Type: []string{"string"}}
@@ -42,14 +43,14 @@ func JSONSchema() jsontext.Value {
 func describe(v reflect.Value) *typeSchema {
 	t := v.Type()
 	switch {
-	case isRawJSON(t):
+	case t == reflect.TypeFor[jsontext.Value]():
 		return &typeSchema{Type: []string{"object"}}
 	case t.Kind() == reflect.Struct:
 		s := &typeSchema{Type: []string{"object"}, Properties: map[string]*typeSchema{}, Additional: jsontext.Value("false")}
-		for i, k := range keysOf(t) {
-			s.Properties[k.name] = describe(v.Field(i))
-			if k.required {
-				s.Required = append(s.Required, k.name)
+		for i, name := range config.KeyNames(t) {
+			s.Properties[name] = describe(v.Field(i))
+			if t.Field(i).Tag.Get("json") == name {
+				s.Required = append(s.Required, name)
 			}
 		}
 		return s
@@ -64,9 +65,9 @@ func describe(v reflect.Value) *typeSchema {
 }
 
 func describeScalar(v reflect.Value) *typeSchema {
-	s := &typeSchema{Type: []string{"string"}, Enum: valuesOf(v.Type())}
+	s := &typeSchema{Type: []string{"string"}, Enum: config.Choices(v.Type())}
 	switch {
-	case is[Duration](v.Type()):
+	case v.Type() == reflect.TypeFor[config.Duration]():
 		s.Type, s.Examples, s.ExclusiveMinimum = []string{"string", "number"}, []string{"45s", "10m", "1h", "7d"}, new(0)
 	case v.Kind() == reflect.Int:
 		s.Type, s.ExclusiveMinimum = []string{"integer"}, new(0)

@@ -1,4 +1,4 @@
-package config
+package file
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"mcpgate/internal/config"
 )
 
 const (
@@ -30,7 +32,7 @@ func input(schema, arguments string) string {
 // Each file has one fault, and must give one problem.
 func TestProblems(t *testing.T) {
 	var many []string
-	for i := range MaxSteps + 1 {
+	for i := range config.MaxSteps + 1 {
 		many = append(many, fmt.Sprintf("{id: s%d, tool: a__get}", i))
 	}
 	for _, c := range [][2]string{
@@ -160,7 +162,7 @@ func TestProblems(t *testing.T) {
 		{"sources: [{id: s, type: dns-srv, name: a.example, scheme: http}]", "network: private"},
 		{"sources: [{id: s, type: dns-srv, name: a.example, path: '/a?b'}]", "no query"},
 	} {
-		if got := problemsOf(t, c[0], Environment{}); len(got) != 1 || got[0].Line == 0 || !strings.Contains(got.Error(), c[1]) {
+		if got := problemsOf(t, c[0], config.Environment{}); len(got) != 1 || got[0].Line == 0 || !strings.Contains(got.Error(), c[1]) {
 			t.Errorf("%s\n got %v\nwant %s", c[0], got, c[1])
 		}
 	}
@@ -200,7 +202,7 @@ func TestCredentialsAreRefusedAndNeverEchoed(t *testing.T) {
 		},
 	} {
 		for _, file := range files {
-			if got := problemsOf(t, fmt.Sprintf(file, secret), Environment{}); strings.Contains(got.Error(), secret) {
+			if got := problemsOf(t, fmt.Sprintf(file, secret), config.Environment{}); strings.Contains(got.Error(), secret) {
 				t.Errorf("echoed: %v", got)
 			}
 		}
@@ -209,7 +211,7 @@ func TestCredentialsAreRefusedAndNeverEchoed(t *testing.T) {
 
 func TestEnvironment(t *testing.T) {
 	var asked []string
-	env := Environment{AWS: true, MaxTimeout: 29 * time.Second, MaxResponseBytes: 1000, Resolvable: func(r Reference) error {
+	env := config.Environment{AWS: true, MaxTimeout: 29 * time.Second, MaxResponseBytes: 1000, Resolvable: func(r config.Reference) error {
 		asked = append(asked, r.String())
 		return errors.New("not set")
 	}}
@@ -220,16 +222,16 @@ func TestEnvironment(t *testing.T) {
 servers[a].headers.B: ${secret:b1}: not set
 servers[a].headers.C: ${secret:b1}: not set
 servers[a].timeout: 30s is longer than the 29s that the front door allows; lower it, or deploy with a front door and function timeout that allow longer calls
-servers[a].max_response_bytes: is more than the 1000 bytes that the front door can return; lower it`, Validate(doc, env).Error())
+servers[a].max_response_bytes: is more than the 1000 bytes that the front door can return; lower it`, config.Validate(doc, env).Error())
 	same(t, []string{"${secret:b1}"}, asked)
 	same(t, before, doc)
-	if err := Validate(mustParse(t, oneServer), env); err != nil {
+	if err := config.Validate(mustParse(t, oneServer), env); err != nil {
 		t.Errorf("a default timeout is not the author's fault: %v", err)
 	}
 }
 
 func TestValidateChecksWhatParseWouldHaveCaught(t *testing.T) {
-	doc := &Document{Servers: []Server{{ID: "a", URL: "https://example.com", Network: "PRIVATE", Timeout: -1}}}
+	doc := &config.Document{Servers: []config.Server{{ID: "a", URL: "https://example.com", Network: "PRIVATE", Timeout: -1}}}
 	same(t, `servers[a].network: must be one of public, private; did you mean "private"?
-servers[a].timeout: must be more than zero`, Validate(doc, Environment{}).Error())
+servers[a].timeout: must be more than zero`, config.Validate(doc, config.Environment{}).Error())
 }

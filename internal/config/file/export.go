@@ -1,16 +1,17 @@
-package config
+package file
 
 import (
 	"fmt"
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/config/file/tree"
 	"mcpgate/internal/mcp/wire"
 )
 
 // Export returns doc as YAML that Parse reads back the same. References stay references.
-func Export(doc *Document) ([]byte, error) {
+func Export(doc *config.Document) ([]byte, error) {
 	encoded, err := wire.Marshal(doc)
 	if err != nil {
 		return nil, fmt.Errorf("export configuration: %w", err)
@@ -26,13 +27,13 @@ func Export(doc *Document) ([]byte, error) {
 }
 
 // Diff returns the unified difference between two documents' exports, or "" if there is none.
-func Diff(a, b *Document) string {
+func Diff(a, b *config.Document) string {
 	return udiff.Unified("before", "after", exportText(a), exportText(b))
 }
 
-func exportText(doc *Document) string {
+func exportText(doc *config.Document) string {
 	if doc == nil {
-		doc = &Document{}
+		doc = &config.Document{}
 	}
 	text, err := Export(doc)
 	if err != nil {

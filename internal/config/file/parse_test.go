@@ -1,4 +1,4 @@
-package config
+package file
 
 import (
 	"errors"
@@ -15,32 +15,33 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
 // fullFile uses every key, and is written as Export writes it.
 func fullFile(t testing.TB) string {
 	t.Helper()
-	data, err := os.ReadFile("testdata/full.yaml")
+	data, err := os.ReadFile("../testdata/full.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
 	return string(data)
 }
 
-func mustParse(t testing.TB, text string) *Document {
+func mustParse(t testing.TB, text string) *config.Document {
 	t.Helper()
-	doc, err := Parse("gate.yaml", []byte(text), Environment{})
+	doc, err := Parse("gate.yaml", []byte(text), config.Environment{})
 	if err != nil {
 		t.Fatalf("%v\nin:\n%s", err, text)
 	}
 	return doc
 }
 
-func problemsOf(t *testing.T, text string, env Environment) Problems {
+func problemsOf(t *testing.T, text string, env config.Environment) config.Problems {
 	t.Helper()
 	doc, err := Parse("gate.yaml", []byte(text), env)
-	problems, ok := errors.AsType[Problems](err)
+	problems, ok := errors.AsType[config.Problems](err)
 	if !ok || doc != nil {
 		t.Fatalf("got %v and no problems for:\n%s", err, text)
 	}
@@ -91,20 +92,20 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestSpellings(t *testing.T) {
-	for text, want := range map[string]Server{
+	for text, want := range map[string]config.Server{
 		`enabled: yes, allow_query: On, allow_roots: "true", allow_sampling: off`: {Enabled: true, AllowQuery: true, AllowRoots: true},
-		`transport: Streamable_HTTP, network: PRIVATE`:                            {Transport: TransportStreamable, Network: NetworkPrivate},
-		`transport: http`:                                    {Transport: TransportStreamable},
-		`transport: “sse”`:                                   {Transport: TransportSSE},
-		`auth: {type: Authorization_Code}`:                   {Auth: Auth{Type: AuthAuthorizationCode}},
-		`timeout: 45`:                                        {Timeout: Duration(45 * time.Second)},
-		`timeout: "1.5"`:                                     {Timeout: Duration(1500 * time.Millisecond)},
-		`timeout: 2 Minutes`:                                 {Timeout: Duration(2 * time.Minute)},
+		`transport: Streamable_HTTP, network: PRIVATE`:                            {Transport: config.TransportStreamable, Network: config.NetworkPrivate},
+		`transport: http`:                                    {Transport: config.TransportStreamable},
+		`transport: “sse”`:                                   {Transport: config.TransportSSE},
+		`auth: {type: Authorization_Code}`:                   {Auth: config.Auth{Type: config.AuthAuthorizationCode}},
+		`timeout: 45`:                                        {Timeout: config.Duration(45 * time.Second)},
+		`timeout: "1.5"`:                                     {Timeout: config.Duration(1500 * time.Millisecond)},
+		`timeout: 2 Minutes`:                                 {Timeout: config.Duration(2 * time.Minute)},
 		`max_response_bytes: "1024"`:                         {MaxResponseBytes: 1024},
 		`max_response_bytes: "1,048,576"`:                    {MaxResponseBytes: 1 << 20},
 		`max_response_bytes: 1.5 MiB`:                        {MaxResponseBytes: 3 << 19},
 		`max_response_bytes: 010`:                            {MaxResponseBytes: 10},
-		`auth: {type: authorization-code, client_id: " a "}`: {Auth: Auth{Type: AuthAuthorizationCode, ClientID: "a"}},
+		`auth: {type: authorization-code, client_id: " a "}`: {Auth: config.Auth{Type: config.AuthAuthorizationCode, ClientID: "a"}},
 		`allow_tools: one`:                                   {AllowTools: []string{"one"}},
 		`allow_tools: [007, 1e3, 1.10, no]`:                  {AllowTools: []string{"007", "1e3", "1.10", "no"}},
 		`allow_tools: ~, headers: , auth: `:                  {},
@@ -114,7 +115,7 @@ func TestSpellings(t *testing.T) {
 		`headers: {X-Note: "$${not_a_name"}`:                 {Headers: map[string]string{"X-Note": "$${not_a_name"}},
 
 		`allow_tools: [a], tools: {a: {effect: destructive, scopes: [repo:admin]}}`: {
-			AllowTools: []string{"a"}, Tools: map[string]Tool{"a": {Effect: EffectDestructive, Scopes: []string{"repo:admin"}}},
+			AllowTools: []string{"a"}, Tools: map[string]config.Tool{"a": {Effect: config.EffectDestructive, Scopes: []string{"repo:admin"}}},
 		},
 	} {
 		want.ID, want.URL = "0123", "https://example.com"
@@ -133,9 +134,9 @@ servers:
   -
 ---
 `)
-	same(t, []Server{
-		{ID: "a", URL: "https://example.com", Timeout: Duration(90 * time.Second), Description: "fast"},
-		{ID: "b", URL: "https://example.com", Timeout: Duration(5 * time.Second), Description: "fast"},
+	same(t, []config.Server{
+		{ID: "a", URL: "https://example.com", Timeout: config.Duration(90 * time.Second), Description: "fast"},
+		{ID: "b", URL: "https://example.com", Timeout: config.Duration(5 * time.Second), Description: "fast"},
 	}, doc.Servers)
 }
 
@@ -153,9 +154,9 @@ servers: [{id: a, url: https://example.com, allow_tools: [x.y, x_y, x__y]}]
 tenants: [{id: t, allow_tools: [a__x.y, a__x_y, a__x__y]}]
 skills: [{id: s, tools: a__x.y, overrides: {a__x.y: {require_approval: true}}}]
 workflows: [{id: w, steps: [{id: s, tool: a__x.y}]}]`)
-	public := NewView(doc).PublicName("a", "x.y")
+	public := config.NewView(doc).PublicName("a", "x.y")
 	same(t, []string{public, "a__x_y", "a__x__y"}, doc.Tenants[0].AllowTools)
-	same(t, Skill{ID: "s", Tools: []string{public}, Overrides: map[string]ToolOverride{public: {RequireApproval: true}}}, doc.Skills[0])
+	same(t, config.Skill{ID: "s", Tools: []string{public}, Overrides: map[string]config.ToolOverride{public: {RequireApproval: true}}}, doc.Skills[0])
 	same(t, public, doc.Workflows[0].Steps[0].Tool)
 }
 
@@ -175,12 +176,12 @@ servers:
     command: npx
 agents:
   - id: ci
-`, Environment{})
+`, config.Environment{})
 	same(t, `gate.yaml:3:19: tenants[acme].allow_tools[0]: tenant "acme" names "github__get_isue", but "get_isue" is not in the allow_tools of server "github"; did you mean "github__get_issue"?
 gate.yaml:7:5: servers[github].timeout: expected a duration, such as 45s, 10m, 1h or 7d
 gate.yaml:8:5: servers[github]: unknown key "alow_tools"; did you mean "allow_tools"?
 gate.yaml:11:9: servers[github].read_only_tools[1]: "delete_repo" is not in the allow_tools of server "github"; add it there, or remove it here
-gate.yaml:13:5: servers[files]: mcpgate does not start commands or stdio servers; `+stdioAdvice+`
+gate.yaml:13:5: servers[files]: mcpgate does not start commands or stdio servers; put it behind HTTP with a bridge such as mcp-proxy or supergateway, and give the bridge's url with network: private
 gate.yaml:15:5: agents[ci].tenant: is required`, got.Error())
 }
 
@@ -220,26 +221,9 @@ func TestUnreadableFiles(t *testing.T) {
 		{strings.Repeat("[", 100_000), 1, "nested more than"},
 		{bomb, 0, "aliases are expanded"},
 	} {
-		got := problemsOf(t, c.text, Environment{})
+		got := problemsOf(t, c.text, config.Environment{})
 		if len(got) != 1 || c.line != 0 && got[0].Line != c.line || !strings.Contains(got.Error(), c.want) {
 			t.Errorf("%.80q:\n got %v\nwant line %d, %q", c.text, got, c.line, c.want)
-		}
-	}
-}
-
-func TestParseDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"45": 45 * time.Second, "1.1": 1100 * time.Millisecond, "1h 30m": 90 * time.Minute, "250ms": 250 * time.Millisecond,
-		"1d12h": 36 * time.Hour, "2W": 14 * day, "90 days": 90 * day, "1µs": time.Microsecond, "0": 0,
-	} {
-		got, err := ParseDuration(text)
-		if again, _ := ParseDuration(got.String()); err != nil || got.Std() != want || again != got {
-			t.Errorf("%q gave %v, %v, and then %v", text, got, err, again)
-		}
-	}
-	for _, text := range []string{"", "-5s", "5 5", "1h30", "NaN", "inf", "1,5s", "1.500", "3 months", "999999999d", "100000d100000d100000d"} {
-		if got, err := ParseDuration(text); err == nil {
-			t.Errorf("%q gave %v", text, got)
 		}
 	}
 }
@@ -250,9 +234,9 @@ func FuzzParse(f *testing.F) {
 	f.Add(string(wire.MustMarshal(mustParse(f, fullFile(f)))))
 	f.Add("x-a: &a {id: a, url: 'https://a.example'}\nservers: [{<<: *a, description: “é”}]")
 	f.Fuzz(func(t *testing.T, text string) {
-		doc, err := Parse("f", []byte(text), Environment{})
+		doc, err := Parse("f", []byte(text), config.Environment{})
 		if err != nil {
-			if problems, _ := errors.AsType[Problems](err); len(problems) == 0 || problems[0].Line < 1 {
+			if problems, _ := errors.AsType[config.Problems](err); len(problems) == 0 || problems[0].Line < 1 {
 				t.Fatalf("no line in %v", err)
 			}
 			return

@@ -1,4 +1,4 @@
-package config
+package file
 
 import (
 	"math/rand/v2"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/config/file/tree"
 	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
@@ -14,19 +15,19 @@ import (
 
 func TestExportWritesTheSample(t *testing.T) {
 	same(t, fullFile(t), exportText(mustParse(t, fullFile(t))))
-	same(t, &Document{}, mustParse(t, exportText(&Document{})))
+	same(t, &config.Document{}, mustParse(t, exportText(&config.Document{})))
 }
 
 // keysUsed maps each key of the types in doc, as Type.key, to whether doc gives it a value.
-func keysUsed(doc *Document) map[string]bool {
+func keysUsed(doc *config.Document) map[string]bool {
 	used := map[string]bool{}
 	var walk func(v reflect.Value)
 	walk = func(v reflect.Value) {
 		switch v.Kind() {
 		case reflect.Struct:
-			for i, k := range keysOf(v.Type()) {
-				name := v.Type().Name() + "." + k.name
-				used[name] = used[name] || !isEmpty(v.Field(i))
+			for i, key := range config.KeyNames(v.Type()) {
+				name := v.Type().Name() + "." + key
+				used[name] = used[name] || !v.Field(i).IsZero()
 				walk(v.Field(i))
 			}
 		case reflect.Slice, reflect.Map:
@@ -65,8 +66,8 @@ func TestExportRoundTrips(t *testing.T) {
 	for range 500 {
 		doc := mustParse(t, steps("{id: s, tool: a__get}"))
 		doc.Servers[0].Description, doc.Workflows[0].Description = text(), text()
-		doc.Servers[0].Timeout = Duration(1 + random.Int64N(int64(100*day))>>random.IntN(50))
-		doc.Settings.AuditRetention = Duration(time.Duration(1+random.IntN(1000)) * time.Hour)
+		doc.Servers[0].Timeout = config.Duration(1 + random.Int64N(int64(100*24*time.Hour))>>random.IntN(50))
+		doc.Settings.AuditRetention = config.Duration(time.Duration(1+random.IntN(1000)) * time.Hour)
 		doc.Workflows[0].Steps[0].Arguments = wire.MustMarshal(map[string]any{
 			text(): text(), "list": []any{text(), text(), random.Uint64()}, "flat": map[string]any{text(): text()}, "empty": []any{[]any{}, map[string]any{}, nil, ""},
 		})

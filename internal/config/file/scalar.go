@@ -1,4 +1,4 @@
-package config
+package file
 
 import (
 	"math"
@@ -8,19 +8,21 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/config/file/tree"
 )
 
 // scalar reads a value by the type that is wanted, whatever YAML would take it for.
-func (d *decoder) scalar(at path, node *tree.Node, v reflect.Value) {
+func (d *decoder) scalar(at config.Path, node *tree.Node, v reflect.Value) {
 	text, ok := node.Scalar()
-	switch values := valuesOf(v.Type()); {
+	switch values := config.Choices(v.Type()); {
 	case !ok:
 		d.skip(at, "expected one value, not a list or keys", "if it has braces, brackets or a colon, put it in quotes")
 	case values != nil:
 		// A value that matches none is left for validation to report.
-		if value, ok := matchEnum(text, values); ok {
+		if value, ok := config.MatchChoice(text, values); ok {
 			text = value
 		}
 		v.SetString(text)
@@ -29,15 +31,15 @@ func (d *decoder) scalar(at path, node *tree.Node, v reflect.Value) {
 	case v.Kind() == reflect.String:
 		v.SetString(strings.TrimSpace(text))
 	case v.Kind() == reflect.Bool:
-		value, ok := ParseBool(text)
+		value, ok := parseBool(text)
 		if !ok {
 			d.skip(at, "expected true or false", "")
 		}
 		v.SetBool(value)
-	case is[Duration](v.Type()):
-		value, err := ParseDuration(text)
+	case v.Type() == reflect.TypeFor[config.Duration]():
+		value, err := config.ParseDuration(text)
 		d.positive(at, v, int64(value), err == nil, "expected a duration, such as 45s, 10m, 1h or 7d")
-	case strings.HasSuffix(at.key, "_bytes"):
+	case strings.HasSuffix(string(at.Key), "_bytes"):
 		value, ok := parseSize(text)
 		d.positive(at, v, value, ok, "expected a number of bytes, such as 1048576 or 1MiB")
 	default:
@@ -47,13 +49,13 @@ func (d *decoder) scalar(at path, node *tree.Node, v reflect.Value) {
 }
 
 // isProse reports a value whose outer spaces and line ends are its author's, and not left over from pasting.
-func isProse(at path) bool {
-	name := at.key[len(parentKey(at.key))+len(pathSeparator):]
+func isProse(at config.Path) bool {
+	_, name := at.Key.Parent()
 	return slices.Contains([]string{"description", "system_prompt", "message", "cedar", "template"}, name)
 }
 
 // positive refuses a written zero. It would be stored as the default, where its author meant none, or no limit.
-func (d *decoder) positive(at path, v reflect.Value, value int64, ok bool, expected string) {
+func (d *decoder) positive(at config.Path, v reflect.Value, value int64, ok bool, expected string) {
 	switch {
 	case !ok:
 		d.skip(at, expected, "")
@@ -64,8 +66,8 @@ func (d *decoder) positive(at path, v reflect.Value, value int64, ok bool, expec
 	}
 }
 
-// ParseBool reads true and false, yes and no, on and off, 1 and 0, in any case.
-func ParseBool(text string) (value, ok bool) {
+// parseBool reads true and false, yes and no, on and off, 1 and 0, in any case.
+func parseBool(text string) (value, ok bool) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "true", "yes", "y", "on", "1":
 		return true, true
@@ -88,19 +90,15 @@ func parseSize(text string) (int64, bool) {
 	return parseCount(text, 1)
 }
 
-var (
-	groupedNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[1-9]\d{0,2}([,'\p{Zs}]\d{3})+$`) })
-	// 12.000 is twelve in one country and twelve thousand in the next.
-	ambiguousNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`) })
-)
+var groupedNumber = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[1-9]\d{0,2}([,'\p{Zs}]\d{3})+$`) })
 
 // parseCount reads 12000, 12_000, 12,000, 12000.0 and 1.2e4, and multiplies by unit.
 func parseCount(text string, unit float64) (int64, bool) {
 	text = strings.ReplaceAll(strings.TrimSpace(text), "_", "")
 	if groupedNumber().MatchString(text) {
-		text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !isDigit(r) }), "")
+		text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsDigit(r) }), "")
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	n *= unit
-	return int64(n), err == nil && !ambiguousNumber().MatchString(text) && n == math.Trunc(n) && n >= 0 && n <= math.MaxInt32
+	return int64(n), err == nil && !config.AmbiguousNumber(text) && n == math.Trunc(n) && n >= 0 && n <= math.MaxInt32
 }

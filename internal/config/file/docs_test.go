@@ -1,4 +1,4 @@
-package config
+package file
 
 import (
 	"os"
@@ -8,7 +8,11 @@ import (
 )
 
 func TestManual(t *testing.T) {
-	manual := string(must(os.ReadFile("../../docs/configuration.md")))
+	data, err := os.ReadFile("../../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	manual := string(data)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	if len(examples) == 0 {
 		t.Error("the manual has no example")
