@@ -95,12 +95,15 @@ func TestJSONSchema(t *testing.T) {
 	}
 	for text, valid := range map[string]bool{
 		fullFile(t): true,
-		"$schema: a\nx-b: 1\n" + server("timeout: 45"): true,
-		server("alow_tools: [a]"):                      false,
-		server("transport: stdio"):                     false,
-		server("tools: {a: {effect: none}}"):           false,
-		server("max_response_bytes: 0"):                false,
-		"agents: [{id: a}]":                            false,
+		"$schema: a\nx-b: 1\n" + server("timeout: 45"):      true,
+		server("alow_tools: [a]"):                           false,
+		server("transport: stdio"):                          false,
+		server("tools: {a: {effect: none}}"):                false,
+		server("max_response_bytes: 0"):                     false,
+		server("allow_tools: null"):                         false,
+		server("timeout: 0"):                                false,
+		"workflows: [{id: w, steps: [], input_schema: []}]": false,
+		"agents: [{id: a}]":                                 false,
 	} {
 		root, err := tree.Read([]byte(text))
 		if err != nil {
@@ -111,4 +114,13 @@ func TestJSONSchema(t *testing.T) {
 			t.Errorf("%.60s: %v", text, err)
 		}
 	}
+}
+
+func TestJSONSchemaGivesDefaults(t *testing.T) {
+	root, err := wire.ParseObject(JSONSchema())
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := root.Object("properties").Object("servers").Object("items").Object("properties")
+	same(t, "45s", server.Object("timeout").Text("default"))
 }

@@ -1,81 +1,55 @@
 package file
 
 import (
+	"cmp"
+	"encoding/json"
 	"reflect"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
-// A typeSchema is the part of JSON Schema that describes the Document's types.
-type typeSchema struct {
-	Dialect           string                 `json:"$schema,omitzero"`
-	Title             string                 `json:"title,omitzero"`
-	Type              []string               `json:"type,omitempty"`
-	Enum              []string               `json:"enum,omitempty"`
-	Default           jsontext.Value         `json:"default,omitzero"`
-	Examples          []string               `json:"examples,omitempty"`
-	ExclusiveMinimum  *int                   `json:"exclusiveMinimum,omitzero"`
-	Items             *typeSchema            `json:"items,omitzero"`
-	Required          []string               `json:"required,omitempty"`
-	Properties        map[string]*typeSchema `json:"properties,omitempty"`
-	PatternProperties map[string]*typeSchema `json:"patternProperties,omitempty"`
-	Additional        jsontext.Value         `json:"additionalProperties,omitzero"`
-}
-
 // JSONSchema returns a schema of the file for editors, derived from the Go
-// types. It describes the spelling that Export writes; Parse forgives more.
+// types. It describes the spelling that Export writes; Parse accepts more.
 func JSONSchema() jsontext.Value {
+	root, err := jsonschema.For[config.Document](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[jsontext.Value]():  {Type: "object"},
+		reflect.TypeFor[int]():             {Type: "integer", ExclusiveMinimum: new(0.0)},
+		reflect.TypeFor[config.Duration](): {Types: []string{"string", "number"}, ExclusiveMinimum: new(0.0), Examples: []any{"45s", "10m", "1h", "7d"}},
+	}})
+	if err != nil {
+		panic(err) // Only a change to the Document's types can cause it.
+	}
 	// One entry of each kind that has defaults carries them into the schema.
 	defaults := config.NewView(&config.Document{Servers: []config.Server{{}}, Tenants: []config.Tenant{{}}}).Document
-	root := describe(reflect.ValueOf(defaults))
-	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "mcpgate configuration"
-	root.Properties["$schema"] = &typeSchema{Type: []string{"string"}}
-	root.PatternProperties = map[string]*typeSchema{"^x-": {}}
-	encoded := wire.MustMarshal(root)
-	_ = encoded.Indent(jsontext.WithIndent("  ")) // It is valid, so this cannot fail.
-	return append(encoded, '\n')
+	refine(root, reflect.ValueOf(defaults))
+	root.Schema, root.Title = "http://json-schema.org/draft-07/schema#", "mcpgate configuration"
+	root.Properties["$schema"] = &jsonschema.Schema{Types: []string{"string"}}
+	root.PatternProperties = map[string]*jsonschema.Schema{"^x-": {}}
+	return wire.MustMarshal(root)
 }
 
-// describe returns the schema of a value's type, with the value as the default.
-func describe(v reflect.Value) *typeSchema {
-	t := v.Type()
+// refine adds what the library cannot infer: choices, the defaults that v holds, and that a list is never null.
+func refine(s *jsonschema.Schema, v reflect.Value) {
+	if s.Type != "" || s.Items != nil {
+		s.Type, s.Types = "", []string{cmp.Or(s.Type, "array")}
+	}
+	for _, choice := range config.Choices(v.Type()) {
+		s.Enum = append(s.Enum, choice)
+	}
 	switch {
-	case t == reflect.TypeFor[jsontext.Value]():
-		return &typeSchema{Type: []string{"object"}}
-	case t.Kind() == reflect.Struct:
-		s := &typeSchema{Type: []string{"object"}, Properties: map[string]*typeSchema{}, Additional: jsontext.Value("false")}
-		for i, name := range config.KeyNames(t) {
-			s.Properties[name] = describe(v.Field(i))
-			if t.Field(i).Tag.Get("json") == name {
-				s.Required = append(s.Required, name)
-			}
+	case v.Kind() == reflect.Struct:
+		for i, name := range s.PropertyOrder {
+			refine(s.Properties[name], v.Field(i))
 		}
-		return s
-	case t.Kind() == reflect.Map:
-		return &typeSchema{Type: []string{"object"}, Additional: wire.MustMarshal(describe(reflect.Zero(t.Elem())))}
-	case t.Kind() == reflect.Slice && v.Len() > 0:
-		return &typeSchema{Type: []string{"array"}, Items: describe(v.Index(0))}
-	case t.Kind() == reflect.Slice:
-		return &typeSchema{Type: []string{"array"}, Items: describe(reflect.Zero(t.Elem()))}
+	case s.Items != nil && v.Len() > 0:
+		refine(s.Items, v.Index(0))
+	case v.Kind() == reflect.Map, s.Items != nil:
+		refine(cmp.Or(s.Items, s.AdditionalProperties), reflect.Zero(v.Type().Elem()))
+	case !v.IsZero():
+		s.Default = json.RawMessage(wire.MustMarshal(v.Interface()))
 	}
-	return describeScalar(v)
-}
-
-func describeScalar(v reflect.Value) *typeSchema {
-	s := &typeSchema{Type: []string{"string"}, Enum: config.Choices(v.Type())}
-	switch {
-	case v.Type() == reflect.TypeFor[config.Duration]():
-		s.Type, s.Examples, s.ExclusiveMinimum = []string{"string", "number"}, []string{"45s", "10m", "1h", "7d"}, new(0)
-	case v.Kind() == reflect.Int:
-		s.Type, s.ExclusiveMinimum = []string{"integer"}, new(0)
-	case v.Kind() == reflect.Bool:
-		s.Type = []string{"boolean"}
-	}
-	if !v.IsZero() {
-		s.Default = wire.MustMarshal(v.Interface())
-	}
-	return s
 }
