@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/mattn/go-runewidth"
 
 	"mcpgate/internal/text/visible"
 )
@@ -16,6 +15,9 @@ const (
 	// minLastColumn keeps a narrow terminal from cutting the last column to nothing.
 	minLastColumn = 24
 )
+
+// screen measures text in columns. The library's own default would follow the locale.
+var screen = &runewidth.Condition{StrictEmojiNeutral: true}
 
 // A Table aligns rows. Unlike text/tabwriter it measures neither colours nor bytes, but columns on the screen.
 type Table struct {
@@ -56,7 +58,7 @@ func (t *Table) Row(values ...any) {
 		if row[i] = newCell(value); i == len(t.widths) {
 			t.widths = append(t.widths, 1)
 		}
-		t.widths[i] = max(t.widths[i], columns(row[i].text))
+		t.widths[i] = max(t.widths[i], screen.StringWidth(row[i].text))
 	}
 	t.rows = append(t.rows, row)
 }
@@ -84,45 +86,15 @@ func (t *Table) Flush() {
 		used := 0
 		for i, c := range row[:len(row)-1] {
 			text := cmp.Or(c.text, "-") // so that awk and its kin count the same columns in each row
-			line.WriteString(t.w.paint(c.style, text) + strings.Repeat(" ", t.widths[i]-columns(text)+gap))
+			line.WriteString(t.w.paint(c.style, text) + strings.Repeat(" ", t.widths[i]-screen.StringWidth(text)+gap))
 			used += t.widths[i] + gap
 		}
 		last := row[len(row)-1]
 		if t.prose && t.w.Columns > 0 {
-			last.text = clip(last.text, max(t.w.Columns-used, minLastColumn))
+			last.text = screen.Truncate(last.text, max(t.w.Columns-used, minLastColumn), visible.Ellipsis)
 		}
 		out.WriteString(strings.TrimRight(line.String()+t.w.paint(last.style, last.text), " ") + "\n")
 	}
 	t.rows = nil
 	fmt.Fprint(t.w, out.String())
-}
-
-func columns(text string) (n int) {
-	for _, r := range text {
-		n += runeColumns(r)
-	}
-	return n
-}
-
-func runeColumns(r rune) int {
-	switch kind := width.LookupRune(r).Kind(); {
-	case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		return 0
-	case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-		return 2
-	}
-	return 1
-}
-
-func clip(text string, limit int) string {
-	if columns(text) <= limit {
-		return text
-	}
-	used := 1
-	for i, r := range text {
-		if used += runeColumns(r); used > limit {
-			return text[:i] + "…"
-		}
-	}
-	return text
 }

@@ -144,7 +144,7 @@ func (w *Writer) Progress(format string, args ...any) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.progress = true
-	fmt.Fprint(w.Out, eraseLine+clip(visible.Line(fmt.Sprintf(format, args...)), w.Columns-1))
+	fmt.Fprint(w.Out, eraseLine+screen.Truncate(visible.Line(fmt.Sprintf(format, args...)), w.Columns-1, visible.Ellipsis))
 }
 
 // EndProgress takes the line of Progress away.

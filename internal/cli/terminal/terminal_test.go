@@ -3,6 +3,8 @@ package terminal
 import (
 	"strings"
 	"testing"
+
+	"github.com/mattn/go-runewidth"
 )
 
 func written(w *Writer, write func(*Writer)) string {
@@ -52,6 +54,23 @@ func TestTable(t *testing.T) {
 		if got := written(test.writer, fill); got != test.want {
 			t.Errorf("%s: got\n%q, want\n%q", test.name, got, test.want)
 		}
+	}
+}
+
+func TestWidthsIgnoreTheLocale(t *testing.T) {
+	// The library sets this at start-up in a Chinese, Japanese or Korean locale, where ± and … count as wide.
+	before := runewidth.DefaultCondition.EastAsianWidth
+	runewidth.DefaultCondition.EastAsianWidth = true
+	t.Cleanup(func() { runewidth.DefaultCondition.EastAsianWidth = before })
+	got := written(&Writer{Columns: 7}, func(w *Writer) {
+		table := w.Table()
+		table.Row("±", "a")
+		table.Row("bc", "d")
+		table.Flush()
+		w.Progress("±日本語")
+	})
+	if want := "±   a\nbc  d\n" + eraseLine + "±日本…"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
