@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/secret"
+	"mcpgate/internal/text/charset"
 )
 
 func (c *cli) secrets() *cobra.Command {
@@ -74,9 +72,8 @@ func (c *cli) readSecret(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// Windows PowerShell saves text as UTF-16, with a byte order mark.
-	value, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file.Data)
-	if err != nil || !utf8.Valid(value) {
+	value, err := charset.ToUTF8(file.Data)
+	if err != nil {
 		return "", errors.New("the value is not UTF-8 text; save it as UTF-8, or encode it as base64")
 	}
 	return string(value), nil

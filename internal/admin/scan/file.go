@@ -11,10 +11,9 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/charset"
 )
 
 const maxFileBytes = 256 << 20
@@ -44,7 +43,7 @@ func Read(id string, r io.Reader) ([]Server, error) {
 	if len(data) > maxFileBytes {
 		return nil, errors.New("larger than 256 MiB: scan it in parts")
 	}
-	if data, err = toUTF8(data); err != nil {
+	if data, err = charset.ToUTF8(withByteOrderMark(data)); err != nil {
 		return nil, err
 	}
 	if kind := jsontext.Value(data).Kind(); kind != '{' && kind != '[' {
@@ -63,17 +62,15 @@ func Read(id string, r io.Reader) ([]Server, error) {
 	return []Server{{ID: id, Tools: tools}}, nil
 }
 
-// toUTF8 honours a byte order mark. Without one, a zero in the first two bytes means UTF-16.
-func toUTF8(data []byte) ([]byte, error) {
-	var fallback transform.Transformer = transform.Nop
+// withByteOrderMark adds the mark that a list saved as UTF-16 may lack. A list starts with ASCII, so one of its first two bytes is then zero.
+func withByteOrderMark(data []byte) []byte {
 	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
 	case 0:
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+		return append([]byte("\xfe\xff"), data...)
 	case 1:
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+		return append([]byte("\xff\xfe"), data...)
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
-	return data, err
+	return data
 }
 
 func checkJSON(data []byte) error {

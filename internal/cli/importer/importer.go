@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/file/tree"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/text/charset"
 )
 
 // A Result is what a file holds. Each of its entries is either proposed or skipped.
@@ -49,7 +50,7 @@ type Skipped struct {
 // Read proposes the remote servers in a JSON or YAML file. Its name is used in
 // errors and in each server's Origin. Ids are unique within the file only.
 func Read(name string, data []byte) (*Result, error) {
-	root, err := tree.Read(data)
+	root, err := tree.Read(data, charset.ToUTF8)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

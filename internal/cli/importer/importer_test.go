@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
@@ -99,6 +101,18 @@ func TestFrameworkFile(t *testing.T) {
 	got[0].LiftVariables(func(name string) (string, bool) { return "value of " + name, true })
 	same(t, map[string]string{"X-Api-Key": "${secret:crm.CRM_KEY}"}, got[0].Server.Headers)
 	same(t, []Secret{{"crm.CRM_KEY", "value of CRM_KEY"}}, got[0].Secrets)
+}
+
+func TestFilesAsWindowsSavesThem(t *testing.T) {
+	for _, name := range []string{"clients.jsonc", "framework.yaml"} {
+		for _, e := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+			saved, err := e.NewEncoder().String(strings.ReplaceAll(sample(t, name), "\n", "\r\n"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			same(t, read(t, sample(t, name)), read(t, saved))
+		}
+	}
 }
 
 func TestLayouts(t *testing.T) {
@@ -193,6 +207,7 @@ func TestUnreadableFiles(t *testing.T) {
 		"":                         "no list of MCP servers",
 		`{"editor.fontSize": 12}`:  "no list of MCP servers",
 		"{\n\"token\": hunter2\n}": "mcp.json: line 2: invalid JSON",
+		"a: 1\nb: hunter\xe9":      "mcp.json: line 2: this is not UTF-8",
 	} {
 		if _, err := Read("mcp.json", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q gave %v", text, err)

@@ -105,7 +105,7 @@ func TestJSONSchema(t *testing.T) {
 		"workflows: [{id: w, steps: [], input_schema: []}]": false,
 		"agents: [{id: a}]":                                 false,
 	} {
-		root, err := tree.Read([]byte(text))
+		root, err := tree.Read([]byte(text), toUTF8)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -13,7 +13,7 @@ import (
 
 // Parse reads and validates a YAML or JSON file. Its name is used only in the error, which is Problems.
 func Parse(name string, data []byte, env config.Environment) (*config.Document, error) {
-	root, err := tree.Read(data)
+	root, err := tree.Read(data, toUTF8)
 	if fault, ok := errors.AsType[*tree.Fault](err); ok {
 		return nil, config.Problems{{File: name, Line: fault.Line, Column: fault.Column, Message: fault.Message, Suggestion: fault.Suggestion}}
 	} else if err != nil {

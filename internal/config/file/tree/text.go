@@ -1,16 +1,9 @@
 package tree
 
 import (
-	"bytes"
 	"regexp"
 	"strings"
 	"sync"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 const (
@@ -19,15 +12,9 @@ const (
 	curlyQuotes = "“”„‘’"
 )
 
-// decodeText returns a file as UTF-8, with \n at the ends of its lines.
-func decodeText(data []byte) (string, error) {
-	if wide := wideEncoding(data); wide != nil {
-		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return "", &Fault{Message: "the file's encoding cannot be read", Suggestion: "save it as UTF-8"}
-		}
-	}
-	text := strings.TrimLeft(fromWindows1252(data), "\ufeff")
+// clean undoes what editors and pasting do to a text, and ends its lines with \n.
+func clean(text string) (string, error) {
+	text = strings.TrimLeft(text, "\ufeff")
 	text = strings.TrimRight(text, "\x00\x1a") // padding, and the end-of-file mark of DOS
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\n\ufeff", "\n").Replace(text)
 	if at := strings.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\n' && r != '\t' }); at >= 0 {
@@ -45,41 +32,6 @@ func unfenced(text string) string {
 		return text
 	}
 	return before + "\n" + body
-}
-
-// wideEncoding recognizes UTF-16 and UTF-32 by their mark, or else by the zero bytes of ASCII.
-func wideEncoding(data []byte) encoding.Encoding {
-	starts := func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) }
-	switch {
-	case len(data) < 2:
-		return nil
-	case starts("\xff\xfe\x00\x00"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case starts("\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
-	case starts("\xff\xfe"), data[0] != 0 && data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case starts("\xfe\xff"), data[0] == 0 && data[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	}
-	return nil
-}
-
-// fromWindows1252 decodes each byte that is not part of valid UTF-8, so that a file which mixes the two reads too.
-func fromWindows1252(data []byte) string {
-	if utf8.Valid(data) {
-		return string(data)
-	}
-	var out strings.Builder
-	for len(data) > 0 {
-		r, size := utf8.DecodeRune(data)
-		if r == utf8.RuneError && size == 1 {
-			r = charmap.Windows1252.DecodeByte(data[0])
-		}
-		out.WriteRune(r)
-		data = data[size:]
-	}
-	return out.String()
 }
 
 // layout matches a line's indentation, dashes and key, and the spaces at its end.

@@ -74,12 +74,16 @@ func (f *Fault) Error() string {
 	return text
 }
 
-// Read parses a file. The error is a *Fault. A file with no value gives a Null.
-func Read(data []byte) (*Node, error) {
+// Read parses a file, which toUTF8 decodes. The error is that of toUTF8, or a *Fault. A file with no value gives a Null.
+func Read(data []byte, toUTF8 func([]byte) ([]byte, error)) (*Node, error) {
 	if len(data) > MaxBytes {
 		return nil, &Fault{Message: fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20)}
 	}
-	text, err := decodeText(data)
+	data, err := toUTF8(data)
+	if err != nil {
+		return nil, err
+	}
+	text, err := clean(string(data))
 	if err != nil {
 		return nil, err
 	}
