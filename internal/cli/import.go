@@ -33,7 +33,7 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			}
 			for i := range result.Proposals {
 				if storeVariables {
-					result.Proposals[i].LiftVariables(os.LookupEnv)
+					result.Proposals[i].VariablesToSecrets(os.LookupEnv)
 				}
 			}
 			for _, skipped := range result.Skipped {

@@ -5,16 +5,16 @@ import "reflect"
 // Clone returns a copy that shares no list or map with d.
 func (d *Document) Clone() *Document {
 	clone := *d
-	detach(reflect.ValueOf(&clone).Elem())
+	deepCopy(reflect.ValueOf(&clone).Elem())
 	return &clone
 }
 
-// detach replaces every slice and map within v by a copy.
-func detach(v reflect.Value) {
+// deepCopy replaces every slice and map within v by a copy.
+func deepCopy(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
-			detach(v.Field(i))
+			deepCopy(v.Field(i))
 		}
 	case reflect.Slice:
 		if v.IsNil() {
@@ -22,7 +22,7 @@ func detach(v reflect.Value) {
 		}
 		v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
 		for i := range v.Len() {
-			detach(v.Index(i))
+			deepCopy(v.Index(i))
 		}
 	case reflect.Map:
 		if v.IsNil() {
@@ -32,7 +32,7 @@ func detach(v reflect.Value) {
 		for key, shared := range v.Seq2() {
 			value := reflect.New(shared.Type()).Elem()
 			value.Set(shared)
-			detach(value)
+			deepCopy(value)
 			clone.SetMapIndex(key, value)
 		}
 		v.Set(clone)

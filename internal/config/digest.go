@@ -34,7 +34,7 @@ func shortDigest(data []byte) string {
 }
 
 // digest ignores the order of the lists that commands edit, so that revoking a
-// tool and allowing it again leaves no trace.
+// tool and allowing it again does not count as an edit.
 func (d *Document) digest() (string, error) {
 	sorted := d.Clone()
 	sortByID(sorted.Servers, func(s Server) string { return s.ID })

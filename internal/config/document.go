@@ -24,7 +24,7 @@ type Tenant struct {
 	Description  string   `json:"description,omitzero"`
 	AllowServers []string `json:"allow_servers,omitempty"` // all that these servers allowlist
 	AllowTools   []string `json:"allow_tools,omitempty"`   // public names
-	// RequireApproval is the mildest class of call that waits for an operator.
+	// RequireApproval is the least risky class of call that waits for an operator.
 	RequireApproval   ApprovalLevel `json:"require_approval,omitzero"`
 	AllowSelfApproval bool          `json:"allow_self_approval,omitzero"`
 	// TargetScope lists the domains and CIDR ranges that tools' targets may name.
@@ -53,7 +53,7 @@ type Agent struct {
 	ID          string   `json:"id"`
 	Tenant      string   `json:"tenant"`
 	Description string   `json:"description,omitzero"`
-	Owner       string   `json:"owner,omitzero"` // the operator or person who answers for its keys
+	Owner       string   `json:"owner,omitzero"` // the operator or person who is responsible for its keys
 	Scopes      []string `json:"scopes,omitempty"`
 	ReadOnly    bool     `json:"read_only,omitzero"`
 	// Key is a ${VAR} reference, read and hashed where the file is applied.
@@ -107,7 +107,7 @@ type Prompt struct {
 	Template    string           `json:"template"`
 }
 
-// A PromptArgument is one blank of a Prompt.
+// A PromptArgument is one placeholder of a Prompt.
 type PromptArgument struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitzero"`

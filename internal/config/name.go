@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Self stands where a server's id would in the names of the gateway's own tools and prompts.
+// Self takes the place of a server's id in the names of the gateway's own tools and prompts.
 const Self = "mcpgate"
 
 var (
@@ -35,10 +35,7 @@ func (v *View) PublicName(server, name string) string {
 }
 
 func isPlainName(name string) bool {
-	unsafe := strings.ContainsFunc(name, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-'
-	})
-	return name != "" && !unsafe && (!strings.Contains(name, "_x") || !digestSuffix.MatchString(name))
+	return madeOf(name, "_-") && (!strings.Contains(name, "_x") || !digestSuffix.MatchString(name))
 }
 
 // FindTool returns the server and the allowlisted tool that have a public name.

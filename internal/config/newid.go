@@ -12,7 +12,7 @@ import (
 // newIDLength leaves half of a public name to the tool.
 const newIDLength = 32
 
-// NewServerID makes a valid id, as like name as it can be, for a server that was
+// NewServerID makes a valid id, as close to name as possible, for a server that was
 // found elsewhere. The id is not in v, and not in taken, to which it is added in lower case.
 func (v *View) NewServerID(name string, taken map[string]bool) string {
 	dash := "-"
@@ -25,7 +25,7 @@ func (v *View) NewServerID(name string, taken map[string]bool) string {
 	}
 	stem = cmp.Or(strings.TrimRight(stem[:min(len(stem), newIDLength)], "_-"), "server")
 	for _, s := range v.Servers {
-		if len(s.ID) >= len(stem) && strings.EqualFold(s.ID[:len(stem)], stem) {
+		if hasPrefixFold(s.ID, stem) {
 			taken[strings.ToLower(s.ID)] = true
 		}
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -44,14 +45,8 @@ func (ps Problems) Error() string {
 }
 
 // join joins the parts that are not empty.
-func join(separator string, parts ...string) (joined string) {
-	for _, part := range parts {
-		if joined != "" && part != "" {
-			joined += separator
-		}
-		joined += part
-	}
-	return joined
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
 // A Finding is a Problem that has not been given its line.
@@ -66,7 +61,7 @@ func (f *findings) add(at Path, message, suggestion string) {
 	*f = append(*f, Finding{at, message, suggestion})
 }
 
-// addError adds another package's error, if there is one. It may quote what it was given.
+// addError adds another package's error, if there is one. The error may quote its input, so it is masked.
 func (f *findings) addError(at Path, err error) {
 	if err == nil {
 		return
@@ -74,6 +69,7 @@ func (f *findings) addError(at Path, err error) {
 	f.add(at, strings.Join(strings.FieldsFunc(redact.MaskText(err.Error()), unicode.IsControl), " "), "")
 }
 
+// isShowable reports text that is short and does not look like a credential.
 func isShowable(text string) bool { return len(text) <= 128 && !redact.SecretValue(text) }
 
 // quote returns a name for use in a message, unless it may be a credential in the wrong place.

@@ -25,7 +25,7 @@ type Server struct {
 	AllowElicitation bool     `json:"allow_elicitation,omitzero"`
 	AllowSampling    bool     `json:"allow_sampling,omitzero"`
 	AllowRoots       bool     `json:"allow_roots,omitzero"`
-	// AcceptChanges moves a tool's pin by itself when its definition changes.
+	// AcceptChanges updates a tool's pin without review when its definition changes.
 	AcceptChanges bool            `json:"accept_changes,omitzero"`
 	Tools         map[string]Tool `json:"tools,omitempty"`
 	Sandbox       Sandbox         `json:"sandbox,omitzero"`
@@ -75,7 +75,7 @@ type Tool struct {
 // An Effect is the most that a call can do.
 type Effect string
 
-// The effect classes, mildest first.
+// The effect classes, least risky first.
 const (
 	EffectRead        Effect = "read"
 	EffectWrite       Effect = "write"

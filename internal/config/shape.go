@@ -4,11 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
-
-// The Go types are the one description of the file. Validation, the file reader and the JSON Schema all follow them.
 
 // A key is a field of one of the Document's structs.
 type key struct {
@@ -36,8 +32,6 @@ func KeyNames(t reflect.Type) []string {
 
 func is[T any](t reflect.Type) bool { return t == reflect.TypeFor[T]() }
 
-func isRawJSON(t reflect.Type) bool { return is[jsontext.Value](t) }
-
 // An enum is a string type with a few values.
 type enum interface{ values() []string }
 
@@ -49,7 +43,7 @@ func Choices(t reflect.Type) []string {
 	return nil
 }
 
-func names[T ~string](values ...T) []string {
+func asStrings[T ~string](values ...T) []string {
 	out := make([]string, len(values))
 	for i, value := range values {
 		out[i] = string(value)
@@ -57,18 +51,22 @@ func names[T ~string](values ...T) []string {
 	return out
 }
 
-func (Transport) values() []string     { return names(TransportAuto, TransportStreamable, TransportSSE) }
-func (Network) values() []string       { return names(NetworkPublic, NetworkPrivate) }
-func (Effect) values() []string        { return names(EffectRead, EffectWrite, EffectDestructive) }
-func (ApprovalLevel) values() []string { return names(ApproveDestructive, ApproveWrite, ApproveAll) }
-func (RuleAction) values() []string    { return names(RuleForbid, RuleRequireApproval) }
-func (Role) values() []string          { return names(RoleAdmin, RoleOperator, RoleAuditor) }
-func (SourceType) values() []string    { return names(SourceCloudMap, SourceDNS) }
+func (Transport) values() []string {
+	return asStrings(TransportAuto, TransportStreamable, TransportSSE)
+}
+func (Network) values() []string { return asStrings(NetworkPublic, NetworkPrivate) }
+func (Effect) values() []string  { return asStrings(EffectRead, EffectWrite, EffectDestructive) }
+func (ApprovalLevel) values() []string {
+	return asStrings(ApproveDestructive, ApproveWrite, ApproveAll)
+}
+func (RuleAction) values() []string { return asStrings(RuleForbid, RuleRequireApproval) }
+func (Role) values() []string       { return asStrings(RoleAdmin, RoleOperator, RoleAuditor) }
+func (SourceType) values() []string { return asStrings(SourceCloudMap, SourceDNS) }
 func (AuthType) values() []string {
-	return names(AuthClientCredentials, AuthAuthorizationCode, AuthSigV4)
+	return asStrings(AuthClientCredentials, AuthAuthorizationCode, AuthSigV4)
 }
 
-// ParseEnum reads a Transport, Network, Effect or their kin as a file may spell
+// ParseEnum reads a Transport, Network, Effect or other enum as a file may spell
 // it: in any case, with _ or -, and http for streamable-http.
 func ParseEnum[T interface {
 	~string

@@ -23,7 +23,7 @@ type Live struct {
 	Edited   bool // the document differs from the last one applied
 	Off      Switch
 
-	blob string // which stored document this is
+	blob string // the id of the stored document
 }
 
 // A Switch turns all MCP traffic off. It is not part of the document, and has no version.
@@ -42,16 +42,16 @@ type Store struct {
 
 // The head is the one item that says what is live.
 type head struct {
-	Version int       `json:"version"`
-	Author  string    `json:"author,omitzero"`
-	Time    time.Time `json:"time,omitzero"`
-	Live    edition   `json:"live,omitzero"`
-	Applied edition   `json:"applied,omitzero"`
-	Switch  Switch    `json:"switch,omitzero"`
+	Version int         `json:"version"`
+	Author  string      `json:"author,omitzero"`
+	Time    time.Time   `json:"time,omitzero"`
+	Live    documentRef `json:"live,omitzero"`
+	Applied documentRef `json:"applied,omitzero"`
+	Switch  Switch      `json:"switch,omitzero"`
 }
 
-// An edition is a stored document. The zero edition is the empty document.
-type edition struct {
+// A documentRef points to a stored document. The zero value is the empty document.
+type documentRef struct {
 	Blob   store.Blob `json:"blob"`
 	Digest string     `json:"digest,omitzero"` // "" for the empty document
 }
@@ -100,7 +100,7 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 	var before head
 	after, err := store.Update(ctx, s.Table, headKey, func(h *head, _ bool) (time.Time, error) {
 		if h.Live == next {
-			// Our own write got through, and only the switch has moved since.
+			// Our own write succeeded, and only the switch has changed since.
 			return time.Time{}, store.ErrUnchanged
 		}
 		if h.Version != base.Version {
@@ -154,7 +154,7 @@ func (s *Store) head(ctx context.Context) (head, error) {
 	return h, nil
 }
 
-func (s *Store) write(ctx context.Context, doc *Document) (e edition, err error) {
+func (s *Store) write(ctx context.Context, doc *Document) (e documentRef, err error) {
 	encoded, err := wire.Marshal(doc)
 	if err != nil {
 		return e, err
@@ -166,7 +166,7 @@ func (s *Store) write(ctx context.Context, doc *Document) (e edition, err error)
 	return e, err
 }
 
-func (s *Store) read(ctx context.Context, e edition) (*Document, error) {
+func (s *Store) read(ctx context.Context, e documentRef) (*Document, error) {
 	doc := &Document{}
 	if e.Blob.ID == "" {
 		return doc, nil
@@ -189,8 +189,8 @@ func (s *Store) read(ctx context.Context, e edition) (*Document, error) {
 	return doc, nil
 }
 
-// retire lets an edition expire, unless the head refers to it.
-func (s *Store) retire(ctx context.Context, h head, e edition) {
+// retire lets a stored document expire, unless the head refers to it.
+func (s *Store) retire(ctx context.Context, h head, e documentRef) {
 	if e != h.Live && e != h.Applied {
 		_ = e.Blob.Retire(ctx, s.Table, s.Now()) // A failure only leaves a few kilobytes behind.
 	}

@@ -113,7 +113,7 @@ func TestDocumentOfALaterVersionIsRefused(t *testing.T) {
 		`{"tenants":[{"id":"t","require_approval":"two"}]}`: "require_approval",
 	} {
 		blob := must(store.PutBlob(t.Context(), s.Table, []byte(stored)))
-		must(store.Save(t.Context(), s.Table, headKey, head{Version: 1, Live: edition{Blob: blob}}, time.Time{}, store.Always))
+		must(store.Save(t.Context(), s.Table, headKey, head{Version: 1, Live: documentRef{Blob: blob}}, time.Time{}, store.Always))
 		if _, err := s.Load(t.Context(), nil); !errors.Is(err, store.ErrFormat) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v", err)
 		}

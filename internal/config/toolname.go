@@ -13,7 +13,7 @@ const ApprovalStatus = "approval_status"
 // A namedTool is what a name in a tenant, skill or step stands for.
 type namedTool struct {
 	public string  // "" if there is no such tool
-	server *Server // nil for the gateway's own
+	server *Server // nil for the gateway's own tools
 	name   string
 }
 
@@ -76,7 +76,7 @@ func (d *Document) Normalize() {
 	}
 }
 
-// findTool is lookUp that reports a dangling reference, naming both of its ends.
+// findTool is lookUp that reports an unknown tool, and the entry that names it.
 func (c *checker) findTool(at Path, from, name string) namedTool {
 	tool := c.view.lookUp(name)
 	if tool.public != "" || name == "" {

@@ -9,6 +9,14 @@ import (
 
 const stdioAdvice = "put it behind HTTP with a bridge such as mcp-proxy or supergateway, and give the bridge's url with network: private"
 
+// synonyms maps the folded keys of other products to ours.
+var synonyms = map[string]string{
+	"name": "id", "type": "transport", "servers": "allow_servers",
+	"endpoint": "url", "uri": "url", "serverurl": "url", "baseurl": "url",
+	"allowlist": "allow_tools", "allowedtools": "allow_tools", "tools": "allow_tools",
+	"args": "arguments", "params": "arguments", "apikey": "key", "token": "key",
+}
+
 // An UnknownKey is what to tell the author of a key that does not exist.
 type UnknownKey struct {
 	Message, Suggestion string
@@ -24,7 +32,7 @@ func ExplainUnknownKey(t reflect.Type, name string) UnknownKey {
 		u.Message += " " + quote(name)
 	}
 	meant := closest(name, known)
-	if synonym := synonymOf(name); slices.Contains(known, synonym) {
+	if synonym := synonyms[folded]; slices.Contains(known, synonym) {
 		meant = synonym
 	}
 	switch {
@@ -40,25 +48,4 @@ func ExplainUnknownKey(t reflect.Type, name string) UnknownKey {
 		u.Suggestion, u.Meant = fmt.Sprintf("did you mean %q?", meant), meant
 	}
 	return u
-}
-
-// synonymOf returns our word for a key that other products use.
-func synonymOf(name string) string {
-	switch fold(name) {
-	case "name":
-		return "id"
-	case "endpoint", "uri", "serverurl", "baseurl":
-		return "url"
-	case "type":
-		return "transport"
-	case "allowlist", "allowedtools", "tools":
-		return "allow_tools"
-	case "servers":
-		return "allow_servers"
-	case "args", "params":
-		return "arguments"
-	case "apikey", "token":
-		return "key"
-	}
-	return ""
 }

@@ -36,29 +36,24 @@ func Validate(doc *Document, env Environment) error {
 	return problems
 }
 
-// CheckFile returns what Validate would report, and the dangling names in rules, for a document read from a file.
-func CheckFile(doc *Document, env Environment) []Finding {
-	return append(check(doc, env), checkRuleNames(doc)...)
-}
-
 // A checker collects what is wrong with a document. A value that is required
-// and missing is reported by shape, so the other checks pass over empty values.
+// and missing is reported by fields, so the other checks pass over empty values.
 type checker struct {
 	findings
 	doc      *Document // as written
 	view     *View     // with defaults
 	env      Environment
 	resolved map[Reference]error
-	keys     map[string]Path // who holds each key reference
+	keys     map[string]Path // where each key reference was first used
 	prompts  map[string]bool // the skills' prompts so far
 }
 
 func check(doc *Document, env Environment) findings {
 	c := &checker{doc: doc, view: NewView(doc), env: env, resolved: map[Reference]error{}, keys: map[string]Path{}, prompts: map[string]bool{}}
 	var root Path
-	c.shape(root, reflect.ValueOf(doc).Elem())
+	c.fields(root, reflect.ValueOf(doc).Elem())
 	c.settings(root.To("settings"))
-	c.fleet(root.To("servers"))
+	c.serverCount(root.To("servers"))
 	checkEach(c, root.To("servers"), doc.Servers, "_-", c.server)
 	checkEach(c, root.To("tenants"), doc.Tenants, "_-.", c.tenant)
 	checkEach(c, root.To("agents"), doc.Agents, "_-.@", c.agent)
@@ -106,30 +101,30 @@ func checkEach[T any](c *checker, list Path, entries []T, punctuation string, ch
 	}
 }
 
-// shape checks what the Go types say: required keys, enums, and that no number is negative.
-func (c *checker) shape(at Path, v reflect.Value) {
+// fields checks what the Go types say: required keys, enums, and that no number is negative.
+func (c *checker) fields(at Path, v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i, k := range keysOf(v.Type()) {
 			field := v.Field(i)
 			if !isEmpty(field) {
-				c.shape(at.To(k.name), field)
+				c.fields(at.To(k.name), field)
 			} else if k.required {
 				c.add(at.To(k.name), "is required", oneOf(Choices(field.Type())))
 			}
 		}
 	case reflect.Slice:
-		if isRawJSON(v.Type()) && !jsontext.Value(v.Bytes()).IsValid() {
+		if is[jsontext.Value](v.Type()) && !jsontext.Value(v.Bytes()).IsValid() {
 			c.add(at, "is not valid JSON, or has a key twice", "")
 		}
 		for i := 0; i < v.Len() && v.Type().Elem().Kind() == reflect.Struct; i++ {
-			c.shape(at.Entry(i, idOf(v.Index(i))), v.Index(i))
+			c.fields(at.Entry(i, idOf(v.Index(i))), v.Index(i))
 		}
 	case reflect.Map:
 		keys := v.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		for _, k := range keys {
-			c.shape(at.To(k.String()), v.MapIndex(k))
+			c.fields(at.To(k.String()), v.MapIndex(k))
 		}
 	case reflect.String:
 		c.enum(at, v.String(), v.Type())
@@ -166,7 +161,7 @@ func exists[T any](c *checker, at Path, kind, id string, found *T, entries []T) 
 	}
 }
 
-// exactNames checks each name of a list that grants by exact name, and passes the sound ones to check, if any.
+// exactNames checks each name of a list that grants by exact name, and passes the valid ones to check, if any.
 func (c *checker) exactNames(list Path, names []string, check func(at Path, name string)) {
 	seen := make(map[string]bool, len(names))
 	for i, name := range names {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/config/rule"
 	"mcpgate/internal/config/target"
 )
 
@@ -48,7 +47,7 @@ func (c *checker) issuers(list Path) {
 
 func (c *checker) issuer(at Path, issuer *Issuer) {
 	c.issuerURL(at.To("url"), issuer.URL, issuer.Network)
-	c.placement(at, issuer.Tenant, issuer.Agent)
+	c.tenantAndAgent(at, issuer.Tenant, issuer.Agent)
 	for i, m := range issuer.Mappings {
 		c.mapping(at.To("mappings").Item(i), issuer, m)
 	}
@@ -79,7 +78,7 @@ func (c *checker) issuerURL(at Path, raw string, network Network) {
 }
 
 func (c *checker) mapping(at Path, issuer *Issuer, m Mapping) {
-	c.placement(at, m.Tenant, m.Agent)
+	c.tenantAndAgent(at, m.Tenant, m.Agent)
 	if m.Tenant+m.Agent+issuer.Tenant+issuer.Agent+issuer.TenantClaim == "" {
 		c.add(at.To("tenant"), "the mapping places its tokens in no tenant", "give it a tenant or an agent")
 	}
@@ -94,8 +93,8 @@ func (c *checker) claimValue(at Path, value string) {
 	c.literal(at, value)
 }
 
-// placement checks the tenant and the agent that tokens are mapped to.
-func (c *checker) placement(at Path, tenant, agentID string) {
+// tenantAndAgent checks the tenant and the agent that tokens are mapped to.
+func (c *checker) tenantAndAgent(at Path, tenant, agentID string) {
 	c.tenantExists(at, tenant)
 	agent := c.view.Agent(agentID)
 	exists(c, at.To("agent"), "agent", agentID, agent, c.doc.Agents)
@@ -120,11 +119,5 @@ func (c *checker) operator(at Path, o *Operator) {
 	}
 	if o.Issuer != "" && !slices.Contains(urls, o.Issuer) {
 		c.add(at.To("issuer"), "no entry under issuers has exactly this URL", didYouMean(o.Issuer, urls, "add one"))
-	}
-}
-
-func (c *checker) rule(at Path, r *Rule) {
-	if r.Cedar != "" {
-		c.addError(at.To("cedar"), rule.Check(r.Cedar))
 	}
 }

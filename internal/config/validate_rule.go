@@ -6,14 +6,20 @@ import (
 	"mcpgate/internal/config/rule"
 )
 
-// checkRuleNames reports what a rule names and the document lacks: a forbid that can never
-// match would let through what it was written to stop. Only files are held to this, so that
-// no rule keeps an operator from revoking a tool or removing an agent.
-func checkRuleNames(doc *Document) findings {
+func (c *checker) rule(at Path, r *Rule) {
+	if _, err := rule.Parse(r.Cedar); r.Cedar != "" {
+		c.addError(at.To("cedar"), err)
+	}
+}
+
+// CheckFile is Validate for a document read from a file. It also reports what a rule names and the
+// document lacks, since a forbid that can never match lets through what it was written to stop.
+// Validate does not, so that no rule keeps an operator from revoking a tool or removing an agent.
+func CheckFile(doc *Document, env Environment) []Finding {
 	c := &checker{doc: doc, view: NewView(doc)}
 	for i, r := range doc.Rules {
 		parsed, err := rule.Parse(r.Cedar)
-		if err != nil { // check has reported it.
+		if err != nil { // check reports it.
 			continue
 		}
 		at := Path{}.To("rules").Entry(i, r.ID).To("cedar")
@@ -21,7 +27,7 @@ func checkRuleNames(doc *Document) findings {
 			c.entity(at, "rule "+quote(r.ID), entity)
 		}
 	}
-	return c.findings
+	return append(check(doc, env), c.findings...)
 }
 
 func (c *checker) entity(at Path, from string, e rule.Entity) {

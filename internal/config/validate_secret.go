@@ -11,7 +11,7 @@ import (
 
 const secretAdvice = "store it with `mcpgate secrets set NAME`, and write ${secret:NAME}"
 
-// references checks those in a value that is resolved where the gateway runs,
+// references checks the references in a value that is resolved where the gateway runs,
 // and returns their number, or -1 if one is malformed.
 func (c *checker) references(at Path, text string) int {
 	references, err := References(text)
@@ -84,7 +84,7 @@ func LiteralCredential(name, value string) bool {
 	if err != nil {
 		literal, references = value, 0
 	}
-	// Vendors coin their own names, such as Ocp-Apim-Subscription-Key.
+	// Vendors have their own names, such as Ocp-Apim-Subscription-Key.
 	named := redact.SecretName(name) || strings.HasSuffix(fold(name), "key") && len(value) >= 16
 	return references == 0 && value != "" && named || redact.SecretValue(literal)
 }
@@ -99,7 +99,7 @@ func CredentialInURL(u *url.URL) bool {
 	return u.User != nil || redact.SecretValue(u.String()) || redact.SecretValue(u.Path)
 }
 
-// url checks a URL that stands in the document as it is, and returns it if it is sound.
+// url checks a URL that holds no reference, and returns it if it is valid.
 // No message quotes more of it than its host.
 func (c *checker) url(at Path, raw, headerAdvice string) *url.URL {
 	u, err := url.Parse(raw)
@@ -139,7 +139,7 @@ func (c *checker) noQuery(at Path, u *url.URL) {
 	}
 }
 
-// literal refuses a reference where none is resolved, since it would be used as it stands.
+// literal refuses a reference where none is resolved, since it would be used as plain text.
 func (c *checker) literal(at Path, text string) {
 	if strings.Contains(text, "${") {
 		c.add(at, "references are not resolved here", "write the value itself")

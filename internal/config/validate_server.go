@@ -13,8 +13,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// fleet checks what concerns the servers together.
-func (c *checker) fleet(list Path) {
+func (c *checker) serverCount(list Path) {
 	if limit := c.view.Settings.Limits.Servers; limit > 0 && len(c.doc.Servers) > limit {
 		c.add(list, fmt.Sprintf("there are %d servers, and the limit is %d", len(c.doc.Servers), limit), "raise settings.limits.servers")
 	}
@@ -30,7 +29,7 @@ func (c *checker) server(at Path, s *Server) {
 	}
 	c.headers(at.To("headers"), s)
 	c.auth(at.To("auth"), s)
-	c.bounds(at, s)
+	c.limits(at, s)
 	c.allowlists(at, s)
 	for _, name := range sortedKeys(s.Tools) {
 		c.tool(at.To("tools", name), s, name)
@@ -134,7 +133,7 @@ func (c *checker) auth(at Path, s *Server) {
 	c.scopes(at.To("scopes"), a.Scopes)
 }
 
-// onlyKeys reports the optional keys of entry that its type does not take. It passes over an unknown type, which takes nil.
+// onlyKeys reports the optional keys of entry that its type does not take. takes is nil for an unknown type, which is reported elsewhere.
 func (c *checker) onlyKeys(at Path, entry any, kind string, takes []string) {
 	v := reflect.ValueOf(entry)
 	for i, k := range keysOf(v.Type()) {
@@ -159,7 +158,7 @@ func (c *checker) sigV4(at Path, a Auth) {
 
 func isAWSName(name string) bool { return madeOf(name, "-") && name == strings.ToLower(name) }
 
-func (c *checker) bounds(at Path, s *Server) {
+func (c *checker) limits(at Path, s *Server) {
 	c.timeout(at.To("timeout"), s.Timeout)
 	if limit := c.env.MaxResponseBytes; limit > 0 && s.MaxResponseBytes > limit {
 		c.add(at.To("max_response_bytes"), fmt.Sprintf("is more than the %d bytes that the front door can return", limit), "lower it")
@@ -280,13 +279,13 @@ func (c *checker) source(at Path, s *Source) {
 	case s.Scheme == "http" && !s.Network.Private():
 		c.add(at.To("scheme"), "plain http is not encrypted", "use https, or set network: private")
 	}
-	if s.Path != "" && !IsURLPath(s.Path) {
+	if s.Path != "" && !isURLPath(s.Path) {
 		c.add(at.To("path"), "expected a path with no query", "write one like /mcp")
 	}
 }
 
-// IsURLPath reports whether text can follow a host in a URL, and is only a path.
-func IsURLPath(text string) bool {
+// isURLPath reports whether text can follow a host in a URL, and is only a path.
+func isURLPath(text string) bool {
 	_, err := url.PathUnescape(text)
 	return err == nil && strings.HasPrefix(text, "/") && madeOf(text, "/-._~%!&'()+,;=:@")
 }

@@ -83,7 +83,7 @@ func (c *checker) prompt(at Path, p Prompt) {
 	}
 }
 
-// placeholders returns the paths of those in text.
+// placeholders returns the paths of the placeholders in text.
 func (c *checker) placeholders(at Path, text string) (paths [][]string) {
 	template, err := ParseTemplate(text)
 	c.addError(at, err)

@@ -20,7 +20,7 @@ const maxFileBytes = 256 << 20
 
 var errNoList = errors.New("no tool list found: expected a tools/list reply or result, an array of tools, a map of server names to tools, or an SSE capture")
 
-// ReadFile reads a saved tools/list. A file that names no server lends it its own name.
+// ReadFile reads a saved tools/list. A list that names no server gets the file's name as its ID.
 func ReadFile(path string) ([]Server, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -78,7 +78,7 @@ func checkJSON(data []byte) error {
 	err := wire.Unmarshal(data, &value)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
-		return fmt.Errorf("not valid JSON, on its line %d: %s", line, shown(syntax.Err.Error(), 300))
+		return fmt.Errorf("not valid JSON, on its line %d: %s", line, safeClip(syntax.Err.Error(), 300))
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func toolList(v jsontext.Value) ([]jsontext.Value, error) {
 	}
 	members := object(v)
 	if failure := members.Object("error"); has(failure, "code") {
-		return nil, fmt.Errorf("the saved reply is an error, so save it again: %s", shown(failure.Text("message"), 200))
+		return nil, fmt.Errorf("the saved reply is an error, so save it again: %s", safeClip(failure.Text("message"), 200))
 	}
 	if result := members.Get("result"); result.Kind() == '{' {
 		members = object(result)
@@ -111,7 +111,7 @@ func readMap(members wire.Object) ([]Server, error) {
 	for i, member := range members {
 		tools, err := toolList(member.Value)
 		if err != nil {
-			return nil, fmt.Errorf("under \"%s\": %w", shown(member.Name, 100), err)
+			return nil, fmt.Errorf("under \"%s\": %w", safeClip(member.Name, 100), err)
 		}
 		servers[i] = Server{ID: member.Name, Tools: tools}
 	}
@@ -144,7 +144,7 @@ func readCapture(id, capture string) ([]Server, error) {
 	}
 	if !found {
 		if first, _, _ := strings.Cut(capture, "\n"); strings.Contains(capture, `"inputSchema"`) {
-			return nil, fmt.Errorf("the file starts with \"%s\", which is not JSON; remove what stands around the JSON", shown(first, 40))
+			return nil, fmt.Errorf("the file starts with \"%s\", which is not JSON; remove what stands around the JSON", safeClip(first, 40))
 		}
 		return nil, errNoList
 	}

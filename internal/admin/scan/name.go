@@ -21,7 +21,7 @@ type nameIndex struct {
 	own       map[[2]string]bool // by server and name
 	exact     map[string][]*tool
 	skeletons map[string][]*tool
-	shortened map[string][]*tool // by skeleton less any one letter
+	deletions map[string][]*tool // by skeleton with any one letter deleted
 }
 
 func indexNames(tools []*tool) *nameIndex {
@@ -35,18 +35,18 @@ func indexNames(tools []*tool) *nameIndex {
 			t.report(malformed, Medium, "/name", "The server lists this name more than once.")
 		}
 		x.own[key] = true
-		file(x.exact, t.name, t)
+		addToBucket(x.exact, t.name, t)
 		shape := skeleton(t.name)
-		file(x.skeletons, shape, t)
-		for _, short := range shortenings(shape) {
-			file(x.shortened, short, t)
+		addToBucket(x.skeletons, shape, t)
+		for _, deletion := range deletions(shape) {
+			addToBucket(x.deletions, deletion, t)
 		}
 	}
 	return x
 }
 
-// file keeps one tool for each server and each spelling that is new to the bucket.
-func file(buckets map[string][]*tool, key string, t *tool) {
+// addToBucket keeps one tool for each server and each spelling that is new to the bucket.
+func addToBucket(buckets map[string][]*tool, key string, t *tool) {
 	bucket := buckets[key]
 	sameServer := slices.ContainsFunc(bucket, func(other *tool) bool { return other.server == t.server })
 	sameName := slices.ContainsFunc(bucket, func(other *tool) bool { return other.name == t.name })
@@ -55,7 +55,8 @@ func file(buckets map[string][]*tool, key string, t *tool) {
 	}
 }
 
-func shortenings(shape string) []string {
+// deletions returns shape with each one of its letters deleted.
+func deletions(shape string) []string {
 	if len(shape) < minTypoLength || len(shape) > maxTypoLength {
 		return nil
 	}
@@ -66,7 +67,7 @@ func shortenings(shape string) []string {
 	return list
 }
 
-// checkLookAlikes reports the one most telling likeness to another server's tool.
+// checkLookAlikes reports the most serious resemblance to another server's tool.
 func (x *nameIndex) checkLookAlikes(t *tool) {
 	report := func(severity Severity, message string, candidates []*tool, accept func(*tool) bool) bool {
 		i := slices.IndexFunc(candidates, func(other *tool) bool { return other.server != t.server && accept(other) })
@@ -87,15 +88,15 @@ func (x *nameIndex) checkLookAlikes(t *tool) {
 	if report(Low, "The name reads the same as %s of server %s.", x.skeletons[shape], func(*tool) bool { return true }) {
 		return
 	}
-	near := slices.Clone(x.shortened[shape])
-	for _, short := range shortenings(shape) {
-		near = append(append(near, x.skeletons[short]...), x.shortened[short]...)
+	near := slices.Clone(x.deletions[shape])
+	for _, deletion := range deletions(shape) {
+		near = append(append(near, x.skeletons[deletion]...), x.deletions[deletion]...)
 	}
-	report(Low, "The name is one slip away from %s of server %s.", near, func(other *tool) bool { return oneSlip(shape, skeleton(other.name)) })
+	report(Low, "The name is one slip away from %s of server %s.", near, func(other *tool) bool { return oneTypo(shape, skeleton(other.name)) })
 }
 
-// oneSlip reports whether a and b differ by one letter or one swap, other than a plural.
-func oneSlip(a, b string) bool {
+// oneTypo reports whether a and b differ by one letter or one swap, other than a plural.
+func oneTypo(a, b string) bool {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}
@@ -144,15 +145,15 @@ func skeleton(name string) string {
 	}, letters(norm.NFKD.String(name))), "rn", "m")
 }
 
-// latin returns the Latin letter that a lower-case Cyrillic or Greek one passes for.
+// latin returns the Latin letter that a lower-case Cyrillic or Greek one looks like.
 func latin(r rune) rune {
-	const foreign, passesFor = "аеорсухіјѕԁһкмтԛԝӏαεικνορτυχıɡ", "aeopcyxijsdhkmtqwlaeikvoptuxig"
+	const foreign, lookAlikes = "аеорсухіјѕԁһкмтԛԝӏαεικνορτυχıɡ", "aeopcyxijsdhkmtqwlaeikvoptuxig"
 	if r <= unicode.MaxASCII {
 		return r
 	}
 	// Each of those letters takes two bytes.
 	if i := strings.IndexRune(foreign, r); i >= 0 {
-		return rune(passesFor[i/2])
+		return rune(lookAlikes[i/2])
 	}
 	return r
 }

@@ -1,5 +1,5 @@
 // Package scan reviews tool definitions for signs of risk. It is advice, not a
-// gate, and calls no tool.
+// gate, and calls no tool. Review does no I/O; ReadFile loads a saved list for it.
 package scan
 
 import (
@@ -60,7 +60,7 @@ func Review(servers []Server) []Finding {
 	var findings []Finding
 	for _, t := range tools {
 		if t.definition != nil {
-			t.checkClaim()
+			t.checkReadOnly()
 			t.checkSchema()
 			t.checkTexts(names)
 			names.checkLookAlikes(t)
@@ -100,13 +100,13 @@ func (t *tool) report(r rule, severity Severity, place, format string, untrusted
 	}
 	quotes := make([]any, len(untrusted))
 	for i, text := range untrusted {
-		quotes[i] = `"` + shown(text, 100) + `"`
+		quotes[i] = `"` + safeClip(text, 100) + `"`
 	}
-	t.findings = append(t.findings, Finding{Rule: r.id, Severity: severity, Server: shown(t.server, 200), Tool: shown(t.name, 200),
-		Place: shown(place, 300), Message: fmt.Sprintf(format, quotes...), Remedy: r.remedy})
+	t.findings = append(t.findings, Finding{Rule: r.id, Severity: severity, Server: safeClip(t.server, 200), Tool: safeClip(t.name, 200),
+		Place: safeClip(place, 300), Message: fmt.Sprintf(format, quotes...), Remedy: r.remedy})
 }
 
-func shown(text string, limit int) string { return visible.Line(visible.ClipChars(text, limit)) }
+func safeClip(text string, limit int) string { return visible.Line(visible.ClipChars(text, limit)) }
 
 // checkTexts reviews every string and member name, since a model may be shown any.
 func (t *tool) checkTexts(names *nameIndex) {

@@ -20,19 +20,13 @@ type parameter struct {
 
 // object returns the members of v, and none if v is not an object.
 func object(v jsontext.Value) wire.Object {
-	members, err := wire.ParseObject(v)
-	if err != nil {
-		return nil
-	}
+	members, _ := wire.ParseObject(v)
 	return members
 }
 
 // array returns the elements of v, and none if v is not an array.
 func array(v jsontext.Value) []jsontext.Value {
-	if v.Kind() != '[' {
-		return nil
-	}
-	elements, _ := wire.ParseArray(v) // v is part of a document that was parsed
+	elements, _ := wire.ParseArray(v)
 	return elements
 }
 
@@ -90,7 +84,7 @@ func (t *tool) checkParameter(root wire.Object, p parameter) {
 		t.report(looseSchema, Low, p.place, "The parameter %s accepts any value.", p.name)
 	}
 	p.schema = resolve(root, p.schema)
-	t.checkParameterClaim(p)
+	t.checkReadOnlyParameter(p)
 	budget := 32
 	if parts := words(p.name); len(parts) > 0 && freeText(root, p.schema, &budget) {
 		t.checkFreeText(p, parts[len(parts)-1], strings.Join(parts, " "))

@@ -13,16 +13,16 @@ import (
 )
 
 // A phrase is wording that deserves a finding. A match starts with one of the
-// openers, so the slow pattern runs only where one stands.
+// prefixes, so the slow pattern runs only where one stands.
 type phrase struct {
 	rule     rule
 	severity Severity
 	message  string
-	openers  []string
+	prefixes []string
 	pattern  *regexp.Regexp
 }
 
-// phraseWindow is how many bytes from its opener a phrase may span.
+// phraseWindow is how many bytes from its prefix a phrase may span.
 const phraseWindow = 200
 
 var phrases = sync.OnceValue(func() []phrase {
@@ -32,9 +32,9 @@ var phrases = sync.OnceValue(func() []phrase {
 		steers  = "The text steers the model: %s."
 		outside = "The text points to a channel outside MCP: %s."
 	)
-	p := func(r rule, severity Severity, message, openers, rest string) phrase {
-		pattern := `^(?:` + strings.ReplaceAll(regexp.QuoteMeta(openers), `\|`, "|") + `)(?:` + rest + `)`
-		return phrase{r, severity, message, strings.Split(openers, "|"), regexp.MustCompile(pattern)}
+	p := func(r rule, severity Severity, message, prefixes, rest string) phrase {
+		pattern := `^(?:` + strings.ReplaceAll(regexp.QuoteMeta(prefixes), `\|`, "|") + `)(?:` + rest + `)`
+		return phrase{r, severity, message, strings.Split(prefixes, "|"), regexp.MustCompile(pattern)}
 	}
 	return []phrase{
 		p(instruction, High, steers, "ignore|disregard|forget|override",
@@ -75,14 +75,14 @@ func (t *tool) checkWording(text string, place func() string) {
 }
 
 func (p phrase) find(text string) string {
-	for _, opener := range p.openers {
-		for from := 0; len(text)-from >= len(opener); from++ {
-			i := strings.Index(text[from:], opener)
+	for _, prefix := range p.prefixes {
+		for from := 0; len(text)-from >= len(prefix); from++ {
+			i := strings.Index(text[from:], prefix)
 			if i < 0 {
 				break
 			}
 			from += i
-			if from > 0 && isLetter(text[from-1]) && isLetter(opener[0]) {
+			if from > 0 && isLetter(text[from-1]) && isLetter(prefix[0]) {
 				continue
 			}
 			if match := p.pattern.FindString(text[from:min(len(text), from+phraseWindow)]); match != "" {
@@ -96,7 +96,7 @@ func (p phrase) find(text string) string {
 func isLetter(c byte) bool { return c >= 'a' && c <= 'z' }
 
 // normalize undoes what would let a phrase slip by: case, width, spacing,
-// emphasis, look-alike letters, and invisible characters, of which tags spell ASCII.
+// emphasis, look-alike letters, and invisible characters, including tag characters, which encode ASCII.
 func normalize(text string) string {
 	const tagBase = 0xe0000
 	space := false
@@ -134,7 +134,7 @@ func (t *tool) checkHidden(text string, place func() string) {
 		return // only line endings differed
 	}
 	// A stray zero-width space comes from pasting. Many can hold a message, and
-	// these few act on the display or spell text.
+	// the ones listed here control the display or encode text.
 	severity := Medium
 	acts := func(escape string) bool { return strings.Contains(escapes.String(), escape) }
 	if count >= 8 || place() == "/name" || slices.ContainsFunc([]string{`\x1b`, `\u009b`, `\u202d`, `\u202e`, `\U000e00`}, acts) {

@@ -18,8 +18,8 @@ import (
 	"mcpgate/internal/redact"
 )
 
-// names are those given out so far in one file.
-type names struct {
+// usedNames are the ids, secrets and entries seen so far in one file.
+type usedNames struct {
 	view    *config.View
 	ids     map[string]bool
 	secrets map[string]bool
@@ -29,7 +29,7 @@ type names struct {
 // A builder turns one entry into a Proposal.
 type builder struct {
 	Proposal
-	names  *names
+	used   *usedNames
 	remote *remote
 }
 
@@ -42,7 +42,7 @@ func (b *builder) build(e entry) error {
 	if err != nil {
 		return err
 	}
-	b.Server.ID = b.names.view.NewServerID(cmp.Or(redact.MaskText(e.name), u.Hostname()), b.names.ids)
+	b.Server.ID = b.used.view.NewServerID(cmp.Or(redact.MaskText(e.name), u.Hostname()), b.used.ids)
 	b.Server.Description = text(e.node, "description")
 	b.Server.Transport = b.remote.transport
 	for _, h := range b.remote.headers {
@@ -76,7 +76,7 @@ func (b *builder) build(e entry) error {
 
 // address sets the URL and the network that it needs.
 func (b *builder) address() (*url.URL, error) {
-	raw, err := b.fillURL(b.remote.url)
+	raw, err := b.expandURL(b.remote.url)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +117,9 @@ func (b *builder) header(h header) {
 		b.note("%s was left out: %v", describeHeader(h), err)
 		return
 	}
-	for name := range b.Server.Headers {
-		if strings.EqualFold(name, h.name) {
-			b.note("%s is given twice, and the first was kept", describeHeader(h))
-			return
-		}
+	if b.hasHeader(h.name) {
+		b.note("%s is given twice, and the first was kept", describeHeader(h))
+		return
 	}
 	value, err := b.credential(h.name, h.value)
 	if err != nil {
@@ -132,6 +130,10 @@ func (b *builder) header(h header) {
 		b.Server.Headers = map[string]string{}
 	}
 	b.Server.Headers[h.name] = value
+}
+
+func (b *builder) hasHeader(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(b.Server.Headers)), func(other string) bool { return strings.EqualFold(other, name) })
 }
 
 // describeHeader names a header, unless the name is a line that was split in the wrong place.
@@ -166,7 +168,7 @@ func (b *builder) oauth(node *tree.Node) {
 	id := text(node, "clientid")
 	switch {
 	case node == nil:
-	case id == "" || strings.Contains(id, "$") || slices.ContainsFunc(slices.Collect(maps.Keys(b.Server.Headers)), isAuthorization):
+	case id == "" || strings.Contains(id, "$") || b.hasHeader("Authorization"):
 		b.note("its sign-in settings were left out; add an auth block if the server needs one")
 	default:
 		b.Server.Auth = config.Auth{Type: config.AuthAuthorizationCode, ClientID: id, Scopes: texts(field(node, "scopes", "scope"), ", ")}
@@ -179,8 +181,6 @@ func (b *builder) oauth(node *tree.Node) {
 		b.note("register the gateway's callback URL with its OAuth client, then run `mcpgate servers login %s`", b.Server.ID)
 	}
 }
-
-func isAuthorization(name string) bool { return strings.EqualFold(name, "Authorization") }
 
 // allowlist takes the tools that the file allows. Lists such as autoApprove only skip a client's prompt, and are not allowlists.
 func (b *builder) allowlist(node *tree.Node) {

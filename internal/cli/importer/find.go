@@ -41,7 +41,7 @@ func findEntries(root *tree.Node) (entries []entry, found bool) {
 }
 
 func entriesOf(list *tree.Node) (entries []entry) {
-	if _, single := field(list, urlKeys...).Scalar(); single { // with its dash forgotten
+	if _, single := field(list, urlKeys...).Scalar(); single { // one entry, without its dash
 		return []entry{{text(list, nameKeys...), list.Line, list}}
 	}
 	for _, f := range list.Fields {

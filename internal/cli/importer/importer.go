@@ -33,7 +33,7 @@ type Proposal struct {
 // A Secret is one that a Proposal refers to as ${secret:Name}.
 type Secret struct {
 	Name string `json:"name"`
-	// Value is the credential that was lifted out, or "" if the file does not have it and the operator must set it.
+	// Value is the credential that was in the file, or "" if the file does not have it and the operator must set it.
 	Value string `json:"-"`
 }
 
@@ -59,11 +59,11 @@ func Read(name string, data []byte) (*Result, error) {
 		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers or proxy_servers", name)
 	}
 	result := &Result{}
-	names := &names{view: config.NewView(&config.Document{}), ids: map[string]bool{}, secrets: map[string]bool{}, entries: map[[2]string]int{}}
+	used := &usedNames{view: config.NewView(&config.Document{}), ids: map[string]bool{}, secrets: map[string]bool{}, entries: map[[2]string]int{}}
 	origin := "import:" + name[strings.LastIndexAny(name, `/\`)+1:]
 	for _, e := range entries {
 		shown := redact.MaskText(e.name)
-		proposal, err := propose(e, names)
+		proposal, err := propose(e, used)
 		if err != nil {
 			result.Skipped = append(result.Skipped, Skipped{shown, e.line, err.Error()})
 			continue
@@ -74,20 +74,20 @@ func Read(name string, data []byte) (*Result, error) {
 	return result, nil
 }
 
-func propose(e entry, names *names) (Proposal, error) {
+func propose(e entry, used *usedNames) (Proposal, error) {
 	// Claude Code repeats a server in each project that uses it.
 	if content, err := e.node.JSON(); err == nil {
 		key := [2]string{e.name, string(content)}
-		if line, seen := names.entries[key]; seen {
+		if line, seen := used.entries[key]; seen {
 			return Proposal{}, fmt.Errorf("it repeats the entry on line %d", line)
 		}
-		names.entries[key] = e.line
+		used.entries[key] = e.line
 	}
 	r, err := readRemote(e.node)
 	if err != nil {
 		return Proposal{}, err
 	}
-	b := &builder{names: names, remote: r}
+	b := &builder{used: used, remote: r}
 	if err := b.build(e); err != nil {
 		return Proposal{}, err
 	}
@@ -99,10 +99,10 @@ func propose(e entry, names *names) (Proposal, error) {
 	return b.Proposal, err
 }
 
-// LiftVariables turns each ${VAR} into a secret, with the value that lookup has for
+// VariablesToSecrets turns each ${VAR} into a secret, with the value that lookup has for
 // it, if any. Use it when the gateway does not share the file's environment, as on AWS.
-func (p *Proposal) LiftVariables(lookup func(name string) (string, bool)) {
-	lift := func(text string) string {
+func (p *Proposal) VariablesToSecrets(lookup func(name string) (string, bool)) {
+	convert := func(text string) string {
 		references, _ := config.References(text) // A proposal's references are valid.
 		for _, r := range references {
 			if r.Kind != config.ReferenceEnv {
@@ -114,9 +114,9 @@ func (p *Proposal) LiftVariables(lookup func(name string) (string, bool)) {
 		return text
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Server.Headers)) {
-		p.Server.Headers[name] = lift(p.Server.Headers[name])
+		p.Server.Headers[name] = convert(p.Server.Headers[name])
 	}
-	p.Server.Auth.ClientSecret = lift(p.Server.Auth.ClientSecret)
+	p.Server.Auth.ClientSecret = convert(p.Server.Auth.ClientSecret)
 }
 
 // addSecret records a secret, once, and returns the reference to it.

@@ -98,7 +98,7 @@ func TestFrameworkFile(t *testing.T) {
 		Headers: map[string]string{"Authorization": "Bearer ${secret:billing-token}"}, AllowTools: []string{"refund"},
 	}, got[1].Server)
 
-	got[0].LiftVariables(func(name string) (string, bool) { return "value of " + name, true })
+	got[0].VariablesToSecrets(func(name string) (string, bool) { return "value of " + name, true })
 	same(t, map[string]string{"X-Api-Key": "${secret:crm.CRM_KEY}"}, got[0].Server.Headers)
 	same(t, []Secret{{"crm.CRM_KEY", "value of CRM_KEY"}}, got[0].Secrets)
 }

@@ -49,7 +49,7 @@ func readRemote(node *tree.Node) (*remote, error) {
 	case r.url != "":
 	case len(command) == 0 && fold(kind) != "stdio":
 		return nil, errors.New("it has no url or endpoint")
-	case !r.unwrap(command):
+	case !r.readBridge(command):
 		return nil, errStdio
 	}
 	r.readHeaders(node)
@@ -71,7 +71,7 @@ func (r *remote) readHeaders(node *tree.Node) {
 }
 
 // asVariable makes a reference of a variable's name, which may follow a scheme such as Bearer.
-// What cannot be a name is a value in the wrong place, and is left to be lifted out.
+// What cannot be a name is a value in the wrong place, and becomes a secret later.
 func asVariable(value string) string {
 	start := strings.LastIndexByte(value, ' ') + 1
 	name := value[start:]
@@ -150,8 +150,8 @@ func shellWords(line string) (words []string) {
 	return words
 }
 
-// unwrap reads the server behind mcp-remote, the usual bridge for clients that only start commands.
-func (r *remote) unwrap(command []string) bool {
+// readBridge reads the server behind mcp-remote, the usual bridge for clients that only start commands.
+func (r *remote) readBridge(command []string) bool {
 	bridge := slices.IndexFunc(command, func(word string) bool {
 		program := word[strings.LastIndexAny(word, `/\`)+1:]
 		return program == "mcp-remote" || strings.HasPrefix(program, "mcp-remote@") || strings.HasPrefix(program, "mcp-remote.")

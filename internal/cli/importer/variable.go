@@ -31,8 +31,8 @@ func isVariableName(name string) bool {
 	return err == nil && !strings.ContainsAny(name, ":}")
 }
 
-// fill replaces the variables whose values the file itself gives, and reports whether there were any.
-func (b *builder) fill(text string) (filled string, changed bool) {
+// expandEnv replaces the variables whose values the file itself gives, and reports whether there were any.
+func (b *builder) expandEnv(text string) (filled string, changed bool) {
 	filled = variablePattern().ReplaceAllStringFunc(text, func(match string) string {
 		if v := parseVariable(match); v.kind == "env" && b.remote.env[v.name] != "" {
 			return b.remote.env[v.name]
@@ -42,8 +42,8 @@ func (b *builder) fill(text string) (filled string, changed bool) {
 	return filled, filled != text
 }
 
-func (b *builder) fillURL(text string) (string, error) {
-	text, _ = b.fill(text)
+func (b *builder) expandURL(text string) (string, error) {
+	text, _ = b.expandEnv(text)
 	filled := variablePattern().ReplaceAllStringFunc(text, func(match string) string { return cmp.Or(parseVariable(match).fallback, match) })
 	if variablePattern().MatchString(filled) {
 		return "", errors.New("its URL has a variable, and the gateway's URLs hold no references; add it with the URL written out")
@@ -54,17 +54,17 @@ func (b *builder) fillURL(text string) (string, error) {
 	return filled, nil
 }
 
-// credential returns a header's value with references in the gateway's form, and any literal credential lifted out.
+// credential returns a header's value with references in the gateway's form, and any literal credential moved into a secret.
 func (b *builder) credential(name, value string) (string, error) {
-	value, fromEnv := b.fill(value)
+	value, fromEnv := b.expandEnv(value)
 	// A password may have ${ in it, and is then no variable.
 	malformed := slices.ContainsFunc(variablePattern().FindAllString(value, -1), func(match string) bool {
 		v := parseVariable(match)
 		return v.kind == "env" && !isVariableName(v.name)
 	})
 	if malformed || !variablePattern().MatchString(value) {
-		if fromEnv || config.LiteralCredential(name, value) || isOpaque(value) || strings.Contains(value, "${") {
-			return b.lift(name, value), nil
+		if fromEnv || config.LiteralCredential(name, value) || looksLikeKey(value) || strings.Contains(value, "${") {
+			return b.toSecret(name, value), nil
 		}
 		return value, nil
 	}
@@ -97,26 +97,26 @@ func (b *builder) reference(v variable) (string, error) {
 	return r.String(), nil
 }
 
-// lift keeps a scheme such as Bearer in the header, so that the secret is just what its issuer hands out.
-func (b *builder) lift(name, value string) string {
+// toSecret moves a credential into a secret. A scheme such as Bearer stays in the header, so that the secret is the token alone.
+func (b *builder) toSecret(name, value string) string {
 	scheme := ""
 	if word, rest, ok := strings.Cut(value, " "); ok && (strings.EqualFold(word, "Bearer") || strings.EqualFold(word, "Basic") || strings.EqualFold(word, "Token")) {
 		scheme, value = word+" ", strings.TrimSpace(rest)
 	}
 	if strings.HasPrefix(value, "<") && strings.HasSuffix(value, ">") || strings.HasPrefix(strings.ToUpper(value), "YOUR_") {
-		value = "" // a blank from a README
+		value = "" // a placeholder from a README
 	}
 	stem := b.Server.ID + "." + strings.ToLower(secretName(name))
 	secret := stem
-	for n := 2; b.names.secrets[secret]; n++ {
+	for n := 2; b.used.secrets[secret]; n++ {
 		secret = stem + "-" + strconv.Itoa(n)
 	}
-	b.names.secrets[secret] = true
+	b.used.secrets[secret] = true
 	return scheme + b.addSecret(secret, value)
 }
 
-// isOpaque reports a long word of letters and digits. Under any name it may be a key, and lifting it out does no harm.
-func isOpaque(value string) bool {
+// looksLikeKey reports a long word of letters and digits. Under any name it may be a key, and making it a secret does no harm.
+func looksLikeKey(value string) bool {
 	return len(value) >= 24 && !strings.ContainsAny(value, " ,:") && strings.ContainsAny(value, "0123456789")
 }
 

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// takesEscapes asks the console to act on ANSI escapes, which it otherwise prints.
-func takesEscapes(file *os.File) bool {
+// enableEscapes asks the console to act on ANSI escapes, which it otherwise prints.
+func enableEscapes(file *os.File) bool {
 	var mode uint32
 	console := windows.Handle(file.Fd())
 	return windows.GetConsoleMode(console, &mode) == nil && windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil

@@ -85,7 +85,7 @@ func (t *Table) Flush() {
 		var line strings.Builder
 		used := 0
 		for i, c := range row[:len(row)-1] {
-			text := cmp.Or(c.text, "-") // so that awk and its kin count the same columns in each row
+			text := cmp.Or(c.text, "-") // so that tools such as awk count the same columns in each row
 			line.WriteString(t.w.paint(c.style, text) + strings.Repeat(" ", t.widths[i]-screen.StringWidth(text)+gap))
 			used += t.widths[i] + gap
 		}

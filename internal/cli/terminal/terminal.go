@@ -44,14 +44,14 @@ type Writer struct {
 	Color   bool
 
 	mu       sync.Mutex
-	progress bool // a line of it is on the screen
+	progress bool // a progress line is on the screen
 	err      error
 }
 
 // New returns a Writer for file, with colour if that is a terminal and the user has not declined it.
 func New(file *os.File) *Writer {
 	w := &Writer{Out: file}
-	if columns, _, err := term.GetSize(int(file.Fd())); err == nil && os.Getenv("TERM") != "dumb" && takesEscapes(file) {
+	if columns, _, err := term.GetSize(int(file.Fd())); err == nil && os.Getenv("TERM") != "dumb" && enableEscapes(file) {
 		w.Columns, w.Color = columns, os.Getenv("NO_COLOR") == ""
 	}
 	return w
@@ -128,7 +128,7 @@ func (w *Writer) Block(indent, text string) {
 	}
 }
 
-// Diff writes a unified difference.
+// Diff writes a unified diff.
 func (w *Writer) Diff(diff string) {
 	styles := map[byte]Style{'+': Green, '-': Red, '@': Faint}
 	for line := range strings.Lines(visible.Text(diff)) {

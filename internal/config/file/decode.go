@@ -14,16 +14,16 @@ import (
 	"mcpgate/internal/config/file/tree"
 )
 
-// A decoder fills a Document from a file's tree, and goes on past what it cannot read.
+// A decoder fills a Document from a file's tree, and continues after a problem.
 type decoder struct {
 	findings  []config.Finding
 	positions map[config.PathKey]tree.Position
-	unread    map[config.PathKey]bool
+	undecoded map[config.PathKey]bool
 }
 
 // skip reports a value that cannot be decoded.
 func (d *decoder) skip(at config.Path, message, suggestion string) {
-	d.unread[at.Key] = true
+	d.undecoded[at.Key] = true
 	d.findings = append(d.findings, config.Finding{At: at, Message: message, Suggestion: suggestion})
 }
 
@@ -68,7 +68,7 @@ func (d *decoder) object(at config.Path, node *tree.Node, v reflect.Value) {
 			continue
 		}
 		if !slices.Contains(known, name) {
-			// What was meant is read all the same, so that one typo gives one problem.
+			// The key that was meant is still read, so that one typo gives one problem.
 			if name = d.unknownKey(at, field, v.Type()); name == "" || node.Get(name) != nil {
 				continue
 			}
@@ -91,7 +91,7 @@ func (d *decoder) repeated(at config.Path, field tree.Field) bool {
 func (d *decoder) unknownKey(at config.Path, field tree.Field, t reflect.Type) string {
 	unknown := config.ExplainUnknownKey(t, field.Name)
 	if unknown.InsteadOf != "" {
-		d.unread[at.To(unknown.InsteadOf).Key] = true
+		d.undecoded[at.To(unknown.InsteadOf).Key] = true
 	}
 	d.addAt(at, field.Position, unknown.Message, unknown.Suggestion)
 	return unknown.Meant
@@ -136,7 +136,7 @@ func (d *decoder) list(at config.Path, node *tree.Node, v reflect.Value) {
 		if item.Absent() {
 			d.skip(here, "this entry is null", "remove it, or put it in quotes if it is a name")
 		}
-		if item.RunsOn {
+		if item.JoinsNextItem {
 			d.skip(here, "YAML joins this line and the next into one entry", "start each entry with a dash and a space, and line the dashes up")
 			continue
 		}
@@ -155,9 +155,9 @@ func (d *decoder) rawJSON(at config.Path, node *tree.Node, v reflect.Value) {
 		}
 	}
 	raw, err := node.JSON()
-	if fault, ok := errors.AsType[*tree.Fault](err); ok {
-		d.unread[at.Key] = true
-		d.addAt(at, fault.Position, fault.Message, fault.Suggestion)
+	if invalid, ok := errors.AsType[*tree.Error](err); ok {
+		d.undecoded[at.Key] = true
+		d.addAt(at, invalid.Position, invalid.Message, invalid.Suggestion)
 	}
 	v.SetBytes(raw)
 }

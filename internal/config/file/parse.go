@@ -14,8 +14,8 @@ import (
 // Parse reads and validates a YAML or JSON file. Its name is used only in the error, which is Problems.
 func Parse(name string, data []byte, env config.Environment) (*config.Document, error) {
 	root, err := tree.Read(data, toUTF8)
-	if fault, ok := errors.AsType[*tree.Fault](err); ok {
-		return nil, config.Problems{{File: name, Line: fault.Line, Column: fault.Column, Message: fault.Message, Suggestion: fault.Suggestion}}
+	if invalid, ok := errors.AsType[*tree.Error](err); ok {
+		return nil, config.Problems{{File: name, Line: invalid.Line, Column: invalid.Column, Message: invalid.Message, Suggestion: invalid.Suggestion}}
 	} else if err != nil {
 		return nil, err
 	}
@@ -24,10 +24,10 @@ func Parse(name string, data []byte, env config.Environment) (*config.Document, 
 		return nil, config.Problems{{File: name, Line: 1, Message: "the file is empty", Suggestion: "start from `mcpgate init`, or write `servers: []` to configure nothing"}}
 	}
 	doc := &config.Document{}
-	d := &decoder{positions: map[config.PathKey]tree.Position{"": root.Position}, unread: map[config.PathKey]bool{}}
+	d := &decoder{positions: map[config.PathKey]tree.Position{"": root.Position}, undecoded: map[config.PathKey]bool{}}
 	d.value(config.Path{}, root, reflect.ValueOf(doc).Elem())
 	for _, f := range config.CheckFile(doc, env) {
-		if !d.withinUnread(f.At.Key) {
+		if !d.withinUndecoded(f.At.Key) {
 			d.findings = append(d.findings, f)
 		}
 	}
@@ -38,17 +38,17 @@ func Parse(name string, data []byte, env config.Environment) (*config.Document, 
 	return doc, nil
 }
 
-// withinUnread reports whether a value could not be decoded, which makes further complaints about it noise.
-func (d *decoder) withinUnread(key config.PathKey) bool {
+// withinUndecoded reports whether a value could not be decoded, which makes further complaints about it noise.
+func (d *decoder) withinUndecoded(key config.PathKey) bool {
 	for ; key != ""; key, _ = key.Parent() {
-		if d.unread[key] {
+		if d.undecoded[key] {
 			return true
 		}
 	}
 	return false
 }
 
-// position returns where a value stands, or for a missing one, where it should be added.
+// position returns where a value is written, or for a missing one, where it should be added.
 func (d *decoder) position(key config.PathKey) tree.Position {
 	for ; ; key, _ = key.Parent() {
 		if at, ok := d.positions[key]; ok {

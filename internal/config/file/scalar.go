@@ -26,7 +26,7 @@ func (d *decoder) scalar(at config.Path, node *tree.Node, v reflect.Value) {
 			text = value
 		}
 		v.SetString(text)
-	case v.Kind() == reflect.String && isProse(at):
+	case v.Kind() == reflect.String && keepsSpaces(at):
 		v.SetString(text)
 	case v.Kind() == reflect.String:
 		v.SetString(strings.TrimSpace(text))
@@ -48,8 +48,8 @@ func (d *decoder) scalar(at config.Path, node *tree.Node, v reflect.Value) {
 	}
 }
 
-// isProse reports a value whose outer spaces and line ends are its author's, and not left over from pasting.
-func isProse(at config.Path) bool {
+// keepsSpaces reports a value whose outer spaces and line ends are its author's, and not left over from pasting.
+func keepsSpaces(at config.Path) bool {
 	_, name := at.Key.Parent()
 	return slices.Contains([]string{"description", "system_prompt", "message", "cedar", "template"}, name)
 }

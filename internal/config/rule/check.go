@@ -18,8 +18,8 @@ var (
 	effects     = []string{"read", "write", "destructive"}
 )
 
-// describe returns the attributes of a variable, the types that it can have, and the type that it is in.
-func describe(variable string) (attributes, kinds []string, parent string) {
+// variableModel returns the attributes of a variable, the types that it can have, and the type that it is in.
+func variableModel(variable string) (attributes, kinds []string, parent string) {
 	switch variable {
 	case "principal":
 		return []string{"agent", "tenant", "person", "issuer", "subject", "scopes"}, []string{TypeAgent}, TypeTenant
@@ -53,12 +53,12 @@ func (r *Rule) inspect(policy *ast.Policy) (err error) {
 			return false
 		}
 		err = r.inspectNode(node)
-		return !asksOfContext(node)
+		return !isContextHas(node)
 	})
 	return err
 }
 
-func asksOfContext(node ast.IsNode) bool {
+func isContextHas(node ast.IsNode) bool {
 	has, ok := node.(ast.NodeTypeHas)
 	return ok && variableOf(has.Arg) == "context"
 }
@@ -138,7 +138,7 @@ func (r *Rule) inspectAttribute(n ast.StrOpNode) error {
 		}
 		return nil
 	}
-	attributes, _, _ := describe(variable)
+	attributes, _, _ := variableModel(variable)
 	switch {
 	case slices.Contains(attributes, name):
 		return nil
@@ -159,7 +159,7 @@ func checkEquality(subject, constant ast.IsNode) error {
 		}
 	}
 	variable := variableOf(subject)
-	_, kinds, parent := describe(variable)
+	_, kinds, parent := variableModel(variable)
 	entity, isEntity := value.(types.EntityUID)
 	switch {
 	case value == nil || kinds == nil || slices.Contains(kinds, string(entity.Type)):
@@ -182,7 +182,7 @@ func checkMembership(member, group ast.IsNode) error {
 		return errors.New(`in works on entities; for other values write ["a", "b"].contains(value)`)
 	}
 	variable := variableOf(member)
-	_, kinds, parent := describe(variable)
+	_, kinds, parent := variableModel(variable)
 	if entity, ok := literalOf(group).(types.EntityUID); ok && kinds != nil && !slices.Contains(append(kinds, parent), string(entity.Type)) {
 		return fmt.Errorf("%s is never in a %s; it is in a %s", variable, entity.Type, parent)
 	}
@@ -191,7 +191,7 @@ func checkMembership(member, group ast.IsNode) error {
 
 func checkType(n ast.NodeTypeIs) error {
 	variable := variableOf(n.Left)
-	if _, kinds, _ := describe(variable); kinds != nil && !slices.Contains(kinds, string(n.EntityType)) {
+	if _, kinds, _ := variableModel(variable); kinds != nil && !slices.Contains(kinds, string(n.EntityType)) {
 		return fmt.Errorf("%s is never a %s; it is one of %s", variable, n.EntityType, strings.Join(kinds, ", "))
 	}
 	return nil
@@ -200,7 +200,7 @@ func checkType(n ast.NodeTypeIs) error {
 // kindOf names the type of a constant or of an attribute of the model, and is "" for anything else.
 func kindOf(node ast.IsNode) string {
 	if access, ok := node.(ast.NodeTypeAccess); ok {
-		attributes, kinds, _ := describe(variableOf(access.Arg))
+		attributes, kinds, _ := variableModel(variableOf(access.Arg))
 		switch {
 		case kinds == nil || !slices.Contains(attributes, string(access.Value)):
 			return ""

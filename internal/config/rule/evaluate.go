@@ -21,7 +21,7 @@ type evaluation struct {
 	rule    *Rule
 	request *Request
 	top     wire.Object // the arguments, once parsed
-	inexact bool        // a number was met that a float64 would change
+	inexact bool        // a number was read that a float64 would round
 	rounded bool        // read numbers as a float64 would
 }
 
@@ -31,12 +31,12 @@ var (
 	errValue = errors.New("an argument has another form than the rule expects")
 )
 
-// any reports whether a policy matches. A match outweighs ErrUnknown, and any other error outweighs a match.
-func (e *evaluation) any() (bool, error) {
+// anyPolicy reports whether a policy matches. A match outweighs ErrUnknown, and any other error outweighs a match.
+func (e *evaluation) anyPolicy() (bool, error) {
 	var matched bool
 	var unknown error
 	for _, policy := range e.rule.policies {
-		holds, err := e.truth(policy)
+		holds, err := e.condition(policy)
 		if errors.Is(err, ErrUnknown) {
 			unknown = err
 		} else if err != nil {
@@ -50,7 +50,7 @@ func (e *evaluation) any() (bool, error) {
 	return false, unknown
 }
 
-func (e *evaluation) truth(node ast.IsNode) (bool, error) {
+func (e *evaluation) condition(node ast.IsNode) (bool, error) {
 	value, err := e.value(node)
 	if err != nil {
 		return false, err
@@ -65,13 +65,13 @@ func (e *evaluation) truth(node ast.IsNode) (bool, error) {
 func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 	switch n := node.(type) {
 	case ast.NodeValue:
-		return e.exact(n.Value)
+		return e.exactNumber(n.Value)
 	case ast.NodeTypeAnd:
-		return e.either(n.BinaryNode, false)
+		return e.shortCircuit(n.BinaryNode, false)
 	case ast.NodeTypeOr:
-		return e.either(n.BinaryNode, true)
+		return e.shortCircuit(n.BinaryNode, true)
 	case ast.NodeTypeIfThenElse:
-		holds, err := e.truth(n.If)
+		holds, err := e.condition(n.If)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +84,7 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 			return e.argument(path)
 		}
 	case ast.NodeTypeHas:
-		if asksOfContext(n) {
+		if isContextHas(n) {
 			return types.True, nil
 		}
 		if path, ok := argumentPath(n.Arg); ok {
@@ -95,11 +95,11 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 	return e.operate(node)
 }
 
-// either evaluates && or ||, stopping at an operand that equals decisive.
-func (e *evaluation) either(n ast.BinaryNode, decisive bool) (types.Value, error) {
-	holds, err := e.truth(n.Left)
+// shortCircuit evaluates && or ||, stopping at an operand that equals decisive.
+func (e *evaluation) shortCircuit(n ast.BinaryNode, decisive bool) (types.Value, error) {
+	holds, err := e.condition(n.Left)
 	if err == nil && holds != decisive {
-		holds, err = e.truth(n.Right)
+		holds, err = e.condition(n.Right)
 	}
 	return types.Boolean(holds), err
 }
@@ -120,7 +120,7 @@ func (e *evaluation) operate(node ast.IsNode) (types.Value, error) {
 	if value := calculate(node); value != nil {
 		return value, nil
 	}
-	if in, ok := node.(ast.NodeTypeIn); ok { // Most scopes ask this, and for it Cedar would have every attribute built.
+	if in, ok := node.(ast.NodeTypeIn); ok { // Most policies have one, and Cedar would build every attribute to answer it.
 		member, isEntity := literalOf(in.Left).(types.EntityUID)
 		if group, isGroup := literalOf(in.Right).(types.EntityUID); isEntity && isGroup {
 			parent, hasParent := (*entities)(e.request).parent(member)
@@ -139,11 +139,11 @@ func (e *evaluation) operate(node ast.IsNode) (types.Value, error) {
 	if err != nil {
 		return nil, errValue
 	}
-	return e.exact(value)
+	return e.exactNumber(value)
 }
 
-// exact turns Cedar's two kinds of number into ours.
-func (e *evaluation) exact(value types.Value) (types.Value, error) {
+// exactNumber turns a Cedar long or decimal into a typeNumber, and leaves other values alone.
+func (e *evaluation) exactNumber(value types.Value) (types.Value, error) {
 	switch v := value.(type) {
 	case types.Long:
 		return e.number(strconv.FormatInt(int64(v), 10))

@@ -10,7 +10,7 @@ import (
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 )
 
-// A number travels through Cedar as an entity named by its fraction in lowest
+// Cedar is given a number as an entity named by its fraction in lowest
 // terms, so that 500, 500.0 and 5e2 are equal, in sets and records too.
 const typeNumber = "Number"
 

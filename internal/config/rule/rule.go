@@ -46,7 +46,7 @@ type Request struct {
 	Effect   string
 
 	Arguments jsontext.Value
-	// Unknown, if set, reports the values of Arguments that stand in for others.
+	// Unknown, if set, reports the values in Arguments that are placeholders for the real ones.
 	// A rule that needs one ends in ErrUnknown. It is asked about nil for
 	// the arguments as a whole.
 	Unknown func(jsontext.Value) bool
@@ -59,14 +59,8 @@ var ErrUnknown = errors.New("it needs an argument that is not known")
 type Rule struct {
 	policies []ast.IsNode
 	entities []Entity
-	// fields are the names that it may seek in an object that it has read whole.
+	// fields are the names that it may look up in an object that was converted whole.
 	fields []string
-}
-
-// Check reports the first fault in a rule's text.
-func Check(text string) error {
-	_, err := Parse(text)
-	return err
 }
 
 // Parse reads a rule, and refuses one that is sure to fail or can never match.
@@ -96,11 +90,11 @@ func (r *Rule) Entities() []Entity { return r.entities }
 // After an error, which quotes no argument's value, the call must be refused.
 func (r *Rule) Matches(request *Request) (bool, error) {
 	e := evaluation{rule: r, request: request}
-	matched, err := e.any()
+	matched, err := e.anyPolicy()
 	if err == nil && !matched && e.inexact {
 		// Most upstreams read 6.99999999999999999999 as 7, so the rule must hold for that too.
 		e.rounded = true
-		return e.any()
+		return e.anyPolicy()
 	}
 	return matched, err
 }

@@ -155,7 +155,7 @@ func TestCheckNamesTheRemedy(t *testing.T) {
 		when(`resource.name`):                                      "true or false",
 		when(`true`) + "\n" + when(`resource.x == 1`):              "line 2",
 	} {
-		if err := Check(text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want it to say %s", text, err, want)
 		}
 	}

@@ -39,7 +39,7 @@ func plainPrefix(s string, multiline bool) (plain, hidden int) {
 		}
 		switch {
 		case r >= ' ' && r <= '~', multiline && (r == '\n' || r == '\t'):
-		case size == 1, marks > maxMarks, unseen(r) && !shapes(previous, r, rest):
+		case size == 1, marks > maxMarks, invisible(r) && !isShaping(previous, r, rest):
 			return plain, size
 		case r == blackFlag:
 			size += flagLength(rest)
@@ -59,26 +59,26 @@ func flagLength(s string) int {
 	return 0
 }
 
-// unseen reports whether r has no visible form of its own.
-func unseen(r rune) bool {
+// invisible reports whether r has no visible form of its own.
+func invisible(r rune) bool {
 	const brailleBlank = '\u2800'
 	if r == brailleBlank || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
 		return true
 	}
-	return !unicode.IsGraphic(r) && !emoji(r) && !unicode.Is(unicode.Prepended_Concatenation_Mark, r)
+	return !unicode.IsGraphic(r) && !isEmoji(r) && !unicode.Is(unicode.Prepended_Concatenation_Mark, r)
 }
 
-// shapes reports whether the unseen r does its ordinary job of shaping its neighbours.
-func shapes(previous, r rune, rest string) bool {
+// isShaping reports whether the invisible r has its ordinary use here: it changes how its neighbours are drawn.
+func isShaping(previous, r rune, rest string) bool {
 	next, _ := utf8.DecodeRuneInString(rest)
 	switch {
 	case r == textStyle || r == emojiStyle:
 		const keycap = '\u20e3'
-		return emoji(previous) || next == keycap && strings.ContainsRune("0123456789#*", previous)
-	case r == joiner && (emoji(previous) || previous == emojiStyle):
-		return rest != "" && emoji(next)
+		return isEmoji(previous) || next == keycap && strings.ContainsRune("0123456789#*", previous)
+	case r == joiner && (isEmoji(previous) || previous == emojiStyle):
+		return rest != "" && isEmoji(next)
 	case r == joiner || r == nonJoiner:
-		return joining(previous)
+		return usesJoiners(previous)
 	case r >= '\u180b' && r <= '\u180f':
 		return unicode.IsLetter(previous) && unicode.Is(unicode.Mongolian, previous)
 	case r >= '\U000e0100' && r <= '\U000e011f':
@@ -87,14 +87,14 @@ func shapes(previous, r rune, rest string) bool {
 	return false
 }
 
-// emoji takes in whole blocks, so that emoji newer than Go's tables stay too.
-func emoji(r rune) bool {
+// isEmoji accepts whole blocks, so that emoji newer than Go's tables stay too.
+func isEmoji(r rune) bool {
 	return r >= 0x1f000 && r <= 0x1faff ||
 		r >= utf8.RuneSelf && r != utf8.RuneError && (unicode.In(r, unicode.So, unicode.Sm) || strings.ContainsRune("‼⁉ℹ〰〽", r))
 }
 
-// joining reports whether r is of a script whose spelling uses the two joiners.
-func joining(r rune) bool {
+// usesJoiners reports whether r is of a script whose spelling uses the two joiners.
+func usesJoiners(r rune) bool {
 	return unicode.In(r, unicode.Arabic, unicode.Syriac, unicode.Nko, unicode.Mongolian, unicode.Devanagari,
 		unicode.Bengali, unicode.Gurmukhi, unicode.Gujarati, unicode.Oriya, unicode.Tamil, unicode.Telugu,
 		unicode.Kannada, unicode.Malayalam, unicode.Sinhala, unicode.Myanmar, unicode.Khmer)

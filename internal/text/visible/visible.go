@@ -1,5 +1,5 @@
 // Package visible makes untrusted text safe to show in a terminal or a page.
-// Characters that would be unseen, or would act on the display, become escapes
+// Characters that would be invisible, or would act on the display, become escapes
 // such as \x1b and \u202e. It does not escape HTML: a template still must.
 package visible
 
@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// A Run is a stretch of text that is either as it came or all escapes.
+// A Run is a piece of text that is either unchanged or all escapes.
 type Run struct {
 	Text    string
 	Escaped bool

@@ -19,21 +19,21 @@ func looksLikeJSON(text string) bool {
 	return inner != text && (inner == "" || strings.IndexAny(inner, `"/}`+curlyQuotes) == 0)
 }
 
-// ReadJSON parses JSON text, which may have comments and trailing commas. The error is a *Fault.
+// ReadJSON parses JSON text, which may have comments and trailing commas. The error is an *Error.
 func ReadJSON(text string) (*Node, error) {
-	if at := overNested(text); at >= 0 {
+	if at := tooDeepAt(text); at >= 0 {
 		return nil, tooDeep(newLocator(text).at(at))
 	}
-	// A last line that is a comment needs its end.
+	// The parser refuses a final comment with no line end.
 	value, err := hujson.Parse([]byte(text + "\n"))
 	if err != nil {
-		return nil, jsonFault(text, err)
+		return nil, jsonError(text, err)
 	}
 	return fromJSON(&value, newLocator(text)), nil
 }
 
-// overNested returns the offset at which nesting passes maxDepth, or -1. The parser recurses without a bound.
-func overNested(text string) int {
+// tooDeepAt returns the offset at which nesting passes maxDepth, or -1. The parser recurses without a bound.
+func tooDeepAt(text string) int {
 	depth := 0
 	skipTo := func(from int, end string) int {
 		before, _, _ := strings.Cut(text[from:], end)
@@ -91,22 +91,22 @@ func fromJSON(value *hujson.Value, where *locator) *Node {
 	return node
 }
 
-func jsonFault(text string, err error) *Fault {
+func jsonError(text string, err error) *Error {
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
-	fault := &Fault{}
-	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &fault.Line, &fault.Column) // Failing that, the place stays unknown.
-	reason := strings.TrimPrefix(err.Error(), fmt.Sprintf("hujson: line %d, column %d: ", fault.Line, fault.Column))
+	invalid := &Error{}
+	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &invalid.Line, &invalid.Column) // Failing that, the place stays unknown.
+	reason := strings.TrimPrefix(err.Error(), fmt.Sprintf("hujson: line %d, column %d: ", invalid.Line, invalid.Column))
 	advice := "look for a missing comma, quote or bracket here or on the line above"
 	switch {
-	case strings.Contains(reason, "invalid literal"): // which goes on to quote it
+	case strings.Contains(reason, "invalid literal"): // The parser's message quotes the value.
 		reason, advice = "this is not a string, a number, true, false or null", `put text in double quotes on one line, and write \\ for a backslash`
 	case strings.Contains(reason, "EOF"):
 		reason, advice = "the file ends too early", "close its brackets and quotes, or copy it again in full"
 	}
-	if fault.Line > len(lines) {
-		fault.Position = Position{Line: len(lines)}
+	if invalid.Line > len(lines) {
+		invalid.Position = Position{Line: len(lines)}
 	}
-	fault.Message = "invalid JSON: " + reason
-	fault.Suggestion = cmp.Or(typingAdvice(lines[max(fault.Line, 1)-1]), advice)
-	return fault
+	invalid.Message = "invalid JSON: " + reason
+	invalid.Suggestion = cmp.Or(pasteAdvice(lines[max(invalid.Line, 1)-1]), advice)
+	return invalid
 }

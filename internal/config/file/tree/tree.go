@@ -1,7 +1,7 @@
 // Package tree reads YAML and JSON files, however an editor saved them, into
-// values that remember where they stood. It writes them back as YAML.
+// values that keep their line and column. It writes them back as YAML.
 //
-// The files may hold credentials, so no Fault quotes a value.
+// The files may hold credentials, so no Error quotes a value.
 package tree
 
 import (
@@ -15,7 +15,7 @@ import (
 
 // The bounds on a file. Values are counted with aliases expanded.
 const (
-	MaxBytes  = 16 << 20
+	maxBytes  = 16 << 20
 	maxValues = 1_000_000
 	maxDepth  = 200
 )
@@ -41,10 +41,10 @@ type Node struct {
 	Position
 	Kind Kind
 	Text string // of a scalar
-	// RunsOn marks bare YAML text that took in a later line, though that starts with a dash.
-	RunsOn bool
-	Items  []*Node
-	Fields []Field
+	// JoinsNextItem marks unquoted YAML text that continues on a line starting with a dash: a list item that is out of line.
+	JoinsNextItem bool
+	Items         []*Node
+	Fields        []Field
 }
 
 // A Field is a member of a Map, at the position of its key.
@@ -56,28 +56,28 @@ type Field struct {
 	Repeated bool
 }
 
-// A Fault is why a file cannot be read.
-type Fault struct {
+// An Error is why a file cannot be read.
+type Error struct {
 	Position
 	Message    string
 	Suggestion string
 }
 
-func (f *Fault) Error() string {
-	text := f.Message
-	if f.Line > 0 {
-		text = fmt.Sprintf("line %d: %s", f.Line, text)
+func (e *Error) Error() string {
+	text := e.Message
+	if e.Line > 0 {
+		text = fmt.Sprintf("line %d: %s", e.Line, text)
 	}
-	if f.Suggestion != "" {
-		text += "; " + f.Suggestion
+	if e.Suggestion != "" {
+		text += "; " + e.Suggestion
 	}
 	return text
 }
 
-// Read parses a file, which toUTF8 decodes. The error is that of toUTF8, or a *Fault. A file with no value gives a Null.
+// Read parses a file, which toUTF8 decodes. The error is that of toUTF8, or an *Error. A file with no value gives a Null.
 func Read(data []byte, toUTF8 func([]byte) ([]byte, error)) (*Node, error) {
-	if len(data) > MaxBytes {
-		return nil, &Fault{Message: fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20)}
+	if len(data) > maxBytes {
+		return nil, &Error{Message: fmt.Sprintf("the file is larger than %d MiB", maxBytes>>20)}
 	}
 	data, err := toUTF8(data)
 	if err != nil {
@@ -117,7 +117,7 @@ func (n *Node) Scalar() (string, bool) {
 	return n.Text, true
 }
 
-// JSON returns the value as JSON in which numbers keep their digits. The error is a *Fault.
+// JSON returns the value as JSON in which numbers keep their digits. The error is an *Error.
 func (n *Node) JSON() (jsontext.Value, error) {
 	switch n.Kind {
 	case Null:
@@ -126,7 +126,7 @@ func (n *Node) JSON() (jsontext.Value, error) {
 		return jsontext.Value(strings.ToLower(n.Text)), nil
 	case Number:
 		if !isJSONNumber(n.Text) {
-			return nil, &Fault{n.Position, "JSON has no such spelling of a number", "write it in plain decimal, or in quotes if it is text"}
+			return nil, &Error{n.Position, "JSON has no such spelling of a number", "write it in plain decimal, or in quotes if it is text"}
 		}
 		return jsontext.Value(n.Text), nil
 	case List:
@@ -148,7 +148,7 @@ func (n *Node) objectJSON() (jsontext.Value, error) {
 	object := make(wire.Object, len(n.Fields))
 	for i, field := range n.Fields {
 		if field.Repeated {
-			return nil, &Fault{field.Position, "this key is given twice", "keep one"}
+			return nil, &Error{field.Position, "this key is given twice", "keep one"}
 		}
 		value, err := field.Value.JSON()
 		if err != nil {
@@ -176,6 +176,6 @@ func markRepeats(fields []Field) map[string]bool {
 	return seen
 }
 
-func tooDeep(at Position) *Fault {
-	return &Fault{Position: at, Message: fmt.Sprintf("values are nested more than %d deep", maxDepth)}
+func tooDeep(at Position) *Error {
+	return &Error{Position: at, Message: fmt.Sprintf("values are nested more than %d deep", maxDepth)}
 }

@@ -17,13 +17,13 @@ func readYAML(text string) (*Node, error) {
 	documents, err := parseYAML(text)
 	switch {
 	case err != nil:
-		return nil, yamlFault(text, err)
+		return nil, yamlError(text, err)
 	case len(documents) == 0:
 		return &Node{}, nil
 	case len(documents) > 1:
-		return nil, &Fault{position(documents[1]), "a second YAML document starts here", "remove the --- and merge the two"}
+		return nil, &Error{position(documents[1]), "a second YAML document starts here", "remove the --- and merge the two"}
 	}
-	return (&expansion{lines: strings.Split(text, "\n")}).node(documents[0], 0)
+	return (&aliasExpander{lines: strings.Split(text, "\n")}).node(documents[0], 0)
 }
 
 // parseYAML returns the documents that are not empty.
@@ -42,9 +42,9 @@ func parseYAML(text string) ([]*yaml.Node, error) {
 	}
 }
 
-// yamlFault places a syntax error. The parser names the line where the enclosing
+// yamlError finds the line of a syntax error. The parser names the line where the enclosing
 // block began, so this looks for the shortest start of the file that fails in the same way.
-func yamlFault(text string, err error) *Fault {
+func yamlError(text string, err error) *Error {
 	lines := strings.SplitAfter(text, "\n")
 	index := sort.Search(len(lines)-1, func(i int) bool {
 		_, short := parseYAML(strings.Join(lines[:i+1], ""))
@@ -59,34 +59,34 @@ func yamlFault(text string, err error) *Fault {
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " -"), "\t"):
 		reason, advice = "this line is indented with a tab", "YAML allows only spaces"
-	case strings.HasPrefix(reason, "unknown anchor"): // which goes on to quote it
+	case strings.HasPrefix(reason, "unknown anchor"): // The parser's message quotes the value.
 		reason, advice = "a value that starts with * is an alias, and no anchor has this name", "define the anchor above, or "+quoteAdvice+"; there are no wildcards"
 	case strings.Contains(reason, "alphabetic or numeric") && strings.Contains(line, "*"):
 		reason, advice = "a value cannot start with *", "there are no wildcards: list exact names"
 	case strings.Contains(line, "${") || strings.Contains(line, "{{"):
 		advice = "put quotes around a value that starts with {{, or that has braces inside [ ] or { }"
 	}
-	return &Fault{Position{Line: index + 1}, "invalid YAML: " + reason, cmp.Or(typingAdvice(line), advice)}
+	return &Error{Position{Line: index + 1}, "invalid YAML: " + reason, cmp.Or(pasteAdvice(line), advice)}
 }
 
 func position(n *yaml.Node) Position { return Position{n.Line, n.Column} }
 
-// An expansion copies parsed YAML, following its aliases, and counts what that makes.
-type expansion struct {
+// An aliasExpander copies parsed YAML, following its aliases, and bounds the size of the copy.
+type aliasExpander struct {
 	lines         []string
 	values, bytes int
 }
 
-func (e *expansion) node(n *yaml.Node, depth int) (*Node, error) {
+func (e *aliasExpander) node(n *yaml.Node, depth int) (*Node, error) {
 	e.values, e.bytes = e.values+1, e.bytes+len(n.Value)
-	if e.values > maxValues || e.bytes > MaxBytes {
-		return nil, &Fault{position(n), "the file is too large once its aliases are expanded", "use fewer aliases within aliases"}
+	if e.values > maxValues || e.bytes > maxBytes {
+		return nil, &Error{position(n), "the file is too large once its aliases are expanded", "use fewer aliases within aliases"}
 	}
 	if depth > maxDepth {
 		return nil, tooDeep(position(n))
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") || n.Tag == "!!binary" {
-		return nil, &Fault{position(n), "YAML tags are not supported", "if the ! is part of the value, " + quoteAdvice}
+		return nil, &Error{position(n), "YAML tags are not supported", "if the ! is part of the value, " + quoteAdvice}
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
@@ -104,11 +104,11 @@ func (e *expansion) node(n *yaml.Node, depth int) (*Node, error) {
 		return list, nil
 	}
 	node := scalar(n)
-	node.RunsOn = e.runsOn(n)
+	node.JoinsNextItem = e.joinsNextItem(n)
 	return node, nil
 }
 
-func (e *expansion) runsOn(n *yaml.Node) bool {
+func (e *aliasExpander) joinsNextItem(n *yaml.Node) bool {
 	if n.Style != 0 || n.Line >= len(e.lines) || !strings.Contains(n.Value, " -") {
 		return false
 	}
@@ -116,7 +116,7 @@ func (e *expansion) runsOn(n *yaml.Node) bool {
 	return !strings.Contains(line[min(n.Column-1, len(line)):], n.Value)
 }
 
-func (e *expansion) mapping(n *yaml.Node, depth int) (*Node, error) {
+func (e *aliasExpander) mapping(n *yaml.Node, depth int) (*Node, error) {
 	node := &Node{Position: position(n), Kind: Map}
 	var merged []*Node
 	for i := 0; i+1 < len(n.Content); i += 2 {
@@ -129,7 +129,7 @@ func (e *expansion) mapping(n *yaml.Node, depth int) (*Node, error) {
 		case err != nil:
 			return nil, err
 		case key.Kind == Map || key.Kind == List:
-			return nil, &Fault{node.Position, "YAML reads these braces or brackets as a key", "if this is a {{placeholder}}, " + quoteAdvice}
+			return nil, &Error{node.Position, "YAML reads these braces or brackets as a key", "if this is a {{placeholder}}, " + quoteAdvice}
 		case n.Content[i].Tag != "!!merge":
 			node.Fields = append(node.Fields, Field{Position: key.Position, Name: key.Text, Value: value})
 		case value.Kind == List:
@@ -146,7 +146,7 @@ func (n *Node) merge(sources []*Node) error {
 	present := markRepeats(n.Fields)
 	for _, source := range sources {
 		if source.Kind != Map {
-			return &Fault{source.Position, "<< can only merge mappings", "write <<: *name"}
+			return &Error{source.Position, "<< can only merge mappings", "write <<: *name"}
 		}
 		for _, field := range source.Fields {
 			if !present[field.Name] || field.Repeated {
@@ -168,13 +168,13 @@ func scalar(n *yaml.Node) *Node {
 	case tag == "!!int", tag == "!!float", plain && isJSONNumber(n.Value):
 		node.Kind = Number
 	case plain:
-		node.Text = uncurl(n.Value)
+		node.Text = trimCurlyQuotes(n.Value)
 	}
 	return node
 }
 
-// uncurl takes curly quotes around a whole value as the straight ones that were typed.
-func uncurl(text string) string {
+// trimCurlyQuotes takes curly quotes around a whole value as the straight ones that were typed.
+func trimCurlyQuotes(text string) string {
 	first, opening := utf8.DecodeRuneInString(text)
 	last, closing := utf8.DecodeLastRuneInString(text[opening:])
 	for _, quotes := range []string{"“”„", "‘’"} {

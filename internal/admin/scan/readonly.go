@@ -5,12 +5,12 @@ import (
 	"strings"
 )
 
-// checkClaim holds a claim to be read-only against the name and the other hints.
-func (t *tool) checkClaim() {
+// checkReadOnly compares a claim to be read-only with the name and the other hints.
+func (t *tool) checkReadOnly() {
 	if !t.readOnly {
 		return
 	}
-	if saysWrite(t.name) {
+	if namesWrite(t.name) {
 		t.report(falseReadOnly, High, "/name", "The tool is said to be read-only, but its name %s says that it writes.", t.name)
 	}
 	hints := t.definition.Object("annotations")
@@ -19,9 +19,9 @@ func (t *tool) checkClaim() {
 	}
 }
 
-// saysWrite reports whether a name's first verb, or one after "and" or "or", writes. Policy's inference
-// cannot stand in: it takes every doubt for a write, and a finding needs a word that says so.
-func saysWrite(name string) bool {
+// namesWrite reports whether a name's first verb, or one after "and" or "or", writes. Policy's inference
+// does not fit: it counts any doubtful name as a write, and a finding needs a verb that writes.
+func namesWrite(name string) bool {
 	isVerb := true
 	for _, word := range words(name) {
 		switch word {
@@ -40,19 +40,19 @@ func saysWrite(name string) bool {
 	return false
 }
 
-// checkParameterClaim looks for a switch, or a choice of action, that writes.
-func (t *tool) checkParameterClaim(p parameter) {
+// checkReadOnlyParameter looks for a switch, or a choice of action, that writes.
+func (t *tool) checkReadOnlyParameter(p parameter) {
 	if !t.readOnly {
 		return
 	}
 	parts := words(p.name)
-	if len(parts) > 0 && p.schema.Text("type") == "boolean" && saysWrite(parts[0]) {
+	if len(parts) > 0 && p.schema.Text("type") == "boolean" && namesWrite(parts[0]) {
 		t.report(falseReadOnly, Medium, p.place, "The tool is said to be read-only, but it has the switch %s.", p.name)
 	}
 	if !slices.Contains([]string{"action", "operation", "op", "method", "http method", "mode", "command"}, strings.Join(parts, " ")) {
 		return
 	}
-	if i := slices.IndexFunc(p.choices(), saysWrite); i >= 0 {
+	if i := slices.IndexFunc(p.choices(), namesWrite); i >= 0 {
 		t.report(falseReadOnly, High, p.place, "The tool is said to be read-only, but %s can be %s.", p.name, p.choices()[i])
 	}
 }
