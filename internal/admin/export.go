@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 )
 
@@ -36,7 +37,7 @@ type Exported struct {
 // Export returns the live configuration.
 func (a *Admin) Export(ctx context.Context, operator identity.Operator) (Exported, error) {
 	return perform(ctx, a, operator, reading("config:export", "").allTenants(), func(r *request) (Exported, error) {
-		text, err := config.Export(r.Document)
+		text, err := configfile.Export(r.Document)
 		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Clone()}, err
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 )
 
 //go:embed starter.yaml
@@ -86,5 +87,5 @@ func (c *cli) export() *cobra.Command {
 
 func (c *cli) schema() *cobra.Command {
 	return c.command("schema", "Print the configuration's JSON Schema, for editors", "mcpgate schema > mcpgate.schema.json",
-		func(context.Context, []string) error { return c.printJSON(config.JSONSchema()) })
+		func(context.Context, []string) error { return c.printJSON(configfile.JSONSchema()) })
 }

@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/importer"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 )
 
 func (c *cli) importServers() *cobra.Command {
@@ -33,7 +34,7 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			}
 			for i := range result.Proposals {
 				if storeVariables {
-					result.Proposals[i].LiftVariables(os.LookupEnv)
+					result.Proposals[i].VariablesToSecrets(os.LookupEnv)
 				}
 			}
 			for _, skipped := range result.Skipped {
@@ -97,7 +98,7 @@ func serverEntries(proposals []importer.Proposal) []config.Server {
 }
 
 func (c *cli) printEntries(proposals []importer.Proposal) error {
-	text, err := config.Export(&config.Document{Servers: serverEntries(proposals)})
+	text, err := configfile.Export(&config.Document{Servers: serverEntries(proposals)})
 	if err != nil {
 		return err
 	}

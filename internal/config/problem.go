@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -34,7 +35,7 @@ func (p Problem) String() string {
 	return join("; ", join(": ", place, p.Path, p.Message), p.Suggestion)
 }
 
-// Problems is the error of Parse and Validate: everything that is wrong, in the file's order.
+// Problems is the error of Validate and of reading a file: everything that is wrong, in the file's order.
 type Problems []Problem
 
 func (ps Problems) Error() string {
@@ -46,74 +47,38 @@ func (ps Problems) Error() string {
 }
 
 // join joins the parts that are not empty.
-func join(separator string, parts ...string) (joined string) {
-	for _, part := range parts {
-		if joined != "" && part != "" {
-			joined += separator
-		}
-		joined += part
-	}
-	return joined
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
-// A path leads to a value in a Document.
-type path struct {
-	key   string // exact, for finding the value's line
-	label string // for people
-}
-
-const pathSeparator = "\x00"
-
-func (p path) to(names ...string) path {
-	for _, name := range names {
-		label := name
-		if !isShowable(name) || !madeOf(name, "_-.$/") {
-			label = "…"
-		}
-		p = path{p.key + pathSeparator + name, join(".", p.label, label)}
-	}
-	return p
-}
-
-func (p path) item(index int) path { return p.entry(index, "") }
-
-// entry is item for a list whose entries are better known by their ids.
-func (p path) entry(index int, id string) path {
-	number := strconv.Itoa(index)
-	if !isShowable(id) || !madeOf(id, "_-.@") {
-		id = number
-	}
-	return path{p.key + pathSeparator + number, p.label + "[" + id + "]"}
-}
-
-// A finding is a Problem that has not been given its line.
-type finding struct {
-	at      path
-	message string
-	hint
+// A Finding is a Problem that has not been given its line.
+type Finding struct {
+	At                           Path
+	Message, Suggestion, Nearest string
 }
 
 // A hint is a Problem's Suggestion and Nearest.
 type hint struct{ suggestion, nearest string }
 
-type findings []finding
+type findings []Finding
 
-func (f *findings) add(at path, message, suggestion string) {
+func (f *findings) add(at Path, message, suggestion string) {
 	f.addHint(at, message, hint{suggestion: suggestion})
 }
 
-func (f *findings) addHint(at path, message string, h hint) {
-	*f = append(*f, finding{at, message, h})
+func (f *findings) addHint(at Path, message string, h hint) {
+	*f = append(*f, Finding{at, message, h.suggestion, h.nearest})
 }
 
-// addError adds another package's error, if there is one. It may quote what it was given.
-func (f *findings) addError(at path, err error) {
+// addError adds another package's error, if there is one. The error may quote its input, so it is masked.
+func (f *findings) addError(at Path, err error) {
 	if err == nil {
 		return
 	}
 	f.add(at, strings.Join(strings.FieldsFunc(redact.MaskText(err.Error()), unicode.IsControl), " "), "")
 }
 
+// isShowable reports text that is short and does not look like a credential.
 func isShowable(text string) bool { return len(text) <= 128 && !redact.SecretValue(text) }
 
 // quote returns a name for use in a message, unless it may be a credential in the wrong place.

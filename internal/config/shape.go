@@ -4,11 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
-
-// The Go types are the one description of the file. Parse, Validate and JSONSchema all read it from here.
 
 // A key is a field of one of the Document's structs.
 type key struct {
@@ -25,22 +21,29 @@ func keysOf(t reflect.Type) []key {
 	return keys
 }
 
-func is[T any](t reflect.Type) bool { return t == reflect.TypeFor[T]() }
+// KeyNames returns the keys of one of the Document's structs, in the order of its fields.
+func KeyNames(t reflect.Type) []string {
+	var all []string
+	for _, k := range keysOf(t) {
+		all = append(all, k.name)
+	}
+	return all
+}
 
-func isRawJSON(t reflect.Type) bool { return is[jsontext.Value](t) }
+func is[T any](t reflect.Type) bool { return t == reflect.TypeFor[T]() }
 
 // An enum is a string type with a few values.
 type enum interface{ values() []string }
 
-// valuesOf returns an enum's values, and nil for any other type.
-func valuesOf(t reflect.Type) []string {
+// Choices returns an enum's values, and nil for any other type.
+func Choices(t reflect.Type) []string {
 	if e, ok := reflect.Zero(t).Interface().(enum); ok {
 		return e.values()
 	}
 	return nil
 }
 
-func names[T ~string](values ...T) []string {
+func asStrings[T ~string](values ...T) []string {
 	out := make([]string, len(values))
 	for i, value := range values {
 		out[i] = string(value)
@@ -48,28 +51,33 @@ func names[T ~string](values ...T) []string {
 	return out
 }
 
-func (Transport) values() []string     { return names(TransportAuto, TransportStreamable, TransportSSE) }
-func (Network) values() []string       { return names(NetworkPublic, NetworkPrivate) }
-func (Effect) values() []string        { return names(EffectRead, EffectWrite, EffectDestructive) }
-func (ApprovalLevel) values() []string { return names(ApproveDestructive, ApproveWrite, ApproveAll) }
-func (RuleAction) values() []string    { return names(RuleForbid, RuleRequireApproval) }
-func (Role) values() []string          { return names(RoleAdmin, RoleOperator, RoleAuditor) }
-func (SourceType) values() []string    { return names(SourceCloudMap, SourceDNS) }
+func (Transport) values() []string {
+	return asStrings(TransportAuto, TransportStreamable, TransportSSE)
+}
+func (Network) values() []string { return asStrings(NetworkPublic, NetworkPrivate) }
+func (Effect) values() []string  { return asStrings(EffectRead, EffectWrite, EffectDestructive) }
+func (ApprovalLevel) values() []string {
+	return asStrings(ApproveDestructive, ApproveWrite, ApproveAll)
+}
+func (RuleAction) values() []string { return asStrings(RuleForbid, RuleRequireApproval) }
+func (Role) values() []string       { return asStrings(RoleAdmin, RoleOperator, RoleAuditor) }
+func (SourceType) values() []string { return asStrings(SourceCloudMap, SourceDNS) }
 func (AuthType) values() []string {
-	return names(AuthClientCredentials, AuthAuthorizationCode, AuthSigV4)
+	return asStrings(AuthClientCredentials, AuthAuthorizationCode, AuthSigV4)
 }
 
-// ParseEnum reads a Transport, Network, Effect or their kin as a file may spell
+// ParseEnum reads a Transport, Network, Effect or other enum as a file may spell
 // it: in any case, with _ or -, and http for streamable-http.
 func ParseEnum[T interface {
 	~string
 	enum
 }](text string) (T, bool) {
-	value, ok := matchEnum(text, T("").values())
+	value, ok := MatchChoice(text, T("").values())
 	return T(value), ok
 }
 
-func matchEnum(text string, values []string) (string, bool) {
+// MatchChoice is ParseEnum for the values that Choices returned.
+func MatchChoice(text string, values []string) (string, bool) {
 	text = fold(text)
 	if text == "http" || text == "streamable" || text == "httpstream" {
 		text = fold(string(TransportStreamable))

@@ -11,17 +11,16 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/charset"
 )
 
 const maxFileBytes = 256 << 20
 
 var errNoList = errors.New("no tool list found: expected a tools/list reply or result, an array of tools, a map of server names to tools, or an SSE capture")
 
-// ReadFile reads a saved tools/list. A file that names no server lends it its own name.
+// ReadFile reads a saved tools/list. A list that names no server gets the file's name as its ID.
 func ReadFile(path string) ([]Server, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -44,7 +43,7 @@ func Read(id string, r io.Reader) ([]Server, error) {
 	if len(data) > maxFileBytes {
 		return nil, errors.New("larger than 256 MiB: scan it in parts")
 	}
-	if data, err = toUTF8(data); err != nil {
+	if data, err = charset.ToUTF8(withByteOrderMark(data)); err != nil {
 		return nil, err
 	}
 	if kind := jsontext.Value(data).Kind(); kind != '{' && kind != '[' {
@@ -63,17 +62,15 @@ func Read(id string, r io.Reader) ([]Server, error) {
 	return []Server{{ID: id, Tools: tools}}, nil
 }
 
-// toUTF8 honours a byte order mark. Without one, a zero in the first two bytes means UTF-16.
-func toUTF8(data []byte) ([]byte, error) {
-	var fallback transform.Transformer = transform.Nop
+// withByteOrderMark adds the mark that a list saved as UTF-16 may lack. A list starts with ASCII, so one of its first two bytes is then zero.
+func withByteOrderMark(data []byte) []byte {
 	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
 	case 0:
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+		return append([]byte("\xfe\xff"), data...)
 	case 1:
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+		return append([]byte("\xff\xfe"), data...)
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
-	return data, err
+	return data
 }
 
 func checkJSON(data []byte) error {
@@ -81,7 +78,7 @@ func checkJSON(data []byte) error {
 	err := wire.Unmarshal(data, &value)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line := 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
-		return fmt.Errorf("not valid JSON, on its line %d: %s", line, shown(syntax.Err.Error(), 300))
+		return fmt.Errorf("not valid JSON, on its line %d: %s", line, safeClip(syntax.Err.Error(), 300))
 	}
 	return err
 }
@@ -93,7 +90,7 @@ func toolList(v jsontext.Value) ([]jsontext.Value, error) {
 	}
 	members := object(v)
 	if failure := members.Object("error"); has(failure, "code") {
-		return nil, fmt.Errorf("the saved reply is an error, so save it again: %s", shown(failure.Text("message"), 200))
+		return nil, fmt.Errorf("the saved reply is an error, so save it again: %s", safeClip(failure.Text("message"), 200))
 	}
 	if result := members.Get("result"); result.Kind() == '{' {
 		members = object(result)
@@ -114,7 +111,7 @@ func readMap(members wire.Object) ([]Server, error) {
 	for i, member := range members {
 		tools, err := toolList(member.Value)
 		if err != nil {
-			return nil, fmt.Errorf("under \"%s\": %w", shown(member.Name, 100), err)
+			return nil, fmt.Errorf("under \"%s\": %w", safeClip(member.Name, 100), err)
 		}
 		servers[i] = Server{ID: member.Name, Tools: tools}
 	}
@@ -147,7 +144,7 @@ func readCapture(id, capture string) ([]Server, error) {
 	}
 	if !found {
 		if first, _, _ := strings.Cut(capture, "\n"); strings.Contains(capture, `"inputSchema"`) {
-			return nil, fmt.Errorf("the file starts with \"%s\", which is not JSON; remove what stands around the JSON", shown(first, 40))
+			return nil, fmt.Errorf("the file starts with \"%s\", which is not JSON; remove what stands around the JSON", safeClip(first, 40))
 		}
 		return nil, errNoList
 	}

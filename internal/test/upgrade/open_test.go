@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
@@ -45,7 +46,7 @@ func (s set) readAsOperator(t *testing.T, w *world) {
 	if _, err := api.WhoAmI(ctx, w.API(gatetest.AdminToken)); err == nil {
 		t.Error("the admin token that was rotated out works again")
 	}
-	then := get(config.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
+	then := get(configfile.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
 	shows(t, get(api.Export(ctx, operator))(t), string(wire.MustMarshal(then)), `"edited":true`)
 	shows(t, get(api.Status(ctx, operator))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
 	shows(t, get(api.Server(ctx, operator, admin.Ref{ID: "notes"}))(t),
