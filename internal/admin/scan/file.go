@@ -43,8 +43,11 @@ func Read(id string, r io.Reader) ([]Server, error) {
 	if len(data) > maxFileBytes {
 		return nil, errors.New("larger than 256 MiB: scan it in parts")
 	}
-	if data, err = charset.ToUTF8(withByteOrderMark(data)); err != nil {
+	if data, err = charset.ToUTF8(data); err != nil {
 		return nil, err
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil, errors.New("the file holds a NUL character; save it as UTF-8")
 	}
 	if kind := jsontext.Value(data).Kind(); kind != '{' && kind != '[' {
 		return readCapture(id, string(bytes.TrimSpace(data)))
@@ -60,17 +63,6 @@ func Read(id string, r io.Reader) ([]Server, error) {
 		return nil, err
 	}
 	return []Server{{ID: id, Tools: tools}}, nil
-}
-
-// withByteOrderMark adds the mark that a list saved as UTF-16 may lack. A list starts with ASCII, so one of its first two bytes is then zero.
-func withByteOrderMark(data []byte) []byte {
-	switch bytes.IndexByte(data[:min(len(data), 2)], 0) {
-	case 0:
-		return append([]byte("\xfe\xff"), data...)
-	case 1:
-		return append([]byte("\xff\xfe"), data...)
-	}
-	return data
 }
 
 func checkJSON(data []byte) error {

@@ -13,7 +13,7 @@ func TestReadFile(t *testing.T) {
 	little := strings.Join(strings.Split(reply, ""), "\x00") + "\x00"
 	for _, content := range []string{
 		list, reply, `{"tools":` + list + `}`, `{"saved":` + list + `,"tools":[]}`, `{"saved":` + reply + `}`,
-		"\ufeff" + reply, "\xff\xfe" + little, little, "\xfe\xff\x00" + little[:len(little)-1], "\x00" + little[:len(little)-1],
+		"\ufeff" + reply, "\xff\xfe" + little, "\xfe\xff\x00" + little[:len(little)-1],
 		": hi\r\ndata:\r\n\r\ndata: {\"method\":\"x\"}\r\n\r\nevent: message\r\ndata:{\r\ndata: " + reply[1:],
 	} {
 		path := filepath.Join(t.TempDir(), "saved.json")
@@ -34,6 +34,8 @@ func TestUnreadableInputIsNeverAnEmptyList(t *testing.T) {
 		"\n{\"tools\":[\n{},]}": "on its line 3", "```json\n[{\"inputSchema\":{}}]\n```": "starts with \"```json\"",
 		`{"error":{"code":1,"message":"no\u001b"}}`: `no\x1b`,
 		"[\n{\"name\":\"caf\xe9\"}]":                "line 2: this is not UTF-8",
+		"[\x00]\x00":                                "save it as UTF-8",
+		"\x00[\x00]":                                "save it as UTF-8",
 	} {
 		if _, err := Read("x", strings.NewReader(content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
