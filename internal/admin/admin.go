@@ -33,8 +33,8 @@ type Admin struct {
 	Secrets *secret.Resolver
 	// Fleet also gives the catalogs, breakers, credentials, events and the queue.
 	Fleet     *fleet.Fleet
-	Approvals *approval.Book
-	Runs      *run.Ledger
+	Approvals *approval.Store
+	Runs      *run.Store
 	Audit     *audit.Log
 	Sealer    *audit.Sealer
 

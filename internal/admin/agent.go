@@ -64,7 +64,7 @@ func (a *Admin) describeAgents(ctx context.Context, r *request, entries ...confi
 }
 
 func accessOf(rules *policy.Policy, agent *config.Agent) policy.Access {
-	return rules.For(identity.Caller{Tenant: agent.Tenant, Agent: agent.ID, Person: agent.Owner, Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly}, policy.Narrowing{})
+	return rules.For(identity.Caller{Tenant: agent.Tenant, Agent: agent.ID, Person: agent.Owner, Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly}, policy.Restriction{})
 }
 
 // An AgentDetail is an agent, and what its call of each tool that it sees would meet.

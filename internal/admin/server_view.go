@@ -170,7 +170,7 @@ func (s serverView) offers() (prompts, resources []Offer) {
 	enabled := *s.server
 	enabled.Enabled = true
 	view := config.NewView(&config.Document{Servers: []config.Server{enabled}, Tenants: []config.Tenant{{ID: "any", AllowServers: []string{enabled.ID}}}})
-	access := policy.New(view).For(identity.Caller{Tenant: "any"}, policy.Narrowing{})
+	access := policy.New(view).For(identity.Caller{Tenant: "any"}, policy.Restriction{})
 	list := func(entries []catalog.Entry, allows func(*config.Server, string) bool) (offers []Offer) {
 		for _, entry := range entries {
 			if allowed := allows(view.Server(enabled.ID), entry.Name); allowed || !s.r.limited() {

@@ -103,7 +103,7 @@ func lacksAllowed(p upstream.Protocol, server *config.Server) bool {
 }
 
 // breakerResult is what an inspection reports to the breaker. Unless it is the probe, only a sustained failure counts.
-func breakerResult(pass breaker.Pass, problem *Problem, sustained bool) breaker.Result {
+func breakerResult(pass breaker.Permit, problem *Problem, sustained bool) breaker.Result {
 	switch {
 	case problem == nil:
 		return breaker.Success

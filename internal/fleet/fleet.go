@@ -34,7 +34,7 @@ type Fleet struct {
 	Config      *config.Store
 	Catalogs    *catalog.Store
 	State       store.Table
-	Breakers    *breaker.Board
+	Breakers    *breaker.Store
 	Upstream    *upstream.Client
 	Credentials *credential.Source
 	Events      *event.Bus

@@ -40,7 +40,7 @@ func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
 	if !ok {
 		return nil
 	}
-	p := &Problem{Message: errorText(err, secrets), Time: now.UTC(), countsForBreaker: failure.Counts()}
+	p := &Problem{Message: errorText(err, secrets), Time: now.UTC(), countsForBreaker: failure.CountsForBreaker()}
 	switch failure.Kind {
 	case upstream.KindCancelled, upstream.KindLocal:
 		return nil

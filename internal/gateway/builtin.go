@@ -92,11 +92,11 @@ func (l lister) workflowEntry(flow *config.Workflow, tools []Entry) Entry {
 		if server == nil {
 			continue
 		}
-		effect, need := l.access.Outlook(server, name, nil)
+		effect, need := l.access.Preview(server, name, nil)
 		if at := slices.IndexFunc(tools, func(e Entry) bool { return e.Server == server.ID && e.Name == name }); at >= 0 {
 			effect, need = tools[at].Effect, tools[at].Approval // These know the annotations too.
 		}
-		entry.Effect, entry.Approval = policy.Stronger(entry.Effect, effect), max(entry.Approval, need)
+		entry.Effect, entry.Approval = policy.MoreSevere(entry.Effect, effect), max(entry.Approval, need)
 	}
 	return entry
 }

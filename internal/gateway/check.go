@@ -98,7 +98,7 @@ func (c *call) decideTool(t target) (policy.Decision, error) {
 	if d.Refusal != nil && (d.Refusal.Code == refusal.ScopeMissing || d.Refusal.Code == refusal.ReadOnly) {
 		return decided(d)
 	}
-	compiled, headers, err := t.tool.Check()
+	compiled, headers, err := t.tool.InputSchema()
 	if err != nil {
 		return d, &refusal.Error{Code: refusal.ServerUnavailable, Rule: "schema", Cause: err,
 			Message: "The gateway cannot read this tool's schema, so it cannot check the call. Nothing was sent. Tell the user."}

@@ -16,7 +16,7 @@ import (
 
 // claims are what a call holds until it is settled or gives them back.
 type claims struct {
-	pass     breaker.Pass
+	permit   breaker.Permit
 	approval *approval.Request
 	round    *round
 	marker   *run.Marker
@@ -30,7 +30,7 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 		return held, err
 	}
 	if !p.local() {
-		if held.pass, err = g.Breakers.Admit(ctx, p.server, p.deadline); err != nil {
+		if held.permit, err = g.Breakers.Admit(ctx, p.server, p.deadline); err != nil {
 			return held, err
 		}
 	}
@@ -58,7 +58,7 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 	g := c.gateway
 	if !p.local() {
-		g.Breakers.Return(ctx, p.server, held.pass)
+		g.Breakers.Return(ctx, p.server, held.permit)
 	}
 	err := g.Runs.Withdraw(ctx, held.marker)
 	if held.round != nil {
@@ -75,8 +75,8 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 // settle tells the breaker and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
 func (c *call) settle(ctx context.Context, p plan, held claims, sent exchange, o outcome) {
-	c.gateway.Breakers.Report(ctx, p.server, held.pass, sent.health())
-	held.pass = breaker.Pass{}
+	c.gateway.Breakers.Report(ctx, p.server, held.permit, sent.health())
+	held.permit = breaker.Permit{}
 
 	if o.delivery == notSent {
 		c.giveBack(ctx, p, held)
@@ -93,7 +93,7 @@ func (x exchange) health() breaker.Result {
 	switch {
 	case x.failure == nil:
 		return breaker.Success
-	case x.failure.Counts():
+	case x.failure.CountsForBreaker():
 		return breaker.Failure
 	}
 	return breaker.Neutral

@@ -31,10 +31,10 @@ type Gateway struct {
 	Catalogs    *catalog.Cache
 	Credentials *credential.Source
 	Upstream    *upstream.Client
-	Breakers    *breaker.Board
-	Approvals   *approval.Book
+	Breakers    *breaker.Store
+	Approvals   *approval.Store
 	Rates       *rate.Limiter
-	Runs        *run.Ledger
+	Runs        *run.Store
 	Workflows   *workflow.Engine
 	Audit       *audit.Log
 	State       store.Table // for rounds and log levels

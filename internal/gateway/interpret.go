@@ -30,9 +30,9 @@ func (c *call) interpret(ctx context.Context, p plan, sent exchange) response {
 }
 
 func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_ response, err error) {
-	res := response{outcome: outcome{name: audit.OutcomeOK, truncated: reply.Cut != nil}, result: reply.Result, extra: reply.Extra}
+	res := response{outcome: outcome{name: audit.OutcomeOK, truncated: reply.Truncated != nil}, result: reply.Result, extra: reply.Extra}
 	if res.truncated {
-		if res.result, err = c.excerpt(p, reply.Cut); err != nil {
+		if res.result, err = c.excerpt(p, reply.Truncated); err != nil {
 			return res, err
 		}
 	}
@@ -40,8 +40,8 @@ func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_
 	case res.result.Text("resultType") == "input_required":
 		return c.nextRound(ctx, p, res.result)
 	case !res.result.True("isError"):
-	case reply.Refused != "":
-		return res, inputRefused(p.server, reply.Refused, c.exit(p).quote(content.ResultText(res.result)))
+	case reply.RefusedMethod != "":
+		return res, inputRefused(p.server, reply.RefusedMethod, c.exit(p).quote(content.ResultText(res.result)))
 	case res.truncated && IsRefusal(res.result):
 		res.name = string(refusal.TooLarge)
 	default:
@@ -54,8 +54,8 @@ func (c *call) readError(ctx context.Context, p plan, reply *upstream.Reply) (re
 	failure := *reply.Error
 	said := func() string { return c.exit(p).quote(failure.Message) }
 	switch code := failure.Code; {
-	case reply.Refused != "":
-		return response{}, inputRefused(p.server, reply.Refused, said())
+	case reply.RefusedMethod != "":
+		return response{}, inputRefused(p.server, reply.RefusedMethod, said())
 	case code == wire.CodeHeaderMismatch, code == wire.CodeUnsupportedRevision:
 		// These concern the gateway's hop. Passed on, they would make the client renegotiate its own.
 		c.gateway.Rediscover(ctx, p.server.ID)
@@ -80,8 +80,8 @@ func explain(p plan, f *upstream.Failure) error {
 	mayHaveWritten := f.Sent && p.mayWrite()
 	gaveUp := f.Status == http.StatusBadGateway || f.Status == http.StatusGatewayTimeout // a proxy's way to say "no answer"
 	switch {
-	case f.Refused != "" && !mayHaveWritten:
-		return inputRefused(p.server, f.Refused, "")
+	case f.RefusedMethod != "" && !mayHaveWritten:
+		return inputRefused(p.server, f.RefusedMethod, "")
 	case mayHaveWritten && f.Kind == upstream.KindStatus && !gaveUp:
 		told = refusal.New(refusal.UpstreamError, "", "The server %s answered with HTTP %d. %s", id, f.Status, checkFirst)
 	case mayHaveWritten && f.Kind == upstream.KindTimeout:

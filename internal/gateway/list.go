@@ -146,7 +146,7 @@ func (l lister) toolEntry(server *config.Server, tool *catalog.Served) Entry {
 	if !l.Revision.Modern() && definition.Object("outputSchema").Text("type") != "object" {
 		definition = definition.Without("outputSchema")
 	}
-	effect, need := l.access.Outlook(server, tool.Name, tool.Annotations)
+	effect, need := l.access.Preview(server, tool.Name, tool.Annotations)
 	return Entry{Server: server.ID, Name: tool.Name, Definition: definition.JSON(), Effect: effect, Approval: need}
 }
 

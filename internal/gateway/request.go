@@ -54,7 +54,7 @@ type Labels struct {
 
 // Access returns what the request may see and do.
 func (r *Request) Access() policy.Access {
-	return r.Snapshot.Policy.For(r.Caller, policy.Narrowing{ReadOnly: r.ReadOnly, Skill: r.Skill})
+	return r.Snapshot.Policy.For(r.Caller, policy.Restriction{ReadOnly: r.ReadOnly, Skill: r.Skill})
 }
 
 // reaches reports whether the request's endpoint serves that server.

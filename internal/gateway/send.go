@@ -41,7 +41,7 @@ func (c *call) outbound(ctx context.Context, p plan) *upstream.Request {
 		request.Name = p.mapped.name
 	}
 	if p.tool != nil {
-		_, headers, _ := p.tool.Check() // It has passed once, and is cached.
+		_, headers, _ := p.tool.InputSchema() // check has seen it succeed.
 		request.Header = wire.MirrorParams(headers, p.mapped.arguments)
 	}
 	if c.Traceparent != "" {

@@ -31,14 +31,14 @@ func New(view *config.View) *Policy {
 	}
 }
 
-// A Narrowing is what a request gives up of its caller's access.
-type Narrowing struct {
+// A Restriction is what a request gives up of its caller's access.
+type Restriction struct {
 	ReadOnly bool
 	Skill    string // the one skill that the endpoint serves
 }
 
 // For returns a caller's access. A caller whose tenant is gone has none.
-func (p *Policy) For(caller identity.Caller, n Narrowing) Access {
+func (p *Policy) For(caller identity.Caller, n Restriction) Access {
 	return Access{policy: p, caller: caller, grant: p.grant(caller.Tenant), readOnly: caller.ReadOnly || n.ReadOnly, skill: n.Skill}
 }
 

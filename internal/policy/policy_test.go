@@ -72,7 +72,7 @@ func (w world) as(who string) Access {
 	id, skill, _ := strings.Cut(who, "/")
 	agent := w.Agent(id)
 	caller := identity.Caller{Tenant: agent.Tenant, Agent: id, Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly}
-	return w.For(caller, Narrowing{ReadOnly: readOnly, Skill: skill})
+	return w.For(caller, Restriction{ReadOnly: readOnly, Skill: skill})
 }
 
 func (w world) decide(who, tool, arguments string) Decision {
@@ -359,7 +359,7 @@ func BenchmarkCall(b *testing.B) {
 			caller, call := w.as(c.who).caller, Call{Server: w.Server("shop"), Tool: c.tool, Arguments: jsontext.Value(c.arguments)}
 			b.ReportAllocs()
 			for b.Loop() {
-				if access := w.For(caller, Narrowing{}); !access.Sees(call.Server, call.Tool) || access.Decide(call).Refusal != nil {
+				if access := w.For(caller, Restriction{}); !access.Sees(call.Server, call.Tool) || access.Decide(call).Refusal != nil {
 					b.Fatal("refused")
 				}
 			}

@@ -25,9 +25,9 @@ var (
 // A situation is a random configuration with one request in it.
 type situation struct {
 	*rand.Rand
-	doc       config.Document
-	caller    identity.Caller
-	narrowing Narrowing
+	doc         config.Document
+	caller      identity.Caller
+	restriction Restriction
 }
 
 func (s *situation) some(from []string, inTen int) []string {
@@ -71,7 +71,7 @@ func newSituation(seed uint64) *situation {
 // freedoms scores each thing in the situation, from 0 (hidden) to 4 (allowed as a declared read).
 func (s *situation) freedoms() map[string]int {
 	w := newWorld(&s.doc)
-	access, scores := w.For(s.caller, s.narrowing), map[string]int{}
+	access, scores := w.For(s.caller, s.restriction), map[string]int{}
 	score := func(seen bool, d Decision) int {
 		return slices.Index([]bool{!seen, d.Refusal != nil, d.Approval != "", !d.DeclaredRead, true}, true)
 	}
@@ -90,9 +90,9 @@ func (s *situation) freedoms() map[string]int {
 }
 
 var narrowings = map[string]func(s *situation){
-	"read-only request": func(s *situation) { s.narrowing.ReadOnly = true },
+	"read-only request": func(s *situation) { s.restriction.ReadOnly = true },
 	"read-only agent":   func(s *situation) { s.caller.ReadOnly = true },
-	"skill endpoint":    func(s *situation) { s.narrowing.Skill = skillIDs[s.IntN(2)] },
+	"skill endpoint":    func(s *situation) { s.restriction.Skill = skillIDs[s.IntN(2)] },
 	"fewer scopes":      func(s *situation) { s.caller.Scopes = s.some(s.caller.Scopes, 5) },
 	"first skills": func(s *situation) {
 		if len(s.caller.Skills) == 0 {
@@ -143,7 +143,7 @@ func TestNoTenantSeesAnothersGrant(t *testing.T) {
 		s := newSituation(seed)
 		w, ours := newWorld(&s.doc), s.doc.Tenants[0]
 		// The other tenant goes first, so that anything it left in the indexes would show.
-		theirs, access := w.For(identity.Caller{Tenant: "theirs", Agent: "agent"}, Narrowing{}), w.For(s.caller, Narrowing{})
+		theirs, access := w.For(identity.Caller{Tenant: "theirs", Agent: "agent"}, Restriction{}), w.For(s.caller, Restriction{})
 		for i := range w.Servers {
 			server := &w.Servers[i]
 			whole, part := slices.Contains(ours.AllowServers, server.ID), false
@@ -168,7 +168,7 @@ func TestEqualKeysListTheSameTools(t *testing.T) {
 	const callers = 1000
 	for i := range callers {
 		caller := identity.Caller{Tenant: s.doc.Tenants[s.IntN(2)].ID, Scopes: append(s.some(scopes, 5), fmt.Sprint("unused", i)), Skills: s.some(skillIDs, 5), ReadOnly: s.IntN(2) == 0}
-		access, list := w.For(caller, Narrowing{ReadOnly: s.IntN(2) == 0, Skill: []string{"", "s", "t"}[s.IntN(3)]}), ""
+		access, list := w.For(caller, Restriction{ReadOnly: s.IntN(2) == 0, Skill: []string{"", "s", "t"}[s.IntN(3)]}), ""
 		for _, id := range serverIDs {
 			for _, name := range toolNames {
 				list += fmt.Sprint(access.Lists(w.Server(id), name))

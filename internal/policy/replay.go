@@ -152,11 +152,11 @@ func (r *replay) judge(p *Policy, record *audit.Record) judgement {
 	if removed != "" {
 		return judgement{Refused, removed}
 	}
-	narrowing := Narrowing{ReadOnly: record.ReadOnly}
+	restriction := Restriction{ReadOnly: record.ReadOnly}
 	if skill, ok := strings.CutPrefix(record.Via, "skill:"); ok {
-		narrowing.Skill = skill
+		restriction.Skill = skill
 	}
-	switch d := r.decide(p.For(caller, narrowing), record); {
+	switch d := r.decide(p.For(caller, restriction), record); {
 	case d.Refusal != nil:
 		return judgement{Refused, d.Refusal.Rule}
 	case len(d.skippedChecks) > 0:
@@ -248,7 +248,7 @@ func (r *replay) annotationsOf(server, name string, record *audit.Record) jsonte
 func (r *replay) findUnused() {
 	view := r.proposed.view
 	for _, tenant := range view.Tenants {
-		access := r.proposed.For(identity.Caller{Tenant: tenant.ID}, Narrowing{})
+		access := r.proposed.For(identity.Caller{Tenant: tenant.ID}, Restriction{})
 		for i := range view.Servers {
 			unused := UnusedGrant{Tenant: tenant.ID, Server: view.Servers[i].ID}
 			for _, name := range view.Servers[i].AllowTools {

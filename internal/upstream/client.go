@@ -93,10 +93,10 @@ type Reply struct {
 	Result wire.Object
 	Error  *wire.Error
 	Extra  wire.Object // envelope members that JSON-RPC does not define
-	// Cut holds the first bytes of a message that exceeded the server's MaxResponseBytes.
-	Cut []byte
-	// Refused is the method of a request that the upstream made during the call, and was refused.
-	Refused string
+	// Truncated holds the first bytes of a message that exceeded the server's MaxResponseBytes.
+	Truncated []byte
+	// RefusedMethod is the method of a request that the upstream made during the call, and was refused.
+	RefusedMethod string
 
 	buffer *buffer
 }
@@ -123,10 +123,10 @@ func (c *Client) Send(ctx context.Context, target Target, request *Request) (*Re
 	}
 	reply, failure := conn.call(ctx, request, limit)
 	if failure != nil {
-		failure.Refused = conn.refusedMethod
+		failure.RefusedMethod = conn.refusedMethod
 		return nil, failure
 	}
-	reply.Refused, reply.buffer, conn.buffer = conn.refusedMethod, conn.buffer, nil
+	reply.RefusedMethod, reply.buffer, conn.buffer = conn.refusedMethod, conn.buffer, nil
 	return reply, nil
 }
 

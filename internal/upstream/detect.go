@@ -115,7 +115,7 @@ func mostInformative(failures []*Failure) *Failure {
 	}
 	// If server/discover timed out or met a 5xx, that is the likelier cause: a modern server fails the other
 	// probes anyway.
-	if first := failures[0]; len(failures) == 1 || first.Counts() && first.Kind != KindUnreadable {
+	if first := failures[0]; len(failures) == 1 || first.CountsForBreaker() && first.Kind != KindUnreadable {
 		return first
 	}
 	failure := failures[1]

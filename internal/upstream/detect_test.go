@@ -189,7 +189,7 @@ func TestListFollowsPagesBeyondTheResponseBound(t *testing.T) {
 
 		_, err = r.client.List(t.Context(), r.target, wire.MethodListPrompts, "prompts", 0)
 		var cause *wire.Error
-		equal(t, "counts", wantFailure(t, err, upstream.KindProtocol, false).Counts(), false)
+		equal(t, "counts", wantFailure(t, err, upstream.KindProtocol, false).CountsForBreaker(), false)
 		equal(t, "method not found", errors.As(err, &cause) && cause.Code == wire.CodeMethodNotFound, true)
 	})
 }

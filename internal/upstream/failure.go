@@ -40,9 +40,9 @@ type Failure struct {
 	Status int  // the HTTP status, if that is what went wrong
 	// RetryAfter is the response's Retry-After, or zero.
 	RetryAfter time.Duration
-	// Refused is as in Reply.
-	Refused string
-	Err     error
+	// RefusedMethod is as in Reply.
+	RefusedMethod string
+	Err           error
 
 	errorReply  *Reply // the JSON-RPC error in a 4xx body
 	sessionLost bool   // the upstream does not know the session that was sent
@@ -58,8 +58,8 @@ func (f *Failure) Error() string {
 
 func (f *Failure) Unwrap() error { return f.Err }
 
-// Counts reports whether the failure counts toward opening the server's circuit breaker.
-func (f *Failure) Counts() bool {
+// CountsForBreaker reports whether the failure counts toward opening the server's circuit breaker.
+func (f *Failure) CountsForBreaker() bool {
 	switch f.Kind {
 	case KindTransport, KindTimeout, KindUnreadable:
 		return true

@@ -31,7 +31,7 @@ func (c *connection) ownRequest(ctx context.Context, request *Request) (wire.Obj
 	case failure != nil:
 	case reply.Error != nil:
 		failure = rpcFailure(reply.Error)
-	case reply.Cut != nil:
+	case reply.Truncated != nil:
 		failure = unreadableFailure("the reply is larger than %d bytes", maxHandshakeBytes)
 	default:
 		return reply.Result, nil

@@ -67,7 +67,7 @@ func (l *listing) add(page int, reply *Reply) *Failure {
 	if reply.Error != nil {
 		return rpcFailure(reply.Error)
 	}
-	if l.bytesLeft -= reply.Result.Size(); reply.Cut != nil || l.bytesLeft <= 0 {
+	if l.bytesLeft -= reply.Result.Size(); reply.Truncated != nil || l.bytesLeft <= 0 {
 		return unreadableFailure("the list is larger than %d MiB", MaxListBytes>>20)
 	}
 	array := reply.Result.Get(l.field)

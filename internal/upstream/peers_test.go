@@ -95,7 +95,7 @@ func TestOfficialServersWithSessions(t *testing.T) {
 			})
 			reply := p.reply(toolCall("ask", "{}"))
 			equal(t, "ping's error, and whether sampling failed", textOf(t, reply), "<nil> true")
-			equal(t, "refused", reply.Refused, "sampling/createMessage")
+			equal(t, "refused", reply.RefusedMethod, "sampling/createMessage")
 
 			ctx, cancel := context.WithCancel(t.Context())
 			stopped := make(chan struct{})

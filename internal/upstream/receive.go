@@ -121,7 +121,7 @@ func (p *pendingRequest) receiveTruncated(prefix []byte) (*Reply, *Failure) {
 	case hasID(m.ID) && !bytes.Equal(m.ID, p.id):
 		return nil, nil
 	}
-	return &Reply{Cut: prefix}, nil
+	return &Reply{Truncated: prefix}, nil
 }
 
 func (c *connection) relayNotification(ctx context.Context, pending *pendingRequest, m wire.Message) {

@@ -27,11 +27,11 @@ func TestPingIsAnsweredAndTheRestRefused(t *testing.T) {
 		})
 		reply := r.reply(toolCall("ping", "{}"))
 		equal(t, "pong", textOf(t, reply), "{}")
-		equal(t, "refused", reply.Refused, "")
+		equal(t, "refused", reply.RefusedMethod, "")
 		for _, method := range []string{"sampling/createMessage", "elicitation/create", "roots/list", "unheard/of"} {
 			reply := r.reply(toolCall(method, "{}"))
 			equal(t, "code", textOf(t, reply), "-32601")
-			equal(t, "refused", reply.Refused, method)
+			equal(t, "refused", reply.RefusedMethod, method)
 		}
 	}
 }
@@ -53,14 +53,14 @@ func TestServerRequestsNeverHang(t *testing.T) {
 	t.Run("under 2026-07-28", func(t *testing.T) {
 		s, r := start(t, upstreamtest.Modern)
 		s.Handle(callTool, ask)
-		equal(t, "refused", r.fails(upstream.KindProtocol, true).Refused, "elicitation/create")
+		equal(t, "refused", r.fails(upstream.KindProtocol, true).RefusedMethod, "elicitation/create")
 	})
 	t.Run("the refusal is lost", func(t *testing.T) {
 		s, r := start(t, upstreamtest.Stateless)
 		s.Handle(callTool, ask)
 		failure := r.fails(upstream.KindProtocol, true)
-		equal(t, "refused", failure.Refused, "elicitation/create")
-		equal(t, "counts", failure.Counts(), false)
+		equal(t, "refused", failure.RefusedMethod, "elicitation/create")
+		equal(t, "counts", failure.CountsForBreaker(), false)
 		equal(t, "requests", transcript(s), "tools/call POST notifications/cancelled")
 	})
 	t.Run("the refusal is rejected", func(t *testing.T) {

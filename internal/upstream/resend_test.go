@@ -27,7 +27,7 @@ func TestDroppedWriteRunsOnce(t *testing.T) {
 		request := echo()
 		request.Header = http.Header{"Idempotency-Key": {"1"}}
 		_, err := r.send(request)
-		equal(t, "counts", wantFailure(t, err, upstream.KindTransport, true).Counts(), true)
+		equal(t, "counts", wantFailure(t, err, upstream.KindTransport, true).CountsForBreaker(), true)
 		equal(t, "calls", s.Count(callTool), 1)
 	})
 }
@@ -36,7 +36,7 @@ func TestNothingIsSentWithoutAConnection(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		r := connect(t, s).instance()
 		r.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) { return nil, errors.New("no route") }
-		equal(t, "counts", r.fails(upstream.KindTransport, false).Counts(), true)
+		equal(t, "counts", r.fails(upstream.KindTransport, false).CountsForBreaker(), true)
 
 		r, ctx := r.instance(), newDeadline()
 		r.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) {
@@ -96,7 +96,7 @@ func TestStatuses(t *testing.T) {
 			})
 			failure := r.fails(tc.kind, tc.sent)
 			equal(t, "status", failure.Status, tc.status)
-			equal(t, "counts", failure.Counts(), tc.counts)
+			equal(t, "counts", failure.CountsForBreaker(), tc.counts)
 			equal(t, "retry after", failure.RetryAfter, 7*time.Second)
 			equal(t, "calls", s.Count(callTool), 1)
 			discreet(t, failure)
@@ -176,7 +176,7 @@ func TestUnsignedRequestIsNotSent(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		r := connect(t, s)
 		r.target.Credential = &token{signErr: errors.New("no key")}
-		equal(t, "counts", r.fails(upstream.KindLocal, false).Counts(), false)
+		equal(t, "counts", r.fails(upstream.KindLocal, false).CountsForBreaker(), false)
 		equal(t, "requests", s.Count(), 0)
 	})
 }
@@ -271,7 +271,7 @@ func TestGivingUpCancelsTheUpstreamRequest(t *testing.T) {
 			})
 			t.Parallel()
 			_, err := r.client.Send(ctx, r.target, echo())
-			equal(t, "counts", wantFailure(t, err, kind, true).Counts(), kind == upstream.KindTimeout)
+			equal(t, "counts", wantFailure(t, err, kind, true).CountsForBreaker(), kind == upstream.KindTimeout)
 			<-closed
 			if s.Flavour == upstreamtest.Modern {
 				equal(t, "requests", transcript(s), callTool)

@@ -68,7 +68,7 @@ func TestNoReplyIsAFailure(t *testing.T) {
 		t.Log(name)
 		s.Handle(callTool, handler)
 		s.Handle(wire.MethodListTools, handler)
-		equal(t, "counts", r.fails(upstream.KindUnreadable, true).Counts(), true)
+		equal(t, "counts", r.fails(upstream.KindUnreadable, true).CountsForBreaker(), true)
 		_, err := r.tools(0)
 		_ = wantFailure(t, err, upstream.KindUnreadable, false)
 	}
@@ -94,7 +94,7 @@ func TestResponseBound(t *testing.T) {
 				})
 				reply := r.reply(echo())
 				equal(t, "whole", reply.Result != nil, size == limit)
-				equal(t, "cut", len(reply.Cut) == limit, size > limit)
+				equal(t, "cut", len(reply.Truncated) == limit, size > limit)
 			}
 		}
 	})
@@ -118,7 +118,7 @@ func TestEndlessReplyIsCutWithoutBeingRead(t *testing.T) {
 					write(chunk)
 				}
 			})
-			equal(t, "cut", string(r.reply(echo()).Cut), (opening + chunk)[:100])
+			equal(t, "cut", string(r.reply(echo()).Truncated), (opening + chunk)[:100])
 			<-left
 		}
 	})

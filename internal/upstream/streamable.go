@@ -59,7 +59,7 @@ func (c *connection) readStream(ctx context.Context, response *http.Response, pe
 	for idle := 0; ; idle++ {
 		seen := events.LastID
 		reply, failure := c.awaitReply(ctx, pending, events, response.Body)
-		if failure == nil && reply.Cut == nil {
+		if failure == nil && reply.Truncated == nil {
 			c.serverStats().closeStream(response)
 			return reply, nil
 		}

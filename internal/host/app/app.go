@@ -29,7 +29,7 @@ type App struct {
 	Credentials *credential.Source
 	Upstream    *upstream.Client
 	Catalogs    *catalog.Store
-	Breakers    *breaker.Board
+	Breakers    *breaker.Store
 	Events      *event.Bus
 	Audit       *audit.Log
 	Sealer      *audit.Sealer

@@ -28,7 +28,7 @@ var (
 
 type fixture struct {
 	*testing.T
-	*Book
+	*Store
 	clock     *storetest.Clock
 	state     *storetest.Watched
 	view      *config.View
@@ -47,7 +47,7 @@ func each(t *testing.T, test func(f fixture)) {
 }
 
 func (f fixture) instance() fixture {
-	f.Book = &Book{State: f.state, Now: f.clock.Now, Announce: func(context.Context, *Request) { f.announced.Add(1) }}
+	f.Store = &Store{State: f.state, Now: f.clock.Now, Announce: func(context.Context, *Request) { f.announced.Add(1) }}
 	return f
 }
 

@@ -77,11 +77,11 @@ func (index *callerIndex) checkPendingLimit(limit int, now time.Time) error {
 const maxRelatedReads = 8
 
 // pruneIndex drops some of the entries whose requests have ended, which keeps the index small.
-func (b *Book) pruneIndex(ctx context.Context, index *callerIndex, now time.Time) error {
+func (s *Store) pruneIndex(ctx context.Context, index *callerIndex, now time.Time) error {
 	index.Entries = slices.DeleteFunc(index.Entries, func(e indexEntry) bool { return !now.Before(e.latestEnd()) })
 	ended := slices.DeleteFunc(slices.Clone(index.Entries), func(e indexEntry) bool { return e.waiting(now) })
 	for _, e := range ended[:min(len(ended), maxRelatedReads)] {
-		r, err := b.load(ctx, e.ID)
+		r, err := s.load(ctx, e.ID)
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
@@ -93,8 +93,8 @@ func (b *Book) pruneIndex(ctx context.Context, index *callerIndex, now time.Time
 }
 
 // markDecided stops a request from counting toward its caller's limit on pending requests.
-func (b *Book) markDecided(ctx context.Context, r *record) error {
-	_, err := store.Update(ctx, b.State, callerIndexKey(r.Caller), func(index *callerIndex, _ bool) (time.Time, error) {
+func (s *Store) markDecided(ctx context.Context, r *record) error {
+	_, err := store.Update(ctx, s.State, callerIndexKey(r.Caller), func(index *callerIndex, _ bool) (time.Time, error) {
 		at := slices.IndexFunc(index.Entries, func(e indexEntry) bool { return e.ID == r.Request.ID })
 		if at < 0 {
 			return time.Time{}, store.ErrUnchanged

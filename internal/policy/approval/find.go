@@ -17,12 +17,12 @@ import (
 // Find returns the approved request for exactly this call, which must then be
 // spent. Otherwise it returns a *refusal.Error, having opened a request if need
 // be. settings are those of a config.View. link returns a request's page.
-func (b *Book) Find(ctx context.Context, call Call, settings config.Approvals, link func(id string) string) (*Request, error) {
+func (s *Store) Find(ctx context.Context, call Call, settings config.Approvals, link func(id string) string) (*Request, error) {
 	c, err := bind(call)
 	if err != nil {
 		return nil, err
 	}
-	l := lookup{Book: b, call: c, settings: settings, link: link, now: b.now()}
+	l := lookup{Store: s, call: c, settings: settings, link: link, now: s.now()}
 	var r *record
 	err = store.Retry(ctx, func() (err error) {
 		r, err = l.find(ctx)
@@ -36,7 +36,7 @@ func (b *Book) Find(ctx context.Context, call Call, settings config.Approvals, l
 
 // A lookup is the state of one call of Find.
 type lookup struct {
-	*Book
+	*Store
 	call     *boundCall
 	settings config.Approvals
 	link     func(id string) string

@@ -14,15 +14,15 @@ import (
 )
 
 // Get returns a request of a tenant that the operator covers.
-func (b *Book) Get(ctx context.Context, id string, operator identity.Operator) (*Request, error) {
-	r, err := b.load(ctx, id)
+func (s *Store) Get(ctx context.Context, id string, operator identity.Operator) (*Request, error) {
+	r, err := s.load(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	if !operator.Covers(r.Request.Tenant) {
 		return nil, ErrNotFound
 	}
-	return r.snapshot(b.Now()), nil
+	return r.snapshot(s.Now()), nil
 }
 
 // A Filter selects requests. The zero Filter selects the latest 50.
@@ -47,20 +47,20 @@ const (
 )
 
 // List returns the requests that match, of the tenants that the operator covers.
-func (b *Book) List(ctx context.Context, operator identity.Operator, filter Filter) (Page, error) {
+func (s *Store) List(ctx context.Context, operator identity.Operator, filter Filter) (Page, error) {
 	if filter.Cursor != "" && !isID(filter.Cursor) {
 		return Page{}, fmt.Errorf("the cursor is not from this listing: %w", ErrNotFound)
 	}
 	if filter.Limit <= 0 {
 		filter.Limit = defaultLimit
 	}
-	now, page, size := b.Now(), Page{Requests: []*Request{}}, 0
+	now, page, size := s.Now(), Page{Requests: []*Request{}}, 0
 	r := store.Range{Partition: requestPartition, To: filter.Cursor, Descending: true, Limit: queryLimit}
 	if filter.Status == Pending {
 		r.From = firstID(now)
 	}
 	for r.To == "" || r.From <= r.To {
-		records, err := store.LoadAll[record](ctx, b.State, r)
+		records, err := store.LoadAll[record](ctx, s.State, r)
 		if err != nil {
 			return Page{}, fmt.Errorf("list approval requests: %w", err)
 		}
@@ -91,11 +91,11 @@ const maxReason = 1000
 
 // Decide approves or denies a pending request, and returns it. The decision lasts
 // as long as the request could have waited. The caller is told the reason.
-func (b *Book) Decide(ctx context.Context, id string, operator identity.Operator, approve bool, reason string, view *config.View) (*Request, error) {
+func (s *Store) Decide(ctx context.Context, id string, operator identity.Operator, approve bool, reason string, view *config.View) (*Request, error) {
 	if !operator.Has(config.RoleOperator) {
 		return nil, ErrRole
 	}
-	r, err := b.update(ctx, id, func(r *record, now time.Time) error {
+	r, err := s.update(ctx, id, func(r *record, now time.Time) error {
 		request := &r.Request
 		if !operator.Covers(request.Tenant) {
 			return ErrNotFound
@@ -117,8 +117,8 @@ func (b *Book) Decide(ctx context.Context, id string, operator identity.Operator
 		return nil, err
 	}
 	// The decision stands if this fails. The request then counts as pending until its wait would have ended.
-	_ = b.markDecided(ctx, r)
-	return r.snapshot(b.Now()), nil
+	_ = s.markDecided(ctx, r)
+	return r.snapshot(s.Now()), nil
 }
 
 // MayApprove reports whether the call is not the operator's own, or its tenant allows self-approval.

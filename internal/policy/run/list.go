@@ -14,13 +14,13 @@ const pageSize = 500
 
 // List returns up to limit of a tenant's runs (100 if it is 0): the fenced ones,
 // then the latest. They come without their Changes.
-func (l *Ledger) List(ctx context.Context, tenant string, limit int) ([]Run, error) {
+func (s *Store) List(ctx context.Context, tenant string, limit int) ([]Run, error) {
 	if limit <= 0 {
 		limit = 100
 	}
 	var best []Run
 	for r := (store.Range{Partition: partition(tenant), Limit: pageSize}); ; {
-		page, err := l.load(ctx, r)
+		page, err := s.load(ctx, r)
 		if err != nil {
 			return nil, err
 		}
@@ -50,24 +50,24 @@ func Compare(a, b Run) int {
 
 // Show returns a tenant's runs of that name, one for each caller that used it.
 // Failing that it returns the run with that id, and otherwise none.
-func (l *Ledger) Show(ctx context.Context, tenant, nameOrID string) ([]Run, error) {
-	runs, err := l.load(ctx, store.Prefix(partition(tenant), digest(nameOrID)+"-"))
+func (s *Store) Show(ctx context.Context, tenant, nameOrID string) ([]Run, error) {
+	runs, err := s.load(ctx, store.Prefix(partition(tenant), digest(nameOrID)+"-"))
 	if err != nil || len(runs) > 0 || len(nameOrID) != len(keyOf("", "", "").Sort) || strings.Trim(nameOrID, "0123456789abcdef-") != "" {
 		return runs, err
 	}
-	return l.load(ctx, store.Range{Partition: partition(tenant), From: nameOrID, To: nameOrID})
+	return s.load(ctx, store.Range{Partition: partition(tenant), From: nameOrID, To: nameOrID})
 }
 
 // Clear lifts the fence of a run that List or Show returned, and returns the run
 // as it then stands. Writes still in flight can fence it again. A run that has
 // expired gives store.ErrNotFound.
-func (l *Ledger) Clear(ctx context.Context, tenant, id, operator string) (Run, error) {
+func (s *Store) Clear(ctx context.Context, tenant, id, operator string) (Run, error) {
 	key := store.Key{Partition: partition(tenant), Sort: id}
-	return store.Update(ctx, l.State, key, func(run *Run, exists bool) (time.Time, error) {
+	return store.Update(ctx, s.State, key, func(run *Run, exists bool) (time.Time, error) {
 		if !exists {
 			return time.Time{}, store.ErrNotFound
 		}
-		now := l.now()
+		now := s.now()
 		if run.fenceOverdue(now); !run.Fenced {
 			return time.Time{}, store.ErrUnchanged
 		}
@@ -81,9 +81,9 @@ func (l *Ledger) Clear(ctx context.Context, tenant, id, operator string) (Run, e
 	})
 }
 
-func (l *Ledger) load(ctx context.Context, r store.Range) ([]Run, error) {
-	runs, err := store.LoadAll[Run](ctx, l.State, r)
-	now := l.Now()
+func (s *Store) load(ctx context.Context, r store.Range) ([]Run, error) {
+	runs, err := store.LoadAll[Run](ctx, s.State, r)
+	now := s.Now()
 	for i := range runs {
 		runs[i].fenceOverdue(now)
 	}

@@ -18,7 +18,7 @@ var ci = identity.Caller{Tenant: "acme", Agent: "ci"}
 
 type fixture struct {
 	*testing.T
-	*Ledger
+	*Store
 	clock *storetest.Clock
 	state *storetest.Watched
 }
@@ -26,7 +26,7 @@ type fixture struct {
 func each(t *testing.T, test func(f fixture)) {
 	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
 		state := storetest.Watch(storetest.Queue(tables.State))
-		test(fixture{t, &Ledger{State: state, Now: clock.Now}, clock, state})
+		test(fixture{t, &Store{State: state, Now: clock.Now}, clock, state})
 	})
 }
 
@@ -174,7 +174,7 @@ func TestRacingWritesAreAllKept(t *testing.T) {
 	each(t, func(f fixture) {
 		var instances [4]fixture
 		for i := range instances {
-			instances[i] = fixture{f.T, &Ledger{State: f.state, Now: f.clock.Now}, f.clock, f.state}
+			instances[i] = fixture{f.T, &Store{State: f.state, Now: f.clock.Now}, f.clock, f.state}
 		}
 		var marked, racers sync.WaitGroup
 		marked.Add(32)
@@ -214,7 +214,7 @@ func TestListAndHostileNames(t *testing.T) {
 
 func TestListReadsEveryPage(t *testing.T) {
 	clock := storetest.NewClock()
-	f := fixture{T: t, Ledger: &Ledger{State: storetest.SQLite(t, clock.Now).State, Now: clock.Now}, clock: clock}
+	f := fixture{T: t, Store: &Store{State: storetest.SQLite(t, clock.Now).State, Now: clock.Now}, clock: clock}
 	for i := range pageSize + 1 {
 		f.mark(fmt.Sprint(i), "c")
 	}

@@ -1,5 +1,5 @@
 // Package breaker keeps one circuit breaker for each server, shared by all instances.
-// State decides, with pure functions; Board stores what it decides.
+// State decides, with pure functions; Store keeps what it decides.
 package breaker
 
 import (
@@ -51,8 +51,8 @@ type State struct {
 // Initial returns the state of a breaker that has seen no failure.
 func Initial() State { return State{Phase: Closed} }
 
-// A Pass lets one request through. Hand it back with the request's result.
-type Pass struct {
+// A Permit lets one request through. Hand it back with the request's result.
+type Permit struct {
 	Generation int64
 	Probe      bool // the one request that tests a server after the wait
 	Check      bool // a health check or a discovery, not a caller's call
@@ -67,28 +67,28 @@ func (s State) Clean() bool {
 func (s State) Blocks(now time.Time) bool { return s.Phase != Closed && now.Before(s.Until) }
 
 // Admit decides whether a request may go out. If it is the probe, the
-// next state holds a lease for it, and the pass is good once that is stored.
-func (s State) Admit(now, lease time.Time) (next State, pass Pass, ok bool) {
+// next state holds a lease for it, and the permit is good once that is stored.
+func (s State) Admit(now, lease time.Time) (next State, permit Permit, ok bool) {
 	if s.Phase == Closed {
-		return s, Pass{Generation: s.Generation}, true
+		return s, Permit{Generation: s.Generation}, true
 	}
 	if s.Blocks(now) {
-		return s, Pass{}, false
+		return s, Permit{}, false
 	}
 	s = s.enter(HalfOpen, lease)
-	return s, Pass{Generation: s.Generation, Probe: true}, true
+	return s, Permit{Generation: s.Generation, Probe: true}, true
 }
 
 // Report returns the state after a request's result.
-func (s State) Report(limits config.Breaker, pass Pass, result Result, now time.Time) State {
+func (s State) Report(limits config.Breaker, permit Permit, result Result, now time.Time) State {
 	switch {
-	case pass.Generation != s.Generation:
+	case permit.Generation != s.Generation:
 		return s
 	case result == Success:
-		return s.succeed(pass)
+		return s.succeed(permit)
 	case result == Failure:
-		return s.fail(limits, pass, now)
-	case pass.Probe:
+		return s.fail(limits, permit, now)
+	case permit.Probe:
 		return s.enter(HalfOpen, time.Time{}) // The next request may probe at once.
 	}
 	return s
@@ -102,26 +102,26 @@ func (s State) Reset() State {
 	return State{Phase: Closed, Generation: s.Generation + 1}
 }
 
-func (s State) succeed(pass Pass) State {
-	if pass.Probe {
+func (s State) succeed(permit Permit) State {
+	if permit.Probe {
 		s = s.enter(Closed, time.Time{})
 	}
 	s.FailedChecks = 0
 	// A server can list its tools and still fail every call, so only a call clears these.
-	if !pass.Check {
+	if !permit.Check {
 		s.Failures, s.Trips, s.LastFailure = 0, 0, time.Time{}
 	}
 	return s
 }
 
-func (s State) fail(limits config.Breaker, pass Pass, now time.Time) State {
-	if pass.Check {
+func (s State) fail(limits config.Breaker, permit Permit, now time.Time) State {
+	if permit.Check {
 		s.FailedChecks++
 	} else {
 		s.Failures++
 	}
 	s.LastFailure = now
-	if !pass.Probe && s.Failures+s.FailedChecks < limits.Threshold {
+	if !permit.Probe && s.Failures+s.FailedChecks < limits.Threshold {
 		return s
 	}
 	s.Trips++

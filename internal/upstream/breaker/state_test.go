@@ -65,8 +65,8 @@ func (m *model) reset() {
 
 func TestStateAgreesWithModel(t *testing.T) {
 	type request struct {
-		id   int
-		pass Pass
+		id     int
+		permit Permit
 	}
 	probes := 0
 	for seed := range uint64(300) {
@@ -78,20 +78,20 @@ func TestStateAgreesWithModel(t *testing.T) {
 			switch action := random.IntN(100); {
 			case action < 40:
 				lease := now.Add(45 * time.Second)
-				next, pass, ok := s.Admit(now, lease)
-				if ok != m.admit(step, now, lease) || ok && pass.Probe != m.tripped {
-					t.Fatalf("seed %d, step %d: %+v gave %+v, %v; the model is %+v", seed, step, s, pass, ok, m)
+				next, permit, ok := s.Admit(now, lease)
+				if ok != m.admit(step, now, lease) || ok && permit.Probe != m.tripped {
+					t.Fatalf("seed %d, step %d: %+v gave %+v, %v; the model is %+v", seed, step, s, permit, ok, m)
 				}
-				if s, pass.Check = next, random.IntN(3) == 0; ok {
-					out = append(out, request{step, pass})
+				if s, permit.Check = next, random.IntN(3) == 0; ok {
+					out = append(out, request{step, permit})
 				}
-				if pass.Probe {
+				if permit.Probe {
 					probes++
 				}
 			case action < 75 && len(out) > 0:
 				i, result := random.IntN(len(out)), []Result{Failure, Failure, Failure, Success, Neutral}[random.IntN(5)]
-				s = s.Report(limits, out[i].pass, result, now)
-				m.report(out[i].id, out[i].pass.Check, result, now)
+				s = s.Report(limits, out[i].permit, result, now)
+				m.report(out[i].id, out[i].permit.Check, result, now)
 				out = append(out[:i], out[i+1:]...)
 			case action == 99:
 				s = s.Reset()

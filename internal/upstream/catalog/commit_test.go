@@ -182,16 +182,16 @@ func TestOldCompiledSchemasAreDropped(t *testing.T) {
 	}
 	r.discover(tools...)
 	found, _ := r.cached(catalog.NewCache(r.store, r.clock.Now))
-	first, _, err := found.Tool("0").Check()
+	first, _, err := found.Tool("0").InputSchema()
 	r.must(err)
-	if again, _, _ := found.Tool("0").Check(); again != first {
+	if again, _, _ := found.Tool("0").InputSchema(); again != first {
 		t.Error("a schema in use was compiled twice")
 	}
 	for _, s := range found.Tools() {
-		_, _, err := s.Check()
+		_, _, err := s.InputSchema()
 		r.must(err)
 	}
-	if again, _, _ := found.Tool("0").Check(); again == first || again == nil {
+	if again, _, _ := found.Tool("0").InputSchema(); again == first || again == nil {
 		t.Error("the oldest schema stayed compiled beyond the budget")
 	}
 }
@@ -224,7 +224,7 @@ func BenchmarkEveryToolCalled(b *testing.B) {
 			found, _, err := c.Get(b.Context(), r.server)
 			r.must(err)
 			for _, s := range found.Tools() {
-				_, _, err := s.Check()
+				_, _, err := s.InputSchema()
 				r.must(err)
 			}
 		}

@@ -40,8 +40,8 @@ type compiledInput struct {
 // Withheld reports whether the tool may be neither listed nor called.
 func (s *Served) Withheld() bool { return s.Changed || s.Invalid != "" }
 
-// Check returns the pinned input schema, compiled at first use, and the headers that it asks for.
-func (s *Served) Check() (*schema.Schema, []wire.ParamHeader, error) {
+// InputSchema returns the pinned input schema, compiled at first use, and the headers that it asks for.
+func (s *Served) InputSchema() (*schema.Schema, []wire.ParamHeader, error) {
 	if c := s.input.Load(); c != nil {
 		return c.schema, c.headers, nil
 	}

@@ -19,7 +19,7 @@ func TestDefinitionsKeepTheirBytes(t *testing.T) {
 		r.discover(definition)
 		r.serves("t", definition)
 	}
-	compiled, headers, err := r.tool("t").Check()
+	compiled, headers, err := r.tool("t").InputSchema()
 	r.must(err)
 	if len(headers) != 1 || compiled.Validate(jsontext.Value(`{"id":"x"}`)) == nil {
 		t.Errorf("the headers are %v, or a bad argument passed", headers)
@@ -64,7 +64,7 @@ func TestABadToolAloneIsWithheld(t *testing.T) {
 		r.discover(tool("good", ""), c.definition)
 		r.serves("good", tool("good", ""))
 		bad := r.catalog().Tools()[1]
-		if _, _, err := bad.Check(); !strings.Contains(bad.Invalid, c.reason) || bad.Pinned || err == nil {
+		if _, _, err := bad.InputSchema(); !strings.Contains(bad.Invalid, c.reason) || bad.Pinned || err == nil {
 			t.Errorf("%.80s: invalid %q, pinned %v; want %q", c.definition, bad.Invalid, bad.Pinned, c.reason)
 		}
 	}

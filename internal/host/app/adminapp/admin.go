@@ -25,8 +25,8 @@ func New(a *app.App) *admin.Admin {
 	return &admin.Admin{
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
 		Audit: a.Audit, Sealer: a.Sealer,
-		Approvals:   &approval.Book{State: a.Tables.State, Now: a.Now},
-		Runs:        &run.Ledger{State: a.Tables.State, Now: a.Now},
+		Approvals:   &approval.Store{State: a.Tables.State, Now: a.Now},
+		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,

@@ -25,14 +25,14 @@ func New(a *app.App) *gateway.Gateway {
 		Config: a.Config, Catalogs: catalog.NewCache(a.Catalogs, a.Now), Credentials: a.Credentials,
 		Upstream: a.Upstream, Breakers: a.Breakers, Audit: a.Audit, State: state, Box: a.Box,
 		Rates:     &rate.Limiter{State: state, Now: a.Now},
-		Runs:      &run.Ledger{State: state, Now: a.Now},
+		Runs:      &run.Store{State: state, Now: a.Now},
 		Workflows: &workflow.Engine{State: state, Box: a.Box, Now: a.Now},
 
 		Rediscover: a.Rediscover, Observe: a.Observe,
 		Streams: a.Door.Streams, Reserve: app.Reserve, Logger: a.Logger, Now: a.Now,
 	}
 	approvals := notifier{a, g}
-	g.Approvals, g.ApprovalLink = &approval.Book{State: state, Now: a.Now, Announce: approvals.announce}, approvals.link
+	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Announce: approvals.announce}, approvals.link
 	return g
 }
 

@@ -179,7 +179,7 @@ func TestTickReportsOpenBreakers(t *testing.T) {
 		t.Errorf("an idle tick logged %s", &r.log)
 	}
 	server := &config.Server{ID: "notes", Breaker: config.Breaker{Threshold: 1, Base: config.Duration(time.Minute), Max: config.Duration(time.Minute)}}
-	r.Fleet.Breakers.Report(t.Context(), server, breaker.Pass{}, breaker.Failure)
+	r.Fleet.Breakers.Report(t.Context(), server, breaker.Permit{}, breaker.Failure)
 	check(t, r.Tick(t.Context()))
 	if lines := r.lines(t, "breakers open"); len(lines) != 1 || fmt.Sprint(lines[0].Servers) != "[notes]" {
 		t.Errorf("logged %s", &r.log)

@@ -20,8 +20,8 @@ var (
 	ErrSelfApproval = errors.New("this is your own call, so another operator must approve it, unless the tenant sets allow_self_approval")
 )
 
-// A Book keeps approval requests in the state table.
-type Book struct {
+// A Store keeps approval requests in the state table.
+type Store struct {
 	State store.Table
 	Now   func() time.Time
 	// Announce, if set, is called once for each new request, within the Find that opened it.
@@ -30,13 +30,13 @@ type Book struct {
 	Sleep func(context.Context, time.Duration) error
 }
 
-func (b *Book) now() time.Time { return b.Now().UTC() }
+func (s *Store) now() time.Time { return s.Now().UTC() }
 
-func (b *Book) load(ctx context.Context, id string) (*record, error) {
+func (s *Store) load(ctx context.Context, id string) (*record, error) {
 	if !isID(id) {
 		return nil, ErrNotFound
 	}
-	r, _, err := store.Load[record](ctx, b.State, requestKey(id))
+	r, _, err := store.Load[record](ctx, s.State, requestKey(id))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, ErrNotFound
 	}
@@ -47,15 +47,15 @@ func (b *Book) load(ctx context.Context, id string) (*record, error) {
 }
 
 // update changes a request with one conditional write.
-func (b *Book) update(ctx context.Context, id string, change func(r *record, now time.Time) error) (*record, error) {
+func (s *Store) update(ctx context.Context, id string, change func(r *record, now time.Time) error) (*record, error) {
 	if !isID(id) {
 		return nil, ErrNotFound
 	}
-	r, err := store.Update(ctx, b.State, requestKey(id), func(r *record, exists bool) (time.Time, error) {
+	r, err := store.Update(ctx, s.State, requestKey(id), func(r *record, exists bool) (time.Time, error) {
 		if !exists {
 			return time.Time{}, ErrNotFound
 		}
-		err := change(r, b.now())
+		err := change(r, s.now())
 		return r.keepUntil(), err
 	})
 	return &r, err
@@ -64,9 +64,9 @@ func (b *Book) update(ctx context.Context, id string, change func(r *record, now
 // Spend uses up an approval that Find returned, for a call that ends by deadline.
 // Of all who try, one succeeds, and the rest get a *refusal.Error. After any other
 // error the call must not be sent, and Return recovers the approval if it was spent.
-func (b *Book) Spend(ctx context.Context, request *Request, deadline time.Time) error {
+func (s *Store) Spend(ctx context.Context, request *Request, deadline time.Time) error {
 	token := rand.Text()
-	_, err := b.update(ctx, request.ID, func(r *record, now time.Time) error {
+	_, err := s.update(ctx, request.ID, func(r *record, now time.Time) error {
 		if r.Request.statusAt(now) != Approved {
 			return r.Request.refusal(now)
 		}
@@ -79,11 +79,11 @@ func (b *Book) Spend(ctx context.Context, request *Request, deadline time.Time) 
 
 // Return gives back an approval whose call was never sent. It undoes only the
 // Spend of this same *Request, and otherwise does nothing.
-func (b *Book) Return(ctx context.Context, request *Request) error {
+func (s *Store) Return(ctx context.Context, request *Request) error {
 	if request == nil || request.spendToken == "" {
 		return nil
 	}
-	_, err := b.update(ctx, request.ID, func(r *record, _ time.Time) error {
+	_, err := s.update(ctx, request.ID, func(r *record, _ time.Time) error {
 		if r.Spend != request.spendToken {
 			return store.ErrUnchanged
 		}
@@ -98,35 +98,35 @@ const pollInterval = time.Second
 
 // Wait returns the caller's request as soon as it is no longer pending, or as it
 // stands after longest, which is held to MaxWait and to ctx's deadline.
-func (b *Book) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration) (*Request, error) {
+func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration) (*Request, error) {
 	timeout = min(timeout, MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)-store.Timeout)
 	}
 	// Sleeps are counted as well as the clock, so that a clock that stands still cannot hold the call.
-	for end, slept := b.Now().Add(timeout), time.Duration(0); ; {
-		r, err := b.load(ctx, id)
+	for end, slept := s.Now().Add(timeout), time.Duration(0); ; {
+		r, err := s.load(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		if r.Caller != caller.ID() {
 			return nil, ErrNotFound
 		}
-		now := b.Now()
+		now := s.Now()
 		request, pause := r.snapshot(now), min(pollInterval, end.Sub(now), timeout-slept)
 		if request.Status != Pending || pause <= 0 {
 			return request, nil
 		}
-		if err := b.sleep(ctx, pause); err != nil {
+		if err := s.sleep(ctx, pause); err != nil {
 			return nil, err
 		}
 		slept += pause
 	}
 }
 
-func (b *Book) sleep(ctx context.Context, d time.Duration) error {
-	if b.Sleep != nil {
-		return b.Sleep(ctx, d)
+func (s *Store) sleep(ctx context.Context, d time.Duration) error {
+	if s.Sleep != nil {
+		return s.Sleep(ctx, d)
 	}
 	select {
 	case <-time.After(d):

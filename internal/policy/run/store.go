@@ -14,9 +14,9 @@ import (
 	"mcpgate/internal/text/visible"
 )
 
-// A Ledger keeps each run in one item, so that one conditional write both
+// A Store keeps each run in one item, so that one conditional write both
 // stores a marker and proves that no fence came first.
-type Ledger struct {
+type Store struct {
 	State store.Table
 	Now   func() time.Time
 }
@@ -32,31 +32,31 @@ type Marker struct {
 }
 
 // Check returns a *refusal.Error if the caller's run may not write. An empty name is no run.
-func (l *Ledger) Check(ctx context.Context, caller identity.Caller, name string) error {
+func (s *Store) Check(ctx context.Context, caller identity.Caller, name string) error {
 	if name == "" {
 		return nil
 	}
-	run, _, err := store.Load[Run](ctx, l.State, keyOf(caller.Tenant, caller.ID(), name))
+	run, _, err := store.Load[Run](ctx, s.State, keyOf(caller.Tenant, caller.ID(), name))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("check a run: %w", err)
 	}
-	run.fenceOverdue(l.Now())
+	run.fenceOverdue(s.Now())
 	return run.checkWritable()
 }
 
 // Mark records that a write is about to be sent. Unless it is settled or
 // withdrawn by deadline, it fences the run. Mark refuses what Check would.
-func (l *Ledger) Mark(ctx context.Context, caller identity.Caller, name, call, tool string, deadline time.Time) (*Marker, error) {
+func (s *Store) Mark(ctx context.Context, caller identity.Caller, name, call, tool string, deadline time.Time) (*Marker, error) {
 	if name == "" {
 		return nil, nil
 	}
-	now, key := l.now(), keyOf(caller.Tenant, caller.ID(), name)
+	now, key := s.now(), keyOf(caller.Tenant, caller.ID(), name)
 	m := &Marker{
 		write:   Write{Call: call, Tool: tool, Time: now, Deadline: deadline.UTC()},
 		key:     key,
 		initial: Run{ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
 	}
-	err := l.update(ctx, m, func(run *Run) error {
+	err := s.update(ctx, m, func(run *Run) error {
 		err := run.checkWritable()
 		run.InFlight = append(run.InFlight, m.write)
 		return err
@@ -66,19 +66,19 @@ func (l *Ledger) Mark(ctx context.Context, caller identity.Caller, name, call, t
 	}
 	if _, refused := errors.AsType[*refusal.Error](err); !refused {
 		// The marker may be stored all the same, and would fence the run over a call that was never sent.
-		_ = l.Withdraw(context.WithoutCancel(ctx), m)
+		_ = s.Withdraw(context.WithoutCancel(ctx), m)
 	}
 	return nil, err
 }
 
 // Settle records how a write ended. An uncertain one fences its run.
-func (l *Ledger) Settle(ctx context.Context, m *Marker, outcome string, uncertain bool) error {
+func (s *Store) Settle(ctx context.Context, m *Marker, outcome string, uncertain bool) error {
 	if m == nil {
 		return nil
 	}
 	write := m.write
 	write.Outcome, write.Deadline = outcome, time.Time{}
-	return l.update(ctx, m, func(run *Run) error {
+	return s.update(ctx, m, func(run *Run) error {
 		run.forget(write.Call)
 		run.Writes++
 		if uncertain {
@@ -91,25 +91,25 @@ func (l *Ledger) Settle(ctx context.Context, m *Marker, outcome string, uncertai
 }
 
 // Withdraw removes the marker of a call that was never sent.
-func (l *Ledger) Withdraw(ctx context.Context, m *Marker) error {
+func (s *Store) Withdraw(ctx context.Context, m *Marker) error {
 	if m == nil {
 		return nil
 	}
-	return l.update(ctx, m, func(run *Run) error {
+	return s.update(ctx, m, func(run *Run) error {
 		run.forget(m.write.Call)
 		return nil
 	})
 }
 
-func (l *Ledger) update(ctx context.Context, m *Marker, change func(*Run) error) error {
-	return store.Retry(ctx, func() error { return l.updateOnce(ctx, m, change) })
+func (s *Store) update(ctx context.Context, m *Marker, change func(*Run) error) error {
+	return store.Retry(ctx, func() error { return s.updateOnce(ctx, m, change) })
 }
 
-func (l *Ledger) updateOnce(ctx context.Context, m *Marker, change func(*Run) error) (err error) {
+func (s *Store) updateOnce(ctx context.Context, m *Marker, change func(*Run) error) (err error) {
 	item, run := m.stored, m.initial
 	m.stored = store.Item{}
 	if item.Version == "" {
-		item, err = l.State.Get(ctx, m.key)
+		item, err = s.State.Get(ctx, m.key)
 	}
 	if err == nil {
 		run, err = store.Decode[Run](item)
@@ -117,18 +117,18 @@ func (l *Ledger) updateOnce(ctx context.Context, m *Marker, change func(*Run) er
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("read a run: %w", err)
 	}
-	now := l.now()
+	now := s.now()
 	run.fenceOverdue(now)
 	if err := change(&run); err != nil {
 		return err
 	}
 	run.Updated, run.Fenced = now, len(run.Uncertain) > 0
 	next := run.item(m.key)
-	if next.Version, err = l.State.Put(ctx, next, store.IfVersion(item.Version)); err != nil {
+	if next.Version, err = s.State.Put(ctx, next, store.IfVersion(item.Version)); err != nil {
 		return fmt.Errorf("write a run: %w", err)
 	}
 	m.stored = next
 	return nil
 }
 
-func (l *Ledger) now() time.Time { return l.Now().UTC().Truncate(time.Millisecond) }
+func (s *Store) now() time.Time { return s.Now().UTC().Truncate(time.Millisecond) }

@@ -28,9 +28,9 @@ const (
 	probeRetryAfter = 5 * time.Second
 )
 
-// A Board is one instance's access to the breakers in the state table.
+// A Store is one instance's access to the breakers in the state table.
 // Any error from it that is not a *refusal.Error means that the store is unavailable.
-type Board struct {
+type Store struct {
 	table  store.Table
 	events *event.Bus
 	now    func() time.Time
@@ -44,13 +44,13 @@ type Board struct {
 }
 
 type success struct {
-	pass Pass
-	time time.Time
+	permit Permit
+	time   time.Time
 }
 
-// New returns a Board. events may be nil.
-func New(state store.Table, events *event.Bus, now func() time.Time) *Board {
-	b := &Board{table: state, events: events, now: now, latestGeneration: map[string]int64{}, unsavedSuccess: map[string]success{}}
+// New returns a Store. events may be nil.
+func New(state store.Table, events *event.Bus, now func() time.Time) *Store {
+	b := &Store{table: state, events: events, now: now, latestGeneration: map[string]int64{}, unsavedSuccess: map[string]success{}}
 	b.states = cache.Cache[string, State]{
 		Load:  func(ctx context.Context, id string, _ State) (State, error) { return b.State(ctx, id) },
 		Fresh: Fresh,
@@ -62,7 +62,7 @@ func New(state store.Table, events *event.Bus, now func() time.Time) *Board {
 
 // Peek refuses while the breaker lets nothing through, and writes nothing.
 // stale reports that the answer comes from a copy that could not be refreshed.
-func (b *Board) Peek(ctx context.Context, server *config.Server) (stale bool, err error) {
+func (b *Store) Peek(ctx context.Context, server *config.Server) (stale bool, err error) {
 	s, stale, err := b.states.Get(ctx, server.ID)
 	if err != nil {
 		return false, err
@@ -74,40 +74,40 @@ func (b *Board) Peek(ctx context.Context, server *config.Server) (stale bool, er
 }
 
 // Admit lets a call through or refuses it. If a probe is due, the call claims it until deadline.
-func (b *Board) Admit(ctx context.Context, server *config.Server, deadline time.Time) (Pass, error) {
+func (b *Store) Admit(ctx context.Context, server *config.Server, deadline time.Time) (Permit, error) {
 	s, _, err := b.states.Get(ctx, server.ID)
 	if err != nil {
-		return Pass{}, err
+		return Permit{}, err
 	}
 	lease := deadline.Add(leaseMargin).UTC()
-	_, pass, ok := s.Admit(b.now(), lease)
-	if pass.Probe {
+	_, permit, ok := s.Admit(b.now(), lease)
+	if permit.Probe {
 		s, err = b.update(ctx, server.ID, func(stored State) (next State) {
-			next, pass, ok = stored.Admit(b.now(), lease)
+			next, permit, ok = stored.Admit(b.now(), lease)
 			return next
 		})
 		if err != nil {
-			return Pass{}, err
+			return Permit{}, err
 		}
 	}
 	if !ok {
-		return Pass{}, circuitOpenError(server.ID, s, b.now())
+		return Permit{}, circuitOpenError(server.ID, s, b.now())
 	}
-	return pass, nil
+	return permit, nil
 }
 
 // AdmitCheck is Admit for a health check or a discovery. Its success can close
 // the breaker, but leaves the counts of failed calls and of trips standing.
-func (b *Board) AdmitCheck(ctx context.Context, server *config.Server, deadline time.Time) (Pass, error) {
-	pass, err := b.Admit(ctx, server, deadline)
-	pass.Check = true
-	return pass, err
+func (b *Store) AdmitCheck(ctx context.Context, server *config.Server, deadline time.Time) (Permit, error) {
+	permit, err := b.Admit(ctx, server, deadline)
+	permit.Check = true
+	return permit, err
 }
 
 // Report takes the result of an admitted call or check, even if ctx has ended.
 // If the store fails it logs the loss: the next result, or the lease's end, makes up for it.
-func (b *Board) Report(ctx context.Context, server *config.Server, pass Pass, result Result) {
-	if !pass.Probe && (result == Neutral || result == Success && !b.successClearsCounts(ctx, server.ID, pass)) {
+func (b *Store) Report(ctx context.Context, server *config.Server, permit Permit, result Result) {
+	if !permit.Probe && (result == Neutral || result == Success && !b.successClearsCounts(ctx, server.ID, permit)) {
 		return
 	}
 	b.mu.Lock()
@@ -120,9 +120,9 @@ func (b *Board) Report(ctx context.Context, server *config.Server, pass Pass, re
 		// A success that this instance did not write, because its copy had yet
 		// to show another's failures, still ended that run of failures.
 		if earlier.time.After(s.LastFailure) {
-			s = s.Report(server.Breaker, earlier.pass, Success, now)
+			s = s.Report(server.Breaker, earlier.permit, Success, now)
 		}
-		return s.Report(server.Breaker, pass, result, now)
+		return s.Report(server.Breaker, permit, result, now)
 	})
 	if err != nil {
 		slog.WarnContext(ctx, "breaker result lost", "server", server.ID, "error", err)
@@ -131,35 +131,35 @@ func (b *Board) Report(ctx context.Context, server *config.Server, pass Pass, re
 
 // successClearsCounts reports whether a success needs a write, and otherwise notes it in unsavedSuccess. It
 // reads the cache again, because other requests may have failed while this one was in flight.
-func (b *Board) successClearsCounts(ctx context.Context, id string, pass Pass) bool {
+func (b *Store) successClearsCounts(ctx context.Context, id string, permit Permit) bool {
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
 	s, stale, err := b.states.Get(ctx, id)
-	if err == nil && !stale && s.Generation == pass.Generation && s.succeed(pass) != s {
+	if err == nil && !stale && s.Generation == permit.Generation && s.succeed(permit) != s {
 		return true
 	}
-	if !pass.Check {
+	if !permit.Check {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.unsavedSuccess[id] = success{pass, b.now()}
+		b.unsavedSuccess[id] = success{permit, b.now()}
 	}
 	return false
 }
 
-// Return gives back the pass of a request that was never sent.
-func (b *Board) Return(ctx context.Context, server *config.Server, pass Pass) {
-	b.Report(ctx, server, pass, Neutral)
+// Return gives back the permit of a request that was never sent.
+func (b *Store) Return(ctx context.Context, server *config.Server, permit Permit) {
+	b.Report(ctx, server, permit, Neutral)
 }
 
 // Reset closes a server's breaker and clears its counts.
-func (b *Board) Reset(ctx context.Context, id string) error {
+func (b *Store) Reset(ctx context.Context, id string) error {
 	_, err := b.update(ctx, id, State.Reset)
 	return err
 }
 
 // State reads a server's breaker from the store.
-func (b *Board) State(ctx context.Context, id string) (State, error) {
+func (b *Store) State(ctx context.Context, id string) (State, error) {
 	s, _, err := store.Load[State](ctx, b.table, store.Key{Partition: partition, Sort: id})
 	if errors.Is(err, store.ErrNotFound) {
 		return Initial(), nil
@@ -171,7 +171,7 @@ func (b *Board) State(ctx context.Context, id string) (State, error) {
 }
 
 // States reads every breaker in one query. A server that is absent has the Initial state.
-func (b *Board) States(ctx context.Context) (map[string]State, error) {
+func (b *Store) States(ctx context.Context) (map[string]State, error) {
 	items, err := b.table.Query(ctx, store.Range{Partition: partition})
 	if err != nil {
 		return nil, fmt.Errorf("read the breakers: %w", err)
@@ -186,7 +186,7 @@ func (b *Board) States(ctx context.Context) (map[string]State, error) {
 }
 
 // update stores a transition. Only the instance whose write wins publishes its event.
-func (b *Board) update(ctx context.Context, id string, transition func(State) State) (State, error) {
+func (b *Store) update(ctx context.Context, id string, transition func(State) State) (State, error) {
 	ctx = context.WithoutCancel(ctx)
 	var before State
 	after, err := store.Update(ctx, b.table, store.Key{Partition: partition, Sort: id}, func(s *State, exists bool) (time.Time, error) {
@@ -210,7 +210,7 @@ func (b *Board) update(ctx context.Context, id string, transition func(State) St
 }
 
 // cacheState caches s, unless an update that finished sooner saw a later transition.
-func (b *Board) cacheState(id string, s State) {
+func (b *Store) cacheState(id string, s State) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if s.Generation >= b.latestGeneration[id] {
@@ -219,7 +219,7 @@ func (b *Board) cacheState(id string, s State) {
 	}
 }
 
-func (b *Board) publishTransition(ctx context.Context, id string, from Phase, s State) {
+func (b *Store) publishTransition(ctx context.Context, id string, from Phase, s State) {
 	summary := fmt.Sprintf("The breaker of %s is %s", id, s.Phase)
 	if s.Phase == Open {
 		summary += " for " + config.Duration(s.Until.Sub(s.LastFailure)).String()

@@ -19,8 +19,8 @@ const (
 	Always
 )
 
-// Outlook returns a tool's effect for this caller and its need of approval, before the arguments are known.
-func (a Access) Outlook(server *config.Server, name string, annotations jsontext.Value) (config.Effect, Need) {
+// Preview returns a tool's effect for this caller and its need of approval, before the arguments are known.
+func (a Access) Preview(server *config.Server, name string, annotations jsontext.Value) (config.Effect, Need) {
 	t := a.find(server, name)
 	if t == nil {
 		return config.EffectWrite, Never
@@ -44,8 +44,8 @@ func (a Access) Outlook(server *config.Server, name string, annotations jsontext
 	return d.Effect, need
 }
 
-// Stronger returns the effect that can do more.
-func Stronger(a, b config.Effect) config.Effect {
+// MoreSevere returns the effect that can do more.
+func MoreSevere(a, b config.Effect) config.Effect {
 	if severity(b) > severity(a) {
 		return b
 	}
