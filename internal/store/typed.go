@@ -55,22 +55,26 @@ func Save(ctx context.Context, table Table, key Key, value any, expires time.Tim
 // ErrUnchanged is returned by an Update's change function to end it, successfully, without a write.
 var ErrUnchanged = errors.New("unchanged")
 
-// Update applies change to a JSON item, retrying after a conflict, and returns the value as it then stands.
-// change sees the zero value if the item is absent, and returns the item's expiry.
+// Update applies change to a JSON item, starting over whenever another writer
+// gets there first, and returns the value as it then stands. change sees the
+// zero value if the item is absent, and returns the item's expiry. An error
+// from change ends the update at once, even if it is ErrConflict.
 func Update[T any](ctx context.Context, table Table, key Key, change func(value *T, exists bool) (expires time.Time, err error)) (value T, err error) {
+	var declined error
 	err = Retry(ctx, func() (err error) {
 		var version Version
 		if value, version, err = Load[T](ctx, table, key); err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		expires, err := change(&value, version != "")
-		if err == nil {
-			_, err = Save(ctx, table, key, &value, expires, IfVersion(version))
+		var expires time.Time
+		if expires, declined = change(&value, version != ""); declined != nil {
+			return nil
 		}
+		_, err = Save(ctx, table, key, &value, expires, IfVersion(version))
 		return err
 	})
-	if errors.Is(err, ErrUnchanged) {
-		return value, nil
+	if declined != nil && !errors.Is(declined, ErrUnchanged) {
+		return value, declined
 	}
 	return value, err
 }
