@@ -13,11 +13,11 @@ import (
 // admit clears a checked call to be made, and returns the plan with its approval and deadline.
 // It comes after check, so that no operator is asked about a call that would be refused anyway.
 // After an error, nothing stays claimed.
-func (c *call) admit(ctx context.Context, p plan) (_ plan, held claims, err error) {
+func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan, held claims, err error) {
 	if p.approval, err = c.findApproval(ctx, p); err != nil {
 		return p, claims{}, err
 	}
-	if p.deadline, err = c.deadline(ctx, p.decision.Timeout); err != nil {
+	if p.deadline, err = c.deadline(ctx, timeout); err != nil {
 		return p, claims{}, err
 	}
 	ctx = context.WithoutCancel(ctx) // A claim must be used or given back, even if the caller leaves.
@@ -75,7 +75,7 @@ func (p plan) approvalID() string {
 	return ""
 }
 
-// deadline returns when a call with that timeout must end. A built-in has no timeout, and no deadline to keep.
+// deadline returns when a call with that timeout must end. A built-in has no timeout and sends nothing, so its deadline is now.
 func (c *call) deadline(ctx context.Context, timeout time.Duration) (time.Time, error) {
 	if timeout == 0 {
 		return c.gateway.Now(), nil

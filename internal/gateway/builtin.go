@@ -57,7 +57,7 @@ func (c *call) serveBuiltin(ctx context.Context, p plan) response {
 	if err != nil {
 		return failed(err, notSent)
 	}
-	return response{outcome: outcome{name: audit.OutcomeOK, delivery: notSent}, result: result}
+	return response{outcome: outcome{code: audit.OutcomeOK, delivery: notSent}, result: result}
 }
 
 // builtins returns the caller's, to be listed only.

@@ -44,19 +44,19 @@ func (c *call) run(ctx context.Context) (plan, response) {
 	if p.workflow != nil { // admitted once, however often it resumes; each step comes back through Call
 		return c.runWorkflow(ctx, p)
 	}
-	p, held, err := c.admit(ctx, p) // the approval, the claims and the record of intent
+	p, held, err := c.admit(ctx, p, p.decision.Timeout) // the approval, the claims and the record of intent
 	if err != nil {
 		return p, failed(err, notSent)
 	}
 	if p.builtin != nil {
 		return p, c.serveBuiltin(ctx, p)
 	}
-	sent := c.send(ctx, p) // once, within the deadline and the response bound
+	exchanged := c.send(ctx, p) // once, within the deadline and the response bound
 
 	// What was claimed must be settled even if the caller has left.
 	detached := context.WithoutCancel(ctx)
-	res := c.interpret(detached, p, sent)
-	c.settle(detached, p, held, sent, res.outcome)
+	res := c.interpret(detached, p, exchanged)
+	c.settle(detached, p, held, exchanged, res.outcome)
 	return p, res
 }
 

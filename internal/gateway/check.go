@@ -51,7 +51,7 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	if p.decision, err = c.decide(t); err != nil {
 		return p, err
 	}
-	if t.local() {
+	if t.inGateway() {
 		return p, checkFreshness(p, c.Stale)
 	}
 	if p.mapped, err = c.mapPaths(t); err != nil {

@@ -23,13 +23,13 @@ type claims struct {
 }
 
 // claim takes what the call uses up. Each claim is one conditional write, so of racing instances
-// only one wins it. A write that fails may have been made all the same, so it is among those returned.
+// only one wins it. A write that fails may have been made all the same, so held includes it.
 func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	g := c.gateway
 	if err = g.Rates.Take(ctx, p.decision.Limits); err != nil {
 		return held, err
 	}
-	if !p.local() {
+	if !p.inGateway() {
 		if held.permit, err = g.Breakers.Admit(ctx, p.server, p.deadline); err != nil {
 			return held, err
 		}
@@ -54,10 +54,10 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	return held, err
 }
 
-// giveBack returns the claims of a call that was never sent.
+// giveBack releases the claims of a call that was never sent.
 func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 	g := c.gateway
-	if !p.local() {
+	if !p.inGateway() {
 		g.Breakers.Return(ctx, p.server, held.permit)
 	}
 	err := g.Runs.Withdraw(ctx, held.marker)
@@ -74,15 +74,15 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 
 // settle tells the breaker and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
-func (c *call) settle(ctx context.Context, p plan, held claims, sent exchange, o outcome) {
-	c.gateway.Breakers.Report(ctx, p.server, held.permit, sent.health())
-	held.permit = breaker.Permit{}
+func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) {
+	c.gateway.Breakers.Report(ctx, p.server, held.permit, exchanged.health())
+	held.permit = breaker.Permit{} // Report has released it.
 
 	if o.delivery == notSent {
 		c.giveBack(ctx, p, held)
 	} else if held.marker != nil {
 		// If this write fails, the marker falls overdue and fences the run.
-		if err := c.gateway.Runs.Settle(ctx, held.marker, o.name, uncertain(sent, o)); err != nil {
+		if err := c.gateway.Runs.Settle(ctx, held.marker, o.code, uncertain(exchanged, o)); err != nil {
 			c.warn(p, "a run marker could not be settled", err)
 		}
 	}
@@ -100,12 +100,12 @@ func (x exchange) health() breaker.Result {
 }
 
 // uncertain reports whether a write that was sent may have been left half done.
-func uncertain(sent exchange, o outcome) bool {
-	switch o.name {
+func uncertain(exchanged exchange, o outcome) bool {
+	switch o.code {
 	case audit.OutcomeOK, audit.OutcomeInputRequired, string(refusal.TooLarge):
 		return false
 	}
-	return sent.reply == nil || !neverStarted(sent.reply.Error)
+	return exchanged.reply == nil || !neverStarted(exchanged.reply.Error)
 }
 
 // neverStarted reports whether an upstream's error says that it did not start the call.

@@ -58,7 +58,7 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 func (x exit) result(ctx context.Context, res response) wire.Object {
 	c, p := x.call, x.plan
 	result := x.cleanMembers(res.result)
-	if !p.local() {
+	if !p.inGateway() {
 		result = c.router().publish(ctx, p.server, result)
 		if p.catalog.Protocol.Revision.Modern() && !c.Revision.Modern() {
 			result = downgrade(result)
@@ -94,7 +94,7 @@ func (x exit) refusal(res response) (wire.Object, *wire.Error) {
 	told := *res.refusal
 	told.Message = x.secrets().Text(told.Message)
 	switch {
-	case !x.plan.local() && x.call.canElicitLink(&told):
+	case !x.plan.inGateway() && x.call.canElicitLink(&told):
 		return elicitLink(&told), nil
 	case x.call.method.refusesInResult:
 		return x.finish(refusalResult(&told), res), nil

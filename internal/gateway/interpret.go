@@ -13,24 +13,24 @@ import (
 )
 
 // interpret decides what an exchange means: a result, an error, a request for input, or a refusal.
-func (c *call) interpret(ctx context.Context, p plan, sent exchange) response {
-	if sent.failure != nil {
-		return failed(explain(p, sent.failure), deliveryOf(sent.failure.Sent))
+func (c *call) interpret(ctx context.Context, p plan, exchanged exchange) response {
+	if exchanged.failure != nil {
+		return failed(explain(p, exchanged.failure), deliveryOf(exchanged.failure.Sent))
 	}
 	read := c.readResult
-	if sent.reply.Error != nil {
+	if exchanged.reply.Error != nil {
 		read = c.readError
 	}
-	res, err := read(ctx, p, sent.reply)
+	res, err := read(ctx, p, exchanged.reply)
 	if err != nil {
 		res = failed(err, maybeRan)
 	}
-	res.delivery, res.source = maybeRan, sent.reply
+	res.delivery, res.source = maybeRan, exchanged.reply
 	return res
 }
 
 func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_ response, err error) {
-	res := response{outcome: outcome{name: audit.OutcomeOK, truncated: reply.Truncated != nil}, result: reply.Result, extra: reply.Extra}
+	res := response{outcome: outcome{code: audit.OutcomeOK, truncated: reply.Truncated != nil}, result: reply.Result, extra: reply.Extra}
 	if res.truncated {
 		if res.result, err = c.excerpt(p, reply.Truncated); err != nil {
 			return res, err
@@ -43,9 +43,9 @@ func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_
 	case reply.RefusedMethod != "":
 		return res, inputRefused(p.server, reply.RefusedMethod, c.exit(p).quote(content.ResultText(res.result)))
 	case res.truncated && IsRefusal(res.result):
-		res.name = string(refusal.TooLarge)
+		res.code = string(refusal.TooLarge)
 	default:
-		res.name = audit.OutcomeToolError
+		res.code = audit.OutcomeToolError
 	}
 	return res, nil
 }
@@ -66,7 +66,7 @@ func (c *call) readError(ctx context.Context, p plan, reply *upstream.Reply) (re
 	case c.method.kind == kindResource && code == resourceNotFound(p.catalog.Protocol.Revision):
 		failure.Code = wire.CodeResourceNotFound // The exit gives it the code of the client's revision.
 	}
-	return response{outcome: outcome{name: audit.OutcomeRPCError}, failure: &failure, extra: reply.Extra}, nil
+	return response{outcome: outcome{code: audit.OutcomeRPCError}, failure: &failure, extra: reply.Extra}, nil
 }
 
 // explain turns a failed exchange into what the caller is told. The cause

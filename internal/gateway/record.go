@@ -29,7 +29,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	elapsed := c.gateway.Now().Sub(c.began)
 	record := c.record(p, audit.PhaseOutcome)
 	record.DurationMS = float64(elapsed.Microseconds()) / 1000
-	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.name, answer.rule, answer.delivery != notSent, answer.truncated
+	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
 		record.Run = label(answer.workflow.Run) // The engine names a run that the caller did not.
 	}
@@ -48,7 +48,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	default:
 		record.ResultDigest, record.ResultBytes = answer.Result.Digest()
 		record.Summary = summarize(answer.Result)
-		if answer.name == audit.OutcomeToolError {
+		if answer.code == audit.OutcomeToolError {
 			record.Error = record.Summary
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func (g *Gateway) Renew(ctx context.Context, r *Request) {
 	snapshot, stale, err := g.Snapshot(ctx)
 	if err != nil {
-		r.revoked = err
+		r.renewErr = err
 		return
 	}
 	caller, staleKey, err := r.Identify(ctx, snapshot.View)
@@ -22,7 +22,7 @@ func (g *Gateway) Renew(ctx context.Context, r *Request) {
 	} else if err == nil && caller.ID() != r.Caller.ID() {
 		err = refusal.New(refusal.PolicyDenied, "credential", "This call was not sent, because its credential now stands for another caller.")
 	}
-	if r.revoked = err; err == nil {
+	if r.renewErr = err; err == nil {
 		r.Snapshot, r.Caller, r.Stale = snapshot, caller, stale || staleKey
 	}
 }

@@ -19,7 +19,7 @@ type Request struct {
 	Stale bool
 	// Identify checks the caller's credential again, for Renew.
 	Identify func(context.Context, *config.View) (_ identity.Caller, stale bool, _ error)
-	revoked  error // why Renew found that no further call may be made
+	renewErr error // why Renew found that no further call may be made
 
 	Surface
 	Labels

@@ -26,15 +26,15 @@ type target struct {
 	workflow *config.Workflow
 }
 
-// local reports whether the gateway answers the call itself.
-func (t target) local() bool { return t.builtin != nil || t.workflow != nil }
+// inGateway reports whether the gateway answers the call itself.
+func (t target) inGateway() bool { return t.builtin != nil || t.workflow != nil }
 
 // serverID names who answers the call: an upstream, the gateway itself, or "" if that was not found.
 func (t target) serverID() string {
 	switch {
 	case t.server != nil:
 		return t.server.ID
-	case t.local():
+	case t.inGateway():
 		return config.Self
 	}
 	return ""
@@ -49,8 +49,8 @@ func (c *call) resolve(ctx context.Context) (t target, err error) {
 	switch {
 	case c.Snapshot.Off.Off:
 		return c.lookUp(c.method.kind, public), refusal.New(refusal.ServerUnavailable, "switch", "%s", SwitchedOff)
-	case c.revoked != nil:
-		return c.lookUp(c.method.kind, public), c.revoked
+	case c.renewErr != nil:
+		return c.lookUp(c.method.kind, public), c.renewErr
 	case c.Builtin != nil:
 		return target{name: public, builtin: c.Builtin}, nil
 	case kind == kindTool:
@@ -62,7 +62,7 @@ func (c *call) resolve(ctx context.Context) (t target, err error) {
 	default:
 		err = wire.Errorf(wire.CodeInvalidParams, `ref.type must be "ref/prompt" or "ref/resource"`)
 	}
-	if err == nil && c.method.isCompletion() && (t.local() || !completes(t.catalog.Protocol)) {
+	if err == nil && c.method.isCompletion() && (t.inGateway() || !completes(t.catalog.Protocol)) {
 		// The endpoint offers completions for all its servers, so one that has none is not an error.
 		t.builtin = builtin.NoCompletions
 	}

@@ -29,7 +29,7 @@ func deliveryOf(sent bool) delivery {
 
 // An outcome is how a call ended.
 type outcome struct {
-	name      string // as the record has it
+	code      string // as the record has it
 	rule      string
 	refusal   *refusal.Error
 	delivery  delivery
@@ -52,16 +52,16 @@ type response struct {
 // failed returns the response for an error that ended a call.
 func failed(err error, d delivery) response {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		return response{outcome: outcome{name: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
+		return response{outcome: outcome{code: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
 	}
 	if missing, ok := errors.AsType[*notFoundError](err); ok {
-		return response{outcome: outcome{name: audit.OutcomeNotFound, rule: missing.rule, delivery: d}, failure: missing.reply()}
+		return response{outcome: outcome{code: audit.OutcomeNotFound, rule: missing.rule, delivery: d}, failure: missing.reply()}
 	}
 	if protocol, ok := errors.AsType[*wire.Error](err); ok {
-		return response{outcome: outcome{name: audit.OutcomeRPCError, rule: "protocol", delivery: d}, failure: protocol}
+		return response{outcome: outcome{code: audit.OutcomeRPCError, rule: "protocol", delivery: d}, failure: protocol}
 	}
 	if errors.Is(err, context.Canceled) {
-		return response{outcome: outcome{name: audit.OutcomeCancelled, delivery: d}, failure: wire.Errorf(wire.CodeRefused, "The call was cancelled.")}
+		return response{outcome: outcome{code: audit.OutcomeCancelled, delivery: d}, failure: wire.Errorf(wire.CodeRefused, "The call was cancelled.")}
 	}
 	if d != notSent {
 		return failed(&refusal.Error{Code: refusal.OutcomeUnknown, Cause: err,

@@ -108,5 +108,5 @@ func (c *call) nextRound(ctx context.Context, p plan, result wire.Object) (respo
 		return response{}, &refusal.Error{Code: refusal.ServerUnavailable, Cause: err,
 			Message: "The server asked for input, but the gateway could not load its encryption key. Try again shortly."}
 	}
-	return response{outcome: outcome{name: audit.OutcomeInputRequired}, result: result, requestState: state}, nil
+	return response{outcome: outcome{code: audit.OutcomeInputRequired}, result: result, requestState: state}, nil
 }

@@ -23,7 +23,6 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 		ctx, cancel = context.WithTimeout(ctx, limit+c.gateway.Reserve)
 		defer cancel()
 	}
-	p.decision.Timeout = c.stepTimeout(&flow.Steps[0]) // An approval counts as in use until the first step is due.
 
 	var last *Answer
 	report, err := c.gateway.Workflows.Run(ctx, workflow.Job{
@@ -32,7 +31,8 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 		Lifetime: 2 * c.view.Settings.Approvals.TTL.Std(),
 		Timeout:  c.stepTimeout,
 		Admit: func(ctx context.Context) (err error) {
-			p, _, err = c.admit(ctx, p) // Its claims, a rate and an approval, need no settling.
+			// It claims only a rate and an approval, which need no settling. The first step's timeout bounds them.
+			p, _, err = c.admit(ctx, p, c.stepTimeout(&flow.Steps[0]))
 			return err
 		},
 		Call: func(ctx context.Context, run string, step *config.Step, arguments jsontext.Value) workflow.Outcome {
@@ -76,9 +76,9 @@ func (c *call) callStep(ctx context.Context, flow *config.Workflow, run, tool st
 }
 
 func endOf(step *Answer) workflow.End {
-	unanswered := step.refusal != nil || step.name == audit.OutcomeCancelled
+	unanswered := step.refusal != nil || step.code == audit.OutcomeCancelled
 	switch {
-	case step.name == audit.OutcomeOK:
+	case step.code == audit.OutcomeOK:
 		return workflow.Succeeded
 	case step.delivery == notSent, unanswered && !step.mayWrite:
 		return workflow.Unchanged
@@ -100,7 +100,7 @@ func workflowResponse(report *workflow.Report, last *Answer) (res response) {
 	case report.Refusal != nil:
 		res = stopped(*report.Refusal)
 	case report.StoppedAt == "":
-		res = response{outcome: outcome{name: audit.OutcomeOK, delivery: delivery}, result: last.Result}
+		res = response{outcome: outcome{code: audit.OutcomeOK, delivery: delivery}, result: last.Result}
 	case last.refusal != nil:
 		res = stopped(*last.refusal)
 	case last.Error != nil:
@@ -108,7 +108,7 @@ func workflowResponse(report *workflow.Report, last *Answer) (res response) {
 	default:
 		blocks, _ := wire.ParseArray(last.Result.Get("content"))
 		blocks = slices.Insert(blocks, 0, content.TextBlock(report.Progress()))
-		res = response{outcome: outcome{name: last.name, delivery: delivery}, result: last.Result.With("content", wire.Array(blocks))}
+		res = response{outcome: outcome{code: last.code, delivery: delivery}, result: last.Result.With("content", wire.Array(blocks))}
 	}
 	res.workflow, res.truncated = report, last != nil && last.truncated
 	return res

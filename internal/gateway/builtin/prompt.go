@@ -32,6 +32,7 @@ type prompt struct {
 
 func (s Set) promptItem(name string, p prompt) Item {
 	p.public = s.View.PublicName(config.Self, name)
+	name, _ = Name(s.View, p.public) // A long one is recorded as it is served, shortened.
 	return Item{Public: p.public, Name: name, Handler: p.render, Definition: wire.MustMarshal(struct {
 		Name        string                  `json:"name"`
 		Description string                  `json:"description,omitzero"`

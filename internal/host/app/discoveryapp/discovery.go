@@ -16,11 +16,11 @@ import (
 func FindAnnounced(a *app.App) func(context.Context) error {
 	findings := announce.Findings{State: a.Tables.State, Now: a.Now}
 	finder := &announce.Finder{CloudMap: func(ctx context.Context) (*servicediscovery.Client, error) {
-		account, err := a.AWS(ctx)
-		if account.BaseEndpoint != nil {
-			account.APIOptions = append(account.APIOptions, keepHost)
+		sdkConfig, err := a.AWS(ctx)
+		if sdkConfig.BaseEndpoint != nil {
+			sdkConfig.APIOptions = append(sdkConfig.APIOptions, keepHost)
 		}
-		return servicediscovery.NewFromConfig(account), err
+		return servicediscovery.NewFromConfig(sdkConfig), err
 	}}
 	return func(ctx context.Context) error {
 		view, err := a.View(ctx)

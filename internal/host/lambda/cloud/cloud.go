@@ -53,9 +53,9 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 	if err != nil {
 		return nil, err
 	}
-	account, logger := awsConfig(getenv), newLogger(log)
-	load := func(context.Context) (aws.Config, error) { return account, nil }
-	tables, manager, address := dynamodb.NewFromConfig(account), secret.SecretsManager(load), addresses(account, env.AddressPath)
+	sdkConfig, logger := awsConfig(getenv), newLogger(log)
+	load := func(context.Context) (aws.Config, error) { return sdkConfig, nil }
+	tables, manager, address := dynamodb.NewFromConfig(sdkConfig), secret.SecretsManager(load), addresses(sdkConfig, env.AddressPath)
 	metrics := &metric.Log{Namespace: env.MetricNamespace, Logger: logger, Now: time.Now}
 	front := env.FrontDoor
 
@@ -77,8 +77,8 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 		AdminToken:    remembered(manager, env.AdminTokenSecret, time.Minute),
 		AWS:           load,
 
-		Publish: publisher(account, env.EventBus),
-		Enqueue: enqueuer(account, env),
+		Publish: publisher(sdkConfig, env.EventBus),
+		Enqueue: enqueuer(sdkConfig, env),
 
 		Addresses: config.Addresses{Gateway: remembered(address, "gateway", time.Minute), Admin: remembered(address, "admin", time.Minute)},
 		Door:      app.Door{Streams: front.Streams(), MaxTimeout: front.Timeout() - app.Reserve, MaxResponseBytes: front.MaxResult(), Trusted: true},
