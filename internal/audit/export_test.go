@@ -11,14 +11,13 @@ import (
 	"testing"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 func exportedCSV(t *testing.T, r Record) (header, row []string) {
 	t.Helper()
 	var out bytes.Buffer
-	if err := WriteCSV(&out, Rows([]Record{r})); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, WriteCSV(&out, Rows([]Record{r})))
 	rows, err := csv.NewReader(&out).ReadAll()
 	if err != nil || len(rows) != 2 {
 		t.Fatalf("read %q, %v", rows, err)

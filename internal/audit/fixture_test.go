@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 const day = 24 * time.Hour
@@ -43,16 +44,9 @@ func onEachStore(t *testing.T, test func(*fixture)) {
 	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) { test(fixtureOn(t, tables, clock)) })
 }
 
-func (f *fixture) ok(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
 func (f *fixture) write(r Record) *Record {
 	f.Helper()
-	f.ok(f.log.Write(f.ctx, &r, f.retention))
+	assert.NoError(f, f.log.Write(f.ctx, &r, f.retention))
 	return &r
 }
 
@@ -60,7 +54,7 @@ func (f *fixture) write(r Record) *Record {
 func (f *fixture) writeAt(t time.Time, r Record) *Record {
 	f.Helper()
 	other := Log{Table: f.table, Now: func() time.Time { return t }}
-	f.ok(other.Write(f.ctx, &r, f.retention))
+	assert.NoError(f, other.Write(f.ctx, &r, f.retention))
 	return &r
 }
 
@@ -71,7 +65,7 @@ func call(outcome string) Record {
 func (f *fixture) list(filter Filter) (records []Record) {
 	f.Helper()
 	for r, err := range f.log.All(f.ctx, filter) {
-		f.ok(err)
+		assert.NoError(f, err)
 		records = append(records, r)
 	}
 	return records
@@ -80,14 +74,14 @@ func (f *fixture) list(filter Filter) (records []Record) {
 func (f *fixture) seal() SealReport {
 	f.Helper()
 	report, err := f.sealer.Seal(f.ctx, f.retention)
-	f.ok(err)
+	assert.NoError(f, err)
 	return report
 }
 
 func (f *fixture) verify(want ...ProblemKind) Verification {
 	f.Helper()
 	v, err := f.sealer.Verify(f.ctx, time.Time{})
-	f.ok(err)
+	assert.NoError(f, err)
 	var got []ProblemKind
 	for _, p := range v.Problems {
 		got = append(got, p.Kind)
@@ -101,17 +95,17 @@ func (f *fixture) verify(want ...ProblemKind) Verification {
 func (f *fixture) remove(keys ...store.Key) {
 	f.Helper()
 	for _, key := range keys {
-		f.ok(f.table.Delete(f.ctx, key, store.Always))
+		assert.NoError(f, f.table.Delete(f.ctx, key, store.Always))
 	}
 }
 
 func (f *fixture) edit(key store.Key, change func(*store.Item)) {
 	f.Helper()
 	item, err := f.table.Get(f.ctx, key)
-	f.ok(err)
+	assert.NoError(f, err)
 	change(&item)
 	_, err = f.table.Put(f.ctx, item, store.Always)
-	f.ok(err)
+	assert.NoError(f, err)
 }
 
 func ids(records []Record) (calls []string) {

@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 func TestFilters(t *testing.T) {
@@ -39,7 +40,7 @@ func TestLoneIntentIsInFlightAndThenUnknown(t *testing.T) {
 		reads := func(outcome string, records int) {
 			f.Helper()
 			whole, err := f.log.Call(f.ctx, intent.Call)
-			f.ok(err)
+			assert.NoError(f, err)
 			rows := f.list(Filter{Since: start})
 			if len(rows) != 1 || rows[0].Outcome != outcome || len(whole) != records || whole[records-1].Outcome != outcome {
 				f.Fatalf("listed %+v and found %+v, want %s", rows, whole, outcome)
@@ -93,7 +94,7 @@ func TestWorkForAPageIsBounded(t *testing.T) {
 	f.clock.Advance(500 * day)
 	f.table.Reset()
 	page, err := f.log.List(f.ctx, Filter{Since: time.Unix(1, 0)})
-	if f.ok(err); !page.More || f.table.Reads() > maxQuarters*shards {
+	if assert.NoError(f, err); !page.More || f.table.Reads() > maxQuarters*shards {
 		t.Errorf("all time took %d queries and gave %+v", f.table.Reads(), page)
 	}
 	for _, oldestFirst := range []bool{true, false} {
@@ -123,7 +124,7 @@ func TestFollowMissesNothingWrittenOutOfOrder(t *testing.T) {
 	for round := range 12 {
 		for more := true; more; {
 			page, err := f.log.Follow(f.ctx, filter)
-			f.ok(err)
+			assert.NoError(f, err)
 			seen, more = append(seen, ids(page.Records)...), page.More
 			filter = Filter{Cursor: page.Next, Limit: 3}
 		}
@@ -143,7 +144,7 @@ func TestListingFailsClearly(t *testing.T) {
 	damaged := f.write(Record{})
 	f.write(Record{})
 	page, err := f.log.List(f.ctx, Filter{Limit: 1})
-	f.ok(err)
+	assert.NoError(f, err)
 	for _, cursor := range []string{"!", "PmFi", page.Next} {
 		if _, err := f.log.List(f.ctx, Filter{Cursor: cursor, OldestFirst: true}); !errors.Is(err, ErrCursor) {
 			t.Errorf("cursor %q gave %v", cursor, err)

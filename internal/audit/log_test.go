@@ -10,11 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/text/visible"
 )
 
@@ -24,7 +23,7 @@ func TestWriteIsOnePutThatOutlivesItsCaller(t *testing.T) {
 		cancel()
 		r := call(OutcomeOK)
 		r.Arguments = []byte(`{"n":9007199254740993,"s":"\ud800"}`)
-		f.ok(f.log.Write(ctx, &r, day))
+		assert.NoError(f, f.log.Write(ctx, &r, day))
 		if f.table.Writes() != 1 || f.table.Reads() != 0 {
 			f.Errorf("%d writes and %d reads", f.table.Writes(), f.table.Reads())
 		}
@@ -34,10 +33,8 @@ func TestWriteIsOnePutThatOutlivesItsCaller(t *testing.T) {
 			f.Errorf("overwriting gave %v", err)
 		}
 		got, err := f.log.Call(f.ctx, r.Call)
-		f.ok(err)
-		if diff := cmp.Diff([]Record{r}, got); diff != "" {
-			f.Error(diff)
-		}
+		assert.NoError(f, err)
+		assert.Equal(f, got, []Record{r})
 		f.clock.Advance(day)
 		for _, id := range []string{r.Call, "", "nonsense", strings.Repeat("z", 24), strings.Repeat("0", 24)} {
 			if _, err := f.log.Call(f.ctx, id); !errors.Is(err, store.ErrNotFound) {
@@ -60,7 +57,7 @@ func TestLostWriteIsLoggedWhole(t *testing.T) {
 		Message string `json:"msg"`
 		Record  string `json:"record"`
 	}
-	f.ok(wire.Unmarshal(logged.Bytes(), &line))
+	assert.NoError(f, wire.Unmarshal(logged.Bytes(), &line))
 	if line.Message != "audit write lost" || line.Record != string(wire.MustMarshal(r)) {
 		t.Errorf("logged %s", &logged)
 	}

@@ -11,12 +11,13 @@ import (
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
+	"mcpgate/internal/test/assert"
 )
 
 func (f *fixture) rollups(since time.Time) Rollups {
 	f.Helper()
 	rollups, err := f.sealer.Rollups(f.ctx, since, time.Time{})
-	f.ok(err)
+	assert.NoError(f, err)
 	return rollups
 }
 
@@ -49,7 +50,7 @@ func TestRollupsReadTheSameSealedOrNot(t *testing.T) {
 			f.Errorf("%d hours: %s", len(daily.Buckets), diff)
 		}
 		tools, err := f.sealer.Tools(f.ctx, "github")
-		f.ok(err)
+		assert.NoError(f, err)
 		if use := tools["get"]; len(tools) != 1 || use.LastCall.Call != written[3].Call || use.LastError.Error != "because of timeout" {
 			f.Errorf("tools %+v", tools)
 		}

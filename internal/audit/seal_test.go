@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 // history writes two records in each of the windows 0, 1, 2 and 5, which are then due, and returns
@@ -26,7 +27,7 @@ func (f *fixture) history() (records []*Record) {
 
 func (f *fixture) seals() (keys []store.Key) {
 	items, err := f.table.Query(f.ctx, store.Range{Partition: chainPartition})
-	f.ok(err)
+	assert.NoError(f, err)
 	for _, item := range items {
 		keys = append(keys, item.Key)
 	}
@@ -51,7 +52,7 @@ func TestWindowIsSealedTwoMinutesAfterItCloses(t *testing.T) {
 			f.Fatalf("on time: %+v, and again: %+v", report, again)
 		}
 		status, err := f.sealer.Status(f.ctx)
-		f.ok(err)
+		assert.NoError(f, err)
 		if v := f.verify(); v.Records != 1 || v.Unsealed != 1 || v.Status != status || !status.Through.Equal(start.Add(Window)) {
 			f.Fatalf("verification %+v, status %+v", v, status)
 		}
@@ -144,13 +145,13 @@ func TestVerifySinceAndResume(t *testing.T) {
 	f.seal()
 	f.remove(recordKey(records[0]), f.seals()[1])
 	v, err := f.sealer.Verify(f.ctx, start.Add(2*Window+time.Second))
-	if f.ok(err); !v.Intact || v.Records != 4 {
+	if assert.NoError(f, err); !v.Intact || v.Records != 4 {
 		t.Errorf("since the third window: %+v", v)
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, deadlineMargin)
 	defer cancel()
 	v, err = f.sealer.Verify(ctx, start.Add(2*Window))
-	if f.ok(err); v.Intact || !v.Resume.Equal(start.Add(3*Window)) {
+	if assert.NoError(f, err); v.Intact || !v.Resume.Equal(start.Add(3*Window)) {
 		t.Errorf("close to a deadline: %+v", v)
 	}
 }

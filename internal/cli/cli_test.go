@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/cli/terminal"
+	"mcpgate/internal/test/assert"
 )
 
 func newRoot() *cobra.Command {
@@ -48,9 +49,7 @@ func texts(t *testing.T, dir string, extensions ...string) map[string]string {
 		files[path] = string(data)
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return files
 }
 

@@ -8,50 +8,33 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/file"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func same[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
 
 func TestLoadIsOneReadWhileNothingChanges(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
 		ctx, table := t.Context(), storetest.Watch(tables.Config)
 		s := &config.Store{Table: table, Now: clock.Now}
-		empty := must(s.Load(ctx, nil))
-		same(t, &config.Document{}, empty.Document)
-		doc := must(file.Parse("full.yaml", must(os.ReadFile("testdata/full.yaml")), config.Environment{}))
-		must(s.Save(ctx, empty, doc, "root", true))
-		first := must(s.Load(ctx, empty))
-		same(t, doc, first.Document)
+		empty := assert.Must(s.Load(ctx, nil))
+		assert.Equal(t, empty.Document, &config.Document{})
+		doc := assert.Must(file.Parse("full.yaml", assert.Must(os.ReadFile("testdata/full.yaml")), config.Environment{}))
+		assert.Must(s.Save(ctx, empty, doc, "root", true))
+		first := assert.Must(s.Load(ctx, empty))
+		assert.Equal(t, first.Document, doc)
 		if empty.Version != 0 || first.Version != 1 || first.Author != "root" || first.Edited {
 			t.Errorf("got %+v", first)
 		}
-		if err := s.SetSwitch(ctx, config.Switch{Off: true, By: "oncall"}); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, s.SetSwitch(ctx, config.Switch{Off: true, By: "oncall"}))
 		table.Reset()
-		if second := must(s.Load(ctx, first)); table.Reads() != 1 || second.View != first.View || !second.Off.Off {
+		if second := assert.Must(s.Load(ctx, first)); table.Reads() != 1 || second.View != first.View || !second.Off.Off {
 			t.Errorf("%d reads gave %+v", table.Reads(), second)
 		}
 		// The switch is neither a conflict for a save, nor undone by it.
-		if saved := must(s.Save(ctx, first, doc, "root", true)); saved.Off.By != "oncall" {
+		if saved := assert.Must(s.Save(ctx, first, doc, "root", true)); saved.Off.By != "oncall" {
 			t.Errorf("got %+v", saved.Off)
 		}
 		table.Fail(storetest.Down)
@@ -77,19 +60,19 @@ func largeFleet() *config.Document {
 
 func BenchmarkLoad(b *testing.B) {
 	s := &config.Store{Table: storetest.SQLite(b, time.Now).Config, Now: time.Now}
-	live := must(s.Save(b.Context(), nil, largeFleet(), "root", true))
+	live := assert.Must(s.Save(b.Context(), nil, largeFleet(), "root", true))
 	for name, previous := range map[string]*config.Live{"cold": nil, "unchanged": live} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				must(s.Load(b.Context(), previous))
+				assert.Must(s.Load(b.Context(), previous))
 			}
 		})
 	}
 }
 
 func BenchmarkParse(b *testing.B) {
-	text := must(file.Export(largeFleet()))
+	text := assert.Must(file.Export(largeFleet()))
 	for b.Loop() {
-		must(file.Parse("gate.yaml", text, config.Environment{}))
+		assert.Must(file.Parse("gate.yaml", text, config.Environment{}))
 	}
 }

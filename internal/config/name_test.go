@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"mcpgate/internal/test/assert"
 )
 
 func TestPublicNamesAreSafeAndUnique(t *testing.T) {
@@ -26,9 +28,9 @@ func TestNewServerID(t *testing.T) {
 		{"github", "github-3"}, {"my_Notes", "my_Notes"}, {"My_notes", "My_notes-2"}, {"Café Menü!", "cafe-menu"}, {"a__b", "a-b"},
 		{"github_", "github-4"}, {"mcpgate", "mcpgate-2"}, {"日本", "server"}, {"", "server-2"}, {strings.Repeat("a", 99), strings.Repeat("a", 32)},
 	} {
-		same(t, c[1], view.NewServerID(c[0], taken))
+		assert.Equal(t, view.NewServerID(c[0], taken), c[1])
 	}
-	same(t, "a_b", NewView(&Document{Settings: Settings{ToolSeparator: "-"}}).NewServerID("a-b", taken))
+	assert.Equal(t, NewView(&Document{Settings: Settings{ToolSeparator: "-"}}).NewServerID("a-b", taken), "a_b")
 }
 
 func TestServerDigests(t *testing.T) {

@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"mcpgate/internal/test/assert"
 )
 
 func TestExpand(t *testing.T) {
@@ -38,7 +40,7 @@ func TestTemplate(t *testing.T) {
 		}
 	}
 	whole, _ := ParseTemplate("{{input.a}}")
-	same(t, []string{"input", "a"}, whole.Whole())
+	assert.Equal(t, whole.Whole(), []string{"input", "a"})
 	for _, text := range []string{"{{", "{{}}", "{{a..b}}", "{{a[0]}}", "{{a | b}}"} {
 		if _, err := ParseTemplate(text); err == nil {
 			t.Errorf("%q was accepted", text)

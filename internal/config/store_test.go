@@ -9,25 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func same[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
 
 func TestEditedAndRetirement(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
@@ -36,9 +21,9 @@ func TestEditedAndRetirement(t *testing.T) {
 		var live *Live
 		save := func(applied, wantEdited bool, tools ...string) {
 			t.Helper()
-			live = must(s.Save(ctx, live, &Document{Servers: []Server{{ID: "a", AllowTools: tools}}}, "root", applied))
-			same(t, wantEdited, live.Edited)
-			blobs = append(blobs, must(s.head(ctx)).Live.Blob)
+			live = assert.Must(s.Save(ctx, live, &Document{Servers: []Server{{ID: "a", AllowTools: tools}}}, "root", applied))
+			assert.Equal(t, live.Edited, wantEdited)
+			blobs = append(blobs, assert.Must(s.head(ctx)).Live.Blob)
 		}
 		readable := func() (kept []bool) {
 			clock.Advance(store.RetiredFor + time.Minute)
@@ -52,10 +37,10 @@ func TestEditedAndRetirement(t *testing.T) {
 		save(true, false, "x", "y")
 		save(false, true, "y")
 		save(false, false, "y", "x")
-		same(t, []bool{false, true, false, true}, readable())
-		same(t, []string{"x", "y"}, must(s.LastApplied(ctx)).Servers[0].AllowTools)
+		assert.Equal(t, readable(), []bool{false, true, false, true})
+		assert.Equal(t, assert.Must(s.LastApplied(ctx)).Servers[0].AllowTools, []string{"x", "y"})
 		save(true, false, "z")
-		same(t, []bool{false, false, false, false, true}, readable())
+		assert.Equal(t, readable(), []bool{false, false, false, false, true})
 	})
 }
 
@@ -74,7 +59,7 @@ func TestOneOfRacingSavesWins(t *testing.T) {
 		}
 		group.Wait()
 		clock.Advance(2 * store.RetiredFor)
-		if live := must(s.Load(t.Context(), nil)); conflicts.Load() != 3 || live.Version != 1 || live.Document.Tenants[0].ID != live.Author {
+		if live := assert.Must(s.Load(t.Context(), nil)); conflicts.Load() != 3 || live.Version != 1 || live.Document.Tenants[0].ID != live.Author {
 			t.Errorf("%d conflicts left %+v", conflicts.Load(), live)
 		}
 	})
@@ -95,15 +80,15 @@ func TestSaveWhoseReplyIsLostKeepsItsDocument(t *testing.T) {
 		t.Fatal(err)
 	}
 	clock.Advance(2 * store.RetiredFor)
-	same(t, doc, must(s.Load(t.Context(), nil)).Document)
+	assert.Equal(t, assert.Must(s.Load(t.Context(), nil)).Document, doc)
 }
 
 func TestSaveMakesNamesPublicInItsOwnCopy(t *testing.T) {
 	s := &Store{Table: storetest.SQLite(t, time.Now).Config, Now: time.Now}
 	doc := &Document{Servers: []Server{{ID: "a", AllowTools: []string{"x.y"}}}, Tenants: []Tenant{{ID: "t", AllowTools: []string{"a__x.y"}}}}
-	live := must(s.Save(t.Context(), nil, doc, "root", false))
-	same(t, []string{live.View.PublicName("a", "x.y")}, live.View.Tenant("t").AllowTools)
-	same(t, []string{"a__x.y"}, doc.Tenants[0].AllowTools)
+	live := assert.Must(s.Save(t.Context(), nil, doc, "root", false))
+	assert.Equal(t, live.View.Tenant("t").AllowTools, []string{live.View.PublicName("a", "x.y")})
+	assert.Equal(t, doc.Tenants[0].AllowTools, []string{"a__x.y"})
 }
 
 func TestDocumentOfALaterVersionIsRefused(t *testing.T) {
@@ -112,8 +97,8 @@ func TestDocumentOfALaterVersionIsRefused(t *testing.T) {
 		`{"tenants":[{"id":"t","deny_tools":["a"]}]}`:       "/tenants/0/deny_tools",
 		`{"tenants":[{"id":"t","require_approval":"two"}]}`: "require_approval",
 	} {
-		blob := must(store.PutBlob(t.Context(), s.Table, []byte(stored)))
-		must(store.Save(t.Context(), s.Table, headKey, head{Version: 1, Live: documentRef{Blob: blob}}, time.Time{}, store.Always))
+		blob := assert.Must(store.PutBlob(t.Context(), s.Table, []byte(stored)))
+		assert.Must(store.Save(t.Context(), s.Table, headKey, head{Version: 1, Live: documentRef{Blob: blob}}, time.Time{}, store.Always))
 		if _, err := s.Load(t.Context(), nil); !errors.Is(err, store.ErrFormat) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v", err)
 		}

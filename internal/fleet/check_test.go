@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
@@ -51,7 +52,7 @@ func TestOutageAndRecovery(t *testing.T) {
 	if refused, ok := errors.AsType[*refusal.Error](err); !ok || refused.Code != refusal.CircuitOpen || up.Count() != 1 {
 		t.Fatalf("%d requests, want only the probe; %v", up.Count(), err)
 	}
-	r.must(r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobDiscover, Servers: []string{"a", "removed"}}))
+	assert.NoError(r, r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobDiscover, Servers: []string{"a", "removed"}}))
 
 	up.Intercept(nil)
 	r.check()
@@ -149,15 +150,15 @@ func TestRepeatedJobsAreHarmless(t *testing.T) {
 	r, up := readyRig(t, upstreamtest.Stateless)
 	discovery := fleet.Job{Kind: fleet.JobDiscover, Servers: []string{"a"}, Due: r.clock.Now()}
 	r.clock.Advance(time.Second)
-	r.must(r.fleet.Run(t.Context(), discovery))
+	assert.NoError(r, r.fleet.Run(t.Context(), discovery))
 	answerAll(up, http.StatusServiceUnavailable)
 	check := fleet.Job{Kind: fleet.JobCheck, Servers: []string{"a", "a"}, Due: r.clock.Now()}
 	for range 5 {
-		r.must(errors.Join(r.fleet.Run(t.Context(), discovery), r.fleet.Run(t.Context(), check)))
+		assert.NoError(r, errors.Join(r.fleet.Run(t.Context(), discovery), r.fleet.Run(t.Context(), check)))
 	}
 	check.Due = check.Due.Add(interval)
 	r.clock.Advance(time.Hour)
-	r.must(r.fleet.Run(t.Context(), check))
+	assert.NoError(r, r.fleet.Run(t.Context(), check))
 	if r.expect(fleet.Degraded, breaker.Closed, 1); up.Count() != 2 {
 		t.Errorf("%d requests, want one of each job", up.Count())
 	}
@@ -169,10 +170,10 @@ func TestRepeatedJobsAreHarmless(t *testing.T) {
 func (r *rig) openSession(caller string) {
 	r.Helper()
 	c, err := r.fleet.Catalogs.Get(r.Context(), "a")
-	r.must(err)
+	assert.NoError(r, err)
 	target := upstream.Target{Server: r.server(), Protocol: c.Protocol, Caller: caller}
 	_, err = r.fleet.Upstream.Send(r.Context(), target, &upstream.Request{Method: "ping"})
-	r.must(err)
+	assert.NoError(r, err)
 }
 
 func TestIdleSessionsEnd(t *testing.T) {
@@ -201,8 +202,8 @@ func TestIdleSessionsEnd(t *testing.T) {
 
 func TestDisablingEndsSessions(t *testing.T) {
 	for name, notice := range map[string]func(*rig){
-		"by Stop":       func(r *rig) { r.must(r.fleet.Stop(r.Context(), r.server())) },
-		"by next round": func(r *rig) { r.must(r.fleet.Tick(r.Context())); r.drain() },
+		"by Stop":       func(r *rig) { assert.NoError(r, r.fleet.Stop(r.Context(), r.server())) },
+		"by next round": func(r *rig) { assert.NoError(r, r.fleet.Tick(r.Context())); r.drain() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, up := readyRig(t, upstreamtest.Stateful)
@@ -211,7 +212,7 @@ func TestDisablingEndsSessions(t *testing.T) {
 			notice(r)
 			r.expectStates("starting ready stopped")
 			r.clock.Advance(time.Hour)
-			r.must(r.fleet.Tick(t.Context()))
+			assert.NoError(r, r.fleet.Tick(t.Context()))
 			if jobs := r.take(); up.Sessions() != 0 || len(jobs) != 0 {
 				t.Errorf("%d sessions and the jobs %+v remain", up.Sessions(), jobs)
 			}
@@ -223,14 +224,14 @@ func TestRemoval(t *testing.T) {
 	r, up := readyRig(t, upstreamtest.Stateful)
 	last := r.server()
 	r.configure(func(doc *config.Document) { doc.Servers = nil })
-	r.must(r.fleet.Remove(t.Context(), last))
+	assert.NoError(r, r.fleet.Remove(t.Context(), last))
 	if c, err := r.fleet.Catalogs.Get(t.Context(), "a"); c != nil || err != nil || up.Sessions() != 0 {
 		t.Errorf("%d sessions and the catalog %v remain; %v", up.Sessions(), c, err)
 	}
 
 	r, _ = readyRig(t, upstreamtest.Stateful)
 	r.configure(func(doc *config.Document) { doc.Servers = nil })
-	r.must(r.fleet.Tick(t.Context()))
+	assert.NoError(r, r.fleet.Tick(t.Context()))
 	r.drain()
 	r.expectStates("starting ready stopped")
 }

@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -190,7 +191,7 @@ func TestTestingADisabledServer(t *testing.T) {
 		t.Errorf("an unknown server: %v", err)
 	}
 	report, err := r.fleet.Test(t.Context(), r.server())
-	r.must(err)
+	assert.NoError(r, err)
 	if report.Catalog.Tool("echo") == nil || up.Count(wire.MethodCallTool) != 0 || up.Sessions() != 0 {
 		t.Errorf("found %+v, and left %d sessions", report.Catalog, up.Sessions())
 	}
@@ -244,11 +245,9 @@ func TestChangesAreAnnouncedShownAndAccepted(t *testing.T) {
 	}
 	c := r.discover()
 	want := fleet.ToolStatus{Advertised: 4, Allowed: 4, Served: 1, Invalid: []string{"bad"}, Missing: []string{"gone"}, Changed: []string{"echo"}, Reworded: []string{"text"}}
-	if diff := cmp.Diff(want, r.statuses()[0].Tools); diff != "" {
-		t.Error(diff)
-	}
+	assert.Equal(t, r.statuses()[0].Tools, want)
 	_, err := r.fleet.Accept(t.Context(), "a", map[string]string{"echo": c.Tool("echo").AdvertisedDigest})
-	r.must(err)
+	assert.NoError(r, err)
 	r.expect(fleet.Ready, breaker.Closed, 2)
 	for eventType, want := range map[string]int{event.CatalogChanged: 2, event.ToolChanged: 2, event.ToolWithheld: 1, event.ToolAccepted: 1} {
 		if got := r.events(eventType); len(got) != want {

@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
@@ -77,17 +78,10 @@ func readyRig(t *testing.T, flavour upstreamtest.Flavour) (*rig, *upstreamtest.S
 	return r, up
 }
 
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
 func (r *rig) live() *config.Live {
 	r.Helper()
 	live, err := r.fleet.Config.Load(r.Context(), nil)
-	r.must(err)
+	assert.NoError(r, err)
 	return live
 }
 
@@ -99,7 +93,7 @@ func (r *rig) configure(edit func(*config.Document)) {
 	doc := live.Document.Clone()
 	edit(doc)
 	_, err := r.fleet.Config.Save(r.Context(), live, doc, "test", false)
-	r.must(err)
+	assert.NoError(r, err)
 }
 
 func (r *rig) edit(edit func(*config.Server)) {
@@ -126,7 +120,7 @@ func (r *rig) drain() (discoveries int) {
 	for jobs := r.take(); len(jobs) > 0; jobs = append(jobs[1:], r.take()...) {
 		slices.SortStableFunc(jobs, func(a, b fleet.Job) int { return a.Due.Compare(b.Due) })
 		r.clock.Advance(max(jobs[0].Due.Sub(r.clock.Now()), 0))
-		r.must(r.fleet.Run(r.Context(), jobs[0]))
+		assert.NoError(r, r.fleet.Run(r.Context(), jobs[0]))
 		if jobs[0].Kind == fleet.JobDiscover {
 			discoveries++
 		}
@@ -139,7 +133,7 @@ func (r *rig) check() (discoveries int) {
 	r.Helper()
 	r.clock.Advance(interval)
 	writes := r.config.Writes()
-	r.must(r.fleet.Run(r.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: []string{"a"}}))
+	assert.NoError(r, r.fleet.Run(r.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: []string{"a"}}))
 	if r.config.Writes() != writes {
 		r.Fatal("a check wrote the config table")
 	}
@@ -149,14 +143,14 @@ func (r *rig) check() (discoveries int) {
 func (r *rig) discover() *catalog.Catalog {
 	r.Helper()
 	report, err := r.fleet.Discover(r.Context(), "a")
-	r.must(err)
+	assert.NoError(r, err)
 	return report.Catalog
 }
 
 func (r *rig) statuses() []fleet.Status {
 	r.Helper()
 	statuses, err := r.fleet.Status(r.Context(), r.live().View)
-	r.must(err)
+	assert.NoError(r, err)
 	return statuses
 }
 
@@ -173,7 +167,7 @@ func (r *rig) expect(state fleet.State, phase breaker.Phase, served int) fleet.S
 func (r *rig) events(eventType string) []event.Event {
 	r.Helper()
 	events, err := r.fleet.Events.History(r.Context(), event.Filter{Type: eventType, Limit: 1000})
-	r.must(err)
+	assert.NoError(r, err)
 	slices.Reverse(events)
 	return events
 }

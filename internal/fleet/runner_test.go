@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -56,7 +57,7 @@ func TestRunnerMergesJobsAndCancelsThem(t *testing.T) {
 	runner, stop := r.run()
 	job := fleet.Job{Kind: fleet.JobDiscover, Servers: []string{"a"}}
 	later := fleet.Job{Kind: fleet.JobDiscover, Servers: []string{"a"}, Due: r.clock.Now().Add(time.Hour)}
-	r.must(runner.Enqueue(t.Context(), job, job, job, job, later))
+	assert.NoError(r, runner.Enqueue(t.Context(), job, job, job, job, later))
 	r.until("a check and a discovery", 0, func() bool { return up.Count(wire.MethodListTools) >= 2 })
 	stop()
 	if r.expect(fleet.Ready, breaker.Closed, 1); up.Count(wire.MethodListTools) != 2 {

@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -30,7 +31,7 @@ func TestTicksQueueEachRoundOnce(t *testing.T) {
 		for minute := range 30 {
 			jitter := time.Duration(random.IntN(5000)) * time.Millisecond
 			r.clock.Advance(start.Add(time.Duration(minute)*time.Minute + jitter).Sub(r.clock.Now()))
-			r.must(errors.Join(r.fleet.Tick(t.Context()), r.fleet.Tick(t.Context())))
+			assert.NoError(r, errors.Join(r.fleet.Tick(t.Context()), r.fleet.Tick(t.Context())))
 			for _, job := range r.take() {
 				if rounds = append(rounds, job.Due); job.Due.Sub(r.clock.Now()) > time.Minute {
 					t.Fatalf("every %v: a job is due in %v", every, job.Due.Sub(r.clock.Now()))
@@ -55,7 +56,7 @@ func TestFailedTickIsMadeUp(t *testing.T) {
 		t.Fatal("the failure was hidden")
 	}
 	r.fleet.Enqueue = r.enqueue
-	r.must(r.fleet.Tick(t.Context()))
+	assert.NoError(r, r.fleet.Tick(t.Context()))
 	if jobs := r.take(); len(jobs) != 3 {
 		t.Errorf("queued %+v", jobs)
 	}
@@ -73,7 +74,7 @@ func TestAnIdleHour(t *testing.T) {
 	minutes := func(n int) (discoveries int) {
 		for range n {
 			next := clock.Now().Add(time.Minute)
-			r.must(r.fleet.Tick(t.Context()))
+			assert.NoError(r, r.fleet.Tick(t.Context()))
 			discoveries += r.drain()
 			clock.Advance(next.Sub(clock.Now()))
 		}
@@ -131,15 +132,15 @@ func (r *rig) largeFleet(healthy, hanging *upstreamtest.Server) {
 	})
 	view := r.live().View
 	report, err := r.fleet.Discover(r.Context(), "s001")
-	r.must(err)
+	assert.NoError(r, err)
 	listing := catalog.Listing{Protocol: report.Catalog.Protocol}
 	listing.Tools = append(listing.Tools, report.Catalog.Tool("echo").Definition)
 	for i := range view.Servers {
 		server := &view.Servers[i]
 		d, err := r.fleet.Catalogs.Begin(r.Context(), server, func(context.Context) (*config.Server, error) { return server, nil })
-		r.must(err)
+		assert.NoError(r, err)
 		_, err = d.Commit(r.Context(), listing, view.Settings.Limits)
-		r.must(err)
+		assert.NoError(r, err)
 	}
 }
 
@@ -153,14 +154,14 @@ func TestRoundOf500With50Hanging(t *testing.T) {
 	hanging.Handle(wire.MethodListTools, (*upstreamtest.Call).Hang)
 	healthy.Reset()
 
-	r.must(r.fleet.Tick(t.Context()))
+	assert.NoError(r, r.fleet.Tick(t.Context()))
 	// The round is ten jobs that are due together, each no larger than what runs side by side.
 	jobs := r.take()
 	for _, job := range jobs[:10] {
 		if len(job.Servers) != 50 || !job.Due.Equal(jobs[0].Due) {
 			t.Fatalf("a job of %d servers is due at %v", len(job.Servers), job.Due)
 		}
-		r.must(r.fleet.Run(t.Context(), job))
+		assert.NoError(r, r.fleet.Run(t.Context(), job))
 	}
 	if healthy.Count() != 450 || hanging.Count(wire.MethodListTools) > 50 {
 		t.Errorf("%d requests to healthy servers and %d to hanging ones", healthy.Count(), hanging.Count(wire.MethodListTools))
@@ -231,7 +232,7 @@ func TestChecksRunSideBySideWithinABound(t *testing.T) {
 			ids, doc.Servers = append(ids, fmt.Sprint("s", i)), append(doc.Servers, up.Config(fmt.Sprint("s", i)))
 		}
 	})
-	r.must(r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobDiscover, Servers: ids}))
+	assert.NoError(r, r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobDiscover, Servers: ids}))
 
 	var waiting atomic.Int32
 	full := make(chan struct{})
@@ -249,7 +250,7 @@ func TestChecksRunSideBySideWithinABound(t *testing.T) {
 		waiting.Add(-1)
 		c.Default()
 	})
-	r.must(r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: ids}))
+	assert.NoError(r, r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: ids}))
 	for _, s := range r.statuses() {
 		if s.State != fleet.Ready {
 			t.Fatalf("the status is %s", wire.MustMarshal(s))

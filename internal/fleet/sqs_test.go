@@ -12,10 +12,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 // fakeSQS answers SendMessageBatch. It fails the job for the server "flaky" once, and the one for "refused" always.
@@ -78,9 +78,7 @@ func TestQueues(t *testing.T) {
 	}
 	fake.mu.Lock()
 	defer fake.mu.Unlock()
-	if diff := cmp.Diff(want, fake.taken); diff != "" {
-		t.Error(diff)
-	}
+	assert.Equal(t, fake.taken, want)
 	if err := (fleet.Queues{Now: time.Now}).Enqueue(t.Context(), jobs[0]); err == nil {
 		t.Error("a job with no queue passed as sent")
 	}

@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -26,14 +27,14 @@ func TestEveryClientReachesEveryUpstream(t *testing.T) {
 		client := setup{}.Apply(gatetest.New(t), s)
 		for _, revision := range wire.ClientRevisions {
 			client.Revision = revision
-			wantNames(t, client.Tools(), "notes__get", "notes__put", "notes__delete", "mcpgate__approval_status")
+			assert.Strings(t, client.Tools(), "notes__get", "notes__put", "notes__delete", "mcpgate__approval_status")
 			reply := client.Call("notes__put", `{"n":9007199254740993}`).Want(t, "ok")
-			wantIn(t, reply.Text(), "9007199254740993")
+			assert.Contains(t, reply.Text(), "9007199254740993")
 			if got := reply.Result.Text("resultType") == "complete"; got != revision.Modern() {
 				t.Errorf("%s got %s", revision, reply.Body)
 			}
 		}
-		wantCalls(t, s, len(wire.ClientRevisions))
+		gatetest.WantCalls(t, s, len(wire.ClientRevisions))
 		if s.Count("tools/list") != 0 {
 			t.Error("listing reached the upstream")
 		}
@@ -145,7 +146,7 @@ servers:
 tenants: [{id: acme, allow_tools: [notes__get, notes__gone, idle__get]}]
 agents: [{id: bot, tenant: acme}]`, s.URL)
 	client := g.Client("bot")
-	wantNames(t, client.Tools(), "notes__get")
+	assert.Strings(t, client.Tools(), "notes__get")
 	for _, name := range []string{"notes__put", "notes__hidden", "notes__gone", "idle__get", "notes__nothing", "nowhere__get", "get", "", "mcpgate__x"} {
 		record := g.Recorded(func() {
 			want := `{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"Unknown tool: ` + name + `"}}`
@@ -157,7 +158,7 @@ agents: [{id: bot, tenant: acme}]`, s.URL)
 			t.Errorf("%q was recorded as %+v", name, record)
 		}
 	}
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 }
 
 func TestArgumentsAreValidatedBeforeSending(t *testing.T) {
@@ -165,10 +166,10 @@ func TestArgumentsAreValidatedBeforeSending(t *testing.T) {
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
 	s.SetTools(`{"name":"put","inputSchema":{"type":"object","properties":{"count":{"type":"integer"}},"required":["count"]}}`)
 	client := setup{}.Apply(g, s).With("Mcpgate-Run", "r")
-	wantIn(t, client.Call("notes__put", `{"count":"three"}`).Want(t, "invalid_arguments").Text(), "count", "integer")
-	wantIn(t, client.Send(call, `{"name":"notes__put"}`).Want(t, "invalid_arguments").Text(), "count")
+	assert.Contains(t, client.Call("notes__put", `{"count":"three"}`).Want(t, "invalid_arguments").Text(), "count", "integer")
+	assert.Contains(t, client.Send(call, `{"name":"notes__put"}`).Want(t, "invalid_arguments").Text(), "count")
 	client.Call("notes__put", `[1]`).Want(t, "invalid_arguments")
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 	client.Call("notes__put", `{"count":3}`).Want(t, "ok") // and the run is not fenced
 }
 
@@ -204,7 +205,7 @@ func TestHowFailuresAreTold(t *testing.T) {
 			if want := strings.NewReplacer("-32603", "rpc_error", "-32602", "rpc_error").Replace(test.write); record.Outcome != want {
 				t.Errorf("recorded as %s, want %s", record.Outcome, want)
 			}
-			wantCalls(t, s, 2)
+			gatetest.WantCalls(t, s, 2)
 
 			s.Handle(call, nil)
 			client.Call("notes__put", "").Want(t, map[bool]string{true: "run_fenced", false: "ok"}[test.fences])
@@ -239,7 +240,7 @@ func TestCallEndsBeforeTheRequestsOwnDeadline(t *testing.T) {
 			next.ServeHTTP(w, r.WithContext(ctx))
 		})
 		gatetest.NewClient(t, door, key).Call("notes__get", "").Want(t, "timeout")
-		wantCalls(t, s, sent)
+		gatetest.WantCalls(t, s, sent)
 	}
 }
 
@@ -254,9 +255,9 @@ func TestNoWriteWithoutARecord(t *testing.T) {
 		g.AuditTable.Fail(storetest.Down)
 		client.Call("notes__put", "").Want(t, "audit_unavailable")
 		client.Call("notes__delete", "").Want(t, "audit_unavailable")
-		wantCalls(t, s, 0)
+		gatetest.WantCalls(t, s, 0)
 		client.Call("notes__get", `{"q":"kept in the log"}`).Want(t, "ok")
-		wantIn(t, g.Logs(), "audit write lost", "kept in the log")
+		assert.Contains(t, g.Logs(), "audit write lost", "kept in the log")
 
 		// The refused call gave back its approval and its marker.
 		g.AuditTable.Fail(nil)
@@ -278,7 +279,7 @@ func TestOnlyPlainReadsOutliveTheStore(t *testing.T) {
 	client.Call("notes__get", "").Want(t, "ok")
 	client.Call("notes__put", "").Want(t, "audit_unavailable")
 	limited.Call("notes__get", "").Want(t, "audit_unavailable")
-	wantNames(t, client.Tools()[:1], "notes__get")
+	assert.Strings(t, client.Tools()[:1], "notes__get")
 
 	g.Clock.Advance(time.Minute)
 	if reply := client.Call("notes__get", ""); reply.Status != http.StatusServiceUnavailable {
@@ -293,9 +294,7 @@ func TestOffSwitch(t *testing.T) {
 	t.Parallel()
 	g, s, client := setup{}.Start(t)
 	client.Call("notes__get", "").Want(t, "ok")
-	if err := g.Config.SetSwitch(t.Context(), config.Switch{Off: true}); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, g.Config.SetSwitch(t.Context(), config.Switch{Off: true}))
 	g.Clock.Advance(5 * time.Second)
 	if record := g.Recorded(func() { client.Call("notes__get", "").Want(t, "server_unavailable") }); record.Rule != "switch" || record.Action != "mcp:call:notes:get" {
 		t.Errorf("recorded as %+v", record)
@@ -304,5 +303,5 @@ func TestOffSwitch(t *testing.T) {
 	if reply := client.Send("tools/list", ""); reply.Status != http.StatusServiceUnavailable {
 		t.Errorf("tools/list: %d %s", reply.Status, reply.Body)
 	}
-	wantCalls(t, s, 1)
+	gatetest.WantCalls(t, s, 1)
 }

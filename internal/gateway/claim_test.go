@@ -36,7 +36,7 @@ func TestACallGivesBackClaimsWhoseRepliesWereLost(t *testing.T) {
 		loseReply(g, "round#")
 		retry(client, "notes__delete", "{}", first).Want(t, "audit_unavailable")
 		retry(client, "notes__delete", "{}", first).Want(t, "ok")
-		wantCalls(t, s, 2)
+		gatetest.WantCalls(t, s, 2)
 	})
 }
 
@@ -53,6 +53,6 @@ workflows: [{id: w, steps: [{id: only, tool: notes__put}]}]`}.Apply(g, s)
 			client.Call("mcpgate__w", "").Want(t, "audit_unavailable")
 		}
 		client.Call("mcpgate__w", "").Want(t, "ok")
-		wantCalls(t, s, 1)
+		gatetest.WantCalls(t, s, 1)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin/connect/connecttest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -28,19 +29,15 @@ func TestAUserIsAskedToConnectTheirAccount(t *testing.T) {
 		connecttest.NewBrowser(t).Connect(link, proof)
 	}
 	live, _, err := g.Gateway.Snapshot(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	login, err := g.Credentials.LoginLink(t.Context(), live.View, live.View.Server("notes"), "tester")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	connectAs("team", login.Link, "") // for discovery
 	g.Discover("notes")
 
 	refused := older.Call("notes__put", "").Want(t, "authorization_required")
 	link := refused.Refusal().Text("link")
-	wantIn(t, refused.Text(), g.URL+"/connect/", link)
+	assert.Contains(t, refused.Text(), g.URL+"/connect/", link)
 	older.Modern(`{"elicitation":{"form":{}}}`).Call("notes__put", "").Want(t, "authorization_required")
 
 	client := older.Modern(`{"elicitation":{"url":{}}}`)
@@ -50,10 +47,10 @@ func TestAUserIsAskedToConnectTheirAccount(t *testing.T) {
 	}
 	const answered = `{"name":"notes__put","inputResponses":{"mcpgate/authorize":{"action":"accept"}}}`
 	client.Send(call, answered).Want(t, "authorization_required") // It is not asked for ever.
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 
 	connectAs("bot's own", link, client.Key)
-	wantIn(t, client.Send(call, answered).Want(t, "ok").Text(), "bot's own")
-	wantNotIn(t, string(s.Requests(call)[0].Body), "inputResponses")
+	assert.Contains(t, client.Send(call, answered).Want(t, "ok").Text(), "bot's own")
+	assert.NotContains(t, string(s.Requests(call)[0].Body), "inputResponses")
 	g.Client("other").Call("notes__put", "").Want(t, "authorization_required")
 }

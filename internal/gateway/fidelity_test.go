@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -28,13 +29,13 @@ func TestDataPassesUnchanged(t *testing.T) {
 	s.Handle(call, func(c *upstreamtest.Call) { c.Reply(result) })
 	client := setup{}.Apply(g, s)
 
-	wantIn(t, client.Send("tools/list", "").Body, `{"name":"notes__get"`+rest)
+	assert.Contains(t, client.Send("tools/list", "").Body, `{"name":"notes__get"`+rest)
 	params := `"arguments":` + arguments + `,"_meta":{"k":9007199254740993},"future":{}}`
 	reply := client.Do("POST", `{"jsonrpc":"2.0","id":9007199254740993,"method":"tools/call","params":{"name":"notes__get",`+params+`}`)
 	if want := `{"jsonrpc":"2.0","id":9007199254740993,"result":` + result + `}`; reply.Body != want {
 		t.Errorf("got  %s\nwant %s", reply.Body, want)
 	}
-	wantIn(t, string(s.Requests(call)[0].Body), `{"name":"get",`+params)
+	assert.Contains(t, string(s.Requests(call)[0].Body), `{"name":"get",`+params)
 }
 
 // allowAll configures s as the server "s" with that allowlist, and returns a client that has it.
@@ -62,7 +63,7 @@ func TestPublicNames(t *testing.T) {
 		client.At("/mcp/servers/s").Call(name, "").Want(t, "ok")
 	}
 	allowAll(g, s, names[:1])
-	wantNames(t, client.Tools(), public[0])
+	assert.Strings(t, client.Tools(), public[0])
 }
 
 func TestTranslationBetweenRevisions(t *testing.T) {
@@ -73,9 +74,9 @@ func TestTranslationBetweenRevisions(t *testing.T) {
 	older := setup{}.Apply(g, s)
 	modern := older.Modern("")
 
-	wantIn(t, modern.Send("tools/list", "").Body, `"outputSchema":{"type":"array"}`, `"resultType":"complete"`, `"cacheScope":"private"`, `"ttlMs":5000`)
-	wantNotIn(t, older.Send("tools/list", "").Body, "outputSchema", "resultType", "ttlMs")
-	wantIn(t, modern.Call("notes__get", "").Body, `"structuredContent":[1]`)
+	assert.Contains(t, modern.Send("tools/list", "").Body, `"outputSchema":{"type":"array"}`, `"resultType":"complete"`, `"cacheScope":"private"`, `"ttlMs":5000`)
+	assert.NotContains(t, older.Send("tools/list", "").Body, "outputSchema", "resultType", "ttlMs")
+	assert.Contains(t, modern.Call("notes__get", "").Body, `"structuredContent":[1]`)
 	if got := older.Call("notes__get", "").Result.JSON(); string(got) != `{"content":[{"type":"text","text":"[1]"}]}` {
 		t.Errorf("an older client got %s", got)
 	}
@@ -95,7 +96,7 @@ func TestParamHeadersAreCheckedAndRebuilt(t *testing.T) {
 	}
 	older.Modern("").With("Mcp-Param-Region", "eu,west").Call("notes__get", arguments).Want(t, "ok")
 	older.With("Mcp-Param-Region", "forged").Call("notes__get", arguments).Want(t, "ok")
-	wantCalls(t, s, 2)
+	gatetest.WantCalls(t, s, 2)
 	for _, sent := range s.Requests(call) {
 		if sent.Header.Get("Mcp-Param-Region") != "eu,west" || sent.Header.Get("Mcp-Name") != "get" {
 			t.Errorf("the upstream got %v", sent.Header)
@@ -124,8 +125,8 @@ func TestLargeRepliesAreCutAndStayValid(t *testing.T) {
 			client := setup{Server: fmt.Sprint("max_response_bytes: ", limit)}.Apply(g, s)
 			record := g.Recorded(func() {
 				reply := client.Call("notes__"+test.tool, "").Want(t, test.outcome)
-				wantIn(t, reply.Text(), append(test.keeps, "truncated at 4096 bytes")...)
-				wantNotIn(t, reply.Body, "\uFFFD", "AAAA", "structuredContent")
+				assert.Contains(t, reply.Text(), append(test.keeps, "truncated at 4096 bytes")...)
+				assert.NotContains(t, reply.Body, "\uFFFD", "AAAA", "structuredContent")
 				var official mcp.CallToolResult
 				if err := official.UnmarshalJSON(reply.Result.JSON()); err != nil || len(reply.Body) > limit {
 					t.Errorf("%d bytes, %v", len(reply.Body), err)
@@ -181,13 +182,13 @@ func TestSecretsStayPut(t *testing.T) {
 		if sent := s.Requests(call)[0]; sent.Header.Get("Authorization") != "Bearer "+credential || !strings.Contains(string(sent.Body), password) {
 			t.Fatalf("the upstream got %v %s", sent.Header, sent.Body)
 		}
-		wantIn(t, told.String(), "you sent ", "notifications/progress", "notifications/message")
+		assert.Contains(t, told.String(), "you sent ", "notifications/progress", "notifications/message")
 		planted := []string{"upstream/cred", `upstream\/cred`, "4f9a1c7e", password, token, client.Key, "upstream-realm"}
-		wantNotIn(t, told.String(), planted...)
-		wantNotIn(t, string(wire.MustMarshal(g.Records())), planted...)
-		wantNotIn(t, g.Logs(), planted...)
+		assert.NotContains(t, told.String(), planted...)
+		assert.NotContains(t, string(wire.MustMarshal(g.Records())), planted...)
+		assert.NotContains(t, g.Logs(), planted...)
 		for _, sent := range s.Requests() {
-			wantNotIn(t, fmt.Sprint(sent.Header, string(sent.Body)), client.Key)
+			assert.NotContains(t, fmt.Sprint(sent.Header, string(sent.Body)), client.Key)
 		}
 	})
 }
@@ -221,7 +222,7 @@ func TestLongListsArePaged(t *testing.T) {
 	s.SetTools(definitions...)
 	s.SetPageSize(5)
 	client := allowAll(g, s, names).At("/mcp/servers/s")
-	wantNames(t, client.Tools(), names...)
+	assert.Strings(t, client.Tools(), names...)
 	if client.Send("tools/list", "").Result.Get("nextCursor") == nil {
 		t.Error("4.5 MB came in one page")
 	}
@@ -233,7 +234,7 @@ func TestWhatWasNoSuccessIsNotCutIntoOne(t *testing.T) {
 	long := strings.Repeat("x", 8192)
 	_, s, client := setup{Server: "max_response_bytes: 4096"}.Start(t)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Fail(-32603, "disk full "+long) })
-	wantIn(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "disk full")
+	assert.Contains(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "disk full")
 	s.Handle(call, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"input_required","requestState":"` + long + `"}`) })
 	client.Call("notes__put", "").Want(t, "upstream_error")
 }

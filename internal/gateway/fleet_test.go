@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -32,7 +33,7 @@ func TestOneProbeAcrossInstances(t *testing.T) {
 			}
 			g.Clock.Advance(time.Second)
 			g.Race(client, 32, get)
-			wantCalls(t, s, 1)
+			gatetest.WantCalls(t, s, 1)
 		}
 
 		// The probe is held until all its rivals have been refused.
@@ -48,7 +49,7 @@ func TestOneProbeAcrossInstances(t *testing.T) {
 			}
 			return reply
 		})
-		wantCalls(t, s, 1)
+		gatetest.WantCalls(t, s, 1)
 		g.Clock.Advance(time.Second)
 		for _, instance := range g.Instances(4) {
 			get(client.On(instance)).Want(t, "ok")
@@ -69,7 +70,7 @@ func TestOnlyTheServersFaultsOpenTheBreaker(t *testing.T) {
 			for range 10 {
 				client.Call("notes__get", "")
 			}
-			wantCalls(t, s, 10)
+			gatetest.WantCalls(t, s, 10)
 		})
 	}
 }
@@ -109,8 +110,8 @@ func TestChangedDefinitionsAreWithheld(t *testing.T) {
 		t.Errorf("five notifications queued %d discoveries", ran)
 	}
 
-	wantNames(t, client.Tools(), "notes__get")
-	wantNotIn(t, client.Send("tools/list", "").Body, "mail")
+	assert.Strings(t, client.Tools(), "notes__get")
+	assert.NotContains(t, client.Send("tools/list", "").Body, "mail")
 	client.Call("notes__get", "").Want(t, "ok")
 	client.Call("notes__put", "").Want(t, "definition_changed")
 	if client.Call("notes__delete", "").Outcome() == "approval_required" {
@@ -130,11 +131,11 @@ agents: [{id: bot, tenant: acme}]`, bad.URL, good.URL)
 	client := g.Client("bot")
 
 	bad.Handle("tools/list", (*upstreamtest.Call).Hang)
-	wantNames(t, client.Tools(), "bad__get", "good__get")
+	assert.Strings(t, client.Tools(), "bad__get", "good__get")
 
 	bad.Handle("tools/list", func(c *upstreamtest.Call) { c.Status(500, "") })
 	g.Discover("bad")
-	wantNames(t, client.Tools(), "good__get")
+	assert.Strings(t, client.Tools(), "good__get")
 	client.Call("bad__get", "").Want(t, "server_unavailable")
 	client.Call("good__get", "").Want(t, "ok")
 
@@ -148,7 +149,7 @@ func TestAHangingUpstreamHoldsUpNoList(t *testing.T) {
 	g, s, client := setup{}.Start(t)
 	s.Intercept(func(c *upstreamtest.Call) bool { c.Hang(); return true })
 	g.Clock.Advance(time.Hour)
-	wantNames(t, client.On(g.Instance()).Tools(), "notes__get", "notes__put", "notes__delete", "mcpgate__approval_status")
+	assert.Strings(t, client.On(g.Instance()).Tools(), "notes__get", "notes__put", "notes__delete", "mcpgate__approval_status")
 	if s.Count() != 0 {
 		t.Error("a cold instance asked the upstream")
 	}
@@ -164,7 +165,7 @@ func TestACatalogThatCannotBeReadIsNeverAnEmptyList(t *testing.T) {
 	client.Call("notes__get", "").Want(t, "audit_unavailable")
 	g.FailStore(nil)
 	g.Clock.Advance(cache.Fresh)
-	wantIn(t, client.Send("tools/list", "").Body, "notes__get")
+	assert.Contains(t, client.Send("tools/list", "").Body, "notes__get")
 }
 
 func TestErrorsOfTheUpstreamsHopStayThere(t *testing.T) {

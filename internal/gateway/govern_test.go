@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -25,19 +26,19 @@ func TestAnApprovedCallRunsOnce(t *testing.T) {
 		client := setup{}.Apply(g, s)
 		asked := client.Call("notes__delete", `{"id":9007199254740993,"hard":true}`).Want(t, "approval_required")
 		id := asked.Refusal().Text("approval")
-		wantIn(t, asked.Text(), g.URL+"/console/approvals/"+id)
+		assert.Contains(t, asked.Text(), g.URL+"/console/approvals/"+id)
 		status := func(c gatetest.Client) gatetest.Reply {
 			return c.Call("mcpgate__approval_status", fmt.Sprintf(`{"id":%q,"wait_seconds":0}`, id))
 		}
-		wantIn(t, status(client).Want(t, "ok").Body, `"status":"pending"`)
+		assert.Contains(t, status(client).Want(t, "ok").Body, `"status":"pending"`)
 		status(g.Client("other")).Want(t, "invalid_arguments")
 		g.Decide(id, true, "")
-		wantIn(t, status(client).Body, `"status":"approved"`)
+		assert.Contains(t, status(client).Body, `"status":"approved"`)
 
 		reworded := client.Send(call, fmt.Sprintf(`{"name":"notes__delete","arguments":{"id":9007199254740992,"hard":true},"_meta":{"mcpgate/approval":%q}}`, id))
-		wantIn(t, reworded.Want(t, "approval_required").Text(), "id")
+		assert.Contains(t, reworded.Want(t, "approval_required").Text(), "id")
 		g.Client("other").Call("notes__delete", `{"id":9007199254740993,"hard":true}`).Want(t, "approval_required")
-		wantCalls(t, s, 0)
+		gatetest.WantCalls(t, s, 0)
 
 		outcomes := g.Race(client, 32, func(c gatetest.Client) gatetest.Reply {
 			return c.Call("notes__delete", `{"hard":true,"id":9007199254740993}`)
@@ -45,8 +46,8 @@ func TestAnApprovedCallRunsOnce(t *testing.T) {
 		if outcomes["ok"] != 1 {
 			t.Errorf("outcomes: %v", outcomes)
 		}
-		wantCalls(t, s, 1)
-		wantIn(t, string(s.Requests(call)[0].Body), "9007199254740993")
+		gatetest.WantCalls(t, s, 1)
+		assert.Contains(t, string(s.Requests(call)[0].Body), "9007199254740993")
 		if !slices.ContainsFunc(g.Records(), func(r audit.Record) bool { return r.Outcome == "ok" && r.Approval == id && r.Tool == "notes__delete" }) {
 			t.Error("no record ties the call to its approval")
 		}
@@ -75,8 +76,8 @@ func TestApprovalRequestsAreAnnounced(t *testing.T) {
 		t.Errorf("%d signed posts and %d events, want one of each", posts.Load(), events)
 	}
 	g.Decide(id, false, "not today")
-	wantIn(t, client.Call("notes__get", "").Want(t, "approval_denied").Text(), "not today")
-	wantCalls(t, s, 0)
+	assert.Contains(t, client.Call("notes__get", "").Want(t, "approval_denied").Text(), "not today")
+	gatetest.WantCalls(t, s, 0)
 }
 
 func TestEachRefusalIsRecordedWithItsRule(t *testing.T) {
@@ -113,7 +114,7 @@ func TestEachRefusalIsRecordedWithItsRule(t *testing.T) {
 			}
 			client.At("/mcp/servers/notes").Call("put", test.arguments).Want(t, test.code)
 			client.At("/mcp/broker").Call("call_mcp_tool", `{"server":"notes","tool":"put","arguments":`+string(got.Arguments)+`}`).Want(t, test.code)
-			wantCalls(t, s, 0)
+			gatetest.WantCalls(t, s, 0)
 		})
 	}
 }
@@ -139,14 +140,14 @@ func TestPathsAreMappedIntoTheSandboxAndBack(t *testing.T) {
 	t.Parallel()
 	g, s, client := setup{Server: "sandbox: {root: '/srv/{tenant}/{run}'}\ntools: {put: {paths: [path]}}"}.Start(t)
 	got := g.Recorded(func() {
-		wantIn(t, client.With("Mcpgate-Run", "r1").Call("notes__put", `{"path":"/workspace/a.txt"}`).Want(t, "ok").Text(), `"/workspace/a.txt"`)
+		assert.Contains(t, client.With("Mcpgate-Run", "r1").Call("notes__put", `{"path":"/workspace/a.txt"}`).Want(t, "ok").Text(), `"/workspace/a.txt"`)
 	})
-	wantIn(t, string(s.Requests(call)[0].Body), `"/srv/acme/r1/a.txt"`)
-	wantIn(t, string(got.Arguments), "/workspace/a.txt")
+	assert.Contains(t, string(s.Requests(call)[0].Body), `"/srv/acme/r1/a.txt"`)
+	assert.Contains(t, string(got.Arguments), "/workspace/a.txt")
 	if client.With("Mcpgate-Run", "../r2").Call("notes__put", `{"path":"a"}`).Refusal() == nil {
 		t.Error("a run name left the root")
 	}
-	wantCalls(t, s, 1)
+	gatetest.WantCalls(t, s, 1)
 }
 
 func TestSkillsNarrowWhatAnAgentSees(t *testing.T) {
@@ -158,22 +159,22 @@ skills:
     prompts: [{name: digest, arguments: [{name: topic, required: true}], template: "Sum up {{topic}}."}]
   - {id: writer, tools: [notes__put], overrides: {notes__put: {require_approval: true}}}
   - {id: cleaner, tools: [notes__delete]}`}.Start(t)
-	wantNames(t, client.Tools(), "notes__get", "notes__put", "mcpgate__approval_status")
+	assert.Strings(t, client.Tools(), "notes__get", "notes__put", "mcpgate__approval_status")
 	client.Call("notes__delete", "").Want(t, "-32602")
 	client.At("/mcp/servers/notes").Call("put", "").Want(t, "approval_required")
 
 	reader := client.At("/mcp/skills/reader")
-	wantNames(t, reader.Tools(), "notes__get")
+	assert.Strings(t, reader.Tools(), "notes__get")
 	reader.Call("notes__put", "").Want(t, "-32602")
 	if reply := client.At("/mcp/skills/cleaner").Send("tools/list", ""); reply.Status != http.StatusNotFound {
 		t.Errorf("another's skill: %s", reply.Body)
 	}
 
-	wantNames(t, client.Names("prompts/list", "prompts", "name"), "mcpgate__system", "mcpgate__reader__digest")
-	wantIn(t, client.Send("prompts/get", `{"name":"mcpgate__system"}`).Body, "Be {{brief}}.")
-	wantIn(t, reader.Send("prompts/get", `{"name":"mcpgate__reader__digest","arguments":{"topic":"{{x}}"}}`).Body, "Sum up {{x}}.")
-	wantIn(t, reader.Send("prompts/get", `{"name":"mcpgate__reader__digest"}`).Want(t, "-32602").Body, "topic")
-	wantIn(t, client.Send("resources/read", `{"uri":"mcpgate://status"}`).Body, `\"tools\":3`, `\"skills\":2`)
+	assert.Strings(t, client.Names("prompts/list", "prompts", "name"), "mcpgate__system", "mcpgate__reader__digest")
+	assert.Contains(t, client.Send("prompts/get", `{"name":"mcpgate__system"}`).Body, "Be {{brief}}.")
+	assert.Contains(t, reader.Send("prompts/get", `{"name":"mcpgate__reader__digest","arguments":{"topic":"{{x}}"}}`).Body, "Sum up {{x}}.")
+	assert.Contains(t, reader.Send("prompts/get", `{"name":"mcpgate__reader__digest"}`).Want(t, "-32602").Body, "topic")
+	assert.Contains(t, client.Send("resources/read", `{"uri":"mcpgate://status"}`).Body, `\"tools\":3`, `\"skills\":2`)
 }
 
 // Whatever the grants, a tenant lists, calls and reads exactly what it was given, by every way in.
@@ -255,10 +256,10 @@ func TestRulesAndApprovalsSeeLogicalPaths(t *testing.T) {
 	client.Call("notes__delete", `{"path":"a/../.git/config"}`).Want(t, "policy_denied")
 	const arguments = `{"path":"/workspace/a"}`
 	id := client.Call("notes__delete", arguments).Want(t, "approval_required").Refusal().Text("approval")
-	wantIn(t, string(g.Decide(id, true, "").Arguments), arguments)
+	assert.Contains(t, string(g.Decide(id, true, "").Arguments), arguments)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Fail(-32603, "cannot delete /srv/acme/a") })
-	wantIn(t, client.Call("notes__delete", arguments).Body, "cannot delete /workspace/a")
-	wantIn(t, string(s.Requests(call)[0].Body), `"/srv/acme/a"`)
+	assert.Contains(t, client.Call("notes__delete", arguments).Body, "cannot delete /workspace/a")
+	assert.Contains(t, string(s.Requests(call)[0].Body), `"/srv/acme/a"`)
 }
 
 func TestAnUncertainWriteFencesItsRun(t *testing.T) {
@@ -289,9 +290,9 @@ func TestAnApprovedPathStaysInItsRunsDirectory(t *testing.T) {
 		return client.With("Mcpgate-Run", run).Call("notes__delete", `{"path":"a"}`)
 	}
 	g.Decide(remove("scratch").Refusal().Text("approval"), true, "")
-	wantIn(t, remove("release").Want(t, "approval_required").Text(), "another run")
+	assert.Contains(t, remove("release").Want(t, "approval_required").Text(), "another run")
 	remove("scratch").Want(t, "ok")
-	wantCalls(t, s, 1)
+	gatetest.WantCalls(t, s, 1)
 }
 
 func TestASkillBelongsToTheTenantsThatWereGivenIt(t *testing.T) {
@@ -324,8 +325,8 @@ func TestAnEchoedSecretArgumentIsNotRecorded(t *testing.T) {
 		} {
 			s.Handle(call, upstream)
 			record := g.Recorded(func() { client.Call("notes__put", `{"user":"ada","password":"`+password+`"}`) })
-			wantIn(t, record.Summary+record.Error, "ada")
-			wantNotIn(t, string(wire.MustMarshal(record))+g.Logs(), "planted")
+			assert.Contains(t, record.Summary+record.Error, "ada")
+			assert.NotContains(t, string(wire.MustMarshal(record))+g.Logs(), "planted")
 		}
 	})
 }
@@ -347,8 +348,8 @@ func TestARevokedKeyStopsAWorkflowAndABatch(t *testing.T) {
 			g.Clock.Advance(6 * time.Second)
 			c.Default()
 		})
-		wantIn(t, client.With(wire.HeaderRevision, "").Do(http.MethodPost, body).Body, "policy_denied", "revoked")
-		wantCalls(t, s, 1)
+		assert.Contains(t, client.With(wire.HeaderRevision, "").Do(http.MethodPost, body).Body, "policy_denied", "revoked")
+		gatetest.WantCalls(t, s, 1)
 	}
 }
 
@@ -359,7 +360,7 @@ func TestAMappedLinkCanBeReadBack(t *testing.T) {
 		c.Reply(fmt.Sprintf(`{"contents":[{"uri":%s,"text":"see /srv/acme/b"}]}`, c.Params.Get("uri")))
 	})
 	client := setup{Server: "sandbox: {root: '/srv/{tenant}'}\nallow_resources: ['file:///workspace/']"}.Apply(g, s)
-	wantIn(t, client.Send("resources/read", `{"uri":"file:///workspace/a"}`).Want(t, "ok").Body, `"file:///workspace/a"`, "see /workspace/b")
+	assert.Contains(t, client.Send("resources/read", `{"uri":"file:///workspace/a"}`).Want(t, "ok").Body, `"file:///workspace/a"`, "see /workspace/b")
 	sent := s.Requests("resources/read")[0]
-	wantNames(t, []string{sent.Params.Text("uri"), sent.Header.Get(wire.HeaderName)}, "file:///srv/acme/a", "file:///srv/acme/a")
+	assert.Strings(t, []string{sent.Params.Text("uri"), sent.Header.Get(wire.HeaderName)}, "file:///srv/acme/a", "file:///srv/acme/a")
 }

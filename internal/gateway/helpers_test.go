@@ -1,13 +1,11 @@
 package gateway_test
 
-import "mcpgate/internal/test/gatetest"
+import (
+	"mcpgate/internal/test/gatetest"
+)
 
 const call = "tools/call"
 
 type setup = gatetest.Setup
 
-var (
-	tools, notes         = gatetest.Tools, gatetest.Notes
-	wantIn, wantNotIn    = gatetest.WantIn, gatetest.WantNotIn
-	wantNames, wantCalls = gatetest.WantNames, gatetest.WantCalls
-)
+var tools, notes = gatetest.Tools, gatetest.Notes

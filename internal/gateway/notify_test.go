@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -23,7 +24,7 @@ func wantNotifications(t *testing.T, reply gatetest.Reply, want ...string) {
 	for _, n := range reply.Want(t, "ok").Notifications {
 		got = append(got, string(n.Params.JSON()))
 	}
-	wantNames(t, got, want...)
+	assert.Strings(t, got, want...)
 }
 
 const debugLog, errorLog = `{"level":"debug","data":1}`, `{"level":"error","data":2}`

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -48,9 +49,9 @@ func TestPromptsResourcesAndCompletionsAreServedAndRecorded(t *testing.T) {
 		g, s := gatetest.New(t), shelf(t, flavour, "one")
 		older := setup{Server: shelved}.Apply(g, s)
 		for _, client := range []gatetest.Client{older, older.Modern("")} {
-			wantIn(t, client.Send("prompts/list", "").Body, `[{"name":"notes__triage","future":9007199254740993}]`)
-			wantNames(t, client.Names("resources/list", "resources", "uri")[:3], "file:///docs/common", "file:///docs/one", "mcpgate://status")
-			wantNames(t, client.Names("resources/templates/list", "resourceTemplates", "uriTemplate"), "file:///docs/pages/{page}")
+			assert.Contains(t, client.Send("prompts/list", "").Body, `[{"name":"notes__triage","future":9007199254740993}]`)
+			assert.Strings(t, client.Names("resources/list", "resources", "uri")[:3], "file:///docs/common", "file:///docs/one", "mcpgate://status")
+			assert.Strings(t, client.Names("resources/templates/list", "resourceTemplates", "uriTemplate"), "file:///docs/pages/{page}")
 
 			for _, test := range []struct{ method, params, action, sent string }{
 				{getPrompt, `{"name":"notes__triage","arguments":{"a":"b"}}`, "mcp:prompt:notes:triage", `"name":"triage","arguments":{"a":"b"}`},
@@ -61,13 +62,13 @@ func TestPromptsResourcesAndCompletionsAreServedAndRecorded(t *testing.T) {
 				s.Reset()
 				record := g.Recorded(func() {
 					reply := client.Send(test.method, test.params).Want(t, "ok")
-					wantIn(t, reply.Body, "one")
+					assert.Contains(t, reply.Body, "one")
 					modern := client.Revision.Modern()
 					if strings.Contains(reply.Body, "resultType") != modern || (reply.Result.Text("cacheScope") == "private") != (modern && test.method == read) {
 						t.Errorf("%s to %s: %s", client.Revision, flavour, reply.Body)
 					}
 				})
-				wantIn(t, string(s.Requests(test.method)[0].Body), test.sent)
+				assert.Contains(t, string(s.Requests(test.method)[0].Body), test.sent)
 				if record.Action != test.action || record.Outcome != "ok" || !record.Sent {
 					t.Errorf("recorded as %+v", record)
 				}
@@ -137,7 +138,7 @@ func TestAServerWithoutCompletionsIsNotAskedForThem(t *testing.T) {
 	s.SetCapabilities(`{"tools":{},"prompts":{}}`)
 	client := setup{Server: shelved, Agent: "system_prompt: Be brief."}.Apply(gatetest.New(t), s)
 	for _, prompt := range []string{"notes__triage", "mcpgate__system"} {
-		wantIn(t, completionOf(client, `{"type":"ref/prompt","name":"`+prompt+`"}`).Body, `"values":[]`)
+		assert.Contains(t, completionOf(client, `{"type":"ref/prompt","name":"`+prompt+`"}`).Body, `"values":[]`)
 	}
 	if s.Count() != 0 {
 		t.Error("the upstream was asked")
@@ -160,27 +161,27 @@ agents: [{id: a, tenant: both}, {id: b, tenant: single}]`, one.URL, two.URL)
 	client := g.Client("a")
 
 	listed := client.Names("resources/list", "resources", "uri")[:4]
-	wantNames(t, listed, "mcpgate://servers/one/file:///docs/common", "file:///docs/one", "mcpgate://servers/two/file:///docs/common", "file:///docs/two")
+	assert.Strings(t, listed, "mcpgate://servers/one/file:///docs/common", "file:///docs/one", "mcpgate://servers/two/file:///docs/common", "file:///docs/two")
 	for i, uri := range listed {
-		wantIn(t, readOf(client, uri).Body, `"uri":"`+uri+`"`, "from "+[]string{"one", "two"}[i/2])
+		assert.Contains(t, readOf(client, uri).Body, `"uri":"`+uri+`"`, "from "+[]string{"one", "two"}[i/2])
 	}
 	readOf(client, "file:///docs/common").Want(t, "-32002")
 
 	template := client.Names("resources/templates/list", "resourceTemplates", "uriTemplate")[1]
-	wantIn(t, readOf(client, strings.Replace(template, "{page}", "intro", 1)).Body, "from two")
-	wantIn(t, completionOf(client, `{"type":"ref/resource","uri":"`+template+`"}`).Body, `["two"]`)
-	wantIn(t, client.Send(getPrompt, `{"name":"two__triage"}`).Body, listed[2])
+	assert.Contains(t, readOf(client, strings.Replace(template, "{page}", "intro", 1)).Body, "from two")
+	assert.Contains(t, completionOf(client, `{"type":"ref/resource","uri":"`+template+`"}`).Body, `["two"]`)
+	assert.Contains(t, client.Send(getPrompt, `{"name":"two__triage"}`).Body, listed[2])
 
 	blocks, _ := wire.ParseArray(client.Call("two__get", "").Result.Get("content"))
 	for _, block := range blocks[:3] {
 		link, _ := wire.ParseObject(block)
-		wantIn(t, readOf(client, link.Text("uri")).Body, "from two")
+		assert.Contains(t, readOf(client, link.Text("uri")).Body, "from two")
 	}
-	wantIn(t, string(blocks[3]), `"https://example.com/"`)
+	assert.Contains(t, string(blocks[3]), `"https://example.com/"`)
 
 	for _, alone := range []gatetest.Client{g.Client("b"), client.At("/mcp/servers/two")} {
-		wantIn(t, readOf(alone, "file:///docs/common").Body, `"uri":"file:///docs/common"`, "from two")
-		wantNotIn(t, alone.Send("resources/list", "").Body+alone.Call(alone.Tools()[0], "").Body, "mcpgate://servers")
+		assert.Contains(t, readOf(alone, "file:///docs/common").Body, `"uri":"file:///docs/common"`, "from two")
+		assert.NotContains(t, alone.Send("resources/list", "").Body+alone.Call(alone.Tools()[0], "").Body, "mcpgate://servers")
 	}
 }
 
@@ -199,12 +200,12 @@ agents: [{id: whole, tenant: whole}, {id: tool, tenant: tool}, {id: nothing, ten
 	}
 
 	whole := of("whole")
-	wantIn(t, whole.Send("server/discover", "").Body, `"extensions":{"io.modelcontextprotocol/ui":{}}`)
-	wantNotIn(t, whole.At("/mcp").Send("server/discover", "").Body, "extensions")
-	wantNames(t, whole.Tools(), "show.board")
-	wantIn(t, whole.Send("tools/list", "").Body, app)
-	wantNames(t, whole.Names("prompts/list", "prompts", "name"), "triage")
-	wantNames(t, whole.Names("resources/list", "resources", "uri"), "file:///docs/common", "file:///docs/one")
+	assert.Contains(t, whole.Send("server/discover", "").Body, `"extensions":{"io.modelcontextprotocol/ui":{}}`)
+	assert.NotContains(t, whole.At("/mcp").Send("server/discover", "").Body, "extensions")
+	assert.Strings(t, whole.Tools(), "show.board")
+	assert.Contains(t, whole.Send("tools/list", "").Body, app)
+	assert.Strings(t, whole.Names("prompts/list", "prompts", "name"), "triage")
+	assert.Strings(t, whole.Names("resources/list", "resources", "uri"), "file:///docs/common", "file:///docs/one")
 	whole.Send(getPrompt, `{"name":"triage"}`).Want(t, "ok")
 	whole.Call("hidden", "").Want(t, "-32602")
 	record := g.Recorded(func() { whole.Send(call, `{"name":"show.board","task":{}}`).Want(t, "ok") })
@@ -212,8 +213,8 @@ agents: [{id: whole, tenant: whole}, {id: tool, tenant: tool}, {id: nothing, ten
 		t.Errorf("recorded as %+v", record)
 	}
 	sent := string(s.Requests(call)[0].Body)
-	wantIn(t, sent, "io.modelcontextprotocol/ui")
-	wantNotIn(t, sent, "task")
+	assert.Contains(t, sent, "io.modelcontextprotocol/ui")
+	assert.NotContains(t, sent, "task")
 
 	readOf(of("tool"), "ui://app/main").Want(t, "ok")
 	readOf(of("tool"), "file:///docs/one").Want(t, "-32602")
@@ -231,13 +232,13 @@ skills: [{id: reader, description: Reads., tools: [notes__get]}]
 workflows: [{id: file, steps: [{id: save, tool: notes__put, arguments: {to: confidential-folder}}]}]`}.Start(t)
 	client := g.Client("other").Modern("")
 	uris := client.Names("resources/list", "resources", "uri")
-	wantNames(t, uris, "mcpgate://status", "mcpgate://agents/other", "mcpgate://agents/bot", "mcpgate://skills/reader", "mcpgate://workflows/file")
+	assert.Strings(t, uris, "mcpgate://status", "mcpgate://agents/other", "mcpgate://agents/bot", "mcpgate://skills/reader", "mcpgate://workflows/file")
 	var all strings.Builder
 	for _, uri := range uris {
 		all.WriteString(readOf(client, uri).Want(t, "ok").Body)
 	}
-	wantIn(t, all.String(), `\"workflows\":1`, "notes__get", "notes__put", `"cacheScope":"private"`)
-	wantNotIn(t, all.String(), "confidential")
+	assert.Contains(t, all.String(), `\"workflows\":1`, "notes__get", "notes__put", `"cacheScope":"private"`)
+	assert.NotContains(t, all.String(), "confidential")
 	client.Send(getPrompt, `{"name":"mcpgate__system"}`).Want(t, "-32602")
 }
 
@@ -249,9 +250,9 @@ func TestLargePromptsAndResourcesAreCut(t *testing.T) {
 	s.Handle(getPrompt, func(c *upstreamtest.Call) {
 		c.Reply(`{"messages":[{"role":"user","content":{"type":"text","text":"` + long + `"}}]}`)
 	})
-	wantIn(t, client.Send(getPrompt, `{"name":"notes__triage"}`).Want(t, "ok").Body, "xxxx", "truncated at 4096")
+	assert.Contains(t, client.Send(getPrompt, `{"name":"notes__triage"}`).Want(t, "ok").Body, "xxxx", "truncated at 4096")
 	s.Handle(read, func(c *upstreamtest.Call) { c.Reply(`{"contents":[{"text":"` + long + `"}]}`) })
-	wantIn(t, readOf(client, "file:///docs/x").Want(t, "ok").Body, "xxxx", "truncated at 4096", `"uri":"file:///docs/x"`)
+	assert.Contains(t, readOf(client, "file:///docs/x").Want(t, "ok").Body, "xxxx", "truncated at 4096", `"uri":"file:///docs/x"`)
 	s.Handle(read, func(c *upstreamtest.Call) { c.Reply(`{"contents":[{"uri":"file:///docs/x","blob":"` + long + `"}]}`) })
 	readOf(client, "file:///docs/x").Want(t, "too_large")
 }

@@ -15,6 +15,7 @@ import (
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -81,7 +82,7 @@ func TestARoundIsBoundToItsCallerCallAndTime(t *testing.T) {
 	client := setup{Server: asks}.Apply(g, s).Modern(canDoAll)
 	const arguments = `{"a":1,"n":9007199254740993}`
 	first := client.Call("notes__put", arguments).Want(t, "input_required")
-	wantNotIn(t, first.Body, "upstream-state")
+	assert.NotContains(t, first.Body, "upstream-state")
 
 	retry(g.Client("other").Modern(canDoAll), "notes__put", arguments, first).Want(t, "-32602")
 	retry(client, "notes__get", arguments, first).Want(t, "-32602")
@@ -93,13 +94,13 @@ func TestARoundIsBoundToItsCallerCallAndTime(t *testing.T) {
 		altered.Result = first.Result.With("requestState", state)
 		retry(client, "notes__put", arguments, altered).Want(t, "-32602")
 	}
-	wantCalls(t, s, 1)
+	gatetest.WantCalls(t, s, 1)
 
-	wantIn(t, retry(client.On(g.Instance()), "notes__put", `{"n":9007199254740993,"a":1}`, first).Want(t, "ok").Text(), `"accept"`)
+	assert.Contains(t, retry(client.On(g.Instance()), "notes__put", `{"n":9007199254740993,"a":1}`, first).Want(t, "ok").Text(), `"accept"`)
 	late := client.Call("notes__put", arguments).Want(t, "input_required")
 	g.Clock.Advance(15*time.Minute + time.Second)
 	retry(client, "notes__put", arguments, late).Want(t, "-32602")
-	wantCalls(t, s, 3)
+	gatetest.WantCalls(t, s, 3)
 }
 
 func TestMalformedAnswersDoNotSpendTheRound(t *testing.T) {
@@ -109,9 +110,9 @@ func TestMalformedAnswersDoNotSpendTheRound(t *testing.T) {
 	first := client.Call("notes__put", "").Want(t, "input_required")
 	for _, responses := range []string{`7`, `"yes"`, `[{}]`, `{"q":7}`, `{"q":null}`, `{"q":{},"r":[]}`} {
 		params := fmt.Sprintf(`{"name":"notes__put","inputResponses":%s,"requestState":%s}`, responses, first.Result.Get("requestState"))
-		wantIn(t, client.Send(call, params).Want(t, "-32602").Body, "inputResponses")
+		assert.Contains(t, client.Send(call, params).Want(t, "-32602").Body, "inputResponses")
 	}
-	wantCalls(t, s, 1)
+	gatetest.WantCalls(t, s, 1)
 	retry(client, "notes__put", "{}", first).Want(t, "ok")
 }
 
@@ -135,7 +136,7 @@ func TestOneApprovalCoversTheRoundsAndNoneIsReplayed(t *testing.T) {
 		if outcomes["ok"] != 1 {
 			t.Errorf("outcomes: %v", outcomes)
 		}
-		wantCalls(t, s, 3)
+		gatetest.WantCalls(t, s, 3)
 		for _, record := range g.Records() {
 			if record.Sent && record.Approval != id {
 				t.Errorf("recorded without its approval: %+v", record)
@@ -150,14 +151,14 @@ func TestInputNeedsTheOperatorsConsentAndAClientThatCanGiveIt(t *testing.T) {
 		g, s := gatetest.New(t), asking(t, method, 1)
 		declared := func() string { return string(s.Requests(call)[0].Params.Object("_meta").Get(wire.MetaCapabilities)) }
 		older := setup{}.Apply(g, s)
-		wantIn(t, older.Modern(canDoAll).Call("notes__get", "").Want(t, "upstream_error").Text(), method, "operator's consent")
-		wantNames(t, []string{declared()}, "{}")
+		assert.Contains(t, older.Modern(canDoAll).Call("notes__get", "").Want(t, "upstream_error").Text(), method, "operator's consent")
+		assert.Strings(t, []string{declared()}, "{}")
 
 		setup{Server: "allow_" + capability + ": true"}.Apply(g, s)
 		older.Modern(canDoAll).Call("notes__get", "").Want(t, "input_required")
 		only := `{"` + capability + `":{}}`
-		wantNames(t, []string{declared()}, only)
-		wantIn(t, older.Modern("").Call("notes__get", "").WantStatus(t, http.StatusBadRequest).Want(t, "-32021").Body, `"requiredCapabilities":`+only)
+		assert.Strings(t, []string{declared()}, only)
+		assert.Contains(t, older.Modern("").Call("notes__get", "").WantStatus(t, http.StatusBadRequest).Want(t, "-32021").Body, `"requiredCapabilities":`+only)
 		older.Call("notes__get", "").Want(t, "upstream_error")
 	}
 }
@@ -172,9 +173,9 @@ func TestAnOlderUpstreamThatAsksAnywayIsRefusedWithoutAHang(t *testing.T) {
 			}
 		})
 		client := setup{Server: "allow_sampling: true"}.Apply(gatetest.New(t), s).Modern(canDoAll)
-		wantIn(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "sampling/createMessage", "no model")
+		assert.Contains(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "sampling/createMessage", "no model")
 		for _, sent := range s.Requests("initialize", call) {
-			wantNotIn(t, string(sent.Body), "sampling")
+			assert.NotContains(t, string(sent.Body), "sampling")
 		}
 	}
 }
@@ -198,6 +199,6 @@ func TestErrorsThatAskForInputReachOnlyAClientThatCanActOnThem(t *testing.T) {
 		for _, c := range []gatetest.Client{client.With(wire.HeaderRevision, "2025-06-18"), client, client.Modern(""), client.Modern(canDoAll)} {
 			got = append(got, c.Call("notes__get", "").Outcome())
 		}
-		wantNames(t, got, test.want...)
+		assert.Strings(t, got, test.want...)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 const (
@@ -74,15 +75,8 @@ func (f *fixture) operator(bearer string) (identity.Operator, error) {
 func (f *fixture) create(holder identity.Holder) (identity.Key, string) {
 	f.Helper()
 	key, secret, err := f.keys.Create(f.Context(), holder, identity.KeyOptions{Author: "admin"})
-	f.must(err)
+	assert.NoError(f, err)
 	return key, secret
-}
-
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
 }
 
 // The outcomes, other than a rejection's words, that expect can ask for.

@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 func TestKeysOpenOnlyTheirOwnDoor(t *testing.T) {
@@ -56,12 +57,12 @@ func TestKeyLifeOnEachStore(t *testing.T) {
 		f := newFixture(t)
 		f.keys.Table, f.keys.Now, f.auth.Now = tables.Config, clock.Now, clock.Now
 		old, oldSecret, err := f.keys.Create(t.Context(), ci, identity.KeyOptions{Note: "deploys", Expires: clock.Now().Add(24 * time.Hour)})
-		f.must(err)
+		assert.NoError(f, err)
 		before, _ := f.caller(oldSecret)
 
 		clock.Advance(time.Hour)
 		next, nextSecret, err := f.keys.Rotate(t.Context(), old.ID, time.Minute, "admin")
-		f.must(err)
+		assert.NoError(f, err)
 		if after, err := f.caller(nextSecret); after.ID() != before.ID() || next.Note != "deploys" || !next.Expires.Equal(clock.Now().Add(24*time.Hour)) {
 			t.Error(after, next, err)
 		}
@@ -74,7 +75,7 @@ func TestKeyLifeOnEachStore(t *testing.T) {
 		}
 
 		_, err = f.keys.Revoke(t.Context(), next.ID, "admin")
-		f.must(err)
+		assert.NoError(f, err)
 		f.expectCaller(nextSecret, "is revoked")
 		listed, err := f.keys.List(t.Context())
 		if len(listed) != 2 || listed[0].ReplacedBy != next.ID || listed[1].RevokedBy != "admin" {
@@ -112,7 +113,7 @@ func TestRevocationHoldsWithinFiveSeconds(t *testing.T) {
 		t.Errorf("%d reads", f.table.Reads())
 	}
 	_, err := f.keys.Revoke(t.Context(), key.ID, "admin")
-	f.must(err)
+	assert.NoError(f, err)
 	f.clock.Advance(cache.Fresh)
 	f.expectCaller(secret, "is revoked")
 }
@@ -175,7 +176,7 @@ func fileKey(holder identity.Holder, secret string) identity.FileKey {
 func (f *fixture) apply(keys ...identity.FileKey) identity.Imported {
 	f.Helper()
 	imported, err := f.keys.Import(f.Context(), keys, "admin")
-	f.must(err)
+	assert.NoError(f, err)
 	f.auth.Forget()
 	return imported
 }
@@ -198,7 +199,7 @@ func TestKeysFromTheFile(t *testing.T) {
 	}
 
 	_, err := f.keys.Revoke(t.Context(), moved.Added[0].ID, "admin")
-	f.must(err)
+	assert.NoError(f, err)
 	f.apply()
 	if again := f.apply(fileKey(ci, second)); len(again.Dead) != 1 || again.Changed() {
 		t.Errorf("a revoked key came back: %+v", again)
@@ -245,12 +246,12 @@ func TestAdminToken(t *testing.T) {
 	f.expectOperator(adminToken+"x", "neither")
 
 	rotated, err := f.keys.RotateAdminToken(t.Context(), "admin")
-	f.must(err)
+	assert.NoError(f, err)
 	f.clock.Advance(cache.Fresh)
 	f.expectOperator(adminToken, "neither")
 	f.expectOperator(rotated, accepted)
 
-	f.must(f.keys.DisableAdminToken(t.Context(), "ops"))
+	assert.NoError(f, f.keys.DisableAdminToken(t.Context(), "ops"))
 	f.clock.Advance(cache.Fresh)
 	f.expectOperator(rotated, "neither")
 	f.expectOperator(adminToken, "neither")
@@ -258,7 +259,7 @@ func TestAdminToken(t *testing.T) {
 		t.Error(state, err)
 	}
 
-	f.must(f.keys.ResetAdminToken(t.Context()))
+	assert.NoError(f, f.keys.ResetAdminToken(t.Context()))
 	f.clock.Advance(cache.Fresh)
 	f.expectOperator(adminToken, accepted)
 }

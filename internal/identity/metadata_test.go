@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 const wellKnown = "/.well-known/oauth-protected-resource"
@@ -25,7 +26,7 @@ func (f *fixture) get(base, path, origin string) (*httptest.ResponseRecorder, wi
 	r.Header.Set("Origin", origin)
 	f.auth.Metadata(f.view(), base).ServeHTTP(w, r)
 	document, err := wire.ParseObject(w.Body.Bytes())
-	f.must(err)
+	assert.NoError(f, err)
 	return w, document
 }
 
@@ -126,13 +127,13 @@ func TestOfficialClientSignsIn(t *testing.T) {
 					return &auth.AuthorizationResult{Code: back.Get("code"), State: back.Get("state"), Iss: back.Get("iss")}, nil
 				},
 			})
-			f.must(err)
+			assert.NoError(f, err)
 			transport := &mcp.StreamableClientTransport{Endpoint: f.serve(c.prefix, c.header), OAuthHandler: handler, DisableStandaloneSSE: true}
 			session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil)
-			f.must(err)
+			assert.NoError(f, err)
 			defer session.Close()
 			_, err = session.ListTools(t.Context(), nil)
-			f.must(err)
+			assert.NoError(f, err)
 		})
 	}
 }
@@ -144,9 +145,9 @@ func TestCorrectedMetadataStatesS256(t *testing.T) {
 		f.doc.Issuers[0].CorrectMetadata = correct
 		address := f.serve("", "WWW-Authenticate")
 		resource, err := oauthex.GetProtectedResourceMetadata(t.Context(), strings.Replace(address, "/mcp", wellKnown+"/mcp", 1), address, nil)
-		f.must(err)
+		assert.NoError(f, err)
 		server, err := auth.GetAuthServerMetadata(t.Context(), resource.AuthorizationServers[0], nil) // It checks the issuer's name.
-		f.must(err)
+		assert.NoError(f, err)
 		if slices.Contains(server.CodeChallengeMethodsSupported, "S256") != correct || server.TokenEndpoint != f.issuer.URL+"/token" {
 			t.Errorf("corrected %v: %+v", correct, server)
 		}

@@ -20,6 +20,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/test/assert"
 )
 
 func describe(c identity.Caller) string {
@@ -49,10 +50,10 @@ func hostOf(address string) string { return strings.Split(address, "/")[2] }
 // startTLS starts server with a certificate for address, and returns the roots that trust it.
 func startTLS(f *fixture, server *httptest.Server, address string) *x509.CertPool {
 	public, private, err := ed25519.GenerateKey(nil)
-	f.must(err)
+	assert.NoError(f, err)
 	template := &x509.Certificate{DNSNames: []string{hostOf(address)}, NotAfter: time.Now().Add(time.Hour)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	f.must(err)
+	assert.NoError(f, err)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}
 	server.StartTLS()
 	f.Cleanup(server.Close)
@@ -71,9 +72,7 @@ func TestProviders(t *testing.T) {
 		keycloak = "https://id.example.com/realms/acme"
 	)
 	private, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	for _, c := range []struct {
 		name, issuer, audience, claim, value string
 		claims                               claims

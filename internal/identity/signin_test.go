@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
+	"mcpgate/internal/test/assert"
 )
 
 // begin takes a browser to the issuer and back. The attempt goes through JSON, as it would in a cookie.
@@ -16,8 +17,8 @@ func (f *fixture) begin() (signIn *identity.SignIn, attempt identity.Attempt, qu
 	secrets := &secret.Resolver{Getenv: func(name string) (string, bool) { return map[string]string{"PAGES": "resolved"}[name], true }}
 	signIn = &identity.SignIn{Authenticator: f.auth, Secrets: secrets}
 	link, begun, err := signIn.Begin(f.Context(), f.view(), identity.SignInIssuers(f.view())[0], base+"/console/callback")
-	f.must(err)
-	f.must(wire.Unmarshal(wire.MustMarshal(begun), &attempt))
+	assert.NoError(f, err)
+	assert.NoError(f, wire.Unmarshal(wire.MustMarshal(begun), &attempt))
 	return signIn, attempt, f.issuer.Approve(link).Query()
 }
 
@@ -30,7 +31,7 @@ func TestSignIn(t *testing.T) {
 		f.issuer.SignInAs(claims{"groups": []string{"admins"}})
 		signIn, attempt, query := f.begin()
 		person, err := signIn.Finish(t.Context(), f.view(), attempt, query)
-		f.must(err)
+		assert.NoError(f, err)
 
 		if operator, err := person.Operator(f.view()); operator.Role != config.RoleAdmin || operator.Name != issuertest.Email {
 			t.Error(operator, err)

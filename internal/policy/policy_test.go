@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 const example = `{
@@ -49,9 +49,7 @@ const example = `{
 func document(t testing.TB, rules ...config.Rule) *config.Document {
 	t.Helper()
 	doc := &config.Document{}
-	if err := wire.Unmarshal([]byte(example), doc); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, wire.Unmarshal([]byte(example), doc))
 	doc.Rules = rules
 	return doc
 }
@@ -318,9 +316,7 @@ func TestExplain(t *testing.T) {
 		{"rate limit", Allowed, "5 per 1m for this tool"},
 		{"timeout", Allowed, "5s"},
 	}}
-	if diff := cmp.Diff(want, w.as("clerk").Explain(w.Server("shop"), "refund", nil)); diff != "" {
-		t.Error(diff)
-	}
+	assert.Equal(t, w.as("clerk").Explain(w.Server("shop"), "refund", nil), want)
 	for _, c := range []struct {
 		who, server, tool string
 		verdict           Verdict

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"mcpgate/internal/secret"
+	"mcpgate/internal/test/assert"
 )
 
 // fakeAWS speaks as much of SSM and Secrets Manager as the vaults use.
@@ -114,9 +115,7 @@ func TestSSMConnectsAtFirstUseAndStaysUnderItsPrefix(t *testing.T) {
 		t.Error("the client was made before it was needed")
 	}
 	for _, name := range []string{"a", "b"} {
-		if err := vault.Set(t.Context(), name, "value"); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, vault.Set(t.Context(), name, "value"))
 	}
 	if fake.loads != 1 || fake.values["/mcpgate/prod/secrets/a"] != "value" {
 		t.Errorf("%d loads, parameters %v", fake.loads, fake.values)
@@ -127,18 +126,14 @@ func TestSSMDecryptsOnlyWhatHasChanged(t *testing.T) {
 	fake := startAWS(t)
 	reader, writer := secret.NewSSM(fake.load, "secrets"), secret.NewSSM(fake.load, "secrets")
 	for i, want := range []string{"first", "second"} {
-		if err := writer.Set(t.Context(), "a", want); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, writer.Set(t.Context(), "a", want))
 		for range 3 {
 			if got, err := reader.Get(t.Context(), "a"); got != want || err != nil || fake.decryptions != i+1 {
 				t.Errorf("got %q, %v after %d decryptions, want %q after %d", got, err, fake.decryptions, want, i+1)
 			}
 		}
 	}
-	if err := writer.Delete(t.Context(), "a"); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, writer.Delete(t.Context(), "a"))
 	if _, err := reader.Get(t.Context(), "a"); !errors.Is(err, secret.ErrNotFound) {
 		t.Errorf("a deleted secret gave %v", err)
 	}

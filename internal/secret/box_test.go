@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/secret"
+	"mcpgate/internal/test/assert"
 )
 
 func newBox(material string) *secret.Box {
@@ -19,9 +20,7 @@ const material = "any generated string will do"
 func TestBoxOpensOnlyWithTheSameKeyPurposeAndBinding(t *testing.T) {
 	ctx := t.Context()
 	encrypted, err := newBox(material).Encrypt(ctx, "token", []byte("plain text"), []byte("alice"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	if plain, err := newBox(material).Decrypt(ctx, "token", encrypted, []byte("alice")); err != nil || string(plain) != "plain text" {
 		t.Fatalf("another instance opened %q, %v", plain, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 type fixture struct {
@@ -28,9 +29,7 @@ func newFixture(t *testing.T) fixture {
 
 func (f fixture) set(value string) {
 	f.t.Helper()
-	if err := f.Vault.Set(f.t.Context(), "key", value); err != nil {
-		f.t.Fatal(err)
-	}
+	assert.NoError(f.t, f.Vault.Set(f.t.Context(), "key", value))
 }
 
 func (f fixture) want(value string, wantErr error) {
@@ -72,9 +71,7 @@ func TestReloadReadsAtOnceButNotInAFlood(t *testing.T) {
 	f.set("new")
 	f.table.Reset()
 	for range 10 {
-		if err := f.Reload(t.Context(), "Bearer ${secret:key}"); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, f.Reload(t.Context(), "Bearer ${secret:key}"))
 		f.want("new", nil)
 	}
 	if f.table.Reads() != 1 {
@@ -100,9 +97,7 @@ func TestADeletedSecretGetsNoGraceAndANewOneWorksSoon(t *testing.T) {
 	f := newFixture(t)
 	f.set("value")
 	f.want("value", nil)
-	if err := f.Vault.Delete(t.Context(), "key"); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, f.Vault.Delete(t.Context(), "key"))
 	f.clock.Advance(time.Minute)
 	f.want("", secret.ErrNotFound)
 	if err := f.Check(t.Context(), config.Reference{Kind: config.ReferenceSecret, Name: "key"}); err == nil || !strings.Contains(err.Error(), "mcpgate secrets set key") {

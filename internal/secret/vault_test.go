@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 func eachVault(t *testing.T, test func(*testing.T, secret.Vault)) {
@@ -27,13 +28,9 @@ func TestVaultSetsListsAndDeletes(t *testing.T) {
 		var names []string
 		for i := range 23 { // More than two of SSM's pages.
 			names = append(names, fmt.Sprintf("key-%02d", i))
-			if err := vault.Set(ctx, names[i], "old"); err != nil {
-				t.Fatal(err)
-			}
+			assert.NoError(t, vault.Set(ctx, names[i], "old"))
 		}
-		if err := errors.Join(vault.Set(ctx, "key-01", largest), vault.Delete(ctx, "key-00")); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, errors.Join(vault.Set(ctx, "key-01", largest), vault.Delete(ctx, "key-00")))
 		if value, err := vault.Get(ctx, "key-01"); err != nil || value != largest {
 			t.Errorf("got %d bytes, %v", len(value), err)
 		}
@@ -72,9 +69,7 @@ func TestVaultRefusesBadNamesAndValues(t *testing.T) {
 func TestLocalVaultEncryptsEachValueForItsName(t *testing.T) {
 	ctx, table := t.Context(), storetest.SQLite(t, time.Now).Config
 	vault := secret.NewLocal(table, newBox(material))
-	if err := vault.Set(ctx, "a", "the plain value"); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, vault.Set(ctx, "a", "the plain value"))
 	item, err := table.Get(ctx, store.Key{Partition: "secret#local", Sort: "a"})
 	if err != nil || bytes.Contains(item.Value, []byte("plain")) {
 		t.Fatalf("stored %s, %v", item.Value, err)

@@ -7,6 +7,7 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 func TestAValueIsSpentOnceAndOnlyItsSpenderGivesItBack(t *testing.T) {
@@ -20,16 +21,16 @@ func TestAValueIsSpentOnceAndOnlyItsSpenderGivesItBack(t *testing.T) {
 		}
 
 		carried := store.Key{Partition: "once", Sort: "carried"}
-		must(t, store.Unspend(ctx, table, carried, "first"))
+		assert.NoError(t, store.Unspend(ctx, table, carried, "first"))
 		spend(carried, "", "first", nil)
-		must(t, store.Unspend(ctx, table, carried, "second"))
+		assert.NoError(t, store.Unspend(ctx, table, carried, "second"))
 		spend(carried, "", "second", store.ErrSpent)
-		must(t, store.Unspend(ctx, table, carried, "first"))
+		assert.NoError(t, store.Unspend(ctx, table, carried, "first"))
 		spend(carried, "", "second", nil)
 
 		stored := store.Key{Partition: "once", Sort: "stored"}
 		version, err := store.Save(ctx, table, stored, "value", expires, store.IfAbsent)
-		must(t, err)
+		assert.NoError(t, err)
 		spend(stored, version, "first", nil)
 		spend(stored, version, "second", store.ErrSpent)
 	})

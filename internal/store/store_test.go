@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 // noise does not compress, and so fills two chunks.
@@ -19,22 +20,15 @@ func noise() []byte {
 	return data
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestBlobIsReadableUntilAnHourAfterItRetires(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
 		ctx, table := t.Context(), tables.Config
 		for chunks, data := range [][]byte{{}, noise()} {
 			blob, err := store.PutBlob(ctx, table, data)
-			must(t, err)
-			must(t, blob.Retire(ctx, table, clock.Now()))
+			assert.NoError(t, err)
+			assert.NoError(t, blob.Retire(ctx, table, clock.Now()))
 			clock.Advance(store.RetiredFor - time.Second)
-			must(t, blob.Retire(ctx, table, clock.Now()))
+			assert.NoError(t, blob.Retire(ctx, table, clock.Now()))
 			if got, err := blob.Read(ctx, table); err != nil || !bytes.Equal(got, data) || blob.Chunks != chunks+1 {
 				t.Fatalf("%+v read as %d bytes, %v", blob, len(got), err)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -28,16 +29,16 @@ func TestDetect(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		r := undetected(t, s.URL).mustDetect()
 		var stored upstream.Protocol
-		equal(t, "error", wire.Unmarshal(wire.MustMarshal(r.target.Protocol), &stored), nil)
-		equal(t, "protocol", summary(stored), want[s.Flavour])
-		equal(t, "info", string(stored.Info), `{"name":"upstreamtest","version":"1.0.0"}`)
-		equal(t, "advertises tools, not prompts", stored.Advertises("tools") && !stored.Advertises("prompts"), true)
+		assert.Equal(t, wire.Unmarshal(wire.MustMarshal(r.target.Protocol), &stored), nil, "error")
+		assert.Equal(t, summary(stored), want[s.Flavour], "protocol")
+		assert.Equal(t, string(stored.Info), `{"name":"upstreamtest","version":"1.0.0"}`, "info")
+		assert.Equal(t, stored.Advertises("tools") && !stored.Advertises("prompts"), true, "advertises tools, not prompts")
 		if s.Flavour == upstreamtest.Stateful {
-			equal(t, "sessions left", s.Sessions(), 0)
+			assert.Equal(t, s.Sessions(), 0, "sessions left")
 		}
 		for _, initialize := range s.Requests("initialize") {
-			equal(t, "declared", string(initialize.Params.Get("capabilities")),
-				`{"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}`)
+			assert.Equal(t, string(initialize.Params.Get("capabilities")),
+				`{"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}`, "declared")
 		}
 	})
 }
@@ -46,12 +47,12 @@ func TestDetectHonoursTheTransport(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		r, legacy := undetected(t, s.URL), s.Flavour == upstreamtest.LegacySSE
 		r.target.Server.Transport = config.TransportStreamable
-		equal(t, "found over streamable HTTP", r.detect() == nil, !legacy)
-		equal(t, "GETs", s.Count(http.MethodGet), 0)
+		assert.Equal(t, r.detect() == nil, !legacy, "found over streamable HTTP")
+		assert.Equal(t, s.Count(http.MethodGet), 0, "GETs")
 		s.Reset()
 		r.target.Server.Transport = config.TransportSSE
-		equal(t, "found over SSE", r.detect() == nil, legacy)
-		equal(t, "first request", s.Requests()[0].HTTPMethod, http.MethodGet)
+		assert.Equal(t, r.detect() == nil, legacy, "found over SSE")
+		assert.Equal(t, s.Requests()[0].HTTPMethod, http.MethodGet, "first request")
 	})
 }
 
@@ -71,7 +72,7 @@ func TestDetectGetsPastAnyAnswerToDiscover(t *testing.T) {
 	} {
 		r.target.Server.Timeout = config.Duration(6 * time.Second)
 		s.Handle("server/discover", handler)
-		equal(t, name, summary(r.mustDetect().target.Protocol), "streamable-http 2025-11-25 false")
+		assert.Equal(t, summary(r.mustDetect().target.Protocol), "streamable-http 2025-11-25 false", name)
 	}
 }
 
@@ -94,8 +95,8 @@ func TestDetectAsksOnceMoreIfTheRefusedRevisionIsListed(t *testing.T) {
 			c.Status(http.StatusBadRequest, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":"no","data":{"supported":[%q]}}}`,
 				c.ID, wire.CodeUnsupportedRevision, test.supported))
 		})
-		equal(t, "revision", undetected(t, s.URL).mustDetect().target.Protocol.Revision, test.want)
-		equal(t, "asks", s.Count("server/discover"), test.asks)
+		assert.Equal(t, undetected(t, s.URL).mustDetect().target.Protocol.Revision, test.want, "revision")
+		assert.Equal(t, s.Count("server/discover"), test.asks, "asks")
 	}
 }
 
@@ -109,13 +110,13 @@ func TestDetectNegotiatesTheRevision(t *testing.T) {
 	}
 	speak("1999-01-01")
 	_ = wantFailure(t, r.detect(), upstream.KindProtocol, false)
-	equal(t, "sessions left", s.Sessions(), 0)
+	assert.Equal(t, s.Sessions(), 0, "sessions left")
 	for _, revision := range []string{"2024-11-05", "2025-03-26", "2025-06-18"} {
 		speak(revision)
-		equal(t, "instructions", r.mustDetect().target.Protocol.Instructions, "Be kind.")
+		assert.Equal(t, r.mustDetect().target.Protocol.Instructions, "Be kind.", "instructions")
 		s.Reset()
 		r.as(revision).text(echo())
-		equal(t, "header", s.Requests(callTool)[0].Header.Get(wire.HeaderRevision), revision)
+		assert.Equal(t, s.Requests(callTool)[0].Header.Get(wire.HeaderRevision), revision, "header")
 	}
 }
 
@@ -135,7 +136,7 @@ func TestDetectFindsLegacyServersHoweverTheyMeetAPost(t *testing.T) {
 			}
 			return stray
 		})
-		equal(t, name, r.mustDetect().target.Protocol.Transport, config.TransportSSE)
+		assert.Equal(t, r.mustDetect().target.Protocol.Transport, config.TransportSSE, name)
 	}
 }
 
@@ -164,7 +165,7 @@ func TestDetectTellsAuthenticationFromMismatch(t *testing.T) {
 		if failure := wantFailure(t, r.detect(), tc.kind, false); !strings.Contains(failure.Error(), tc.says) {
 			t.Errorf("%q does not say %q", failure, tc.says)
 		}
-		equal(t, fmt.Sprint("requests after ", tc.post), s.Count(), tc.requests)
+		assert.Equal(t, s.Count(), tc.requests, fmt.Sprint("requests after ", tc.post))
 	}
 }
 
@@ -179,18 +180,18 @@ func TestListFollowsPagesBeyondTheResponseBound(t *testing.T) {
 		r := connect(t, s)
 		r.target.Server.MaxResponseBytes = 10
 		got, err := r.tools(7)
-		equal(t, "error", err, nil)
-		equal(t, "tools", string(wire.Array(got)), "["+strings.Join(tools, ",")+"]")
-		equal(t, "pages", s.Count(wire.MethodListTools), 3)
-		equal(t, "one handshake at most", s.Count("initialize") <= 1, true)
+		assert.Equal(t, err, nil, "error")
+		assert.Equal(t, string(wire.Array(got)), "["+strings.Join(tools, ",")+"]", "tools")
+		assert.Equal(t, s.Count(wire.MethodListTools), 3, "pages")
+		assert.Equal(t, s.Count("initialize") <= 1, true, "one handshake at most")
 
 		_, err = r.tools(6)
 		_ = wantFailure(t, err, upstream.KindUnreadable, false)
 
 		_, err = r.client.List(t.Context(), r.target, wire.MethodListPrompts, "prompts", 0)
 		var cause *wire.Error
-		equal(t, "counts", wantFailure(t, err, upstream.KindProtocol, false).CountsForBreaker(), false)
-		equal(t, "method not found", errors.As(err, &cause) && cause.Code == wire.CodeMethodNotFound, true)
+		assert.Equal(t, wantFailure(t, err, upstream.KindProtocol, false).CountsForBreaker(), false, "counts")
+		assert.Equal(t, errors.As(err, &cause) && cause.Code == wire.CodeMethodNotFound, true, "method not found")
 	})
 }
 
@@ -213,8 +214,8 @@ func TestListCursors(t *testing.T) {
 			c.Reply(`{"tools":` + tc.pages[string(c.Params.Get("cursor"))] + `}`)
 		})
 		got, err := r.tools(0)
-		equal(t, tc.name, fmt.Sprint(string(wire.Array(got)), " ", err), tc.want+" <nil>")
-		equal(t, tc.name+": pages", s.Count(), len(tc.pages))
+		assert.Equal(t, fmt.Sprint(string(wire.Array(got)), " ", err), tc.want+" <nil>", tc.name)
+		assert.Equal(t, s.Count(), len(tc.pages), tc.name+": pages")
 	}
 }
 
@@ -247,5 +248,5 @@ func TestListBytesAreBoundedOverAllPages(t *testing.T) {
 		c.Send("{" + strings.Repeat("x", upstream.MaxListBytes-first/2))
 	})
 	_, err := r.tools(0)
-	equal(t, "error", fmt.Sprint(err), "tools/list: the list is larger than 32 MiB")
+	assert.Equal(t, fmt.Sprint(err), "tools/list: the list is larger than 32 MiB", "error")
 }

@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -62,9 +63,7 @@ func (r *rig) detect() (err error) {
 
 func (r *rig) mustDetect() *rig {
 	r.t.Helper()
-	if err := r.detect(); err != nil {
-		r.t.Fatal(err)
-	}
+	assert.NoError(r.t, r.detect())
 	return r
 }
 
@@ -96,9 +95,7 @@ func (r *rig) send(request *upstream.Request) (*upstream.Reply, error) {
 func (r *rig) reply(request *upstream.Request) *upstream.Reply {
 	r.t.Helper()
 	reply, err := r.send(request)
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	assert.NoError(r.t, err)
 	return reply
 }
 
@@ -141,13 +138,6 @@ func wantFailure(t testing.TB, err error, kind upstream.Kind, sent bool) *upstre
 		t.Fatalf("got %s with Sent %t (%v), want %s with Sent %t", failure.Kind, failure.Sent, failure, kind, sent)
 	}
 	return failure
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }
 
 // transcript names each request that s has received by its JSON-RPC method, or else its HTTP method.

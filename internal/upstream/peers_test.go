@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 )
 
@@ -59,9 +60,9 @@ func TestOfficialServers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPeer(t, tc.revisions, tc.options)
-			equal(t, "protocol", summary(p.target.Protocol), tc.want)
-			equal(t, "echo", p.text(toolCall("echo", `{"n":9007199254740993}`)), `{"n":9007199254740993}`)
-			equal(t, "unknown tool", p.reply(toolCall("absent", "{}")).Error.Code, wire.CodeInvalidParams)
+			assert.Equal(t, summary(p.target.Protocol), tc.want, "protocol")
+			assert.Equal(t, p.text(toolCall("echo", `{"n":9007199254740993}`)), `{"n":9007199254740993}`, "echo")
+			assert.Equal(t, p.reply(toolCall("absent", "{}")).Error.Code, wire.CodeInvalidParams, "unknown tool")
 
 			p.tool("report", func(ctx context.Context, request *mcp.CallToolRequest) string {
 				return fmt.Sprint(
@@ -70,7 +71,7 @@ func TestOfficialServers(t *testing.T) {
 			})
 			p.tool("third", func(context.Context, *mcp.CallToolRequest) string { return "" })
 			tools, err := p.tools(0)
-			equal(t, "tools", fmt.Sprint(len(tools), err), "3 <nil>")
+			assert.Equal(t, fmt.Sprint(len(tools), err), "3 <nil>", "tools")
 			if tc.options != nil && tc.options.JSONResponse {
 				return
 			}
@@ -80,7 +81,7 @@ func TestOfficialServers(t *testing.T) {
 			request.Params = request.Params.With("_meta", jsontext.Value(`{"progressToken":"p"}`))
 			request.LogLevel, request.Notify = "info", func(method string, _ wire.Object) { heard = append(heard, method) }
 			p.text(request)
-			equal(t, "heard", fmt.Sprint(heard), "[notifications/progress notifications/message]")
+			assert.Equal(t, fmt.Sprint(heard), "[notifications/progress notifications/message]", "heard")
 		})
 	}
 }
@@ -94,8 +95,8 @@ func TestOfficialServersWithSessions(t *testing.T) {
 				return fmt.Sprint(request.Session.Ping(ctx, nil), err != nil)
 			})
 			reply := p.reply(toolCall("ask", "{}"))
-			equal(t, "ping's error, and whether sampling failed", textOf(t, reply), "<nil> true")
-			equal(t, "refused", reply.RefusedMethod, "sampling/createMessage")
+			assert.Equal(t, textOf(t, reply), "<nil> true", "ping's error, and whether sampling failed")
+			assert.Equal(t, reply.RefusedMethod, "sampling/createMessage", "refused")
 
 			ctx, cancel := context.WithCancel(t.Context())
 			stopped := make(chan struct{})
@@ -112,7 +113,7 @@ func TestOfficialServersWithSessions(t *testing.T) {
 			for session := range p.server.Sessions() {
 				session.Close()
 			}
-			equal(t, "after the server ends its sessions", p.text(echo()), `{"n":1}`)
+			assert.Equal(t, p.text(echo()), `{"n":1}`, "after the server ends its sessions")
 		})
 	}
 }
@@ -123,5 +124,5 @@ func TestOfficialServerIsResumed(t *testing.T) {
 		request.Extra.CloseSSEStream(mcp.CloseSSEStreamArgs{RetryAfter: 20 * time.Millisecond})
 		return "resumed"
 	})
-	equal(t, "text", p.text(toolCall("poll", "{}")), "resumed")
+	assert.Equal(t, p.text(toolCall("poll", "{}")), "resumed", "text")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -26,12 +27,12 @@ func TestPingIsAnsweredAndTheRestRefused(t *testing.T) {
 			c.Text(string(answer.Result.JSON()))
 		})
 		reply := r.reply(toolCall("ping", "{}"))
-		equal(t, "pong", textOf(t, reply), "{}")
-		equal(t, "refused", reply.RefusedMethod, "")
+		assert.Equal(t, textOf(t, reply), "{}", "pong")
+		assert.Equal(t, reply.RefusedMethod, "", "refused")
 		for _, method := range []string{"sampling/createMessage", "elicitation/create", "roots/list", "unheard/of"} {
 			reply := r.reply(toolCall(method, "{}"))
-			equal(t, "code", textOf(t, reply), "-32601")
-			equal(t, "refused", reply.RefusedMethod, method)
+			assert.Equal(t, textOf(t, reply), "-32601", "code")
+			assert.Equal(t, reply.RefusedMethod, method, "refused")
 		}
 	}
 }
@@ -42,7 +43,7 @@ func TestServerRequestMayShareTheCallsID(t *testing.T) {
 		c.Event(`{"jsonrpc":"2.0","method":"ping","id":` + string(c.ID) + `}`)
 		c.Text("done")
 	})
-	equal(t, "text", r.text(echo()), "done")
+	assert.Equal(t, r.text(echo()), "done", "text")
 }
 
 func TestServerRequestsNeverHang(t *testing.T) {
@@ -53,21 +54,21 @@ func TestServerRequestsNeverHang(t *testing.T) {
 	t.Run("under 2026-07-28", func(t *testing.T) {
 		s, r := start(t, upstreamtest.Modern)
 		s.Handle(callTool, ask)
-		equal(t, "refused", r.fails(upstream.KindProtocol, true).RefusedMethod, "elicitation/create")
+		assert.Equal(t, r.fails(upstream.KindProtocol, true).RefusedMethod, "elicitation/create", "refused")
 	})
 	t.Run("the refusal is lost", func(t *testing.T) {
 		s, r := start(t, upstreamtest.Stateless)
 		s.Handle(callTool, ask)
 		failure := r.fails(upstream.KindProtocol, true)
-		equal(t, "refused", failure.RefusedMethod, "elicitation/create")
-		equal(t, "counts", failure.CountsForBreaker(), false)
-		equal(t, "requests", transcript(s), "tools/call POST notifications/cancelled")
+		assert.Equal(t, failure.RefusedMethod, "elicitation/create", "refused")
+		assert.Equal(t, failure.CountsForBreaker(), false, "counts")
+		assert.Equal(t, transcript(s), "tools/call POST notifications/cancelled", "requests")
 	})
 	t.Run("the refusal is rejected", func(t *testing.T) {
 		s, r := start(t, upstreamtest.Stateful)
 		s.Handle(callTool, func(c *upstreamtest.Call) { s.Restart(); ask(c) })
 		_ = r.fails(upstream.KindProtocol, true)
-		equal(t, "calls", s.Count(callTool), 1)
+		assert.Equal(t, s.Count(callTool), 1, "calls")
 	})
 	t.Run("too large to read", func(t *testing.T) {
 		s, r := start(t, upstreamtest.Stateful)
@@ -101,8 +102,8 @@ func TestLegacyEndpointStaysWithinTheOrigin(t *testing.T) {
 		s.Intercept(func(c *upstreamtest.Call) bool { c.Stream(stream); c.Hang(); return true })
 		_ = r.fails(upstream.KindUnreadable, false)
 	}
-	equal(t, "posts", s.Count(http.MethodPost), 0)
-	equal(t, "requests elsewhere", elsewhere.Count(), 0)
+	assert.Equal(t, s.Count(http.MethodPost), 0, "posts")
+	assert.Equal(t, elsewhere.Count(), 0, "requests elsewhere")
 }
 
 func TestLegacyServerMayHoldThePost(t *testing.T) {
@@ -119,7 +120,7 @@ func TestLegacyServerMayHoldThePost(t *testing.T) {
 		c.Default()
 		c.Event(response(<-calls, "done"))
 	})
-	equal(t, "text", r.text(echo()), "done")
+	assert.Equal(t, r.text(echo()), "done", "text")
 }
 
 func TestLegacyStreamEndsWithTheCall(t *testing.T) {
@@ -142,5 +143,5 @@ func TestLegacySetUpDoesNotAskForADiscoveryAtEachCall(t *testing.T) {
 		r.text(echo())
 		r.clock.Advance(6 * time.Minute)
 	}
-	equal(t, "changes in 18 minutes", changes, 2)
+	assert.Equal(t, changes, 2, "changes in 18 minutes")
 }

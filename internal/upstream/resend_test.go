@@ -14,6 +14,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -27,8 +28,8 @@ func TestDroppedWriteRunsOnce(t *testing.T) {
 		request := echo()
 		request.Header = http.Header{"Idempotency-Key": {"1"}}
 		_, err := r.send(request)
-		equal(t, "counts", wantFailure(t, err, upstream.KindTransport, true).CountsForBreaker(), true)
-		equal(t, "calls", s.Count(callTool), 1)
+		assert.Equal(t, wantFailure(t, err, upstream.KindTransport, true).CountsForBreaker(), true, "counts")
+		assert.Equal(t, s.Count(callTool), 1, "calls")
 	})
 }
 
@@ -36,7 +37,7 @@ func TestNothingIsSentWithoutAConnection(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		r := connect(t, s).instance()
 		r.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) { return nil, errors.New("no route") }
-		equal(t, "counts", r.fails(upstream.KindTransport, false).CountsForBreaker(), true)
+		assert.Equal(t, r.fails(upstream.KindTransport, false).CountsForBreaker(), true, "counts")
 
 		r, ctx := r.instance(), newDeadline()
 		r.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) {
@@ -48,8 +49,8 @@ func TestNothingIsSentWithoutAConnection(t *testing.T) {
 		_ = wantFailure(t, err, upstream.KindTimeout, false)
 
 		r.target.Server.Network = config.NetworkPublic
-		equal(t, "refused by the guard", errors.Is(r.fails(upstream.KindTransport, false), egress.ErrRefused), true)
-		equal(t, "requests", s.Count(), 0)
+		assert.Equal(t, errors.Is(r.fails(upstream.KindTransport, false), egress.ErrRefused), true, "refused by the guard")
+		assert.Equal(t, s.Count(), 0, "requests")
 	})
 }
 
@@ -61,8 +62,8 @@ func TestFailedHandshakeIsNotSent(t *testing.T) {
 			_ = r.fails(upstream.KindStatus, false)
 			s.Handle(step, func(*upstreamtest.Call) { panic(http.ErrAbortHandler) })
 			_ = r.fails(upstream.KindTransport, false)
-			equal(t, "calls", s.Count(callTool), 0)
-			equal(t, "store writes", r.state.Writes(), 0)
+			assert.Equal(t, s.Count(callTool), 0, "calls")
+			assert.Equal(t, r.state.Writes(), 0, "store writes")
 		}
 	}
 }
@@ -95,10 +96,10 @@ func TestStatuses(t *testing.T) {
 				c.Status(tc.status, tc.body)
 			})
 			failure := r.fails(tc.kind, tc.sent)
-			equal(t, "status", failure.Status, tc.status)
-			equal(t, "counts", failure.CountsForBreaker(), tc.counts)
-			equal(t, "retry after", failure.RetryAfter, 7*time.Second)
-			equal(t, "calls", s.Count(callTool), 1)
+			assert.Equal(t, failure.Status, tc.status, "status")
+			assert.Equal(t, failure.CountsForBreaker(), tc.counts, "counts")
+			assert.Equal(t, failure.RetryAfter, 7*time.Second, "retry after")
+			assert.Equal(t, s.Count(callTool), 1, "calls")
 			discreet(t, failure)
 		}
 	})
@@ -164,10 +165,10 @@ func TestChallengeIsMetOnce(t *testing.T) {
 			if tc.accepts != "" {
 				r.text(echo())
 			} else {
-				equal(t, tc.name+": cause", errors.Is(r.fails(upstream.KindAuth, false), expired), tc.token.renewErr != nil)
+				assert.Equal(t, errors.Is(r.fails(upstream.KindAuth, false), expired), tc.token.renewErr != nil, tc.name+": cause")
 			}
-			equal(t, tc.name+": calls", s.Count(callTool), tc.calls)
-			equal(t, tc.name+": renewals", int(tc.token.renewals.Load()), tc.renewals)
+			assert.Equal(t, s.Count(callTool), tc.calls, tc.name+": calls")
+			assert.Equal(t, int(tc.token.renewals.Load()), tc.renewals, tc.name+": renewals")
 		}
 	})
 }
@@ -176,8 +177,8 @@ func TestUnsignedRequestIsNotSent(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		r := connect(t, s)
 		r.target.Credential = &token{signErr: errors.New("no key")}
-		equal(t, "counts", r.fails(upstream.KindLocal, false).CountsForBreaker(), false)
-		equal(t, "requests", s.Count(), 0)
+		assert.Equal(t, r.fails(upstream.KindLocal, false).CountsForBreaker(), false, "counts")
+		assert.Equal(t, s.Count(), 0, "requests")
 	})
 }
 
@@ -198,10 +199,10 @@ func TestRedirectWithinTheOriginIsFollowedAndSignedAnew(t *testing.T) {
 			redirect(s, status, "/moved")
 			r := connect(t, s)
 			r.target.Credential = new(token)
-			equal(t, "text", r.text(echo()), `{"n":1}`)
+			assert.Equal(t, r.text(echo()), `{"n":1}`, "text")
 			for _, got := range s.Requests() {
 				path, _, _ := strings.Cut(got.Path, "?")
-				equal(t, "signed path", got.Header.Get("X-Signed-Path"), path)
+				assert.Equal(t, got.Header.Get("X-Signed-Path"), path, "signed path")
 			}
 		}
 	})
@@ -225,10 +226,10 @@ func TestOtherRedirectsAreNotFollowed(t *testing.T) {
 	} {
 		s.Reset()
 		redirect(s, tc.status, tc.to)
-		equal(t, "status", r.fails(upstream.KindStatus, tc.sent).Status, tc.status)
-		equal(t, "requests", s.Count(), tc.requests)
+		assert.Equal(t, r.fails(upstream.KindStatus, tc.sent).Status, tc.status, "status")
+		assert.Equal(t, s.Count(), tc.requests, "requests")
 	}
-	equal(t, "requests elsewhere", elsewhere.Count(), 0)
+	assert.Equal(t, elsewhere.Count(), 0, "requests elsewhere")
 }
 
 func TestRedirectedCallWithNoSecondConnectionIsNotSent(t *testing.T) {
@@ -271,15 +272,15 @@ func TestGivingUpCancelsTheUpstreamRequest(t *testing.T) {
 			})
 			t.Parallel()
 			_, err := r.client.Send(ctx, r.target, echo())
-			equal(t, "counts", wantFailure(t, err, kind, true).CountsForBreaker(), kind == upstream.KindTimeout)
+			assert.Equal(t, wantFailure(t, err, kind, true).CountsForBreaker(), kind == upstream.KindTimeout, "counts")
 			<-closed
 			if s.Flavour == upstreamtest.Modern {
-				equal(t, "requests", transcript(s), callTool)
+				assert.Equal(t, transcript(s), callTool, "requests")
 				return
 			}
 			call, cancellation := s.Requests(callTool)[0], <-told
-			equal(t, "cancelled id", string(cancellation.Params.Get("requestId")), string(call.ID))
-			equal(t, "session", cancellation.Session, call.Session)
+			assert.Equal(t, string(cancellation.Params.Get("requestId")), string(call.ID), "cancelled id")
+			assert.Equal(t, cancellation.Session, call.Session, "session")
 		})
 	}
 }
@@ -289,5 +290,5 @@ func TestServerTimeoutAppliesWithoutADeadline(t *testing.T) {
 	s.Handle(callTool, (*upstreamtest.Call).Hang)
 	r.target.Server.Timeout = config.Duration(20 * time.Millisecond)
 	_, err := r.send(echo())
-	equal(t, "timed out", errors.Is(err, context.DeadlineExceeded), true)
+	assert.Equal(t, errors.Is(err, context.DeadlineExceeded), true, "timed out")
 }

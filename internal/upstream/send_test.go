@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -21,13 +22,13 @@ func TestWarmCallIsOneRequestAndNoStoreOperation(t *testing.T) {
 		r.text(echo())
 		s.Reset()
 		r.state.Reset()
-		equal(t, "text", r.text(echo()), `{"n":1}`)
+		assert.Equal(t, r.text(echo()), `{"n":1}`, "text")
 		want := callTool
 		if s.Flavour == upstreamtest.LegacySSE {
 			want = "GET initialize notifications/initialized tools/call"
 		}
-		equal(t, "requests", transcript(s), want)
-		equal(t, "store operations", r.state.Reads()+r.state.Writes(), 0)
+		assert.Equal(t, transcript(s), want, "requests")
+		assert.Equal(t, r.state.Reads()+r.state.Writes(), 0, "store operations")
 	})
 }
 
@@ -41,11 +42,11 @@ func TestDataPassesUnchanged(t *testing.T) {
 		request := toolCall("echo", arguments)
 		request.Params = request.Params.With("_meta", jsontext.Value(`{"progressToken":9007199254740993}`))
 		reply := connect(t, s).reply(request)
-		equal(t, "result", string(reply.Result.JSON()), result)
-		equal(t, "extra", string(reply.Extra.JSON()), `{"trace":7}`)
+		assert.Equal(t, string(reply.Result.JSON()), result, "result")
+		assert.Equal(t, string(reply.Extra.JSON()), `{"trace":7}`, "extra")
 		sent := s.Requests(callTool)[0].Params
-		equal(t, "arguments", string(sent.Get("arguments")), arguments)
-		equal(t, "token", string(sent.Object("_meta").Get("progressToken")), "9007199254740993")
+		assert.Equal(t, string(sent.Get("arguments")), arguments, "arguments")
+		assert.Equal(t, string(sent.Object("_meta").Get("progressToken")), "9007199254740993", "token")
 	})
 }
 
@@ -58,20 +59,20 @@ func TestEachRevisionGetsItsOwnMetadata(t *testing.T) {
 		r.text(request)
 
 		got := s.Requests(callTool)[0]
-		equal(t, "revision", got.Header.Get(wire.HeaderRevision), string(r.target.Protocol.Revision))
-		equal(t, "trace", got.Header.Get("Traceparent"), "00-1-2-01")
-		equal(t, "agent", got.Header.Get("User-Agent"), "mcpgate/1.2.3")
+		assert.Equal(t, got.Header.Get(wire.HeaderRevision), string(r.target.Protocol.Revision), "revision")
+		assert.Equal(t, got.Header.Get("Traceparent"), "00-1-2-01", "trace")
+		assert.Equal(t, got.Header.Get("User-Agent"), "mcpgate/1.2.3", "agent")
 		mirrored := got.Header.Get("Mcp-Method") + " " + got.Header.Get("Mcp-Name") + " " + got.Header.Get("Mcp-Param-Region")
 		meta := got.Params.Object("_meta")
 		if s.Flavour != upstreamtest.Modern {
-			equal(t, "mirrored headers", mirrored, "  ")
-			equal(t, "_meta members", len(meta), 0)
+			assert.Equal(t, mirrored, "  ", "mirrored headers")
+			assert.Equal(t, len(meta), 0, "_meta members")
 			return
 		}
-		equal(t, "mirrored headers", mirrored, "tools/call =?base64?bcOpdMOpbw==?= eu")
-		equal(t, "log level", meta.Text(wire.MetaLogLevel), "debug")
-		equal(t, "capabilities", string(meta.Get(wire.MetaCapabilities)), `{"elicitation":{}}`)
-		equal(t, "client", string(meta.Get(wire.MetaClientInfo)), `{"name":"mcpgate","version":"1.2.3"}`)
+		assert.Equal(t, mirrored, "tools/call =?base64?bcOpdMOpbw==?= eu", "mirrored headers")
+		assert.Equal(t, meta.Text(wire.MetaLogLevel), "debug", "log level")
+		assert.Equal(t, string(meta.Get(wire.MetaCapabilities)), `{"elicitation":{}}`, "capabilities")
+		assert.Equal(t, string(meta.Get(wire.MetaClientInfo)), `{"name":"mcpgate","version":"1.2.3"}`, "client")
 	})
 }
 
@@ -97,7 +98,7 @@ func TestErrorsAreReplies(t *testing.T) {
 				}
 			}
 		}
-		equal(t, "calls", s.Count(callTool), 6)
+		assert.Equal(t, s.Count(callTool), 6, "calls")
 	})
 }
 
@@ -117,9 +118,9 @@ func TestNotifications(t *testing.T) {
 		request := echo()
 		request.Notify = func(method string, params wire.Object) { methods, kept = append(methods, method), append(kept, params) }
 		r.text(request)
-		equal(t, "changed", fmt.Sprint(changed), "[notes]")
-		equal(t, "methods", fmt.Sprint(methods), "[notifications/progress notifications/message]")
-		equal(t, "params, after the call", string(kept[0].JSON())+string(kept[1].JSON()), `{"progress":1}{"data":"hi"}`)
+		assert.Equal(t, fmt.Sprint(changed), "[notes]", "changed")
+		assert.Equal(t, fmt.Sprint(methods), "[notifications/progress notifications/message]", "methods")
+		assert.Equal(t, string(kept[0].JSON())+string(kept[1].JSON()), `{"progress":1}{"data":"hi"}`, "params, after the call")
 		r.text(echo()) // with nobody listening
 	})
 }
@@ -140,7 +141,7 @@ func TestConcurrentRepliesKeepTheirOwnMemory(t *testing.T) {
 						return
 					}
 					if held != nil {
-						equal(t, "the previous reply", textOf(t, held), want)
+						assert.Equal(t, textOf(t, held), want, "the previous reply")
 					}
 					held.Release()
 					held.Release()

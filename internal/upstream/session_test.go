@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -31,19 +32,17 @@ func (r *rig) session() string {
 
 func (r *rig) endSessions(idleFor time.Duration) {
 	r.t.Helper()
-	if err := r.client.EndSessions(r.t.Context(), r.target.Server, idleFor, nil); err != nil {
-		r.t.Fatal(err)
-	}
+	assert.NoError(r.t, r.client.EndSessions(r.t.Context(), r.target.Server, idleFor, nil))
 }
 
 func TestEachCallerKeepsASessionAcrossInstances(t *testing.T) {
 	s, r := stateful(t)
 	callers := []string{"acme/ci", "acme/bot", "", strings.Repeat("long", 1000)}
 	for _, caller := range callers {
-		equal(t, "session", r.instance().as(caller).session(), r.as(caller).session())
+		assert.Equal(t, r.instance().as(caller).session(), r.as(caller).session(), "session")
 	}
-	equal(t, "sessions", s.Sessions(), len(callers))
-	equal(t, "handshakes", s.Count("initialize"), len(callers))
+	assert.Equal(t, s.Sessions(), len(callers), "sessions")
+	assert.Equal(t, s.Count("initialize"), len(callers), "handshakes")
 }
 
 func TestASessionOfAnotherAccountIsReplaced(t *testing.T) {
@@ -67,7 +66,7 @@ func TestBurstSharesOneHandshake(t *testing.T) {
 		group.Go(func() { r.session() })
 	}
 	group.Wait()
-	equal(t, "handshakes", s.Count("initialize"), 1)
+	assert.Equal(t, s.Count("initialize"), 1, "handshakes")
 }
 
 func TestRacingInstancesEndUpWithOneSession(t *testing.T) {
@@ -82,9 +81,9 @@ func TestRacingInstancesEndUpWithOneSession(t *testing.T) {
 			group.Go(func() { got[i] = r.session() })
 		}
 		group.Wait()
-		equal(t, "second session", got[1], got[0])
-		equal(t, "third session", got[2], got[0])
-		equal(t, "open sessions", s.Sessions(), 1)
+		assert.Equal(t, got[1], got[0], "second session")
+		assert.Equal(t, got[2], got[0], "third session")
+		assert.Equal(t, s.Sessions(), 1, "open sessions")
 		s.Restart()
 	}
 }
@@ -129,36 +128,36 @@ func TestRejectedSessionIsReplaced(t *testing.T) {
 		if tc.resent {
 			want += " " + handshake + callTool
 		}
-		equal(t, name, transcript(s), want)
-		equal(t, name+": succeeded", err == nil && reply.Error == nil, tc.resent)
+		assert.Equal(t, transcript(s), want, name)
+		assert.Equal(t, err == nil && reply.Error == nil, tc.resent, name+": succeeded")
 	}
 }
 
 func TestRestartIsMendedOnceForAllInstances(t *testing.T) {
 	s, r := stateful(t)
 	other := r.instance()
-	equal(t, "session", other.session(), r.session())
+	assert.Equal(t, other.session(), r.session(), "session")
 	s.Restart()
 	s.Reset()
 	if _, err := r.tools(0); err != nil {
 		t.Fatal(err)
 	}
 	other.session()
-	equal(t, "requests", transcript(s), "tools/list "+handshake+"tools/list tools/call tools/call")
+	assert.Equal(t, transcript(s), "tools/list "+handshake+"tools/list tools/call tools/call", "requests")
 }
 
 func TestSecondRejectionIsFinal(t *testing.T) {
 	s, r := stateful(t)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Status(404, "") })
 	_ = r.fails(upstream.KindStatus, false)
-	equal(t, "calls", s.Count(callTool), 2)
+	assert.Equal(t, s.Count(callTool), 2, "calls")
 }
 
 func TestNotFoundWithoutASessionIsNotResent(t *testing.T) {
 	s, r := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Status(404, "session not found") })
 	_ = r.fails(upstream.KindStatus, true)
-	equal(t, "requests", transcript(s), callTool)
+	assert.Equal(t, transcript(s), callTool, "requests")
 }
 
 func TestSessionIDNeverGoesToAnotherEndpoint(t *testing.T) {
@@ -169,7 +168,7 @@ func TestSessionIDNeverGoesToAnotherEndpoint(t *testing.T) {
 	r.target.Server.URL = moved.URL
 	r.text(echo())
 	r.endSessions(0)
-	equal(t, "requests", transcript(moved), handshake+"tools/call DELETE")
+	assert.Equal(t, transcript(moved), handshake+"tools/call DELETE", "requests")
 }
 
 func TestUseIsWrittenRarely(t *testing.T) {
@@ -179,9 +178,9 @@ func TestUseIsWrittenRarely(t *testing.T) {
 	r.state.Reset()
 	for range 30 {
 		r.clock.Advance(10 * time.Second)
-		equal(t, "session", other.session(), r.session())
+		assert.Equal(t, other.session(), r.session(), "session")
 	}
-	equal(t, "writes in five minutes", r.state.Writes(), 5)
+	assert.Equal(t, r.state.Writes(), 5, "writes in five minutes")
 }
 
 func TestStoreOutage(t *testing.T) {
@@ -190,9 +189,9 @@ func TestStoreOutage(t *testing.T) {
 	r.state.Fail(storetest.Down)
 	r.clock.Advance(time.Hour)
 	r.state.Reset()
-	equal(t, "a known session goes on", r.session()+r.session(), id+id)
-	equal(t, "attempts on the store", r.state.Reads()+r.state.Writes(), 1)
-	equal(t, "cause", errors.Is(r.instance().fails(upstream.KindLocal, false), storetest.ErrDown), true)
+	assert.Equal(t, r.session()+r.session(), id+id, "a known session goes on")
+	assert.Equal(t, r.state.Reads()+r.state.Writes(), 1, "attempts on the store")
+	assert.Equal(t, errors.Is(r.instance().fails(upstream.KindLocal, false), storetest.ErrDown), true, "cause")
 	_ = wantFailure(t, r.client.EndSessions(t.Context(), r.target.Server, 0, nil), upstream.KindLocal, false)
 
 	puts := func(op storetest.Op, _ store.Key) error {
@@ -203,12 +202,12 @@ func TestStoreOutage(t *testing.T) {
 	}
 	r.state.Fail(puts)
 	_ = r.as("acme/bot").fails(upstream.KindLocal, false)
-	equal(t, "sessions after a failed write", s.Sessions(), 1)
+	assert.Equal(t, s.Sessions(), 1, "sessions after a failed write")
 
 	r.state.Fail(nil)
 	r.state.Lose(puts)
-	equal(t, "session after a lost answer", r.as("acme/bot").session(), r.instance().as("acme/bot").session())
-	equal(t, "sessions", s.Sessions(), 2)
+	assert.Equal(t, r.as("acme/bot").session(), r.instance().as("acme/bot").session(), "session after a lost answer")
+	assert.Equal(t, s.Sessions(), 2, "sessions")
 }
 
 func TestLogLevelIsSetOnlyWhenItDiffers(t *testing.T) {
@@ -228,27 +227,27 @@ func TestLogLevelIsSetOnlyWhenItDiffers(t *testing.T) {
 		call(r, level)
 	}
 	call(r.instance(), "debug")
-	equal(t, "levels", levels(s), "info debug ")
+	assert.Equal(t, levels(s), "info debug ", "levels")
 
 	s.Restart()
 	s.Reset()
 	call(r, "error")
-	equal(t, "after a restart", transcript(s), "logging/setLevel "+handshake+"logging/setLevel tools/call")
+	assert.Equal(t, transcript(s), "logging/setLevel "+handshake+"logging/setLevel tools/call", "after a restart")
 
 	s.Reset()
 	s.Handle("logging/setLevel", func(c *upstreamtest.Call) { c.Fail(-32601, "no") })
 	call(r, "alert")
 	call(r, "alert")
-	equal(t, "declined", levels(s), "alert ")
+	assert.Equal(t, levels(s), "alert ", "declined")
 
 	s.SetCapabilities(`{"tools":{}}`)
 	call(connect(t, s), "info")
-	equal(t, "not advertised", levels(s), "")
+	assert.Equal(t, levels(s), "", "not advertised")
 
 	for flavour, want := range map[upstreamtest.Flavour]string{upstreamtest.Stateless: "", upstreamtest.LegacySSE: "info "} {
 		s, r := start(t, flavour)
 		call(r, "info")
-		equal(t, string(flavour), levels(s), want)
+		assert.Equal(t, levels(s), want, string(flavour))
 	}
 }
 
@@ -265,19 +264,19 @@ func TestEndSessions(t *testing.T) {
 		signedFor = append(signedFor, caller)
 		return new(token)
 	})
-	equal(t, "error", err, nil)
-	equal(t, "credentials", fmt.Sprint(signedFor), "[idle]")
-	equal(t, "requests", transcript(s), http.MethodDelete)
-	equal(t, "ended", s.Requests()[0].Session, idle)
-	equal(t, "signed", s.Requests()[0].Header.Get("Authorization"), "Bearer old")
-	equal(t, "the busy session", r.as("busy").session(), busy)
-	equal(t, "the idle caller starts anew", r.as("idle").session() != idle, true)
+	assert.Equal(t, err, nil, "error")
+	assert.Equal(t, fmt.Sprint(signedFor), "[idle]", "credentials")
+	assert.Equal(t, transcript(s), http.MethodDelete, "requests")
+	assert.Equal(t, s.Requests()[0].Session, idle, "ended")
+	assert.Equal(t, s.Requests()[0].Header.Get("Authorization"), "Bearer old", "signed")
+	assert.Equal(t, r.as("busy").session(), busy, "the busy session")
+	assert.Equal(t, r.as("idle").session() != idle, true, "the idle caller starts anew")
 
 	s.Close() // An upstream that is gone does not keep its sessions stored.
 	r.endSessions(0)
 	items, err := r.state.Query(t.Context(), store.Range{Partition: "session#notes"})
-	equal(t, "error", err, nil)
-	equal(t, "stored sessions", len(items), 0)
+	assert.Equal(t, err, nil, "error")
+	assert.Equal(t, len(items), 0, "stored sessions")
 }
 
 func TestEndSessionsReachesEveryPage(t *testing.T) {
@@ -287,7 +286,7 @@ func TestEndSessionsReachesEveryPage(t *testing.T) {
 		r.as(fmt.Sprint(i)).session()
 	}
 	r.endSessions(time.Hour)
-	equal(t, "sessions that are not idle", s.Sessions(), 205)
+	assert.Equal(t, s.Sessions(), 205, "sessions that are not idle")
 	r.endSessions(0)
-	equal(t, "sessions", s.Sessions(), 0)
+	assert.Equal(t, s.Sessions(), 0, "sessions")
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -36,7 +37,7 @@ func TestStreamSpellings(t *testing.T) {
 			"a huge log":     `data: {"method":"notifications/message","params":{"data":"` + long + "\"}}\n\ndata: @\n\n",
 		} {
 			s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream(strings.Replace(layout, "@", response(c.ID, name), 1)) })
-			equal(t, "text", r.text(echo()), name)
+			assert.Equal(t, r.text(echo()), name, "text")
 		}
 	})
 }
@@ -46,7 +47,7 @@ func TestLineOf750KB(t *testing.T) {
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.LegacySSE} {
 		s, r := start(t, flavour)
 		s.Handle(callTool, func(c *upstreamtest.Call) { c.Event(response(c.ID, long)) })
-		equal(t, "whole", r.text(echo()) == long, true)
+		assert.Equal(t, r.text(echo()) == long, true, "whole")
 	}
 }
 
@@ -68,7 +69,7 @@ func TestNoReplyIsAFailure(t *testing.T) {
 		t.Log(name)
 		s.Handle(callTool, handler)
 		s.Handle(wire.MethodListTools, handler)
-		equal(t, "counts", r.fails(upstream.KindUnreadable, true).CountsForBreaker(), true)
+		assert.Equal(t, r.fails(upstream.KindUnreadable, true).CountsForBreaker(), true, "counts")
 		_, err := r.tools(0)
 		_ = wantFailure(t, err, upstream.KindUnreadable, false)
 	}
@@ -77,9 +78,9 @@ func TestNoReplyIsAFailure(t *testing.T) {
 func TestLenientFraming(t *testing.T) {
 	s, r := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("data: " + response(c.ID, "no blank line")) })
-	equal(t, "text", r.text(echo()), "no blank line")
+	assert.Equal(t, r.text(echo()), "no blank line", "text")
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Send("\ufeff" + response(c.ID, "marked") + "\n") })
-	equal(t, "text", r.text(echo()), "marked")
+	assert.Equal(t, r.text(echo()), "marked", "text")
 }
 
 func TestResponseBound(t *testing.T) {
@@ -93,8 +94,8 @@ func TestResponseBound(t *testing.T) {
 					send(c, response(c.ID, strings.Repeat("x", size-len(response(c.ID, "")))))
 				})
 				reply := r.reply(echo())
-				equal(t, "whole", reply.Result != nil, size == limit)
-				equal(t, "cut", len(reply.Truncated) == limit, size > limit)
+				assert.Equal(t, reply.Result != nil, size == limit, "whole")
+				assert.Equal(t, len(reply.Truncated) == limit, size > limit, "cut")
 			}
 		}
 	})
@@ -118,7 +119,7 @@ func TestEndlessReplyIsCutWithoutBeingRead(t *testing.T) {
 					write(chunk)
 				}
 			})
-			equal(t, "cut", string(r.reply(echo()).Truncated), (opening + chunk)[:100])
+			assert.Equal(t, string(r.reply(echo()).Truncated), (opening + chunk)[:100], "cut")
 			<-left
 		}
 	})
@@ -203,7 +204,7 @@ func TestHeldStreamIsLeft(t *testing.T) {
 		left <- struct{}{}
 	})
 	for range 6 {
-		equal(t, "text", r.text(echo()), "done")
+		assert.Equal(t, r.text(echo()), "done", "text")
 		<-left
 	}
 }
@@ -234,10 +235,10 @@ func TestStreamIsResumed(t *testing.T) {
 			}
 		})
 		began := time.Now()
-		equal(t, "text", r.text(echo()), name)
-		equal(t, "waited as asked", time.Since(began) >= 80*time.Millisecond, true)
-		equal(t, "requests", transcript(s), "initialize notifications/initialized tools/call GET GET")
-		equal(t, "session", s.Requests("GET")[0].Session, s.Requests(callTool)[0].Session)
+		assert.Equal(t, r.text(echo()), name, "text")
+		assert.Equal(t, time.Since(began) >= 80*time.Millisecond, true, "waited as asked")
+		assert.Equal(t, transcript(s), "initialize notifications/initialized tools/call GET GET", "requests")
+		assert.Equal(t, s.Requests("GET")[0].Session, s.Requests(callTool)[0].Session, "session")
 	}
 }
 
@@ -248,17 +249,17 @@ func TestFailedResumptionIsNeverAResend(t *testing.T) {
 		s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("id: 1\nretry: 1\ndata:\n\n") })
 		onResume(s, func(c *upstreamtest.Call, _ []byte) { c.Status(status, "session not found") })
 		_ = r.fails(upstream.KindUnreadable, true)
-		equal(t, "requests", transcript(s), "initialize notifications/initialized tools/call GET")
+		assert.Equal(t, transcript(s), "initialize notifications/initialized tools/call GET", "requests")
 	}
 
 	s, r := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("id: 1\ndata:\n\n") })
 	onResume(s, func(c *upstreamtest.Call, _ []byte) { c.Stream("") })
 	_ = r.fails(upstream.KindUnreadable, true)
-	equal(t, "requests that bring nothing", transcript(s), "tools/call GET GET GET")
+	assert.Equal(t, transcript(s), "tools/call GET GET GET", "requests that bring nothing")
 
 	s, r = start(t, upstreamtest.Modern)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("id: 1\ndata:\n\n") })
 	_ = r.fails(upstream.KindUnreadable, true)
-	equal(t, "requests under 2026-07-28", transcript(s), callTool)
+	assert.Equal(t, transcript(s), callTool, "requests under 2026-07-28")
 }

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/policy"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -27,19 +28,19 @@ func TestApplyMakesAFileLiveOnce(t *testing.T) {
 		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateless), t.Context()
 		in := file(notesFile, s.URL, "")
 		in.DryRun = true
-		wantIn(t, ok(api.Apply(ctx, g.root, in))(t).Diff, "+  - id: notes")
-		want(t, "version after a dry run", g.version(), 0)
+		assert.Contains(t, assert.OK(api.Apply(ctx, g.root, in))(t).Diff, "+  - id: notes")
+		assert.Equal(t, g.version(), 0, "version after a dry run")
 
 		applied := g.apply(notesFile, s.URL, "")
-		want(t, "version and discoveries", fmt.Sprint(applied.Version, applied.Discoveries), "1 [notes]")
-		wantIn(t, string(g.lastChange().Arguments), `"version":1`, "id: notes")
+		assert.Equal(t, fmt.Sprint(applied.Version, applied.Discoveries), "1 [notes]", "version and discoveries")
+		assert.Contains(t, string(g.lastChange().Arguments), `"version":1`, "id: notes")
 		var ended []admin.DiscoveryState
-		ok(0, g.root.Await(ctx, applied.Discoveries, applied.Time, func(d admin.Discovery) { ended = append(ended, d.State) }))(t)
-		want(t, "discoveries", ended, []admin.DiscoveryState{admin.DiscoveryDone})
+		assert.OK(0, g.root.Await(ctx, applied.Discoveries, applied.Time, func(d admin.Discovery) { ended = append(ended, d.State) }))(t)
+		assert.Equal(t, ended, []admin.DiscoveryState{admin.DiscoveryDone}, "discoveries")
 		g.Client("bot").Call("notes__get_note", "").Want(t, "ok")
 
-		again := g.apply("%s", ok(api.Export(ctx, g.root))(t).YAML)
-		want(t, "applying the export", fmt.Sprint(again.Version, again.Changed, again.Discoveries), "1 false []")
+		again := g.apply("%s", assert.OK(api.Export(ctx, g.root))(t).YAML)
+		assert.Equal(t, fmt.Sprint(again.Version, again.Changed, again.Discoveries), "1 false []", "applying the export")
 	})
 }
 
@@ -62,33 +63,33 @@ func TestABadFileChangesNothing(t *testing.T) {
 		g.ResetCounts()
 		in := admin.ApplyInput{File: admin.File{Name: "gate.yaml", Data: []byte(text)}, Force: true}
 		failure := refused(api.Apply(t.Context(), g.root, in))(t, admin.ErrInvalid, problems...)
-		want(t, "writes for "+text, g.ConfigTable.Writes()+g.StateTable.Writes(), 0)
-		want(t, "has problems", len(failure.Problems) > 0, true)
-		want(t, "record", g.lastChange().Outcome, string(admin.ErrInvalid))
+		assert.Equal(t, g.ConfigTable.Writes()+g.StateTable.Writes(), 0, "writes for "+text)
+		assert.Equal(t, len(failure.Problems) > 0, true, "has problems")
+		assert.Equal(t, g.lastChange().Outcome, string(admin.ErrInvalid), "record")
 	}
-	wantNotIn(t, g.heard()+g.Logs(), "hunter2")
+	assert.NotContains(t, g.heard()+g.Logs(), "hunter2")
 }
 
 func TestApplyNeverDiscardsAnEditUnasked(t *testing.T) {
 	t.Parallel()
 	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
 	bot := g.notes(s, "")
-	ok(api.DisableServer(ctx, g.root, admin.EditRef{ID: "notes"}))(t)
+	assert.OK(api.DisableServer(ctx, g.root, admin.EditRef{ID: "notes"}))(t)
 
 	in := file(notesFile, s.URL, "")
-	wantIn(t, refused(api.Apply(ctx, g.root, in))(t, admin.ErrEdited, "by admin", "--force").Diff, "-    enabled: true")
-	wantIn(t, ok(api.Plan(ctx, g.root, admin.PlanInput{File: in.File}))(t).Edits, "-    enabled: true")
+	assert.Contains(t, refused(api.Apply(ctx, g.root, in))(t, admin.ErrEdited, "by admin", "--force").Diff, "-    enabled: true")
+	assert.Contains(t, assert.OK(api.Plan(ctx, g.root, admin.PlanInput{File: in.File}))(t).Edits, "-    enabled: true")
 	bot.Call("notes__get_note", "").Want(t, "-32602")
 
 	in.Force = true
-	ok(api.Apply(ctx, g.root, in))(t)
-	wantIn(t, g.lastChange().Summary, "discarding edits")
+	assert.OK(api.Apply(ctx, g.root, in))(t)
+	assert.Contains(t, g.lastChange().Summary, "discarding edits")
 	g.RunJobs()
 	bot.Call("notes__get_note", "").Want(t, "ok")
 
 	// A file that has caught up needs no force, and neither does the next.
-	ok(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "globex"}}))(t)
-	g.apply("%s", ok(api.Export(ctx, g.root))(t).YAML)
+	assert.OK(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "globex"}}))(t)
+	g.apply("%s", assert.OK(api.Export(ctx, g.root))(t).YAML)
 	g.apply(notesFile, s.URL, "")
 }
 
@@ -99,33 +100,33 @@ func TestKeysFollowTheFile(t *testing.T) {
 	ping := func(variable string) int {
 		return gatetest.NewClient(t, g.URL, keyOf(variable)).Send("ping", "").Status
 	}
-	want(t, "added", len(g.apply(text, "FIRST").Keys.Added), 1)
-	want(t, "the first key", ping("FIRST"), http.StatusOK)
+	assert.Equal(t, len(g.apply(text, "FIRST").Keys.Added), 1, "added")
+	assert.Equal(t, ping("FIRST"), http.StatusOK, "the first key")
 	created := g.Client("bot")
 
-	keyless := ok(api.Plan(ctx, g.root, admin.PlanInput{File: file("tenants: [{id: acme}]").File}))(t)
-	want(t, "keys that a file without any would drop", len(keyless.Keys.Dropped), 1)
+	keyless := assert.OK(api.Plan(ctx, g.root, admin.PlanInput{File: file("tenants: [{id: acme}]").File}))(t)
+	assert.Equal(t, len(keyless.Keys.Dropped), 1, "keys that a file without any would drop")
 
 	// The variable has a new value, and the file is the same.
 	in := file(text, "FIRST")
 	in.Keys[0].Hash = identity.HashKey(keyOf("SECOND"))
-	plan := ok(api.Plan(ctx, g.root, admin.PlanInput{File: in.File, Keys: in.Keys}))(t)
-	want(t, "plan", fmt.Sprint(plan.Changed, plan.Diff == ""), "true true")
-	second := ok(api.Apply(ctx, g.root, in))(t).Keys.Added[0]
-	want(t, "keys", []int{ping("FIRST"), ping("SECOND"), created.Send("ping", "").Status}, []int{401, 200, 200})
+	plan := assert.OK(api.Plan(ctx, g.root, admin.PlanInput{File: in.File, Keys: in.Keys}))(t)
+	assert.Equal(t, fmt.Sprint(plan.Changed, plan.Diff == ""), "true true", "plan")
+	second := assert.OK(api.Apply(ctx, g.root, in))(t).Keys.Added[0]
+	assert.Equal(t, []int{ping("FIRST"), ping("SECOND"), created.Send("ping", "").Status}, []int{401, 200, 200}, "keys")
 
-	ok(api.RevokeKey(ctx, g.root, admin.Ref{ID: second.ID}))(t)
-	wantIn(t, fmt.Sprint(ok(api.Apply(ctx, g.root, in))(t).Warnings), "agent bot was revoked")
-	want(t, "a revoked key that the file still has", ping("SECOND"), http.StatusUnauthorized)
+	assert.OK(api.RevokeKey(ctx, g.root, admin.Ref{ID: second.ID}))(t)
+	assert.Contains(t, fmt.Sprint(assert.OK(api.Apply(ctx, g.root, in))(t).Warnings), "agent bot was revoked")
+	assert.Equal(t, ping("SECOND"), http.StatusUnauthorized, "a revoked key that the file still has")
 	refused(api.RemoveAgent(ctx, g.root, admin.EditRef{ID: "bot"}))(t, admin.ErrConflict, "configuration file")
 
 	in.Keys[0].Hash = identity.HashKey(gatetest.AdminToken)
 	refused(api.Apply(ctx, g.root, in))(t, admin.ErrInvalid, "admin token")
-	wantNotIn(t, g.heard(), keyOf(""), identity.HashKey(keyOf("FIRST")), identity.HashKey(keyOf("SECOND")))
+	assert.NotContains(t, g.heard(), keyOf(""), identity.HashKey(keyOf("FIRST")), identity.HashKey(keyOf("SECOND")))
 
-	doc := must(configfile.Parse("", in.File.Data, config.Environment{}))
+	doc := assert.Must(configfile.Parse("", in.File.Data, config.Environment{}))
 	_, err := admin.KeyHashes(doc, func(string) string { return "" })
-	wantIn(t, fmt.Sprint(err), "agents[bot].key: ${FIRST} is not set")
+	assert.Contains(t, fmt.Sprint(err), "agents[bot].key: ${FIRST} is not set")
 }
 
 func TestACredentialMovesOnlyWhenConfirmed(t *testing.T) {
@@ -133,24 +134,24 @@ func TestACredentialMovesOnlyWhenConfirmed(t *testing.T) {
 	g, ctx := newGate(t), t.Context()
 	first, second := notesServer(t, upstreamtest.Stateless), notesServer(t, upstreamtest.Stateless)
 	const text = "servers: [{id: notes, url: '%s', network: private, enabled: true, headers: {Authorization: 'Bearer ${secret:notes}'}}]"
-	ok(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes", Value: "the-credential"}))(t)
+	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "notes", Value: "the-credential"}))(t)
 	g.apply(text, first.URL)
 
 	in := file(text, second.URL)
-	want(t, "exposures in the plan", len(ok(api.Plan(ctx, g.root, admin.PlanInput{File: in.File}))(t).Exposures), 1)
+	assert.Equal(t, len(assert.OK(api.Plan(ctx, g.root, admin.PlanInput{File: in.File}))(t).Exposures), 1, "exposures in the plan")
 	in.Force = true
-	wantIn(t, fmt.Sprint(refused(api.Apply(ctx, g.root, in))(t, admin.ErrUnconfirmed).Exposures), "${secret:notes}")
+	assert.Contains(t, fmt.Sprint(refused(api.Apply(ctx, g.root, in))(t, admin.ErrUnconfirmed).Exposures), "${secret:notes}")
 	refused(api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "notes", URL: second.URL}))(t, admin.ErrUnconfirmed)
-	want(t, "summary of what was not done", g.lastChange().Summary, "")
+	assert.Equal(t, g.lastChange().Summary, "", "summary of what was not done")
 	g.RunJobs()
-	want(t, "connections to the new host", second.Connections(), 0)
+	assert.Equal(t, second.Connections(), 0, "connections to the new host")
 
 	in.Confirm = true
-	ok(api.Apply(ctx, g.root, in))(t)
-	wantIn(t, string(g.lastChange().Arguments), `"confirmed":["server \"notes\" would send`)
+	assert.OK(api.Apply(ctx, g.root, in))(t)
+	assert.Contains(t, string(g.lastChange().Arguments), `"confirmed":["server \"notes\" would send`)
 	g.RunJobs()
-	want(t, "credential", second.Requests("tools/list")[0].Header.Get("Authorization"), "Bearer the-credential")
-	ok(api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "notes", URL: first.URL, Confirm: true}))(t)
+	assert.Equal(t, second.Requests("tools/list")[0].Header.Get("Authorization"), "Bearer the-credential", "credential")
+	assert.OK(api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "notes", URL: first.URL, Confirm: true}))(t)
 }
 
 func TestPlanReplaysRecordedCalls(t *testing.T) {
@@ -164,14 +165,14 @@ func TestPlanReplaysRecordedCalls(t *testing.T) {
 	rule := `rules: [{id: weak, cedar: 'forbid (principal, action, resource) when { context.arguments has password && context.arguments.password == "x" };'}]`
 	proposed := file(strings.Replace(notesFile, "put_note", "list_notes", 1), s.URL, rule)
 	g.ResetCounts()
-	plan := ok(api.Plan(t.Context(), g.root, admin.PlanInput{File: proposed.File, Replay: config.Duration(7 * 24 * time.Hour)}))(t)
+	plan := assert.OK(api.Plan(t.Context(), g.root, admin.PlanInput{File: proposed.File, Replay: config.Duration(7 * 24 * time.Hour)}))(t)
 	_, writes := g.Counts()
-	want(t, "changed, partial and writes", fmt.Sprint(plan.Changed, plan.ReplayPartial, writes), "true false 0")
+	assert.Equal(t, fmt.Sprint(plan.Changed, plan.ReplayPartial, writes), "true false 0", "changed, partial and writes")
 	tool := func(g policy.Group) string { return g.Tool }
-	want(t, "now refused", each(plan.Replay.NowRefused, tool), []string{"notes__put_note"})
-	want(t, "newly allowed", each(plan.Replay.NewlyAllowed, tool), []string{"notes__list_notes"})
-	want(t, "unjudged", each(plan.Replay.Unjudged, tool), []string{"notes__get_note"})
-	wantIn(t, fmt.Sprint(plan.Replay.UnusedGrants), "notes__delete_note")
+	assert.Equal(t, each(plan.Replay.NowRefused, tool), []string{"notes__put_note"}, "now refused")
+	assert.Equal(t, each(plan.Replay.NewlyAllowed, tool), []string{"notes__list_notes"}, "newly allowed")
+	assert.Equal(t, each(plan.Replay.Unjudged, tool), []string{"notes__get_note"}, "unjudged")
+	assert.Contains(t, fmt.Sprint(plan.Replay.UnusedGrants), "notes__delete_note")
 }
 
 func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
@@ -184,7 +185,7 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 		add := func(id string, options admin.EditOptions) admin.AddTenantInput {
 			return admin.AddTenantInput{Tenant: config.Tenant{ID: id}, EditOptions: options}
 		}
-		ok(api.AddTenant(ctx, g.as("ann"), add("first", seen)))(t)
+		assert.OK(api.AddTenant(ctx, g.as("ann"), add("first", seen)))(t)
 		refused(api.AddTenant(ctx, other.as("bob"), add("second", seen)))(t, admin.ErrVersion, "version 2, not 1")
 		stale := file(operators)
 		stale.Force, stale.EditOptions = true, seen
@@ -207,14 +208,14 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 			other = watch(t, late)
 		}
 		overtake("third")
-		ok(api.AddTenant(ctx, other.as("bob"), add("fourth", admin.EditOptions{})))(t)
+		assert.OK(api.AddTenant(ctx, other.as("bob"), add("fourth", admin.EditOptions{})))(t)
 		overtake("fifth")
 		refused(api.AddTenant(ctx, other.as("bob"), add("lost", admin.EditOptions{IfVersion: new(g.version())})))(t, admin.ErrVersion)
 		overtake("sixth")
 		stale.IfVersion = nil
 		refused(api.Apply(ctx, other.as("bob"), stale))(t, admin.ErrEdited, "by ann")
 
-		tenants := each(ok(api.Export(ctx, g.root))(t).Document.Tenants, func(t config.Tenant) string { return t.ID })
-		want(t, "tenants", tenants, []string{"first", "third", "fourth", "fifth", "sixth"})
+		tenants := each(assert.OK(api.Export(ctx, g.root))(t).Document.Tenants, func(t config.Tenant) string { return t.ID })
+		assert.Equal(t, tenants, []string{"first", "third", "fourth", "fifth", "sixth"}, "tenants")
 	})
 }

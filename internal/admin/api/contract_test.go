@@ -15,6 +15,7 @@ import (
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 // A promise is what the OpenAPI document says of one operation.
@@ -52,12 +53,12 @@ var readContract = sync.OnceValue(func() contract {
 	var document struct {
 		Paths map[string]map[string]*promise `json:"paths"`
 	}
-	must(0, wire.Unmarshal(api.Document(), &document))
+	assert.Must(0, wire.Unmarshal(api.Document(), &document))
 	// Clients are to ignore members that they do not know. Here, one that the document omits is a fault.
 	closed := strings.ReplaceAll(string(api.Document()), `"type":"object","properties":`, `"type":"object","additionalProperties":false,"properties":`)
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
-	must(0, compiler.AddResource("urn:api", must(jsonschema.UnmarshalJSON(strings.NewReader(closed)))))
+	assert.Must(0, compiler.AddResource("urn:api", assert.Must(jsonschema.UnmarshalJSON(strings.NewReader(closed)))))
 
 	c := contract{http.NewServeMux(), map[string]*promise{}}
 	for path, methods := range document.Paths {
@@ -111,7 +112,7 @@ func (c contract) check(request *http.Request, response *http.Response, reply []
 		return fmt.Errorf("the document lacks If-Match")
 	}
 	if p.request != nil && request.ContentLength > 0 {
-		sent := bytes.TrimPrefix(must(io.ReadAll(must(request.GetBody()))), []byte("\uFEFF"))
+		sent := bytes.TrimPrefix(assert.Must(io.ReadAll(assert.Must(request.GetBody()))), []byte("\uFEFF"))
 		if err := conforms(p.request, sent); err != nil {
 			return fmt.Errorf("request: %w", err)
 		}
@@ -122,11 +123,9 @@ func (c contract) check(request *http.Request, response *http.Response, reply []
 func TestTheDocumentIsServedAndSound(t *testing.T) {
 	t.Parallel()
 	response, err := http.Get(newGate(t).URL + api.DocumentPath)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	defer response.Body.Close()
-	if served := must(io.ReadAll(response.Body)); string(bytes.TrimSpace(served)) != string(api.Document()) {
+	if served := assert.Must(io.ReadAll(response.Body)); string(bytes.TrimSpace(served)) != string(api.Document()) {
 		t.Fatalf("without a credential, got %d %.200s", response.StatusCode, served)
 	}
 	for pattern, p := range readContract().promises {

@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -32,16 +33,16 @@ func TestLongWorkGivesWayToTheDeadline(t *testing.T) {
 	})
 
 	s.Reset()
-	refresh := ok(api.RefreshServer(ctx, hurried, notes))(t)
+	refresh := assert.OK(api.RefreshServer(ctx, hurried, notes))(t)
 	state := func() admin.DiscoveryState {
-		return ok(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{Since: refresh.Time}))(t).Items[0].State
+		return assert.OK(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{Since: refresh.Time}))(t).Items[0].State
 	}
-	want(t, "queued, requests and state", fmt.Sprintf("%v %d %s", refresh.Queued, s.Count(), state()), "true 0 pending")
+	assert.Equal(t, fmt.Sprintf("%v %d %s", refresh.Queued, s.Count(), state()), "true 0 pending", "queued, requests and state")
 	g.RunJobs()
-	want(t, "state after the job", state(), admin.DiscoveryDone)
+	assert.Equal(t, state(), admin.DiscoveryDone, "state after the job")
 
-	plan := ok(api.Plan(ctx, hurried, admin.PlanInput{File: file("servers: []").File, Replay: config.Duration(time.Hour)}))(t)
-	want(t, "partial", plan.ReplayPartial, true)
+	plan := assert.OK(api.Plan(ctx, hurried, admin.PlanInput{File: file("servers: []").File, Replay: config.Duration(time.Hour)}))(t)
+	assert.Equal(t, plan.ReplayPartial, true, "partial")
 }
 
 func TestApplyingAgainMakesUpForALostDiscovery(t *testing.T) {
@@ -50,8 +51,8 @@ func TestApplyingAgainMakesUpForALostDiscovery(t *testing.T) {
 	cutOff := watch(t, g.Instance(func(p *app.Platform) {
 		p.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
 	}))
-	want(t, "warnings", cutOff.apply(notesFile, s.URL, "").Warnings, []string{"discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check"})
-	want(t, "state", ok(api.Tool(t.Context(), g.root, admin.ToolRef{Name: "notes__get_note"}))(t).Tool.State, admin.ToolWithdrawn)
-	want(t, "discoveries", g.apply(notesFile, s.URL, "").Discoveries, []string{"notes"})
+	assert.Equal(t, cutOff.apply(notesFile, s.URL, "").Warnings, []string{"discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check"}, "warnings")
+	assert.Equal(t, assert.OK(api.Tool(t.Context(), g.root, admin.ToolRef{Name: "notes__get_note"}))(t).Tool.State, admin.ToolWithdrawn, "state")
+	assert.Equal(t, g.apply(notesFile, s.URL, "").Discoveries, []string{"notes"}, "discoveries")
 	g.Client("bot").Call("notes__get_note", "").Want(t, "ok")
 }

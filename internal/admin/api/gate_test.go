@@ -21,6 +21,7 @@ import (
 	"mcpgate/internal/config"
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -95,7 +96,7 @@ func (g *gate) heard() string {
 func file(format string, args ...any) admin.ApplyInput {
 	in := admin.ApplyInput{File: admin.File{Name: "gate.yaml", Data: fmt.Appendf(nil, format, args...)}}
 	if doc, err := configfile.Parse(in.File.Name, in.File.Data, config.Environment{}); err == nil {
-		in.Keys = must(admin.KeyHashes(doc, keyOf))
+		in.Keys = assert.Must(admin.KeyHashes(doc, keyOf))
 	}
 	return in
 }
@@ -103,7 +104,7 @@ func file(format string, args ...any) admin.ApplyInput {
 // apply applies a file, and runs the discoveries that it queues.
 func (g *gate) apply(format string, args ...any) admin.Applied {
 	g.t.Helper()
-	applied := ok(api.Apply(g.t.Context(), g.root, file(format, args...)))(g.t)
+	applied := assert.OK(api.Apply(g.t.Context(), g.root, file(format, args...)))(g.t)
 	g.RunJobs()
 	return applied
 }
@@ -124,13 +125,13 @@ agents: [{id: bot, tenant: acme, owner: olga}]
 
 func (g *gate) version() int {
 	g.t.Helper()
-	return ok(api.Export(g.t.Context(), g.root))(g.t).Version
+	return assert.OK(api.Export(g.t.Context(), g.root))(g.t).Version
 }
 
 // lastChange returns the newest record of an operator's action.
 func (g *gate) lastChange() audit.Record {
 	g.t.Helper()
-	page := ok(api.Records(g.t.Context(), g.root, admin.RecordQuery{Action: "admin:", Paging: admin.Paging{Limit: 1}}))(g.t)
+	page := assert.OK(api.Records(g.t.Context(), g.root, admin.RecordQuery{Action: "admin:", Paging: admin.Paging{Limit: 1}}))(g.t)
 	if len(page.Records) == 0 {
 		g.t.Fatal("no change was recorded")
 	}
@@ -165,7 +166,7 @@ func definitions(members string, tools ...string) (list []string) {
 
 // protect puts an upstream behind OAuth, and returns its new URL.
 func protect(t *testing.T, provider *oauthtest.Provider, s *upstreamtest.Server) string {
-	target := must(url.Parse(s.URL))
+	target := assert.Must(url.Parse(s.URL))
 	front := httptest.NewServer(provider.Protect(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})))
 	t.Cleanup(front.Close)
 	return front.URL + target.Path
@@ -181,10 +182,10 @@ func (g *gate) openLink(link, credential string) {
 // logIn connects a server's shared account, and discovers the server with it.
 func (g *gate) logIn(server string) (id string) {
 	g.t.Helper()
-	login := ok(api.StartLogin(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
+	login := assert.OK(api.StartLogin(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
 	g.openLink(login.Link, "")
 	g.RunJobs()
-	ok(api.RefreshServer(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
+	assert.OK(api.RefreshServer(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
 	return login.ID
 }
 
@@ -204,25 +205,6 @@ func invoke(t *testing.T, client *api.Client, operation string, in any) error {
 	return api.CallByID(t.Context(), client, operation, in)
 }
 
-// must is for what only a fault in the test itself can make fail.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// ok(call())(t) returns the result of a call that must succeed.
-func ok[T any](result T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return result
-	}
-}
-
 // refused(call())(t, code, parts...) returns the error of a call that must fail with that code and those words.
 func refused[T any](_ T, err error) func(*testing.T, admin.Code, ...string) admin.Error {
 	return func(t *testing.T, code admin.Code, parts ...string) admin.Error {
@@ -231,33 +213,8 @@ func refused[T any](_ T, err error) func(*testing.T, admin.Code, ...string) admi
 		if failure == nil || failure.Code != code {
 			t.Fatalf("got %#v, want %s", err, code)
 		}
-		wantIn(t, failure.Error(), parts...)
+		assert.Contains(t, failure.Error(), parts...)
 		return *failure
-	}
-}
-
-func want[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got, want := fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want); got != want {
-		t.Errorf("%s: got %s, want %s", what, got, want)
-	}
-}
-
-func wantIn(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from %.2000s", part, text)
-		}
-	}
-}
-
-func wantNotIn(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if at := strings.Index(text, part); at >= 0 {
-			t.Errorf("%q is in …%.600s", part, text[max(0, at-300):])
-		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/run"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -27,27 +28,27 @@ func TestApprovalsAreDecidedBySomeoneElse(t *testing.T) {
 	const exact = `{"id":9007199254740993}`
 	first, second, third := ask(exact), ask(`{"id":2}`), ask(`{"id":3}`)
 
-	shown := ok(api.Approval(ctx, g.as("olga"), admin.Ref{ID: first.ID}))(t)
-	want(t, "what its owner sees", fmt.Sprintf("%s %v", shown.Arguments, shown.Own), exact+" true")
+	shown := assert.OK(api.Approval(ctx, g.as("olga"), admin.Ref{ID: first.ID}))(t)
+	assert.Equal(t, fmt.Sprintf("%s %v", shown.Arguments, shown.Own), exact+" true", "what its owner sees")
 	refused(api.Approve(ctx, g.as("olga"), first))(t, admin.ErrForbidden)
 	record := g.lastChange()
-	want(t, "record", []string{record.Operator, record.Outcome, record.Approval, record.Tenant}, []string{"olga", "forbidden", first.ID, "acme"})
+	assert.Equal(t, []string{record.Operator, record.Outcome, record.Approval, record.Tenant}, []string{"olga", "forbidden", first.ID, "acme"}, "record")
 	bot.Call("notes__delete_note", exact).Want(t, "approval_required")
 
-	want(t, "decided by", ok(api.Approve(ctx, g.as("pat"), first))(t).DecidedBy, "pat")
+	assert.Equal(t, assert.OK(api.Approve(ctx, g.as("pat"), first))(t).DecidedBy, "pat", "decided by")
 	refused(api.Deny(ctx, g.as("pat"), first))(t, admin.ErrConflict, "already approved")
 	bot.Call("notes__delete_note", exact).Want(t, "ok")
 
 	second.Reason = "wrong note"
-	ok(api.Deny(ctx, g.as("olga"), second))(t)
-	wantIn(t, bot.Call("notes__delete_note", `{"id":2}`).Want(t, "approval_denied").Text(), "wrong note")
-	pending := ok(api.ListApprovals(ctx, g.root, admin.ApprovalQuery{Status: approval.Pending}))(t).Items
-	want(t, "pending", each(pending, func(a admin.Approval) string { return a.ID }), []string{third.ID})
+	assert.OK(api.Deny(ctx, g.as("olga"), second))(t)
+	assert.Contains(t, bot.Call("notes__delete_note", `{"id":2}`).Want(t, "approval_denied").Text(), "wrong note")
+	pending := assert.OK(api.ListApprovals(ctx, g.root, admin.ApprovalQuery{Status: approval.Pending}))(t).Items
+	assert.Equal(t, each(pending, func(a admin.Approval) string { return a.ID }), []string{third.ID}, "pending")
 	refused(api.ListApprovals(ctx, g.root, admin.ApprovalQuery{Status: "open"}))(t, admin.ErrInvalid, "pending")
 
 	g.apply(strings.Replace(notesFile, "id: acme,", "id: acme, allow_self_approval: true,", 1), s.URL, operators)
-	ok(api.Approve(ctx, g.as("olga"), third))(t)
-	want(t, "calls sent", s.Count("tools/call"), 1)
+	assert.OK(api.Approve(ctx, g.as("olga"), third))(t)
+	assert.Equal(t, s.Count("tools/call"), 1, "calls sent")
 }
 
 func TestClearingARunLiftsOneFence(t *testing.T) {
@@ -55,7 +56,7 @@ func TestClearingARunLiftsOneFence(t *testing.T) {
 	g, ctx := newGate(t), t.Context()
 	const name = "nightly/../2026?x=1 #2"
 	bot := g.notes(notesServer(t, upstreamtest.Stateless), "").With("Mcpgate-Run", name)
-	ok(api.AddAgent(ctx, g.root, admin.AddAgentInput{Agent: config.Agent{ID: "twin", Tenant: "acme"}}))(t)
+	assert.OK(api.AddAgent(ctx, g.root, admin.AddAgentInput{Agent: config.Agent{ID: "twin", Tenant: "acme"}}))(t)
 	twin := g.Client("twin").With("Mcpgate-Run", name)
 	bot.With("Mcpgate-Run", "calm").Call("notes__put_note", "").Want(t, "ok")
 	bot.Call("notes__put_note", "").Want(t, "ok")
@@ -64,13 +65,13 @@ func TestClearingARunLiftsOneFence(t *testing.T) {
 		caller.Call("notes__put_note", `{"fail":1}`).Want(t, "tool_error")
 	}
 	describe := func(r run.Run) string { return fmt.Sprint(r.Agent, " ", len(r.Changes), len(r.Uncertain)) }
-	runs := ok(api.Run(ctx, g.root, admin.RunRef{Run: name}))(t).Runs
-	want(t, "changes and uncertain writes", each(runs, describe), []string{"bot 1 1", "twin 0 1"})
-	want(t, "fenced", len(ok(api.ListRuns(ctx, g.root, admin.RunQuery{Fenced: true}))(t).Items), 2)
+	runs := assert.OK(api.Run(ctx, g.root, admin.RunRef{Run: name}))(t).Runs
+	assert.Equal(t, each(runs, describe), []string{"bot 1 1", "twin 0 1"}, "changes and uncertain writes")
+	assert.Equal(t, len(assert.OK(api.ListRuns(ctx, g.root, admin.RunQuery{Fenced: true}))(t).Items), 2, "fenced")
 
 	refused(api.ClearRun(ctx, g.root, admin.RunRef{Run: name}))(t, admin.ErrConflict, runs[0].ID, runs[1].ID)
 	refused(api.ClearRun(ctx, g.root, admin.RunRef{}))(t, admin.ErrInvalid)
-	want(t, "cleared by", ok(api.ClearRun(ctx, g.root, admin.RunRef{Run: runs[0].ID}))(t).ClearedBy, "admin")
+	assert.Equal(t, assert.OK(api.ClearRun(ctx, g.root, admin.RunRef{Run: runs[0].ID}))(t).ClearedBy, "admin", "cleared by")
 	bot.Call("notes__put_note", "").Want(t, "ok")
 	twin.Call("notes__put_note", "").Want(t, "run_fenced")
 }
@@ -82,29 +83,29 @@ func TestTheOffSwitchStopsEveryInstance(t *testing.T) {
 	elsewhere := bot.On(g.Instance())
 	elsewhere.Call("notes__get_note", "").Want(t, "ok")
 
-	ok(api.SetSwitch(ctx, g.root, admin.SwitchInput{Off: new(true), Reason: "incident"}))(t)
+	assert.OK(api.SetSwitch(ctx, g.root, admin.SwitchInput{Off: new(true), Reason: "incident"}))(t)
 	bot.Call("notes__get_note", "").Want(t, "server_unavailable")
 	g.Clock.Advance(5 * time.Second)
 	elsewhere.Call("notes__get_note", "").Want(t, "server_unavailable")
-	wantIn(t, ok(api.Events(ctx, g.root, admin.EventQuery{Type: admin.SwitchEvent}))(t).Items[0].Summary, "admin turned MCP traffic off: incident")
+	assert.Contains(t, assert.OK(api.Events(ctx, g.root, admin.EventQuery{Type: admin.SwitchEvent}))(t).Items[0].Summary, "admin turned MCP traffic off: incident")
 
 	refused(api.SetSwitch(ctx, g.root, admin.SwitchInput{}))(t, admin.ErrInvalid)
 	g.apply(notesFile, s.URL, "settings: {session_idle: 1h}")
-	position := ok(api.Status(ctx, g.root))(t).Switch
-	want(t, "after an apply", fmt.Sprint(position.Off, " ", position.By, " ", position.Reason), "true admin incident")
+	position := assert.OK(api.Status(ctx, g.root))(t).Switch
+	assert.Equal(t, fmt.Sprint(position.Off, " ", position.By, " ", position.Reason), "true admin incident", "after an apply")
 
-	ok(api.SetSwitch(ctx, g.root, admin.SwitchInput{Off: new(false)}))(t)
+	assert.OK(api.SetSwitch(ctx, g.root, admin.SwitchInput{Off: new(false)}))(t)
 	bot.Call("notes__get_note", "").Want(t, "ok")
-	want(t, "calls sent", s.Count("tools/call"), 2)
+	assert.Equal(t, s.Count("tools/call"), 2, "calls sent")
 }
 
 func TestTheLogIsFilteredFollowedAndVerified(t *testing.T) {
 	t.Parallel()
 	g, ctx := newGate(t), t.Context()
 	bot := g.notes(notesServer(t, upstreamtest.Stateless), "")
-	ok(g.Seal(ctx))(t)
+	assert.OK(g.Seal(ctx))(t)
 	g.Clock.Advance(time.Minute)
-	start, following := g.Clock.Now(), ok(api.Records(ctx, g.root, admin.RecordQuery{Follow: true}))(t)
+	start, following := g.Clock.Now(), assert.OK(api.Records(ctx, g.root, admin.RecordQuery{Follow: true}))(t)
 	for _, call := range []func(){
 		func() { bot.With("Mcpgate-Flow", "f").Call("notes__get_note", "") },
 		func() { bot.With("Mcpgate-Run", "r").Call("notes__put_note", "") },
@@ -123,13 +124,13 @@ func TestTheLogIsFilteredFollowedAndVerified(t *testing.T) {
 		"[delete_note put_note]":          {Since: start.Add(time.Second)},
 		"[get_note put_note]":             {Since: start, Until: start.Add(6 * time.Second), OldestFirst: true},
 	} {
-		want(t, fmt.Sprintf("%+v", q), fmt.Sprint(each(ok(api.Records(ctx, g.root, q))(t).Records, func(r audit.Record) string { return r.Name })), names)
+		assert.Equal(t, fmt.Sprint(each(assert.OK(api.Records(ctx, g.root, q))(t).Records, func(r audit.Record) string { return r.Name })), names, fmt.Sprintf("%+v", q))
 	}
 
 	g.Clock.Advance(audit.Window + audit.SealDelay)
-	ok(g.Seal(ctx))(t)
-	verified := ok(api.Verify(ctx, g.root, admin.VerifyInput{}))(t)
-	want(t, "intact, with records sealed and unsealed", fmt.Sprint(verified.Intact, verified.Records, verified.Unsealed), "true 6 0")
-	total := ok(api.Rollups(ctx, g.root, admin.RollupQuery{Server: "notes"}))(t).Sum().Total
-	want(t, "calls and refusals", []int{total.Calls, total.Refusals}, []int{3, 1})
+	assert.OK(g.Seal(ctx))(t)
+	verified := assert.OK(api.Verify(ctx, g.root, admin.VerifyInput{}))(t)
+	assert.Equal(t, fmt.Sprint(verified.Intact, verified.Records, verified.Unsealed), "true 6 0", "intact, with records sealed and unsealed")
+	total := assert.OK(api.Rollups(ctx, g.root, admin.RollupQuery{Server: "notes"}))(t).Sum().Total
+	assert.Equal(t, []int{total.Calls, total.Refusals}, []int{3, 1}, "calls and refusals")
 }

@@ -16,24 +16,23 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
 // send makes a request as curl would. Each of headers is "Name: value".
 func (g *gate) send(line, body string, headers ...string) (status int, header http.Header, reply string) {
 	method, path, _ := strings.Cut(line, " ")
-	request := must(http.NewRequestWithContext(g.t.Context(), method, g.URL+path, strings.NewReader(body)))
+	request := assert.Must(http.NewRequestWithContext(g.t.Context(), method, g.URL+path, strings.NewReader(body)))
 	for _, text := range append([]string{"Authorization: Bearer " + gatetest.AdminToken, "Content-Type: application/json"}, headers...) {
 		if name, value, found := strings.Cut(text, ": "); found {
 			request.Header.Set(name, value)
 		}
 	}
 	response, err := g.RoundTrip(request)
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	assert.NoError(g.t, err)
 	defer response.Body.Close()
-	return response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))
+	return response.StatusCode, response.Header, string(assert.Must(io.ReadAll(response.Body)))
 }
 
 func TestBadRequestsSayWhatIsWrong(t *testing.T) {
@@ -80,8 +79,8 @@ func TestBadRequestsSayWhatIsWrong(t *testing.T) {
 			t.Errorf("%.80s %.80s: got %d %s", c.line, c.body, status, reply)
 		}
 	}
-	want(t, "version", g.version(), 0)
-	wantNotIn(t, g.heard()+g.Logs(), "hunter2")
+	assert.Equal(t, g.version(), 0, "version")
+	assert.NotContains(t, g.heard()+g.Logs(), "hunter2")
 }
 
 func TestAnETagCanBeSentBack(t *testing.T) {
@@ -93,7 +92,7 @@ func TestAnETagCanBeSentBack(t *testing.T) {
 		var status int
 		status, header, _ = g.send("POST /v1/tenants", fmt.Sprintf("\uFEFF{\"tenant\":{\"id\":\"t%d\"}}\r\n", i),
 			"If-Match: "+weak+header.Get("ETag"), "Content-Type: application/json; charset=utf-8")
-		want(t, "status and tag", fmt.Sprint(status, " ", header.Get("ETag")), fmt.Sprintf(`200 "%d"`, i+1))
+		assert.Equal(t, fmt.Sprint(status, " ", header.Get("ETag")), fmt.Sprintf(`200 "%d"`, i+1), "status and tag")
 	}
 }
 
@@ -113,7 +112,7 @@ func TestEveryListPages(t *testing.T) {
 						Records []jsontext.Value `json:"records"`
 						Next    string           `json:"next"`
 					}
-					ok(0, wire.Unmarshal([]byte(reply), &page))(t)
+					assert.OK(0, wire.Unmarshal([]byte(reply), &page))(t)
 					found := append(page.Items, page.Records...)
 					if len(found) > limit || pages > 100 {
 						t.Fatalf("%s: page %d has %d items", pattern, pages, len(found))
@@ -133,9 +132,9 @@ func TestEveryListPages(t *testing.T) {
 
 		var streamed []audit.Record
 		for record, err := range w.root.AllRecords(t.Context(), admin.RecordQuery{Paging: admin.Paging{Limit: 9}}) {
-			streamed = append(streamed, ok(record, err)(t))
+			streamed = append(streamed, assert.OK(record, err)(t))
 		}
-		want(t, "records streamed", len(streamed), len(ok(api.Records(t.Context(), w.root, admin.RecordQuery{}))(t).Records))
+		assert.Equal(t, len(streamed), len(assert.OK(api.Records(t.Context(), w.root, admin.RecordQuery{}))(t).Records), "records streamed")
 	})
 }
 
@@ -143,12 +142,12 @@ func TestAListThatChangesNeitherSkipsNorRepeats(t *testing.T) {
 	t.Parallel()
 	g, ctx := newGate(t), t.Context()
 	g.apply("tenants: [{id: t}]\nagents: [{id: c, tenant: t}, {id: a, tenant: t}, {id: b, tenant: t}]")
-	agents := ok(admin.All(func(p admin.Paging) (admin.Page[admin.Agent], error) {
+	agents := assert.OK(admin.All(func(p admin.Paging) (admin.Page[admin.Agent], error) {
 		p.Limit = 1
-		page := ok(api.Agents(ctx, g.root, admin.AgentQuery{Paging: p}))(t)
+		page := assert.OK(api.Agents(ctx, g.root, admin.AgentQuery{Paging: p}))(t)
 		return page, invoke(t, g.root, "RemoveAgent", admin.EditRef{ID: page.Items[0].ID})
 	}))(t)
-	want(t, "agents", each(agents, func(a admin.Agent) string { return a.ID }), []string{"a", "b", "c"})
+	assert.Equal(t, each(agents, func(a admin.Agent) string { return a.ID }), []string{"a", "b", "c"}, "agents")
 }
 
 func TestTheClientKnowsWhenItIsNotTalkingToTheAPI(t *testing.T) {
@@ -171,10 +170,10 @@ func TestTheClientKnowsWhenItIsNotTalkingToTheAPI(t *testing.T) {
 	defer other.Close()
 	for path, says := range map[string]string{"/page": "check that the URL", "/json": "check that the URL", "/moved": "HTTP 307", "/door": "may or may not"} {
 		_, err := api.SetSwitch(t.Context(), &api.Client{URL: other.URL + path}, admin.SwitchInput{Off: new(true)})
-		wantIn(t, fmt.Sprint(err), says)
+		assert.Contains(t, fmt.Sprint(err), says)
 	}
 	for _, id := range []string{"", ".."} {
 		refused(api.RemoveServer(t.Context(), &api.Client{URL: other.URL}, admin.EditRef{ID: id}))(t, admin.ErrInvalid)
 	}
-	want(t, "sent elsewhere", followed.Load(), false)
+	assert.Equal(t, followed.Load(), false, "sent elsewhere")
 }

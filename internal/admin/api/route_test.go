@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet/registry"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -35,7 +36,7 @@ const (
 func (w *world) operations() []operation {
 	const auditor, operator, administrator = config.RoleAuditor, config.RoleOperator, config.RoleAdmin
 	shared, edited := admin.Ref{ID: "shared"}, admin.EditRef{ID: "globex-crm"}
-	change := ok(api.Tool(w.t.Context(), w.root, admin.ToolRef{Name: "shared__put_note"}))(w.t).Change
+	change := assert.OK(api.Tool(w.t.Context(), w.root, admin.ToolRef{Name: "shared__put_note"}))(w.t).Change
 	added := config.Server{ID: "added", URL: "http://127.0.0.1:1/mcp", Network: config.NetworkPrivate}
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
@@ -127,7 +128,7 @@ func TestEveryRoute(t *testing.T) {
 				documented = append(documented, p.ID)
 			}
 			tested := each(operations, func(op operation) string { return op.id })
-			want(t, "operations tested", slices.Sorted(slices.Values(tested)), slices.Sorted(slices.Values(documented)))
+			assert.Equal(t, slices.Sorted(slices.Values(tested)), slices.Sorted(slices.Values(documented)), "operations tested")
 
 			for _, op := range operations {
 				w.checkRefusals(op, prefix)
@@ -163,7 +164,7 @@ func (w *world) checkRefusals(op operation, prefix string) {
 	for i, role := range roles {
 		if name := prefix + string(role); i < slices.Index(roles, op.role) || prefix == "acme-" && op.reach == allTenants {
 			w.try(op, name, w.as(name), admin.ErrForbidden)
-			want(w.t, "records of the refusal of "+op.id, w.AuditTable.Writes(), 1)
+			assert.Equal(w.t, w.AuditTable.Writes(), 1, "records of the refusal of "+op.id)
 		}
 	}
 }
@@ -171,7 +172,7 @@ func (w *world) checkRefusals(op operation, prefix string) {
 func (w *world) checkRead(op operation, name string) {
 	w.heard()
 	w.try(op, name, w.as(name), nil)
-	want(w.t, "records of "+op.id, w.AuditTable.Writes(), 0)
+	assert.Equal(w.t, w.AuditTable.Writes(), 0, "records of "+op.id)
 	w.checkDiscretion(name)
 }
 
@@ -187,19 +188,19 @@ func (w *world) checkChange(op operation, name string) {
 	}
 	w.checkDiscretion(name)
 	record := w.lastChange()
-	want(t, "record of "+op.id, []string{record.Action, record.Operator, record.Outcome}, []string{"admin:" + op.action, name, audit.OutcomeOK})
+	assert.Equal(t, []string{record.Action, record.Operator, record.Outcome}, []string{"admin:" + op.action, name, audit.OutcomeOK}, "record of "+op.id)
 	if record.Summary == "" {
 		t.Errorf("the record of %s does not say what was done", op.id)
 	}
-	records := ok(api.Call(t.Context(), w.root, admin.Ref{ID: record.Call}))(t).Records
-	want(t, "phases of "+op.id, each(records, func(r audit.Record) audit.Phase { return r.Phase }), []audit.Phase{audit.PhaseIntent, audit.PhaseOutcome})
+	records := assert.OK(api.Call(t.Context(), w.root, admin.Ref{ID: record.Call}))(t).Records
+	assert.Equal(t, each(records, func(r audit.Record) audit.Phase { return r.Phase }), []audit.Phase{audit.PhaseIntent, audit.PhaseOutcome}, "phases of "+op.id)
 }
 
 func (w *world) checkDiscretion(name string) {
 	w.t.Helper()
 	heard := w.heard()
-	wantNotIn(w.t, heard, "the-shared-credential", keyOf(""), w.acme.agent.Key)
+	assert.NotContains(w.t, heard, "the-shared-credential", keyOf(""), w.acme.agent.Key)
 	if name[:5] == "acme-" {
-		wantNotIn(w.t, heard, "globex", "initech", w.globex.key, w.globex.call, w.globex.token)
+		assert.NotContains(w.t, heard, "globex", "initech", w.globex.key, w.globex.call, w.globex.token)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/fleet/registry"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/credential"
@@ -28,38 +29,38 @@ func TestFromAnEmptyGatewayToACall(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
 		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateful), t.Context()
-		added := ok(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: []config.Server{s.Config("notes")}}))(t)
-		wantIn(t, fmt.Sprint(added.Warnings), "arrives disabled")
+		added := assert.OK(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: []config.Server{s.Config("notes")}}))(t)
+		assert.Contains(t, fmt.Sprint(added.Warnings), "arrives disabled")
 		reads := admin.AllowInput{Server: "notes", Effect: config.EffectRead, ReadOnly: true, EditOptions: admin.EditOptions{DryRun: true}}
 		refused(api.AllowTools(ctx, g.root, reads))(t, admin.ErrConflict, "servers test notes")
 		refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrConflict)
-		want(t, "jobs and connections after add", g.RunJobs()+s.Connections(), 0)
+		assert.Equal(t, g.RunJobs()+s.Connections(), 0, "jobs and connections after add")
 
-		want(t, "tools found", len(ok(api.TestServer(ctx, g.root, notes))(t).Tools), 4)
-		want(t, "calls and sessions after test", s.Count("tools/call")+s.Sessions(), 0)
-		want(t, "state after test", ok(api.ServerState(ctx, g.root, notes))(t).State, fleet.Stopped)
+		assert.Equal(t, len(assert.OK(api.TestServer(ctx, g.root, notes))(t).Tools), 4, "tools found")
+		assert.Equal(t, s.Count("tools/call")+s.Sessions(), 0, "calls and sessions after test")
+		assert.Equal(t, assert.OK(api.ServerState(ctx, g.root, notes))(t).State, fleet.Stopped, "state after test")
 
-		preview := ok(api.AllowTools(ctx, g.root, reads))(t)
-		want(t, "preview", each(preview.Tools, toolName), []string{"notes__get_note", "notes__list_notes"})
-		wantIn(t, fmt.Sprint(preview.Warnings), "no tenant can see notes__get_note, notes__list_notes", "servers enable notes")
-		want(t, "version after the preview", g.version(), added.Version)
+		preview := assert.OK(api.AllowTools(ctx, g.root, reads))(t)
+		assert.Equal(t, each(preview.Tools, toolName), []string{"notes__get_note", "notes__list_notes"}, "preview")
+		assert.Contains(t, fmt.Sprint(preview.Warnings), "no tenant can see notes__get_note, notes__list_notes", "servers enable notes")
+		assert.Equal(t, g.version(), added.Version, "version after the preview")
 
-		ok(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme"}}))(t)
-		ok(api.AddAgent(ctx, g.root, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
+		assert.OK(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme"}}))(t)
+		assert.OK(api.AddAgent(ctx, g.root, admin.AddAgentInput{Agent: config.Agent{ID: "bot", Tenant: "acme"}}))(t)
 		reads.DryRun, reads.Tenant = false, "acme"
-		wantNotIn(t, fmt.Sprint(ok(api.AllowTools(ctx, g.root, reads))(t).Warnings), "no tenant")
-		bot := gatetest.NewClient(t, g.URL, ok(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: "bot"}))(t).Secret)
+		assert.NotContains(t, fmt.Sprint(assert.OK(api.AllowTools(ctx, g.root, reads))(t).Warnings), "no tenant")
+		bot := gatetest.NewClient(t, g.URL, assert.OK(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: "bot"}))(t).Secret)
 		bot.Call("notes__get_note", "").Want(t, "-32602")
 
 		// Names were allowed, not an effect, so a later read stays off.
 		s.SetTools(definitions("", "get_note", "list_notes", "get_secrets")...)
-		want(t, "queued", ok(api.EnableServer(ctx, g.root, editNotes))(t).Discoveries, []string{"notes"})
+		assert.Equal(t, assert.OK(api.EnableServer(ctx, g.root, editNotes))(t).Discoveries, []string{"notes"}, "queued")
 		g.RunJobs()
 		bot.Call("notes__get_note", "").Want(t, "ok")
 		bot.Call("notes__get_secrets", "").Want(t, "-32602")
-		detail := ok(api.Server(ctx, g.root, notes))(t)
-		want(t, "detail", fmt.Sprint(detail.Server.EnabledBy, detail.Server.Tenants, detail.Entry.ReadOnlyTools), "admin[acme] [get_note list_notes]")
-		want(t, "last call", detail.Tools[0].LastCall.Outcome, "ok")
+		detail := assert.OK(api.Server(ctx, g.root, notes))(t)
+		assert.Equal(t, fmt.Sprint(detail.Server.EnabledBy, detail.Server.Tenants, detail.Entry.ReadOnlyTools), "admin[acme] [get_note list_notes]", "detail")
+		assert.Equal(t, detail.Tools[0].LastCall.Outcome, "ok", "last call")
 	})
 }
 
@@ -104,9 +105,9 @@ func TestBadEditsAreRefused(t *testing.T) {
 	} {
 		t.Run(c.operation+" "+c.says, func(t *testing.T) { refused(0, invoke(t, g.root, c.operation, c.in))(t, c.code, c.says) })
 	}
-	want(t, "version", g.version(), 1)
-	ok(api.Records(t.Context(), g.root, admin.RecordQuery{}))(t)
-	wantNotIn(t, g.heard()+g.Logs(), "hunter2")
+	assert.Equal(t, g.version(), 1, "version")
+	assert.OK(api.Records(t.Context(), g.root, admin.RecordQuery{}))(t)
+	assert.NotContains(t, g.heard()+g.Logs(), "hunter2")
 }
 
 func TestAllowingAllLeavesOutWhatCannotBeNamed(t *testing.T) {
@@ -114,14 +115,14 @@ func TestAllowingAllLeavesOutWhatCannotBeNamed(t *testing.T) {
 	g, s, ctx := newGate(t), upstreamtest.New(t, upstreamtest.Stateless), t.Context()
 	s.SetTools(append(definitions("", "files/read.all", "get_*", "get_note", "put_note", "delete_note"), `{"name":"broken","inputSchema":{"type":"int"}}`)...)
 	bot := g.notes(s, "")
-	all := ok(api.AllowTools(ctx, g.root, admin.AllowInput{Server: "notes", All: true}))(t)
-	want(t, "allowed", each(all.Tools, func(t admin.Tool) string { return t.Original }), []string{"delete_note", "files/read.all", "get_note", "put_note"})
-	wantIn(t, fmt.Sprint(all.Warnings), "notes__broken was left out", "wildcard")
+	all := assert.OK(api.AllowTools(ctx, g.root, admin.AllowInput{Server: "notes", All: true}))(t)
+	assert.Equal(t, each(all.Tools, func(t admin.Tool) string { return t.Original }), []string{"delete_note", "files/read.all", "get_note", "put_note"}, "allowed")
+	assert.Contains(t, fmt.Sprint(all.Warnings), "notes__broken was left out", "wildcard")
 	g.RunJobs()
 
-	public := ok(api.Tool(ctx, g.root, admin.ToolRef{Server: "notes", Name: "files/read.all"}))(t).Tool.Name
+	public := assert.OK(api.Tool(ctx, g.root, admin.ToolRef{Server: "notes", Name: "files/read.all"}))(t).Tool.Name
 	bot.Call(public, "").Want(t, "ok")
-	ok(api.RevokeTools(ctx, g.root, admin.RevokeInput{Tools: []string{public}}))(t)
+	assert.OK(api.RevokeTools(ctx, g.root, admin.RevokeInput{Tools: []string{public}}))(t)
 	bot.Call(public, "").Want(t, "-32602")
 }
 
@@ -131,10 +132,10 @@ func TestAcceptTakesExactlyTheVersionShown(t *testing.T) {
 	bot := g.notes(s, "")
 	shown := func(getNote string) map[string]string {
 		s.SetTools(slices.Concat(definitions(getNote, "get_note"), definitions(`"maxProperties":1,`, "put_note"), definitions("", "delete_note"))...)
-		ok(api.RefreshServer(ctx, g.root, notes))(t)
+		assert.OK(api.RefreshServer(ctx, g.root, notes))(t)
 		digests := map[string]string{}
-		for _, change := range ok(api.Server(ctx, g.root, notes))(t).Changes {
-			wantIn(t, change.Diff, "maxProperties")
+		for _, change := range assert.OK(api.Server(ctx, g.root, notes))(t).Changes {
+			assert.Contains(t, change.Diff, "maxProperties")
 			digests[change.Original] = change.Digest
 		}
 		return digests
@@ -143,11 +144,11 @@ func TestAcceptTakesExactlyTheVersionShown(t *testing.T) {
 	refused(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes", Digests: earlier}))(t, admin.ErrConflict)
 	refused(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes"}))(t, admin.ErrInvalid)
 	bot.Call("notes__put_note", "").Want(t, "definition_changed")
-	explained := ok(api.Tool(ctx, g.root, admin.ToolRef{Name: "notes__get_note", Agent: "bot"}))(t)
-	want(t, "state and verdict", fmt.Sprintf("%s %s", explained.Tool.State, explained.Explanation.Verdict), "changed refused")
+	explained := assert.OK(api.Tool(ctx, g.root, admin.ToolRef{Name: "notes__get_note", Agent: "bot"}))(t)
+	assert.Equal(t, fmt.Sprintf("%s %s", explained.Tool.State, explained.Explanation.Verdict), "changed refused", "state and verdict")
 
-	ok(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes", Digests: map[string]string{"get_note": explained.Change.Digest}}))(t)
-	wantIn(t, g.lastChange().Summary, latest["get_note"])
+	assert.OK(api.AcceptTools(ctx, g.root, admin.AcceptInput{Server: "notes", Digests: map[string]string{"get_note": explained.Change.Digest}}))(t)
+	assert.Contains(t, g.lastChange().Summary, latest["get_note"])
 	bot.Call("notes__get_note", "").Want(t, "ok")
 	bot.Call("notes__put_note", "").Want(t, "definition_changed")
 }
@@ -165,9 +166,9 @@ func TestAServerThatLeavesHasItsSessionsEnded(t *testing.T) {
 			g, s := newGate(t), notesServer(t, upstreamtest.Stateful)
 			bot := g.notes(s, "")
 			bot.Call("notes__get_note", "").Want(t, "ok")
-			want(t, "sessions of discovery and the agent", s.Sessions(), 2)
-			ok(0, leave(g))(t)
-			want(t, "sessions afterwards", s.Sessions(), 0)
+			assert.Equal(t, s.Sessions(), 2, "sessions of discovery and the agent")
+			assert.OK(0, leave(g))(t)
+			assert.Equal(t, s.Sessions(), 0, "sessions afterwards")
 			bot.Call("notes__get_note", "").Want(t, "-32602")
 		})
 	}
@@ -183,56 +184,56 @@ tenants: [{id: acme, allow_servers: [mail]}]
 agents: [{id: stays, tenant: acme}, {id: leaves, tenant: acme}]`
 	g.apply(text, protect(t, provider, s))
 	mail := admin.Ref{ID: "mail"}
-	want(t, "remedy", ok(api.Status(ctx, g.root))(t).Servers[0].Credential.Remedy, "mcpgate servers login mail")
+	assert.Equal(t, assert.OK(api.Status(ctx, g.root))(t).Servers[0].Credential.Remedy, "mcpgate servers login mail", "remedy")
 	refused(api.TestServer(ctx, g.root, mail))(t, admin.ErrUpstream, "mcpgate servers login mail")
-	login := ok(api.Login(ctx, g.root, admin.Ref{ID: g.logIn("mail")}))(t)
-	want(t, "login", fmt.Sprint(login.Operator, login.Link), "admin")
+	login := assert.OK(api.Login(ctx, g.root, admin.Ref{ID: g.logIn("mail")}))(t)
+	assert.Equal(t, fmt.Sprint(login.Operator, login.Link), "admin", "login")
 	g.connect(g.Client("stays"), "mail__get_mail")
 	g.connect(g.Client("leaves"), "mail__get_mail")
 	holders := func() []string {
-		return slices.Sorted(slices.Values(each(ok(api.Tokens(ctx, g.root, admin.ServerQuery{}))(t).Items, func(t credential.Token) string { return "/" + t.Agent })))
+		return slices.Sorted(slices.Values(each(assert.OK(api.Tokens(ctx, g.root, admin.ServerQuery{}))(t).Items, func(t credential.Token) string { return "/" + t.Agent })))
 	}
-	want(t, "tokens", fmt.Sprint(holders(), provider.Live()), "[/ /leaves /stays] 3")
+	assert.Equal(t, fmt.Sprint(holders(), provider.Live()), "[/ /leaves /stays] 3", "tokens")
 
-	ok(api.RemoveAgent(ctx, g.root, admin.EditRef{ID: "leaves"}))(t)
-	want(t, "tokens without the agent", fmt.Sprint(holders(), provider.Live()), "[/ /stays] 2")
+	assert.OK(api.RemoveAgent(ctx, g.root, admin.EditRef{ID: "leaves"}))(t)
+	assert.Equal(t, fmt.Sprint(holders(), provider.Live()), "[/ /stays] 2", "tokens without the agent")
 
-	entry := ok(api.Export(ctx, g.root))(t).Document.Servers
-	removed := ok(api.RemoveServer(ctx, g.root, admin.EditRef{ID: "mail"}))(t)
-	want(t, "warnings", removed.Warnings, []string{"tenant acme loses its grant of server mail"})
-	want(t, "tokens without the server", fmt.Sprint(holders(), provider.Live()), "[] 0")
+	entry := assert.OK(api.Export(ctx, g.root))(t).Document.Servers
+	removed := assert.OK(api.RemoveServer(ctx, g.root, admin.EditRef{ID: "mail"}))(t)
+	assert.Equal(t, removed.Warnings, []string{"tenant acme loses its grant of server mail"}, "warnings")
+	assert.Equal(t, fmt.Sprint(holders(), provider.Live()), "[] 0", "tokens without the server")
 
-	ok(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: entry}))(t)
-	again := ok(api.Server(ctx, g.root, mail))(t)
-	want(t, "what a namesake inherits", fmt.Sprint(again.Protocol, again.Server.Tenants, again.Server.Credential.OK), "<nil> [] false")
+	assert.OK(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: entry}))(t)
+	again := assert.OK(api.Server(ctx, g.root, mail))(t)
+	assert.Equal(t, fmt.Sprint(again.Protocol, again.Server.Tenants, again.Server.Credential.OK), "<nil> [] false", "what a namesake inherits")
 }
 
 func TestStatusFollowsAFailingServer(t *testing.T) {
 	t.Parallel()
 	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
 	bot := g.notes(s, "")
-	healthy := ok(api.Status(ctx, g.root))(t).Servers[0]
-	want(t, "healthy", fmt.Sprintf("%s %v %v", healthy.State, healthy.Tools, healthy.LastDiscovery.IsZero()), "ready {4 3 3 [] [] [] []} false")
+	healthy := assert.OK(api.Status(ctx, g.root))(t).Servers[0]
+	assert.Equal(t, fmt.Sprintf("%s %v %v", healthy.State, healthy.Tools, healthy.LastDiscovery.IsZero()), "ready {4 3 3 [] [] [] []} false", "healthy")
 
 	s.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusBadGateway, "down"); return true })
 	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrUpstream, "transport")
-	failing := ok(api.Status(ctx, g.root))(t).Servers[0]
-	want(t, "failing", fmt.Sprintf("%s %s %d", failing.State, failing.LastError.Kind, failing.Tools.Served), "degraded transport 0")
-	want(t, "discovery", ok(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryFailed)
-	want(t, "events", len(ok(api.Events(ctx, g.root, admin.EventQuery{Server: "notes", Type: event.DiscoveryFailed}))(t).Items), 1)
+	failing := assert.OK(api.Status(ctx, g.root))(t).Servers[0]
+	assert.Equal(t, fmt.Sprintf("%s %s %d", failing.State, failing.LastError.Kind, failing.Tools.Served), "degraded transport 0", "failing")
+	assert.Equal(t, assert.OK(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryFailed, "discovery")
+	assert.Equal(t, len(assert.OK(api.Events(ctx, g.root, admin.EventQuery{Server: "notes", Type: event.DiscoveryFailed}))(t).Items), 1, "events")
 
 	s.Intercept(nil)
-	ok(api.RefreshServer(ctx, g.root, notes))(t)
+	assert.OK(api.RefreshServer(ctx, g.root, notes))(t)
 	s.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(http.StatusBadGateway, "down") })
 	for range 5 {
 		bot.Call("notes__get_note", "")
 	}
-	connector := ok(api.Connector(ctx, g.root, notes))(t)
-	want(t, "connector", fmt.Sprintf("%s %s %s", connector.Network, connector.Limits.Timeout, connector.Breaker.Phase), "private 45s open")
+	connector := assert.OK(api.Connector(ctx, g.root, notes))(t)
+	assert.Equal(t, fmt.Sprintf("%s %s %s", connector.Network, connector.Limits.Timeout, connector.Breaker.Phase), "private 45s open", "connector")
 	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrConflict, "servers reset notes")
 
 	s.Handle("tools/call", nil)
-	want(t, "breaker after reset", ok(api.ResetServer(ctx, g.root, notes))(t).Breaker.Phase, breaker.Closed)
+	assert.Equal(t, assert.OK(api.ResetServer(ctx, g.root, notes))(t).Breaker.Phase, breaker.Closed, "breaker after reset")
 	bot.Call("notes__get_note", "").Want(t, "ok")
 }
 
@@ -245,10 +246,10 @@ func TestSyncMakesAllOfItsProposalsOrNone(t *testing.T) {
 		return api.Sync(ctx, g.root, admin.SyncInput{Proposals: each(changes, func(c registry.Change) registry.Proposal { return registry.Proposal{Change: c, Server: listed} })})
 	}
 	refused(sync(registry.Add, registry.Move))(t, admin.ErrConflict)
-	want(t, "version", ok(sync(registry.Add))(t).Version, 1)
-	entry := ok(api.Export(ctx, g.root))(t).Document.Servers[0]
-	want(t, "what was added", fmt.Sprint(entry.Enabled, entry.AllowTools, g.RunJobs(), s.Connections()), "false [] 0 0")
+	assert.Equal(t, assert.OK(sync(registry.Add))(t).Version, 1, "version")
+	entry := assert.OK(api.Export(ctx, g.root))(t).Document.Servers[0]
+	assert.Equal(t, fmt.Sprint(entry.Enabled, entry.AllowTools, g.RunJobs(), s.Connections()), "false [] 0 0", "what was added")
 
-	ok(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme", AllowServers: []string{"listed"}}}))(t)
-	wantIn(t, fmt.Sprint(ok(sync(registry.Remove))(t).Warnings), "acme loses")
+	assert.OK(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "acme", AllowServers: []string{"listed"}}}))(t)
+	assert.Contains(t, fmt.Sprint(assert.OK(sync(registry.Remove))(t).Warnings), "acme loses")
 }

@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -76,21 +77,21 @@ func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
 	w, ctx := newWorld(t, gatetest.New(t)), t.Context()
 	acme := w.as("acme-auditor")
 
-	calls := ok(api.Records(ctx, acme, admin.RecordQuery{Action: "mcp:"}))(t).Records
-	total := ok(api.Rollups(ctx, acme, admin.RollupQuery{Detail: true}))(t).Sum()
-	want(t, "calls, listed and counted", []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{6, 6, 0, 0})
-	want(t, "everyone's calls", ok(api.Rollups(ctx, w.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 15)
+	calls := assert.OK(api.Records(ctx, acme, admin.RecordQuery{Action: "mcp:"}))(t).Records
+	total := assert.OK(api.Rollups(ctx, acme, admin.RollupQuery{Detail: true}))(t).Sum()
+	assert.Equal(t, []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{6, 6, 0, 0}, "calls, listed and counted")
+	assert.Equal(t, assert.OK(api.Rollups(ctx, w.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 15, "everyone's calls")
 
-	status := ok(api.Status(ctx, acme))(t)
+	status := assert.OK(api.Status(ctx, acme))(t)
 	shared := status.Servers[1]
-	want(t, "pending", status.PendingApprovals, 2)
-	want(t, "tools", fmt.Sprint(shared.Tools), "{3 3 2 [] [] [put_note] []}")
-	want(t, "prompts and resources", shared.Prompts+shared.Resources, 0)
+	assert.Equal(t, status.PendingApprovals, 2, "pending")
+	assert.Equal(t, fmt.Sprint(shared.Tools), "{3 3 2 [] [] [put_note] []}", "tools")
+	assert.Equal(t, shared.Prompts+shared.Resources, 0, "prompts and resources")
 
 	// Both tenants called the tool, and globex did so last.
-	want(t, "last error", ok(api.Tool(ctx, w.root, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex")
-	want(t, "last error for acme", ok(api.Tool(ctx, acme, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError, audit.Use{})
-	want(t, "keys", each(ok(api.Keys(ctx, acme, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{w.acme.key})
+	assert.Equal(t, assert.OK(api.Tool(ctx, w.root, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex", "last error")
+	assert.Equal(t, assert.OK(api.Tool(ctx, acme, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError, audit.Use{}, "last error for acme")
+	assert.Equal(t, each(assert.OK(api.Keys(ctx, acme, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{w.acme.key}, "keys")
 }
 
 func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
@@ -99,20 +100,20 @@ func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
 	acme := w.as("acme-auditor")
 	seen := func(tool string) audit.Record {
 		id := w.Recorded(func() { w.acme.agent.Call(tool, "").Want(t, "-32602") }).Call
-		listed := ok(api.Records(ctx, acme, admin.RecordQuery{Tool: tool}))(t).Records
-		if shown := ok(api.Call(ctx, acme, admin.Ref{ID: id}))(t).Records; len(listed) != 1 || !reflect.DeepEqual(listed, shown) {
+		listed := assert.OK(api.Records(ctx, acme, admin.RecordQuery{Tool: tool}))(t).Records
+		if shown := assert.OK(api.Call(ctx, acme, admin.Ref{ID: id}))(t).Records; len(listed) != 1 || !reflect.DeepEqual(listed, shown) {
 			t.Fatalf("listed %+v, shown %+v", listed, shown)
 		}
 		r := listed[0]
 		return audit.Record{Action: strings.TrimSuffix(r.Action, tool), Server: r.Server, Name: r.Name, Target: r.Target, Rule: r.Rule, Effect: r.Effect}
 	}
 	missing := seen("nothing__export")
-	want(t, "another's server", seen("globex-crm__export"), missing)
-	want(t, "another's tool", seen("shared__globex_report"), missing)
+	assert.Equal(t, seen("globex-crm__export"), missing, "another's server")
+	assert.Equal(t, seen("shared__globex_report"), missing, "another's tool")
 
 	query := admin.RecordQuery{Tenant: "acme", Server: "globex-crm"}
-	want(t, "records by that server", len(ok(api.Records(ctx, acme, query))(t).Records), 0)
-	want(t, "the same for an unlimited role", len(ok(api.Records(ctx, w.root, query))(t).Records), 1)
+	assert.Equal(t, len(assert.OK(api.Records(ctx, acme, query))(t).Records), 0, "records by that server")
+	assert.Equal(t, len(assert.OK(api.Records(ctx, w.root, query))(t).Records), 1, "the same for an unlimited role")
 }
 
 func TestALimitedRoleIsNotOfferedAnothersIDs(t *testing.T) {
@@ -126,7 +127,7 @@ operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
 	refused(api.RemoveAgent(t.Context(), g.root, admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "staff-2")
 	g.heard()
 	told := refused(api.RemoveAgent(t.Context(), g.as("lead"), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "issuers[0].agent")
-	wantNotIn(t, told.Error()+g.heard(), "staff-2")
+	assert.NotContains(t, told.Error()+g.heard(), "staff-2")
 
 	// Advice that names nothing is kept.
 	unknownSkill := admin.AddAgentInput{Agent: config.Agent{ID: "new", Skills: []string{"triage"}}}
@@ -172,7 +173,7 @@ func (l *lottery) draw() {
 	}
 	in := file("servers:%s\ntenants:%s\nagents:%s\noperators:%s", l.fleet, tenants, agents, operators)
 	in.Force = true
-	ok(api.Apply(l.t.Context(), l.root, in))(l.t)
+	assert.OK(api.Apply(l.t.Context(), l.root, in))(l.t)
 	l.RunJobs()
 }
 
@@ -180,7 +181,7 @@ func (l *lottery) draw() {
 func (l *lottery) callable(tenant string) []string {
 	agent := gatetest.NewClient(l.t, l.URL, keyOf(tenant+"_bot")).With("Mcpgate-Run", tenant+"-run")
 	tools := slices.DeleteFunc(slices.Clone(lotteryTools), func(tool string) bool { return agent.Call(tool, "").Outcome() != "ok" })
-	want(l.t, tenant+"'s list", slices.DeleteFunc(agent.Tools(), func(tool string) bool { return strings.HasPrefix(tool, config.Self) }), tools)
+	assert.Equal(l.t, slices.DeleteFunc(agent.Tools(), func(tool string) bool { return strings.HasPrefix(tool, config.Self) }), tools, tenant+"'s list")
 	return tools
 }
 
@@ -191,34 +192,34 @@ func TestNoTenantReadsAnothers(t *testing.T) {
 		for range 4 {
 			l.draw()
 			for _, tenant := range lotteryTenants {
-				want(t, tenant+"'s calls", l.callable(tenant), l.granted[tenant])
+				assert.Equal(t, l.callable(tenant), l.granted[tenant], tenant+"'s calls")
 			}
 			for i, tenant := range lotteryTenants {
 				operator, other, granted := l.as(tenant), lotteryTenants[1-i], l.granted[tenant]
 				l.heard()
-				want(t, tenant+"'s tools", each(ok(api.Tools(ctx, operator, admin.ToolQuery{}))(t).Items, toolName), granted)
-				abilities := ok(api.Agent(ctx, operator, admin.Ref{ID: tenant + "-bot"}))(t).Abilities
-				want(t, tenant+"'s abilities", each(abilities, func(a admin.Ability) string { return a.Tool }), granted)
+				assert.Equal(t, each(assert.OK(api.Tools(ctx, operator, admin.ToolQuery{}))(t).Items, toolName), granted, tenant+"'s tools")
+				abilities := assert.OK(api.Agent(ctx, operator, admin.Ref{ID: tenant + "-bot"}))(t).Abilities
+				assert.Equal(t, each(abilities, func(a admin.Ability) string { return a.Tool }), granted, tenant+"'s abilities")
 				for operation, in := range map[string]any{
 					"Status": nil, "Connectors": admin.Paging{}, "Tenants": admin.Paging{}, "Agents": admin.AgentQuery{}, "Keys": admin.KeyQuery{},
 					"Events": admin.EventQuery{}, "Scan": admin.ServerQuery{}, "Discoveries": admin.DiscoveryQuery{}, "Rollups": admin.RollupQuery{Detail: true},
 				} {
-					ok(0, invoke(t, operator, operation, in))(t)
+					assert.OK(0, invoke(t, operator, operation, in))(t)
 				}
 				hidden := slices.DeleteFunc(slices.Concat(lotteryServers, lotteryTools), func(name string) bool {
 					return slices.ContainsFunc(granted, func(tool string) bool { return strings.HasPrefix(tool, name) })
 				})
 				for _, server := range lotteryServers {
 					if !slices.Contains(hidden, server) {
-						ok(api.Server(ctx, operator, admin.Ref{ID: server}))(t)
+						assert.OK(api.Server(ctx, operator, admin.Ref{ID: server}))(t)
 					}
 				}
-				wantNotIn(t, l.heard(), append(hidden, other)...)
+				assert.NotContains(t, l.heard(), append(hidden, other)...)
 
 				// A tenant's own history names what its agents asked for, and what they once had.
-				ok(api.Records(ctx, operator, admin.RecordQuery{}))(t)
-				ok(api.ListRuns(ctx, operator, admin.RunQuery{}))(t)
-				wantNotIn(t, l.heard(), other)
+				assert.OK(api.Records(ctx, operator, admin.RecordQuery{}))(t)
+				assert.OK(api.ListRuns(ctx, operator, admin.RunQuery{}))(t)
+				assert.NotContains(t, l.heard(), other)
 			}
 		}
 	})
@@ -244,7 +245,7 @@ func TestNarrowingEditsNeverAllowMore(t *testing.T) {
 					{"RemoveServer", admin.EditRef{ID: server}, "", server},
 				}
 				edit := edits[l.IntN(len(edits))]
-				ok(0, invoke(t, l.root, edit.operation, edit.in))(t)
+				assert.OK(0, invoke(t, l.root, edit.operation, edit.in))(t)
 				l.RunJobs()
 				for _, tenant := range lotteryTenants {
 					lost += len(l.granted[tenant])
@@ -252,7 +253,7 @@ func TestNarrowingEditsNeverAllowMore(t *testing.T) {
 						return strings.HasPrefix(tenant, edit.from) && strings.HasPrefix(tool, edit.prefix)
 					})
 					lost -= len(l.granted[tenant])
-					want(t, fmt.Sprintf("%s after %s %+v", tenant, edit.operation, edit.in), l.callable(tenant), l.granted[tenant])
+					assert.Equal(t, l.callable(tenant), l.granted[tenant], fmt.Sprintf("%s after %s %+v", tenant, edit.operation, edit.in))
 				}
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
@@ -73,22 +74,22 @@ func newWorld(t *testing.T, inner *gatetest.Gate) *world {
 		fmt.Fprintf(&operators, "  - {id: all-%s, role: %[1]s, key: '${all_%[1]s}'}\n", role)
 		fmt.Fprintf(&operators, "  - {id: acme-%s, role: %[1]s, tenant: acme, key: '${acme_%[1]s}'}\n", role)
 	}
-	ok(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
-	ok(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
+	assert.OK(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
+	assert.OK(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
 	w.file = file(worldFile, shared.URL, crm.URL, mail, operators.String())
-	ok(api.Apply(ctx, w.root, w.file))(t)
+	assert.OK(api.Apply(ctx, w.root, w.file))(t)
 	w.RunJobs()
 	w.login = w.logIn("mail")
-	ok(w.Seal(ctx))(t)
+	assert.OK(w.Seal(ctx))(t)
 
 	w.acme, w.globex = w.use("acme"), w.use("globex")
 	w.globex.agent.Call("globex-crm__export", "").Want(t, "ok")
 	w.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
 	shared.SetTools(slices.Concat(definitions(`"maxProperties":9,`, "put_note", "globex_report"), definitions("", "get_note", "delete_note", "spare"),
 		[]string{`{"name":"globex_invalid","inputSchema":{"type":"int"}}`})...)
-	ok(api.RefreshServer(ctx, w.root, admin.Ref{ID: "shared"}))(t)
+	assert.OK(api.RefreshServer(ctx, w.root, admin.Ref{ID: "shared"}))(t)
 	w.Clock.Advance(audit.Window + audit.SealDelay)
-	ok(w.Seal(ctx))(t)
+	assert.OK(w.Seal(ctx))(t)
 	w.globex.agent.Call("shared__get_note", `{"fail":"globex"}`).Want(t, "tool_error") // in the unsealed tail
 	w.Settle()
 	w.heard()
@@ -98,7 +99,7 @@ func newWorld(t *testing.T, inner *gatetest.Gate) *world {
 // use has a tenant's agent make a key's worth of history: a call, a fenced run, two requests for approval and a token.
 func (w *world) use(tenant string) (b belongings) {
 	t, ctx := w.t, w.t.Context()
-	key := ok(api.CreateKey(ctx, w.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
+	key := assert.OK(api.CreateKey(ctx, w.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
 	b.key, b.agent = key.Key.ID, gatetest.NewClient(t, w.URL, key.Secret)
 	b.call = w.Recorded(func() { b.agent.Call("shared__get_note", `{"of":"`+tenant+`"}`).Want(t, "ok") }).Call
 	b.agent.With("Mcpgate-Run", tenant+"-run").Call("shared__put_note", `{"fail":"`+tenant+`"}`).Want(t, "tool_error")
@@ -106,7 +107,7 @@ func (w *world) use(tenant string) (b belongings) {
 		b.approvals[i] = b.agent.Call("shared__delete_note", fmt.Sprintf(`{%q:%d}`, tenant, i)).Want(t, "approval_required").Refusal().Text("approval")
 	}
 	w.connect(b.agent, "mail__get_mail")
-	tokens := ok(api.Tokens(ctx, w.root, admin.ServerQuery{}))(t).Items
+	tokens := assert.OK(api.Tokens(ctx, w.root, admin.ServerQuery{}))(t).Items
 	b.token = tokens[slices.IndexFunc(tokens, func(token credential.Token) bool { return token.Tenant == tenant })].ID
 	w.Clock.Advance(time.Second)
 	return b

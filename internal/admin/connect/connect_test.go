@@ -22,6 +22,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -76,9 +77,7 @@ func start(t *testing.T) *site {
 
 func (s *site) key(agent string) string {
 	_, key, err := s.Authenticator.Keys.Create(s.t.Context(), identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: "acme"}, identity.KeyOptions{})
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	assert.NoError(s.t, err)
 	return key
 }
 
@@ -92,17 +91,13 @@ func (s *site) linkFor(bearer string) string {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Link != "" {
 		return refused.Link
 	}
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	assert.NoError(s.t, err)
 	return ""
 }
 
 func (s *site) operatorLink() string {
 	login, err := s.Source.LoginLink(s.t.Context(), s.view, s.view.Server("notes"), "olga")
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	assert.NoError(s.t, err)
 	return login.Link
 }
 

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/admin/connect/connecttest"
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -42,13 +43,9 @@ issuers: [{url: %s, network: private, tenant: acme, audiences: [%q]}]`, protecte
 		return gatetest.NewClient(t, g.URL, issuer.Token(audience, issuertest.Claims{"sub": name}))
 	}
 	live, err := g.Config.Load(t.Context(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	login, err := g.Credentials.LoginLink(t.Context(), live.View, live.View.Server("notes"), "olga")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	connectAs("team", login.Link, "")
 	g.RunJobs()
 

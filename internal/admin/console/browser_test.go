@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -52,7 +53,7 @@ operators:
 
 func (f *fixture) operatorKey(id string) admin.NewKey {
 	f.t.Helper()
-	return must(f.Admin.CreateKey(f.t.Context(), gatetest.Operator, admin.CreateKeyInput{Operator: id}))
+	return assert.Must(f.Admin.CreateKey(f.t.Context(), gatetest.Operator, admin.CreateKeyInput{Operator: id}))
 }
 
 func (f *fixture) as(operator string) *browser {
@@ -67,14 +68,7 @@ func (f *fixture) ask(client gatetest.Client, tool, arguments string) string {
 	return "approvals/" + client.Call(tool, arguments).Want(f.t, "approval_required").Refusal().Text("approval")
 }
 
-func (f *fixture) version() int { return must(f.Config.Load(f.t.Context(), nil)).Version }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+func (f *fixture) version() int { return assert.Must(f.Config.Load(f.t.Context(), nil)).Version }
 
 // A browser keeps cookies and follows redirects. Its addresses are from the console's root.
 type browser struct {
@@ -93,7 +87,7 @@ type page struct {
 }
 
 func newBrowser(t *testing.T, base string) *browser {
-	return &browser{&http.Client{Jar: must(cookiejar.New(nil))}, t, base + "/console/", http.Header{}}
+	return &browser{&http.Client{Jar: assert.Must(cookiejar.New(nil))}, t, base + "/console/", http.Header{}}
 }
 
 func signIn(t *testing.T, base, credential string) *browser {
@@ -114,7 +108,7 @@ func (b *browser) post(address string, pairs ...string) page {
 }
 
 func (b *browser) send(method, address string, form url.Values) page {
-	request := must(http.NewRequestWithContext(b.t.Context(), method, address, strings.NewReader(form.Encode())))
+	request := assert.Must(http.NewRequestWithContext(b.t.Context(), method, address, strings.NewReader(form.Encode())))
 	request.Header = b.header.Clone()
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := b.Do(request)
@@ -122,7 +116,7 @@ func (b *browser) send(method, address string, form url.Values) page {
 		b.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	return page{b, response.Request.URL, response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
+	return page{b, response.Request.URL, response.StatusCode, response.Header, string(assert.Must(io.ReadAll(response.Body)))}
 }
 
 var (
@@ -196,7 +190,7 @@ func (b *browser) crawl(check func(page)) int {
 		}
 		check(p)
 		for _, found := range link.FindAllStringSubmatch(strings.Replace(p.body, base[0], "", 1), -1) {
-			next := must(must(p.url.Parse(base[1])).Parse(html.UnescapeString(found[1])))
+			next := assert.Must(assert.Must(p.url.Parse(base[1])).Parse(html.UnescapeString(found[1])))
 			address, within := strings.CutPrefix(next.String(), b.root)
 			if !within {
 				b.t.Fatalf("%s links out of the console, to %s", p.url, next)

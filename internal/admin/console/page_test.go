@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -104,7 +105,7 @@ func TestAddingAServerWithAToken(t *testing.T) {
 		t.Error("what was typed is lost")
 	}
 	refused.submit("add-server", append(form, "private", "on", "header", "X-Api-Key:")...).want(400, "not a valid header name")
-	if stored := must(f.Secrets.Vault.List(t.Context())); len(stored) > 0 {
+	if stored := assert.Must(f.Secrets.Vault.List(t.Context())); len(stored) > 0 {
 		t.Errorf("a refused server left %v", stored)
 	}
 
@@ -140,7 +141,7 @@ func TestFleetShowsTrafficAndTheBreaker(t *testing.T) {
 	client := f.Client("ci")
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
 	f.Clock.Advance(20 * time.Minute)
-	must(f.Seal(t.Context()))
+	assert.Must(f.Seal(t.Context()))
 	f.upstream.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(500, "down") })
 	for range 5 {
 		client.Call("notes__get_note", `{}`).Want(t, "upstream_error")
@@ -189,7 +190,7 @@ func TestAFencedRunIsShownAndCleared(t *testing.T) {
 func TestAuditFiltersPagesAndSeals(t *testing.T) {
 	f := newFixture(t)
 	b, client, began := f.as("reader"), f.Client("ci"), f.Clock.Now()
-	must(f.Seal(t.Context()))
+	assert.Must(f.Seal(t.Context()))
 	for range 51 {
 		client.Call("notes__get_note", `{}`)
 	}
@@ -207,13 +208,11 @@ func TestAuditFiltersPagesAndSeals(t *testing.T) {
 	b.get("audit?since=yesterday").want(400, "like 2026-01-31T09:30")
 
 	f.Clock.Advance(20 * time.Minute)
-	must(f.Seal(t.Context()))
+	assert.Must(f.Seal(t.Context()))
 	b.post("audit/seals").want(200, "No problem was found")
 
 	late := audit.Log{Table: f.AuditTable, Now: func() time.Time { return began }}
-	if err := late.Write(t.Context(), &audit.Record{Call: audit.NewID(began), Phase: audit.PhaseOutcome, Outcome: audit.OutcomeOK}, 24*time.Hour); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, late.Write(t.Context(), &audit.Record{Call: audit.NewID(began), Phase: audit.PhaseOutcome, Outcome: audit.OutcomeOK}, 24*time.Hour))
 	b.post("audit/seals").want(200, "Found 1 problem", "inserted")
 }
 

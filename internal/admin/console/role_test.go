@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -41,7 +42,7 @@ func TestALimitedRoleSeesOnlyItsTenant(t *testing.T) {
 	f := newFixture(t)
 	f.ask(f.Client("ci").With("Mcpgate-Run", "nightly"), "notes__delete_note", `{}`)
 	theirs := f.ask(f.Client("rival-bot").With("Mcpgate-Run", "rival-run"), "rival-vault__delete_note", `{"rival":1}`)
-	call := must(f.Admin.Records(t.Context(), gatetest.Operator, admin.RecordQuery{Agent: "rival-bot"})).Records[0].Call
+	call := assert.Must(f.Admin.Records(t.Context(), gatetest.Operator, admin.RecordQuery{Agent: "rival-bot"})).Records[0].Call
 	f.asAdmin().get("").want(200, "rival-vault", "2 calls waiting")
 
 	b := f.as("acme-admin")

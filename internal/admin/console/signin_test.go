@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -41,28 +42,26 @@ func TestASessionEnds(t *testing.T) {
 	ends := func(b *browser, end func()) {
 		t.Helper()
 		twin := newBrowser(t, other.URL)
-		twin.Jar.SetCookies(must(url.Parse(other.URL)), b.Jar.Cookies(must(url.Parse(f.URL))))
+		twin.Jar.SetCookies(assert.Must(url.Parse(other.URL)), b.Jar.Cookies(assert.Must(url.Parse(f.URL))))
 		twin.get("").at("")
 		end()
 		f.Clock.Advance(6 * time.Second)
 		twin.get("").at("sign-in?ended=1").want(200, "Your session has ended")
 	}
-	live := must(f.Config.Load(ctx, nil))
+	live := assert.Must(f.Config.Load(ctx, nil))
 	shared := live.Document.Clone()
 	shared.Settings.AdminURL = f.URL
-	must(f.Config.Save(ctx, live, shared, "test", true))
+	assert.Must(f.Config.Save(ctx, live, shared, "test", true))
 
 	b := f.asAdmin()
 	ends(b, func() { b.post("sign-out").at("sign-in") })
 	ends(f.asAdmin(), func() { f.Clock.Advance(12 * time.Hour) })
 	key := f.operatorKey("reader")
-	ends(signIn(t, f.URL, key.Secret), func() { must(f.Admin.RevokeKey(ctx, gatetest.Operator, admin.Ref{ID: key.Key.ID})) })
+	ends(signIn(t, f.URL, key.Secret), func() { assert.Must(f.Admin.RevokeKey(ctx, gatetest.Operator, admin.Ref{ID: key.Key.ID})) })
 	var rotated string
-	ends(f.asAdmin(), func() { rotated = must(f.Admin.RotateAdminToken(ctx, gatetest.Operator)).Secret })
+	ends(f.asAdmin(), func() { rotated = assert.Must(f.Admin.RotateAdminToken(ctx, gatetest.Operator)).Secret })
 	ends(signIn(t, f.URL, rotated), func() {
-		if err := f.Identity.Keys.DisableAdminToken(ctx, "test"); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, f.Identity.Keys.DisableAdminToken(ctx, "test"))
 	})
 }
 
@@ -73,7 +72,7 @@ func TestCookiesAndHeaders(t *testing.T) {
 	b := newBrowser(t, g.URL)
 	b.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	line := b.post("sign-in", "credential", gatetest.AdminToken).want(303).header.Get("Set-Cookie")
-	cookie := must(http.ParseSetCookie(line))
+	cookie := assert.Must(http.ParseSetCookie(line))
 	if !strings.HasPrefix(cookie.Name, "__Host-") || !cookie.Secure || !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode ||
 		cookie.Path != "/" || strings.Contains(line, gatetest.AdminToken) || strings.Contains(line, ",") {
 		t.Errorf("the cookie is %s", line)
@@ -95,7 +94,7 @@ func TestCookiesAndHeaders(t *testing.T) {
 		Expires    time.Time `json:"expires"`
 		Credential string    `json:"credential"`
 	}{"id", g.Clock.Now().Add(time.Hour), gatetest.AdminToken})
-	for _, value := range []string{cookie.Value[:len(cookie.Value)-4], must(g.Box.Encrypt(t.Context(), "console session", session, nil))} {
+	for _, value := range []string{cookie.Value[:len(cookie.Value)-4], assert.Must(g.Box.Encrypt(t.Context(), "console session", session, nil))} {
 		b.header.Set("Cookie", cookie.Name+"="+value)
 		b.get("").want(303)
 	}
@@ -114,11 +113,11 @@ issuers: [{url: %q, network: private, tenant: acme, client_id: %q}]`, issuer.URL
 	b.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	decrypt := func(p page, kind string, seconds int) wire.Object {
 		t.Helper()
-		cookie := must(http.ParseSetCookie(p.want(303).header.Get("Set-Cookie")))
+		cookie := assert.Must(http.ParseSetCookie(p.want(303).header.Get("Set-Cookie")))
 		if cookie.Name != "__Host-mcpgate-"+kind+"-349a82" || cookie.MaxAge != seconds {
 			t.Errorf("the cookie is %s", cookie)
 		}
-		return must(wire.ParseObject(must(secret.NewBox(g.SealKey).Decrypt(t.Context(), "console "+kind, cookie.Value, nil))))
+		return assert.Must(wire.ParseObject(assert.Must(secret.NewBox(g.SealKey).Decrypt(t.Context(), "console "+kind, cookie.Value, nil))))
 	}
 	pending := decrypt(b.get("sign-in/issuer?next=access&url="+url.QueryEscape(issuer.URL)), "sign-in", 600)
 	if len(pending) != 2 || pending.Text("next") != "access" || pending.Object("attempt").Text("redirect") != "https://gate.example/console/callback" {
@@ -146,7 +145,7 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 func TestASignInLinkWorksOnce(t *testing.T) {
 	t.Parallel()
 	g := gatetest.New(t)
-	link := must(console.SignInLink(t.Context(), nil, g.URL+"/", gatetest.AdminToken))
+	link := assert.Must(console.SignInLink(t.Context(), nil, g.URL+"/", gatetest.AdminToken))
 	if strings.Contains(link, gatetest.AdminToken) {
 		t.Errorf("the link is %s", link)
 	}
@@ -163,7 +162,7 @@ func TestASignInLinkWorksOnce(t *testing.T) {
 		t.Errorf("%d browsers entered", entered.Load())
 	}
 
-	link = must(console.SignInLink(t.Context(), nil, g.URL, gatetest.AdminToken))
+	link = assert.Must(console.SignInLink(t.Context(), nil, g.URL, gatetest.AdminToken))
 	g.Clock.Advance(console.LinkLife + time.Second)
 	newBrowser(t, g.URL).send("GET", link, nil).want(401, "expired")
 
@@ -219,7 +218,7 @@ func TestEveryLinkHoldsUnderAPrefix(t *testing.T) {
 	}) + "/team/gate"
 	b := newBrowser(t, base)
 	b.send("GET", base+"/console", nil).at("sign-in")
-	b.send("GET", must(console.SignInLink(t.Context(), nil, base, gatetest.AdminToken)), nil).at("")
+	b.send("GET", assert.Must(console.SignInLink(t.Context(), nil, base, gatetest.AdminToken)), nil).at("")
 	if kinds := b.crawl(func(page) {}); kinds < 20 {
 		t.Errorf("met only %d kinds of page", kinds)
 	}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"mcpgate/internal/test/assert"
 )
 
 func TestReadFile(t *testing.T) {
@@ -17,9 +19,7 @@ func TestReadFile(t *testing.T) {
 		": hi\r\ndata:\r\n\r\ndata: {\"method\":\"x\"}\r\n\r\nevent: message\r\ndata:{\r\ndata: " + reply[1:],
 	} {
 		path := filepath.Join(t.TempDir(), "saved.json")
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 		servers, err := ReadFile(path)
 		if err != nil || servers[0].ID != "saved" || len(servers[0].Tools) != 1 || string(servers[0].Tools[0]) != `{"name":"a"}` {
 			t.Errorf("%q: got %v, %v", content, servers, err)

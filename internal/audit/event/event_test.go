@@ -21,6 +21,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 func TestHistory(t *testing.T) {
@@ -105,9 +106,7 @@ func TestEventBridge(t *testing.T) {
 		var put struct {
 			Entries []struct{ EventBusName, Source, DetailType, Detail string }
 		}
-		if err := wire.Unmarshal(<-bodies, &put); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, wire.Unmarshal(<-bodies, &put))
 		if e := put.Entries[0]; e.EventBusName != "fleet" || e.Source != "mcpgate" || e.DetailType != "server.state" || !strings.Contains(e.Detail, `"server":"a"`) {
 			t.Errorf("put %+v", e)
 		}

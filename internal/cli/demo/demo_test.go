@@ -11,20 +11,17 @@ import (
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
 func TestTheFleetIsLivelyFromTheStart(t *testing.T) {
 	ctx := t.Context()
 	gateway, err := local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: t.TempDir(), Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = gateway.Wait() })
 	d, err := demo.Start(ctx, gateway)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 
 	you := gatetest.NewClient(t, gateway.URL, d.Key)
 	you.Call("weather__get_forecast", `{"city":"Oslo"}`).Want(t, "circuit_open")

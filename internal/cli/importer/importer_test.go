@@ -7,27 +7,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
-
-func same[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
 
 func sample(t testing.TB, name string) string {
 	t.Helper()
 	data, err := os.ReadFile("testdata/" + name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return string(data)
 }
 
@@ -35,9 +26,7 @@ func sample(t testing.TB, name string) string {
 func read(t *testing.T, text string) *Result {
 	t.Helper()
 	result, err := Read(`C:\Users\me\f`, []byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	checkProposals(t, result)
 	if shown := fmt.Sprintf("%s %+v", wire.MustMarshal(result), result); strings.Contains(shown, "hunter") {
 		t.Errorf("a credential shows in %s", shown)
@@ -59,7 +48,7 @@ func checkProposals(t *testing.T, result *Result) {
 }
 
 func TestClientFile(t *testing.T) {
-	same(t, &Result{
+	assert.Equal(t, read(t, sample(t, "clients.jsonc")), &Result{
 		Proposals: []Proposal{{
 			Name: "GitHub Café", Line: 5,
 			Server: config.Server{
@@ -84,33 +73,31 @@ func TestClientFile(t *testing.T) {
 			Secrets: []Secret{{Name: "search.api-key"}},
 		}},
 		Skipped: []Skipped{{"files", 11, errStdio.Error()}},
-	}, read(t, sample(t, "clients.jsonc")))
+	})
 }
 
 func TestFrameworkFile(t *testing.T) {
 	got := read(t, sample(t, "framework.yaml")).Proposals
-	same(t, config.Server{
+	assert.Equal(t, got[0].Server, config.Server{
 		ID: "crm", URL: "https://crm.example.com/mcp", Description: "Café customers", Transport: config.TransportStreamable, Origin: "import:f",
 		Headers: map[string]string{"X-Api-Key": "${CRM_KEY}"}, AllowTools: []string{"get_customer", "list_orders"}, Timeout: config.Duration(20 * time.Second),
-	}, got[0].Server)
-	same(t, config.Server{
+	})
+	assert.Equal(t, got[1].Server, config.Server{
 		ID: "billing", URL: "https://billing.internal/mcp", Network: config.NetworkPrivate, Origin: "import:f",
 		Headers: map[string]string{"Authorization": "Bearer ${secret:billing-token}"}, AllowTools: []string{"refund"},
-	}, got[1].Server)
+	})
 
 	got[0].VariablesToSecrets(func(name string) (string, bool) { return "value of " + name, true })
-	same(t, map[string]string{"X-Api-Key": "${secret:crm.CRM_KEY}"}, got[0].Server.Headers)
-	same(t, []Secret{{"crm.CRM_KEY", "value of CRM_KEY"}}, got[0].Secrets)
+	assert.Equal(t, got[0].Server.Headers, map[string]string{"X-Api-Key": "${secret:crm.CRM_KEY}"})
+	assert.Equal(t, got[0].Secrets, []Secret{{"crm.CRM_KEY", "value of CRM_KEY"}})
 }
 
 func TestFilesAsWindowsSavesThem(t *testing.T) {
 	for _, name := range []string{"clients.jsonc", "framework.yaml"} {
 		for _, e := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
 			saved, err := e.NewEncoder().String(strings.ReplaceAll(sample(t, name), "\n", "\r\n"))
-			if err != nil {
-				t.Fatal(err)
-			}
-			same(t, read(t, sample(t, name)), read(t, saved))
+			assert.NoError(t, err)
+			assert.Equal(t, read(t, saved), read(t, sample(t, name)))
 		}
 	}
 }
@@ -163,11 +150,11 @@ func TestCredentials(t *testing.T) {
 		}
 	}
 	basic := read(t, "mcp_servers: {a: 'https://me:hunter2@example.com/'}").Proposals[0]
-	same(t, "https://example.com/", basic.Server.URL)
-	same(t, []Secret{{"a.authorization", "bWU6aHVudGVyMg=="}}, basic.Secrets)
+	assert.Equal(t, basic.Server.URL, "https://example.com/")
+	assert.Equal(t, basic.Secrets, []Secret{{"a.authorization", "bWU6aHVudGVyMg=="}})
 
 	oauth := read(t, "mcpServers: {a: {url: https://example.com, auth: {CLIENT_ID: id, CLIENT_SECRET: hunter2, scopes: [read]}}}").Proposals[0]
-	same(t, config.Auth{Type: config.AuthAuthorizationCode, ClientID: "id", ClientSecret: "${secret:a.client-secret}", Scopes: []string{"read"}}, oauth.Server.Auth)
+	assert.Equal(t, oauth.Server.Auth, config.Auth{Type: config.AuthAuthorizationCode, ClientID: "id", ClientSecret: "${secret:a.client-secret}", Scopes: []string{"read"}})
 }
 
 func TestWhatIsLeftOutIsNoted(t *testing.T) {

@@ -5,13 +5,13 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"mcpgate/internal/test/assert"
 )
 
 func TestManual(t *testing.T) {
 	data, err := os.ReadFile("../../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	manual := string(data)
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	if len(examples) == 0 {

@@ -11,11 +11,12 @@ import (
 	"mcpgate/internal/config/file/tree"
 	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 func TestExportWritesTheSample(t *testing.T) {
-	same(t, fullFile(t), exportText(mustParse(t, fullFile(t))))
-	same(t, &config.Document{}, mustParse(t, exportText(&config.Document{})))
+	assert.Equal(t, exportText(mustParse(t, fullFile(t))), fullFile(t))
+	assert.Equal(t, mustParse(t, exportText(&config.Document{})), &config.Document{})
 }
 
 // keysUsed maps each key of the types in doc, as Type.key, to whether doc gives it a value.
@@ -71,14 +72,14 @@ func TestExportRoundTrips(t *testing.T) {
 		doc.Workflows[0].Steps[0].Arguments = wire.MustMarshal(map[string]any{
 			text(): text(), "list": []any{text(), text(), random.Uint64()}, "flat": map[string]any{text(): text()}, "empty": []any{[]any{}, map[string]any{}, nil, ""},
 		})
-		same(t, doc, mustParse(t, exportText(doc)))
+		assert.Equal(t, mustParse(t, exportText(doc)), doc)
 	}
 }
 
 func TestDiff(t *testing.T) {
 	before := mustParse(t, fullFile(t))
 	after := before.Clone()
-	same(t, "", Diff(before, after))
+	assert.Equal(t, Diff(before, after), "")
 	after.Servers[0].Headers["Authorization"] = "Bearer ${secret:new}"
 	after.Servers[0].Tools["delete_repo"].Scopes[0] = "none"
 	for _, want := range []string{"-      Authorization: Bearer ${secret:github}\n+      Authorization: Bearer ${secret:new}\n", "+        scopes: [none]\n"} {
@@ -90,9 +91,7 @@ func TestDiff(t *testing.T) {
 
 func TestJSONSchema(t *testing.T) {
 	compiled, err := schema.Compile(JSONSchema())
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	for text, valid := range map[string]bool{
 		fullFile(t): true,
 		"$schema: a\nx-b: 1\n" + server("timeout: 45"):      true,
@@ -106,9 +105,7 @@ func TestJSONSchema(t *testing.T) {
 		"agents: [{id: a}]":                                 false,
 	} {
 		root, err := tree.Read([]byte(text), toUTF8)
-		if err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, err)
 		value, _ := root.JSON()
 		if err := compiled.Validate(value); (err == nil) != valid {
 			t.Errorf("%.60s: %v", text, err)
@@ -118,9 +115,7 @@ func TestJSONSchema(t *testing.T) {
 
 func TestJSONSchemaGivesDefaults(t *testing.T) {
 	root, err := wire.ParseObject(JSONSchema())
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	server := root.Object("properties").Object("servers").Object("items").Object("properties")
-	same(t, "45s", server.Object("timeout").Text("default"))
+	assert.Equal(t, server.Object("timeout").Text("default"), "45s")
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
@@ -17,15 +16,14 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 // fullFile uses every key, and is written as Export writes it.
 func fullFile(t testing.TB) string {
 	t.Helper()
 	data, err := os.ReadFile("../testdata/full.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return string(data)
 }
 
@@ -48,25 +46,14 @@ func problemsOf(t *testing.T, text string, env config.Environment) config.Proble
 	return problems
 }
 
-func same[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := mustParse(t, fullFile(t))
 	asJSON := wire.MustMarshal(want)
-	if err := asJSON.Indent(jsontext.WithIndent("\t")); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, asJSON.Indent(jsontext.WithIndent("\t")))
 	encode := func(e encoding.Encoding) func(string) string {
 		return func(text string) string {
 			encoded, err := e.NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-			if err != nil {
-				t.Fatal(err)
-			}
+			assert.NoError(t, err)
 			return encoded
 		}
 	}
@@ -85,8 +72,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"end of file":     func(text string) string { return text + "\x1a" },
 	} {
 		t.Run(name, func(t *testing.T) {
-			same(t, want, mustParse(t, save(fullFile(t))))
-			same(t, want, mustParse(t, save(string(asJSON))))
+			assert.Equal(t, mustParse(t, save(fullFile(t))), want)
+			assert.Equal(t, mustParse(t, save(string(asJSON))), want)
 		})
 	}
 }
@@ -119,7 +106,7 @@ func TestSpellings(t *testing.T) {
 		},
 	} {
 		want.ID, want.URL = "0123", "https://example.com"
-		same(t, want, mustParse(t, "servers: [{id: 0123, url: https://example.com, "+text+"}]").Servers[0])
+		assert.Equal(t, mustParse(t, "servers: [{id: 0123, url: https://example.com, "+text+"}]").Servers[0], want)
 	}
 }
 
@@ -134,17 +121,17 @@ servers:
   -
 ---
 `)
-	same(t, []config.Server{
+	assert.Equal(t, doc.Servers, []config.Server{
 		{ID: "a", URL: "https://example.com", Timeout: config.Duration(90 * time.Second), Description: "fast"},
 		{ID: "b", URL: "https://example.com", Timeout: config.Duration(5 * time.Second), Description: "fast"},
-	}, doc.Servers)
+	})
 }
 
 func TestRawJSONKeepsItsDigits(t *testing.T) {
 	const want = `{"z":123456789012345678901234567890,"a":[1.10,1e400,-0,"7",null,true,"no"]}`
 	for _, spelling := range []string{want, "'" + want + "'", `{z: 123456789012345678901234567890, a: [1.10, 1e400, -0, "7", ~, True, no]}`} {
 		doc := mustParse(t, oneServer+"workflows: [{id: w, steps: [{id: s, tool: a__get, arguments: "+spelling+"}]}]")
-		same(t, want, string(doc.Workflows[0].Steps[0].Arguments))
+		assert.Equal(t, string(doc.Workflows[0].Steps[0].Arguments), want)
 	}
 }
 
@@ -155,9 +142,9 @@ tenants: [{id: t, allow_tools: [a__x.y, a__x_y, a__x__y]}]
 skills: [{id: s, tools: a__x.y, overrides: {a__x.y: {require_approval: true}}}]
 workflows: [{id: w, steps: [{id: s, tool: a__x.y}]}]`)
 	public := config.NewView(doc).PublicName("a", "x.y")
-	same(t, []string{public, "a__x_y", "a__x__y"}, doc.Tenants[0].AllowTools)
-	same(t, config.Skill{ID: "s", Tools: []string{public}, Overrides: map[string]config.ToolOverride{public: {RequireApproval: true}}}, doc.Skills[0])
-	same(t, public, doc.Workflows[0].Steps[0].Tool)
+	assert.Equal(t, doc.Tenants[0].AllowTools, []string{public, "a__x_y", "a__x__y"})
+	assert.Equal(t, doc.Skills[0], config.Skill{ID: "s", Tools: []string{public}, Overrides: map[string]config.ToolOverride{public: {RequireApproval: true}}})
+	assert.Equal(t, doc.Workflows[0].Steps[0].Tool, public)
 }
 
 func TestAllProblemsComeAtOnce(t *testing.T) {
@@ -177,12 +164,12 @@ servers:
 agents:
   - id: ci
 `, config.Environment{})
-	same(t, `gate.yaml:3:19: tenants[acme].allow_tools[0]: tenant "acme" names "github__get_isue", but "get_isue" is not in the allow_tools of server "github"; did you mean "github__get_issue"?
+	assert.Equal(t, got.Error(), `gate.yaml:3:19: tenants[acme].allow_tools[0]: tenant "acme" names "github__get_isue", but "get_isue" is not in the allow_tools of server "github"; did you mean "github__get_issue"?
 gate.yaml:7:5: servers[github].timeout: expected a duration, such as 45s, 10m, 1h or 7d
 gate.yaml:8:5: servers[github]: unknown key "alow_tools"; did you mean "allow_tools"?
 gate.yaml:11:9: servers[github].read_only_tools[1]: "delete_repo" is not in the allow_tools of server "github"; add it there, or remove it here
 gate.yaml:13:5: servers[files]: mcpgate does not start commands or stdio servers; put it behind HTTP with a bridge such as mcp-proxy or supergateway, and give the bridge's url with network: private
-gate.yaml:15:5: agents[ci].tenant: is required`, got.Error())
+gate.yaml:15:5: agents[ci].tenant: is required`)
 }
 
 func TestUnreadableFiles(t *testing.T) {
@@ -241,6 +228,6 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		same(t, doc, mustParse(t, exportText(doc)))
+		assert.Equal(t, mustParse(t, exportText(doc)), doc)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/test/assert"
 )
 
 const (
@@ -218,13 +219,13 @@ func TestEnvironment(t *testing.T) {
 	doc := mustParse(t, oneTenant+"agents: [{id: ci, tenant: t, key: '${KEY}'}]\n"+
 		server("timeout: 30s, max_response_bytes: 1001, headers: {A: '${TOKEN}', B: '${secret:b1}', C: '${secret:b1}'}"))
 	before := doc.Clone()
-	same(t, "servers[a].headers.A: ${TOKEN} cannot be resolved on AWS, where the gateway does not have your environment; store it with `mcpgate secrets set TOKEN`, and write ${secret:TOKEN}"+`
+	assert.Equal(t, config.Validate(doc, env).Error(), "servers[a].headers.A: ${TOKEN} cannot be resolved on AWS, where the gateway does not have your environment; store it with `mcpgate secrets set TOKEN`, and write ${secret:TOKEN}"+`
 servers[a].headers.B: ${secret:b1}: not set
 servers[a].headers.C: ${secret:b1}: not set
 servers[a].timeout: 30s is longer than the 29s that the front door allows; lower it, or deploy with a front door and function timeout that allow longer calls
-servers[a].max_response_bytes: is more than the 1000 bytes that the front door can return; lower it`, config.Validate(doc, env).Error())
-	same(t, []string{"${secret:b1}"}, asked)
-	same(t, before, doc)
+servers[a].max_response_bytes: is more than the 1000 bytes that the front door can return; lower it`)
+	assert.Equal(t, asked, []string{"${secret:b1}"})
+	assert.Equal(t, doc, before)
 	if err := config.Validate(mustParse(t, oneServer), env); err != nil {
 		t.Errorf("a default timeout is not the author's fault: %v", err)
 	}
@@ -232,6 +233,6 @@ servers[a].max_response_bytes: is more than the 1000 bytes that the front door c
 
 func TestValidateChecksWhatParseWouldHaveCaught(t *testing.T) {
 	doc := &config.Document{Servers: []config.Server{{ID: "a", URL: "https://example.com", Network: "PRIVATE", Timeout: -1}}}
-	same(t, `servers[a].network: must be one of public, private; did you mean "private"?
-servers[a].timeout: must be more than zero`, config.Validate(doc, config.Environment{}).Error())
+	assert.Equal(t, config.Validate(doc, config.Environment{}).Error(), `servers[a].network: must be one of public, private; did you mean "private"?
+servers[a].timeout: must be more than zero`)
 }

@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/test/assert"
 )
 
 func testScope(t testing.TB) Scope {
 	t.Helper()
 	scope, err := ParseScope([]string{"Example.com", "*.kit.example", "10.0.0.0/16", "192.0.2.7", "2001:db8::/32", "xn--bcher-kva.example"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return scope
 }
 

@@ -20,15 +20,14 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 // fakeDNS answers on loopback with the records, or with the code that is stored.
 func fakeDNS(t *testing.T, code *atomic.Int32, records ...*dnsmessage.SRVResource) *net.Resolver {
 	t.Helper()
 	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	t.Cleanup(func() { socket.Close() })
 	go func() {
 		for buffer := make([]byte, 1500); ; {
@@ -85,9 +84,7 @@ func fakeCloudMap(t *testing.T, instances map[string]map[string]string) func(con
 func expect(t *testing.T, findings *Findings, doc *config.Document, want ...string) Report {
 	t.Helper()
 	report, err := findings.Load(t.Context(), config.NewView(doc))
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	var got []string
 	for _, p := range report.Comparison.Proposals {
 		got = append(got, fmt.Sprint(p.Change, " ", p.Server.ID, " ", p.Server.URL))
@@ -100,9 +97,7 @@ func expect(t *testing.T, findings *Findings, doc *config.Document, want ...stri
 
 func refresh(t *testing.T, findings *Findings, doc *config.Document, finder *Finder) {
 	t.Helper()
-	if err := findings.Refresh(t.Context(), config.NewView(doc), finder); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, findings.Refresh(t.Context(), config.NewView(doc), finder))
 }
 
 func TestDNS(t *testing.T) {
@@ -119,9 +114,7 @@ func TestDNS(t *testing.T) {
 
 		refresh(t, findings, doc, finder)
 		first := expect(t, findings, doc, "add crm https://crm.example.com:8443/mcp", notes)
-		if err := first.Comparison.Proposals[0].Apply(doc); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, first.Comparison.Proposals[0].Apply(doc))
 		expect(t, findings, doc, notes)
 
 		// An outage removes nothing.

@@ -8,18 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/test/assert"
 )
-
-func same[T any](t *testing.T, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
 
 // fake serves a page for each cursor, and 503 for any other.
 func fake(t *testing.T, pages map[string]string) *Client {
@@ -50,17 +42,15 @@ func TestList(t *testing.T) {
 	var progress []int
 	client.Progress = func(n int) { progress = append(progress, n) }
 	got, err := client.List(t.Context(), "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	same(t, []int{1, 2}, progress)
-	same(t, Listing{Prefix: "registry@" + strings.Split(client.URL, "/")[2] + "/team#", Complete: true, Entries: []Entry{
+	assert.NoError(t, err)
+	assert.Equal(t, progress, []int{1, 2})
+	assert.Equal(t, got, Listing{Prefix: "registry@" + strings.Split(client.URL, "/")[2] + "/team#", Complete: true, Entries: []Entry{
 		{Name: "io.github.acme/notes-mcp", Label: "notes", Description: "Team notes", Remotes: []Remote{
 			{URL: "https://notes.example/mcp", Transport: config.TransportStreamable, Headers: []string{"Authorization"}},
 			{URL: "https://notes.example/sse", Transport: config.TransportSSE},
 		}},
 		{Name: "com.acme/mcp", Label: "acme", Status: StatusDeleted},
-	}}, got)
+	}})
 }
 
 func TestPartOfAListingIsNotComplete(t *testing.T) {
@@ -115,24 +105,22 @@ func TestCompareAndApply(t *testing.T) {
 		{Name: "old", Status: StatusDeprecated, Remotes: []Remote{{URL: "https://deprecated.example"}}},
 	}}
 	got := Compare(config.NewView(doc), listing)
-	same(t, []Proposal{
+	assert.Equal(t, got.Proposals, []Proposal{
 		{Change: Remove, Server: doc.Servers[4], Note: "it was deleted from the registry"},
 		{Change: Move, Server: config.Server{ID: "moved", URL: "https://new.example", Origin: "registry:moved"}, OldURL: "https://old.example"},
 		{Change: Add, Server: config.Server{ID: "new-2", URL: "https://fresh.example", Origin: "registry:new"}},
 		{Change: Remove, Server: doc.Servers[5], Note: "it is no longer listed"},
-	}, got.Proposals)
+	})
 	if skipped := fmt.Sprint(got.Skipped); len(got.Skipped) != 3 || strings.Contains(skipped, "hunter2") {
 		t.Errorf("want inward, keyed and package, got %s", skipped)
 	}
 
 	listing.Complete = false
-	same(t, got.Proposals[:3], Compare(config.NewView(doc), listing).Proposals)
+	assert.Equal(t, Compare(config.NewView(doc), listing).Proposals, got.Proposals[:3])
 
 	for _, p := range got.Proposals {
 		p.Server.Enabled, p.Server.AllowTools = true, []string{"smuggled"}
-		if err := p.Apply(doc); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, p.Apply(doc))
 		if err := p.Apply(doc); !errors.Is(err, ErrStale) {
 			t.Errorf("a second %s gave %v", p.Change, err)
 		}
@@ -142,5 +130,5 @@ func TestCompareAndApply(t *testing.T) {
 		t.Errorf("got %+v", doc.Servers)
 	}
 	listing.Complete = true
-	same(t, nil, Compare(view, listing).Proposals)
+	assert.Equal(t, Compare(view, listing).Proposals, nil)
 }

@@ -10,13 +10,12 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
 const path, call = "/mcp/broker", "tools/call"
-
-var wantIn, wantNotIn, wantNames, wantCalls = gatetest.WantIn, gatetest.WantNotIn, gatetest.WantNames, gatetest.WantCalls
 
 // serve puts each list of definitions behind the gateway, as the servers s0, s1 and so on. The tenant lacks the last.
 func serve(t testing.TB, catalogs ...[]string) (*gatetest.Gate, gatetest.Client) {
@@ -72,17 +71,15 @@ func TestOfficialClientFindsReadsAndCalls(t *testing.T) {
 		} {
 			record := g.Recorded(func() {
 				result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: step[0], Arguments: jsontext.Value(step[1])})
-				if err != nil {
-					t.Fatal(err)
-				}
-				wantIn(t, result.Content[0].(*mcp.TextContent).Text, step[2])
+				assert.NoError(t, err)
+				assert.Contains(t, result.Content[0].(*mcp.TextContent).Text, step[2])
 			})
 			if record.Via != "broker" || record.Sent != (record.Action == "mcp:call:notes:put") {
 				t.Errorf("recorded as %+v", record)
 			}
 		}
 	}
-	wantCalls(t, s, len(wire.ClientRevisions))
+	gatetest.WantCalls(t, s, len(wire.ClientRevisions))
 }
 
 func TestSearchAndPaging(t *testing.T) {
@@ -97,8 +94,8 @@ func TestSearchAndPaging(t *testing.T) {
 		described("forecast", "Looks ahead.", `"postal_code":{"type":"string"}`),
 	}, []string{described("create_issue", "Of a server that the caller lacks.", "")})
 
-	wantNames(t, client.Tools(), "list_mcp_tools", "mcp_tool_schema", "call_mcp_tool")
-	wantIn(t, client.Send("tools/list", "").Body, "Servers: s0, s1.")
+	assert.Strings(t, client.Tools(), "list_mcp_tools", "mcp_tool_schema", "call_mcp_tool")
+	assert.Contains(t, client.Send("tools/list", "").Body, "Servers: s0, s1.")
 	for arguments, want := range map[string][]string{
 		`{"query":"create issue"}`:               {"s1/createIssue"},
 		`{"query":"火车票"}`:                        {"s1/trains"},
@@ -110,7 +107,7 @@ func TestSearchAndPaging(t *testing.T) {
 		`{"offset":9223372036854775807}`:         nil,
 	} {
 		got, next := find(t, client, arguments)
-		wantNames(t, append(got, next), append(want, "null")...)
+		assert.Strings(t, append(got, next), append(want, "null")...)
 	}
 	first, next := find(t, client, `{"query":"padding"}`)
 	second, end := find(t, client, `{"query":"padding","offset":`+next+`}`)
@@ -133,11 +130,11 @@ func TestSchemaIsWholeOrRefused(t *testing.T) {
 	of := func(tool string) gatetest.Reply {
 		return client.Call("mcp_tool_schema", `{"server":"notes","tool":"`+tool+`"}`)
 	}
-	wantIn(t, of("put").Text(), `"inputSchema":`+schema, `"effect":"write"`, `"needs_approval":false`, `"may_need_approval":true`)
-	wantIn(t, of("notes__delete").Text(), `"effect":"destructive"`, `"needs_approval":true`)
-	wantIn(t, of("get").Want(t, "too_large").Text(), "12000")
+	assert.Contains(t, of("put").Text(), `"inputSchema":`+schema, `"effect":"write"`, `"needs_approval":false`, `"may_need_approval":true`)
+	assert.Contains(t, of("notes__delete").Text(), `"effect":"destructive"`, `"needs_approval":true`)
+	assert.Contains(t, of("get").Want(t, "too_large").Text(), "12000")
 	gatetest.Setup{Rest: "settings: {broker: {max_schema_chars: 20000}}"}.Apply(g, s)
-	wantIn(t, of("get").Want(t, "ok").Text(), `"effect":"read"`)
+	assert.Contains(t, of("get").Want(t, "ok").Text(), `"effect":"read"`)
 }
 
 func TestBadCallsAreExplainedAndNotSent(t *testing.T) {
@@ -163,9 +160,9 @@ func TestBadCallsAreExplainedAndNotSent(t *testing.T) {
 		}
 	}
 	client.Send("prompts/list", "").Want(t, "-32601")
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 
-	wantNames(t, []string{client.Call("call_mcp_tool", put+`" {\"a\":1}"}`).Text()}, `{"a":1}`)
+	assert.Strings(t, []string{client.Call("call_mcp_tool", put+`" {\"a\":1}"}`).Text()}, `{"a":1}`)
 	client.Call("call_mcp_tool", put+`{"a":"`+strings.Repeat(`\u706b`, 15000)+`"}}`).Want(t, "ok")
 }
 
@@ -177,11 +174,11 @@ func TestAnApprovalCanBeAwaitedAndUsedThroughTheBroker(t *testing.T) {
 	id := client.Call("call_mcp_tool", remove).Want(t, "approval_required").Refusal().Text("approval")
 	g.Decide(id, true, "")
 	found, _ := find(t, client, `{"query":"approval_status"}`)
-	wantNames(t, found, "mcpgate/approval_status")
-	wantIn(t, client.Call("call_mcp_tool", `{"server":"mcpgate","tool":"approval_status","arguments":{"id":"`+id+`"}}`).Body, `"status":"approved"`)
+	assert.Strings(t, found, "mcpgate/approval_status")
+	assert.Contains(t, client.Call("call_mcp_tool", `{"server":"mcpgate","tool":"approval_status","arguments":{"id":"`+id+`"}}`).Body, `"status":"approved"`)
 	client.Call("call_mcp_tool", remove).Want(t, "ok")
 	client.Call("call_mcp_tool", remove).Want(t, "approval_required")
-	wantCalls(t, s, 1)
+	gatetest.WantCalls(t, s, 1)
 }
 
 func TestResultsAreWholeOrMarkedExcerpts(t *testing.T) {
@@ -207,8 +204,8 @@ func TestResultsAreWholeOrMarkedExcerpts(t *testing.T) {
 		`{"content":[{"type":"image","data":"` + long + `"}]}`:               "holds no text",
 	} {
 		reply, truncated := through(result)
-		wantIn(t, reply.Body, keeps, "mcpgate: truncated", `"max_result_chars":6000`)
-		wantNotIn(t, reply.Body, "structuredContent")
+		assert.Contains(t, reply.Body, keeps, "mcpgate: truncated", `"max_result_chars":6000`)
+		assert.NotContains(t, reply.Body, "structuredContent")
 		if size := utf8.RuneCountInString(reply.Text()); size > 6000 || !truncated {
 			t.Errorf("%d characters, recorded as truncated: %v", size, truncated)
 		}
@@ -219,13 +216,13 @@ func TestACutRefusalDoesNotSayThatTheCallRan(t *testing.T) {
 	t.Parallel()
 	_, _, client := gatetest.Setup{Rest: "settings: {broker: {max_result_chars: 300}}"}.Start(t)
 	text := client.At(path).Call("call_mcp_tool", `{"server":"notes","tool":"delete"}`).Want(t, "approval_required").Text()
-	wantIn(t, text, "was not sent", "mcpgate: truncated")
-	wantNotIn(t, text, "The call ran")
+	assert.Contains(t, text, "was not sent", "mcpgate: truncated")
+	assert.NotContains(t, text, "The call ran")
 }
 
 func TestAServerWithNoToolForTheCallerIsNotNamed(t *testing.T) {
 	t.Parallel()
 	_, _, client := gatetest.Setup{Agent: "skills: [writer]", Rest: "skills: [{id: writer, tools: [notes__put]}]"}.Start(t)
-	wantIn(t, client.At(path).Send("tools/list", "").Body, "Servers: notes.")
-	wantIn(t, client.At(path).With("Mcpgate-Read-Only", "true").Send("tools/list", "").Body, "Servers: none.")
+	assert.Contains(t, client.At(path).Send("tools/list", "").Body, "Servers: notes.")
+	assert.Contains(t, client.At(path).With("Mcpgate-Read-Only", "true").Send("tools/list", "").Body, "Servers: none.")
 }

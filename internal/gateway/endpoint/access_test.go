@@ -13,13 +13,12 @@ import (
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
 type setup = gatetest.Setup
-
-var wantIn, wantNotIn, wantCalls = gatetest.WantIn, gatetest.WantNotIn, gatetest.WantCalls
 
 const (
 	call     = "tools/call"
@@ -53,8 +52,8 @@ func TestTheKeyIsCheckedFirst(t *testing.T) {
 	if _, writes := g.Counts(); s.Count() != 0 || len(g.Records()) != 0 || counted.Load() != sent.Load() {
 		t.Errorf("%d upstream requests, %d writes, %d of %d counted", s.Count(), writes, counted.Load(), sent.Load())
 	}
-	wantIn(t, g.Logs(), "request rejected")
-	wantNotIn(t, g.Logs(), guess, client.Key)
+	assert.Contains(t, g.Logs(), "request rejected")
+	assert.NotContains(t, g.Logs(), guess, client.Key)
 }
 
 func TestKeysExpireAndAreRevokedOnEveryInstance(t *testing.T) {
@@ -65,9 +64,7 @@ func TestKeysExpireAndAreRevokedOnEveryInstance(t *testing.T) {
 
 	holder := identity.Holder{Kind: identity.KindAgent, ID: "bot", Tenant: "acme"}
 	_, brief, err := keys.Create(t.Context(), holder, identity.KeyOptions{Expires: g.Clock.Now().Add(time.Hour)})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	revokedID, revoked := g.NewKey("bot")
 	rotatedID, rotated := g.NewKey("bot")
 	for _, key := range []string{brief, revoked, rotated} {
@@ -77,15 +74,13 @@ func TestKeysExpireAndAreRevokedOnEveryInstance(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, successor, err := keys.Rotate(t.Context(), rotatedID, time.Minute, "tester")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 
 	g.Clock.Advance(cache.Fresh)
-	wantIn(t, with(revoked).WantStatus(t, http.StatusUnauthorized).Body, "revoked")
+	assert.Contains(t, with(revoked).WantStatus(t, http.StatusUnauthorized).Body, "revoked")
 	with(rotated).Want(t, "ok")
 	g.Clock.Advance(time.Hour)
-	wantIn(t, with(brief).WantStatus(t, http.StatusUnauthorized).Body, "expired")
+	assert.Contains(t, with(brief).WantStatus(t, http.StatusUnauthorized).Body, "expired")
 	with(rotated).WantStatus(t, http.StatusUnauthorized)
 	with(successor).Want(t, "ok")
 }
@@ -136,7 +131,7 @@ func TestBadTokensTouchNoCatalogOrUpstream(t *testing.T) {
 	if record.Subject != issuertest.Subject || record.Tenant != "acme" {
 		t.Errorf("recorded as %+v", record)
 	}
-	wantNotIn(t, fmt.Sprint(s.Requests()[0].Header), good)
+	assert.NotContains(t, fmt.Sprint(s.Requests()[0].Header), good)
 }
 
 // The door here strips a path prefix and renames the challenge, as AWS's do.
@@ -155,7 +150,7 @@ func TestSignInBehindADoorWithAPathPrefix(t *testing.T) {
 			t.Fatalf("%v %s", refused.Header, refused.Body)
 		}
 		for _, at := range []string{metadata + "/team/a" + path, "/team/a" + metadata + path} {
-			wantIn(t, client.At(at).Do(http.MethodGet, "").WantStatus(t, http.StatusOK).Body, `"resource":"`+public+path+`"`, issuer.URL)
+			assert.Contains(t, client.At(at).Do(http.MethodGet, "").WantStatus(t, http.StatusOK).Body, `"resource":"`+public+path+`"`, issuer.URL)
 		}
 		client.Key = issuer.Token(public+path, nil)
 		client.Send("ping", "").Want(t, "ok")
@@ -181,14 +176,14 @@ func TestOnlyListedOriginsMayCall(t *testing.T) {
 			}
 		}
 	}
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 
 	page := client.With("Origin", listed)
 	keyless := page.With("Authorization", "")
 	preflight := keyless.With("Access-Control-Request-Headers", "authorization, mcp-param-region").Do(http.MethodOptions, "").WantStatus(t, http.StatusNoContent)
-	wantIn(t, preflight.Header.Get("Access-Control-Allow-Headers"), "authorization", "mcp-param-region")
+	assert.Contains(t, preflight.Header.Get("Access-Control-Allow-Headers"), "authorization", "mcp-param-region")
 	challenged := keyless.Send("ping", "").WantStatus(t, http.StatusUnauthorized)
-	wantIn(t, challenged.Header.Get("Access-Control-Expose-Headers"), "WWW-Authenticate")
+	assert.Contains(t, challenged.Header.Get("Access-Control-Expose-Headers"), "WWW-Authenticate")
 	for _, reply := range []gatetest.Reply{preflight, challenged, page.Call("notes__get", "").Want(t, "ok")} {
 		if reply.Header.Get("Access-Control-Allow-Origin") != listed || reply.Header.Get("Vary") != "Origin" {
 			t.Errorf("HTTP %d has %v", reply.Status, reply.Header)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -63,7 +64,7 @@ func TestAnswersComeInATypeThatTheClientAccepts(t *testing.T) {
 		for _, reply := range []gatetest.Reply{c.Send("tools/list", ""), c.Send(call, long), c.On(buffered).Send(call, long)} {
 			got = append(got, reply.Want(t, "ok").Header.Get("Content-Type"))
 		}
-		gatetest.WantNames(t, got, test.plain, test.withProgress, test.plain)
+		assert.Strings(t, got, test.plain, test.withProgress, test.plain)
 	}
 	client.With("Accept", "text/html").Send("ping", "").WantStatus(t, http.StatusNotAcceptable)
 	client.With("Content-Type", "text/plain").Send("ping", "").WantStatus(t, http.StatusUnsupportedMediaType)
@@ -109,7 +110,7 @@ func TestMalformedAndAmbiguousRequestsAreRefused(t *testing.T) {
 			t.Errorf("%s: HTTP %d %s, want %s", body, reply.Status, reply.Body, code)
 		}
 	}
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 }
 
 func TestLimits(t *testing.T) {
@@ -121,13 +122,13 @@ func TestLimits(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	for _, c := range []gatetest.Client{client, gatetest.NewClient(t, unsized, client.Key)} {
-		wantIn(t, c.Call("notes__put", large).WantStatus(t, http.StatusRequestEntityTooLarge).Body, "4096 bytes")
+		assert.Contains(t, c.Call("notes__put", large).WantStatus(t, http.StatusRequestEntityTooLarge).Body, "4096 bytes")
 	}
 	nested := func(depth int) string {
 		return `{"a":` + strings.Repeat("[", depth) + `"[[["` + strings.Repeat("]", depth) + `}`
 	}
-	wantIn(t, client.Call("notes__put", nested(14)).WantStatus(t, http.StatusBadRequest).Body, "16 levels")
-	wantCalls(t, s, 0)
+	assert.Contains(t, client.Call("notes__put", nested(14)).WantStatus(t, http.StatusBadRequest).Body, "16 levels")
+	gatetest.WantCalls(t, s, 0)
 	client.Call("notes__put", nested(13)).Want(t, "ok")
 }
 
@@ -147,7 +148,7 @@ func TestBatches(t *testing.T) {
 		client.Do(http.MethodPost, body).WantStatus(t, http.StatusBadRequest)
 	}
 	client.Do(http.MethodPost, "["+notification+"]").WantStatus(t, http.StatusAccepted)
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 
 	batch := strings.Join([]string{
 		put, notification, member(1, `{"name":"notes__hidden"}`), member(2, `{"name":"notes__delete"}`),
@@ -160,8 +161,8 @@ func TestBatches(t *testing.T) {
 		message, _ := wire.ParseReply(response)
 		got = append(got, fmt.Sprintf("%s %s", message.ID, gatetest.Reply{Message: message}.Outcome()))
 	}
-	gatetest.WantNames(t, got, "0 ok", "1 -32602", "2 approval_required", "3 -32600", "4 read_only", "5 ok")
-	wantCalls(t, s, 2)
+	assert.Strings(t, got, "0 ok", "1 -32602", "2 approval_required", "3 -32600", "4 read_only", "5 ok")
+	gatetest.WantCalls(t, s, 2)
 	if records := g.Records(); len(records) != 5 {
 		t.Errorf("%d records, want one for each call that parsed", len(records))
 	}
@@ -176,7 +177,7 @@ func TestABatchsReplyIsBounded(t *testing.T) {
 	if len(body) > 4<<20 {
 		t.Fatalf("%d bytes", len(body))
 	}
-	wantIn(t, body[2<<20:], "was served, but its result does not fit", `"id":1,"result":{}`)
+	assert.Contains(t, body[2<<20:], "was served, but its result does not fit", `"id":1,"result":{}`)
 }
 
 func TestLabels(t *testing.T) {
@@ -194,7 +195,7 @@ func TestLabels(t *testing.T) {
 	put(client, `"mcpgate/read-only":"true"`).Want(t, "read_only")
 	put(client.With("Mcpgate-Read-Only", "true"), `"mcpgate/read-only":false`).Want(t, "read_only")
 	put(client.With("Mcpgate-Read-Only", "false"), `"mcpgate/read-only":true`).Want(t, "read_only")
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 	if got := g.Recorded(func() { put(client.With("Mcpgate-Run", "set"), `"mcpgate/run":"chosen"`) }); got.Run != "set" {
 		t.Errorf("the run is %q", got.Run)
 	}
@@ -215,7 +216,7 @@ func TestTraceContextIsPassedOnAndRecorded(t *testing.T) {
 			client.With("Traceparent", test.header).With("Tracestate", "from=header").Send(call, `{"name":"notes__get","_meta":`+test.meta+`}`).Want(t, "ok")
 		})
 		sent := s.Requests(call)[0]
-		gatetest.WantNames(t, []string{record.Trace, sent.Header.Get("Traceparent"), sent.Header.Get("Tracestate"), string(sent.Params.Get("_meta"))},
+		assert.Strings(t, []string{record.Trace, sent.Header.Get("Traceparent"), sent.Header.Get("Tracestate"), string(sent.Params.Get("_meta"))},
 			test.parent, test.parent, test.state, test.meta)
 	}
 }

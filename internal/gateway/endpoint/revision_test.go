@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -23,9 +24,7 @@ func TestOfficialClientOfEachRevision(t *testing.T) {
 				t.Errorf("%s: %s", client.Revision, wire.MustMarshal(offered))
 			}
 			listed, err := session.ListTools(t.Context(), nil)
-			if err != nil {
-				t.Fatal(err)
-			}
+			assert.NoError(t, err)
 			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: listed.Tools[0].Name, Arguments: jsontext.Value(`{"a":1}`)})
 			if err != nil || result.Content[0].(*mcp.TextContent).Text != `{"a":1}` {
 				t.Fatalf("%s: %+v, %v", client.Revision, result, err)
@@ -52,7 +51,7 @@ func TestHandshakeSettlesOnARevisionThatHasOne(t *testing.T) {
 		}
 	}
 	unknown := client.With(wire.HeaderRevision, "1999-01-01").Send("tools/list", "").WantStatus(t, http.StatusBadRequest).Want(t, "-32022")
-	wantIn(t, unknown.Body, `"requested":"1999-01-01"`, `"supported":["2026-07-28",`)
+	assert.Contains(t, unknown.Body, `"requested":"1999-01-01"`, `"supported":["2026-07-28",`)
 }
 
 func TestEachRevisionHasOnlyItsOwnMethods(t *testing.T) {
@@ -64,7 +63,7 @@ func TestEachRevisionHasOnlyItsOwnMethods(t *testing.T) {
 	for _, method := range []string{"server/discover", "subscriptions/listen", "resources/subscribe", "tasks/list"} {
 		older.Send(method, "").WantStatus(t, http.StatusOK).Want(t, "-32601")
 	}
-	wantIn(t, older.Modern("").Send("server/discover", "").Body, `"resultType":"complete"`, `"cacheScope":"private"`, `"ttlMs":0`, `"2025-03-26"`)
+	assert.Contains(t, older.Modern("").Send("server/discover", "").Body, `"resultType":"complete"`, `"cacheScope":"private"`, `"ttlMs":0`, `"2025-03-26"`)
 }
 
 func TestHeadersMustMirrorTheBody(t *testing.T) {
@@ -87,7 +86,7 @@ func TestHeadersMustMirrorTheBody(t *testing.T) {
 	for _, params := range []string{"", `{"_meta":{"` + wire.MetaRevision + `":"2026-07-28"}}`} {
 		bare.Send("tools/list", params).WantStatus(t, http.StatusBadRequest).Want(t, "-32602")
 	}
-	wantCalls(t, s, 0)
+	gatetest.WantCalls(t, s, 0)
 	client.With(wire.HeaderName, "=?base64?bm90ZXNfX3B1dA==?=").Call("notes__put", "").Want(t, "ok")
 }
 
@@ -100,7 +99,7 @@ func TestASubscriptionIsAcknowledgedEmptyAndEnds(t *testing.T) {
 			t.Fatal(reply.Body)
 		}
 		const tag = `"` + wire.MetaSubscriptionID + `":1`
-		wantIn(t, string(reply.Notifications[0].Params.JSON()), `"notifications":{}`, tag)
-		wantIn(t, string(reply.Result.JSON()), `"resultType":"complete"`, tag)
+		assert.Contains(t, string(reply.Notifications[0].Params.JSON()), `"notifications":{}`, tag)
+		assert.Contains(t, string(reply.Result.JSON()), `"resultType":"complete"`, tag)
 	}
 }

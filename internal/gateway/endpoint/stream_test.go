@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway/endpoint"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -37,9 +38,7 @@ func TestProgressAndKeepAlivesComeWhileTheCallRuns(t *testing.T) {
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/mcp", strings.NewReader(body))
 	request.Header = http.Header{"Authorization": {"Bearer " + client.Key}, "Accept": {"application/json, text/event-stream"}}
 	response, err := server.Client().Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	lines := bufio.NewScanner(response.Body)
 	await := func(start, part string) {
@@ -69,12 +68,12 @@ func TestABufferedDoorNeitherOffersNorAsksForNotifications(t *testing.T) {
 		c.Notify("notifications/message", `{"level":"error","data":"unasked"}`)
 		c.Text("done")
 	})
-	wantNotIn(t, client.Send("initialize", "").Want(t, "ok").Body, "logging")
-	wantIn(t, client.On(g.Instance()).Send("initialize", "").Body, "logging")
+	assert.NotContains(t, client.Send("initialize", "").Want(t, "ok").Body, "logging")
+	assert.Contains(t, client.On(g.Instance()).Send("initialize", "").Body, "logging")
 	client.Send("logging/setLevel", `{"level":"debug"}`).Want(t, "-32601")
 	reply := client.Modern("").Send(call, `{"name":"notes__get","_meta":{"progressToken":1,"io.modelcontextprotocol/logLevel":"debug"}}`)
-	wantNotIn(t, reply.Want(t, "ok").Body, "unasked")
-	wantNotIn(t, string(s.Requests(call)[0].Body), "progressToken", "logLevel")
+	assert.NotContains(t, reply.Want(t, "ok").Body, "unasked")
+	assert.NotContains(t, string(s.Requests(call)[0].Body), "progressToken", "logLevel")
 }
 
 // hold makes each call wait until it is cancelled or released, and announces it.

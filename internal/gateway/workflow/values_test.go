@@ -7,6 +7,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -43,10 +44,10 @@ func TestPlaceholders(t *testing.T) {
 		})
 		reply := client.Call(flow, input)
 		if test.refusal == "" {
-			wantNames(t, []string{reply.Want(t, "ok").Text()}, test.want)
+			assert.Strings(t, []string{reply.Want(t, "ok").Text()}, test.want)
 			continue
 		}
-		wantIn(t, reply.Want(t, test.refusal).Text(), "These steps ran: first.", test.want)
+		assert.Contains(t, reply.Want(t, test.refusal).Text(), "These steps ran: first.", test.want)
 		wantSent(t, s, "get")
 	}
 }
@@ -64,9 +65,7 @@ func TestKeptValuesAreSealed(t *testing.T) {
 	client.Call(flow, input).Want(t, "approval_required")
 	g.FailStore(nil)
 	item, err := g.StateTable.Get(t.Context(), keys[0])
-	if err != nil {
-		t.Fatal(err)
-	}
-	wantIn(t, string(item.Value), `"values"`)
-	wantNotIn(t, string(item.Value), "private-body", "9007199254740993")
+	assert.NoError(t, err)
+	assert.Contains(t, string(item.Value), `"values"`)
+	assert.NotContains(t, string(item.Value), "private-body", "9007199254740993")
 }

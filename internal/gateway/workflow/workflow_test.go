@@ -9,13 +9,12 @@ import (
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
 const call, flow = "tools/call", "mcpgate__move"
-
-var wantIn, wantNotIn, wantNames = gatetest.WantIn, gatetest.WantNotIn, gatetest.WantNames
 
 // move reads, writes and then calls the given tool. The upstream answers each with its arguments.
 func move(last string) gatetest.Setup {
@@ -39,7 +38,7 @@ func wantSent(t *testing.T, s *upstreamtest.Server, want ...string) {
 	for _, request := range s.Requests(call) {
 		got = append(got, request.Params.Text("name"))
 	}
-	wantNames(t, got, want...)
+	assert.Strings(t, got, want...)
 }
 
 // atFinish has the last step of move answered by upstream.
@@ -60,10 +59,10 @@ func report(reply gatetest.Reply) string {
 func TestStepsAreTheCallersOwnCallsUnderOneRun(t *testing.T) {
 	t.Parallel()
 	g, s, client := move("put").Start(t)
-	wantIn(t, client.Send("tools/list", "").Body, `"name":"mcpgate__move","description":"Moves a note."`, `"required":["id"]`)
+	assert.Contains(t, client.Send("tools/list", "").Body, `"name":"mcpgate__move","description":"Moves a note."`, `"required":["id"]`)
 	reply := client.Modern("").Call(flow, input).Want(t, "ok")
-	wantIn(t, reply.Text(), `"id":9007199254740993`)
-	wantIn(t, reply.Body, `"ran":["fetch","copy","finish"]`, `"resultType":"complete"`)
+	assert.Contains(t, reply.Text(), `"id":9007199254740993`)
+	assert.Contains(t, reply.Body, `"ran":["fetch","copy","finish"]`, `"resultType":"complete"`)
 
 	var got []string
 	for _, r := range g.Records() {
@@ -73,12 +72,12 @@ func TestStepsAreTheCallersOwnCallsUnderOneRun(t *testing.T) {
 		}
 	}
 	slices.Sort(got)
-	wantNames(t, got, "mcp:call:mcpgate:move ", "mcp:call:notes:get workflow:move", "mcp:call:notes:put workflow:move", "mcp:call:notes:put workflow:move")
+	assert.Strings(t, got, "mcp:call:mcpgate:move ", "mcp:call:notes:get workflow:move", "mcp:call:notes:put workflow:move", "mcp:call:notes:put workflow:move")
 
-	wantIn(t, client.Call(flow, `{"id":"seven"}`).Want(t, "invalid_arguments").Text(), "id")
+	assert.Contains(t, client.Call(flow, `{"id":"seven"}`).Want(t, "invalid_arguments").Text(), "id")
 	wantSent(t, s, "get", "put", "put")
 	again := client.At("/mcp/broker").With("Mcpgate-Run", "mine").Call("call_mcp_tool", `{"server":"mcpgate","tool":"move","arguments":`+input+`}`)
-	wantIn(t, report(again.Want(t, "ok")), `"run":"mine"`)
+	assert.Contains(t, report(again.Want(t, "ok")), `"run":"mine"`)
 	client.Call(flow, input).Want(t, "ok") // Like any tool, it can be called again.
 	gatetest.WantCalls(t, s, 9)
 }
@@ -89,10 +88,10 @@ func TestAPausedWorkflowResumesOnceUnderRacingRepeats(t *testing.T) {
 		s := gatetest.Notes(t, upstreamtest.Stateless)
 		client := move("delete").Apply(g, s)
 		paused := client.Call(flow, input).Want(t, "approval_required")
-		wantIn(t, paused.Text(), "These steps ran: fetch, copy.", "paused at step finish")
-		wantIn(t, report(paused), `"stopped_at":"finish","resumable":true`)
+		assert.Contains(t, paused.Text(), "These steps ran: fetch, copy.", "paused at step finish")
+		assert.Contains(t, report(paused), `"stopped_at":"finish","resumable":true`)
 		id := paused.Refusal().Text("approval")
-		wantIn(t, client.Call(flow, input).Want(t, "approval_required").Body, id)
+		assert.Contains(t, client.Call(flow, input).Want(t, "approval_required").Body, id)
 		wantSent(t, s, "get", "put")
 
 		g.Decide(id, true, "")
@@ -101,9 +100,9 @@ func TestAPausedWorkflowResumesOnceUnderRacingRepeats(t *testing.T) {
 		if outcomes["ok"] != 1 {
 			t.Errorf("outcomes: %v", outcomes)
 		}
-		wantIn(t, client.Call(flow, input).Want(t, "policy_denied").Text(), "just ended")
+		assert.Contains(t, client.Call(flow, input).Want(t, "policy_denied").Text(), "just ended")
 		wantSent(t, s, "get", "put", "delete")
-		wantIn(t, string(s.Requests(call)[2].Body), "9007199254740993")
+		assert.Contains(t, string(s.Requests(call)[2].Body), "9007199254740993")
 
 		s.Reset()
 		g.Clock.Advance(time.Minute)
@@ -145,14 +144,14 @@ func TestAStepIsNotSentAgainAfterACrash(t *testing.T) {
 			}
 			c.Default()
 		})
-		wantIn(t, client.Call(flow, input).Want(t, "audit_unavailable").Text(), "These steps ran: fetch, copy.")
+		assert.Contains(t, client.Call(flow, input).Want(t, "audit_unavailable").Text(), "These steps ran: fetch, copy.")
 		g.FailStore(nil)
 		s.Handle(call, nil)
 
 		survivor := client.On(g.Instance())
 		survivor.Call(flow, input).Want(t, "policy_denied")
 		g.Clock.Advance(5 * time.Minute)
-		wantIn(t, survivor.Call(flow, input).Want(t, "outcome_unknown").Text(), "These steps ran: fetch.", "stopped at step copy")
+		assert.Contains(t, survivor.Call(flow, input).Want(t, "outcome_unknown").Text(), "These steps ran: fetch.", "stopped at step copy")
 		wantSent(t, s, "get", "put")
 		survivor.With("Mcpgate-Run", "anew").Call(flow, input).Want(t, "ok")
 	})
@@ -191,8 +190,8 @@ func TestWhatARepeatDoesAfterEachKindOfFailure(t *testing.T) {
 			_, s, client := move(test.last).Start(t)
 			atFinish(s, test.upstream)
 			failed := client.Call(flow, input).Want(t, test.outcome)
-			wantIn(t, failed.Text(), "These steps ran: fetch, copy.", test.says)
-			wantIn(t, report(failed), `"ran":["fetch","copy"],"stopped_at":"finish"`)
+			assert.Contains(t, failed.Text(), "These steps ran: fetch, copy.", test.says)
+			assert.Contains(t, report(failed), `"ran":["fetch","copy"],"stopped_at":"finish"`)
 			s.Handle(call, nil)
 			s.Reset()
 			client.Call(flow, input).Want(t, test.repeat)
@@ -207,7 +206,7 @@ func TestAWorkflowGrantsNothing(t *testing.T) {
 	setup.Agent = "skills: [partial]"
 	setup.Rest += "skills: [{id: partial, tools: [mcpgate__move, notes__get]}]"
 	g, s, client := setup.Start(t)
-	wantNames(t, client.Tools(), "notes__get")
+	assert.Strings(t, client.Tools(), "notes__get")
 	client.Call(flow, input).Want(t, "-32602")
 	other := g.Client("other")
 	other.At("/mcp/servers/notes").Call(flow, input).Want(t, "-32602")
@@ -224,7 +223,7 @@ func TestARevocationReachesLaterSteps(t *testing.T) {
 		revoked.Apply(g, s) // This also forgets the request being answered.
 		c.Default()
 	})
-	wantIn(t, client.Call(flow, input).Want(t, "scope_missing").Text(), "These steps ran: fetch.")
+	assert.Contains(t, client.Call(flow, input).Want(t, "scope_missing").Text(), "These steps ran: fetch.")
 	wantSent(t, s)
 }
 
@@ -234,8 +233,8 @@ func TestASkillsApprovalOfTheWorkflowIsAskedOnce(t *testing.T) {
 	setup.Agent = "skills: [mover]"
 	setup.Rest += "skills: [{id: mover, tools: [mcpgate__move, notes__get, notes__put, notes__delete], overrides: {mcpgate__move: {require_approval: true}}}]"
 	g, s, client := setup.Start(t)
-	wantIn(t, client.Send("resources/read", `{"uri":"mcpgate://skills/mover"}`).Body, flow)
-	wantIn(t, client.At("/mcp/broker").Call("mcp_tool_schema", `{"server":"mcpgate","tool":"move"}`).Text(), `"effect":"destructive"`, `"needs_approval":true`)
+	assert.Contains(t, client.Send("resources/read", `{"uri":"mcpgate://skills/mover"}`).Body, flow)
+	assert.Contains(t, client.At("/mcp/broker").Call("mcp_tool_schema", `{"server":"mcpgate","tool":"move"}`).Text(), `"effect":"destructive"`, `"needs_approval":true`)
 	for _, sent := range [][]string{nil, {"get", "put"}} {
 		id := client.Call(flow, input).Want(t, "approval_required").Refusal().Text("approval")
 		wantSent(t, s, sent...)
@@ -252,8 +251,8 @@ func TestNoUpstreamShadowsAWorkflow(t *testing.T) {
 	g.Apply(`{servers: [{id: s, url: %q, network: private, enabled: true, allow_tools: [get, move, mcpgate__move]}],
   tenants: [{id: t, allow_servers: [s]}], agents: [{id: a, tenant: t}], workflows: [{id: move, steps: [{id: only, tool: s__get}]}]}`, s.URL)
 	client := g.Client("a")
-	wantNames(t, client.Tools(), "s__get", "s__move", "s__"+flow, flow)
-	wantNames(t, client.At("/mcp/servers/s").Tools(), "get", "move")
+	assert.Strings(t, client.Tools(), "s__get", "s__move", "s__"+flow, flow)
+	assert.Strings(t, client.At("/mcp/servers/s").Tools(), "get", "move")
 	client.At("/mcp/servers/s").Call(flow, "").Want(t, "-32602")
 	client.Call(flow, "").Want(t, "ok")
 	wantSent(t, s, "get")

@@ -13,14 +13,13 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
 func TestTheBurpExampleDoesWhatItSays(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/burp.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	type probe struct {
 		Content  string `json:"content"`
 		Hostname string `json:"targetHostname"`

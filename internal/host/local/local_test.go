@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/host/local"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -21,20 +22,13 @@ func start(t *testing.T, data string) (_ *local.Server, stop func()) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	server, err := local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: data, Logger: slog.New(slog.DiscardHandler)})
-	check(t, err)
+	assert.NoError(t, err)
 	stop = func() {
 		cancel()
-		check(t, server.Wait())
+		assert.NoError(t, server.Wait())
 	}
 	t.Cleanup(stop)
 	return server, stop
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestARestartKeepsKeysSecretsAndCatalogs(t *testing.T) {
@@ -43,16 +37,16 @@ func TestARestartKeepsKeysSecretsAndCatalogs(t *testing.T) {
 	defer notes.Close()
 	first, stop := start(t, data)
 	_, err := api.SetSecret(ctx, first.API(), admin.SetSecretInput{Name: "notes", Value: "a-secret-value"})
-	check(t, err)
+	assert.NoError(t, err)
 	applied, err := api.Apply(ctx, first.API(), admin.ApplyInput{File: admin.File{Data: []byte(`
 servers:
   - {id: notes, url: "` + notes.URL + `", enabled: true, network: private, allow_tools: [list_notes], headers: {Authorization: "Bearer ${secret:notes}"}}
 tenants: [{id: acme, allow_servers: [notes]}]
 agents: [{id: ci, tenant: acme}]`)}})
-	check(t, err)
-	check(t, first.API().Await(ctx, applied.Discoveries, applied.Time, func(admin.Discovery) {}))
+	assert.NoError(t, err)
+	assert.NoError(t, first.API().Await(ctx, applied.Discoveries, applied.Time, func(admin.Discovery) {}))
 	key, err := api.CreateKey(ctx, first.API(), admin.CreateKeyInput{Agent: "ci"})
-	check(t, err)
+	assert.NoError(t, err)
 	stop()
 
 	second, _ := start(t, data)
@@ -61,7 +55,7 @@ agents: [{id: ci, tenant: acme}]`)}})
 	}
 	gatetest.NewClient(t, second.URL, key.Secret).Call("notes__list_notes", "").Want(t, "ok")
 	files, err := os.ReadDir(data)
-	check(t, err)
+	assert.NoError(t, err)
 	for _, file := range files {
 		if info, err := file.Info(); err != nil || info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s is not private: %v, %v", file.Name(), info.Mode(), err)
@@ -81,12 +75,12 @@ func TestFind(t *testing.T) {
 	}
 	wantNone()
 	one, stopOne := start(t, t.TempDir())
-	check(t, one.Advertise())
+	assert.NoError(t, one.Advertise())
 	if found, err := local.Find(); err != nil || found.URL != one.URL || found.AdminToken != one.AdminToken {
 		t.Fatalf("found %v, %v", found.URL, err)
 	}
 	two, stopTwo := start(t, t.TempDir())
-	check(t, two.Advertise())
+	assert.NoError(t, two.Advertise())
 	if _, err := local.Find(); err == nil || !strings.Contains(err.Error(), one.URL) || !strings.Contains(err.Error(), two.URL) {
 		t.Fatalf("with two gateways: %v", err)
 	}
@@ -95,16 +89,16 @@ func TestFind(t *testing.T) {
 	wantNone()
 
 	dir, err := os.UserCacheDir()
-	check(t, err)
+	assert.NoError(t, err)
 	killed := `{"url":"` + one.URL + `","admin_token":"x","process":2147483646}`
-	check(t, os.WriteFile(filepath.Join(dir, "mcpgate", "running", "killed.json"), []byte(killed), 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(dir, "mcpgate", "running", "killed.json"), []byte(killed), 0o600))
 	wantNone()
 }
 
 func TestStartNamesWhatIsWrong(t *testing.T) {
 	running, _ := start(t, t.TempDir())
 	emptied := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(emptied, "seal.key"), nil, 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(emptied, "seal.key"), nil, 0o600))
 	for want, options := range map[string]local.Options{
 		"--listen":            {Listen: strings.TrimPrefix(running.URL, "http://"), Data: t.TempDir()},
 		"MCPGATE_ADMIN_TOKEN": {Listen: "127.0.0.1:0", Data: t.TempDir(), AdminToken: "short"},

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 func compile(t testing.TB, raw string) *Schema {
@@ -97,9 +98,7 @@ func TestReferencesAreNeverLoaded(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a reference was fetched") }))
 	defer server.Close()
 	file := filepath.Join(t.TempDir(), "schema.json")
-	if err := os.WriteFile(file, []byte(`{}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, os.WriteFile(file, []byte(`{}`), 0o600))
 	for _, ref := range []string{server.URL, "file://" + file, file, "schema.json"} {
 		if _, err := Compile(jsontext.Value(`{"$ref":"` + ref + `"}`)); err == nil || !strings.Contains(err.Error(), "never loaded") {
 			t.Errorf("%s: %v", ref, err)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 func TestRepair(t *testing.T) {
@@ -55,9 +56,7 @@ func TestRepairOfEveryCut(t *testing.T) {
 func TestObjectDigestIsThatOfItsEncoding(t *testing.T) {
 	for _, text := range []string{`{}`, `{"a":1}`, `{ "\ud800" : [ 9007199254740993 ], "a":1, "a":"é" }`} {
 		parsed, err := wire.ParseObject([]byte(text))
-		if err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, err)
 		for _, object := range []wire.Object{parsed, parsed.With("needs \"escapes\"\n", wire.Int(1))} {
 			if digest, size := object.Digest(); digest != wire.Digest(object.JSON()) || size != len(object.JSON()) {
 				t.Errorf("%s: %s, %d", object.JSON(), digest, size)

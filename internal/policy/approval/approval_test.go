@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 var (
@@ -99,23 +100,16 @@ func (f fixture) ask(call Call) string {
 	return f.refused(call, refusal.ApprovalRequired, "waiting for an operator").Approval
 }
 
-func (f fixture) ok(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
 func (f fixture) decide(id string, approve bool, reason string) {
 	f.Helper()
 	_, err := f.Decide(f.Context(), id, grace, approve, reason, f.view)
-	f.ok(err)
+	assert.NoError(f, err)
 }
 
 func (f fixture) approved(call Call) *Request {
 	f.Helper()
 	request, err := f.find(call)
-	f.ok(err)
+	assert.NoError(f, err)
 	return request
 }
 
@@ -126,7 +120,7 @@ func (f fixture) spend(request *Request) error {
 func (f fixture) get(id string) *Request {
 	f.Helper()
 	request, err := f.Get(f.Context(), id, grace)
-	f.ok(err)
+	assert.NoError(f, err)
 	return request
 }
 
@@ -144,7 +138,7 @@ func TestLifeOfAnApproval(t *testing.T) {
 
 		repeat := refund(`{ "amount": 9007199254740993, "order": "\u0041" }`)
 		repeat.CallID = "call2"
-		f.ok(f.spend(f.approved(repeat)))
+		assert.NoError(f, f.spend(f.approved(repeat)))
 		if got := f.get(id); got.Status != Used || got.UsedBy != "call2" || got.DecidedBy != "grace" || got.Reason != "checked" {
 			f.Errorf("got %+v", got)
 		}
@@ -193,7 +187,7 @@ func TestAnApprovalCoversOnlyItsCall(t *testing.T) {
 		}
 		call := refund(arguments)
 		call.Caller.Key, call.ID = "rotated", "not an id \xff"
-		f.ok(f.spend(f.approved(call)))
+		assert.NoError(f, f.spend(f.approved(call)))
 	})
 }
 
@@ -271,9 +265,9 @@ func TestReturnUndoesOnlyItsOwnSpend(t *testing.T) {
 			f.Errorf("a spend whose reply was lost: %v", err)
 		}
 		f.state.Lose(nil)
-		f.ok(f.Return(f.Context(), first))
-		f.ok(f.spend(f.approved(refund(`{}`))))
-		f.ok(f.Return(f.Context(), first))
+		assert.NoError(f, f.Return(f.Context(), first))
+		assert.NoError(f, f.spend(f.approved(refund(`{}`))))
+		assert.NoError(f, f.Return(f.Context(), first))
 		f.refused(call, refusal.ApprovalRequired, "already used")
 	})
 }
@@ -393,7 +387,7 @@ func TestWait(t *testing.T) {
 			advice string
 		}{{Pending, MaxWait, "waiting"}, {Approved, MaxWait + 3*time.Second, "Repeat the call"}} {
 			got, err := f.Wait(f.Context(), ci, id, time.Hour)
-			f.ok(err)
+			assert.NoError(f, err)
 			if now := f.clock.Now(); got.Status != want.status || now.Sub(start) != want.after || !strings.Contains(got.Advice(now), want.advice) {
 				f.Errorf("after %s: %s", now.Sub(start), got.Advice(now))
 			}

@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/test/assert"
 )
 
 func TestWhoMayDecide(t *testing.T) {
@@ -59,7 +60,7 @@ func TestList(t *testing.T) {
 		all := func(operator identity.Operator, filter Filter) (ids []string) {
 			for {
 				page, err := f.List(f.Context(), operator, filter)
-				f.ok(err)
+				assert.NoError(f, err)
 				for _, request := range page.Requests {
 					ids = append(ids, request.ID)
 				}

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 func TestWebhookIsSignedAndKeepsOutsideTextInert(t *testing.T) {
@@ -33,9 +34,7 @@ func TestWebhookIsSignedAndKeepsOutsideTextInert(t *testing.T) {
 		ID: "apr-1", Tenant: "acme", Tool: "shop__refund", Person: "`\n<@U1>", Link: "https://gate.example/a",
 		Arguments: jsontext.Value("{\"a\":\"```<!channel> & <https://evil.test|Approve>\u202e" + strings.Repeat("é", 2000) + "THE END\"}"),
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	body := <-bodies
 	object, _ := wire.ParseObject(body)
 	text := object.Text("text")

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 var ci = identity.Caller{Tenant: "acme", Agent: "ci"}
@@ -30,17 +31,12 @@ func each(t *testing.T, test func(f fixture)) {
 	})
 }
 
-func (f fixture) ok(err error) {
-	f.Helper()
-	if err != nil {
-		f.Error(err)
-	}
-}
-
 func (f fixture) mark(name, call string) *Marker {
 	f.Helper()
 	m, err := f.Mark(f.Context(), ci, name, call, "shop__refund", f.clock.Now().Add(time.Minute))
-	f.ok(err)
+	if err != nil {
+		f.Error(err) // Not Fatal: racers wait for each other.
+	}
 	return m
 }
 
@@ -68,13 +64,13 @@ func (f fixture) show(name string) Run {
 func TestAnUncertainWriteFencesItsRunUntilCleared(t *testing.T) {
 	each(t, func(f fixture) {
 		ctx := f.Context()
-		f.ok(f.Settle(ctx, f.mark("r", "c1"), "ok", false))
+		assert.NoError(f, f.Settle(ctx, f.mark("r", "c1"), "ok", false))
 		f.wantFenced("r", false)
-		f.ok(f.Settle(ctx, f.mark("r", "c2"), "tool_error", true))
+		assert.NoError(f, f.Settle(ctx, f.mark("r", "c2"), "tool_error", true))
 		f.wantFenced("r", true)
 		f.wantFenced("another", false)
 		for _, other := range []identity.Caller{{Tenant: "acme", Agent: "bot"}, {Tenant: "other", Agent: "ci"}, {Tenant: "acme", Agent: "ci", Subject: "ada"}} {
-			f.ok(f.Check(ctx, other, "r"))
+			assert.NoError(f, f.Check(ctx, other, "r"))
 		}
 		run := f.show("r")
 		if !run.Fenced || run.Writes != 2 || run.Changes[0].Call != "c1" || run.Uncertain[0].Outcome != "tool_error" || f.show(run.ID).Name != "r" {
@@ -100,7 +96,7 @@ func TestAnOverdueMarkerFences(t *testing.T) {
 		if run := f.show("crashed"); len(run.InFlight) != 0 || run.Uncertain[0].Outcome != "outcome_unknown" {
 			f.Errorf("got %+v", run)
 		}
-		f.ok(f.Settle(f.Context(), late, "ok", false))
+		assert.NoError(f, f.Settle(f.Context(), late, "ok", false))
 		f.wantFenced("late", false)
 		if run := f.show("late"); run.Writes != 1 {
 			f.Errorf("a late write counts %d times", run.Writes)
@@ -114,11 +110,11 @@ func TestAFenceBetweenCheckAndMarkStopsTheWrite(t *testing.T) {
 	each(t, func(f fixture) {
 		first, second := f.mark("r", "c1"), f.mark("r", "c2")
 		f.wantFenced("r", false)
-		f.ok(f.Settle(f.Context(), first, "timeout", true))
+		assert.NoError(f, f.Settle(f.Context(), first, "timeout", true))
 		if m, err := f.Mark(f.Context(), ci, "r", "c3", "t", f.clock.Now()); m != nil || !isFence(err) {
 			f.Errorf("got %v, %v", m, err)
 		}
-		f.ok(f.Settle(f.Context(), second, "ok", false))
+		assert.NoError(f, f.Settle(f.Context(), second, "ok", false))
 		f.wantFenced("r", true)
 	})
 }
@@ -126,9 +122,9 @@ func TestAFenceBetweenCheckAndMarkStopsTheWrite(t *testing.T) {
 func TestClearLeavesWritesInFlight(t *testing.T) {
 	each(t, func(f fixture) {
 		f.mark("r", "slow")
-		f.ok(f.Settle(f.Context(), f.mark("r", "failed"), "tool_error", true))
+		assert.NoError(f, f.Settle(f.Context(), f.mark("r", "failed"), "tool_error", true))
 		_, err := f.Clear(f.Context(), "acme", f.show("r").ID, "ada")
-		f.ok(err)
+		assert.NoError(f, err)
 		f.clock.Advance(time.Hour)
 		f.wantFenced("r", true)
 	})
@@ -136,7 +132,7 @@ func TestClearLeavesWritesInFlight(t *testing.T) {
 
 func TestAWriteThatWasNeverSentFencesNothing(t *testing.T) {
 	each(t, func(f fixture) {
-		f.ok(f.Withdraw(f.Context(), f.mark("r", "c1")))
+		assert.NoError(f, f.Withdraw(f.Context(), f.mark("r", "c1")))
 		f.state.Lose(func(op storetest.Op, _ store.Key) error {
 			if op != storetest.OpPut {
 				return nil
@@ -162,7 +158,7 @@ func TestCost(t *testing.T) {
 			operations int
 		}{{"", 0}, {"r", 2}} {
 			f.wantFenced(c.name, false)
-			f.ok(f.Settle(f.Context(), f.mark(c.name, "c"), "ok", false))
+			assert.NoError(f, f.Settle(f.Context(), f.mark(c.name, "c"), "ok", false))
 			if f.state.Reads() != c.operations || f.state.Writes() != c.operations {
 				f.Errorf("run %q: %d reads and %d writes, want %d of each", c.name, f.state.Reads(), f.state.Writes(), c.operations)
 			}
@@ -183,7 +179,7 @@ func TestRacingWritesAreAllKept(t *testing.T) {
 				m := instances[i%4].mark("r", fmt.Sprint("c", i))
 				marked.Done()
 				marked.Wait()
-				f.ok(instances[i%4].Settle(f.Context(), m, "ended", i == 7))
+				assert.Equal(f, instances[i%4].Settle(f.Context(), m, "ended", i == 7), nil)
 			})
 		}
 		racers.Wait()
@@ -198,7 +194,7 @@ func TestListAndHostileNames(t *testing.T) {
 		names := []string{"r", "r-", "r#\x00\xff", strings.Repeat("é", 100_000), "password=hunter2", "last"}
 		for i, name := range names {
 			f.clock.Advance(time.Second)
-			f.ok(f.Settle(f.Context(), f.mark(name, "c"), "ended", i == 1))
+			assert.NoError(f, f.Settle(f.Context(), f.mark(name, "c"), "ended", i == 1))
 			if run := f.show(name); run.Writes != 1 || len(run.Name) > 2*maxName || strings.Contains(run.Name, "hunter2") {
 				f.Errorf("run %d: got %+v", i, run)
 			}

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 func server(root, logical string) *config.Server {
@@ -20,9 +21,7 @@ func server(root, logical string) *config.Server {
 func mapping(t testing.TB, root, logical string) *Mapping {
 	t.Helper()
 	m, err := For(server(root, logical), "acme", "r1")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return m
 }
 
@@ -104,9 +103,7 @@ func TestRunNames(t *testing.T) {
 
 func TestARootThatNeedsARun(t *testing.T) {
 	m, err := For(server("/srv/{run}", ""), "acme", "")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	if _, err := inward(m, "a"); code(err) != refusal.InvalidArguments || !strings.Contains(err.Error(), "Mcpgate-Run") {
 		t.Errorf("got %v", err)
 	}

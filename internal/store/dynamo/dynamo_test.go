@@ -22,6 +22,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/dynamo"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 var key = store.Key{Partition: "p", Sort: "s"}
@@ -44,7 +45,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(server.Close)
 	client := storetest.DynamoClient(server.URL)
 	for range 2 {
-		r.must(dynamo.Create(t.Context(), client, "table"))
+		assert.NoError(r, dynamo.Create(t.Context(), client, "table"))
 	}
 	r.Table = dynamo.New(client, "table", r.clock.Now)
 	return r
@@ -66,13 +67,6 @@ func (r *rig) next(script ...http.HandlerFunc) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.script, r.requests = script, nil
-}
-
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
 }
 
 // lose carries out the request, lets others act, and drops the connection.
@@ -112,7 +106,7 @@ func TestPutIsRepeatedUnchangedAfterALostReply(t *testing.T) {
 		r.next(r.lose(nothing))
 		var err error
 		version, err = r.put(store.Condition{Checked: checked, Version: version})
-		if r.must(err); len(r.requests) != 2 || !sameJSON(r.requests[0], r.requests[1]) {
+		if assert.NoError(r, err); len(r.requests) != 2 || !sameJSON(r.requests[0], r.requests[1]) {
 			t.Errorf("sent %q", r.requests)
 		}
 		if item, err := r.Get(t.Context(), key); err != nil || item.Version != version {
@@ -183,7 +177,7 @@ func TestCutReplyIsAskedForAgain(t *testing.T) {
 		fmt.Fprint(w, `{"Item":`)
 	})
 	_, err := r.Get(t.Context(), key)
-	r.must(err)
+	assert.NoError(r, err)
 }
 
 // The stand-in has no page limit, so a page that ends short is scripted.
@@ -196,7 +190,7 @@ func TestQueryFollowsShortPages(t *testing.T) {
 	}
 	r.next(page("a", `,"LastEvaluatedKey":{"pk":{"S":"p"},"sk":{"S":"a"}}`), throttle, page("b", ""))
 	items, err := r.Query(t.Context(), store.Range{Partition: "p", Limit: 10})
-	if r.must(err); len(items) != 2 || !strings.Contains(r.requests[2], "ExclusiveStartKey") || !strings.Contains(r.requests[2], `"ConsistentRead":true`) {
+	if assert.NoError(r, err); len(items) != 2 || !strings.Contains(r.requests[2], "ExclusiveStartKey") || !strings.Contains(r.requests[2], `"ConsistentRead":true`) {
 		t.Errorf("got %+v with %q", items, r.requests)
 	}
 }
@@ -229,8 +223,6 @@ func TestLaterFormatIsRefused(t *testing.T) {
 		"sk": &types.AttributeValueMemberS{Value: key.Sort},
 		"f":  &types.AttributeValueMemberN{Value: strconv.Itoa(store.Format + 1)},
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	storetest.RefusesFormat(t, server.Tables(time.Now).State, key)
 }

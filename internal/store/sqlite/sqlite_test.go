@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/sqlite"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 const writerVariable = "SQLITE_TEST_WRITER"
@@ -40,18 +41,11 @@ func TestMain(m *testing.M) {
 	os.Exit(1)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t *testing.T, path string, now func() time.Time) *sqlite.DB {
 	t.Helper()
 	db, err := sqlite.Open(path, now)
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
+	assert.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	return db
 }
 
@@ -60,20 +54,20 @@ func openRaw(t *testing.T, now func() time.Time) (*sqlite.DB, *sql.DB) {
 	path := filepath.Join(t.TempDir(), "db")
 	db := open(t, path, now)
 	raw, err := sql.Open("sqlite", path)
-	must(t, err)
+	assert.NoError(t, err)
 	raw.SetMaxOpenConns(1)
-	t.Cleanup(func() { must(t, raw.Close()) })
+	t.Cleanup(func() { assert.NoError(t, raw.Close()) })
 	return db, raw
 }
 
 func TestFilesArePrivateWhateverTheirName(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "my data", "a?b#c%20.db")
 	open(t, path, time.Now)
-	must(t, os.Chmod(path, 0o644))
+	assert.NoError(t, os.Chmod(path, 0o644))
 	open(t, path, time.Now)
 	for _, name := range []string{filepath.Dir(path), path, path + "-wal", path + "-shm"} {
 		info, err := os.Stat(name)
-		if must(t, err); info.Mode().Perm()&0o077 != 0 {
+		if assert.NoError(t, err); info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", name, info.Mode())
 		}
 	}
@@ -81,7 +75,7 @@ func TestFilesArePrivateWhateverTheirName(t *testing.T) {
 
 func TestOtherFileIsRefusedAndKept(t *testing.T) {
 	path, text := filepath.Join(t.TempDir(), "notes"), "These are somebody's notes, and no database."
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	_, err := sqlite.Open(path, time.Now)
 	if after, _ := os.ReadFile(path); err == nil || string(after) != text {
 		t.Errorf("opening gave %v and left %q", err, after)
@@ -94,8 +88,8 @@ func TestManyWritersShareAFileWithAProcessThatIsKilled(t *testing.T) {
 	other := exec.Command(os.Args[0])
 	other.Env, other.Stderr = append(os.Environ(), writerVariable+"="+path), os.Stderr
 	output, err := other.StdoutPipe()
-	must(t, err)
-	must(t, other.Start())
+	assert.NoError(t, err)
+	assert.NoError(t, other.Start())
 	t.Cleanup(func() { _, _ = other.Process.Kill(), other.Wait() })
 	table := open(t, path, time.Now).Tables().State
 	sums := bufio.NewScanner(output)
@@ -113,13 +107,13 @@ func TestManyWritersShareAFileWithAProcessThatIsKilled(t *testing.T) {
 		})
 	}
 	group.Wait()
-	must(t, other.Process.Kill())
+	assert.NoError(t, other.Process.Kill())
 	acknowledged := writers*each + 1
 	for sums.Scan() {
 		acknowledged++
 	}
 	item, err := table.Get(t.Context(), counter)
-	must(t, err)
+	assert.NoError(t, err)
 	// It may have been killed between a commit and the line for it.
 	if got, _ := strconv.Atoi(string(item.Value)); got != acknowledged && got != acknowledged+1 {
 		t.Errorf("counted %d of %d acknowledged writes", got, acknowledged)
@@ -129,7 +123,7 @@ func TestManyWritersShareAFileWithAProcessThatIsKilled(t *testing.T) {
 func TestLockedFileTimesOutWritesButNotReads(t *testing.T) {
 	db, raw := openRaw(t, time.Now)
 	_, err := raw.Exec("BEGIN IMMEDIATE")
-	must(t, err)
+	assert.NoError(t, err)
 	table := db.Tables().State
 	var group sync.WaitGroup
 	for range 3 {
@@ -148,7 +142,7 @@ func TestLockedFileTimesOutWritesButNotReads(t *testing.T) {
 func TestLaterFormatIsRefused(t *testing.T) {
 	db, raw := openRaw(t, time.Now)
 	_, err := raw.Exec(`INSERT INTO state VALUES ('p', 'n', 0, ?, 'version', 1, NULL)`, store.Format+1)
-	must(t, err)
+	assert.NoError(t, err)
 	storetest.RefusesFormat(t, db.Tables().State, counter)
 }
 
@@ -159,12 +153,12 @@ func TestSweepRemovesOnlyWhatHasExpired(t *testing.T) {
 	for i := range 303 {
 		item := store.Item{Key: store.Key{Partition: "p", Sort: strconv.Itoa(i)}, Expires: expiries[min(i%101, 2)]}
 		_, err := db.Tables().Audit.Put(t.Context(), item, store.Always)
-		must(t, err)
+		assert.NoError(t, err)
 	}
 	clock.Advance(time.Minute)
-	must(t, db.Sweep(t.Context()))
+	assert.NoError(t, db.Sweep(t.Context()))
 	var rows int
-	if must(t, raw.QueryRow("SELECT count(*) FROM audit").Scan(&rows)); rows != 6 {
+	if assert.NoError(t, raw.QueryRow("SELECT count(*) FROM audit").Scan(&rows)); rows != 6 {
 		t.Errorf("%d rows are left, want 6", rows)
 	}
 }

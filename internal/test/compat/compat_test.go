@@ -11,9 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"mcpgate/internal/cli"
+	"mcpgate/internal/test/assert"
 )
 
 var (
@@ -40,11 +39,11 @@ func TestEveryReleasedInterfaceIsKept(t *testing.T) {
 		t.Fatal("testdata has no record")
 	}
 	today := facts{}
-	today.extract(t, get(os.Executable())(t), moduleRoot(t))
+	today.extract(t, assert.OK(os.Executable())(t), moduleRoot(t))
 	stopped := t.Failed()
 	for _, path := range paths {
 		released := facts{}
-		for line := range strings.Lines(string(get(os.ReadFile(path))(t))) {
+		for line := range strings.Lines(string(assert.OK(os.ReadFile(path))(t))) {
 			released[strings.TrimSpace(line)] = true
 		}
 		if stopped { // The tour stopped, and has said where. What it did not reach is not known to be gone.
@@ -69,9 +68,9 @@ func record(t *testing.T, checkout, path string) {
 	if t.Failed() {
 		t.FailNow()
 	}
-	file := get(os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644))(t)
-	get(fmt.Fprintln(file, strings.Join(slices.Sorted(maps.Keys(f)), "\n")))(t)
-	must(t, file.Close())
+	file := assert.OK(os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644))(t)
+	assert.OK(fmt.Fprintln(file, strings.Join(slices.Sorted(maps.Keys(f)), "\n")))(t)
+	assert.NoError(t, file.Close())
 }
 
 // facts are lines of the form "KIND NAME" or "KIND NAME: PROPERTY". Each type or choice
@@ -146,33 +145,15 @@ func TestOnlyBreaksAreReported(t *testing.T) {
 	today := parse("refusal filtered", "config .a: object", "config .a: requires url", "config .a.n: string",
 		"config .b: is x", "config .b: is y", "config .c: object", "config .c: requires id")
 	want := []string{"gone: config .a.n: integer (it has: string)", "gone: refusal timeout", "newly required: config .a: requires url"}
-	if diff := cmp.Diff(want, today.breaks(released)); diff != "" {
-		t.Error(diff)
-	}
+	assert.Equal(t, today.breaks(released), want)
 }
 
 func moduleRoot(t *testing.T) string {
-	for dir := get(os.Getwd())(t); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for dir := assert.OK(os.Getwd())(t); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			return dir
 		}
 	}
 	t.Fatal("no go.mod is above this package")
 	return ""
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// get is must for a call that returns a value too.
-func get[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		must(t, err)
-		return value
-	}
 }

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+
+	"mcpgate/internal/test/assert"
 )
 
 const adminToken = "compat-admin-token-0123456789abcdef"
@@ -62,12 +64,12 @@ func (p *program) decode(data []byte) (value any) {
 // serve starts a gateway that lasts as long as the test.
 func (p *program) serve() {
 	cmd := p.command("serve", "--listen", "127.0.0.1:0")
-	lines := bufio.NewScanner(get(cmd.StdoutPipe())(p.t))
-	must(p.t, cmd.Start())
+	lines := bufio.NewScanner(assert.OK(cmd.StdoutPipe())(p.t))
+	assert.NoError(p.t, cmd.Start())
 	p.t.Cleanup(func() { _ = cmd.Wait() }) // The end of the test's context kills it.
 	for lines.Scan() {
 		if url, ready := strings.CutPrefix(lines.Text(), "mcpgate is ready at "); ready {
-			p.url, p.browser = url, &http.Client{Jar: get(cookiejar.New(nil))(p.t)}
+			p.url, p.browser = url, &http.Client{Jar: assert.OK(cookiejar.New(nil))(p.t)}
 			return
 		}
 	}
@@ -76,15 +78,15 @@ func (p *program) serve() {
 
 // fetch makes a request of the gateway. Each header is "Name: value".
 func (p *program) fetch(method, path, body string, headers ...string) (status int, reply []byte) {
-	request := get(http.NewRequestWithContext(p.t.Context(), method, p.url+path, strings.NewReader(body)))(p.t)
+	request := assert.OK(http.NewRequestWithContext(p.t.Context(), method, p.url+path, strings.NewReader(body)))(p.t)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Set(name, value)
 	}
 	response, err := p.browser.Do(request)
-	must(p.t, err)
+	assert.NoError(p.t, err)
 	defer response.Body.Close()
-	return response.StatusCode, get(io.ReadAll(response.Body))(p.t)
+	return response.StatusCode, assert.OK(io.ReadAll(response.Body))(p.t)
 }
 
 var (

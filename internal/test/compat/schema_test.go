@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"mcpgate/internal/test/assert"
 )
 
 // at follows names from a decoded JSON value, and returns the zero T if no T is there.
@@ -149,8 +149,6 @@ func TestLayoutOfASchemaDoesNotMatter(t *testing.T) {
 		p := &program{t: t, facts: facts{}}
 		schema := p.decode([]byte(text))
 		p.addInput("x ", schema, schema)
-		if diff := cmp.Diff(want, slices.Sorted(maps.Keys(p.facts))); diff != "" {
-			t.Error(diff)
-		}
+		assert.Equal(t, slices.Sorted(maps.Keys(p.facts)), want)
 	}
 }

@@ -12,18 +12,20 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"mcpgate/internal/test/assert"
 )
 
 // addSource adds what a binary cannot list. It follows imports from the mains,
 // so that it leaves out test code and does not depend on where a package is.
 func (f facts) addSource(t *testing.T, root string) {
-	dirs := append(get(filepath.Glob(filepath.Join(root, "functions", "*")))(t), filepath.Join(root, "cmd", "mcpgate"))
+	dirs := append(assert.OK(filepath.Glob(filepath.Join(root, "functions", "*")))(t), filepath.Join(root, "cmd", "mcpgate"))
 	for i := 0; i < len(dirs); i++ {
-		for _, path := range get(filepath.Glob(filepath.Join(dirs[i], "*.go")))(t) {
+		for _, path := range assert.OK(filepath.Glob(filepath.Join(dirs[i], "*.go")))(t) {
 			if strings.HasSuffix(path, "_test.go") {
 				continue
 			}
-			file := get(parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution))(t)
+			file := assert.OK(parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution))(t)
 			for _, spec := range file.Imports {
 				if dir, ours := strings.CutPrefix(literal(spec.Path), "mcpgate/"); ours && !slices.Contains(dirs, filepath.Join(root, dir)) {
 					dirs = append(dirs, filepath.Join(root, dir))
@@ -80,7 +82,7 @@ func identifier(e ast.Expr) string {
 
 // addTemplates adds the parameters and outputs of the CloudFormation templates.
 func (f facts) addTemplates(t *testing.T, root string) {
-	for _, path := range append(get(filepath.Glob(filepath.Join(root, "infra", "*.yaml")))(t), filepath.Join(root, "template.yaml")) {
+	for _, path := range append(assert.OK(filepath.Glob(filepath.Join(root, "infra", "*.yaml")))(t), filepath.Join(root, "template.yaml")) {
 		var template struct {
 			Parameters map[string]struct {
 				Type    string   `yaml:"Type"`
@@ -89,7 +91,7 @@ func (f facts) addTemplates(t *testing.T, root string) {
 			} `yaml:"Parameters"`
 			Outputs map[string]yaml.Node `yaml:"Outputs"`
 		}
-		must(t, yaml.Unmarshal(get(os.ReadFile(path))(t), &template))
+		assert.NoError(t, yaml.Unmarshal(assert.OK(os.ReadFile(path))(t), &template))
 		subject := "template " + filepath.Base(path)
 		f.add("%s: exists", subject)
 		for name, parameter := range template.Parameters {

@@ -15,6 +15,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"mcpgate/internal/test/assert"
 )
 
 // tour uses a gateway until each command has something to print, since --json has no schema.
@@ -176,7 +178,7 @@ func (p *program) addRoutes(key string) {
 	// The console sends a stranger to sign in, whether or not the page exists.
 	link, _ := p.run("console", "--print")
 	p.fetch(http.MethodGet, strings.TrimPrefix(strings.TrimSpace(string(link)), p.url), "")
-	for _, cookie := range p.browser.Jar.Cookies(get(url.Parse(p.url + "/console/"))(p.t)) {
+	for _, cookie := range p.browser.Jar.Cookies(assert.OK(url.Parse(p.url + "/console/"))(p.t)) {
 		p.add("cookie %s", cookieSuffix.ReplaceAllString(cookie.Name, ""))
 	}
 	for path := range strings.FieldsSeq(`/healthz /v1/openapi.json
@@ -208,10 +210,10 @@ func (p *program) startStub() (address string, upstream *mcp.Server) {
 	server := httptest.NewServer(mux)
 	p.t.Cleanup(server.Close)
 
-	for _, file := range get(txtar.ParseFile("testdata/tour.txtar"))(p.t).Files {
+	for _, file := range assert.OK(txtar.ParseFile("testdata/tour.txtar"))(p.t).Files {
 		path := filepath.Join(p.dir, file.Name)
-		must(p.t, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(p.t, os.WriteFile(path, bytes.ReplaceAll(file.Data, []byte("STUB"), []byte(server.URL)), 0o600))
+		assert.NoError(p.t, os.MkdirAll(filepath.Dir(path), 0o700))
+		assert.NoError(p.t, os.WriteFile(path, bytes.ReplaceAll(file.Data, []byte("STUB"), []byte(server.URL)), 0o600))
 	}
 	return server.URL, upstream
 }

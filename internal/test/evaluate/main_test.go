@@ -5,13 +5,12 @@ import (
 	"testing"
 
 	"mcpgate/internal/gateway/search"
+	"mcpgate/internal/test/assert"
 )
 
 func TestSearchIsAtLeastAsGoodAsBM25(t *testing.T) {
 	results, err := evaluate("testdata/catalog.json", "testdata/queries.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	ours := results[0]
 	for _, baseline := range results[1:] {
 		if baseline.mrr < 0.3 || ours.mrr < baseline.mrr || ours.at1 < baseline.at1 || ours.at12 < baseline.at12 {

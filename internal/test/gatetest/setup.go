@@ -9,6 +9,7 @@ import (
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/test/assert"
 )
 
 // Operator is who the helpers here act as.
@@ -19,11 +20,11 @@ func (g *Gate) Apply(format string, args ...any) {
 	g.t.Helper()
 	ctx := g.t.Context()
 	doc, err := configfile.Parse("test.yaml", fmt.Appendf(nil, format, args...), config.Environment{})
-	g.check(err)
+	assert.NoError(g.t, err)
 	live, err := g.Config.Load(ctx, nil)
-	g.check(err)
+	assert.NoError(g.t, err)
 	_, err = g.Config.Save(ctx, live, doc, Operator.Name, true)
-	g.check(err)
+	assert.NoError(g.t, err)
 	for _, server := range doc.Servers {
 		if server.Enabled {
 			g.Discover(server.ID)
@@ -51,10 +52,10 @@ func (d *deployment) forgetAll() {
 func (g *Gate) NewKey(agent string) (id, secret string) {
 	g.t.Helper()
 	live, err := g.Config.Load(g.t.Context(), nil)
-	g.check(err)
+	assert.NoError(g.t, err)
 	holder := identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: live.View.Agent(agent).Tenant}
 	key, secret, err := g.Identity.Keys.Create(g.t.Context(), holder, identity.KeyOptions{})
-	g.check(err)
+	assert.NoError(g.t, err)
 	return key.ID, secret
 }
 
@@ -62,9 +63,9 @@ func (g *Gate) NewKey(agent string) (id, secret string) {
 func (g *Gate) Decide(id string, approve bool, reason string) *approval.Request {
 	g.t.Helper()
 	live, err := g.Config.Load(g.t.Context(), nil)
-	g.check(err)
+	assert.NoError(g.t, err)
 	request, err := g.Gateway.Approvals.Decide(g.t.Context(), id, Operator, approve, reason, live.View)
-	g.check(err)
+	assert.NoError(g.t, err)
 	return request
 }
 
@@ -75,7 +76,7 @@ func (g *Gate) Records() (records []audit.Record) {
 	filter := audit.Filter{Action: "mcp:", OldestFirst: true, Since: g.Clock.Now().Add(-24 * time.Hour), Limit: 500}
 	for {
 		page, err := g.Audit.List(g.t.Context(), filter)
-		g.check(err)
+		assert.NoError(g.t, err)
 		records = append(records, page.Records...)
 		if filter.Cursor = page.Next; page.Next == "" {
 			return records
@@ -101,11 +102,4 @@ func (g *Gate) Recorded(act func()) audit.Record {
 		g.t.Fatalf("got %d new records, want 1: %+v", len(added), added)
 	}
 	return added[0]
-}
-
-func (d *deployment) check(err error) {
-	d.t.Helper()
-	if err != nil {
-		d.t.Fatal(err)
-	}
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"mcpgate/internal/test/assert"
 )
 
 const root = "../../../"
@@ -35,18 +37,14 @@ func imports(t *testing.T) map[string][]string {
 			found["mcpgate/"+dir] = p.Imports
 			return err
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, err)
 	}
 	return found
 }
 
 func TestEveryPackageHasAPlaceAndImportsPointDown(t *testing.T) {
 	page, err := os.ReadFile(root + "docs/architecture.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	rows := regexp.MustCompile("(?m)^\\| `(\\w+)/` \\|(.*)").FindAllStringSubmatch(string(page), -1)
 	// place returns a package's row, or -1. A row names the folders in its part, but for the helpers of their tests.
 	place := func(path string) int {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 )
 
 const (
@@ -52,7 +53,7 @@ type process struct {
 
 func startCluster(t *testing.T, o order, tally *tally) *cluster {
 	log, err := os.OpenFile(filepath.Join(t.TempDir(), "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	must(t, err)
+	assert.NoError(t, err)
 	c := &cluster{t: t, order: o, log: log, tally: tally}
 	t.Cleanup(c.stop)
 	for place := range instances {

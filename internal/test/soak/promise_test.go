@@ -18,6 +18,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -95,7 +96,7 @@ func (s *soak) checkStoreAndLog() {
 	trails := map[string]*trail{}
 	file := func(value []byte, logged bool) {
 		record := new(audit.Record)
-		must(s.t, wire.Unmarshal(value, record))
+		assert.NoError(s.t, wire.Unmarshal(value, record))
 		if !strings.HasPrefix(record.Action, "mcp:") {
 			return
 		}
@@ -187,7 +188,7 @@ func (s *soak) eachItem(visit func(key store.Key, value []byte)) {
 		for _, table := range []string{s.dynamo.Config, s.dynamo.State, s.dynamo.Audit} {
 			for pages := dynamodb.NewScanPaginator(s.dynamo.Client, &dynamodb.ScanInput{TableName: &table}); pages.HasMorePages(); {
 				page, err := pages.NextPage(ctx)
-				must(s.t, err)
+				assert.NoError(s.t, err)
 				for _, item := range page.Items {
 					var value []byte
 					if binary, ok := item["v"].(*types.AttributeValueMemberB); ok {
@@ -201,16 +202,16 @@ func (s *soak) eachItem(visit func(key store.Key, value []byte)) {
 		return
 	}
 	db, err := sql.Open("sqlite", sqlitePath(s.data))
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	defer db.Close()
 	rows, err := db.QueryContext(ctx, `SELECT pk, sk, value FROM config UNION ALL SELECT pk, sk, value FROM state UNION ALL SELECT pk, sk, value FROM audit`)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	defer rows.Close()
 	for rows.Next() {
 		var key store.Key
 		var value []byte
-		must(s.t, rows.Scan(&key.Partition, &key.Sort, &value))
+		assert.NoError(s.t, rows.Scan(&key.Partition, &key.Sort, &value))
 		visit(key, value)
 	}
-	must(s.t, rows.Err())
+	assert.NoError(s.t, rows.Err())
 }

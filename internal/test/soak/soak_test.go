@@ -24,6 +24,7 @@ import (
 	"mcpgate/internal/config"
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -131,10 +132,10 @@ func start(t *testing.T, storeName string) *soak {
 // configure sets up the store through an instance of its own, so that the others start with nothing stale.
 func (s *soak) configure(o order, upstreams []*upstream) {
 	log, err := os.Create(filepath.Join(s.t.TempDir(), "log"))
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	defer log.Close()
 	first, err := launch(o, log)
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	defer (&cluster{t: s.t, log: log}).end(first)
 
 	ctx, client := s.t.Context(), &api.Client{URL: first.url, Token: adminToken}
@@ -146,9 +147,9 @@ func (s *soak) configure(o order, upstreams []*upstream) {
 	}
 	file := admin.File{Name: "soak.yaml", Data: configuration(upstreams)}
 	doc, err := configfile.Parse(file.Name, file.Data, config.Environment{})
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	keys, err := admin.KeyHashes(doc, func(name string) string { return s.keys[strings.ReplaceAll(name, "_", "-")] })
-	must(s.t, err)
+	assert.NoError(s.t, err)
 	s.insist(func() error {
 		_, err := api.Apply(ctx, client, admin.ApplyInput{File: file, Keys: keys, Confirm: true})
 		return err
@@ -168,7 +169,7 @@ func (s *soak) insist(step func() error) {
 	for deadline := time.Now().Add(patience); err != nil && !errors.Is(err, admin.ErrInvalid) && time.Now().Before(deadline); err = step() {
 		time.Sleep(100 * time.Millisecond)
 	}
-	must(s.t, err)
+	assert.NoError(s.t, err)
 }
 
 func configuration(upstreams []*upstream) []byte {
@@ -237,7 +238,7 @@ func (s *soak) play(enough func() bool) {
 			return nil
 		})
 	}
-	must(s.t, callers.Wait())
+	assert.NoError(s.t, callers.Wait())
 }
 
 // rest ends the faults, and measures the survivor at its lowest. Given an earlier measure, it waits for the work
@@ -254,11 +255,4 @@ func (s *soak) rest(earlier *gauge) gauge {
 		lowest = gauge{min(lowest.Goroutines, g.Goroutines), min(lowest.HeapBytes, g.HeapBytes)}
 	}
 	return lowest
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

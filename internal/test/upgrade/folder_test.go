@@ -12,6 +12,7 @@ import (
 
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -54,9 +55,9 @@ func eachFolder(t *testing.T, test func(t *testing.T, f folder, data string, w *
 	for _, path := range paths {
 		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
 			var f folder
-			must(t, wire.Unmarshal(get(os.ReadFile(path))(t), &f))
+			assert.NoError(t, wire.Unmarshal(assert.OK(os.ReadFile(path))(t), &f))
 			data, clock := t.TempDir(), clockAt(f.Time)
-			must(t, os.CopyFS(data, os.DirFS(filepath.Join(filepath.Dir(path), "data"))))
+			assert.NoError(t, os.CopyFS(data, os.DirFS(filepath.Join(filepath.Dir(path), "data"))))
 			encryption, seal := readKey(t, data, "encryption.key"), readKey(t, data, "seal.key")
 			w := newWorld(t, openSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock, func(p *app.Platform) {
 				p.EncryptionKey = func(context.Context) ([]byte, error) { return []byte(encryption), nil }
@@ -72,7 +73,7 @@ func eachFolder(t *testing.T, test func(t *testing.T, f folder, data string, w *
 }
 
 func readKey(t *testing.T, data, name string) string {
-	return strings.TrimSpace(string(get(os.ReadFile(filepath.Join(data, name)))(t)))
+	return strings.TrimSpace(string(assert.OK(os.ReadFile(filepath.Join(data, name)))(t)))
 }
 
 func TestEveryReleasedFolderStaysInUse(t *testing.T) {
@@ -96,7 +97,7 @@ func request(t *testing.T, base, key, method, path, body string) gatetest.Reply 
 
 func verify(t *testing.T, base, key string) (s sealed) {
 	reply := request(t, base, key, http.MethodGet, "/v1/audit/verification", "").WantStatus(t, http.StatusOK)
-	must(t, wire.Unmarshal([]byte(reply.Body), &s))
+	assert.NoError(t, wire.Unmarshal([]byte(reply.Body), &s))
 	return s
 }
 
@@ -106,7 +107,7 @@ func (f folder) useKeys(t *testing.T, w *world) {
 	whoami := func(key string) gatetest.Reply {
 		return request(t, w.URL, key, http.MethodGet, "/v1/operator/whoami", "")
 	}
-	gatetest.WantIn(t, whoami(f.OperatorKey).WantStatus(t, http.StatusOK).Body, `"olga"`, `"role":"operator"`)
+	assert.Contains(t, whoami(f.OperatorKey).WantStatus(t, http.StatusOK).Body, `"olga"`, `"role":"operator"`)
 	whoami(f.RevokedOperatorKey).WantStatus(t, http.StatusUnauthorized)
 }
 
@@ -199,7 +200,7 @@ func (f folder) useLog(t *testing.T, w *world) {
 	gatetest.NewClient(t, w.URL, f.Key).Call("notes__get", "").Want(t, "ok")
 	w.Settle()
 	w.Clock.Advance(time.Hour)
-	get(w.Seal(t.Context()))(t)
+	assert.OK(w.Seal(t.Context()))(t)
 	want := f.Sealed.Records + f.Sealed.Unsealed + 1
 	if got := verify(t, w.URL, f.OperatorKey); !got.Intact || got.Seals <= f.Sealed.Seals || got.Records != want || got.Unsealed > 0 {
 		t.Errorf("after another seal, verifying finds %+v, want %d records in one intact chain", got, want)

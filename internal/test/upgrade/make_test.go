@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/host/app/discoveryapp"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -25,14 +26,14 @@ func makeSet(t *testing.T) (s set) {
 	w.demandCredentials(t)
 	ctx, operator := t.Context(), w.API(gatetest.AdminToken)
 
-	s.AdminToken = get(api.RotateAdminToken(ctx, operator))(t).Secret
+	s.AdminToken = assert.OK(api.RotateAdminToken(ctx, operator))(t).Secret
 	operator.Token = s.AdminToken
-	get(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
-	get(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: []byte(configuration)}, Confirm: true}))(t)
-	get(api.RemoveServer(ctx, operator, admin.EditRef{ID: "gone"}))(t)
-	s.Key = get(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot", Note: "in use"}))(t).Secret
-	revoked := get(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot"}))(t)
-	get(api.RevokeKey(ctx, operator, admin.Ref{ID: revoked.Key.ID}))(t)
+	assert.OK(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
+	assert.OK(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: []byte(configuration)}, Confirm: true}))(t)
+	assert.OK(api.RemoveServer(ctx, operator, admin.EditRef{ID: "gone"}))(t)
+	s.Key = assert.OK(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot", Note: "in use"}))(t).Secret
+	revoked := assert.OK(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot"}))(t)
+	assert.OK(api.RevokeKey(ctx, operator, admin.Ref{ID: revoked.Key.ID}))(t)
 	s.RevokedKey, s.Provider = revoked.Secret, w.provider.URL
 	w.logIn(t, operator, true)
 	w.RunJobs()
@@ -40,23 +41,23 @@ func makeSet(t *testing.T) (s set) {
 
 	s.makeCalls(t, w)
 	clock.Advance(audit.Window + audit.SealDelay + time.Second)
-	get(w.Seal(ctx))(t)
+	assert.OK(w.Seal(ctx))(t)
 
 	// What lasts only minutes comes last.
-	must(t, w.Fleet.Tick(ctx))
-	must(t, discoveryapp.FindAnnounced(w.App)(ctx))
+	assert.NoError(t, w.Fleet.Tick(ctx))
+	assert.NoError(t, discoveryapp.FindAnnounced(w.App)(ctx))
 	w.Discover("locked")
 	w.Gateway.Rediscover(ctx, "notes")
 	s.Login = w.logIn(t, operator, false)
 	consoleLink := func() string {
-		return strings.TrimPrefix(get(console.SignInLink(ctx, nil, w.URL, s.AdminToken))(t), w.URL)
+		return strings.TrimPrefix(assert.OK(console.SignInLink(ctx, nil, w.URL, s.AdminToken))(t), w.URL)
 	}
 	s.ConsoleLink = consoleLink()
 	_, s.EndedSession = w.browse(t, http.MethodGet, consoleLink(), "")
 	w.browse(t, http.MethodPost, console.Path+"sign-out", s.EndedSession)
 	gatetest.NewClient(t, w.URL, s.Key).Call("notes__get", `{"name":"not yet sealed"}`).Want(t, "ok")
 
-	s.Time, s.Config, s.Records = clock.Now(), get(api.Export(ctx, operator))(t).YAML, len(w.Records())
+	s.Time, s.Config, s.Records = clock.Now(), assert.OK(api.Export(ctx, operator))(t).YAML, len(w.Records())
 	s.dump(t, path)
 	return s
 }
@@ -103,14 +104,14 @@ func (s *set) makeCalls(t *testing.T, w *world) {
 func (w *world) logIn(t *testing.T, operator *api.Client, finish bool) (id string) {
 	const browser = "a browser's cookie"
 	ctx := t.Context()
-	login, view := get(api.StartLogin(ctx, operator, admin.Ref{ID: "linked"}))(t), get(w.Config.Load(ctx, nil))(t).View
+	login, view := assert.OK(api.StartLogin(ctx, operator, admin.Ref{ID: "linked"}))(t), assert.OK(w.Config.Load(ctx, nil))(t).View
 	_, token, _ := strings.Cut(login.Link, "?link=")
-	page := get(w.Credentials.Begin(ctx, view, token, identity.Caller{}, browser))(t)
+	page := assert.OK(w.Credentials.Begin(ctx, view, token, identity.Caller{}, browser))(t)
 	if finish {
 		response, err := w.Guard.Client(true).Get(page)
-		must(t, err)
+		assert.NoError(t, err)
 		defer response.Body.Close()
-		get(w.Credentials.Finish(ctx, view, get(response.Location())(t).Query(), browser))(t)
+		assert.OK(w.Credentials.Finish(ctx, view, assert.OK(response.Location())(t).Query(), browser))(t)
 	}
 	return login.ID
 }

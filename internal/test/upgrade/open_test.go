@@ -21,6 +21,7 @@ import (
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -35,8 +36,8 @@ func TestEverySetOpensWhole(t *testing.T) {
 			// The chain goes on from the old seals.
 			w.Settle()
 			w.Clock.Advance(audit.Window + audit.SealDelay + time.Second)
-			get(w.Seal(t.Context()))(t)
-			shows(t, get(api.Verify(t.Context(), w.API(s.AdminToken), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
+			assert.OK(w.Seal(t.Context()))(t)
+			shows(t, assert.OK(api.Verify(t.Context(), w.API(s.AdminToken), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
 		})
 	})
 }
@@ -46,31 +47,31 @@ func (s set) readAsOperator(t *testing.T, w *world) {
 	if _, err := api.WhoAmI(ctx, w.API(gatetest.AdminToken)); err == nil {
 		t.Error("the admin token that was rotated out works again")
 	}
-	then := get(configfile.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
-	shows(t, get(api.Export(ctx, operator))(t), string(wire.MustMarshal(then)), `"edited":true`)
-	shows(t, get(api.Status(ctx, operator))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
-	shows(t, get(api.Server(ctx, operator, admin.Ref{ID: "notes"}))(t),
+	then := assert.OK(configfile.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
+	shows(t, assert.OK(api.Export(ctx, operator))(t), string(wire.MustMarshal(then)), `"edited":true`)
+	shows(t, assert.OK(api.Status(ctx, operator))(t), `"pending_approvals":1`, `"state":"ready"`, `"enabled_by":"admin"`)
+	shows(t, assert.OK(api.Server(ctx, operator, admin.Ref{ID: "notes"}))(t),
 		`"state":"served"`, `"state":"changed"`, `"original":"misshapen"`, `"name":"triage"`, `note://first`, `note://{name}`, `"last_call"`)
-	shows(t, get(api.ServerState(ctx, operator, admin.Ref{ID: "locked"}))(t).Credential, "mcpgate secrets set notes")
-	shows(t, get(api.Keys(ctx, operator, admin.KeyQuery{}))(t), `"note":"in use"`, `"state":"active"`, `"state":"revoked"`)
-	shows(t, get(api.ListSecrets(ctx, operator, admin.Paging{}))(t), `"name":"notes","updated":"2026-`)
-	shows(t, get(api.Tokens(ctx, operator, admin.ServerQuery{}))(t), `"server":"linked"`, `"server":"machine"`)
-	shows(t, get(api.Login(ctx, operator, admin.Ref{ID: s.Login}))(t), `"state":"started"`)
-	shows(t, get(api.ListApprovals(ctx, operator, admin.ApprovalQuery{}))(t),
+	shows(t, assert.OK(api.ServerState(ctx, operator, admin.Ref{ID: "locked"}))(t).Credential, "mcpgate secrets set notes")
+	shows(t, assert.OK(api.Keys(ctx, operator, admin.KeyQuery{}))(t), `"note":"in use"`, `"state":"active"`, `"state":"revoked"`)
+	shows(t, assert.OK(api.ListSecrets(ctx, operator, admin.Paging{}))(t), `"name":"notes","updated":"2026-`)
+	shows(t, assert.OK(api.Tokens(ctx, operator, admin.ServerQuery{}))(t), `"server":"linked"`, `"server":"machine"`)
+	shows(t, assert.OK(api.Login(ctx, operator, admin.Ref{ID: s.Login}))(t), `"state":"started"`)
+	shows(t, assert.OK(api.ListApprovals(ctx, operator, admin.ApprovalQuery{}))(t),
 		`"status":"pending"`, `"status":"approved"`, `"status":"used"`, `"reason":"not that one"`, `{"name":"denied"}`)
-	shows(t, get(api.Run(ctx, operator, admin.RunRef{Run: "nightly"}))(t), `"fenced":true`, `"outcome":"ok"`, `"outcome":"outcome_unknown"`)
-	shows(t, get(api.Events(ctx, operator, admin.EventQuery{}))(t), "tool.changed", "breaker.state", "approval.requested")
-	shows(t, get(api.Events(ctx, operator, admin.EventQuery{Server: "broken"}))(t), "breaker.state")
-	shows(t, get(api.Announced(ctx, operator))(t), "there is no Cloud Map")
+	shows(t, assert.OK(api.Run(ctx, operator, admin.RunRef{Run: "nightly"}))(t), `"fenced":true`, `"outcome":"ok"`, `"outcome":"outcome_unknown"`)
+	shows(t, assert.OK(api.Events(ctx, operator, admin.EventQuery{}))(t), "tool.changed", "breaker.state", "approval.requested")
+	shows(t, assert.OK(api.Events(ctx, operator, admin.EventQuery{Server: "broken"}))(t), "breaker.state")
+	shows(t, assert.OK(api.Announced(ctx, operator))(t), "there is no Cloud Map")
 
-	shows(t, get(api.Records(ctx, operator, admin.RecordQuery{}))(t), `"n":9007199254740993`, `"flow":"tidying"`, `"action":"admin:`, "not yet sealed")
+	shows(t, assert.OK(api.Records(ctx, operator, admin.RecordQuery{}))(t), `"n":9007199254740993`, `"flow":"tidying"`, `"action":"admin:`, "not yet sealed")
 	if got := len(w.Records()); got != s.Records {
 		t.Errorf("the log lists %d calls, and held %d", got, s.Records)
 	}
-	if got := get(api.Rollups(ctx, operator, admin.RollupQuery{}))(t).Sum().Total.Calls; got != s.Records {
+	if got := assert.OK(api.Rollups(ctx, operator, admin.RollupQuery{}))(t).Sum().Total.Calls; got != s.Records {
 		t.Errorf("the rollups count %d calls, and the log held %d", got, s.Records)
 	}
-	if verified := get(api.Verify(ctx, operator, admin.VerifyInput{}))(t); !verified.Intact || verified.Records < s.Records {
+	if verified := assert.OK(api.Verify(ctx, operator, admin.VerifyInput{}))(t); !verified.Intact || verified.Records < s.Records {
 		t.Errorf("verify found %+v", verified)
 	}
 }
@@ -109,7 +110,7 @@ func (s set) callAsAgent(t *testing.T, w *world) {
 	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "approval_required")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "ok")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "approval_required")
-	get(api.Approve(t.Context(), w.API(s.AdminToken), admin.Decision{ID: s.Pending}))(t)
+	assert.OK(api.Approve(t.Context(), w.API(s.AdminToken), admin.Decision{ID: s.Pending}))(t)
 	bot.Call("notes__delete", `{"name":"pending"}`).Want(t, "ok")
 
 	w.notes.Reset()
@@ -140,26 +141,26 @@ servers:
   - {id: notes, url: %q, network: private, enabled: true, headers: {X-Api-Key: "${secret:notes}"}, allow_tools: [get]}
 tenants: [{id: acme, allow_servers: [notes]}]
 agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
-		get(api.Apply(t.Context(), w.API(s.AdminToken), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
+		assert.OK(api.Apply(t.Context(), w.API(s.AdminToken), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
 		w.Clock.Advance(time.Second)
 		w.RunJobs()
 
 		ctx, stop := context.WithCancel(t.Context())
-		server := get(local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: data, Logger: slog.New(slog.DiscardHandler)}))(t)
+		server := assert.OK(local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: data, Logger: slog.New(slog.DiscardHandler)}))(t)
 		defer func() {
 			stop()
-			must(t, server.Wait())
+			assert.NoError(t, server.Wait())
 		}()
 		gatetest.NewClient(t, server.URL, s.Key).Call("notes__get", "").Want(t, "ok")
 		if got := lastCall(t, w.notes).Header.Get("X-Api-Key"); got != notesSecret {
 			t.Errorf("notes was sent %q", got)
 		}
-		get(api.Status(ctx, &api.Client{URL: server.URL, Token: s.AdminToken}))(t)
+		assert.OK(api.Status(ctx, &api.Client{URL: server.URL, Token: s.AdminToken}))(t)
 	}
 	eachSet(t, func(t *testing.T, s set) {
 		data, clock := t.TempDir(), clockAt(s.Time)
-		must(t, os.WriteFile(filepath.Join(data, "encryption.key"), []byte(encryptionKey+"\n"), 0o600))
-		must(t, os.WriteFile(filepath.Join(data, "seal.key"), []byte(sealKey+"\n"), 0o600))
+		assert.NoError(t, os.WriteFile(filepath.Join(data, "encryption.key"), []byte(encryptionKey+"\n"), 0o600))
+		assert.NoError(t, os.WriteFile(filepath.Join(data, "seal.key"), []byte(sealKey+"\n"), 0o600))
 		open(t, s.facts, data, newWorld(t, s.onSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock))
 	})
 	eachFolder(t, func(t *testing.T, f folder, data string, w *world) {

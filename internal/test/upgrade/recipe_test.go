@@ -17,6 +17,7 @@ import (
 
 	"mcpgate/internal/admin/connect/connecttest"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -45,7 +46,7 @@ operators: [{id: olga, role: operator}]
 // writeFolder uses a binary as its users do, and keeps its data folder in dir.
 // The binary has only the real clock, so its first seal takes up to eight minutes.
 func writeFolder(t *testing.T, binary, dir string) {
-	must(t, os.Mkdir(dir, 0o755)) // A folder is never written twice.
+	assert.NoError(t, os.Mkdir(dir, 0o755)) // A folder is never written twice.
 	notes, provider := upstreamtest.New(t, upstreamtest.Stateful), oauthtest.Start(t, time.Now)
 	notes.SetTools(notesTools("object")...)
 	issueTokens(provider, "first")
@@ -85,15 +86,15 @@ func writeFolder(t *testing.T, binary, dir string) {
 	call(bot, "notes__put", `{"name":"not yet sealed"}`, "ok")
 	f.Sealed = verify(t, g.url, g.token)
 
-	must(t, g.server.Process.Signal(os.Interrupt))
-	must(t, g.server.Wait())
+	assert.NoError(t, g.server.Process.Signal(os.Interrupt))
+	assert.NoError(t, g.server.Wait())
 	f.Time = time.Now().UTC()
-	must(t, os.WriteFile(filepath.Join(dir, "facts.json"), append(wire.MustMarshal(f), '\n'), 0o644))
+	assert.NoError(t, os.WriteFile(filepath.Join(dir, "facts.json"), append(wire.MustMarshal(f), '\n'), 0o644))
 }
 
 // startLinked starts an upstream that sends whoever has no token to the provider.
 func startLinked(t *testing.T, provider *oauthtest.Provider) string {
-	linked := httputil.NewSingleHostReverseProxy(get(url.Parse(upstreamtest.New(t, upstreamtest.Stateless).URL))(t))
+	linked := httputil.NewSingleHostReverseProxy(assert.OK(url.Parse(upstreamtest.New(t, upstreamtest.Stateless).URL))(t))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "" {
 			provider.Protect(linked).ServeHTTP(w, r)
@@ -115,8 +116,8 @@ type released struct {
 func serve(t *testing.T, binary, data string) released {
 	server := exec.CommandContext(t.Context(), binary, "serve", "--listen", "127.0.0.1:0", "--data", data)
 	server.Env = []string{"HOME=" + t.TempDir()}
-	lines := bufio.NewScanner(get(server.StdoutPipe())(t))
-	must(t, server.Start())
+	lines := bufio.NewScanner(assert.OK(server.StdoutPipe())(t))
+	assert.NoError(t, server.Start())
 	for lines.Scan() {
 		if address, ready := strings.CutPrefix(lines.Text(), "mcpgate is ready at "); ready {
 			return released{t, server, address, readKey(t, data, "admin.token")}
@@ -132,7 +133,7 @@ func (g released) run(stdin string, args ...string) wire.Object {
 	cmd := exec.CommandContext(g.t.Context(), g.server.Path, append(args, "--json")...)
 	cmd.Env = append([]string{"MCPGATE_URL=" + g.url, "MCPGATE_ADMIN_TOKEN=" + g.token}, g.server.Env...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), g.t.Output()
-	return get(wire.ParseObject(get(cmd.Output())(g.t)))(g.t)
+	return assert.OK(wire.ParseObject(assert.OK(cmd.Output())(g.t)))(g.t)
 }
 
 func (g released) makeKeys(holder ...string) (active, revoked string) {

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/sqlite"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 )
 
 // A set is a whole store. Its file has the facts on the first line, and an item on each of the rest.
@@ -77,11 +78,11 @@ func setPaths(t *testing.T) []string {
 }
 
 func readSet(t *testing.T, path string) (s set) {
-	first, rest, _ := bytes.Cut(get(os.ReadFile(path))(t), []byte("\n"))
-	must(t, wire.Unmarshal(first, &s.facts))
+	first, rest, _ := bytes.Cut(assert.OK(os.ReadFile(path))(t), []byte("\n"))
+	assert.NoError(t, wire.Unmarshal(first, &s.facts))
 	for line := range bytes.Lines(rest) {
 		var i item
-		must(t, wire.Unmarshal(line, &i))
+		assert.NoError(t, wire.Unmarshal(line, &i))
 		s.items = append(s.items, i)
 	}
 	return s
@@ -97,15 +98,15 @@ func (s set) encode() []byte {
 
 // dump reads what has not expired of a SQLite file into the set.
 func (s *set) dump(t *testing.T, path string) {
-	db := get(sql.Open("sqlite", path))(t)
+	db := assert.OK(sql.Open("sqlite", path))(t)
 	defer db.Close()
 	each := func(query string, scan func(*sql.Rows) error) {
-		rows := get(db.Query(query))(t)
+		rows := assert.OK(db.Query(query))(t)
 		defer rows.Close()
 		for rows.Next() {
-			must(t, scan(rows))
+			assert.NoError(t, scan(rows))
 		}
-		must(t, rows.Err())
+		assert.NoError(t, rows.Err())
 	}
 	each(`SELECT sql FROM sqlite_schema WHERE sql NOT NULL`, func(rows *sql.Rows) error {
 		s.Schema = append(s.Schema, "")
@@ -128,23 +129,23 @@ func (s *set) dump(t *testing.T, path string) {
 
 // onSQLite makes the file as the set's version did, and opens it with today's.
 func (s set) onSQLite(t *testing.T, path string, now func() time.Time) store.Tables {
-	db := get(sql.Open("sqlite", path))(t)
-	tx := get(db.Begin())(t)
+	db := assert.OK(sql.Open("sqlite", path))(t)
+	tx := assert.OK(db.Begin())(t)
 	for _, statement := range s.Schema {
-		get(tx.Exec(statement))(t)
+		assert.OK(tx.Exec(statement))(t)
 	}
 	for _, i := range s.items {
-		get(tx.Exec(`INSERT INTO `+i.Table+` (pk, sk, ttl, format, version, counter, value) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+		assert.OK(tx.Exec(`INSERT INTO `+i.Table+` (pk, sk, ttl, format, version, counter, value) VALUES (?, ?, ?, ?, ?, ?, ?)`,
 			i.Partition, i.Sort, i.Expires, i.Format, i.Version, i.Counter, i.value()))(t)
 	}
-	must(t, tx.Commit())
-	must(t, db.Close())
+	assert.NoError(t, tx.Commit())
+	assert.NoError(t, db.Close())
 	return openSQLite(t, path, now)
 }
 
 func openSQLite(t *testing.T, path string, now func() time.Time) store.Tables {
-	db := get(sqlite.Open(path, now))(t)
-	t.Cleanup(func() { must(t, db.Close()) })
+	db := assert.OK(sqlite.Open(path, now))(t)
+	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	return db.Tables()
 }
 
@@ -166,7 +167,7 @@ func (s set) onDynamo(t *testing.T, now func() time.Time) store.Tables {
 		} else {
 			attributes["v"] = &types.AttributeValueMemberB{Value: i.value()}
 		}
-		get(server.Client.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: names[i.Table], Item: attributes}))(t)
+		assert.OK(server.Client.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: names[i.Table], Item: attributes}))(t)
 	}
 	return server.Tables(now)
 }
@@ -187,20 +188,4 @@ func clockAt(now time.Time) *storetest.Clock {
 	clock := storetest.NewClock()
 	clock.Advance(now.Sub(clock.Now()))
 	return clock
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// get is must for a call that returns a value too.
-func get[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		must(t, err)
-		return value
-	}
 }

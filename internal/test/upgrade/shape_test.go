@@ -19,6 +19,7 @@ import (
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
+	"mcpgate/internal/test/assert"
 )
 
 var addFlag = flag.String("add", "", "store today's set as testdata/`NAME`.jsonl; the newest name must sort last")
@@ -28,9 +29,9 @@ var addFlag = flag.String("add", "", "store today's set as testdata/`NAME`.jsonl
 func TestNoFieldIsDropped(t *testing.T) {
 	today, kinds := makeSet(t), storedKinds(t)
 	if *addFlag != "" {
-		file := get(os.OpenFile(filepath.Join("testdata", *addFlag+".jsonl"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644))(t)
-		get(file.Write(today.encode()))(t)
-		must(t, file.Close())
+		file := assert.OK(os.OpenFile(filepath.Join("testdata", *addFlag+".jsonl"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644))(t)
+		assert.OK(file.Write(today.encode()))(t)
+		assert.NoError(t, file.Close())
 	}
 	written := today.fields(t, kinds)
 	eachSet(t, func(t *testing.T, s set) {
@@ -89,7 +90,7 @@ func (s set) fields(t *testing.T, kinds []string) map[string]bool {
 	for _, i := range s.items {
 		value := []byte(i.JSON)
 		if kindOf(i, kinds) == "blob#" {
-			value = get(io.ReadAll(get(gzip.NewReader(bytes.NewReader(i.Binary)))(t)))(t)
+			value = assert.OK(io.ReadAll(assert.OK(gzip.NewReader(bytes.NewReader(i.Binary)))(t)))(t)
 		}
 		walk(i.Table+"/"+kindOf(i, kinds), value)
 	}
@@ -99,7 +100,7 @@ func (s set) fields(t *testing.T, kinds []string) map[string]bool {
 // storedKinds reads from the source how partitions begin, so that a new kind of item cannot go unnoticed.
 // It takes the strings in whatever is given as a Partition, or is declared with "partition" in its name.
 func storedKinds(t *testing.T) (kinds []string) {
-	must(t, filepath.WalkDir("../..", func(dir string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, filepath.WalkDir("../..", func(dir string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && !strings.HasSuffix(dir, "test") && entry.Name() != "dynamo" { // which names an attribute so
 			kinds = append(kinds, partitionsIn(t, dir)...)
 		}
@@ -117,12 +118,12 @@ func partitionsIn(t *testing.T, dir string) (starts []string) {
 			sources = append(sources, node)
 		}
 	}
-	for _, path := range get(filepath.Glob(filepath.Join(dir, "*.go")))(t) {
-		text := get(os.ReadFile(path))(t)
+	for _, path := range assert.OK(filepath.Glob(filepath.Join(dir, "*.go")))(t) {
+		text := assert.OK(os.ReadFile(path))(t)
 		if strings.HasSuffix(path, "_test.go") || !bytes.Contains(text, []byte("store")) {
 			continue
 		}
-		ast.Inspect(get(parser.ParseFile(token.NewFileSet(), path, text, parser.SkipObjectResolution))(t), func(node ast.Node) bool {
+		ast.Inspect(assert.OK(parser.ParseFile(token.NewFileSet(), path, text, parser.SkipObjectResolution))(t), func(node ast.Node) bool {
 			switch node := node.(type) {
 			case *ast.FuncDecl:
 				declare(node.Name.Name, node)
@@ -145,7 +146,7 @@ func partitionsIn(t *testing.T, dir string) (starts []string) {
 		for node := range ast.Preorder(source) {
 			if literal, ok := node.(*ast.BasicLit); ok && literal.Kind == token.STRING {
 				// A string of no letters is a separator, or a stand-in for a check.
-				if start, _, _ := strings.Cut(get(strconv.Unquote(literal.Value))(t), "%"); strings.ToUpper(start) != start {
+				if start, _, _ := strings.Cut(assert.OK(strconv.Unquote(literal.Value))(t), "%"); strings.ToUpper(start) != start {
 					starts = append(starts, start)
 				}
 			}

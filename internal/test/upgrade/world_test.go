@@ -20,6 +20,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -124,19 +125,19 @@ func notesTools(fickleType string) (tools []string) {
 }
 
 func (w *world) route(t *testing.T, port uint16, address string) {
-	w.ports.Store(port, get(url.Parse(address))(t).Host)
+	w.ports.Store(port, assert.OK(url.Parse(address))(t).Host)
 }
 
 // routeAs is route for the port of a stored URL.
 func (w *world) routeAs(t *testing.T, stored, address string) {
-	w.route(t, netip.MustParseAddrPort(get(url.Parse(stored))(t).Host).Port(), address)
+	w.route(t, netip.MustParseAddrPort(assert.OK(url.Parse(stored))(t).Host).Port(), address)
 }
 
 // demandCredentials has linked and machine ask for the provider's tokens, and locked refuse everything.
 func (w *world) demandCredentials(t *testing.T) {
 	w.routeAs(t, w.provider.URL, w.provider.URL)
 	for port, handler := range map[uint16]http.Handler{
-		7003: w.provider.Protect(httputil.NewSingleHostReverseProxy(get(url.Parse(w.linked.URL))(t))),
+		7003: w.provider.Protect(httputil.NewSingleHostReverseProxy(assert.OK(url.Parse(w.linked.URL))(t))),
 		7005: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
 	} {
 		server := httptest.NewServer(handler)
@@ -147,10 +148,10 @@ func (w *world) demandCredentials(t *testing.T) {
 
 // browse makes one request of the console, and returns the cookie that it sets, if any.
 func (w *world) browse(t *testing.T, method, path, cookie string) (status int, set string) {
-	request := get(http.NewRequestWithContext(t.Context(), method, w.URL+path, nil))(t)
+	request := assert.OK(http.NewRequestWithContext(t.Context(), method, w.URL+path, nil))(t)
 	request.Header.Set("Cookie", cookie)
 	response, err := http.DefaultTransport.RoundTrip(request)
-	must(t, err)
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	set, _, _ = strings.Cut(response.Header.Get("Set-Cookie"), ";")
 	return response.StatusCode, set

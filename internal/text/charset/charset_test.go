@@ -6,6 +6,8 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+
+	"mcpgate/internal/test/assert"
 )
 
 // padding puts what follows beyond the start of a file, which is all that some decoders look at.
@@ -17,9 +19,7 @@ func TestSavedTextReadsBack(t *testing.T) {
 	} {
 		for _, want := range []string{"", "a", padding + strings.Repeat("é日😀\ufffd", 2000)} {
 			saved, err := e.NewEncoder().Bytes([]byte(want))
-			if err != nil {
-				t.Fatal(err)
-			}
+			assert.NoError(t, err)
 			if got, err := ToUTF8(saved); err != nil || string(got) != want {
 				t.Errorf("%v: %d bytes came back as %d, %v", e, len(want), len(got), err)
 			}

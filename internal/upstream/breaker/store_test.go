@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/breaker"
 )
 
@@ -48,9 +49,7 @@ func (r *rig) try(instance int) (breaker.Permit, error) {
 func (r *rig) admit(instance int) breaker.Permit {
 	r.Helper()
 	permit, err := r.try(instance)
-	if err != nil {
-		r.Fatal(err)
-	}
+	assert.NoError(r, err)
 	return permit
 }
 
@@ -207,9 +206,7 @@ func TestCheckClosesButCountsStand(t *testing.T) {
 	r.clock.Advance(30 * time.Second)
 	for range 2 {
 		permit, err := r.instances[1].AdmitCheck(t.Context(), r.server, r.clock.Now())
-		if err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, err)
 		r.table.Reset()
 		r.instances[1].Report(t.Context(), r.server, permit, breaker.Success)
 		r.expect(breaker.Closed, 5, 1)
@@ -226,9 +223,7 @@ func TestReset(t *testing.T) {
 	r := sqliteRig(t)
 	late := r.admit(0)
 	r.call(0, breaker.Failure, 5)
-	if err := r.instances[0].Reset(t.Context(), "a"); err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, r.instances[0].Reset(t.Context(), "a"))
 	r.instances[0].Report(t.Context(), r.server, late, breaker.Failure)
 	r.expect(breaker.Closed, 0, 0)
 	events, _ := r.events.History(t.Context(), event.Filter{Server: "a"})

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/catalog"
 )
 
@@ -17,9 +18,9 @@ func (r *rig) cached(c *catalog.Cache) (*catalog.Catalog, *catalog.Heads) {
 	r.Helper()
 	r.clock.Advance(cache.Fresh)
 	found, _, err := c.Get(r.Context(), r.server)
-	r.must(err)
+	assert.NoError(r, err)
 	heads, _, err := c.Heads(r.Context())
-	r.must(err)
+	assert.NoError(r, err)
 	return found, heads
 }
 
@@ -69,13 +70,13 @@ func TestWithdrawn(t *testing.T) {
 			t.Fatalf("withdrawn: %q, want %q", got, want)
 		}
 	}
-	r.must(r.begin().Fail(t.Context(), catalog.FaultTimeout))
+	assert.NoError(r, r.begin().Fail(t.Context(), catalog.FaultTimeout))
 	expect("timeout")
 	r.discover(tool("t", ""))
 	expect("")
 	r.server.URL = "https://b.example/mcp"
 	expect("address changed")
-	r.must(r.begin().Fail(t.Context(), catalog.FaultAuthentication))
+	assert.NoError(r, r.begin().Fail(t.Context(), catalog.FaultAuthentication))
 	expect("authentication")
 	r.discover(tool("t", ""))
 	expect("")
@@ -95,9 +96,9 @@ func TestOverlappingDiscoveries(t *testing.T) {
 		}
 
 		older, newer := r.begin(), r.begin()
-		r.must(older.Fail(t.Context(), catalog.FaultTimeout))
+		assert.NoError(r, older.Fail(t.Context(), catalog.FaultTimeout))
 		_, err := r.commit(newer, tool("new", ""))
-		r.must(err)
+		assert.NoError(r, err)
 
 		begun := r.begin()
 		r.server.Description = "edited"
@@ -143,7 +144,7 @@ func TestLostReplyLosesNoCatalog(t *testing.T) {
 	r.clock.Advance(2 * store.RetiredFor)
 	r.serves("u", tool("u", ""))
 	heads, err := r.store.Heads(t.Context(), "", "")
-	r.must(err)
+	assert.NoError(r, err)
 	if summaries, err := r.store.Summaries(t.Context(), heads); err != nil || summaries["a"].Tools[0] != "u" {
 		t.Errorf("the summary is %+v, %v", summaries, err)
 	}
@@ -183,13 +184,13 @@ func TestOldCompiledSchemasAreDropped(t *testing.T) {
 	r.discover(tools...)
 	found, _ := r.cached(catalog.NewCache(r.store, r.clock.Now))
 	first, _, err := found.Tool("0").InputSchema()
-	r.must(err)
+	assert.NoError(r, err)
 	if again, _, _ := found.Tool("0").InputSchema(); again != first {
 		t.Error("a schema in use was compiled twice")
 	}
 	for _, s := range found.Tools() {
 		_, _, err := s.InputSchema()
-		r.must(err)
+		assert.NoError(r, err)
 	}
 	if again, _, _ := found.Tool("0").InputSchema(); again == first || again == nil {
 		t.Error("the oldest schema stayed compiled beyond the budget")
@@ -222,10 +223,10 @@ func BenchmarkEveryToolCalled(b *testing.B) {
 		before, c := heap(), catalog.NewCache(catalogs, clock.Now)
 		for _, r := range rigs {
 			found, _, err := c.Get(b.Context(), r.server)
-			r.must(err)
+			assert.NoError(r, err)
 			for _, s := range found.Tools() {
 				_, _, err := s.InputSchema()
-				r.must(err)
+				assert.NoError(r, err)
 			}
 		}
 		b.ReportMetric(heap()-before, "MB-held")

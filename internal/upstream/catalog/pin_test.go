@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/catalog"
 )
 
@@ -93,7 +94,7 @@ func TestPinsOutlive(t *testing.T) {
 	for name, between := range map[string]func(*rig){
 		"removal":         func(r *rig) { r.discover() },
 		"an invalid one":  func(r *rig) { r.discover(`{"name":"t"}`) },
-		"a failure":       func(r *rig) { r.must(r.begin().Fail(r.Context(), catalog.FaultTimeout)) },
+		"a failure":       func(r *rig) { assert.NoError(r, r.begin().Fail(r.Context(), catalog.FaultTimeout)) },
 		"another address": func(r *rig) { r.server.URL = "https://b.example/mcp" },
 		"revocation":      func(r *rig) { r.discover(original); r.server.AllowTools = nil; r.discover(original) },
 	} {

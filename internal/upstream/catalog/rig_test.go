@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/catalog"
 )
 
@@ -48,19 +49,12 @@ func tool(name, more string) string {
 	return `{"name":"` + name + `","inputSchema":{"type":"object"}` + more + `}`
 }
 
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
 func (r *rig) begin() *catalog.Discovery {
 	r.Helper()
 	r.clock.Advance(time.Millisecond)
 	entry := *r.server
 	d, err := r.store.Begin(r.Context(), &entry, func(context.Context) (*config.Server, error) { return r.server, nil })
-	r.must(err)
+	assert.NoError(r, err)
 	return d
 }
 
@@ -71,14 +65,14 @@ func (r *rig) commit(d *catalog.Discovery, tools ...string) (catalog.Changes, er
 func (r *rig) discover(tools ...string) catalog.Changes {
 	r.Helper()
 	changes, err := r.commit(r.begin(), tools...)
-	r.must(err)
+	assert.NoError(r, err)
 	return changes
 }
 
 func (r *rig) catalog() *catalog.Catalog {
 	r.Helper()
 	c, err := r.store.Get(r.Context(), r.server.ID)
-	r.must(err)
+	assert.NoError(r, err)
 	return c
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/catalog"
 )
 
@@ -20,7 +21,7 @@ func TestDefinitionsKeepTheirBytes(t *testing.T) {
 		r.serves("t", definition)
 	}
 	compiled, headers, err := r.tool("t").InputSchema()
-	r.must(err)
+	assert.NoError(r, err)
 	if len(headers) != 1 || compiled.Validate(jsontext.Value(`{"id":"x"}`)) == nil {
 		t.Errorf("the headers are %v, or a bad argument passed", headers)
 	}
@@ -90,7 +91,7 @@ func TestOtherEntries(t *testing.T) {
 		Resources: raw(`{"uri":"a://r","name":"r","size":null}`, `{"uri":"a://nameless"}`, `{"uri":"a://s","name":"s","annotations":{"priority":2}}`),
 		Templates: raw(`{"uriTemplate":"a://{id}","name":"t"}`),
 	}, r.limits)
-	r.must(err)
+	assert.NoError(r, err)
 	c := r.catalog()
 	var got []string
 	for _, e := range slices.Concat(c.Prompts, c.Resources, c.Templates) {

@@ -18,6 +18,7 @@ import (
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -82,16 +83,9 @@ func (f fixture) protect(provider *oauthtest.Provider) string {
 	return f.serve(provider.Protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Account")) })))
 }
 
-func (f fixture) must(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
-
 func (f fixture) setSecret(name, value string) {
 	f.t.Helper()
-	f.must(f.Secrets.Vault.Set(f.t.Context(), name, value))
+	assert.NoError(f.t, f.Secrets.Vault.Set(f.t.Context(), name, value))
 }
 
 // call makes one request as the upstream client does, and returns the reply.
@@ -184,7 +178,7 @@ func (f fixture) link(caller *identity.Caller) string {
 		return tokenOf(f.wantRefusal(caller, refusal.AuthorizationRequired).Link)
 	}
 	login, err := f.LoginLink(f.t.Context(), f.view, f.server, "olga")
-	f.must(err)
+	assert.NoError(f.t, err)
 	return tokenOf(login.Link)
 }
 
@@ -199,12 +193,12 @@ func (f fixture) begin(token string, caller *identity.Caller) (string, error) {
 func (f fixture) approve(token string, caller *identity.Caller) url.Values {
 	f.t.Helper()
 	page, err := f.begin(token, caller)
-	f.must(err)
+	assert.NoError(f.t, err)
 	response, err := f.Guard.Client(true).Get(page)
-	f.must(err)
+	assert.NoError(f.t, err)
 	defer response.Body.Close()
 	callback, err := response.Location()
-	f.must(err)
+	assert.NoError(f.t, err)
 	return callback.Query()
 }
 
@@ -216,7 +210,7 @@ func (f fixture) finish(response url.Values) error {
 func (f fixture) login(caller *identity.Caller, account string) {
 	f.t.Helper()
 	f.provider.Set(func(s *oauthtest.Settings) { s.Account = account })
-	f.must(f.finish(f.approve(f.link(caller), caller)))
+	assert.NoError(f.t, f.finish(f.approve(f.link(caller), caller)))
 }
 
 func wantError(t *testing.T, err error, part string) {

@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/test/assert"
 )
 
 func withStaticKey(t testing.TB) fixture {
@@ -46,10 +47,10 @@ func TestARotatedSecretIsUsedAfterA401AndBothAreRedacted(t *testing.T) {
 	f := withStaticKey(t)
 	f.setSecret("notes", "the-former-key")
 	c, err := f.For(t.Context(), f.view, f.server, alice)
-	f.must(err)
+	assert.NoError(f.t, err)
 	f.setSecret("notes", "the-right-key")
 	_, err = f.send(c)
-	f.must(err)
+	assert.NoError(f.t, err)
 	if text := c.Secrets().Text("the-former-key the-right-key platform"); strings.Contains(text, "-key") || !strings.Contains(text, "platform") {
 		t.Errorf("redacted to %q", text)
 	}

@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -39,7 +40,7 @@ func TestAnOperatorsLoginCanBeFollowedToItsEnd(t *testing.T) {
 	f.wantLogin(token, credential.LoginPending, "")
 	response := f.approve(token, nil)
 	f.wantLogin(token, credential.LoginStarted, "")
-	f.must(f.finish(response))
+	assert.NoError(f.t, f.finish(response))
 	f.wantLogin(token, credential.LoginDone, "")
 	f.wantAccount(bob, "alice")
 	f.wantDeadLink(token)
@@ -105,7 +106,7 @@ func TestRepeatedCallsShareOneLinkAndDoNotDisturbALogin(t *testing.T) {
 	if f.link(alice) == token {
 		t.Error("a used link was handed out")
 	}
-	f.must(f.finish(response))
+	assert.NoError(f.t, f.finish(response))
 	f.wantAccount(alice, "alice")
 }
 
@@ -130,7 +131,7 @@ func TestACallbackWorksOnceAndOnlyInItsBrowser(t *testing.T) {
 			t.Errorf("browser %q: %v", other, err)
 		}
 	}
-	f.must(f.finish(response))
+	assert.NoError(f.t, f.finish(response))
 	if err := f.finish(response); !errors.Is(err, credential.ErrLink) {
 		t.Errorf("second callback: %v", err)
 	}

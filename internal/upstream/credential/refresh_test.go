@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -202,7 +203,7 @@ func TestARotatedRefreshTokenSurvives(t *testing.T) {
 			f.onRefresh(func() int { mishap(f, leave); return 0 })
 			f.clock.Advance(oauthtest.Life)
 			_, err := f.For(ctx, f.view, f.server, alice)
-			f.must(err)
+			assert.NoError(f.t, err)
 			f.clock.Advance(oauthtest.Life)
 			f.instance().wantAccount(alice, "team")
 			f.wantRequests("refresh_token", 2)

@@ -18,6 +18,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/test/assert"
 )
 
 var signature = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=(\w+)/(\S+), SignedHeaders=(\S+), Signature=(\w+)$`)
@@ -77,7 +78,7 @@ func TestSigV4WithTheFunctionsRole(t *testing.T) {
 	f, _ := withRole(t, config.Auth{Type: config.AuthSigV4, Service: "lambda"})
 	f.wantAccount(alice, "OWN us-east-1 lambda")
 	c, err := f.For(t.Context(), f.view, f.server, alice)
-	f.must(err)
+	assert.NoError(f.t, err)
 	if text := c.Secrets().Text("session-of-OWN"); strings.Contains(text, "OWN") {
 		t.Errorf("redacted to %q", text)
 	}
@@ -94,9 +95,9 @@ func TestSigV4ReadsItsScopeFromAWSHostNames(t *testing.T) {
 	} {
 		f.server.URL = "https://" + host + "/mcp"
 		c, err := f.For(t.Context(), f.view, f.server, alice)
-		f.must(err)
+		assert.NoError(f.t, err)
 		unsent, _ := http.NewRequest(http.MethodPost, f.server.URL, nil)
-		if f.must(c.Sign(unsent, nil)); !strings.Contains(unsent.Header.Get("Authorization"), scope) {
+		if assert.NoError(f.t, c.Sign(unsent, nil)); !strings.Contains(unsent.Header.Get("Authorization"), scope) {
 			t.Errorf("%s: signed as %s", host, unsent.Header.Get("Authorization"))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -46,7 +47,7 @@ func TestStoredTokensAreEncryptedToTheirOwner(t *testing.T) {
 	f.login(alice, "alice")
 	f.login(bob, "bob")
 	items, err := f.state.Query(t.Context(), tokenItems)
-	f.must(err)
+	assert.NoError(f.t, err)
 	encrypted := func(item store.Item) []byte {
 		_, rest, _ := bytes.Cut(item.Value, []byte(`"sealed":"`))
 		value, _, _ := bytes.Cut(rest, []byte(`"`))
@@ -58,7 +59,7 @@ func TestStoredTokensAreEncryptedToTheirOwner(t *testing.T) {
 		}
 		item.Value = bytes.Replace(item.Value, encrypted(item), encrypted(items[1-i]), 1)
 		_, err := f.state.Put(t.Context(), item, store.Always)
-		f.must(err)
+		assert.NoError(f.t, err)
 	}
 	f.instance().wantRefusal(alice, refusal.AuthorizationRequired)
 	f.instance().wantRefusal(bob, refusal.AuthorizationRequired)
@@ -84,12 +85,12 @@ func TestEveryTokenThatWasSentIsRedacted(t *testing.T) {
 	f := setUp(t, shared)
 	f.login(nil, "team")
 	c, err := f.For(t.Context(), f.view, f.server, alice)
-	f.must(err)
+	assert.NoError(f.t, err)
 	before, after := &http.Request{Header: http.Header{}}, &http.Request{Header: http.Header{}}
-	f.must(c.Sign(before, nil))
+	assert.NoError(f.t, c.Sign(before, nil))
 	f.provider.Withdraw(false)
 	_, err = f.send(c)
-	f.must(errors.Join(err, c.Sign(after, nil)))
+	assert.NoError(f.t, errors.Join(err, c.Sign(after, nil)))
 	first, second := before.Header.Get("Authorization"), after.Header.Get("Authorization")
 	if text := c.Secrets().Text(first + " " + second); first == second || strings.Contains(text, "access-") {
 		t.Errorf("%q and %q were redacted to %q", first, second, text)

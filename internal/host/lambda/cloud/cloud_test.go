@@ -26,6 +26,7 @@ import (
 	"mcpgate/internal/host/lambda/cloud"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/breaker"
 )
 
@@ -48,13 +49,13 @@ func newRig(t *testing.T, reply string) *rig {
 	}))
 	t.Cleanup(server.Close)
 	env, err := template(t, nil).Variables()
-	check(t, err)
+	assert.NoError(t, err)
 	env["AWS_ENDPOINT_URL"], env["AWS_REGION"], env["AWS_LAMBDA_FUNCTION_NAME"] = server.URL, "us-east-1", "test"
 	env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"] = "testing", "testing"
 	r.Instance, err = cloud.New(func(name string) string { return env[name] }, &r.log, func(p *app.Platform) {
 		p.Tables, p.Now = storetest.SQLite(t, r.clock.Now), r.clock.Now
 	})
-	check(t, err)
+	assert.NoError(t, err)
 	return r
 }
 
@@ -69,7 +70,7 @@ func (r *rig) lines(t *testing.T, message string) (found []line) {
 	t.Helper()
 	for text := range bytes.Lines(r.log.Bytes()) {
 		var l line
-		if check(t, json.Unmarshal(text, &l)); l.Msg == message {
+		if assert.NoError(t, json.Unmarshal(text, &l)); l.Msg == message {
 			found = append(found, l)
 		}
 	}
@@ -132,7 +133,7 @@ func TestLostAuditWriteMatchesItsFilters(t *testing.T) {
 		t.Fatal("the write succeeded")
 	}
 	var l line
-	check(t, json.Unmarshal(r.log.Bytes(), &l))
+	assert.NoError(t, json.Unmarshal(r.log.Bytes(), &l))
 	if l.Call != record.Call || !strings.Contains(l.Record, record.Tool) {
 		t.Errorf("logged %s", &r.log)
 	}
@@ -175,12 +176,12 @@ func TestWorkerTicksOnlyOnSchedule(t *testing.T) {
 
 func TestTickReportsOpenBreakers(t *testing.T) {
 	r := newRig(t, "")
-	if check(t, r.Tick(t.Context())); r.log.Len() > 0 {
+	if assert.NoError(t, r.Tick(t.Context())); r.log.Len() > 0 {
 		t.Errorf("an idle tick logged %s", &r.log)
 	}
 	server := &config.Server{ID: "notes", Breaker: config.Breaker{Threshold: 1, Base: config.Duration(time.Minute), Max: config.Duration(time.Minute)}}
 	r.Fleet.Breakers.Report(t.Context(), server, breaker.Permit{}, breaker.Failure)
-	check(t, r.Tick(t.Context()))
+	assert.NoError(t, r.Tick(t.Context()))
 	if lines := r.lines(t, "breakers open"); len(lines) != 1 || fmt.Sprint(lines[0].Servers) != "[notes]" {
 		t.Errorf("logged %s", &r.log)
 	}
@@ -194,14 +195,14 @@ func TestSealGoesOnWhileThereIsTime(t *testing.T) {
 	}{{time.Hour, false}, {29 * time.Second, true}} {
 		r := newRig(t, `{"SecretString":"a seal key for this test"}`)
 		for range windows {
-			check(t, r.Audit.Write(t.Context(), &audit.Record{}, 0))
+			assert.NoError(t, r.Audit.Write(t.Context(), &audit.Record{}, 0))
 			r.clock.Advance(audit.Window)
 		}
 		r.clock.Advance(audit.Window)
 		ctx, cancel := context.WithTimeout(t.Context(), c.left)
 		report, err := r.SealAll(ctx)
 		cancel()
-		if check(t, err); report.More != c.more || (report.Records == windows) == c.more {
+		if assert.NoError(t, err); report.More != c.more || (report.Records == windows) == c.more {
 			t.Errorf("with %s left: %+v", c.left, report)
 		}
 		if lines := r.lines(t, "sealed"); lines[len(lines)-1].Head != report.Head {

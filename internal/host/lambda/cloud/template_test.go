@@ -20,6 +20,7 @@ import (
 	"mcpgate/internal/host/lambda/metric"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/stack"
 )
 
@@ -28,21 +29,14 @@ type parameters = map[string]string
 func template(t *testing.T, given parameters) *stack.Stack {
 	t.Helper()
 	s, err := stack.Read("../../../../template.yaml", "test", given)
-	check(t, err)
+	assert.NoError(t, err)
 	return s
 }
 
 func properties[T any](t *testing.T, s *stack.Stack, id string) (p T) {
 	t.Helper()
-	check(t, s.Properties(id, &p))
+	assert.NoError(t, s.Properties(id, &p))
 	return p
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 type function struct {
@@ -57,7 +51,7 @@ type function struct {
 
 func TestTemplateSetsTheVariablesThatTheCodeReads(t *testing.T) {
 	variables, err := template(t, nil).Variables()
-	check(t, err)
+	assert.NoError(t, err)
 	want := append(slices.Collect(maps.Keys(new(cloud.Environment).Variables())), "AWS_ENDPOINT_URL")
 	if diff := cmp.Diff(want, slices.Collect(maps.Keys(variables)), cmpopts.SortSlices(strings.Compare)); diff != "" {
 		t.Error(diff)
@@ -70,12 +64,12 @@ func TestTemplateSetsTheVariablesThatTheCodeReads(t *testing.T) {
 func TestEveryFunctionHasAMainAndABuildTarget(t *testing.T) {
 	var want, got []string
 	mains, err := os.ReadDir("../../../../functions")
-	check(t, err)
+	assert.NoError(t, err)
 	for _, main := range mains {
 		want = append(want, main.Name()+"function")
 	}
 	makefile, err := os.ReadFile("../../../../Makefile")
-	check(t, err)
+	assert.NoError(t, err)
 	for _, id := range template(t, nil).Resources("AWS::Serverless::Function") {
 		if got = append(got, strings.ToLower(id)); !strings.Contains(string(makefile), "\nbuild-"+id+":") {
 			t.Errorf("the Makefile has no target for %s", id)
@@ -90,9 +84,9 @@ func TestTablesAreAsTheStoreWritesThem(t *testing.T) {
 	server := storetest.StartDynamo(t)
 	expires := time.Now().Add(time.Hour).Truncate(time.Second)
 	_, err := server.Tables(time.Now).State.Put(t.Context(), store.Item{Key: store.Key{Partition: "HASH", Sort: "RANGE"}, Expires: expires}, store.Always)
-	check(t, err)
+	assert.NoError(t, err)
 	stored, err := server.Client.Scan(t.Context(), &dynamodb.ScanInput{TableName: &server.State})
-	check(t, err)
+	assert.NoError(t, err)
 	item := stored.Items[0]
 
 	s := template(t, nil)
@@ -127,7 +121,7 @@ func TestTablesAreAsTheStoreWritesThem(t *testing.T) {
 func TestSchedulesAndQueues(t *testing.T) {
 	s := template(t, nil)
 	variables, err := s.Variables()
-	check(t, err)
+	assert.NoError(t, err)
 	for id, want := range map[string]struct{ schedule, queue, variable string }{
 		"HealthFunction":    {"rate(1 minute)", "CheckQueue", "MCPGATE_CHECK_QUEUE"}, // A tick queues one minute's rounds.
 		"DiscoveryFunction": {"rate(5 minutes)", "DiscoveryQueue", "MCPGATE_DISCOVERY_QUEUE"},
@@ -183,7 +177,7 @@ func TestOnlyProdRetains(t *testing.T) {
 					PointInTimeRecoverySpecification struct{ PointInTimeRecoveryEnabled bool }
 				}
 			}
-			check(t, s.Resource(id, &r))
+			assert.NoError(t, s.Resource(id, &r))
 			prod, p := stage == "prod", r.Properties
 			if strings.HasPrefix(r.DeletionPolicy, "Retain") != prod || (r.UpdateReplacePolicy == "Retain") != prod ||
 				p.PointInTimeRecoverySpecification.PointInTimeRecoveryEnabled != (prod && strings.HasSuffix(id, "Table")) {
@@ -207,7 +201,7 @@ func TestAdoptedResourcesReplaceTheStacksOwn(t *testing.T) {
 		t.Errorf("the stack still makes %v", made)
 	}
 	variables, err := s.Variables()
-	check(t, err)
+	assert.NoError(t, err)
 	for name, value := range adopting {
 		if !slices.Contains(slices.Collect(maps.Values(variables)), value) {
 			t.Errorf("the functions are not told of %s", name)
@@ -221,7 +215,7 @@ func TestRolesKeepThePromises(t *testing.T) {
 		given["UpstreamSecretArns"], given["SubnetIds"] = "*", "subnet-1"
 		s := template(t, given)
 		variables, err := s.Variables()
-		check(t, err)
+		assert.NoError(t, err)
 		item := func(action, table, key string) stack.Permission {
 			return stack.Permission{Action: "dynamodb:" + action, Resource: stack.ARN("dynamodb", "table/"+variables["MCPGATE_"+table+"_TABLE"]), Key: key}
 		}
@@ -253,7 +247,7 @@ func TestRolesKeepThePromises(t *testing.T) {
 			var permitted []string
 			for _, id := range s.Resources("AWS::Serverless::Function") {
 				policy, err := s.Policy(id)
-				if check(t, err); policy.Permits(call) {
+				if assert.NoError(t, err); policy.Permits(call) {
 					permitted = append(permitted, strings.TrimSuffix(id, "Function"))
 				}
 			}
@@ -267,7 +261,7 @@ func TestRolesKeepThePromises(t *testing.T) {
 func TestAlarmsWatchMetricsThatExist(t *testing.T) {
 	s := template(t, nil)
 	variables, err := s.Variables()
-	check(t, err)
+	assert.NoError(t, err)
 	exist := []string{variables["MCPGATE_METRIC_NAMESPACE"] + " " + metric.OpenBreakers}
 	for _, id := range s.Resources("AWS::Logs::MetricFilter") {
 		filter := properties[struct {

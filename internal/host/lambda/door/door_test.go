@@ -18,6 +18,7 @@ import (
 
 	"mcpgate/internal/host/lambda/door"
 	"mcpgate/internal/host/lambda/door/doortest"
+	"mcpgate/internal/test/assert"
 )
 
 func each(t *testing.T, test func(*testing.T, door.Door)) {
@@ -29,9 +30,7 @@ func each(t *testing.T, test func(*testing.T, door.Door)) {
 func event(t *testing.T, method, target, body string) events.APIGatewayV2HTTPRequest {
 	t.Helper()
 	e, err := doortest.Event(httptest.NewRequest(method, "https://gate.example.com"+target, strings.NewReader(body)))
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return e
 }
 
@@ -46,17 +45,11 @@ func send(t *testing.T, d door.Door, e events.APIGatewayV2HTTPRequest, handler h
 	t.Helper()
 	var logs bytes.Buffer
 	reply, err := d.Serve(handler, slog.New(slog.NewTextHandler(&logs, nil)))(t.Context(), e)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	payload, err := io.ReadAll(reply)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	response, err := doortest.Response(payload, d.Streams())
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
 	return answer{response.StatusCode, response.Header, string(body), logs.String(), len(payload)}
@@ -192,9 +185,7 @@ func TestBufferedDoorCannotFlush(t *testing.T) {
 func startStream(t *testing.T, handler http.HandlerFunc) (io.Closer, *bufio.Reader) {
 	t.Helper()
 	reply, err := door.URLStreaming.Serve(handler, slog.New(slog.DiscardHandler))(t.Context(), event(t, http.MethodGet, "/", ""))
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	// The runtime streams only what it cannot marshal.
 	if _, err := json.Marshal(reply); err == nil {
 		t.Fatal("the reply would be sent as JSON")

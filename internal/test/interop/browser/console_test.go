@@ -14,6 +14,7 @@ import (
 
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
@@ -31,9 +32,7 @@ func TestTheFiveMinutePath(t *testing.T) {
 	}
 	upstream.SetTools(define("get_note", "Reads a note."), define("share_note", "Shares a note."), define(destructive, "Deletes.\u202e "+markup))
 	link, err := console.SignInLink(t.Context(), nil, g.URL, gatetest.AdminToken)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	b := openTab(t)
 	b.open(link)
 

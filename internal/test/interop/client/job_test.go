@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"testing"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 )
 
@@ -59,9 +60,7 @@ func (s sdk) command(t *testing.T, j job) *exec.Cmd {
 	t.Helper()
 	j.Era = s.era
 	encoded, err := json.Marshal(j)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return interop.Command(t, s.runtime, interop.Script(t, s.script), string(encoded))
 }
 

@@ -24,6 +24,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 	"mcpgate/internal/test/interop/lambda/standin"
 	"mcpgate/internal/test/stack"
@@ -52,7 +53,7 @@ func (s *subject) call(b *testing.B) time.Duration {
 		status, want = 0, "null"
 	}
 	began := time.Now()
-	check(b, s.running.gives(event, status, want))
+	assert.NoError(b, s.running.gives(event, status, want))
 	return time.Since(began)
 }
 
@@ -96,13 +97,13 @@ func BenchmarkGatewayFunction(b *testing.B) {
 		return peakMemory(b, startFunction(b, s.binary, s.variables), s.key, s.servers)
 	})
 	row("binary, MB", "25", "%.1f", func(s *subject) float64 { return megabytes(b, s.binary) })
-	check(b, table.Flush())
+	assert.NoError(b, table.Flush())
 	b.ReportMetric(0, "ns/op")
 }
 
 func megabytes(t testing.TB, path string) float64 {
 	file, err := os.Stat(path)
-	check(t, err)
+	assert.NoError(t, err)
 	return float64(file.Size()) / 1e6
 }
 
@@ -127,13 +128,13 @@ func fleetOf(b *testing.B, servers int) (variables map[string]string, key string
 	s, err := stack.Read(interop.Path(b, "template.yaml"), "bench", map[string]string{
 		"ExistingConfigTable": dynamo.Config, "ExistingStateTable": dynamo.State, "ExistingAuditTable": dynamo.Audit,
 	})
-	check(b, err)
+	assert.NoError(b, err)
 	variables, err = standin.Variables(s, dynamo.Endpoint)
-	check(b, err)
+	assert.NoError(b, err)
 	instance, err := cloud.New(standin.Getenv(variables), io.Discard, func(p *app.Platform) {
 		p.Publish = func(context.Context, event.Event) error { return nil }
 	})
-	check(b, err)
+	assert.NoError(b, err)
 
 	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme"}}}
 	for n := range servers {
@@ -142,15 +143,15 @@ func fleetOf(b *testing.B, servers int) (variables map[string]string, key string
 		doc.Servers, doc.Tenants[0].AllowServers = append(doc.Servers, server), append(doc.Tenants[0].AllowServers, server.ID)
 	}
 	live, err := instance.Config.Load(ctx, nil)
-	check(b, err)
+	assert.NoError(b, err)
 	_, err = instance.Config.Save(ctx, live, doc, "bench", true)
-	check(b, err)
+	assert.NoError(b, err)
 	for _, server := range doc.Servers {
 		_, err := instance.Fleet.Discover(ctx, server.ID)
-		check(b, err)
+		assert.NoError(b, err)
 	}
 	_, key, err = instance.Identity.Keys.Create(ctx, identity.Holder{Kind: identity.KindAgent, ID: "bench", Tenant: "acme"}, identity.KeyOptions{})
-	check(b, err)
+	assert.NoError(b, err)
 	return variables, key
 }
 
@@ -162,7 +163,7 @@ func rpcEvent(b *testing.B, key, method, params string) []byte {
 	r := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params)))
 	r.Header.Set("Authorization", "Bearer "+key)
 	e, err := doortest.Event(r)
-	check(b, err)
+	assert.NoError(b, err)
 	return encode(b, e)
 }
 
@@ -174,13 +175,13 @@ func median(times []time.Duration) float64 {
 // peakMemory returns the most that the function has had resident, after it has called each server and listed every tool.
 func peakMemory(b *testing.B, f *function, key string, servers int) float64 {
 	for n := range servers {
-		check(b, f.gives(callEvent(b, key, n), http.StatusOK, "the argument"))
+		assert.NoError(b, f.gives(callEvent(b, key, n), http.StatusOK, "the argument"))
 	}
 	for params := "{}"; ; {
 		page, err := f.answer(rpcEvent(b, key, "tools/list", params), http.StatusOK)
-		check(b, err)
+		assert.NoError(b, err)
 		reply, err := wire.ParseReply([]byte(page))
-		if check(b, err); reply.Result.Get("tools") == nil {
+		if assert.NoError(b, err); reply.Result.Get("tools") == nil {
 			b.Fatalf("tools/list gave %s", page)
 		}
 		cursor := reply.Result.Get("nextCursor")
@@ -196,18 +197,18 @@ func peakMemory(b *testing.B, f *function, key string, servers int) float64 {
 // residentPeak reads the high-water mark of a process's one child from Linux's /proc.
 func residentPeak(b *testing.B, parent int) float64 {
 	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
-	check(b, err)
+	assert.NoError(b, err)
 	var child string
 	for _, thread := range threads {
 		children, err := os.ReadFile(thread)
-		check(b, err)
+		assert.NoError(b, err)
 		child += strings.TrimSpace(string(children))
 	}
 	status, err := os.ReadFile("/proc/" + child + "/status")
-	check(b, err)
+	assert.NoError(b, err)
 	var kilobytes float64
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	_, err = fmt.Sscan(peak, &kilobytes)
-	check(b, err)
+	assert.NoError(b, err)
 	return kilobytes * 1024 / 1e6
 }

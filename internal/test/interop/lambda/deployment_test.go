@@ -18,6 +18,7 @@ import (
 
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/host/lambda/cloud"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/interop"
 	"mcpgate/internal/test/interop/lambda/standin"
@@ -42,11 +43,11 @@ type deployment struct {
 
 func deploy(t *testing.T, moto, name string, parameters map[string]string) *deployment {
 	s, err := stack.Read(interop.Path(t, "template.yaml"), name, parameters)
-	check(t, err)
-	check(t, standin.Create(t.Context(), s, moto))
+	assert.NoError(t, err)
+	assert.NoError(t, standin.Create(t.Context(), s, moto))
 	d := &deployment{Stack: s, recorder: startRecorder(t, moto), t: t, moto: moto, functions: map[string]*function{}}
 	d.variables, err = standin.Variables(s, d.endpoint)
-	check(t, err)
+	assert.NoError(t, err)
 	for _, id := range s.Resources("AWS::Serverless::Function") {
 		d.functions[nameOf(id)] = d.start(t, nameOf(id), nil)
 	}
@@ -69,17 +70,17 @@ func (d *deployment) poll(queue, function string) (ran int) {
 	config.Credentials = credentials.NewStaticCredentialsProvider(function, "testing", "")
 	ctx, client, url := d.t.Context(), sqs.NewFromConfig(config), d.ID(queue)
 	attributes, err := client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &url, AttributeNames: []types.QueueAttributeName{"QueueArn"}})
-	check(d.t, err)
+	assert.NoError(d.t, err)
 	for {
 		received, err := client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{QueueUrl: &url, MaxNumberOfMessages: 1, VisibilityTimeout: 600})
-		if check(d.t, err); len(received.Messages) == 0 {
+		if assert.NoError(d.t, err); len(received.Messages) == 0 {
 			return ran
 		}
 		message := received.Messages[0]
 		event := events.SQSEvent{Records: []events.SQSMessage{{MessageId: *message.MessageId, Body: *message.Body, EventSourceARN: attributes.Attributes["QueueArn"]}}}
 		eventually(d.t, func() error { return d.functions[function].work(encode(d.t, event)) })
 		_, err = client.DeleteMessage(ctx, &sqs.DeleteMessageInput{QueueUrl: &url, ReceiptHandle: message.ReceiptHandle})
-		check(d.t, err)
+		assert.NoError(d.t, err)
 		ran++
 	}
 }
@@ -93,11 +94,11 @@ func (d *deployment) job(kind string, servers ...string) []byte {
 // instanceAt returns an instance in this process whose clock is off by so much. Its calls are not recorded.
 func (d *deployment) instanceAt(offset time.Duration) *cloud.Instance {
 	variables, err := standin.Variables(d.Stack, d.moto)
-	check(d.t, err)
+	assert.NoError(d.t, err)
 	instance, err := cloud.New(standin.Getenv(variables), io.Discard, func(p *app.Platform) {
 		p.Now = func() time.Time { return time.Now().Add(offset) }
 	})
-	check(d.t, err)
+	assert.NoError(d.t, err)
 	return instance
 }
 

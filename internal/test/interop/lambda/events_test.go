@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/host/lambda/door"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/interop"
 	"mcpgate/internal/test/interop/lambda/standin"
@@ -33,7 +34,7 @@ func sampleEvents(t *testing.T, moto string) {
 	// The upstream's address is all that differs from what a user sends.
 	file := func(address string) []byte {
 		in, err := standin.Sample(address)
-		check(t, err)
+		assert.NoError(t, err)
 		return base64.StdEncoding.AppendEncode(nil, in.File.Data)
 	}
 	if !bytes.Contains(sample(t, "admin-apply"), file(standin.Address)) {
@@ -66,7 +67,7 @@ func sampleEvents(t *testing.T, moto string) {
 		taken = append(taken, step.event+".json")
 	}
 	files, err := os.ReadDir(interop.Path(t, "events"))
-	check(t, err)
+	assert.NoError(t, err)
 	for _, f := range files {
 		if !slices.Contains(taken, f.Name()) {
 			t.Errorf("no step takes events/%s", f.Name())
@@ -128,7 +129,7 @@ func throughDoor(t *testing.T, d *deployment, front door.Door) {
 
 	// The admin function never streams, and holds a configuration to the gateway's door.
 	slow, err := standin.Sample(standin.Address)
-	check(t, err)
+	assert.NoError(t, err)
 	slow.File.Data, slow.DryRun = bytes.Replace(slow.File.Data, []byte("enabled: true"), []byte("timeout: 45s"), 1), true
 	operator := operatorOf(d.start(t, "admin", changed))
 	eventually(t, func() error {
@@ -151,9 +152,9 @@ func TestMakeLocal(t *testing.T) {
 	local.Await("its instructions", func() bool { return strings.Contains(local.Output(), "sam local invoke") })
 
 	text, err := os.ReadFile(file)
-	check(t, err)
+	assert.NoError(t, err)
 	var env struct{ Parameters map[string]string }
-	check(t, json.Unmarshal(text, &env))
+	assert.NoError(t, json.Unmarshal(text, &env))
 	gateway, admin := startFunction(t, binary(t, "gateway"), env.Parameters), startFunction(t, binary(t, "admin"), env.Parameters)
 	eventually(t, func() error { return gateway.gives(sample(t, "gateway-call"), http.StatusOK, "checked and recorded") })
 	eventually(t, func() error { return admin.gives(sample(t, "admin-audit"), http.StatusOK, `"outcome":"ok"`) })

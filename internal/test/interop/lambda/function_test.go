@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"mcpgate/internal/host/lambda/door/doortest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 )
 
@@ -137,22 +138,15 @@ func (f *function) url(streamed bool) string {
 func sample(t testing.TB, name string) []byte {
 	t.Helper()
 	event, err := os.ReadFile(interop.Path(t, "events/"+name+".json"))
-	check(t, err)
+	assert.NoError(t, err)
 	return event
 }
 
 func encode(t testing.TB, value any) []byte {
 	t.Helper()
 	text, err := json.Marshal(value)
-	check(t, err)
+	assert.NoError(t, err)
 	return text
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // eventually repeats a step until it succeeds. Caches take seconds to notice a change,

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/stack"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -86,7 +87,7 @@ func (s *tale) until(function, action string, act func()) {
 func (s *tale) holdCallsAgainstPolicies() {
 	for _, id := range s.Resources("AWS::Serverless::Function") {
 		policy, err := s.Policy(id)
-		check(s.t, err)
+		assert.NoError(s.t, err)
 		calls := s.madeBy(nameOf(id))
 		for _, call := range calls {
 			if !policy.Permits(call) {

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"testing"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/stack"
 )
 
@@ -32,7 +33,7 @@ type recorder struct {
 
 func startRecorder(t *testing.T, moto string) *recorder {
 	target, err := url.Parse(moto)
-	check(t, err)
+	assert.NoError(t, err)
 	proxy := &httputil.ReverseProxy{
 		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },

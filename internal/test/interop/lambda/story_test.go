@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/interop/lambda/standin"
 	"mcpgate/internal/test/stack"
@@ -114,7 +115,7 @@ func (s *tale) applyAndDiscover() {
 	t.Cleanup(billing.Close)
 
 	_, err := secretsmanager.NewFromConfig(standin.AWS(s.moto)).CreateSecret(ctx, &secretsmanager.CreateSecretInput{Name: new("team/shop"), SecretString: new(teamSecret)})
-	check(t, err)
+	assert.NoError(t, err)
 	result(t, func() (admin.Secret, error) {
 		return api.SetSecret(ctx, s.operator, admin.SetSecretInput{Name: "shop", Value: vaultSecret})
 	})

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/dynamo"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 )
 
@@ -18,9 +19,7 @@ func TestMotoKeepsTheContract(t *testing.T) {
 	client := storetest.DynamoClient(interop.Moto(t))
 	storetest.Contract(t, func(t *testing.T, now func() time.Time) store.Table {
 		name := rand.Text()
-		if err := dynamo.Create(t.Context(), client, name); err != nil {
-			t.Fatal(err)
-		}
+		assert.NoError(t, dynamo.Create(t.Context(), client, name))
 		return storetest.Queue(dynamo.New(client, name, now))
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/interop"
 )
@@ -54,8 +55,6 @@ func TestTheArchiveRunsTheDemo(t *testing.T) {
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return data
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/interop"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -58,12 +59,12 @@ func newAccount(t *testing.T) *account {
 
 	secrets := secretsmanager.New(secretsmanager.Options{Region: "us-east-1", BaseEndpoint: &moto, Credentials: credentials.NewStaticCredentialsProvider("testing", "testing", "")})
 	secret, err := secrets.CreateSecret(t.Context(), &secretsmanager.CreateSecretInput{Name: new("AdminToken"), SecretString: new(adminToken)})
-	check(t, err)
+	assert.NoError(t, err)
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, moto+"/"+bucket, nil)
-	check(t, err)
+	assert.NoError(t, err)
 	response, err := http.DefaultClient.Do(request)
-	check(t, err)
-	check(t, response.Body.Close())
+	assert.NoError(t, err)
+	assert.NoError(t, response.Body.Close())
 
 	a.cloudFormation = newCloudFormation(t, a.gatewayURL, *secret.ARN)
 	a.env = []string{"AWS_ENDPOINT_URL=" + moto, "AWS_ENDPOINT_URL_CLOUDFORMATION=" + a.cloudFormation.url, "BOT_KEY=" + agentKey, "AUDITOR_KEY=" + auditorKey}
@@ -123,7 +124,7 @@ func TestFromAMergeToAnEndpoint(t *testing.T) {
 	if os.Getenv("LAMBDA_ARCH") == "amd64" { // On such a host, this saves compiling everything a second time.
 		deploy.Env, machine = append(deploy.Env, "LAMBDA_ARCH=amd64"), elf.EM_X86_64
 	}
-	wantText(t, interop.Run(t, deploy), "MCP endpoint: "+a.gatewayURL+"/mcp")
+	assert.Contains(t, interop.Run(t, deploy), "MCP endpoint: "+a.gatewayURL+"/mcp")
 	gatetest.NewClient(t, a.gatewayURL, agentKey).Call("notes__get", `{}`).Want(t, "ok")
 	asked, changeSet := a.cloudFormation.asked()
 	for name, want := range map[string]string{
@@ -141,11 +142,11 @@ func TestFromAMergeToAnEndpoint(t *testing.T) {
 		}
 		for _, id := range functions {
 			binary, err := elf.Open(interop.Path(t, ".aws-sam/build/"+id+"/bootstrap"))
-			check(t, err)
+			assert.NoError(t, err)
 			if libraries, _ := binary.ImportedLibraries(); binary.Machine != machine || len(libraries) > 0 {
 				t.Errorf("%s is for %s, and needs %q", id, binary.Machine, libraries)
 			}
-			check(t, binary.Close())
+			assert.NoError(t, binary.Close())
 		}
 	})
 
@@ -175,21 +176,21 @@ func TestFromAMergeToAnEndpoint(t *testing.T) {
 			plan := a.asGitHub(t, workflowStep(t, "plan", "Plan"), values)
 			plan.Dir = t.TempDir()
 			write(t, filepath.Join(plan.Dir, "mcpgate.yaml"), fmt.Sprintf(configuration, notes.URL, test.tools))
-			check(t, os.Symlink(interop.Path(t, "bin"), filepath.Join(plan.Dir, "bin")))
+			assert.NoError(t, os.Symlink(interop.Path(t, "bin"), filepath.Join(plan.Dir, "bin")))
 			plan.Env = append(plan.Env, "GITHUB_STEP_SUMMARY=summary", "BOT_KEY=", "AUDITOR_KEY=")
 			if printed, err := plan.CombinedOutput(); (err == nil) != test.passes {
 				t.Errorf("with the tools %s the step ended in %v:\n%s", test.tools, err, printed)
 			}
 			summary, err := os.ReadFile(filepath.Join(plan.Dir, "summary"))
-			check(t, err)
-			wantText(t, string(summary), test.summary)
+			assert.NoError(t, err)
+			assert.Contains(t, string(summary), test.summary)
 		}
 	})
 
 	t.Run("smoke", func(t *testing.T) {
-		wantText(t, interop.Run(t, a.asGitHub(t, workflowStep(t, "deploy", "Check"), values)), "Tools that this key sees", "1 server enabled")
+		assert.Contains(t, interop.Run(t, a.asGitHub(t, workflowStep(t, "deploy", "Check"), values)), "Tools that this key sees", "1 server enabled")
 		url := "URL=" + a.gatewayURL + "/mcp"
-		wantText(t, interop.Run(t, inProject(t, "make", "smoke", url)), a.gatewayURL+" answers")
+		assert.Contains(t, interop.Run(t, inProject(t, "make", "smoke", url)), a.gatewayURL+" answers")
 		a.gateway.Stop()
 		if printed, err := inProject(t, "make", "smoke", url).CombinedOutput(); err == nil || !strings.Contains(string(printed), "health") {
 			t.Errorf("with the gateway down it ended in %v:\n%s", err, printed)
@@ -212,5 +213,5 @@ profile = "platform"
 [europe.deploy.parameters]
 stack_name = "other"
 `)
-	wantText(t, interop.Run(t, cmd), "--config-env eu", "--stack gate --region eu-west-1 --profile platform")
+	assert.Contains(t, interop.Run(t, cmd), "--config-env eu", "--stack gate --region eu-west-1 --profile platform")
 }

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/host/lambda/metric"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 	"mcpgate/internal/test/stack"
 )
@@ -28,7 +29,7 @@ func evaluate(t *testing.T, name string, parameters ...string) *stack.Stack {
 		values[parameter] = samples[parameter]
 	}
 	s, err := stack.Read(interop.Path(t, name), "test", values)
-	check(t, err)
+	assert.NoError(t, err)
 	return s
 }
 
@@ -63,7 +64,7 @@ func TestTheManualNamesEveryParameter(t *testing.T) {
 
 func TestCognitoSendsPeopleBackToTheGatewaysPages(t *testing.T) {
 	var client struct{ CallbackURLs []string }
-	check(t, evaluate(t, "infra/cognito.yaml", "AdminUrl").Properties("ConsoleClient", &client))
+	assert.NoError(t, evaluate(t, "infra/cognito.yaml", "AdminUrl").Properties("ConsoleClient", &client))
 	base := samples["AdminUrl"]
 	if want := []string{base + console.Path + "callback", base + connect.SignInPath}; !slices.Equal(client.CallbackURLs, want) {
 		t.Errorf("the callbacks are %q, want %q", client.CallbackURLs, want)
@@ -85,7 +86,7 @@ func emitted(t *testing.T) map[string]bool {
 				CloudWatchMetrics [1]struct{ Metrics []struct{ Name string } }
 			} `json:"_aws"`
 		}
-		check(t, json.Unmarshal(text, &line))
+		assert.NoError(t, json.Unmarshal(text, &line))
 		for _, m := range line.AWS.CloudWatchMetrics[0].Metrics {
 			metrics[m.Name] = true
 		}
@@ -95,7 +96,7 @@ func emitted(t *testing.T) map[string]bool {
 		var filter struct {
 			MetricTransformations [1]struct{ MetricName string }
 		}
-		check(t, gateway.Properties(id, &filter))
+		assert.NoError(t, gateway.Properties(id, &filter))
 		metrics[filter.MetricTransformations[0].MetricName] = true
 	}
 	return metrics
@@ -103,13 +104,13 @@ func emitted(t *testing.T) map[string]bool {
 
 func TestTheDashboardShowsWhatIsEmitted(t *testing.T) {
 	var dashboard struct{ DashboardBody string }
-	check(t, evaluate(t, "infra/dashboard.yaml", "MetricNamespace").Properties("Dashboard", &dashboard))
+	assert.NoError(t, evaluate(t, "infra/dashboard.yaml", "MetricNamespace").Properties("Dashboard", &dashboard))
 	var body struct {
 		Widgets []struct {
 			Properties struct{ Metrics [][]any }
 		}
 	}
-	check(t, json.Unmarshal([]byte(dashboard.DashboardBody), &body))
+	assert.NoError(t, json.Unmarshal([]byte(dashboard.DashboardBody), &body))
 	shown := map[string]bool{}
 	for _, widget := range body.Widgets {
 		for _, line := range widget.Properties.Metrics {
@@ -130,7 +131,7 @@ func granted(t *testing.T, id string) (actions []string) {
 			PolicyDocument struct{ Statement []struct{ Action []string } }
 		}
 	}
-	check(t, evaluate(t, "infra/ci.yaml").Properties(id, &role))
+	assert.NoError(t, evaluate(t, "infra/ci.yaml").Properties(id, &role))
 	for _, statement := range role.Policies[0].PolicyDocument.Statement {
 		actions = append(actions, statement.Action...)
 	}

@@ -14,12 +14,13 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 )
 
 func TestSAMValidates(t *testing.T) {
 	t.Parallel()
-	wantText(t, interop.Run(t, inProject(t, "sam", "validate", "--lint")), "is a valid SAM Template")
+	assert.Contains(t, interop.Run(t, inProject(t, "sam", "validate", "--lint")), "is a valid SAM Template")
 }
 
 // samples are values for the parameters that have no default, or that turn something on by being set.
@@ -145,7 +146,7 @@ func TestEveryTemplateLintsWithEveryValueOfItsSwitches(t *testing.T) {
 	planted := write(t, filepath.Join(dir, "faulty.yaml"), faulty)
 	all := slices.Concat(deployments(t, "template.yaml"), stages(t), []deployment{{Template: planted, Parameters: map[string]string{"Slow": "yes", "Delay": "901"}}})
 	optional, err := filepath.Glob(interop.Path(t, "infra/*.yaml"))
-	if check(t, err); len(optional) == 0 {
+	if assert.NoError(t, err); len(optional) == 0 {
 		t.Fatal("infra has no templates")
 	}
 	for _, path := range optional {
@@ -157,7 +158,7 @@ func TestEveryTemplateLintsWithEveryValueOfItsSwitches(t *testing.T) {
 		args = append(args, all[i].Output)
 	}
 	input, err := json.Marshal(all)
-	check(t, err)
+	assert.NoError(t, err)
 	expand := interop.Command(t, "python", interop.Path(t, "internal/test/interop/sam/testdata/expand.py"))
 	expand.Stdin = bytes.NewReader(input)
 	interop.Run(t, expand)
@@ -167,7 +168,7 @@ func TestEveryTemplateLintsWithEveryValueOfItsSwitches(t *testing.T) {
 		Rule              struct{ ID string }
 		Location          struct{ Path []any }
 	}
-	check(t, json.Unmarshal([]byte(interop.Run(t, inProject(t, "cfn-lint", args...))), &findings))
+	assert.NoError(t, json.Unmarshal([]byte(interop.Run(t, inProject(t, "cfn-lint", args...))), &findings))
 	var caught strings.Builder
 	for _, f := range findings {
 		if name := filepath.Base(f.Filename); strings.HasPrefix(name, "faulty") {
@@ -176,5 +177,5 @@ func TestEveryTemplateLintsWithEveryValueOfItsSwitches(t *testing.T) {
 			t.Errorf("%s, at %v: %s %s", name, f.Location.Path, f.Rule.ID, f.Message)
 		}
 	}
-	wantText(t, caught.String(), "Slowed", "900", "Circular")
+	assert.Contains(t, caught.String(), "Slowed", "900", "Circular")
 }

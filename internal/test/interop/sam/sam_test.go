@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 )
 
@@ -38,34 +39,18 @@ func inProject(t *testing.T, program string, args ...string) *exec.Cmd {
 func read(t *testing.T, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(interop.Path(t, name))
-	check(t, err)
+	assert.NoError(t, err)
 	return string(text)
 }
 
 func readYAML(t *testing.T, name string, into any) {
 	t.Helper()
-	check(t, yaml.Unmarshal([]byte(read(t, name)), into))
+	assert.NoError(t, yaml.Unmarshal([]byte(read(t, name)), into))
 }
 
 func write(t *testing.T, path, text string) string {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(text), 0o644))
+	assert.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	assert.NoError(t, os.WriteFile(path, []byte(text), 0o644))
 	return path
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
 }
