@@ -18,57 +18,57 @@ import (
 )
 
 func TestWriteIsOnePutThatOutlivesItsCaller(t *testing.T) {
-	onEachStore(t, func(f *fixture) {
-		ctx, cancel := context.WithCancel(f.ctx)
+	onEachStore(t, func(sl *sealedLog) {
+		ctx, cancel := context.WithCancel(sl.Context())
 		cancel()
 		r := call(OutcomeOK)
 		r.Arguments = []byte(`{"n":9007199254740993,"s":"\ud800"}`)
-		assert.NoError(f, f.log.Write(ctx, &r, day))
-		if f.table.Writes() != 1 || f.table.Reads() != 0 {
-			f.Errorf("%d writes and %d reads", f.table.Writes(), f.table.Reads())
+		assert.NoError(sl, sl.log.Write(ctx, &r, day))
+		if sl.AuditTable.Writes() != 1 || sl.AuditTable.Reads() != 0 {
+			sl.Errorf("%d writes and %d reads", sl.AuditTable.Writes(), sl.AuditTable.Reads())
 		}
 		forged := r
 		forged.Outcome = OutcomeToolError
-		if err := f.log.Write(f.ctx, &forged, day); !errors.Is(err, store.ErrConflict) {
-			f.Errorf("overwriting gave %v", err)
+		if err := sl.log.Write(sl.Context(), &forged, day); !errors.Is(err, store.ErrConflict) {
+			sl.Errorf("overwriting gave %v", err)
 		}
-		got, err := f.log.Call(f.ctx, r.Call)
-		assert.NoError(f, err)
-		assert.Equal(f, got, []Record{r})
-		f.clock.Advance(day)
+		got, err := sl.log.Call(sl.Context(), r.Call)
+		assert.NoError(sl, err)
+		assert.Equal(sl, got, []Record{r})
+		sl.Clock.Advance(day)
 		for _, id := range []string{r.Call, "", "nonsense", strings.Repeat("z", 24), strings.Repeat("0", 24)} {
-			if _, err := f.log.Call(f.ctx, id); !errors.Is(err, store.ErrNotFound) {
-				f.Errorf("call %q gave %v", id, err)
+			if _, err := sl.log.Call(sl.Context(), id); !errors.Is(err, store.ErrNotFound) {
+				sl.Errorf("call %q gave %v", id, err)
 			}
 		}
 	})
 }
 
 func TestLostWriteIsLoggedWhole(t *testing.T) {
-	f := newFixture(t)
+	sl := logOn(storetest.New(t))
 	var logged bytes.Buffer
-	f.log.Logger = slog.New(slog.NewJSONHandler(&logged, nil))
-	f.table.Fail(storetest.Down)
+	sl.log.Logger = slog.New(slog.NewJSONHandler(&logged, nil))
+	sl.AuditTable.Fail(storetest.Down)
 	r := call(OutcomeOK)
-	if err := f.log.Write(f.ctx, &r, day); !errors.Is(err, storetest.ErrDown) {
+	if err := sl.log.Write(sl.Context(), &r, day); !errors.Is(err, storetest.ErrDown) {
 		t.Fatalf("got %v", err)
 	}
 	var line struct {
 		Message string `json:"msg"`
 		Record  string `json:"record"`
 	}
-	assert.NoError(f, wire.Unmarshal(logged.Bytes(), &line))
+	assert.NoError(sl, wire.Unmarshal(logged.Bytes(), &line))
 	if line.Message != "audit write lost" || line.Record != string(wire.MustMarshal(r)) {
 		t.Errorf("logged %s", &logged)
 	}
 }
 
 func TestNoRecordIsTooLargeOrTooOddToStore(t *testing.T) {
-	f := newFixture(t)
+	sl := logOn(storetest.New(t))
 	huge := strings.Repeat("\x00é", 150<<10)
-	f.write(Record{Tool: huge, Run: huge, Targets: slices.Repeat([]string{huge[:999]}, 500), Arguments: wire.Quote(huge)})
-	f.write(Record{Tool: "\xff", Arguments: []byte(`{"cut short`)})
-	got := f.list(Filter{})
+	sl.write(Record{Tool: huge, Run: huge, Targets: slices.Repeat([]string{huge[:999]}, 500), Arguments: wire.Quote(huge)})
+	sl.write(Record{Tool: "\xff", Arguments: []byte(`{"cut short`)})
+	got := sl.list(Filter{})
 	if len(got) != 2 || !got[0].ArgumentsCut || !got[1].ArgumentsCut || !strings.HasSuffix(got[1].Tool, visible.Ellipsis) {
 		t.Errorf("listed %.200v", got)
 	}
@@ -92,9 +92,9 @@ func TestIDsSortByTimeAndSpreadOverTheShards(t *testing.T) {
 }
 
 func TestOnlyTheSealerWritesUnderItsPrefix(t *testing.T) {
-	f := newFixture(t)
+	sl := logOn(storetest.New(t))
 	only := func(prefix string) {
-		f.table.Fail(func(op storetest.Op, key store.Key) error {
+		sl.AuditTable.Fail(func(op storetest.Op, key store.Key) error {
 			if op.Writes() && (op != storetest.OpPut || !strings.HasPrefix(key.Partition, prefix)) {
 				return errors.New("denied: " + key.Partition)
 			}
@@ -102,10 +102,10 @@ func TestOnlyTheSealerWritesUnderItsPrefix(t *testing.T) {
 		})
 	}
 	only("audit#")
-	f.write(call(OutcomeOK))
+	sl.write(call(OutcomeOK))
 	only("seal#")
-	f.clock.Advance(time.Hour)
-	if report := f.seal(); report.Records != 1 {
+	sl.Clock.Advance(time.Hour)
+	if report := sl.seal(); report.Records != 1 {
 		t.Errorf("sealed %+v", report)
 	}
 }

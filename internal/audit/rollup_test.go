@@ -11,35 +11,36 @@ import (
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 )
 
-func (f *fixture) rollups(since time.Time) Rollups {
-	f.Helper()
-	rollups, err := f.sealer.Rollups(f.ctx, since, time.Time{})
-	assert.NoError(f, err)
+func (sl *sealedLog) rollups(since time.Time) Rollups {
+	sl.Helper()
+	rollups, err := sl.sealer.Rollups(sl.Context(), since, time.Time{})
+	assert.NoError(sl, err)
 	return rollups
 }
 
 func TestRollupsReadTheSameSealedOrNot(t *testing.T) {
-	onEachStore(t, func(f *fixture) {
+	onEachStore(t, func(sl *sealedLog) {
 		var written []*Record
 		for _, outcome := range []string{OutcomeOK, "timeout", "rate_limited", OutcomeOK} {
 			r := call(outcome)
 			r.DurationMS, r.Error = 70, "because of "+outcome
-			written = append(written, f.write(r))
-			f.clock.Advance(Window)
+			written = append(written, sl.write(r))
+			sl.Clock.Advance(Window)
 		}
-		f.write(Record{Action: "admin:server:add", Server: "github"})
-		f.write(Record{Action: "mcp:call:github:put", Server: "github", Name: "put", Phase: PhaseIntent})
-		f.write(Record{Action: "mcp:call:github:made-up", Server: "github", Name: "made-up", Tenant: "other", Outcome: OutcomeNotFound})
+		sl.write(Record{Action: "admin:server:add", Server: "github"})
+		sl.write(Record{Action: "mcp:call:github:put", Server: "github", Name: "put", Phase: PhaseIntent})
+		sl.write(Record{Action: "mcp:call:github:made-up", Server: "github", Name: "made-up", Tenant: "other", Outcome: OutcomeNotFound})
 
-		unsealed := f.rollups(start)
-		f.seal() // All but the last two windows.
-		if diff := cmp.Diff(unsealed, f.rollups(start)); diff != "" || len(unsealed.Buckets) != 5 || unsealed.Buckets[1].Total.Errors != 1 {
-			f.Errorf("by window: %+v\n%s", unsealed, diff)
+		unsealed := sl.rollups(start)
+		sl.seal() // All but the last two windows.
+		if diff := cmp.Diff(unsealed, sl.rollups(start)); diff != "" || len(unsealed.Buckets) != 5 || unsealed.Buckets[1].Total.Errors != 1 {
+			sl.Errorf("by window: %+v\n%s", unsealed, diff)
 		}
-		daily := f.rollups(time.Time{})
+		daily := sl.rollups(time.Time{})
 		acme := Stats{Calls: 4, Errors: 1, Refusals: 1, Latency: [16]int{6: 3}}
 		other := Stats{Calls: 1, Refusals: 1}
 		want := Bucket{
@@ -47,27 +48,27 @@ func TestRollupsReadTheSameSealedOrNot(t *testing.T) {
 			Servers: map[string]Stats{"github": acme.Plus(other)}, Tenants: map[string]Stats{"acme": acme, "other": other},
 		}
 		if diff := cmp.Diff(want, daily.Sum()); diff != "" || len(daily.Buckets) != 25 {
-			f.Errorf("%d hours: %s", len(daily.Buckets), diff)
+			sl.Errorf("%d hours: %s", len(daily.Buckets), diff)
 		}
-		tools, err := f.sealer.Tools(f.ctx, "github")
-		assert.NoError(f, err)
+		tools, err := sl.sealer.Tools(sl.Context(), "github")
+		assert.NoError(sl, err)
 		if use := tools["get"]; len(tools) != 1 || use.LastCall.Call != written[3].Call || use.LastError.Error != "because of timeout" {
-			f.Errorf("tools %+v", tools)
+			sl.Errorf("tools %+v", tools)
 		}
 	})
 }
 
 func TestDayChartReadsNoSealedRecord(t *testing.T) {
-	f := newFixture(t)
+	sl := logOn(storetest.New(t))
 	for range 24 {
-		f.clock.Advance(time.Hour)
-		f.write(call(OutcomeOK))
+		sl.Clock.Advance(time.Hour)
+		sl.write(call(OutcomeOK))
 	}
-	f.seal()
-	f.table.Reset()
+	sl.seal()
+	sl.AuditTable.Reset()
 	// The head, the hours, and each shard's tail.
-	if calls := f.rollups(time.Time{}).Sum().Total.Calls; calls != 24 || f.table.Reads() != 2+shards {
-		t.Errorf("%d calls in %d reads", calls, f.table.Reads())
+	if calls := sl.rollups(time.Time{}).Sum().Total.Calls; calls != 24 || sl.AuditTable.Reads() != 2+shards {
+		t.Errorf("%d calls in %d reads", calls, sl.AuditTable.Reads())
 	}
 }
 

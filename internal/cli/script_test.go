@@ -28,7 +28,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireUniqueNames: true,
 		Setup: func(env *testscript.Env) error {
-			env.Values[worldKey{}] = &world{t: env.T().(testing.TB)}
+			env.Values[serversKey{}] = &scriptServers{t: env.T().(testing.TB)}
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("TZ", "UTC")
 			env.Setenv("BROWSER", "true")
@@ -43,9 +43,11 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-type worldKey struct{}
+type serversKey struct{}
 
-func worldOf(ts *testscript.TestScript) *world { return ts.Value(worldKey{}).(*world) }
+func serversOf(ts *testscript.TestScript) *scriptServers {
+	return ts.Value(serversKey{}).(*scriptServers)
+}
 
 // exits CODE COMMAND... runs a command, which must end with that code.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
@@ -127,7 +129,7 @@ func call(ts *testscript.TestScript, mustFail bool, args []string) {
 
 // visit LINK opens a page as a person would, presses its button if it is a login's, and prints where that ends.
 func visit(ts *testscript.TestScript, _ bool, args []string) {
-	browser := connecttest.NewBrowser(worldOf(ts).t)
+	browser := connecttest.NewBrowser(serversOf(ts).t)
 	page := browser.Open(args[0])
 	if strings.HasPrefix(page.URL.Path, "/connect/") {
 		page = browser.Submit(page, "")

@@ -10,15 +10,14 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/file"
-	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 )
 
 func TestLoadIsOneReadWhileNothingChanges(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		ctx, table := t.Context(), storetest.Watch(tables.Config)
-		s := &config.Store{Table: table, Now: clock.Now}
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		ctx, table := t.Context(), base.ConfigTable
+		s := &config.Store{Table: table, Now: base.Clock.Now}
 		empty := assert.Must(s.Load(ctx, nil))
 		assert.Equal(t, empty.Document, &config.Document{})
 		doc := assert.Must(file.Parse("full.yaml", assert.Must(os.ReadFile("testdata/full.yaml")), config.Environment{}))

@@ -15,8 +15,8 @@ import (
 )
 
 func TestEditedAndRetirement(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		ctx, s := t.Context(), &Store{Table: tables.Config, Now: clock.Now}
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		ctx, s := t.Context(), &Store{Table: base.ConfigTable, Now: base.Clock.Now}
 		var blobs []store.Blob
 		var live *Live
 		save := func(applied, wantEdited bool, tools ...string) {
@@ -26,7 +26,7 @@ func TestEditedAndRetirement(t *testing.T) {
 			blobs = append(blobs, assert.Must(s.head(ctx)).Live.Blob)
 		}
 		readable := func() (kept []bool) {
-			clock.Advance(store.RetiredFor + time.Minute)
+			base.Clock.Advance(store.RetiredFor + time.Minute)
 			for _, blob := range blobs {
 				_, err := blob.Read(ctx, s.Table)
 				kept = append(kept, err == nil)
@@ -45,8 +45,8 @@ func TestEditedAndRetirement(t *testing.T) {
 }
 
 func TestOneOfRacingSavesWins(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		s := &Store{Table: tables.Config, Now: clock.Now}
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		s := &Store{Table: base.ConfigTable, Now: base.Clock.Now}
 		var group sync.WaitGroup
 		var conflicts atomic.Int32
 		for i := range 4 {
@@ -58,7 +58,7 @@ func TestOneOfRacingSavesWins(t *testing.T) {
 			})
 		}
 		group.Wait()
-		clock.Advance(2 * store.RetiredFor)
+		base.Clock.Advance(2 * store.RetiredFor)
 		if live := assert.Must(s.Load(t.Context(), nil)); conflicts.Load() != 3 || live.Version != 1 || live.Document.Tenants[0].ID != live.Author {
 			t.Errorf("%d conflicts left %+v", conflicts.Load(), live)
 		}
@@ -66,8 +66,8 @@ func TestOneOfRacingSavesWins(t *testing.T) {
 }
 
 func TestSaveWhoseReplyIsLostKeepsItsDocument(t *testing.T) {
-	clock := storetest.NewClock()
-	table := storetest.Watch(storetest.SQLite(t, clock.Now).Config)
+	base := storetest.New(t)
+	clock, table := base.Clock, base.ConfigTable
 	s := &Store{Table: table, Now: clock.Now}
 	table.Lose(func(op storetest.Op, key store.Key) error {
 		if op.Writes() && key == headKey {

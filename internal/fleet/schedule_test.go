@@ -14,8 +14,6 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/store"
-	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/catalog"
@@ -24,17 +22,17 @@ import (
 
 func TestTicksQueueEachRoundOnce(t *testing.T) {
 	for _, every := range []time.Duration{7 * time.Second, interval, time.Minute, 150 * time.Second} {
-		r := newRig(t, upstreamtest.New(t, upstreamtest.Stateless))
-		r.configure(func(doc *config.Document) { doc.Settings.HealthInterval = config.Duration(every) })
-		random, start := rand.New(rand.NewPCG(1, 3)), r.clock.Now()
+		f := newFleet(t, upstreamtest.New(t, upstreamtest.Stateless))
+		f.configure(func(doc *config.Document) { doc.Settings.HealthInterval = config.Duration(every) })
+		random, start := rand.New(rand.NewPCG(1, 3)), f.Clock.Now()
 		var rounds []time.Time
 		for minute := range 30 {
 			jitter := time.Duration(random.IntN(5000)) * time.Millisecond
-			r.clock.Advance(start.Add(time.Duration(minute)*time.Minute + jitter).Sub(r.clock.Now()))
-			assert.NoError(r, errors.Join(r.fleet.Tick(t.Context()), r.fleet.Tick(t.Context())))
-			for _, job := range r.take() {
-				if rounds = append(rounds, job.Due); job.Due.Sub(r.clock.Now()) > time.Minute {
-					t.Fatalf("every %v: a job is due in %v", every, job.Due.Sub(r.clock.Now()))
+			f.Clock.Set(start.Add(time.Duration(minute)*time.Minute + jitter))
+			assert.NoError(f, errors.Join(f.Fleet.Tick(t.Context()), f.Fleet.Tick(t.Context())))
+			for _, job := range f.TakeJobs() {
+				if rounds = append(rounds, job.Due); job.Due.Sub(f.Clock.Now()) > time.Minute {
+					t.Fatalf("every %v: a job is due in %v", every, job.Due.Sub(f.Clock.Now()))
 				}
 			}
 		}
@@ -50,42 +48,41 @@ func TestTicksQueueEachRoundOnce(t *testing.T) {
 }
 
 func TestFailedTickIsMadeUp(t *testing.T) {
-	r := newRig(t, upstreamtest.New(t, upstreamtest.Stateless))
-	r.fleet.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
-	if err := r.fleet.Tick(t.Context()); err == nil {
+	f := newFleet(t, upstreamtest.New(t, upstreamtest.Stateless))
+	f.Fleet.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
+	if err := f.Fleet.Tick(t.Context()); err == nil {
 		t.Fatal("the failure was hidden")
 	}
-	r.fleet.Enqueue = r.enqueue
-	assert.NoError(r, r.fleet.Tick(t.Context()))
-	if jobs := r.take(); len(jobs) != 3 {
+	f.Fleet.Enqueue = f.Enqueue
+	assert.NoError(f, f.Fleet.Tick(t.Context()))
+	if jobs := f.TakeJobs(); len(jobs) != 3 {
 		t.Errorf("queued %+v", jobs)
 	}
 }
 
 // The cost in docs/fleet.md rests on these counts.
 func TestAnIdleHour(t *testing.T) {
-	clock := storetest.NewClock()
-	r, up := rigOn(t, storetest.SQLite(t, clock.Now), clock), upstreamtest.New(t, upstreamtest.Stateless)
-	r.configure(func(doc *config.Document) {
+	f, up := &steppedFleet{gatetest.New(t)}, upstreamtest.New(t, upstreamtest.Stateless)
+	f.configure(func(doc *config.Document) {
 		for i := range 10 {
 			doc.Servers = append(doc.Servers, up.Config(fmt.Sprint("s", i)))
 		}
 	})
 	minutes := func(n int) (discoveries int) {
 		for range n {
-			next := clock.Now().Add(time.Minute)
-			assert.NoError(r, r.fleet.Tick(t.Context()))
-			discoveries += r.drain()
-			clock.Advance(next.Sub(clock.Now()))
+			next := f.Clock.Now().Add(time.Minute)
+			assert.NoError(f, f.Fleet.Tick(t.Context()))
+			discoveries += f.drain()
+			f.Clock.Set(next)
 		}
 		return discoveries
 	}
 	minutes(2)
-	r.state.Reset()
-	r.config.Reset()
+	f.StateTable.Reset()
+	f.ConfigTable.Reset()
 	up.Reset()
 	discoveries := minutes(60)
-	writes, reads := r.state.Writes()+r.config.Writes(), r.state.Reads()+r.config.Reads()
+	writes, reads := f.StateTable.Writes()+f.ConfigTable.Writes(), f.StateTable.Reads()+f.ConfigTable.Reads()
 	t.Logf("%d writes, %d reads, %d discoveries", writes, reads, discoveries)
 	if discoveries != 40 || up.Count() != 1200+discoveries || writes > 240 || reads > 2600 {
 		t.Errorf("%d discoveries, %d requests, %d writes, %d reads", discoveries, up.Count(), writes, reads)
@@ -93,25 +90,24 @@ func TestAnIdleHour(t *testing.T) {
 }
 
 func TestRequestsAreDebouncedAcrossInstances(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		r := rigOn(t, tables, clock)
+	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
 		burst := func(enqueue fleet.Enqueue) []fleet.Job {
 			var group sync.WaitGroup
 			for range 16 {
 				group.Go(func() {
-					fleet.Requester{State: tables.State, Now: clock.Now, Enqueue: enqueue}.Discovery(t.Context(), "a")
+					fleet.Requester{State: g.StateTable, Now: g.Clock.Now, Enqueue: enqueue}.Discovery(t.Context(), "a")
 				})
 			}
 			group.Wait()
-			return r.take()
+			return g.TakeJobs()
 		}
 		down := func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
-		fleet.Requester{State: tables.State, Now: clock.Now, Enqueue: down}.Discovery(t.Context(), "a")
+		fleet.Requester{State: g.StateTable, Now: g.Clock.Now, Enqueue: down}.Discovery(t.Context(), "a")
 
 		var waits time.Duration
-		jobs := append(burst(r.enqueue), burst(r.enqueue)...)
+		jobs := append(burst(g.Enqueue), burst(g.Enqueue)...)
 		for _, job := range jobs {
-			waits += job.Due.Sub(clock.Now())
+			waits += job.Due.Sub(g.Clock.Now())
 		}
 		if len(jobs) != 2 || waits != 10*time.Second {
 			t.Errorf("queued %+v, want one now and one in 10 s", jobs)
@@ -120,8 +116,8 @@ func TestRequestsAreDebouncedAcrossInstances(t *testing.T) {
 }
 
 // largeFleet stores 500 discovered servers. Every tenth is at hanging.
-func (r *rig) largeFleet(healthy, hanging *upstreamtest.Server) {
-	r.configure(func(doc *config.Document) {
+func (f *steppedFleet) largeFleet(healthy, hanging *upstreamtest.Server) {
+	f.configure(func(doc *config.Document) {
 		for i := range 500 {
 			server := healthy.Config(fmt.Sprintf("s%03d", i))
 			if server.AllowTools = []string{"echo"}; i%10 == 0 {
@@ -130,48 +126,46 @@ func (r *rig) largeFleet(healthy, hanging *upstreamtest.Server) {
 			doc.Servers = append(doc.Servers, server)
 		}
 	})
-	view := r.live().View
-	report, err := r.fleet.Discover(r.Context(), "s001")
-	assert.NoError(r, err)
+	view := f.live().View
+	report, err := f.Fleet.Discover(f.Context(), "s001")
+	assert.NoError(f, err)
 	listing := catalog.Listing{Protocol: report.Catalog.Protocol}
 	listing.Tools = append(listing.Tools, report.Catalog.Tool("echo").Definition)
 	for i := range view.Servers {
 		server := &view.Servers[i]
-		d, err := r.fleet.Catalogs.Begin(r.Context(), server, func(context.Context) (*config.Server, error) { return server, nil })
-		assert.NoError(r, err)
-		_, err = d.Commit(r.Context(), listing, view.Settings.Limits)
-		assert.NoError(r, err)
+		d, err := f.Fleet.Catalogs.Begin(f.Context(), server, func(context.Context) (*config.Server, error) { return server, nil })
+		assert.NoError(f, err)
+		_, err = d.Commit(f.Context(), listing, view.Settings.Limits)
+		assert.NoError(f, err)
 	}
 }
 
 func TestRoundOf500With50Hanging(t *testing.T) {
-	clock := storetest.NewClock()
-	tables := storetest.SQLite(t, clock.Now)
-	r := rigOn(t, tables, clock)
+	f := &steppedFleet{gatetest.New(t)}
 	healthy, hanging := upstreamtest.New(t, upstreamtest.Stateless), upstreamtest.New(t, upstreamtest.Stateless)
-	r.fleet.Events = nil
-	r.largeFleet(healthy, hanging)
+	f.Fleet.Events = nil
+	f.largeFleet(healthy, hanging)
 	hanging.Handle(wire.MethodListTools, (*upstreamtest.Call).Hang)
 	healthy.Reset()
 
-	assert.NoError(r, r.fleet.Tick(t.Context()))
+	assert.NoError(f, f.Fleet.Tick(t.Context()))
 	// The round is ten jobs that are due together, each no larger than what runs side by side.
-	jobs := r.take()
+	jobs := f.TakeJobs()
 	for _, job := range jobs[:10] {
 		if len(job.Servers) != 50 || !job.Due.Equal(jobs[0].Due) {
 			t.Fatalf("a job of %d servers is due at %v", len(job.Servers), job.Due)
 		}
-		assert.NoError(r, r.fleet.Run(t.Context(), job))
+		assert.NoError(f, f.Fleet.Run(t.Context(), job))
 	}
 	if healthy.Count() != 450 || hanging.Count(wire.MethodListTools) > 50 {
 		t.Errorf("%d requests to healthy servers and %d to hanging ones", healthy.Count(), hanging.Count(wire.MethodListTools))
 	}
 
-	view := r.live().View
-	r.state.Reset()
-	r.config.Reset()
-	statuses, err := r.fleet.Status(t.Context(), view)
-	if reads := r.state.Reads() + r.config.Reads(); err != nil || reads != 4 {
+	view := f.live().View
+	f.StateTable.Reset()
+	f.ConfigTable.Reset()
+	statuses, err := f.Fleet.Status(t.Context(), view)
+	if reads := f.StateTable.Reads() + f.ConfigTable.Reads(); err != nil || reads != 4 {
 		t.Errorf("the status took %d reads; %v", reads, err)
 	}
 	for i, s := range statuses {
@@ -181,8 +175,8 @@ func TestRoundOf500With50Hanging(t *testing.T) {
 		}
 	}
 
-	r.holdARound(healthy, hanging)
-	client := gatetest.On(t, tables, clock).Client("bot")
+	f.holdARound(healthy, hanging)
+	client := f.Instance().Client("bot")
 	listed := client.Tools()
 	for i := range 500 {
 		if name := fmt.Sprintf("s%03d__echo", i); i%10 != 0 && !slices.Contains(listed, name) {
@@ -195,8 +189,8 @@ func TestRoundOf500With50Hanging(t *testing.T) {
 
 // holdARound starts the large fleet's next round as `serve` does. It returns once every healthy server has
 // been asked while all the others still hang: so the round takes one timeout, which is less than the interval.
-func (r *rig) holdARound(healthy, hanging *upstreamtest.Server) {
-	r.configure(func(doc *config.Document) {
+func (f *steppedFleet) holdARound(healthy, hanging *upstreamtest.Server) {
+	f.configure(func(doc *config.Document) {
 		doc.Tenants, doc.Agents = []config.Tenant{{ID: "acme"}}, []config.Agent{{ID: "bot", Tenant: "acme"}}
 		for i := range doc.Servers {
 			doc.Tenants[0].AllowServers = append(doc.Tenants[0].AllowServers, doc.Servers[i].ID)
@@ -208,31 +202,30 @@ func (r *rig) holdARound(healthy, hanging *upstreamtest.Server) {
 	asked, gaveUp := make(chan struct{}, 500), make(chan struct{}, 500)
 	healthy.Handle(wire.MethodListTools, func(c *upstreamtest.Call) { asked <- struct{}{}; c.Default() })
 	hanging.Handle(wire.MethodListTools, func(c *upstreamtest.Call) { asked <- struct{}{}; c.Hang(); gaveUp <- struct{}{} })
-	r.clock.Advance(interval)
+	f.Clock.Advance(interval)
 	var running sync.WaitGroup
-	running.Go(func() { fleet.NewRunner(r.fleet).Run(r.Context()) })
-	r.Cleanup(running.Wait)
+	running.Go(func() { fleet.NewRunner(f.Fleet).Run(f.Context()) })
+	f.Cleanup(running.Wait)
 	for n := range 500 {
 		select {
 		case <-asked:
 		case <-gaveUp:
-			r.Fatalf("a check timed out when only %d had begun", n)
+			f.Fatalf("a check timed out when only %d had begun", n)
 		}
 	}
 }
 
 // No check is answered until 50 are waiting, so checks that ran one after another would time out.
 func TestChecksRunSideBySideWithinABound(t *testing.T) {
-	clock := storetest.NewClock()
-	r, up := rigOn(t, storetest.SQLite(t, clock.Now), clock), upstreamtest.New(t, upstreamtest.Stateless)
-	r.fleet.Events = nil
+	f, up := &steppedFleet{gatetest.New(t)}, upstreamtest.New(t, upstreamtest.Stateless)
+	f.Fleet.Events = nil
 	var ids []string
-	r.configure(func(doc *config.Document) {
+	f.configure(func(doc *config.Document) {
 		for i := range 60 {
 			ids, doc.Servers = append(ids, fmt.Sprint("s", i)), append(doc.Servers, up.Config(fmt.Sprint("s", i)))
 		}
 	})
-	assert.NoError(r, r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobDiscover, Servers: ids}))
+	assert.NoError(f, f.Fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobDiscover, Servers: ids}))
 
 	var waiting atomic.Int32
 	full := make(chan struct{})
@@ -250,8 +243,8 @@ func TestChecksRunSideBySideWithinABound(t *testing.T) {
 		waiting.Add(-1)
 		c.Default()
 	})
-	assert.NoError(r, r.fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: ids}))
-	for _, s := range r.statuses() {
+	assert.NoError(f, f.Fleet.Run(t.Context(), fleet.Job{Kind: fleet.JobCheck, Servers: ids}))
+	for _, s := range f.statuses() {
 		if s.State != fleet.Ready {
 			t.Fatalf("the status is %s", wire.MustMarshal(s))
 		}

@@ -20,11 +20,13 @@ import (
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
+const call = "tools/call"
+
 func TestEveryClientReachesEveryUpstream(t *testing.T) {
 	t.Parallel()
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		s.SetTools(tools("get", "put", "delete", "hidden")...)
-		client := setup{}.Apply(gatetest.New(t), s)
+		s.SetTools(gatetest.Tools("get", "put", "delete", "hidden")...)
+		client := gatetest.Setup{}.Apply(gatetest.New(t), s)
 		for _, revision := range wire.ClientRevisions {
 			client.Revision = revision
 			assert.Strings(t, client.Tools(), "notes__get", "notes__put", "notes__delete", "mcpgate__approval_status")
@@ -45,8 +47,8 @@ func TestWarmCallsCostOnlyTheirOwnWrites(t *testing.T) {
 	t.Parallel()
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.Stateful, upstreamtest.Modern} {
 		t.Run(string(flavour), func(t *testing.T) {
-			g, s := gatetest.New(t), notes(t, flavour)
-			client := setup{}.Apply(g, s)
+			g, s := gatetest.New(t), gatetest.Notes(t, flavour)
+			client := gatetest.Setup{}.Apply(g, s)
 			client.Call("notes__get", "").Want(t, "ok")
 			client.Tools()
 			for name, test := range map[string]struct {
@@ -71,7 +73,7 @@ func TestWarmCallsCostOnlyTheirOwnWrites(t *testing.T) {
 
 func TestRateLimitsAndRunsAddOnlyTheirOwnWrites(t *testing.T) {
 	t.Parallel()
-	g, _, client := setup{Agent: "rate_limit: {calls: 100}"}.Start(t)
+	g, _, client := gatetest.Setup{Agent: "rate_limit: {calls: 100}"}.Start(t)
 	client.Call("notes__get", "").Want(t, "ok")
 	g.ResetCounts()
 	client.Call("notes__get", "").Want(t, "ok")
@@ -88,8 +90,8 @@ func TestRateLimitsAndRunsAddOnlyTheirOwnWrites(t *testing.T) {
 func TestRecordOfACall(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
-		setup{Agent: "owner: platform-team"}.Apply(g, s)
+		s := gatetest.Notes(t, upstreamtest.Stateless)
+		gatetest.Setup{Agent: "owner: platform-team"}.Apply(g, s)
 		keyID, key := g.NewKey("bot")
 		const (
 			trace  = "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01"
@@ -127,7 +129,7 @@ func TestRecordOfACall(t *testing.T) {
 
 func TestLargeArgumentsAreCutInTheRecord(t *testing.T) {
 	t.Parallel()
-	g, _, client := setup{}.Start(t)
+	g, _, client := gatetest.Setup{}.Start(t)
 	record := g.Recorded(func() {
 		client.Call("notes__get", fmt.Sprintf(`{"q":%q}`, strings.Repeat(`"é`, 20_000))).Want(t, "ok")
 	})
@@ -138,7 +140,7 @@ func TestLargeArgumentsAreCutInTheRecord(t *testing.T) {
 
 func TestUnseenToolsAnswerAsUnknownOnes(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), notes(t, upstreamtest.Stateless)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateless)
 	g.Apply(`
 servers:
   - {id: notes, url: %[1]s, network: private, enabled: true, allow_tools: [get, put, gone]}
@@ -165,7 +167,7 @@ func TestArgumentsAreValidatedBeforeSending(t *testing.T) {
 	t.Parallel()
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
 	s.SetTools(`{"name":"put","inputSchema":{"type":"object","properties":{"count":{"type":"integer"}},"required":["count"]}}`)
-	client := setup{}.Apply(g, s).With("Mcpgate-Run", "r")
+	client := gatetest.Setup{}.Apply(g, s).With("Mcpgate-Run", "r")
 	assert.Contains(t, client.Call("notes__put", `{"count":"three"}`).Want(t, "invalid_arguments").Text(), "count", "integer")
 	assert.Contains(t, client.Send(call, `{"name":"notes__put"}`).Want(t, "invalid_arguments").Text(), "count")
 	client.Call("notes__put", `[1]`).Want(t, "invalid_arguments")
@@ -197,7 +199,7 @@ func TestHowFailuresAreTold(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			timeout := map[bool]string{true: "timeout: 1s"}[name == "hung"]
-			g, s, client := setup{Server: timeout}.Start(t)
+			g, s, client := gatetest.Setup{Server: timeout}.Start(t)
 			client = client.With("Mcpgate-Run", "r")
 			s.Handle(call, test.upstream)
 			client.Call("notes__get", "").Want(t, test.read)
@@ -218,7 +220,7 @@ func TestHowFailuresAreTold(t *testing.T) {
 
 func TestWriteToADeadServerIsKnownNotToHaveRun(t *testing.T) {
 	t.Parallel()
-	g, s, client := setup{}.Start(t)
+	g, s, client := gatetest.Setup{}.Start(t)
 	s.Close()
 	g.Guard.Client(true).CloseIdleConnections()
 	record := g.Recorded(func() { client.Call("notes__put", "").Want(t, "server_unavailable") })
@@ -229,7 +231,7 @@ func TestWriteToADeadServerIsKnownNotToHaveRun(t *testing.T) {
 
 func TestCallEndsBeforeTheRequestsOwnDeadline(t *testing.T) {
 	t.Parallel()
-	g, s, _ := setup{}.Start(t)
+	g, s, _ := gatetest.Setup{}.Start(t)
 	s.Handle(call, (*upstreamtest.Call).Hang)
 	_, key := g.NewKey("bot")
 	for left, sent := range map[time.Duration]int{time.Second: 0, 3 * time.Second: 1} {
@@ -247,8 +249,8 @@ func TestCallEndsBeforeTheRequestsOwnDeadline(t *testing.T) {
 func TestNoWriteWithoutARecord(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
-		client := setup{}.Apply(g, s).With("Mcpgate-Run", "r")
+		s := gatetest.Notes(t, upstreamtest.Stateless)
+		client := gatetest.Setup{}.Apply(g, s).With("Mcpgate-Run", "r")
 		id := client.Call("notes__delete", "").Want(t, "approval_required").Refusal().Text("approval")
 		g.Decide(id, true, "")
 
@@ -268,7 +270,7 @@ func TestNoWriteWithoutARecord(t *testing.T) {
 
 func TestOnlyPlainReadsOutliveTheStore(t *testing.T) {
 	t.Parallel()
-	g, _, limited := setup{Agent: "rate_limit: {calls: 100}"}.Start(t)
+	g, _, limited := gatetest.Setup{Agent: "rate_limit: {calls: 100}"}.Start(t)
 	client := g.Client("other")
 	client.Call("notes__get", "").Want(t, "ok")
 	limited.Call("notes__get", "").Want(t, "ok")
@@ -292,7 +294,7 @@ func TestOnlyPlainReadsOutliveTheStore(t *testing.T) {
 
 func TestOffSwitch(t *testing.T) {
 	t.Parallel()
-	g, s, client := setup{}.Start(t)
+	g, s, client := gatetest.Setup{}.Start(t)
 	client.Call("notes__get", "").Want(t, "ok")
 	assert.NoError(t, g.Config.SetSwitch(t.Context(), config.Switch{Off: true}))
 	g.Clock.Advance(5 * time.Second)

@@ -26,7 +26,7 @@ func TestACallGivesBackClaimsWhoseRepliesWereLost(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
 		s := asking(t, "elicitation/create", 1)
-		client := setup{Server: asks}.Apply(g, s).Modern(canDoAll)
+		client := gatetest.Setup{Server: asks}.Apply(g, s).Modern(canDoAll)
 		g.Decide(client.Call("notes__delete", "").Refusal().Text("approval"), true, "")
 
 		loseReply(g, "approval#request")
@@ -43,8 +43,8 @@ func TestACallGivesBackClaimsWhoseRepliesWereLost(t *testing.T) {
 func TestAWorkflowGivesBackClaimsWhoseRepliesWereLost(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
-		client := setup{Agent: "skills: [s]", Rest: `
+		s := gatetest.Notes(t, upstreamtest.Stateless)
+		client := gatetest.Setup{Agent: "skills: [s]", Rest: `
 skills: [{id: s, tools: [mcpgate__w, notes__put], overrides: {mcpgate__w: {require_approval: true}}}]
 workflows: [{id: w, steps: [{id: only, tool: notes__put}]}]`}.Apply(g, s)
 		g.Decide(client.Call("mcpgate__w", "").Refusal().Text("approval"), true, "")

@@ -16,14 +16,14 @@ import (
 
 func TestAUserIsAskedToConnectTheirAccount(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), notes(t, upstreamtest.Modern)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Modern)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Text(c.Header.Get("Account")) })
 	behind, _ := url.Parse(strings.TrimSuffix(s.URL, "/mcp"))
 	provider := oauthtest.Start(t, g.Clock.Now)
 	protected := httptest.NewServer(provider.Protect(httputil.NewSingleHostReverseProxy(behind)))
 	defer protected.Close()
 	s.URL = protected.URL + "/mcp"
-	older := setup{Server: "auth: {type: authorization-code, per_user: true}"}.Apply(g, s)
+	older := gatetest.Setup{Server: "auth: {type: authorization-code, per_user: true}"}.Apply(g, s)
 	connectAs := func(account, link, proof string) {
 		provider.Set(func(settings *oauthtest.Settings) { settings.Account = account })
 		connecttest.NewBrowser(t).Connect(link, proof)

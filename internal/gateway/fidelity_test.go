@@ -27,7 +27,7 @@ func TestDataPassesUnchanged(t *testing.T) {
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
 	s.SetTools(`{"name":"get"` + rest)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Reply(result) })
-	client := setup{}.Apply(g, s)
+	client := gatetest.Setup{}.Apply(g, s)
 
 	assert.Contains(t, client.Send("tools/list", "").Body, `{"name":"notes__get"`+rest)
 	params := `"arguments":` + arguments + `,"_meta":{"k":9007199254740993},"future":{}}`
@@ -49,7 +49,7 @@ func TestPublicNames(t *testing.T) {
 	t.Parallel()
 	names := []string{"a.b", "a_b", "a__b", strings.Repeat("long", 17), strings.Repeat("long", 17) + "er", "搜索"}
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Modern)
-	s.SetTools(tools(names...)...)
+	s.SetTools(gatetest.Tools(names...)...)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Text(c.Tool()) })
 	client := allowAll(g, s, names).Modern("")
 	public := client.Tools()
@@ -71,7 +71,7 @@ func TestTranslationBetweenRevisions(t *testing.T) {
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Modern)
 	s.SetTools(`{"name":"get","inputSchema":{"type":"object"},"outputSchema":{"type":"array"}}`)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"complete","content":[],"structuredContent":[1]}`) })
-	older := setup{}.Apply(g, s)
+	older := gatetest.Setup{}.Apply(g, s)
 	modern := older.Modern("")
 
 	assert.Contains(t, modern.Send("tools/list", "").Body, `"outputSchema":{"type":"array"}`, `"resultType":"complete"`, `"cacheScope":"private"`, `"ttlMs":5000`)
@@ -86,7 +86,7 @@ func TestParamHeadersAreCheckedAndRebuilt(t *testing.T) {
 	t.Parallel()
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Modern)
 	s.SetTools(`{"name":"get","inputSchema":{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}}`)
-	older := setup{}.Apply(g, s)
+	older := gatetest.Setup{}.Apply(g, s)
 	const arguments = `{"region":"eu,west"}`
 
 	for _, wrong := range []string{"", "us"} {
@@ -120,9 +120,9 @@ func TestLargeRepliesAreCutAndStayValid(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
-			s.SetTools(tools("get")[0], `{"name":"put","inputSchema":{"type":"object"},"outputSchema":{"type":"object"}}`)
+			s.SetTools(gatetest.Tools("get")[0], `{"name":"put","inputSchema":{"type":"object"},"outputSchema":{"type":"object"}}`)
 			s.Handle(call, func(c *upstreamtest.Call) { c.Reply(test.result) })
-			client := setup{Server: fmt.Sprint("max_response_bytes: ", limit)}.Apply(g, s)
+			client := gatetest.Setup{Server: fmt.Sprint("max_response_bytes: ", limit)}.Apply(g, s)
 			record := g.Recorded(func() {
 				reply := client.Call("notes__"+test.tool, "").Want(t, test.outcome)
 				assert.Contains(t, reply.Text(), append(test.keeps, "truncated at 4096 bytes")...)
@@ -147,9 +147,9 @@ func TestSecretsStayPut(t *testing.T) {
 		token      = "ghp_plantedPlantedPlantedPlanted0123456789"
 	)
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
+		s := gatetest.Notes(t, upstreamtest.Stateless)
 		g.Env["NOTES_TOKEN"] = credential
-		client := setup{Server: "headers: {Authorization: 'Bearer ${NOTES_TOKEN}'}\nmax_response_bytes: 4096\nbreaker: {threshold: 100}"}.Apply(g, s)
+		client := gatetest.Setup{Server: "headers: {Authorization: 'Bearer ${NOTES_TOKEN}'}\nmax_response_bytes: 4096\nbreaker: {threshold: 100}"}.Apply(g, s)
 		arguments := fmt.Sprintf(`{"password":%q,"note":"use %s"}`, password, token)
 		escaped := strings.ReplaceAll(credential, "/", `\/`)
 
@@ -195,9 +195,9 @@ func TestSecretsStayPut(t *testing.T) {
 
 func TestEachCallerKeepsItsOwnSessionAcrossInstances(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), notes(t, upstreamtest.Stateful)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateful)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Text(c.Session) })
-	bot := setup{}.Apply(g, s)
+	bot := gatetest.Setup{}.Apply(g, s)
 	other, second := g.Client("other"), g.Instance()
 	session := func(c gatetest.Client) string { return c.Call("notes__put", "").Want(t, "ok").Text() }
 
@@ -232,7 +232,7 @@ func TestLongListsArePaged(t *testing.T) {
 func TestWhatWasNoSuccessIsNotCutIntoOne(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 8192)
-	_, s, client := setup{Server: "max_response_bytes: 4096"}.Start(t)
+	_, s, client := gatetest.Setup{Server: "max_response_bytes: 4096"}.Start(t)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Fail(-32603, "disk full "+long) })
 	assert.Contains(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "disk full")
 	s.Handle(call, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"input_required","requestState":"` + long + `"}`) })

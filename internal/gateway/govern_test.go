@@ -22,8 +22,8 @@ import (
 func TestAnApprovedCallRunsOnce(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
-		client := setup{}.Apply(g, s)
+		s := gatetest.Notes(t, upstreamtest.Stateless)
+		client := gatetest.Setup{}.Apply(g, s)
 		asked := client.Call("notes__delete", `{"id":9007199254740993,"hard":true}`).Want(t, "approval_required")
 		id := asked.Refusal().Text("approval")
 		assert.Contains(t, asked.Text(), g.URL+"/console/approvals/"+id)
@@ -63,9 +63,9 @@ func TestApprovalRequestsAreAnnounced(t *testing.T) {
 		}
 	}))
 	defer hook.Close()
-	g, s := gatetest.New(t), notes(t, upstreamtest.Stateless)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateless)
 	g.Env["HOOK_KEY"] = "hook-signing-key"
-	client := setup{
+	client := gatetest.Setup{
 		Tenant: "require_approval: all",
 		Rest:   fmt.Sprintf("settings: {approvals: {webhook: {url: %q, secret: '${HOOK_KEY}', network: private}}}", hook.URL),
 	}.Apply(g, s)
@@ -83,23 +83,23 @@ func TestApprovalRequestsAreAnnounced(t *testing.T) {
 func TestEachRefusalIsRecordedWithItsRule(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
-		setup
+		gatetest.Setup
 		header, arguments, code, rule string
 	}{
-		{setup: setup{Server: "tools: {put: {scopes: [notes:write]}}"}, code: "scope_missing", rule: "tool.scopes"},
-		{setup: setup{Agent: "read_only: true"}, code: "read_only", rule: "agent.read_only"},
+		{Setup: gatetest.Setup{Server: "tools: {put: {scopes: [notes:write]}}"}, code: "scope_missing", rule: "tool.scopes"},
+		{Setup: gatetest.Setup{Agent: "read_only: true"}, code: "read_only", rule: "agent.read_only"},
 		{header: "Mcpgate-Read-Only", code: "read_only", rule: "request.read_only"},
-		{setup: setup{Tenant: "require_approval: write"}, code: "approval_required", rule: "tenant.require_approval"},
+		{Setup: gatetest.Setup{Tenant: "require_approval: write"}, code: "approval_required", rule: "tenant.require_approval"},
 		{
-			setup:     setup{Server: "tools: {put: {targets: [url]}}", Tenant: "target_scope: [example.com]"},
+			Setup:     gatetest.Setup{Server: "tools: {put: {targets: [url]}}", Tenant: "target_scope: [example.com]"},
 			arguments: `{"url":"https://example.com@evil.test/"}`, code: "out_of_scope", rule: "tenant.target_scope",
 		},
 		{
-			setup:     setup{Rest: `rules: [{id: big, cedar: 'forbid(principal, action, resource) when { context.arguments.amount.greaterThan(decimal("500.0")) };'}]`},
+			Setup:     gatetest.Setup{Rest: `rules: [{id: big, cedar: 'forbid(principal, action, resource) when { context.arguments.amount.greaterThan(decimal("500.0")) };'}]`},
 			arguments: `{"amount":500.5}`, code: "policy_denied", rule: "rule:big",
 		},
 		{
-			setup:     setup{Server: "sandbox: {root: '/srv/{tenant}'}\ntools: {put: {paths: [path]}}"},
+			Setup:     gatetest.Setup{Server: "sandbox: {root: '/srv/{tenant}'}\ntools: {put: {paths: [path]}}"},
 			arguments: `{"path":"../other/x"}`, code: "out_of_scope", rule: "sandbox.paths",
 		},
 	} {
@@ -122,8 +122,8 @@ func TestEachRefusalIsRecordedWithItsRule(t *testing.T) {
 func TestRateLimitsAreSharedByInstances(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
-		client := setup{Tenant: "rate_limit: {calls: 5, per: 1m}"}.Apply(g, s)
+		s := gatetest.Notes(t, upstreamtest.Stateless)
+		client := gatetest.Setup{Tenant: "rate_limit: {calls: 5, per: 1m}"}.Apply(g, s)
 		outcomes := g.Race(client, 32, func(c gatetest.Client) gatetest.Reply { return c.Call("notes__get", "") })
 		if outcomes["ok"] > 5 || outcomes["rate_limited"] == 0 {
 			t.Errorf("outcomes: %v", outcomes)
@@ -138,7 +138,7 @@ func TestRateLimitsAreSharedByInstances(t *testing.T) {
 
 func TestPathsAreMappedIntoTheSandboxAndBack(t *testing.T) {
 	t.Parallel()
-	g, s, client := setup{Server: "sandbox: {root: '/srv/{tenant}/{run}'}\ntools: {put: {paths: [path]}}"}.Start(t)
+	g, s, client := gatetest.Setup{Server: "sandbox: {root: '/srv/{tenant}/{run}'}\ntools: {put: {paths: [path]}}"}.Start(t)
 	got := g.Recorded(func() {
 		assert.Contains(t, client.With("Mcpgate-Run", "r1").Call("notes__put", `{"path":"/workspace/a.txt"}`).Want(t, "ok").Text(), `"/workspace/a.txt"`)
 	})
@@ -152,7 +152,7 @@ func TestPathsAreMappedIntoTheSandboxAndBack(t *testing.T) {
 
 func TestSkillsNarrowWhatAnAgentSees(t *testing.T) {
 	t.Parallel()
-	_, _, client := setup{Agent: "skills: [reader, writer]\nsystem_prompt: Be {{brief}}.", Rest: `
+	_, _, client := gatetest.Setup{Agent: "skills: [reader, writer]\nsystem_prompt: Be {{brief}}.", Rest: `
 skills:
   - id: reader
     tools: [notes__get]
@@ -185,7 +185,7 @@ func TestNoTenantReachesAnothers(t *testing.T) {
 		var fleet strings.Builder
 		for _, id := range servers {
 			s := upstreamtest.New(t, upstreamtest.Stateless)
-			s.SetTools(tools("a", "b")...)
+			s.SetTools(gatetest.Tools("a", "b")...)
 			s.SetList("prompts/list", `{"name":"p"}`)
 			s.SetList("resources/list", fmt.Sprintf(`{"name":"r","uri":"%s://r"}`, id))
 			s.Handle("prompts/get", func(c *upstreamtest.Call) { c.Reply(`{"messages":[]}`) })
@@ -240,7 +240,7 @@ func TestNoTenantReachesAnothers(t *testing.T) {
 
 func TestACallerCannotChooseTheNameThatOperatorsSee(t *testing.T) {
 	t.Parallel()
-	g, _, client := setup{}.Start(t)
+	g, _, client := gatetest.Setup{}.Start(t)
 	record := g.Recorded(func() { client.Send(call, `{"name":"notes__delete","type":"ref/resource","uri":"notes__get"}`) })
 	if asked := g.Decide(record.Approval, false, ""); record.Tool != "notes__delete" || asked.Tool != "notes__delete" {
 		t.Errorf("recorded as %s, and put to the operator as %s", record.Tool, asked.Tool)
@@ -249,7 +249,7 @@ func TestACallerCannotChooseTheNameThatOperatorsSee(t *testing.T) {
 
 func TestRulesAndApprovalsSeeLogicalPaths(t *testing.T) {
 	t.Parallel()
-	g, s, client := setup{
+	g, s, client := gatetest.Setup{
 		Server: "sandbox: {root: '/srv/{tenant}'}\ntools: {delete: {paths: [path]}}",
 		Rest:   `rules: [{id: git, cedar: 'forbid(principal, action, resource) when { context.arguments.path like "/workspace/.git/*" };'}]`,
 	}.Start(t)
@@ -264,7 +264,7 @@ func TestRulesAndApprovalsSeeLogicalPaths(t *testing.T) {
 
 func TestAnUncertainWriteFencesItsRun(t *testing.T) {
 	t.Parallel()
-	g, s, client := setup{}.Start(t)
+	g, s, client := gatetest.Setup{}.Start(t)
 	for name, test := range map[string]struct {
 		upstream func(*upstreamtest.Call)
 		next     string
@@ -285,7 +285,7 @@ func TestAnUncertainWriteFencesItsRun(t *testing.T) {
 
 func TestAnApprovedPathStaysInItsRunsDirectory(t *testing.T) {
 	t.Parallel()
-	g, s, client := setup{Server: "sandbox: {root: '/srv/{run}'}\ntools: {delete: {paths: [path]}}"}.Start(t)
+	g, s, client := gatetest.Setup{Server: "sandbox: {root: '/srv/{run}'}\ntools: {delete: {paths: [path]}}"}.Start(t)
 	remove := func(run string) gatetest.Reply {
 		return client.With("Mcpgate-Run", run).Call("notes__delete", `{"path":"a"}`)
 	}
@@ -301,7 +301,7 @@ func TestASkillBelongsToTheTenantsThatWereGivenIt(t *testing.T) {
 	g.Apply(`{servers: [{id: s, url: %q, network: private, enabled: true, allow_tools: [get]}],
   tenants: [{id: acme, allow_servers: [s]}, {id: bolt, allow_servers: [s]}],
   agents: [{id: holder, tenant: acme, skills: [sales]}, {id: colleague, tenant: acme}, {id: rival, tenant: bolt}],
-  skills: [{id: sales, tools: [s__get], prompts: [{name: pitch, template: Our lowest price is 7.}]}]}`, notes(t, upstreamtest.Stateless).URL)
+  skills: [{id: sales, tools: [s__get], prompts: [{name: pitch, template: Our lowest price is 7.}]}]}`, gatetest.Notes(t, upstreamtest.Stateless).URL)
 	for agent, want := range map[string]string{"holder": "ok", "colleague": "ok", "rival": "-32602"} {
 		client := g.Client(agent)
 		client.Send("prompts/get", `{"name":"mcpgate__sales__pitch"}`).Want(t, want)
@@ -315,8 +315,8 @@ func TestASkillBelongsToTheTenantsThatWereGivenIt(t *testing.T) {
 func TestAnEchoedSecretArgumentIsNotRecorded(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
-		s := notes(t, upstreamtest.Stateless)
-		client := setup{}.Apply(g, s)
+		s := gatetest.Notes(t, upstreamtest.Stateless)
+		client := gatetest.Setup{}.Apply(g, s)
 		const password = "plantedwordthatlooksplain"
 		for _, upstream := range []func(*upstreamtest.Call){
 			func(c *upstreamtest.Call) { c.Text("ada signed in with " + password) },
@@ -338,7 +338,7 @@ func TestARevokedKeyStopsAWorkflowAndABatch(t *testing.T) {
 		fmt.Sprintf(request, 1, "mcpgate__w"),
 		fmt.Sprintf("["+request+","+request+"]", 1, "notes__get", 2, "notes__put"),
 	} {
-		g, s, client := setup{Rest: "workflows: [{id: w, steps: [{id: a, tool: notes__get}, {id: b, tool: notes__put}]}]"}.Start(t)
+		g, s, client := gatetest.Setup{Rest: "workflows: [{id: w, steps: [{id: a, tool: notes__get}, {id: b, tool: notes__put}]}]"}.Start(t)
 		var id string
 		id, client.Key = g.NewKey("bot")
 		s.Handle(call, func(c *upstreamtest.Call) {
@@ -355,11 +355,11 @@ func TestARevokedKeyStopsAWorkflowAndABatch(t *testing.T) {
 
 func TestAMappedLinkCanBeReadBack(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), notes(t, upstreamtest.Modern)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Modern)
 	s.Handle("resources/read", func(c *upstreamtest.Call) {
 		c.Reply(fmt.Sprintf(`{"contents":[{"uri":%s,"text":"see /srv/acme/b"}]}`, c.Params.Get("uri")))
 	})
-	client := setup{Server: "sandbox: {root: '/srv/{tenant}'}\nallow_resources: ['file:///workspace/']"}.Apply(g, s)
+	client := gatetest.Setup{Server: "sandbox: {root: '/srv/{tenant}'}\nallow_resources: ['file:///workspace/']"}.Apply(g, s)
 	assert.Contains(t, client.Send("resources/read", `{"uri":"file:///workspace/a"}`).Want(t, "ok").Body, `"file:///workspace/a"`, "see /workspace/b")
 	sent := s.Requests("resources/read")[0]
 	assert.Strings(t, []string{sent.Params.Text("uri"), sent.Header.Get(wire.HeaderName)}, "file:///srv/acme/a", "file:///srv/acme/a")

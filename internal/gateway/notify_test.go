@@ -33,10 +33,10 @@ func TestOnlyTheNotificationsThatWereAskedForAreRelayed(t *testing.T) {
 	t.Parallel()
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		t.Parallel()
-		s.SetTools(tools("get")...)
+		s.SetTools(gatetest.Tools("get")...)
 		s.Handle(call, chatty)
 		g := gatetest.New(t)
-		older := setup{}.Apply(g, s)
+		older := gatetest.Setup{}.Apply(g, s)
 		get := func(c gatetest.Client, meta string) gatetest.Reply {
 			return c.Send(call, `{"name":"notes__get","_meta":{`+meta+`}}`)
 		}
@@ -57,9 +57,9 @@ func TestOnlyTheNotificationsThatWereAskedForAreRelayed(t *testing.T) {
 func TestNotificationsAreRedactedAndMappedBack(t *testing.T) {
 	t.Parallel()
 	const credential, token = "upstream-credential-4f9a1c7e", "ghp_plantedPlantedPlantedPlanted0123456789"
-	g, s := gatetest.New(t), notes(t, upstreamtest.Stateless)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateless)
 	g.Env["TOKEN"] = credential
-	client := setup{Server: "headers: {Authorization: 'Bearer ${TOKEN}'}\nsandbox: {root: '/srv/{tenant}'}\ntools: {get: {paths: [path]}}"}.Apply(g, s)
+	client := gatetest.Setup{Server: "headers: {Authorization: 'Bearer ${TOKEN}'}\nsandbox: {root: '/srv/{tenant}'}\ntools: {get: {paths: [path]}}"}.Apply(g, s)
 	said := fmt.Sprintf(`"read /srv/acme/a with %s and %s"`, credential, token)
 	s.Handle(call, func(c *upstreamtest.Call) {
 		c.Notify("notifications/progress", `{"progressToken":1,"message":`+said+`}`)

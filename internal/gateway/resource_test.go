@@ -21,7 +21,7 @@ const (
 
 // shelf returns an upstream with prompts, resources and a template, which signs what it serves with its name.
 func shelf(t *testing.T, flavour upstreamtest.Flavour, name string) *upstreamtest.Server {
-	s := notes(t, flavour)
+	s := gatetest.Notes(t, flavour)
 	s.SetList("prompts/list", `{"name":"triage","future":9007199254740993}`, `{"name":"hidden"}`)
 	s.SetList("resources/list", `{"name":"a","uri":"file:///docs/common"}`, `{"name":"b","uri":"file:///docs/`+name+`"}`, `{"name":"c","uri":"file:///private"}`)
 	s.SetList("resources/templates/list", `{"name":"t","uriTemplate":"file:///docs/pages/{page}"}`, `{"name":"u","uriTemplate":"file:///{any}"}`)
@@ -47,7 +47,7 @@ func TestPromptsResourcesAndCompletionsAreServedAndRecorded(t *testing.T) {
 	t.Parallel()
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateful, upstreamtest.Modern, upstreamtest.LegacySSE} {
 		g, s := gatetest.New(t), shelf(t, flavour, "one")
-		older := setup{Server: shelved}.Apply(g, s)
+		older := gatetest.Setup{Server: shelved}.Apply(g, s)
 		for _, client := range []gatetest.Client{older, older.Modern("")} {
 			assert.Contains(t, client.Send("prompts/list", "").Body, `[{"name":"notes__triage","future":9007199254740993}]`)
 			assert.Strings(t, client.Names("resources/list", "resources", "uri")[:3], "file:///docs/common", "file:///docs/one", "mcpgate://status")
@@ -80,7 +80,7 @@ func TestPromptsResourcesAndCompletionsAreServedAndRecorded(t *testing.T) {
 func TestWhatIsNotAllowlistedDoesNotExist(t *testing.T) {
 	t.Parallel()
 	g, s := gatetest.New(t), shelf(t, upstreamtest.Stateless, "one")
-	client := setup{Server: shelved}.Apply(g, s)
+	client := gatetest.Setup{Server: shelved}.Apply(g, s)
 	for _, uri := range []string{
 		"", "file:///private", "file:///docs/../private", "file:///docs/%2e%2e/private",
 		"mcpgate://servers/notes/file:///private", "mcpgate://servers/none/file:///docs/one", "mcpgate://none",
@@ -101,7 +101,7 @@ func TestWhatIsNotAllowlistedDoesNotExist(t *testing.T) {
 func TestPromptsAndResourcesAreGuardedAsToolsAre(t *testing.T) {
 	t.Parallel()
 	g, s := gatetest.New(t), shelf(t, upstreamtest.Stateless, "one")
-	client := setup{Server: shelved, Tenant: "require_approval: all"}.Apply(g, s)
+	client := gatetest.Setup{Server: shelved, Tenant: "require_approval: all"}.Apply(g, s)
 	asked := readOf(client, "file:///docs/one").Want(t, "approval_required")
 	if asked.Error.Code != wire.CodeRefused {
 		t.Errorf("got %s", asked.Body)
@@ -111,7 +111,7 @@ func TestPromptsAndResourcesAreGuardedAsToolsAre(t *testing.T) {
 	readOf(client, "file:///docs/one").Want(t, "ok")
 	readOf(client, "file:///docs/one").Want(t, "approval_required")
 
-	setup{Server: shelved + "\nbreaker: {threshold: 1}", Rest: `rules: [{id: r, cedar: 'forbid(principal, action == Action::"get_prompt", resource);'}]`}.Apply(g, s)
+	gatetest.Setup{Server: shelved + "\nbreaker: {threshold: 1}", Rest: `rules: [{id: r, cedar: 'forbid(principal, action == Action::"get_prompt", resource);'}]`}.Apply(g, s)
 	client.Send(getPrompt, `{"name":"notes__triage"}`).Want(t, "policy_denied")
 	s.Handle(read, func(c *upstreamtest.Call) { c.Status(http.StatusServiceUnavailable, "") })
 	readOf(client, "file:///docs/one").Want(t, "upstream_error")
@@ -126,7 +126,7 @@ func TestAMissingResourceHasTheClientsOwnCode(t *testing.T) {
 	}{{upstreamtest.Stateless, -32002}, {upstreamtest.Modern, -32602}, {upstreamtest.Modern, -32002}} {
 		s := shelf(t, test.flavour, "one")
 		s.Handle(read, func(c *upstreamtest.Call) { c.Fail(test.code, "gone") })
-		client := setup{Server: shelved}.Apply(gatetest.New(t), s)
+		client := gatetest.Setup{Server: shelved}.Apply(gatetest.New(t), s)
 		readOf(client, "file:///docs/one").Want(t, "-32002")
 		readOf(client.Modern(""), "file:///docs/one").Want(t, "-32602")
 	}
@@ -136,7 +136,7 @@ func TestAServerWithoutCompletionsIsNotAskedForThem(t *testing.T) {
 	t.Parallel()
 	s := shelf(t, upstreamtest.Stateless, "one")
 	s.SetCapabilities(`{"tools":{},"prompts":{}}`)
-	client := setup{Server: shelved, Agent: "system_prompt: Be brief."}.Apply(gatetest.New(t), s)
+	client := gatetest.Setup{Server: shelved, Agent: "system_prompt: Be brief."}.Apply(gatetest.New(t), s)
 	for _, prompt := range []string{"notes__triage", "mcpgate__system"} {
 		assert.Contains(t, completionOf(client, `{"type":"ref/prompt","name":"`+prompt+`"}`).Body, `"values":[]`)
 	}
@@ -189,7 +189,7 @@ func TestOneServerUnderItsOwnNames(t *testing.T) {
 	t.Parallel()
 	const app = `"_meta":{"ui":{"resourceUri":"ui://app/main"}}`
 	g, s := gatetest.New(t), shelf(t, upstreamtest.Modern, "one")
-	s.SetTools(`{"name":"show.board","inputSchema":{"type":"object"},`+app+`}`, tools("hidden")[0])
+	s.SetTools(`{"name":"show.board","inputSchema":{"type":"object"},`+app+`}`, gatetest.Tools("hidden")[0])
 	s.SetCapabilities(`{"tools":{},"prompts":{},"resources":{},"extensions":{"io.modelcontextprotocol/ui":{},"io.modelcontextprotocol/tasks":{}}}`)
 	g.Apply(`
 servers: [{id: notes, url: %q, network: private, enabled: true, allow_tools: [show.board], allow_prompts: [triage], allow_resources: ['file:///docs/', 'ui://']}]
@@ -227,7 +227,7 @@ agents: [{id: whole, tenant: whole}, {id: tool, tenant: tool}, {id: nothing, ten
 
 func TestOwnResourcesLeaveOutWhatMayBeConfidential(t *testing.T) {
 	t.Parallel()
-	g, _, _ := setup{Agent: "system_prompt: confidential prompt\nowner: confidential-owner", Rest: `
+	g, _, _ := gatetest.Setup{Agent: "system_prompt: confidential prompt\nowner: confidential-owner", Rest: `
 skills: [{id: reader, description: Reads., tools: [notes__get]}]
 workflows: [{id: file, steps: [{id: save, tool: notes__put, arguments: {to: confidential-folder}}]}]`}.Start(t)
 	client := g.Client("other").Modern("")
@@ -246,7 +246,7 @@ func TestLargePromptsAndResourcesAreCut(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 8192)
 	s := shelf(t, upstreamtest.Stateless, long[:1])
-	client := setup{Server: shelved + "\nmax_response_bytes: 4096"}.Apply(gatetest.New(t), s)
+	client := gatetest.Setup{Server: shelved + "\nmax_response_bytes: 4096"}.Apply(gatetest.New(t), s)
 	s.Handle(getPrompt, func(c *upstreamtest.Call) {
 		c.Reply(`{"messages":[{"role":"user","content":{"type":"text","text":"` + long + `"}}]}`)
 	})

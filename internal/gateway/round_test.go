@@ -27,7 +27,7 @@ const (
 
 // asking returns an upstream whose tools make a request of the client in each of some rounds, and then answer.
 func asking(t *testing.T, method string, rounds int) *upstreamtest.Server {
-	s := notes(t, upstreamtest.Modern)
+	s := gatetest.Notes(t, upstreamtest.Modern)
 	s.Handle(call, func(c *upstreamtest.Call) {
 		state := c.Params.Text("requestState")
 		if strings.Count(state, "upstream-state;") == rounds {
@@ -79,7 +79,7 @@ func TestOfficialPeersFinishARound(t *testing.T) {
 func TestARoundIsBoundToItsCallerCallAndTime(t *testing.T) {
 	t.Parallel()
 	g, s := gatetest.New(t), asking(t, "elicitation/create", 1)
-	client := setup{Server: asks}.Apply(g, s).Modern(canDoAll)
+	client := gatetest.Setup{Server: asks}.Apply(g, s).Modern(canDoAll)
 	const arguments = `{"a":1,"n":9007199254740993}`
 	first := client.Call("notes__put", arguments).Want(t, "input_required")
 	assert.NotContains(t, first.Body, "upstream-state")
@@ -106,7 +106,7 @@ func TestARoundIsBoundToItsCallerCallAndTime(t *testing.T) {
 func TestMalformedAnswersDoNotSpendTheRound(t *testing.T) {
 	t.Parallel()
 	s := asking(t, "elicitation/create", 1)
-	client := setup{Server: asks}.Apply(gatetest.New(t), s).Modern(canDoAll)
+	client := gatetest.Setup{Server: asks}.Apply(gatetest.New(t), s).Modern(canDoAll)
 	first := client.Call("notes__put", "").Want(t, "input_required")
 	for _, responses := range []string{`7`, `"yes"`, `[{}]`, `{"q":7}`, `{"q":null}`, `{"q":{},"r":[]}`} {
 		params := fmt.Sprintf(`{"name":"notes__put","inputResponses":%s,"requestState":%s}`, responses, first.Result.Get("requestState"))
@@ -120,7 +120,7 @@ func TestOneApprovalCoversTheRoundsAndNoneIsReplayed(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, g *gatetest.Gate) {
 		s := asking(t, "elicitation/create", 2)
-		client := setup{Server: asks}.Apply(g, s).Modern(canDoAll).With("Mcpgate-Run", "r")
+		client := gatetest.Setup{Server: asks}.Apply(g, s).Modern(canDoAll).With("Mcpgate-Run", "r")
 		id := client.Call("notes__delete", "").Want(t, "approval_required").Refusal().Text("approval")
 		g.Decide(id, true, "")
 		first := client.Call("notes__delete", "").Want(t, "input_required")
@@ -150,11 +150,11 @@ func TestInputNeedsTheOperatorsConsentAndAClientThatCanGiveIt(t *testing.T) {
 	for capability, method := range map[string]string{"elicitation": "elicitation/create", "sampling": "sampling/createMessage", "roots": "roots/list"} {
 		g, s := gatetest.New(t), asking(t, method, 1)
 		declared := func() string { return string(s.Requests(call)[0].Params.Object("_meta").Get(wire.MetaCapabilities)) }
-		older := setup{}.Apply(g, s)
+		older := gatetest.Setup{}.Apply(g, s)
 		assert.Contains(t, older.Modern(canDoAll).Call("notes__get", "").Want(t, "upstream_error").Text(), method, "operator's consent")
 		assert.Strings(t, []string{declared()}, "{}")
 
-		setup{Server: "allow_" + capability + ": true"}.Apply(g, s)
+		gatetest.Setup{Server: "allow_" + capability + ": true"}.Apply(g, s)
 		older.Modern(canDoAll).Call("notes__get", "").Want(t, "input_required")
 		only := `{"` + capability + `":{}}`
 		assert.Strings(t, []string{declared()}, only)
@@ -166,13 +166,13 @@ func TestInputNeedsTheOperatorsConsentAndAClientThatCanGiveIt(t *testing.T) {
 func TestAnOlderUpstreamThatAsksAnywayIsRefusedWithoutAHang(t *testing.T) {
 	t.Parallel()
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.Stateful, upstreamtest.LegacySSE} {
-		s := notes(t, flavour)
+		s := gatetest.Notes(t, flavour)
 		s.Handle(call, func(c *upstreamtest.Call) {
 			if answer := c.Ask("sampling/createMessage", "{}"); answer.Error != nil {
 				c.Reply(`{"isError":true,"content":[{"type":"text","text":"no model"}]}`)
 			}
 		})
-		client := setup{Server: "allow_sampling: true"}.Apply(gatetest.New(t), s).Modern(canDoAll)
+		client := gatetest.Setup{Server: "allow_sampling: true"}.Apply(gatetest.New(t), s).Modern(canDoAll)
 		assert.Contains(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "sampling/createMessage", "no model")
 		for _, sent := range s.Requests("initialize", call) {
 			assert.NotContains(t, string(sent.Body), "sampling")
@@ -182,7 +182,7 @@ func TestAnOlderUpstreamThatAsksAnywayIsRefusedWithoutAHang(t *testing.T) {
 
 func TestErrorsThatAskForInputReachOnlyAClientThatCanActOnThem(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), notes(t, upstreamtest.Modern)
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Modern)
 	for _, test := range []struct {
 		server, code string
 		want         []string // for 2025-06-18, 2025-11-25, and 2026-07-28 without and with the capability
@@ -191,7 +191,7 @@ func TestErrorsThatAskForInputReachOnlyAClientThatCanActOnThem(t *testing.T) {
 		{asks, "-32042", []string{"upstream_error", "-32042", "upstream_error", "upstream_error"}},
 		{"", "-32021", []string{"upstream_error", "upstream_error", "-32021", "upstream_error"}},
 	} {
-		client := setup{Server: test.server}.Apply(g, s)
+		client := gatetest.Setup{Server: test.server}.Apply(g, s)
 		s.Handle(call, func(c *upstreamtest.Call) {
 			c.Send(fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%s,"message":"m","data":{"requiredCapabilities":{"elicitation":{}}}}}`, c.ID, test.code))
 		})

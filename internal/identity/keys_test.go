@@ -19,33 +19,33 @@ import (
 )
 
 func TestKeysOpenOnlyTheirOwnDoor(t *testing.T) {
-	f := newFixture(t)
-	key, agentSecret := f.create(ci)
-	_, operatorSecret := f.create(ops)
+	au := newAuthenticator(t)
+	key, agentSecret := au.create(ci)
+	_, operatorSecret := au.create(ops)
 
-	caller, err := f.caller(agentSecret)
+	caller, err := au.caller(agentSecret)
 	want := identity.Caller{Tenant: "acme", Agent: "ci", Person: "ops", Key: key.ID, Scopes: []string{"read", "write"}, Skills: []string{"triage"}, ReadOnly: true}
 	if diff := cmp.Diff(want, caller); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
-	if got, err := f.operator(operatorSecret); got != (identity.Operator{Name: "ops", Entry: "ops", Role: config.RoleOperator, Tenant: "acme"}) {
+	if got, err := au.operator(operatorSecret); got != (identity.Operator{Name: "ops", Entry: "ops", Role: config.RoleOperator, Tenant: "acme"}) {
 		t.Error(got, err)
 	}
-	f.expectOperator(agentSecret, "does not open the admin API")
-	f.expectCaller(operatorSecret, "does not open the MCP endpoints")
-	f.expectCaller(adminToken, "not known")
-	f.expectCaller("", "No credential")
-	f.expectOperator("", "No credential")
+	au.expectOperator(agentSecret, "does not open the admin API")
+	au.expectCaller(operatorSecret, "does not open the MCP endpoints")
+	au.expectCaller(adminToken, "not known")
+	au.expectCaller("", "No credential")
+	au.expectOperator("", "No credential")
 }
 
 func TestKeysAreRecognizableAndNeverStored(t *testing.T) {
-	f := newFixture(t)
+	au := newAuthenticator(t)
 	for prefix, holder := range map[string]identity.Holder{"mcpg_": ci, "mcpgo_": ops} {
-		_, secret := f.create(holder)
+		_, secret := au.create(holder)
 		if !strings.HasPrefix(secret, prefix) || redact.MaskText(secret) != redact.Marker {
 			t.Errorf("%s is not recognizable", secret)
 		}
-		item, err := f.table.Get(t.Context(), store.Key{Partition: "key", Sort: identity.HashKey(secret)})
+		item, err := au.ConfigTable.Get(t.Context(), store.Key{Partition: "key", Sort: identity.HashKey(secret)})
 		if err != nil || strings.Contains(string(item.Value), secret[len(prefix):]) {
 			t.Errorf("stored %s, %v", item.Value, err)
 		}
@@ -53,167 +53,166 @@ func TestKeysAreRecognizableAndNeverStored(t *testing.T) {
 }
 
 func TestKeyLifeOnEachStore(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		f := newFixture(t)
-		f.keys.Table, f.keys.Now, f.auth.Now = tables.Config, clock.Now, clock.Now
-		old, oldSecret, err := f.keys.Create(t.Context(), ci, identity.KeyOptions{Note: "deploys", Expires: clock.Now().Add(24 * time.Hour)})
-		assert.NoError(f, err)
-		before, _ := f.caller(oldSecret)
+	storetest.Each(t, func(t *testing.T, b *storetest.Base) {
+		au, clock := authenticatorOn(b), b.Clock
+		old, oldSecret, err := au.keys.Create(t.Context(), ci, identity.KeyOptions{Note: "deploys", Expires: clock.Now().Add(24 * time.Hour)})
+		assert.NoError(au, err)
+		before, _ := au.caller(oldSecret)
 
 		clock.Advance(time.Hour)
-		next, nextSecret, err := f.keys.Rotate(t.Context(), old.ID, time.Minute, "admin")
-		assert.NoError(f, err)
-		if after, err := f.caller(nextSecret); after.ID() != before.ID() || next.Note != "deploys" || !next.Expires.Equal(clock.Now().Add(24*time.Hour)) {
+		next, nextSecret, err := au.keys.Rotate(t.Context(), old.ID, time.Minute, "admin")
+		assert.NoError(au, err)
+		if after, err := au.caller(nextSecret); after.ID() != before.ID() || next.Note != "deploys" || !next.Expires.Equal(clock.Now().Add(24*time.Hour)) {
 			t.Error(after, next, err)
 		}
 		clock.Advance(time.Minute - time.Second)
-		f.expectCaller(oldSecret, accepted)
+		au.expectCaller(oldSecret, accepted)
 		clock.Advance(time.Second)
-		f.expectCaller(oldSecret, "is expired")
-		if _, _, err := f.keys.Rotate(t.Context(), old.ID, time.Hour, "admin"); !errors.Is(err, identity.ErrInvalid) {
+		au.expectCaller(oldSecret, "is expired")
+		if _, _, err := au.keys.Rotate(t.Context(), old.ID, time.Hour, "admin"); !errors.Is(err, identity.ErrInvalid) {
 			t.Errorf("second rotation: %v", err)
 		}
 
-		_, err = f.keys.Revoke(t.Context(), next.ID, "admin")
-		assert.NoError(f, err)
-		f.expectCaller(nextSecret, "is revoked")
-		listed, err := f.keys.List(t.Context())
+		_, err = au.keys.Revoke(t.Context(), next.ID, "admin")
+		assert.NoError(au, err)
+		au.expectCaller(nextSecret, "is revoked")
+		listed, err := au.keys.List(t.Context())
 		if len(listed) != 2 || listed[0].ReplacedBy != next.ID || listed[1].RevokedBy != "admin" {
 			t.Error(listed, err)
 		}
-		if _, err := f.keys.Revoke(t.Context(), nextSecret, "admin"); !errors.Is(err, store.ErrNotFound) || strings.Contains(err.Error(), nextSecret) {
+		if _, err := au.keys.Revoke(t.Context(), nextSecret, "admin"); !errors.Is(err, store.ErrNotFound) || strings.Contains(err.Error(), nextSecret) {
 			t.Errorf("revoking by secret: %v", err)
 		}
 	})
 }
 
 func TestFailedRotationLeavesOnlyTheOldKey(t *testing.T) {
-	f := newFixture(t)
-	key, secret := f.create(ci)
-	f.table.Fail(func(op storetest.Op, at store.Key) error {
+	au := newAuthenticator(t)
+	key, secret := au.create(ci)
+	au.ConfigTable.Fail(func(op storetest.Op, at store.Key) error {
 		if op.Writes() && at.Sort == identity.HashKey(secret) {
 			return errors.New("down")
 		}
 		return nil
 	})
-	_, _, err := f.keys.Rotate(t.Context(), key.ID, 0, "admin")
-	if listed, _ := f.keys.List(t.Context()); err == nil || len(listed) != 1 {
+	_, _, err := au.keys.Rotate(t.Context(), key.ID, 0, "admin")
+	if listed, _ := au.keys.List(t.Context()); err == nil || len(listed) != 1 {
 		t.Error(listed, err)
 	}
-	f.expectCaller(secret, accepted)
+	au.expectCaller(secret, accepted)
 }
 
 func TestRevocationHoldsWithinFiveSeconds(t *testing.T) {
-	f := newFixture(t)
-	key, secret := f.create(ci)
-	f.table.Reset()
-	f.expectCaller(secret, accepted)
-	f.expectCaller(secret, accepted)
-	if f.table.Reads() != 1 {
-		t.Errorf("%d reads", f.table.Reads())
+	au := newAuthenticator(t)
+	key, secret := au.create(ci)
+	au.ConfigTable.Reset()
+	au.expectCaller(secret, accepted)
+	au.expectCaller(secret, accepted)
+	if au.ConfigTable.Reads() != 1 {
+		t.Errorf("%d reads", au.ConfigTable.Reads())
 	}
-	_, err := f.keys.Revoke(t.Context(), key.ID, "admin")
-	assert.NoError(f, err)
-	f.clock.Advance(cache.Fresh)
-	f.expectCaller(secret, "is revoked")
+	_, err := au.keys.Revoke(t.Context(), key.ID, "admin")
+	assert.NoError(au, err)
+	au.Clock.Advance(cache.Fresh)
+	au.expectCaller(secret, "is revoked")
 }
 
 func TestStoreDown(t *testing.T) {
-	f := newFixture(t)
-	_, secret := f.create(ci)
-	_, operatorSecret := f.create(ops)
-	f.expectCaller(secret, accepted)
-	f.expectOperator(operatorSecret, accepted)
-	f.table.Fail(storetest.Down)
-	f.clock.Advance(cache.Grace - time.Second)
-	if _, stale, err := f.auth.Caller(t.Context(), f.view(), secret, endpoint); !stale || err != nil {
+	au := newAuthenticator(t)
+	_, secret := au.create(ci)
+	_, operatorSecret := au.create(ops)
+	au.expectCaller(secret, accepted)
+	au.expectOperator(operatorSecret, accepted)
+	au.ConfigTable.Fail(storetest.Down)
+	au.Clock.Advance(cache.Grace - time.Second)
+	if _, stale, err := au.auth.Caller(t.Context(), au.view(), secret, endpoint); !stale || err != nil {
 		t.Error(stale, err)
 	}
-	f.expectCaller("a-key-that-was-never-seen", unavailable)
-	f.expectOperator(operatorSecret, unavailable)
-	f.expectOperator(adminToken, unavailable)
-	f.clock.Advance(time.Second)
-	f.expectCaller(secret, unavailable)
+	au.expectCaller("a-key-that-was-never-seen", unavailable)
+	au.expectOperator(operatorSecret, unavailable)
+	au.expectOperator(adminToken, unavailable)
+	au.Clock.Advance(time.Second)
+	au.expectCaller(secret, unavailable)
 }
 
 func TestUnknownKeysAreNotRemembered(t *testing.T) {
-	f := newFixture(t)
-	_, secret := f.create(ci)
-	f.expectCaller(secret, accepted)
+	au := newAuthenticator(t)
+	_, secret := au.create(ci)
+	au.expectCaller(secret, accepted)
 	for i := range 500 {
-		f.expectCaller(fmt.Sprint("mcpg_unknown_", i), "not known")
+		au.expectCaller(fmt.Sprint("mcpg_unknown_", i), "not known")
 	}
-	f.table.Reset()
-	f.expectCaller(secret, accepted)
-	if f.table.Reads() != 0 || f.auth.RememberedKeys() != 1 {
-		t.Errorf("%d reads, %d keys remembered", f.table.Reads(), f.auth.RememberedKeys())
+	au.ConfigTable.Reset()
+	au.expectCaller(secret, accepted)
+	if au.ConfigTable.Reads() != 0 || au.auth.RememberedKeys() != 1 {
+		t.Errorf("%d reads, %d keys remembered", au.ConfigTable.Reads(), au.auth.RememberedKeys())
 	}
 }
 
 func TestKeyIsBoundToItsHolder(t *testing.T) {
-	f := newFixture(t)
-	_, moved := f.create(ci)
-	_, removed := f.create(bot)
-	_, kept := f.create(ops)
-	agents := f.doc.Agents
-	f.doc.Agents = []config.Agent{{ID: "ci", Tenant: "globex"}}
-	f.expectCaller(moved, "moved to another tenant")
-	f.expectCaller(removed, "was removed")
+	au := newAuthenticator(t)
+	_, moved := au.create(ci)
+	_, removed := au.create(bot)
+	_, kept := au.create(ops)
+	agents := au.doc.Agents
+	au.doc.Agents = []config.Agent{{ID: "ci", Tenant: "globex"}}
+	au.expectCaller(moved, "moved to another tenant")
+	au.expectCaller(removed, "was removed")
 
-	if revoked, err := f.keys.RevokeOrphans(t.Context(), f.view(), "admin"); len(revoked) != 2 {
+	if revoked, err := au.keys.RevokeOrphans(t.Context(), au.view(), "admin"); len(revoked) != 2 {
 		t.Error(revoked, err)
 	}
-	f.auth.Forget()
-	f.doc.Agents = agents
-	f.expectCaller(removed, "is revoked")
-	f.expectOperator(kept, accepted)
+	au.auth.Forget()
+	au.doc.Agents = agents
+	au.expectCaller(removed, "is revoked")
+	au.expectOperator(kept, accepted)
 }
 
 func fileKey(holder identity.Holder, secret string) identity.FileKey {
 	return identity.FileKey{Holder: holder, Hash: identity.HashKey(secret)}
 }
 
-func (f *fixture) apply(keys ...identity.FileKey) identity.Imported {
-	f.Helper()
-	imported, err := f.keys.Import(f.Context(), keys, "admin")
-	assert.NoError(f, err)
-	f.auth.Forget()
+func (au *authenticator) apply(keys ...identity.FileKey) identity.Imported {
+	au.Helper()
+	imported, err := au.keys.Import(au.Context(), keys, "admin")
+	assert.NoError(au, err)
+	au.auth.Forget()
 	return imported
 }
 
 func TestKeysFromTheFile(t *testing.T) {
 	const first, second = "any string that is long enough", "another string that is long enough"
-	f := newFixture(t)
-	_, created := f.create(ci)
-	f.apply(fileKey(ci, first+"\n"))
-	f.expectCaller(first, accepted)
-	if f.apply(fileKey(ci, first)).Changed() {
+	au := newAuthenticator(t)
+	_, created := au.create(ci)
+	au.apply(fileKey(ci, first+"\n"))
+	au.expectCaller(first, accepted)
+	if au.apply(fileKey(ci, first)).Changed() {
 		t.Error("the same file changed keys")
 	}
 
-	f.apply(fileKey(ci, second))
-	f.expectCaller(first, "not known")
-	moved := f.apply(fileKey(bot, second))
-	if caller, err := f.caller(second); caller.Agent != "bot" {
+	au.apply(fileKey(ci, second))
+	au.expectCaller(first, "not known")
+	moved := au.apply(fileKey(bot, second))
+	if caller, err := au.caller(second); caller.Agent != "bot" {
 		t.Error(caller, err)
 	}
 
-	_, err := f.keys.Revoke(t.Context(), moved.Added[0].ID, "admin")
-	assert.NoError(f, err)
-	f.apply()
-	if again := f.apply(fileKey(ci, second)); len(again.Dead) != 1 || again.Changed() {
+	_, err := au.keys.Revoke(t.Context(), moved.Added[0].ID, "admin")
+	assert.NoError(au, err)
+	au.apply()
+	if again := au.apply(fileKey(ci, second)); len(again.Dead) != 1 || again.Changed() {
 		t.Errorf("a revoked key came back: %+v", again)
 	}
-	f.expectCaller(second, "is revoked")
-	f.expectCaller(created, accepted)
+	au.expectCaller(second, "is revoked")
+	au.expectCaller(created, accepted)
 }
 
 func TestBadImportsChangeNothing(t *testing.T) {
 	const secret = "any string that is long enough"
-	f := newFixture(t)
-	_, created := f.create(ci)
-	f.apply(fileKey(ci, secret))
-	f.table.Reset()
+	au := newAuthenticator(t)
+	_, created := au.create(ci)
+	au.apply(fileKey(ci, secret))
+	au.ConfigTable.Reset()
 	for name, keys := range map[string][]identity.FileKey{
 		"two holders":             {fileKey(ci, secret), fileKey(bot, secret)},
 		"another's created key":   {fileKey(bot, created)},
@@ -221,8 +220,8 @@ func TestBadImportsChangeNothing(t *testing.T) {
 		"the admin token":         {fileKey(ci, adminToken)},
 		"not a hash":              {{Holder: ci, Hash: secret}},
 	} {
-		if _, err := f.keys.Import(t.Context(), keys, "admin"); !errors.Is(err, identity.ErrInvalid) || f.table.Writes() > 0 {
-			t.Errorf("%s: %v, %d writes", name, err, f.table.Writes())
+		if _, err := au.keys.Import(t.Context(), keys, "admin"); !errors.Is(err, identity.ErrInvalid) || au.ConfigTable.Writes() > 0 {
+			t.Errorf("%s: %v, %d writes", name, err, au.ConfigTable.Writes())
 		}
 	}
 }
@@ -239,29 +238,29 @@ func TestCheckKey(t *testing.T) {
 }
 
 func TestAdminToken(t *testing.T) {
-	f := newFixture(t)
-	if got, err := f.operator(adminToken); got != (identity.Operator{Name: "admin", Role: config.RoleAdmin}) {
+	au := newAuthenticator(t)
+	if got, err := au.operator(adminToken); got != (identity.Operator{Name: "admin", Role: config.RoleAdmin}) {
 		t.Error(got, err)
 	}
-	f.expectOperator(adminToken+"x", "neither")
+	au.expectOperator(adminToken+"x", "neither")
 
-	rotated, err := f.keys.RotateAdminToken(t.Context(), "admin")
-	assert.NoError(f, err)
-	f.clock.Advance(cache.Fresh)
-	f.expectOperator(adminToken, "neither")
-	f.expectOperator(rotated, accepted)
+	rotated, err := au.keys.RotateAdminToken(t.Context(), "admin")
+	assert.NoError(au, err)
+	au.Clock.Advance(cache.Fresh)
+	au.expectOperator(adminToken, "neither")
+	au.expectOperator(rotated, accepted)
 
-	assert.NoError(f, f.keys.DisableAdminToken(t.Context(), "ops"))
-	f.clock.Advance(cache.Fresh)
-	f.expectOperator(rotated, "neither")
-	f.expectOperator(adminToken, "neither")
-	if state, err := f.keys.AdminTokenState(t.Context()); !state.Off || state.By != "ops" {
+	assert.NoError(au, au.keys.DisableAdminToken(t.Context(), "ops"))
+	au.Clock.Advance(cache.Fresh)
+	au.expectOperator(rotated, "neither")
+	au.expectOperator(adminToken, "neither")
+	if state, err := au.keys.AdminTokenState(t.Context()); !state.Off || state.By != "ops" {
 		t.Error(state, err)
 	}
 
-	assert.NoError(f, f.keys.ResetAdminToken(t.Context()))
-	f.clock.Advance(cache.Fresh)
-	f.expectOperator(adminToken, accepted)
+	assert.NoError(au, au.keys.ResetAdminToken(t.Context()))
+	au.Clock.Advance(cache.Fresh)
+	au.expectOperator(adminToken, accepted)
 }
 
 func TestBearer(t *testing.T) {
@@ -273,14 +272,14 @@ func TestBearer(t *testing.T) {
 }
 
 func BenchmarkCaller(b *testing.B) {
-	f := newFixture(b)
-	_, secret := f.create(ci)
-	view := f.view()
-	for name, bearer := range map[string]string{"key": secret, "token": f.issuer.Token(endpoint, nil)} {
+	au := newAuthenticator(b)
+	_, secret := au.create(ci)
+	view := au.view()
+	for name, bearer := range map[string]string{"key": secret, "token": au.issuer.Token(endpoint, nil)} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, _, err := f.auth.Caller(b.Context(), view, bearer, endpoint); err != nil {
+				if _, _, err := au.auth.Caller(b.Context(), view, bearer, endpoint); err != nil {
 					b.Fatal(err)
 				}
 			}

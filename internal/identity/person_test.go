@@ -27,20 +27,20 @@ func describe(c identity.Caller) string {
 	return fmt.Sprintf("%s/%s %s %s %v", c.Tenant, c.Agent, c.Subject, c.Person, c.Scopes)
 }
 
-// host makes every address lead to the fixture's issuer, so that it can go by a provider's real name.
-func (f *fixture) host(address string) {
-	f.issuer.SetMetadata(claims{"issuer": address, "jwks_uri": "https://" + hostOf(address) + "/jwks"})
+// host makes every address lead to the test's issuer, so that it can go by a provider's real name.
+func (au *authenticator) host(address string) {
+	au.issuer.SetMetadata(claims{"issuer": address, "jwks_uri": "https://" + hostOf(address) + "/jwks"})
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if at := strings.Index(r.URL.Path, "/.well-known/"); at >= 0 {
 			r.URL.Path = r.URL.Path[at:]
 		}
-		f.issuer.ServeHTTP(w, r)
+		au.issuer.ServeHTTP(w, r)
 	}))
-	f.auth.Guard.Roots = startTLS(f, server, address)
-	f.auth.Guard.Resolve = func(context.Context, string) ([]netip.Addr, error) {
+	au.auth.Guard.Roots = startTLS(au, server, address)
+	au.auth.Guard.Resolve = func(context.Context, string) ([]netip.Addr, error) {
 		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 	}
-	f.auth.Guard.Dial = func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
+	au.auth.Guard.Dial = func(ctx context.Context, _ netip.AddrPort) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
 	}
 }
@@ -48,15 +48,15 @@ func (f *fixture) host(address string) {
 func hostOf(address string) string { return strings.Split(address, "/")[2] }
 
 // startTLS starts server with a certificate for address, and returns the roots that trust it.
-func startTLS(f *fixture, server *httptest.Server, address string) *x509.CertPool {
+func startTLS(au *authenticator, server *httptest.Server, address string) *x509.CertPool {
 	public, private, err := ed25519.GenerateKey(nil)
-	assert.NoError(f, err)
+	assert.NoError(au, err)
 	template := &x509.Certificate{DNSNames: []string{hostOf(address)}, NotAfter: time.Now().Add(time.Hour)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	assert.NoError(f, err)
+	assert.NoError(au, err)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}
 	server.StartTLS()
-	f.Cleanup(server.Close)
+	au.Cleanup(server.Close)
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
 	return roots
@@ -111,18 +111,18 @@ func TestProviders(t *testing.T) {
 			"acme/ u u [mcp:tools]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f := newFixture(t)
-			f.host(c.issuer)
-			f.issuer.Use(jose.JSONWebKey{Key: private, KeyID: "rsa", Algorithm: "RS256"})
-			f.doc.Issuers = []config.Issuer{{
+			au := newAuthenticator(t)
+			au.host(c.issuer)
+			au.issuer.Use(jose.JSONWebKey{Key: private, KeyID: "rsa", Algorithm: "RS256"})
+			au.doc.Issuers = []config.Issuer{{
 				URL: strings.TrimSuffix(c.issuer, "/"), Network: config.NetworkPrivate, Audiences: strings.Fields(c.audience),
 				Mappings: []config.Mapping{{Claim: c.claim, Value: c.value, Tenant: "acme"}},
 			}}
-			token := claims{"iss": c.issuer, "exp": f.clock.Now().Unix() + 300}.With(c.claims)
-			if caller, err := f.caller(f.issuer.Sign("JWT", token)); describe(caller) != c.want {
+			token := claims{"iss": c.issuer, "exp": au.Clock.Now().Unix() + 300}.With(c.claims)
+			if caller, err := au.caller(au.issuer.Sign("JWT", token)); describe(caller) != c.want {
 				t.Errorf("got %s, %v", describe(caller), err)
 			}
-			f.expectCaller(f.issuer.Sign("JWT", token.With(claims{"iss": "https://sts.windows.net/another/"})), "not one that this gateway trusts")
+			au.expectCaller(au.issuer.Sign("JWT", token.With(claims{"iss": "https://sts.windows.net/another/"})), "not one that this gateway trusts")
 		})
 	}
 }
@@ -153,12 +153,12 @@ func TestMappings(t *testing.T) {
 		{"another tenant's profile", config.Issuer{Agent: "ci", TenantClaim: "org"}, claims{"org": "globex"}, "does not have"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f := newFixture(t)
-			c.issuer.URL, c.issuer.Network = f.issuer.URL, config.NetworkPrivate
-			f.doc.Issuers[0] = c.issuer
-			caller, err := f.caller(f.issuer.Sign("JWT", claims{"iss": f.issuer.URL, "aud": endpoint, "sub": "s", "exp": f.clock.Now().Unix() + 300}.With(c.claims)))
+			au := newAuthenticator(t)
+			c.issuer.URL, c.issuer.Network = au.issuer.URL, config.NetworkPrivate
+			au.doc.Issuers[0] = c.issuer
+			caller, err := au.caller(au.issuer.Sign("JWT", claims{"iss": au.issuer.URL, "aud": endpoint, "sub": "s", "exp": au.Clock.Now().Unix() + 300}.With(c.claims)))
 			if err != nil {
-				f.expect(err, c.want)
+				au.expect(err, c.want)
 			} else if describe(caller) != c.want || caller.ReadOnly != (caller.Agent == "ci") {
 				t.Errorf("got %+v", caller)
 			}

@@ -46,7 +46,7 @@ func TestAnIssuersMetadataIsFound(t *testing.T) {
 		"keys at no https URL":      {"", site{openID: `{"issuer":"@","jwks_uri":"data:,{}"}`}, unavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
+			au := newAuthenticator(t)
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				answer, found := c.site[r.URL.Path]
 				if status, err := strconv.Atoi(answer); err == nil {
@@ -54,12 +54,12 @@ func TestAnIssuersMetadataIsFound(t *testing.T) {
 				} else if !found {
 					http.NotFound(w, r)
 				} else {
-					fmt.Fprint(w, strings.NewReplacer("@", "http://"+r.Host, "KEYS", f.issuer.URL+"/jwks").Replace(answer))
+					fmt.Fprint(w, strings.NewReplacer("@", "http://"+r.Host, "KEYS", au.issuer.URL+"/jwks").Replace(answer))
 				}
 			}))
 			defer server.Close()
-			f.doc.Issuers[0].URL = server.URL + c.path
-			f.expectCaller(f.issuer.Token(endpoint, claims{"iss": server.URL + c.path}), c.want)
+			au.doc.Issuers[0].URL = server.URL + c.path
+			au.expectCaller(au.issuer.Token(endpoint, claims{"iss": server.URL + c.path}), c.want)
 		})
 	}
 }

@@ -19,21 +19,21 @@ import (
 )
 
 func TestBadTokens(t *testing.T) {
-	f := newFixture(t)
-	f.doc.Issuers[0].Audiences = []string{"client-7"}
-	key, stranger, sibling := issuertest.NewKey(t), issuertest.New(t, f.clock.Now), issuertest.New(t, f.clock.Now)
-	f.doc.Issuers = append(f.doc.Issuers, sibling.Config("globex"))
-	f.issuer.Use(key)
-	now := f.clock.Now()
-	good := strings.Split(f.issuer.Token(endpoint, nil), ".")
+	au := newAuthenticator(t)
+	au.doc.Issuers[0].Audiences = []string{"client-7"}
+	key, stranger, sibling := issuertest.NewKey(t), issuertest.New(t, au.Clock.Now), issuertest.New(t, au.Clock.Now)
+	au.doc.Issuers = append(au.doc.Issuers, sibling.Config("globex"))
+	au.issuer.Use(key)
+	now := au.Clock.Now()
+	good := strings.Split(au.issuer.Token(endpoint, nil), ".")
 	payload, _ := base64.RawURLEncoding.DecodeString(good[1])
 	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
 	forged := issuertest.NewKey(t)
 	forged.KeyID = key.KeyID
 	publicAsSecret := jose.JSONWebKey{Key: []byte(wire.MustMarshal(key.Public())), KeyID: key.KeyID, Algorithm: "HS256"}
-	with := func(c claims) string { return f.issuer.Token(endpoint, c) }
+	with := func(c claims) string { return au.issuer.Token(endpoint, c) }
 
-	f.expectCaller(strings.Join(good, "."), accepted)
+	au.expectCaller(strings.Join(good, "."), accepted)
 	for name, c := range map[string]struct{ token, want string }{
 		"wrong audience":              {with(claims{"aud": "https://other.example.com/mcp"}), "another audience"},
 		"audience of one server":      {with(claims{"aud": endpoint + "/servers/a"}), "another audience"},
@@ -41,7 +41,7 @@ func TestBadTokens(t *testing.T) {
 		"no audience":                 {with(claims{"aud": nil, "client_id": "client-7"}), "another audience"},
 		"client beside an audience":   {with(claims{"aud": "x", "client_id": "client-7", "token_use": "access"}), "another audience"},
 		"wrong issuer":                {stranger.Token(endpoint, nil), "not one that this gateway trusts"},
-		"another issuer's key":        {sibling.Token(endpoint, claims{"iss": f.issuer.URL}), "signature"},
+		"another issuer's key":        {sibling.Token(endpoint, claims{"iss": au.issuer.URL}), "signature"},
 		"forged key":                  {issuertest.Sign(t, forged, "JWT", payload), "signature"},
 		"altered":                     {good[0] + "." + encode(strings.Replace(string(payload), "user-1", "user-2", 2)) + "." + good[2], "signature"},
 		"signature removed":           {good[0] + "." + good[1] + ".", "signature"},
@@ -66,134 +66,134 @@ func TestBadTokens(t *testing.T) {
 		"meant for the admin API too": {with(claims{"aud": []string{endpoint, base + "/v1"}}), "admin API"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := *f
-			f.TB = t
-			f.expectCaller(c.token, c.want)
-			f.expectCaller(c.token, c.want) // Its signature may now be cached.
+			au := *au
+			au.TB = t
+			au.expectCaller(c.token, c.want)
+			au.expectCaller(c.token, c.want) // Its signature may now be cached.
 		})
 	}
-	if f.table.Reads() > 0 || stranger.Requests("/.well-known/openid-configuration") > 0 {
+	if au.ConfigTable.Reads() > 0 || stranger.Requests("/.well-known/openid-configuration") > 0 {
 		t.Error("a bad token reached the store, or an issuer that is not configured")
 	}
 }
 
 func TestAudiences(t *testing.T) {
-	f := newFixture(t)
-	f.doc.Issuers[0].Audiences = []string{"api://gate"}
+	au := newAuthenticator(t)
+	au.doc.Issuers[0].Audiences = []string{"api://gate"}
 	const prefixed = base + "/mcp/team"
 	for _, path := range []string{"/mcp", "/mcp/", "/mcp/broker", "/mcp/servers/mcp", "/mcp/skills/triage"} {
 		for audience, want := range map[string]string{
 			prefixed + path: accepted, prefixed: accepted, prefixed + "/": accepted, prefixed + "/mcp": accepted, "api://gate": accepted,
 			base: "another audience", prefixed + "/mcp/servers/other": "another audience",
 		} {
-			_, _, err := f.auth.Caller(t.Context(), f.view(), f.issuer.Token(audience, nil), prefixed+path)
-			f.expect(err, want)
+			_, _, err := au.auth.Caller(t.Context(), au.view(), au.issuer.Token(audience, nil), prefixed+path)
+			au.expect(err, want)
 		}
 	}
 }
 
 func TestCachedTokenFollowsTheClockAndTheConfiguration(t *testing.T) {
-	f := newFixture(t)
-	token := f.issuer.Token(endpoint, claims{"exp": f.clock.Now().Add(10 * time.Second).Unix()})
-	f.expectCaller(token, accepted)
-	issuers := f.doc.Issuers
-	f.doc.Issuers = nil
-	f.expectCaller(token, "not one that this gateway trusts")
-	f.doc.Issuers = issuers
-	f.clock.Advance(10 * time.Second)
-	f.expectCaller(token, "expired")
+	au := newAuthenticator(t)
+	token := au.issuer.Token(endpoint, claims{"exp": au.Clock.Now().Add(10 * time.Second).Unix()})
+	au.expectCaller(token, accepted)
+	issuers := au.doc.Issuers
+	au.doc.Issuers = nil
+	au.expectCaller(token, "not one that this gateway trusts")
+	au.doc.Issuers = issuers
+	au.Clock.Advance(10 * time.Second)
+	au.expectCaller(token, "expired")
 }
 
 func TestKeyRotation(t *testing.T) {
-	f := newFixture(t)
-	old := f.issuer.Token(endpoint, nil)
-	f.expectCaller(old, accepted)
-	f.issuer.Rotate()
-	f.expectCaller(f.issuer.Token(endpoint, nil), accepted)
-	f.issuer.Retire()
-	f.clock.Advance(15 * time.Minute)
-	f.expectCaller(old, "signature")
+	au := newAuthenticator(t)
+	old := au.issuer.Token(endpoint, nil)
+	au.expectCaller(old, accepted)
+	au.issuer.Rotate()
+	au.expectCaller(au.issuer.Token(endpoint, nil), accepted)
+	au.issuer.Retire()
+	au.Clock.Advance(15 * time.Minute)
+	au.expectCaller(old, "signature")
 }
 
 func TestRotationThatKeepsTheKeyID(t *testing.T) {
 	for _, id := range []string{"", "default"} {
-		f := newFixture(t)
+		au := newAuthenticator(t)
 		for range 3 {
 			key := issuertest.NewKey(t)
 			key.KeyID = id
-			f.issuer.Use(key)
-			f.issuer.Retire()
-			f.expectCaller(f.issuer.Token(endpoint, nil), accepted)
-			f.clock.Advance(30 * time.Second)
+			au.issuer.Use(key)
+			au.issuer.Retire()
+			au.expectCaller(au.issuer.Token(endpoint, nil), accepted)
+			au.Clock.Advance(30 * time.Second)
 		}
 		forged := issuertest.NewKey(t)
 		forged.KeyID = id
 		for range 10 {
-			f.expectCaller(issuertest.Sign(t, forged, "JWT", wire.MustMarshal(claims{"iss": f.issuer.URL})), "signature")
+			au.expectCaller(issuertest.Sign(t, forged, "JWT", wire.MustMarshal(claims{"iss": au.issuer.URL})), "signature")
 		}
-		if n := f.issuer.Requests("/jwks"); n != 4 {
+		if n := au.issuer.Requests("/jwks"); n != 4 {
 			t.Errorf("%d fetches, want one for each key and one for all the forgeries", n)
 		}
 	}
 }
 
 func TestUnknownKeyIDsCauseFewFetches(t *testing.T) {
-	f := newFixture(t)
+	au := newAuthenticator(t)
 	key := issuertest.NewKey(t)
 	flood := func() {
 		var group sync.WaitGroup
 		for range 50 {
 			key.KeyID = rand.Text()
-			token := issuertest.Sign(t, key, "JWT", wire.MustMarshal(claims{"iss": f.issuer.URL}))
-			group.Go(func() { f.expectCaller(token, "signature") })
+			token := issuertest.Sign(t, key, "JWT", wire.MustMarshal(claims{"iss": au.issuer.URL}))
+			group.Go(func() { au.expectCaller(token, "signature") })
 		}
 		group.Wait()
 	}
 	flood()
-	f.auth.Forget()
+	au.auth.Forget()
 	flood()
-	if n := f.issuer.Requests("/jwks"); n != 2 {
+	if n := au.issuer.Requests("/jwks"); n != 2 {
 		t.Errorf("%d fetches, want the first and one search", n)
 	}
-	f.issuer.Rotate()
-	f.clock.Advance(30 * time.Second)
-	f.expectCaller(f.issuer.Token(endpoint, nil), accepted)
+	au.issuer.Rotate()
+	au.Clock.Advance(30 * time.Second)
+	au.expectCaller(au.issuer.Token(endpoint, nil), accepted)
 }
 
 func TestIssuerDown(t *testing.T) {
-	f := newFixture(t)
-	f.issuer.SetDown(true)
-	token := f.issuer.Token(endpoint, nil)
+	au := newAuthenticator(t)
+	au.issuer.SetDown(true)
+	token := au.issuer.Token(endpoint, nil)
 	for range 120 {
-		f.expectCaller(token, unavailable)
-		f.clock.Advance(time.Second)
+		au.expectCaller(token, unavailable)
+		au.Clock.Advance(time.Second)
 	}
-	if n := f.issuer.Requests("/.well-known/openid-configuration"); n != 6 {
+	if n := au.issuer.Requests("/.well-known/openid-configuration"); n != 6 {
 		t.Errorf("%d attempts in two minutes", n)
 	}
-	f.issuer.SetDown(false)
-	f.clock.Advance(time.Minute)
-	f.expectCaller(token, accepted)
+	au.issuer.SetDown(false)
+	au.Clock.Advance(time.Minute)
+	au.expectCaller(token, accepted)
 
-	f.issuer.SetDown(true)
-	f.clock.Advance(23 * time.Hour)
-	f.expectCaller(f.issuer.Token(endpoint, nil), accepted)
-	f.clock.Advance(time.Hour)
-	f.expectCaller(f.issuer.Token(endpoint, nil), unavailable)
+	au.issuer.SetDown(true)
+	au.Clock.Advance(23 * time.Hour)
+	au.expectCaller(au.issuer.Token(endpoint, nil), accepted)
+	au.Clock.Advance(time.Hour)
+	au.expectCaller(au.issuer.Token(endpoint, nil), unavailable)
 }
 
 func TestIssuerIsReachedThroughTheGuard(t *testing.T) {
-	f := newFixture(t)
-	f.doc.Issuers[0].Network = config.NetworkPublic
-	if _, err := f.caller(f.issuer.Token(endpoint, nil)); !errors.Is(err, egress.ErrRefused) {
+	au := newAuthenticator(t)
+	au.doc.Issuers[0].Network = config.NetworkPublic
+	if _, err := au.caller(au.issuer.Token(endpoint, nil)); !errors.Is(err, egress.ErrRefused) {
 		t.Error(err)
 	}
 }
 
 func TestMetadataOfAnotherIssuerIsRefused(t *testing.T) {
-	f := newFixture(t)
-	f.issuer.SetMetadata(claims{"issuer": "https://other.example.com"})
-	f.expectCaller(f.issuer.Token(endpoint, nil), unavailable)
+	au := newAuthenticator(t)
+	au.issuer.SetMetadata(claims{"issuer": "https://other.example.com"})
+	au.expectCaller(au.issuer.Token(endpoint, nil), unavailable)
 }
 
 func TestSigningKeysPassesOverOthers(t *testing.T) {
@@ -210,27 +210,27 @@ func TestSigningKeysPassesOverOthers(t *testing.T) {
 }
 
 func TestOperatorsByToken(t *testing.T) {
-	f := newFixture(t)
-	f.doc.Issuers[0].Audiences = []string{"api://gate"}
+	au := newAuthenticator(t)
+	au.doc.Issuers[0].Audiences = []string{"api://gate"}
 	token := func(audiences ...string) string {
-		return f.issuer.Token("", claims{"aud": audiences, "groups": []string{"staff", "admins"}})
+		return au.issuer.Token("", claims{"aud": audiences, "groups": []string{"staff", "admins"}})
 	}
-	operator, err := f.operator(token(base+"/v1", f.issuer.URL+"/userinfo"))
-	if operator != (identity.Operator{Name: issuertest.Email, Role: config.RoleAdmin, Issuer: f.issuer.URL, Subject: issuertest.Subject, Entry: "admins"}) {
+	operator, err := au.operator(token(base+"/v1", au.issuer.URL+"/userinfo"))
+	if operator != (identity.Operator{Name: issuertest.Email, Role: config.RoleAdmin, Issuer: au.issuer.URL, Subject: issuertest.Subject, Entry: "admins"}) {
 		t.Error(operator, err)
 	}
-	f.expectCaller(token(base+"/v1"), "admin API")
-	f.expectOperator(f.issuer.Token(base+"/v1", nil), "not an operator")
+	au.expectCaller(token(base+"/v1"), "admin API")
+	au.expectOperator(au.issuer.Token(base+"/v1", nil), "not an operator")
 	// An admin's agent holds tokens like these.
 	for _, held := range []string{token(endpoint), token(base), token("api://gate"), token(base+"/v1", endpoint), token()} {
-		f.expectOperator(held, "one audience")
+		au.expectOperator(held, "one audience")
 	}
 
-	f.doc.Operators[1].Role = config.RoleAuditor
-	if current, err := operator.Current(f.view()); current.Role != config.RoleAuditor {
+	au.doc.Operators[1].Role = config.RoleAuditor
+	if current, err := operator.Current(au.view()); current.Role != config.RoleAuditor {
 		t.Error(current, err)
 	}
-	f.doc.Operators = nil
-	_, err = operator.Current(f.view())
-	f.expect(err, "no longer")
+	au.doc.Operators = nil
+	_, err = operator.Current(au.view())
+	au.expect(err, "no longer")
 }

@@ -54,27 +54,28 @@ func document(t testing.TB, rules ...config.Rule) *config.Document {
 	return doc
 }
 
-type world struct {
+// A compiledDocument is a configuration and its policy.
+type compiledDocument struct {
 	*config.View
 	*Policy
 }
 
-func newWorld(doc *config.Document) world {
+func compileDocument(doc *config.Document) compiledDocument {
 	view := config.NewView(doc)
-	return world{view, New(view)}
+	return compiledDocument{view, New(view)}
 }
 
 // as takes an agent's id, with "/skill" for a skill's endpoint and "?" for a read-only request.
-func (w world) as(who string) Access {
+func (cd compiledDocument) as(who string) Access {
 	who, readOnly := strings.CutSuffix(who, "?")
 	id, skill, _ := strings.Cut(who, "/")
-	agent := w.Agent(id)
+	agent := cd.Agent(id)
 	caller := identity.Caller{Tenant: agent.Tenant, Agent: id, Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly}
-	return w.For(caller, Restriction{ReadOnly: readOnly, Skill: skill})
+	return cd.For(caller, Restriction{ReadOnly: readOnly, Skill: skill})
 }
 
-func (w world) decide(who, tool, arguments string) Decision {
-	return w.as(who).Decide(Call{Server: w.Server("shop"), Tool: tool, Arguments: jsontext.Value(arguments)})
+func (cd compiledDocument) decide(who, tool, arguments string) Decision {
+	return cd.as(who).Decide(Call{Server: cd.Server("shop"), Tool: tool, Arguments: jsontext.Value(arguments)})
 }
 
 func summary(d Decision) string {
@@ -90,7 +91,7 @@ func summary(d Decision) string {
 }
 
 func TestDecide(t *testing.T) {
-	w := newWorld(document(t))
+	cd := compileDocument(document(t))
 	const hidden = "policy_denied tenant.grant"
 	for _, c := range []struct{ who, tool, arguments, want string }{
 		{"ci", "get_order", ``, "read"},
@@ -136,30 +137,30 @@ func TestDecide(t *testing.T) {
 		{"clerk/orders", "refund", ``, "approval skill:refunds.require_approval"},
 		{"clerk/orders", "get_order", ``, "write"},
 	} {
-		d := w.decide(c.who, c.tool, c.arguments)
+		d := cd.decide(c.who, c.tool, c.arguments)
 		if got := summary(d); got != c.want {
 			t.Errorf("%s calls %s %s: got %s, want %s", c.who, c.tool, c.arguments, got, c.want)
 		}
-		access, shop := w.as(c.who), w.Server("shop")
+		access, shop := cd.as(c.who), cd.Server("shop")
 		listed := d.Refusal == nil || d.Refusal.Code == refusal.OutOfScope
 		if access.Sees(shop, c.tool) != (c.want != hidden) || access.Lists(shop, c.tool) != listed {
 			t.Errorf("%s, %s: Sees and Lists disagree with %s", c.who, c.tool, c.want)
 		}
 	}
-	if ci, off := w.as("ci"), w.Server("off"); ci.Sees(off, "get") || ci.SeesServer(off) || ci.SeesPrompt(off, "triage") || ci.Sees(nil, "") {
+	if ci, off := cd.as("ci"), cd.Server("off"); ci.Sees(off, "get") || ci.SeesServer(off) || ci.SeesPrompt(off, "triage") || ci.Sees(nil, "") {
 		t.Error("a disabled server is seen")
 	}
 }
 
 func TestLimitsTimeoutsAndTargets(t *testing.T) {
-	w := newWorld(document(t))
+	cd := compileDocument(document(t))
 	for who, want := range map[string][]string{
 		"ci":           {"20s", "acme#tool#shop__refund"},
 		"root/orders":  {"20s", "acme#tool#shop__refund"},
 		"clerk/orders": {"5s", "acme#skill#refunds#shop__refund", "acme#tool#shop__refund"},
 		"careful":      {"20s", "careful#agent#careful", "careful#tool#shop__refund", "careful#all"},
 	} {
-		d := w.decide(who, "refund", ``)
+		d := cd.decide(who, "refund", ``)
 		got := []string{d.Timeout.String()}
 		for _, limit := range d.Limits {
 			got = append(got, limit.Key)
@@ -168,7 +169,7 @@ func TestLimitsTimeoutsAndTargets(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", who, got, want)
 		}
 	}
-	if d := w.decide("ci", "fetch", `{"url":"https://example.com/a"}`); d.Limits != nil || d.Timeout != 45*time.Second || !slices.Equal(d.Targets, []string{"example.com"}) {
+	if d := cd.decide("ci", "fetch", `{"url":"https://example.com/a"}`); d.Limits != nil || d.Timeout != 45*time.Second || !slices.Equal(d.Targets, []string{"example.com"}) {
 		t.Errorf("got %+v", d)
 	}
 }
@@ -181,7 +182,7 @@ var exampleRules = []config.Rule{
 }
 
 func TestRules(t *testing.T) {
-	w := newWorld(document(t, exampleRules...))
+	cd := compileDocument(document(t, exampleRules...))
 	for _, c := range []struct{ who, tool, arguments, want, says string }{
 		{"ci", "refund", `{"amount":100}`, "write", ""},
 		{"ci", "refund", `{"amount":500}`, "approval rule:large", ""},
@@ -194,19 +195,19 @@ func TestRules(t *testing.T) {
 		{"root", "get_order", ``, "read", ""},
 		{"root", "list_orders", ``, "policy_denied rule:calm", ""},
 	} {
-		d := w.decide(c.who, c.tool, c.arguments)
+		d := cd.decide(c.who, c.tool, c.arguments)
 		if summary(d) != c.want || d.Refusal != nil && (!strings.Contains(d.Refusal.Message, c.says) || strings.Contains(d.Refusal.Message, "hunter2")) {
 			t.Errorf("%s calls %s %s: got %s (%v), want %s", c.who, c.tool, c.arguments, summary(d), d.Refusal, c.want)
 		}
 	}
-	broken := newWorld(document(t, config.Rule{ID: "broken", Action: config.RuleRequireApproval, Cedar: "forbid ("}))
+	broken := compileDocument(document(t, config.Rule{ID: "broken", Action: config.RuleRequireApproval, Cedar: "forbid ("}))
 	if got := summary(broken.decide("ci", "get_order", ``)); got != "policy_denied rule:broken" {
 		t.Errorf("a rule that does not parse: %s", got)
 	}
 }
 
 func TestPromptsAndResources(t *testing.T) {
-	w := newWorld(document(t, config.Rule{ID: "r", Cedar: `forbid (principal == Agent::"root", action, resource == Prompt::"shop__triage");`}))
+	cd := compileDocument(document(t, config.Rule{ID: "r", Cedar: `forbid (principal == Agent::"root", action, resource == Prompt::"shop__triage");`}))
 	const hidden = "policy_denied tenant.grant"
 	for _, c := range []struct{ who, method, name, want string }{
 		{"viewer", wire.MethodGetPrompt, "triage", "read"},
@@ -228,7 +229,7 @@ func TestPromptsAndResources(t *testing.T) {
 		{"strict", wire.MethodReadResource, "shop://orders/1", "approval tenant.require_approval"},
 		{"strict", wire.MethodComplete, "triage", "policy_denied tenant.require_approval"},
 	} {
-		if got := summary(w.as(c.who).DecideRead(w.Server("shop"), c.method, c.name, nil)); got != c.want {
+		if got := summary(cd.as(c.who).DecideRead(cd.Server("shop"), c.method, c.name, nil)); got != c.want {
 			t.Errorf("%s, %s %s: got %s, want %s", c.who, c.method, c.name, got, c.want)
 		}
 	}
@@ -263,7 +264,7 @@ func TestAURIPrefixCannotBeEscaped(t *testing.T) {
 }
 
 func TestSkillsAndWorkflows(t *testing.T) {
-	w := newWorld(document(t))
+	cd := compileDocument(document(t))
 	for who, want := range map[string]string{
 		"root":          "orders refunds cleanup tone | undo look",
 		"ci?":           "orders cleanup tone | (undo) look",
@@ -278,13 +279,13 @@ func TestSkillsAndWorkflows(t *testing.T) {
 		"orphan":        "|",
 	} {
 		var got []string
-		access := w.as(who)
+		access := cd.as(who)
 		for _, skill := range access.Skills() {
 			got = append(got, skill.ID)
 		}
 		got = append(got, "|")
-		for i := range w.Workflows {
-			workflow := &w.Workflows[i]
+		for i := range cd.Workflows {
+			workflow := &cd.Workflows[i]
 			if access.ListsWorkflow(workflow) {
 				got = append(got, workflow.ID)
 			} else if access.SeesWorkflow(workflow) {
@@ -298,13 +299,13 @@ func TestSkillsAndWorkflows(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", who, got, want)
 		}
 	}
-	if got := summary(w.as("clerk").DecideWorkflow(w.Workflow("undo"))); got != "approval skill:orders.require_approval" {
+	if got := summary(cd.as("clerk").DecideWorkflow(cd.Workflow("undo"))); got != "approval skill:orders.require_approval" {
 		t.Errorf("an override of a workflow: %s", got)
 	}
 }
 
 func TestExplain(t *testing.T) {
-	w := newWorld(document(t, exampleRules...))
+	cd := compileDocument(document(t, exampleRules...))
 	want := Explanation{NeedsApproval, []Line{
 		{"grant", Allowed, "tenant acme has shop in allow_servers"},
 		{"effect", Allowed, "write, inferred from its name"},
@@ -316,7 +317,7 @@ func TestExplain(t *testing.T) {
 		{"rate limit", Allowed, "5 per 1m for this tool"},
 		{"timeout", Allowed, "5s"},
 	}}
-	assert.Equal(t, w.as("clerk").Explain(w.Server("shop"), "refund", nil), want)
+	assert.Equal(t, cd.as("clerk").Explain(cd.Server("shop"), "refund", nil), want)
 	for _, c := range []struct {
 		who, server, tool string
 		verdict           Verdict
@@ -333,7 +334,7 @@ func TestExplain(t *testing.T) {
 		{"tiny", "shop", "refund", Hidden, "neither shop in allow_servers"},
 		{"clerk", "shop", "save", Hidden, "skills"},
 	} {
-		got := w.as(c.who).Explain(w.Server(c.server), c.tool, nil)
+		got := cd.as(c.who).Explain(cd.Server(c.server), c.tool, nil)
 		if got.Verdict != c.verdict || !slices.ContainsFunc(got.Lines, func(l Line) bool { return strings.Contains(l.Detail, c.says) }) {
 			t.Errorf("%s, %s: got %v", c.who, c.tool, got)
 		}
@@ -351,11 +352,11 @@ func BenchmarkCall(b *testing.B) {
 		{"write under 4 rules", "ci", "refund", `{"amount":50.5}`, exampleRules},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			w := newWorld(document(b, c.rules...))
-			caller, call := w.as(c.who).caller, Call{Server: w.Server("shop"), Tool: c.tool, Arguments: jsontext.Value(c.arguments)}
+			cd := compileDocument(document(b, c.rules...))
+			caller, call := cd.as(c.who).caller, Call{Server: cd.Server("shop"), Tool: c.tool, Arguments: jsontext.Value(c.arguments)}
 			b.ReportAllocs()
 			for b.Loop() {
-				if access := w.For(caller, Restriction{}); !access.Sees(call.Server, call.Tool) || access.Decide(call).Refusal != nil {
+				if access := cd.For(caller, Restriction{}); !access.Sees(call.Server, call.Tool) || access.Decide(call).Refusal != nil {
 					b.Fatal("refused")
 				}
 			}

@@ -70,13 +70,13 @@ func newSituation(seed uint64) *situation {
 
 // freedoms scores each thing in the situation, from 0 (hidden) to 4 (allowed as a declared read).
 func (s *situation) freedoms() map[string]int {
-	w := newWorld(&s.doc)
-	access, scores := w.For(s.caller, s.restriction), map[string]int{}
+	cd := compileDocument(&s.doc)
+	access, scores := cd.For(s.caller, s.restriction), map[string]int{}
 	score := func(seen bool, d Decision) int {
 		return slices.Index([]bool{!seen, d.Refusal != nil, d.Approval != "", !d.DeclaredRead, true}, true)
 	}
 	for _, id := range serverIDs {
-		server := w.Server(id)
+		server := cd.Server(id)
 		for _, name := range toolNames {
 			d := access.Decide(Call{Server: server, Tool: name, Arguments: jsontext.Value(`{"url":"example.com"}`)})
 			scores[id+" "+name] = score(access.Sees(server, name) || d.Refusal == nil, d)
@@ -141,15 +141,15 @@ func TestNarrowingNeverAllowsMore(t *testing.T) {
 func TestNoTenantSeesAnothersGrant(t *testing.T) {
 	for seed := range uint64(100) {
 		s := newSituation(seed)
-		w, ours := newWorld(&s.doc), s.doc.Tenants[0]
+		cd, ours := compileDocument(&s.doc), s.doc.Tenants[0]
 		// The other tenant goes first, so that anything it left in the indexes would show.
-		theirs, access := w.For(identity.Caller{Tenant: "theirs", Agent: "agent"}, Restriction{}), w.For(s.caller, Restriction{})
-		for i := range w.Servers {
-			server := &w.Servers[i]
+		theirs, access := cd.For(identity.Caller{Tenant: "theirs", Agent: "agent"}, Restriction{}), cd.For(s.caller, Restriction{})
+		for i := range cd.Servers {
+			server := &cd.Servers[i]
 			whole, part := slices.Contains(ours.AllowServers, server.ID), false
 			for _, name := range toolNames {
 				theirs.Decide(Call{Server: server, Tool: name})
-				granted := whole || slices.Contains(ours.AllowTools, w.PublicName(server.ID, name))
+				granted := whole || slices.Contains(ours.AllowTools, cd.PublicName(server.ID, name))
 				part = part || granted
 				if !granted && (access.Sees(server, name) || access.Lists(server, name) || access.Decide(Call{Server: server, Tool: name}).Refusal == nil) {
 					t.Fatalf("seed %d: %s of %s leaks", seed, name, server.ID)
@@ -164,14 +164,14 @@ func TestNoTenantSeesAnothersGrant(t *testing.T) {
 
 func TestEqualKeysListTheSameTools(t *testing.T) {
 	s := newSituation(1)
-	w, lists := newWorld(&s.doc), map[string]string{}
+	cd, lists := compileDocument(&s.doc), map[string]string{}
 	const callers = 1000
 	for i := range callers {
 		caller := identity.Caller{Tenant: s.doc.Tenants[s.IntN(2)].ID, Scopes: append(s.some(scopes, 5), fmt.Sprint("unused", i)), Skills: s.some(skillIDs, 5), ReadOnly: s.IntN(2) == 0}
-		access, list := w.For(caller, Restriction{ReadOnly: s.IntN(2) == 0, Skill: []string{"", "s", "t"}[s.IntN(3)]}), ""
+		access, list := cd.For(caller, Restriction{ReadOnly: s.IntN(2) == 0, Skill: []string{"", "s", "t"}[s.IntN(3)]}), ""
 		for _, id := range serverIDs {
 			for _, name := range toolNames {
-				list += fmt.Sprint(access.Lists(w.Server(id), name))
+				list += fmt.Sprint(access.Lists(cd.Server(id), name))
 			}
 		}
 		if other, ok := lists[access.Key()]; ok && other != list {

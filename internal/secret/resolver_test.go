@@ -14,98 +14,90 @@ import (
 	"mcpgate/internal/test/assert"
 )
 
-type fixture struct {
-	*secret.Resolver
-	t     *testing.T
-	clock *storetest.Clock
-	table *storetest.Watched
+func newResolver(t *testing.T) (*secret.Resolver, *storetest.Base) {
+	base := storetest.New(t)
+	return &secret.Resolver{Vault: secret.NewLocal(base.ConfigTable, newBox(material)), Now: base.Clock.Now}, base
 }
 
-func newFixture(t *testing.T) fixture {
-	clock := storetest.NewClock()
-	table := storetest.Watch(storetest.SQLite(t, clock.Now).Config)
-	return fixture{&secret.Resolver{Vault: secret.NewLocal(table, newBox(material)), Now: clock.Now}, t, clock, table}
+func setKey(t *testing.T, r *secret.Resolver, value string) {
+	t.Helper()
+	assert.NoError(t, r.Vault.Set(t.Context(), "key", value))
 }
 
-func (f fixture) set(value string) {
-	f.t.Helper()
-	assert.NoError(f.t, f.Vault.Set(f.t.Context(), "key", value))
-}
-
-func (f fixture) want(value string, wantErr error) {
-	f.t.Helper()
-	if got, _, err := f.Expand(f.t.Context(), "${secret:key}"); got != value || !errors.Is(err, wantErr) {
-		f.t.Fatalf("got %q, %v; want %q, %v", got, err, value, wantErr)
+func wantKey(t *testing.T, r *secret.Resolver, value string, wantErr error) {
+	t.Helper()
+	if got, _, err := r.Expand(t.Context(), "${secret:key}"); got != value || !errors.Is(err, wantErr) {
+		t.Fatalf("got %q, %v; want %q, %v", got, err, value, wantErr)
 	}
 }
 
 func TestExpandDropsWhatEditorsAddAndNamesTheSecrets(t *testing.T) {
-	f := newFixture(t)
-	f.set("\uFEFFstored\r\n")
-	f.Getenv = func(string) (string, bool) { return "${secret:key}\n", true }
-	f.Manager = func(context.Context, string) (string, error) { return "managed\n", nil }
-	text, secrets, err := f.Expand(t.Context(), "Bearer ${secret:key} ${VAR} ${secretsmanager:team/key}")
+	r, _ := newResolver(t)
+	setKey(t, r, "\uFEFFstored\r\n")
+	r.Getenv = func(string) (string, bool) { return "${secret:key}\n", true }
+	r.Manager = func(context.Context, string) (string, error) { return "managed\n", nil }
+	text, secrets, err := r.Expand(t.Context(), "Bearer ${secret:key} ${VAR} ${secretsmanager:team/key}")
 	if err != nil || text != "Bearer stored ${secret:key} managed" || !slices.Equal(secrets, []string{"stored", "${secret:key}", "managed"}) {
 		t.Errorf("got %q, %q, %v", text, secrets, err)
 	}
 }
 
 func TestRotationShowsWithinAMinute(t *testing.T) {
-	f := newFixture(t)
-	f.set("old")
-	f.want("old", nil)
-	f.set("new")
-	f.clock.Advance(59 * time.Second)
-	f.want("old", nil)
-	f.clock.Advance(time.Second)
-	f.want("new", nil)
-	f.set("newer")
-	f.Forget()
-	f.want("newer", nil)
+	r, base := newResolver(t)
+	setKey(t, r, "old")
+	wantKey(t, r, "old", nil)
+	setKey(t, r, "new")
+	base.Clock.Advance(59 * time.Second)
+	wantKey(t, r, "old", nil)
+	base.Clock.Advance(time.Second)
+	wantKey(t, r, "new", nil)
+	setKey(t, r, "newer")
+	r.Forget()
+	wantKey(t, r, "newer", nil)
 }
 
 func TestReloadReadsAtOnceButNotInAFlood(t *testing.T) {
-	f := newFixture(t)
-	f.set("old")
-	f.want("old", nil)
-	f.set("new")
-	f.table.Reset()
+	r, base := newResolver(t)
+	setKey(t, r, "old")
+	wantKey(t, r, "old", nil)
+	setKey(t, r, "new")
+	base.ConfigTable.Reset()
 	for range 10 {
-		assert.NoError(t, f.Reload(t.Context(), "Bearer ${secret:key}"))
-		f.want("new", nil)
+		assert.NoError(t, r.Reload(t.Context(), "Bearer ${secret:key}"))
+		wantKey(t, r, "new", nil)
 	}
-	if f.table.Reads() != 1 {
-		t.Errorf("%d reads", f.table.Reads())
+	if base.ConfigTable.Reads() != 1 {
+		t.Errorf("%d reads", base.ConfigTable.Reads())
 	}
 }
 
 func TestGraceCoversAnOutage(t *testing.T) {
-	f := newFixture(t)
-	f.set("value")
-	f.want("value", nil)
-	f.table.Fail(storetest.Down)
-	f.clock.Advance(14 * time.Minute)
-	if err := f.Reload(t.Context(), "${secret:key}"); !errors.Is(err, storetest.ErrDown) {
+	r, base := newResolver(t)
+	setKey(t, r, "value")
+	wantKey(t, r, "value", nil)
+	base.ConfigTable.Fail(storetest.Down)
+	base.Clock.Advance(14 * time.Minute)
+	if err := r.Reload(t.Context(), "${secret:key}"); !errors.Is(err, storetest.ErrDown) {
 		t.Errorf("reload: %v", err)
 	}
-	f.want("value", nil)
-	f.clock.Advance(time.Minute)
-	f.want("", storetest.ErrDown)
+	wantKey(t, r, "value", nil)
+	base.Clock.Advance(time.Minute)
+	wantKey(t, r, "", storetest.ErrDown)
 }
 
 func TestADeletedSecretGetsNoGraceAndANewOneWorksSoon(t *testing.T) {
-	f := newFixture(t)
-	f.set("value")
-	f.want("value", nil)
-	assert.NoError(t, f.Vault.Delete(t.Context(), "key"))
-	f.clock.Advance(time.Minute)
-	f.want("", secret.ErrNotFound)
-	if err := f.Check(t.Context(), config.Reference{Kind: config.ReferenceSecret, Name: "key"}); err == nil || !strings.Contains(err.Error(), "mcpgate secrets set key") {
+	r, base := newResolver(t)
+	setKey(t, r, "value")
+	wantKey(t, r, "value", nil)
+	assert.NoError(t, r.Vault.Delete(t.Context(), "key"))
+	base.Clock.Advance(time.Minute)
+	wantKey(t, r, "", secret.ErrNotFound)
+	if err := r.Check(t.Context(), config.Reference{Kind: config.ReferenceSecret, Name: "key"}); err == nil || !strings.Contains(err.Error(), "mcpgate secrets set key") {
 		t.Errorf("check: %v", err)
 	}
-	f.set("again")
-	f.clock.Advance(time.Second)
-	f.want("again", nil)
+	setKey(t, r, "again")
+	base.Clock.Advance(time.Second)
+	wantKey(t, r, "again", nil)
 }
 
 func TestNoReferenceReachesTheGatewaysOwnSecrets(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 )
 
 func eachVault(t *testing.T, test func(*testing.T, secret.Vault)) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, _ *storetest.Clock) {
-		test(t, secret.NewLocal(tables.Config, newBox(material)))
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		test(t, secret.NewLocal(base.ConfigTable, newBox(material)))
 	})
 	t.Run("ssm", func(t *testing.T) { test(t, secret.NewSSM(startAWS(t).load, "/mcpgate/test")) })
 }

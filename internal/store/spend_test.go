@@ -11,8 +11,8 @@ import (
 )
 
 func TestAValueIsSpentOnceAndOnlyItsSpenderGivesItBack(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		ctx, table, expires := t.Context(), tables.State, clock.Now().Add(time.Hour)
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		ctx, table, expires := t.Context(), base.StateTable, base.Clock.Now().Add(time.Hour)
 		spend := func(key store.Key, version store.Version, spender string, want error) {
 			t.Helper()
 			if err := store.Spend(ctx, table, key, version, spender, expires); !errors.Is(err, want) {

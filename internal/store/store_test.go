@@ -21,18 +21,18 @@ func noise() []byte {
 }
 
 func TestBlobIsReadableUntilAnHourAfterItRetires(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		ctx, table := t.Context(), tables.Config
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		ctx, table := t.Context(), base.ConfigTable
 		for chunks, data := range [][]byte{{}, noise()} {
 			blob, err := store.PutBlob(ctx, table, data)
 			assert.NoError(t, err)
-			assert.NoError(t, blob.Retire(ctx, table, clock.Now()))
-			clock.Advance(store.RetiredFor - time.Second)
-			assert.NoError(t, blob.Retire(ctx, table, clock.Now()))
+			assert.NoError(t, blob.Retire(ctx, table, base.Clock.Now()))
+			base.Clock.Advance(store.RetiredFor - time.Second)
+			assert.NoError(t, blob.Retire(ctx, table, base.Clock.Now()))
 			if got, err := blob.Read(ctx, table); err != nil || !bytes.Equal(got, data) || blob.Chunks != chunks+1 {
 				t.Fatalf("%+v read as %d bytes, %v", blob, len(got), err)
 			}
-			clock.Advance(2 * time.Second)
+			base.Clock.Advance(2 * time.Second)
 			if _, err := blob.Read(ctx, table); err == nil || errors.Is(err, store.ErrNotFound) {
 				t.Errorf("a lost chunk gave %v, which does not read as damage", err)
 			}
@@ -41,7 +41,7 @@ func TestBlobIsReadableUntilAnHourAfterItRetires(t *testing.T) {
 }
 
 func TestFailedBlobLeavesNoChunks(t *testing.T) {
-	table := storetest.Watch(storetest.SQLite(t, time.Now).Config)
+	table := storetest.New(t).ConfigTable
 	var partition string
 	table.Lose(func(op storetest.Op, key store.Key) error {
 		if op != storetest.OpPut || key.Sort != "0001" {
@@ -66,24 +66,24 @@ func increment(n *int, _ bool) (time.Time, error) {
 }
 
 func TestRacingUpdatesAllCount(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, _ *storetest.Clock) {
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
 		var group sync.WaitGroup
 		for range 8 {
 			group.Go(func() {
-				if _, err := store.Update(t.Context(), tables.State, total, increment); err != nil {
+				if _, err := store.Update(t.Context(), base.StateTable, total, increment); err != nil {
 					t.Error(err)
 				}
 			})
 		}
 		group.Wait()
-		if got, err := store.LoadAll[int](t.Context(), tables.State, store.Prefix("p", "to")); err != nil || len(got) != 1 || got[0] != 8 {
+		if got, err := store.LoadAll[int](t.Context(), base.StateTable, store.Prefix("p", "to")); err != nil || len(got) != 1 || got[0] != 8 {
 			t.Errorf("got %v, %v", got, err)
 		}
 	})
 }
 
 func TestUpdateWritesOnlyWhatItIsSureOf(t *testing.T) {
-	ctx, table := t.Context(), storetest.Watch(storetest.SQLite(t, time.Now).State)
+	ctx, table := t.Context(), storetest.New(t).StateTable
 	refused := errors.New("refused")
 	for returned, want := range map[error]error{store.ErrUnchanged: nil, refused: refused} {
 		_, err := store.Update(ctx, table, total, func(*int, bool) (time.Time, error) { return time.Time{}, returned })

@@ -25,12 +25,12 @@ func BenchmarkSend(b *testing.B) {
 			b.Run(name+"/bare", func(b *testing.B) { benchmarkBare(b, server) })
 			for _, revision := range []wire.Revision{wire.Revision20251125, wire.Revision20260728} {
 				b.Run(name+"/"+string(revision), func(b *testing.B) {
-					r, request := undetected(b, server.URL), echo()
-					r.target.Protocol = upstream.Protocol{Transport: config.TransportStreamable, Revision: revision}
+					cl, request := undetected(b, server.URL), echo()
+					cl.target.Protocol = upstream.Protocol{Transport: config.TransportStreamable, Revision: revision}
 					ctx := newDeadline()
 					b.ReportAllocs()
 					for b.Loop() {
-						reply, err := r.client.Send(ctx, r.target, request)
+						reply, err := cl.client.Send(ctx, cl.target, request)
 						if err != nil {
 							b.Fatal(err)
 						}

@@ -27,9 +27,9 @@ func TestDetect(t *testing.T) {
 		upstreamtest.LegacySSE: "sse 2024-11-05 false",
 	}
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := undetected(t, s.URL).mustDetect()
+		cl := undetected(t, s.URL).mustDetect()
 		var stored upstream.Protocol
-		assert.Equal(t, wire.Unmarshal(wire.MustMarshal(r.target.Protocol), &stored), nil, "error")
+		assert.Equal(t, wire.Unmarshal(wire.MustMarshal(cl.target.Protocol), &stored), nil, "error")
 		assert.Equal(t, summary(stored), want[s.Flavour], "protocol")
 		assert.Equal(t, string(stored.Info), `{"name":"upstreamtest","version":"1.0.0"}`, "info")
 		assert.Equal(t, stored.Advertises("tools") && !stored.Advertises("prompts"), true, "advertises tools, not prompts")
@@ -45,13 +45,13 @@ func TestDetect(t *testing.T) {
 
 func TestDetectHonoursTheTransport(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r, legacy := undetected(t, s.URL), s.Flavour == upstreamtest.LegacySSE
-		r.target.Server.Transport = config.TransportStreamable
-		assert.Equal(t, r.detect() == nil, !legacy, "found over streamable HTTP")
+		cl, legacy := undetected(t, s.URL), s.Flavour == upstreamtest.LegacySSE
+		cl.target.Server.Transport = config.TransportStreamable
+		assert.Equal(t, cl.detect() == nil, !legacy, "found over streamable HTTP")
 		assert.Equal(t, s.Count(http.MethodGet), 0, "GETs")
 		s.Reset()
-		r.target.Server.Transport = config.TransportSSE
-		assert.Equal(t, r.detect() == nil, legacy, "found over SSE")
+		cl.target.Server.Transport = config.TransportSSE
+		assert.Equal(t, cl.detect() == nil, legacy, "found over SSE")
 		assert.Equal(t, s.Requests()[0].HTTPMethod, http.MethodGet, "first request")
 	})
 }
@@ -59,7 +59,7 @@ func TestDetectHonoursTheTransport(t *testing.T) {
 func TestDetectGetsPastAnyAnswerToDiscover(t *testing.T) {
 	t.Parallel()
 	s := upstreamtest.New(t, upstreamtest.Stateless)
-	r := undetected(t, s.URL)
+	cl := undetected(t, s.URL)
 	for name, handler := range map[string]func(*upstreamtest.Call){
 		"500":            func(c *upstreamtest.Call) { c.Status(500, "") },
 		"403":            func(c *upstreamtest.Call) { c.Status(403, "") },
@@ -70,9 +70,9 @@ func TestDetectGetsPastAnyAnswerToDiscover(t *testing.T) {
 		"dropped":        (*upstreamtest.Call).Drop,
 		"silence":        (*upstreamtest.Call).Hang,
 	} {
-		r.target.Server.Timeout = config.Duration(6 * time.Second)
+		cl.target.Server.Timeout = config.Duration(6 * time.Second)
 		s.Handle("server/discover", handler)
-		assert.Equal(t, summary(r.mustDetect().target.Protocol), "streamable-http 2025-11-25 false", name)
+		assert.Equal(t, summary(cl.mustDetect().target.Protocol), "streamable-http 2025-11-25 false", name)
 	}
 }
 
@@ -102,27 +102,27 @@ func TestDetectAsksOnceMoreIfTheRefusedRevisionIsListed(t *testing.T) {
 
 func TestDetectNegotiatesTheRevision(t *testing.T) {
 	s := upstreamtest.New(t, upstreamtest.Stateful)
-	r := undetected(t, s.URL)
+	cl := undetected(t, s.URL)
 	speak := func(revision string) {
 		s.Handle("initialize", func(c *upstreamtest.Call) {
 			c.Reply(`{"protocolVersion":"` + revision + `","instructions":"Be kind."}`)
 		})
 	}
 	speak("1999-01-01")
-	_ = wantFailure(t, r.detect(), upstream.KindProtocol, false)
+	_ = wantFailure(t, cl.detect(), upstream.KindProtocol, false)
 	assert.Equal(t, s.Sessions(), 0, "sessions left")
 	for _, revision := range []string{"2024-11-05", "2025-03-26", "2025-06-18"} {
 		speak(revision)
-		assert.Equal(t, r.mustDetect().target.Protocol.Instructions, "Be kind.", "instructions")
+		assert.Equal(t, cl.mustDetect().target.Protocol.Instructions, "Be kind.", "instructions")
 		s.Reset()
-		r.as(revision).text(echo())
+		cl.as(revision).text(echo())
 		assert.Equal(t, s.Requests(callTool)[0].Header.Get(wire.HeaderRevision), revision, "header")
 	}
 }
 
 func TestDetectFindsLegacyServersHoweverTheyMeetAPost(t *testing.T) {
 	s := upstreamtest.New(t, upstreamtest.LegacySSE)
-	r := undetected(t, s.URL)
+	cl := undetected(t, s.URL)
 	for name, handler := range map[string]func(*upstreamtest.Call){
 		"404":      func(c *upstreamtest.Call) { c.Status(404, "Cannot POST /sse") },
 		"403":      func(c *upstreamtest.Call) { c.Status(403, `{"message":"Missing Authentication Token"}`) },
@@ -136,13 +136,13 @@ func TestDetectFindsLegacyServersHoweverTheyMeetAPost(t *testing.T) {
 			}
 			return stray
 		})
-		assert.Equal(t, r.mustDetect().target.Protocol.Transport, config.TransportSSE, name)
+		assert.Equal(t, cl.mustDetect().target.Protocol.Transport, config.TransportSSE, name)
 	}
 }
 
 func TestDetectTellsAuthenticationFromMismatch(t *testing.T) {
 	s := upstreamtest.New(t, upstreamtest.Modern)
-	r := undetected(t, s.URL)
+	cl := undetected(t, s.URL)
 	for _, tc := range []struct {
 		post, get int
 		kind      upstream.Kind
@@ -162,7 +162,7 @@ func TestDetectTellsAuthenticationFromMismatch(t *testing.T) {
 			c.Status(map[string]int{http.MethodPost: tc.post, http.MethodGet: tc.get}[c.HTTPMethod], "<html>")
 			return true
 		})
-		if failure := wantFailure(t, r.detect(), tc.kind, false); !strings.Contains(failure.Error(), tc.says) {
+		if failure := wantFailure(t, cl.detect(), tc.kind, false); !strings.Contains(failure.Error(), tc.says) {
 			t.Errorf("%q does not say %q", failure, tc.says)
 		}
 		assert.Equal(t, s.Count(), tc.requests, fmt.Sprint("requests after ", tc.post))
@@ -177,18 +177,18 @@ func TestListFollowsPagesBeyondTheResponseBound(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		s.SetTools(tools...)
 		s.SetPageSize(3)
-		r := connect(t, s)
-		r.target.Server.MaxResponseBytes = 10
-		got, err := r.tools(7)
+		cl := connect(t, s)
+		cl.target.Server.MaxResponseBytes = 10
+		got, err := cl.tools(7)
 		assert.Equal(t, err, nil, "error")
 		assert.Equal(t, string(wire.Array(got)), "["+strings.Join(tools, ",")+"]", "tools")
 		assert.Equal(t, s.Count(wire.MethodListTools), 3, "pages")
 		assert.Equal(t, s.Count("initialize") <= 1, true, "one handshake at most")
 
-		_, err = r.tools(6)
+		_, err = cl.tools(6)
 		_ = wantFailure(t, err, upstream.KindUnreadable, false)
 
-		_, err = r.client.List(t.Context(), r.target, wire.MethodListPrompts, "prompts", 0)
+		_, err = cl.client.List(t.Context(), cl.target, wire.MethodListPrompts, "prompts", 0)
 		var cause *wire.Error
 		assert.Equal(t, wantFailure(t, err, upstream.KindProtocol, false).CountsForBreaker(), false, "counts")
 		assert.Equal(t, errors.As(err, &cause) && cause.Code == wire.CodeMethodNotFound, true, "method not found")
@@ -209,11 +209,11 @@ func TestListCursors(t *testing.T) {
 		{"empty ends", upstreamtest.Stateless, map[string]string{"": `[1],"nextCursor":""`}, "[1]"},
 		{"empty goes on", upstreamtest.Modern, map[string]string{"": `[1],"nextCursor":""`, `""`: `[2]`}, "[1,2]"},
 	} {
-		s, r := start(t, tc.flavour)
+		s, cl := start(t, tc.flavour)
 		s.Handle(wire.MethodListTools, func(c *upstreamtest.Call) {
 			c.Reply(`{"tools":` + tc.pages[string(c.Params.Get("cursor"))] + `}`)
 		})
-		got, err := r.tools(0)
+		got, err := cl.tools(0)
 		assert.Equal(t, fmt.Sprint(string(wire.Array(got)), " ", err), tc.want+" <nil>", tc.name)
 		assert.Equal(t, s.Count(), len(tc.pages), tc.name+": pages")
 	}
@@ -221,7 +221,7 @@ func TestListCursors(t *testing.T) {
 
 func TestListIsBounded(t *testing.T) {
 	t.Parallel()
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	for says, members := range map[string]string{
 		"pages":        `"tools":[]`,
 		"no \"tools\"": `"items":[]`,
@@ -230,7 +230,7 @@ func TestListIsBounded(t *testing.T) {
 		s.Handle(wire.MethodListTools, func(c *upstreamtest.Call) {
 			c.Send(`{"id":` + string(c.ID) + `,"result":{"nextCursor":` + string(c.ID) + `,` + members + `}}`)
 		})
-		_, err := r.tools(0)
+		_, err := cl.tools(0)
 		if !strings.Contains(wantFailure(t, err, upstream.KindUnreadable, false).Error(), says) {
 			t.Errorf("%q does not say %q", err, says)
 		}
@@ -238,7 +238,7 @@ func TestListIsBounded(t *testing.T) {
 }
 
 func TestListBytesAreBoundedOverAllPages(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	const first = 200_000
 	s.Handle(wire.MethodListTools, func(c *upstreamtest.Call) {
 		if c.Params.Get("cursor") == nil {
@@ -247,6 +247,6 @@ func TestListBytesAreBoundedOverAllPages(t *testing.T) {
 		}
 		c.Send("{" + strings.Repeat("x", upstream.MaxListBytes-first/2))
 	})
-	_, err := r.tools(0)
+	_, err := cl.tools(0)
 	assert.Equal(t, fmt.Sprint(err), "tools/list: the list is larger than 32 MiB", "error")
 }

@@ -18,7 +18,7 @@ import (
 
 // A peer is a server from the official SDK, which shares no code with the client.
 type peer struct {
-	*rig
+	*targetClient
 	server *mcp.Server
 }
 

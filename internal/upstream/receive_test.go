@@ -17,7 +17,7 @@ var older = []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.Stateful
 
 func TestPingIsAnsweredAndTheRestRefused(t *testing.T) {
 	for _, flavour := range older {
-		s, r := start(t, flavour)
+		s, cl := start(t, flavour)
 		s.Handle(callTool, func(c *upstreamtest.Call) {
 			answer := c.Ask(c.Tool(), "{}")
 			if answer.Error != nil {
@@ -26,11 +26,11 @@ func TestPingIsAnsweredAndTheRestRefused(t *testing.T) {
 			}
 			c.Text(string(answer.Result.JSON()))
 		})
-		reply := r.reply(toolCall("ping", "{}"))
+		reply := cl.reply(toolCall("ping", "{}"))
 		assert.Equal(t, textOf(t, reply), "{}", "pong")
 		assert.Equal(t, reply.RefusedMethod, "", "refused")
 		for _, method := range []string{"sampling/createMessage", "elicitation/create", "roots/list", "unheard/of"} {
-			reply := r.reply(toolCall(method, "{}"))
+			reply := cl.reply(toolCall(method, "{}"))
 			assert.Equal(t, textOf(t, reply), "-32601", "code")
 			assert.Equal(t, reply.RefusedMethod, method, "refused")
 		}
@@ -38,12 +38,12 @@ func TestPingIsAnsweredAndTheRestRefused(t *testing.T) {
 }
 
 func TestServerRequestMayShareTheCallsID(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateful)
+	s, cl := start(t, upstreamtest.Stateful)
 	s.Handle(callTool, func(c *upstreamtest.Call) {
 		c.Event(`{"jsonrpc":"2.0","method":"ping","id":` + string(c.ID) + `}`)
 		c.Text("done")
 	})
-	assert.Equal(t, r.text(echo()), "done", "text")
+	assert.Equal(t, cl.text(echo()), "done", "text")
 }
 
 func TestServerRequestsNeverHang(t *testing.T) {
@@ -52,44 +52,44 @@ func TestServerRequestsNeverHang(t *testing.T) {
 	t.Parallel()
 
 	t.Run("under 2026-07-28", func(t *testing.T) {
-		s, r := start(t, upstreamtest.Modern)
+		s, cl := start(t, upstreamtest.Modern)
 		s.Handle(callTool, ask)
-		assert.Equal(t, r.fails(upstream.KindProtocol, true).RefusedMethod, "elicitation/create", "refused")
+		assert.Equal(t, cl.fails(upstream.KindProtocol, true).RefusedMethod, "elicitation/create", "refused")
 	})
 	t.Run("the refusal is lost", func(t *testing.T) {
-		s, r := start(t, upstreamtest.Stateless)
+		s, cl := start(t, upstreamtest.Stateless)
 		s.Handle(callTool, ask)
-		failure := r.fails(upstream.KindProtocol, true)
+		failure := cl.fails(upstream.KindProtocol, true)
 		assert.Equal(t, failure.RefusedMethod, "elicitation/create", "refused")
 		assert.Equal(t, failure.CountsForBreaker(), false, "counts")
 		assert.Equal(t, transcript(s), "tools/call POST notifications/cancelled", "requests")
 	})
 	t.Run("the refusal is rejected", func(t *testing.T) {
-		s, r := start(t, upstreamtest.Stateful)
+		s, cl := start(t, upstreamtest.Stateful)
 		s.Handle(callTool, func(c *upstreamtest.Call) { s.Restart(); ask(c) })
-		_ = r.fails(upstream.KindProtocol, true)
+		_ = cl.fails(upstream.KindProtocol, true)
 		assert.Equal(t, s.Count(callTool), 1, "calls")
 	})
 	t.Run("too large to read", func(t *testing.T) {
-		s, r := start(t, upstreamtest.Stateful)
-		r.target.Server.MaxResponseBytes = 100
+		s, cl := start(t, upstreamtest.Stateful)
+		cl.target.Server.MaxResponseBytes = 100
 		s.Handle(callTool, func(c *upstreamtest.Call) { c.Ask("sampling/createMessage", `{"a":"`+strings.Repeat("x", 200)+`"}`) })
-		_ = r.fails(upstream.KindUnreadable, true)
+		_ = cl.fails(upstream.KindUnreadable, true)
 	})
 	t.Run("without end", func(t *testing.T) {
-		s, r := start(t, upstreamtest.Stateful)
+		s, cl := start(t, upstreamtest.Stateful)
 		s.Handle(callTool, func(c *upstreamtest.Call) {
 			for c.Context().Err() == nil {
 				c.Ask("ping", "{}")
 			}
 		})
-		_ = r.fails(upstream.KindUnreadable, true)
+		_ = cl.fails(upstream.KindUnreadable, true)
 	})
 }
 
 func TestLegacyEndpointStaysWithinTheOrigin(t *testing.T) {
 	elsewhere := upstreamtest.New(t, upstreamtest.LegacySSE)
-	s, r := start(t, upstreamtest.LegacySSE)
+	s, cl := start(t, upstreamtest.LegacySSE)
 	for _, stream := range []string{
 		"event: endpoint\ndata: " + elsewhere.URL + "\n\n",
 		"event: endpoint\ndata: " + strings.TrimPrefix(elsewhere.URL, "http:") + "\n\n",
@@ -100,14 +100,14 @@ func TestLegacyEndpointStaysWithinTheOrigin(t *testing.T) {
 		strings.Repeat("data: hello\n\n", 100),
 	} {
 		s.Intercept(func(c *upstreamtest.Call) bool { c.Stream(stream); c.Hang(); return true })
-		_ = r.fails(upstream.KindUnreadable, false)
+		_ = cl.fails(upstream.KindUnreadable, false)
 	}
 	assert.Equal(t, s.Count(http.MethodPost), 0, "posts")
 	assert.Equal(t, elsewhere.Count(), 0, "requests elsewhere")
 }
 
 func TestLegacyServerMayHoldThePost(t *testing.T) {
-	s, r := start(t, upstreamtest.LegacySSE)
+	s, cl := start(t, upstreamtest.LegacySSE)
 	calls := make(chan []byte)
 	s.Intercept(func(c *upstreamtest.Call) bool {
 		if c.Method == callTool {
@@ -120,28 +120,28 @@ func TestLegacyServerMayHoldThePost(t *testing.T) {
 		c.Default()
 		c.Event(response(<-calls, "done"))
 	})
-	assert.Equal(t, r.text(echo()), "done", "text")
+	assert.Equal(t, cl.text(echo()), "done", "text")
 }
 
 func TestLegacyStreamEndsWithTheCall(t *testing.T) {
-	s, r := start(t, upstreamtest.LegacySSE)
+	s, cl := start(t, upstreamtest.LegacySSE)
 	left := make(chan struct{})
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Text("done"); c.Hang(); close(left) })
-	r.text(echo())
+	cl.text(echo())
 	<-left
 
 	s.Handle("notifications/initialized", func(*upstreamtest.Call) { s.Restart() })
-	_ = r.fails(upstream.KindStatus, false)
+	_ = cl.fails(upstream.KindStatus, false)
 }
 
 func TestLegacySetUpDoesNotAskForADiscoveryAtEachCall(t *testing.T) {
-	s, r := start(t, upstreamtest.LegacySSE)
+	s, cl := start(t, upstreamtest.LegacySSE)
 	s.Handle("initialize", func(c *upstreamtest.Call) { c.Default(); c.Notify("notifications/tools/list_changed", "{}") })
 	changes := 0
-	r.client.ListChanged = func(context.Context, string) { changes++ }
+	cl.client.ListChanged = func(context.Context, string) { changes++ }
 	for range 4 {
-		r.text(echo())
-		r.clock.Advance(6 * time.Minute)
+		cl.text(echo())
+		cl.Clock.Advance(6 * time.Minute)
 	}
 	assert.Equal(t, changes, 2, "changes in 18 minutes")
 }

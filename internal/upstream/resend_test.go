@@ -21,13 +21,13 @@ import (
 
 func TestDroppedWriteRunsOnce(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.text(echo()) // net/http resends only on a connection that it has used before.
+		cl := connect(t, s)
+		cl.text(echo()) // net/http resends only on a connection that it has used before.
 		s.Reset()
 		s.Handle(callTool, (*upstreamtest.Call).Drop)
 		request := echo()
 		request.Header = http.Header{"Idempotency-Key": {"1"}}
-		_, err := r.send(request)
+		_, err := cl.send(request)
 		assert.Equal(t, wantFailure(t, err, upstream.KindTransport, true).CountsForBreaker(), true, "counts")
 		assert.Equal(t, s.Count(callTool), 1, "calls")
 	})
@@ -35,21 +35,21 @@ func TestDroppedWriteRunsOnce(t *testing.T) {
 
 func TestNothingIsSentWithoutAConnection(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s).instance()
-		r.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) { return nil, errors.New("no route") }
-		assert.Equal(t, r.fails(upstream.KindTransport, false).CountsForBreaker(), true, "counts")
+		cl := connect(t, s).instance()
+		cl.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) { return nil, errors.New("no route") }
+		assert.Equal(t, cl.fails(upstream.KindTransport, false).CountsForBreaker(), true, "counts")
 
-		r, ctx := r.instance(), newDeadline()
-		r.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) {
+		cl, ctx := cl.instance(), newDeadline()
+		cl.client.Guard.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) {
 			ctx.pass()
 			<-t.Context().Done()
 			return nil, errors.New("no route")
 		}
-		_, err := r.client.Send(ctx, r.target, echo())
+		_, err := cl.client.Send(ctx, cl.target, echo())
 		_ = wantFailure(t, err, upstream.KindTimeout, false)
 
-		r.target.Server.Network = config.NetworkPublic
-		assert.Equal(t, errors.Is(r.fails(upstream.KindTransport, false), egress.ErrRefused), true, "refused by the guard")
+		cl.target.Server.Network = config.NetworkPublic
+		assert.Equal(t, errors.Is(cl.fails(upstream.KindTransport, false), egress.ErrRefused), true, "refused by the guard")
 		assert.Equal(t, s.Count(), 0, "requests")
 	})
 }
@@ -57,13 +57,13 @@ func TestNothingIsSentWithoutAConnection(t *testing.T) {
 func TestFailedHandshakeIsNotSent(t *testing.T) {
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateful, upstreamtest.LegacySSE} {
 		for _, step := range []string{"initialize", "notifications/initialized"} {
-			s, r := start(t, flavour)
+			s, cl := start(t, flavour)
 			s.Handle(step, func(c *upstreamtest.Call) { c.Status(500, "") })
-			_ = r.fails(upstream.KindStatus, false)
+			_ = cl.fails(upstream.KindStatus, false)
 			s.Handle(step, func(*upstreamtest.Call) { panic(http.ErrAbortHandler) })
-			_ = r.fails(upstream.KindTransport, false)
+			_ = cl.fails(upstream.KindTransport, false)
 			assert.Equal(t, s.Count(callTool), 0, "calls")
-			assert.Equal(t, r.state.Writes(), 0, "store writes")
+			assert.Equal(t, cl.StateTable.Writes(), 0, "store writes")
 		}
 	}
 }
@@ -85,9 +85,9 @@ func TestStatuses(t *testing.T) {
 		{503, "<html>Bearer old", upstream.KindStatus, true, true},
 	}
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.target.Credential = new(token)
-		r.target.Server.URL += "?key=hunter2"
+		cl := connect(t, s)
+		cl.target.Credential = new(token)
+		cl.target.Server.URL += "?key=hunter2"
 		for _, tc := range cases {
 			s.Reset()
 			s.Handle(callTool, func(c *upstreamtest.Call) {
@@ -95,7 +95,7 @@ func TestStatuses(t *testing.T) {
 				c.Writer.Header().Set("Retry-After", "7")
 				c.Status(tc.status, tc.body)
 			})
-			failure := r.fails(tc.kind, tc.sent)
+			failure := cl.fails(tc.kind, tc.sent)
 			assert.Equal(t, failure.Status, tc.status, "status")
 			assert.Equal(t, failure.CountsForBreaker(), tc.counts, "counts")
 			assert.Equal(t, failure.RetryAfter, 7*time.Second, "retry after")
@@ -115,20 +115,20 @@ func discreet(t *testing.T, err error) {
 }
 
 func TestEchoedCredentialStaysOutOfErrors(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
-	r.target.Server.URL += "?key=hunter2"
+	s, cl := start(t, upstreamtest.Stateless)
+	cl.target.Server.URL += "?key=hunter2"
 	s.Handle(callTool, func(c *upstreamtest.Call) {
 		conn, _, _ := http.NewResponseController(c.Writer).Hijack()
 		defer conn.Close()
 		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nBearer old\r\n\r\n")
 	})
-	discreet(t, r.fails(upstream.KindTransport, true))
+	discreet(t, cl.fails(upstream.KindTransport, true))
 
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Send(`{"id":` + string(c.ID) + `,"result":{"Bearer old":nope}}`) })
-	discreet(t, r.fails(upstream.KindUnreadable, true))
+	discreet(t, cl.fails(upstream.KindUnreadable, true))
 
 	s.Handle("tools/list", func(c *upstreamtest.Call) { c.Fail(-32000, "Bearer old") })
-	_, err := r.tools(0)
+	_, err := cl.tools(0)
 	discreet(t, wantFailure(t, err, upstream.KindProtocol, false))
 }
 
@@ -149,11 +149,11 @@ func TestChallengeIsMetOnce(t *testing.T) {
 		{"forbidden", "Bearer", 403, &token{renewable: true}, "", 1, 0},
 	}
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
+		cl := connect(t, s)
 		for _, tc := range cases {
 			s.Reset()
 			tc.token.renewals.Store(0)
-			r.target.Credential = tc.token
+			cl.target.Credential = tc.token
 			s.Handle(callTool, func(c *upstreamtest.Call) {
 				if c.Header.Get("Authorization") == tc.accepts {
 					c.Default()
@@ -163,9 +163,9 @@ func TestChallengeIsMetOnce(t *testing.T) {
 				c.Status(tc.status, "")
 			})
 			if tc.accepts != "" {
-				r.text(echo())
+				cl.text(echo())
 			} else {
-				assert.Equal(t, errors.Is(r.fails(upstream.KindAuth, false), expired), tc.token.renewErr != nil, tc.name+": cause")
+				assert.Equal(t, errors.Is(cl.fails(upstream.KindAuth, false), expired), tc.token.renewErr != nil, tc.name+": cause")
 			}
 			assert.Equal(t, s.Count(callTool), tc.calls, tc.name+": calls")
 			assert.Equal(t, int(tc.token.renewals.Load()), tc.renewals, tc.name+": renewals")
@@ -175,9 +175,9 @@ func TestChallengeIsMetOnce(t *testing.T) {
 
 func TestUnsignedRequestIsNotSent(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.target.Credential = &token{signErr: errors.New("no key")}
-		assert.Equal(t, r.fails(upstream.KindLocal, false).CountsForBreaker(), false, "counts")
+		cl := connect(t, s)
+		cl.target.Credential = &token{signErr: errors.New("no key")}
+		assert.Equal(t, cl.fails(upstream.KindLocal, false).CountsForBreaker(), false, "counts")
 		assert.Equal(t, s.Count(), 0, "requests")
 	})
 }
@@ -197,9 +197,9 @@ func TestRedirectWithinTheOriginIsFollowedAndSignedAnew(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		for _, status := range []int{307, 308} {
 			redirect(s, status, "/moved")
-			r := connect(t, s)
-			r.target.Credential = new(token)
-			assert.Equal(t, r.text(echo()), `{"n":1}`, "text")
+			cl := connect(t, s)
+			cl.target.Credential = new(token)
+			assert.Equal(t, cl.text(echo()), `{"n":1}`, "text")
 			for _, got := range s.Requests() {
 				path, _, _ := strings.Cut(got.Path, "?")
 				assert.Equal(t, got.Header.Get("X-Signed-Path"), path, "signed path")
@@ -210,7 +210,7 @@ func TestRedirectWithinTheOriginIsFollowedAndSignedAnew(t *testing.T) {
 
 func TestOtherRedirectsAreNotFollowed(t *testing.T) {
 	elsewhere := upstreamtest.New(t, upstreamtest.Stateless)
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	for _, tc := range []struct {
 		status   int
 		to       string
@@ -226,34 +226,34 @@ func TestOtherRedirectsAreNotFollowed(t *testing.T) {
 	} {
 		s.Reset()
 		redirect(s, tc.status, tc.to)
-		assert.Equal(t, r.fails(upstream.KindStatus, tc.sent).Status, tc.status, "status")
+		assert.Equal(t, cl.fails(upstream.KindStatus, tc.sent).Status, tc.status, "status")
 		assert.Equal(t, s.Count(), tc.requests, "requests")
 	}
 	assert.Equal(t, elsewhere.Count(), 0, "requests elsewhere")
 }
 
 func TestRedirectedCallWithNoSecondConnectionIsNotSent(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) {
 		c.Writer.Header().Set("Connection", "close")
 		c.Writer.Header().Set("Location", "/moved")
 		c.Status(307, "")
 	})
-	r = r.instance()
+	cl = cl.instance()
 	var dials atomic.Int32
-	r.client.Guard.Dial = func(_ context.Context, address netip.AddrPort) (net.Conn, error) {
+	cl.client.Guard.Dial = func(_ context.Context, address netip.AddrPort) (net.Conn, error) {
 		if dials.Add(1) > 1 {
 			return nil, errors.New("no route")
 		}
 		return net.Dial("tcp", address.String())
 	}
-	_ = r.fails(upstream.KindTransport, false)
+	_ = cl.fails(upstream.KindTransport, false)
 }
 
 func TestGivingUpCancelsTheUpstreamRequest(t *testing.T) {
 	for _, kind := range []upstream.Kind{upstream.KindTimeout, upstream.KindCancelled} {
 		upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-			r := connect(t, s)
+			cl := connect(t, s)
 			ctx, giveUp := context.WithCancel(t.Context())
 			defer giveUp()
 			if kind == upstream.KindTimeout {
@@ -271,7 +271,7 @@ func TestGivingUpCancelsTheUpstreamRequest(t *testing.T) {
 				c.Hang() // which must not hold up the caller
 			})
 			t.Parallel()
-			_, err := r.client.Send(ctx, r.target, echo())
+			_, err := cl.client.Send(ctx, cl.target, echo())
 			assert.Equal(t, wantFailure(t, err, kind, true).CountsForBreaker(), kind == upstream.KindTimeout, "counts")
 			<-closed
 			if s.Flavour == upstreamtest.Modern {
@@ -286,9 +286,9 @@ func TestGivingUpCancelsTheUpstreamRequest(t *testing.T) {
 }
 
 func TestServerTimeoutAppliesWithoutADeadline(t *testing.T) {
-	s, r := start(t, upstreamtest.Modern)
+	s, cl := start(t, upstreamtest.Modern)
 	s.Handle(callTool, (*upstreamtest.Call).Hang)
-	r.target.Server.Timeout = config.Duration(20 * time.Millisecond)
-	_, err := r.send(echo())
+	cl.target.Server.Timeout = config.Duration(20 * time.Millisecond)
+	_, err := cl.send(echo())
 	assert.Equal(t, errors.Is(err, context.DeadlineExceeded), true, "timed out")
 }

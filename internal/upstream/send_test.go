@@ -18,17 +18,17 @@ import (
 
 func TestWarmCallIsOneRequestAndNoStoreOperation(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.text(echo())
+		cl := connect(t, s)
+		cl.text(echo())
 		s.Reset()
-		r.state.Reset()
-		assert.Equal(t, r.text(echo()), `{"n":1}`, "text")
+		cl.StateTable.Reset()
+		assert.Equal(t, cl.text(echo()), `{"n":1}`, "text")
 		want := callTool
 		if s.Flavour == upstreamtest.LegacySSE {
 			want = "GET initialize notifications/initialized tools/call"
 		}
 		assert.Equal(t, transcript(s), want, "requests")
-		assert.Equal(t, r.state.Reads()+r.state.Writes(), 0, "store operations")
+		assert.Equal(t, cl.StateTable.Reads()+cl.StateTable.Writes(), 0, "store operations")
 	})
 }
 
@@ -52,14 +52,14 @@ func TestDataPassesUnchanged(t *testing.T) {
 
 func TestEachRevisionGetsItsOwnMetadata(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
+		cl := connect(t, s)
 		request := toolCall("météo", "{}")
 		request.LogLevel, request.Capabilities = "debug", jsontext.Value(`{"elicitation":{}}`)
 		request.Header = http.Header{"Mcp-Param-Region": {"eu"}, "Traceparent": {"00-1-2-01"}}
-		r.text(request)
+		cl.text(request)
 
 		got := s.Requests(callTool)[0]
-		assert.Equal(t, got.Header.Get(wire.HeaderRevision), string(r.target.Protocol.Revision), "revision")
+		assert.Equal(t, got.Header.Get(wire.HeaderRevision), string(cl.target.Protocol.Revision), "revision")
 		assert.Equal(t, got.Header.Get("Traceparent"), "00-1-2-01", "trace")
 		assert.Equal(t, got.Header.Get("User-Agent"), "mcpgate/1.2.3", "agent")
 		mirrored := got.Header.Get("Mcp-Method") + " " + got.Header.Get("Mcp-Name") + " " + got.Header.Get("Mcp-Param-Region")
@@ -78,7 +78,7 @@ func TestEachRevisionGetsItsOwnMetadata(t *testing.T) {
 
 func TestErrorsAreReplies(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
+		cl := connect(t, s)
 		for _, status := range []int{200, 400, 422} {
 			for _, ownID := range []bool{true, false} {
 				s.Handle(callTool, func(c *upstreamtest.Call) {
@@ -93,7 +93,7 @@ func TestErrorsAreReplies(t *testing.T) {
 						c.Status(status, body)
 					}
 				})
-				if e := r.reply(echo()).Error; e == nil || e.Code != -32021 || string(e.Data) != `{"n":9007199254740993}` {
+				if e := cl.reply(echo()).Error; e == nil || e.Code != -32021 || string(e.Data) != `{"n":9007199254740993}` {
 					t.Errorf("status %d, own id %t: got %+v", status, ownID, e)
 				}
 			}
@@ -111,23 +111,23 @@ func TestNotifications(t *testing.T) {
 			c.Notify("notifications/message", `{"data":"hi"}`)
 			c.Text(strings.Repeat("x", 3000))
 		})
-		r := connect(t, s)
+		cl := connect(t, s)
 		var changed, methods []string
 		var kept []wire.Object
-		r.client.ListChanged = func(_ context.Context, server string) { changed = append(changed, server) }
+		cl.client.ListChanged = func(_ context.Context, server string) { changed = append(changed, server) }
 		request := echo()
 		request.Notify = func(method string, params wire.Object) { methods, kept = append(methods, method), append(kept, params) }
-		r.text(request)
+		cl.text(request)
 		assert.Equal(t, fmt.Sprint(changed), "[notes]", "changed")
 		assert.Equal(t, fmt.Sprint(methods), "[notifications/progress notifications/message]", "methods")
 		assert.Equal(t, string(kept[0].JSON())+string(kept[1].JSON()), `{"progress":1}{"data":"hi"}`, "params, after the call")
-		r.text(echo()) // with nobody listening
+		cl.text(echo()) // with nobody listening
 	})
 }
 
 func TestConcurrentRepliesKeepTheirOwnMemory(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
+		cl := connect(t, s)
 		var group sync.WaitGroup
 		for worker := range 8 {
 			group.Go(func() {
@@ -135,7 +135,7 @@ func TestConcurrentRepliesKeepTheirOwnMemory(t *testing.T) {
 				var want string
 				for i := range 6 {
 					arguments := fmt.Sprintf(`{"w":%d,"i":%d}`, worker, i)
-					reply, err := r.send(toolCall("echo", arguments))
+					reply, err := cl.send(toolCall("echo", arguments))
 					if err != nil {
 						t.Error(err)
 						return

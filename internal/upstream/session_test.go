@@ -19,66 +19,66 @@ import (
 const handshake = "initialize notifications/initialized "
 
 // stateful returns a server whose tools answer with their session's id.
-func stateful(t *testing.T) (*upstreamtest.Server, *rig) {
-	s, r := start(t, upstreamtest.Stateful)
+func stateful(t *testing.T) (*upstreamtest.Server, *targetClient) {
+	s, cl := start(t, upstreamtest.Stateful)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Text(c.Session) })
-	return s, r
+	return s, cl
 }
 
-func (r *rig) session() string {
-	r.t.Helper()
-	return r.text(echo())
+func (cl *targetClient) session() string {
+	cl.Helper()
+	return cl.text(echo())
 }
 
-func (r *rig) endSessions(idleFor time.Duration) {
-	r.t.Helper()
-	assert.NoError(r.t, r.client.EndSessions(r.t.Context(), r.target.Server, idleFor, nil))
+func (cl *targetClient) endSessions(idleFor time.Duration) {
+	cl.Helper()
+	assert.NoError(cl, cl.client.EndSessions(cl.Context(), cl.target.Server, idleFor, nil))
 }
 
 func TestEachCallerKeepsASessionAcrossInstances(t *testing.T) {
-	s, r := stateful(t)
+	s, cl := stateful(t)
 	callers := []string{"acme/ci", "acme/bot", "", strings.Repeat("long", 1000)}
 	for _, caller := range callers {
-		assert.Equal(t, r.instance().as(caller).session(), r.as(caller).session(), "session")
+		assert.Equal(t, cl.instance().as(caller).session(), cl.as(caller).session(), "session")
 	}
 	assert.Equal(t, s.Sessions(), len(callers), "sessions")
 	assert.Equal(t, s.Count("initialize"), len(callers), "handshakes")
 }
 
 func TestASessionOfAnotherAccountIsReplaced(t *testing.T) {
-	s, r := stateful(t)
-	old := r.session()
+	s, cl := stateful(t)
+	old := cl.session()
 	s.Intercept(func(c *upstreamtest.Call) bool {
 		if c.Session == old {
 			c.Status(http.StatusForbidden, "session user mismatch\n")
 		}
 		return c.Session == old
 	})
-	if got := r.session(); got == old || got == "" {
+	if got := cl.session(); got == old || got == "" {
 		t.Errorf("the session is %q", got)
 	}
 }
 
 func TestBurstSharesOneHandshake(t *testing.T) {
-	s, r := stateful(t)
+	s, cl := stateful(t)
 	var group sync.WaitGroup
 	for range 16 {
-		group.Go(func() { r.session() })
+		group.Go(func() { cl.session() })
 	}
 	group.Wait()
 	assert.Equal(t, s.Count("initialize"), 1, "handshakes")
 }
 
 func TestRacingInstancesEndUpWithOneSession(t *testing.T) {
-	s, r := stateful(t)
-	rigs := []*rig{r, r.instance(), r.instance()}
+	s, cl := stateful(t)
+	instances := []*targetClient{cl, cl.instance(), cl.instance()}
 	for range 2 { // from nothing, then from a session that is rejected
 		var arrived, group sync.WaitGroup
-		arrived.Add(len(rigs))
+		arrived.Add(len(instances))
 		s.Handle("initialize", func(c *upstreamtest.Call) { arrived.Done(); arrived.Wait(); c.Default() })
-		got := make([]string, len(rigs))
-		for i, r := range rigs {
-			group.Go(func() { got[i] = r.session() })
+		got := make([]string, len(instances))
+		for i, cl := range instances {
+			group.Go(func() { got[i] = cl.session() })
 		}
 		group.Wait()
 		assert.Equal(t, got[1], got[0], "second session")
@@ -112,8 +112,8 @@ func TestRejectedSessionIsReplaced(t *testing.T) {
 		{409, "session is busy", false, false},
 		{500, "session not found", false, false},
 	} {
-		s, r := stateful(t)
-		old := r.session()
+		s, cl := stateful(t)
+		old := cl.session()
 		s.Reset()
 		s.Intercept(func(c *upstreamtest.Call) bool {
 			if c.Session == old {
@@ -123,7 +123,7 @@ func TestRejectedSessionIsReplaced(t *testing.T) {
 		})
 		request := echo()
 		request.Write = tc.write
-		reply, err := r.send(request)
+		reply, err := cl.send(request)
 		name, want := fmt.Sprint(tc.status, " ", tc.body), callTool
 		if tc.resent {
 			want += " " + handshake + callTool
@@ -134,12 +134,12 @@ func TestRejectedSessionIsReplaced(t *testing.T) {
 }
 
 func TestRestartIsMendedOnceForAllInstances(t *testing.T) {
-	s, r := stateful(t)
-	other := r.instance()
-	assert.Equal(t, other.session(), r.session(), "session")
+	s, cl := stateful(t)
+	other := cl.instance()
+	assert.Equal(t, other.session(), cl.session(), "session")
 	s.Restart()
 	s.Reset()
-	if _, err := r.tools(0); err != nil {
+	if _, err := cl.tools(0); err != nil {
 		t.Fatal(err)
 	}
 	other.session()
@@ -147,52 +147,52 @@ func TestRestartIsMendedOnceForAllInstances(t *testing.T) {
 }
 
 func TestSecondRejectionIsFinal(t *testing.T) {
-	s, r := stateful(t)
+	s, cl := stateful(t)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Status(404, "") })
-	_ = r.fails(upstream.KindStatus, false)
+	_ = cl.fails(upstream.KindStatus, false)
 	assert.Equal(t, s.Count(callTool), 2, "calls")
 }
 
 func TestNotFoundWithoutASessionIsNotResent(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Status(404, "session not found") })
-	_ = r.fails(upstream.KindStatus, true)
+	_ = cl.fails(upstream.KindStatus, true)
 	assert.Equal(t, transcript(s), callTool, "requests")
 }
 
 func TestSessionIDNeverGoesToAnotherEndpoint(t *testing.T) {
-	_, r := stateful(t)
-	r.session()
-	r.as("acme/bot").session()
+	_, cl := stateful(t)
+	cl.session()
+	cl.as("acme/bot").session()
 	moved := upstreamtest.New(t, upstreamtest.Stateful)
-	r.target.Server.URL = moved.URL
-	r.text(echo())
-	r.endSessions(0)
+	cl.target.Server.URL = moved.URL
+	cl.text(echo())
+	cl.endSessions(0)
 	assert.Equal(t, transcript(moved), handshake+"tools/call DELETE", "requests")
 }
 
 func TestUseIsWrittenRarely(t *testing.T) {
-	_, r := stateful(t)
-	other := r.instance()
-	r.session()
-	r.state.Reset()
+	_, cl := stateful(t)
+	other := cl.instance()
+	cl.session()
+	cl.StateTable.Reset()
 	for range 30 {
-		r.clock.Advance(10 * time.Second)
-		assert.Equal(t, other.session(), r.session(), "session")
+		cl.Clock.Advance(10 * time.Second)
+		assert.Equal(t, other.session(), cl.session(), "session")
 	}
-	assert.Equal(t, r.state.Writes(), 5, "writes in five minutes")
+	assert.Equal(t, cl.StateTable.Writes(), 5, "writes in five minutes")
 }
 
 func TestStoreOutage(t *testing.T) {
-	s, r := stateful(t)
-	id := r.session()
-	r.state.Fail(storetest.Down)
-	r.clock.Advance(time.Hour)
-	r.state.Reset()
-	assert.Equal(t, r.session()+r.session(), id+id, "a known session goes on")
-	assert.Equal(t, r.state.Reads()+r.state.Writes(), 1, "attempts on the store")
-	assert.Equal(t, errors.Is(r.instance().fails(upstream.KindLocal, false), storetest.ErrDown), true, "cause")
-	_ = wantFailure(t, r.client.EndSessions(t.Context(), r.target.Server, 0, nil), upstream.KindLocal, false)
+	s, cl := stateful(t)
+	id := cl.session()
+	cl.StateTable.Fail(storetest.Down)
+	cl.Clock.Advance(time.Hour)
+	cl.StateTable.Reset()
+	assert.Equal(t, cl.session()+cl.session(), id+id, "a known session goes on")
+	assert.Equal(t, cl.StateTable.Reads()+cl.StateTable.Writes(), 1, "attempts on the store")
+	assert.Equal(t, errors.Is(cl.instance().fails(upstream.KindLocal, false), storetest.ErrDown), true, "cause")
+	_ = wantFailure(t, cl.client.EndSessions(t.Context(), cl.target.Server, 0, nil), upstream.KindLocal, false)
 
 	puts := func(op storetest.Op, _ store.Key) error {
 		if op == storetest.OpPut {
@@ -200,21 +200,21 @@ func TestStoreOutage(t *testing.T) {
 		}
 		return nil
 	}
-	r.state.Fail(puts)
-	_ = r.as("acme/bot").fails(upstream.KindLocal, false)
+	cl.StateTable.Fail(puts)
+	_ = cl.as("acme/bot").fails(upstream.KindLocal, false)
 	assert.Equal(t, s.Sessions(), 1, "sessions after a failed write")
 
-	r.state.Fail(nil)
-	r.state.Lose(puts)
-	assert.Equal(t, r.as("acme/bot").session(), r.instance().as("acme/bot").session(), "session after a lost answer")
+	cl.StateTable.Fail(nil)
+	cl.StateTable.Lose(puts)
+	assert.Equal(t, cl.as("acme/bot").session(), cl.instance().as("acme/bot").session(), "session after a lost answer")
 	assert.Equal(t, s.Sessions(), 2, "sessions")
 }
 
 func TestLogLevelIsSetOnlyWhenItDiffers(t *testing.T) {
-	call := func(r *rig, level string) {
+	call := func(cl *targetClient, level string) {
 		request := echo()
 		request.LogLevel = level
-		r.text(request)
+		cl.text(request)
 	}
 	levels := func(s *upstreamtest.Server) (all string) {
 		for _, r := range s.Requests("logging/setLevel") {
@@ -222,22 +222,22 @@ func TestLogLevelIsSetOnlyWhenItDiffers(t *testing.T) {
 		}
 		return all
 	}
-	s, r := stateful(t)
+	s, cl := stateful(t)
 	for _, level := range []string{"", "info", "info", "", "debug"} {
-		call(r, level)
+		call(cl, level)
 	}
-	call(r.instance(), "debug")
+	call(cl.instance(), "debug")
 	assert.Equal(t, levels(s), "info debug ", "levels")
 
 	s.Restart()
 	s.Reset()
-	call(r, "error")
+	call(cl, "error")
 	assert.Equal(t, transcript(s), "logging/setLevel "+handshake+"logging/setLevel tools/call", "after a restart")
 
 	s.Reset()
 	s.Handle("logging/setLevel", func(c *upstreamtest.Call) { c.Fail(-32601, "no") })
-	call(r, "alert")
-	call(r, "alert")
+	call(cl, "alert")
+	call(cl, "alert")
 	assert.Equal(t, levels(s), "alert ", "declined")
 
 	s.SetCapabilities(`{"tools":{}}`)
@@ -245,22 +245,22 @@ func TestLogLevelIsSetOnlyWhenItDiffers(t *testing.T) {
 	assert.Equal(t, levels(s), "", "not advertised")
 
 	for flavour, want := range map[upstreamtest.Flavour]string{upstreamtest.Stateless: "", upstreamtest.LegacySSE: "info "} {
-		s, r := start(t, flavour)
-		call(r, "info")
+		s, cl := start(t, flavour)
+		call(cl, "info")
 		assert.Equal(t, levels(s), want, string(flavour))
 	}
 }
 
 func TestEndSessions(t *testing.T) {
-	s, r := stateful(t)
-	idle, busy := r.as("idle").session(), r.as("busy").session()
-	r.clock.Advance(40 * time.Minute)
-	r.as("busy").session()
-	r.clock.Advance(59 * time.Second)
-	r.as("busy").session() // too soon to be written
+	s, cl := stateful(t)
+	idle, busy := cl.as("idle").session(), cl.as("busy").session()
+	cl.Clock.Advance(40 * time.Minute)
+	cl.as("busy").session()
+	cl.Clock.Advance(59 * time.Second)
+	cl.as("busy").session() // too soon to be written
 	s.Reset()
 	var signedFor []string
-	err := r.instance().client.EndSessions(t.Context(), r.target.Server, 30*time.Second, func(caller string) upstream.Credential {
+	err := cl.instance().client.EndSessions(t.Context(), cl.target.Server, 30*time.Second, func(caller string) upstream.Credential {
 		signedFor = append(signedFor, caller)
 		return new(token)
 	})
@@ -269,24 +269,24 @@ func TestEndSessions(t *testing.T) {
 	assert.Equal(t, transcript(s), http.MethodDelete, "requests")
 	assert.Equal(t, s.Requests()[0].Session, idle, "ended")
 	assert.Equal(t, s.Requests()[0].Header.Get("Authorization"), "Bearer old", "signed")
-	assert.Equal(t, r.as("busy").session(), busy, "the busy session")
-	assert.Equal(t, r.as("idle").session() != idle, true, "the idle caller starts anew")
+	assert.Equal(t, cl.as("busy").session(), busy, "the busy session")
+	assert.Equal(t, cl.as("idle").session() != idle, true, "the idle caller starts anew")
 
 	s.Close() // An upstream that is gone does not keep its sessions stored.
-	r.endSessions(0)
-	items, err := r.state.Query(t.Context(), store.Range{Partition: "session#notes"})
+	cl.endSessions(0)
+	items, err := cl.StateTable.Query(t.Context(), store.Range{Partition: "session#notes"})
 	assert.Equal(t, err, nil, "error")
 	assert.Equal(t, len(items), 0, "stored sessions")
 }
 
 func TestEndSessionsReachesEveryPage(t *testing.T) {
 	t.Parallel()
-	s, r := stateful(t)
+	s, cl := stateful(t)
 	for i := range 205 {
-		r.as(fmt.Sprint(i)).session()
+		cl.as(fmt.Sprint(i)).session()
 	}
-	r.endSessions(time.Hour)
+	cl.endSessions(time.Hour)
 	assert.Equal(t, s.Sessions(), 205, "sessions that are not idle")
-	r.endSessions(0)
+	cl.endSessions(0)
 	assert.Equal(t, s.Sessions(), 0, "sessions")
 }

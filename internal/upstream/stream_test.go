@@ -21,8 +21,8 @@ func response(id []byte, text string) string {
 func TestStreamSpellings(t *testing.T) {
 	long := strings.Repeat("x", 10_000)
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.target.Server.MaxResponseBytes = 1000
+		cl := connect(t, s)
+		cl.target.Server.MaxResponseBytes = 1000
 		for name, layout := range map[string]string{
 			"CRLF":           "event: message\r\ndata: @\r\n\r\n",
 			"CR":             "data: @\r\r",
@@ -37,7 +37,7 @@ func TestStreamSpellings(t *testing.T) {
 			"a huge log":     `data: {"method":"notifications/message","params":{"data":"` + long + "\"}}\n\ndata: @\n\n",
 		} {
 			s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream(strings.Replace(layout, "@", response(c.ID, name), 1)) })
-			assert.Equal(t, r.text(echo()), name, "text")
+			assert.Equal(t, cl.text(echo()), name, "text")
 		}
 	})
 }
@@ -45,14 +45,14 @@ func TestStreamSpellings(t *testing.T) {
 func TestLineOf750KB(t *testing.T) {
 	long := strings.Repeat("x", 750<<10)
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.LegacySSE} {
-		s, r := start(t, flavour)
+		s, cl := start(t, flavour)
 		s.Handle(callTool, func(c *upstreamtest.Call) { c.Event(response(c.ID, long)) })
-		assert.Equal(t, r.text(echo()) == long, true, "whole")
+		assert.Equal(t, cl.text(echo()) == long, true, "whole")
 	}
 }
 
 func TestNoReplyIsAFailure(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	for name, handler := range map[string]func(*upstreamtest.Call){
 		"empty":         func(*upstreamtest.Call) {},
 		"accepted":      func(c *upstreamtest.Call) { c.Status(202, "") },
@@ -69,31 +69,31 @@ func TestNoReplyIsAFailure(t *testing.T) {
 		t.Log(name)
 		s.Handle(callTool, handler)
 		s.Handle(wire.MethodListTools, handler)
-		assert.Equal(t, r.fails(upstream.KindUnreadable, true).CountsForBreaker(), true, "counts")
-		_, err := r.tools(0)
+		assert.Equal(t, cl.fails(upstream.KindUnreadable, true).CountsForBreaker(), true, "counts")
+		_, err := cl.tools(0)
 		_ = wantFailure(t, err, upstream.KindUnreadable, false)
 	}
 }
 
 func TestLenientFraming(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("data: " + response(c.ID, "no blank line")) })
-	assert.Equal(t, r.text(echo()), "no blank line", "text")
+	assert.Equal(t, cl.text(echo()), "no blank line", "text")
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Send("\ufeff" + response(c.ID, "marked") + "\n") })
-	assert.Equal(t, r.text(echo()), "marked", "text")
+	assert.Equal(t, cl.text(echo()), "marked", "text")
 }
 
 func TestResponseBound(t *testing.T) {
 	const limit = 10_000
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.target.Server.MaxResponseBytes = limit
+		cl := connect(t, s)
+		cl.target.Server.MaxResponseBytes = limit
 		for _, send := range []func(*upstreamtest.Call, string){(*upstreamtest.Call).Send, (*upstreamtest.Call).Event} {
 			for _, size := range []int{limit, limit + 1} {
 				s.Handle(callTool, func(c *upstreamtest.Call) {
 					send(c, response(c.ID, strings.Repeat("x", size-len(response(c.ID, "")))))
 				})
-				reply := r.reply(echo())
+				reply := cl.reply(echo())
 				assert.Equal(t, reply.Result != nil, size == limit, "whole")
 				assert.Equal(t, len(reply.Truncated) == limit, size > limit, "cut")
 			}
@@ -105,8 +105,8 @@ func TestEndlessReplyIsCutWithoutBeingRead(t *testing.T) {
 	const opening = `{"result":{"content":[{"type":"text","text":"`
 	chunk := strings.Repeat("x", 1<<10)
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
-		r := connect(t, s)
-		r.target.Server.MaxResponseBytes = 100
+		cl := connect(t, s)
+		cl.target.Server.MaxResponseBytes = 100
 		for _, streamed := range []bool{true, s.Flavour == upstreamtest.LegacySSE} {
 			left := make(chan struct{})
 			s.Handle(callTool, func(c *upstreamtest.Call) {
@@ -119,14 +119,14 @@ func TestEndlessReplyIsCutWithoutBeingRead(t *testing.T) {
 					write(chunk)
 				}
 			})
-			assert.Equal(t, string(r.reply(echo()).Truncated), (opening + chunk)[:100], "cut")
+			assert.Equal(t, string(cl.reply(echo()).Truncated), (opening + chunk)[:100], "cut")
 			<-left
 		}
 	})
 }
 
 func TestFloodStaysBoundedInMemory(t *testing.T) {
-	s, r := start(t, upstreamtest.Modern)
+	s, cl := start(t, upstreamtest.Modern)
 	event := `data: {"jsonrpc":"2.0","method":"notifications/message","params":{"data":"` + strings.Repeat("x", 16<<10) + "\"}}\n\n"
 	s.Handle(callTool, func(c *upstreamtest.Call) {
 		for c.Context().Err() == nil {
@@ -146,7 +146,7 @@ func TestFloodStaysBoundedInMemory(t *testing.T) {
 			ctx.pass()
 		}
 	}
-	_, err := r.client.Send(ctx, r.target, request)
+	_, err := cl.client.Send(ctx, cl.target, request)
 	_ = wantFailure(t, err, upstream.KindTimeout, true)
 	if growth > 2<<20 {
 		t.Errorf("the heap grew by %d bytes over 6 MiB of notifications", growth)
@@ -155,7 +155,7 @@ func TestFloodStaysBoundedInMemory(t *testing.T) {
 
 func TestDripEndsAtTheDeadline(t *testing.T) {
 	for _, opening := range []string{`{"result":{"a":"`, `data: {"result":{"a":"`} {
-		s, r := start(t, upstreamtest.Modern)
+		s, cl := start(t, upstreamtest.Modern)
 		ctx := newDeadline()
 		s.Handle(callTool, func(c *upstreamtest.Call) {
 			if opening[0] == '{' {
@@ -170,7 +170,7 @@ func TestDripEndsAtTheDeadline(t *testing.T) {
 				time.Sleep(time.Millisecond)
 			}
 		})
-		_, err := r.client.Send(ctx, r.target, echo())
+		_, err := cl.client.Send(ctx, cl.target, echo())
 		_ = wantFailure(t, err, upstream.KindTimeout, true)
 	}
 }
@@ -180,7 +180,7 @@ func TestConnectionIsReused(t *testing.T) {
 		"json":   func(c *upstreamtest.Call) { c.Send(response(c.ID, "")) },
 		"stream": func(c *upstreamtest.Call) { c.Event(response(c.ID, "")) },
 	} {
-		s, r := start(t, upstreamtest.Stateful)
+		s, cl := start(t, upstreamtest.Stateful)
 		s.Handle(callTool, handler)
 		// A busy machine may cost a connection now and then, so look for one clean run.
 		for round := 0; round == 0 || s.Connections() > 0; round++ {
@@ -189,14 +189,14 @@ func TestConnectionIsReused(t *testing.T) {
 			}
 			s.Reset()
 			for range 8 {
-				r.text(echo())
+				cl.text(echo())
 			}
 		}
 	}
 }
 
 func TestHeldStreamIsLeft(t *testing.T) {
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	left := make(chan struct{})
 	s.Handle(callTool, func(c *upstreamtest.Call) {
 		c.Event(response(c.ID, "done"))
@@ -204,7 +204,7 @@ func TestHeldStreamIsLeft(t *testing.T) {
 		left <- struct{}{}
 	})
 	for range 6 {
-		assert.Equal(t, r.text(echo()), "done", "text")
+		assert.Equal(t, cl.text(echo()), "done", "text")
 		<-left
 	}
 }
@@ -221,7 +221,7 @@ func onResume(s *upstreamtest.Server, handler func(c *upstreamtest.Call, id []by
 
 func TestStreamIsResumed(t *testing.T) {
 	for name, end := range map[string]func(*upstreamtest.Call){"closed": func(*upstreamtest.Call) {}, "dropped": (*upstreamtest.Call).Drop} {
-		s, r := start(t, upstreamtest.Stateful)
+		s, cl := start(t, upstreamtest.Stateful)
 		s.Handle(callTool, func(c *upstreamtest.Call) {
 			c.Stream("id: 1\nretry: 40\ndata:\n\nid: torn\ndata: " + response(c.ID, "")[:50])
 			end(c)
@@ -235,7 +235,7 @@ func TestStreamIsResumed(t *testing.T) {
 			}
 		})
 		began := time.Now()
-		assert.Equal(t, r.text(echo()), name, "text")
+		assert.Equal(t, cl.text(echo()), name, "text")
 		assert.Equal(t, time.Since(began) >= 80*time.Millisecond, true, "waited as asked")
 		assert.Equal(t, transcript(s), "initialize notifications/initialized tools/call GET GET", "requests")
 		assert.Equal(t, s.Requests("GET")[0].Session, s.Requests(callTool)[0].Session, "session")
@@ -245,21 +245,21 @@ func TestStreamIsResumed(t *testing.T) {
 func TestFailedResumptionIsNeverAResend(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{401, 404, 405, 200} {
-		s, r := start(t, upstreamtest.Stateful)
+		s, cl := start(t, upstreamtest.Stateful)
 		s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("id: 1\nretry: 1\ndata:\n\n") })
 		onResume(s, func(c *upstreamtest.Call, _ []byte) { c.Status(status, "session not found") })
-		_ = r.fails(upstream.KindUnreadable, true)
+		_ = cl.fails(upstream.KindUnreadable, true)
 		assert.Equal(t, transcript(s), "initialize notifications/initialized tools/call GET", "requests")
 	}
 
-	s, r := start(t, upstreamtest.Stateless)
+	s, cl := start(t, upstreamtest.Stateless)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("id: 1\ndata:\n\n") })
 	onResume(s, func(c *upstreamtest.Call, _ []byte) { c.Stream("") })
-	_ = r.fails(upstream.KindUnreadable, true)
+	_ = cl.fails(upstream.KindUnreadable, true)
 	assert.Equal(t, transcript(s), "tools/call GET GET GET", "requests that bring nothing")
 
-	s, r = start(t, upstreamtest.Modern)
+	s, cl = start(t, upstreamtest.Modern)
 	s.Handle(callTool, func(c *upstreamtest.Call) { c.Stream("id: 1\ndata:\n\n") })
-	_ = r.fails(upstream.KindUnreadable, true)
+	_ = cl.fails(upstream.KindUnreadable, true)
 	assert.Equal(t, transcript(s), callTool, "requests under 2026-07-28")
 }

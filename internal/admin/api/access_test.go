@@ -21,7 +21,7 @@ import (
 func TestTheLifeOfAKey(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
-		g, ctx := watch(t, inner), t.Context()
+		g, ctx := watch(inner), t.Context()
 		g.apply("tenants: [{id: acme}]\nagents: [{id: bot, tenant: acme}]")
 		elsewhere := g.Instance()
 		works := func(keys ...admin.NewKey) []bool {

@@ -25,7 +25,7 @@ import (
 func TestApplyMakesAFileLiveOnce(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
-		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateless), t.Context()
+		g, s, ctx := watch(inner), notesServer(t, upstreamtest.Stateless), t.Context()
 		in := file(notesFile, s.URL, "")
 		in.DryRun = true
 		assert.Contains(t, assert.OK(api.Apply(ctx, g.root, in))(t).Diff, "+  - id: notes")
@@ -178,8 +178,8 @@ func TestPlanReplaysRecordedCalls(t *testing.T) {
 func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
-		g, ctx := watch(t, inner), t.Context()
-		other := watch(t, g.Instance())
+		g, ctx := watch(inner), t.Context()
+		other := watch(g.Instance())
 		const operators = "operators: [{id: ann, role: admin, key: '${ann}'}, {id: bob, role: admin, key: '${bob}'}]"
 		seen := admin.EditOptions{IfVersion: new(g.apply(operators).Version)}
 		add := func(id string, options admin.EditOptions) admin.AddTenantInput {
@@ -194,7 +194,7 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 		// Ann's edit lands while Bob's is being saved.
 		overtake := func(id string) {
 			var once sync.Once
-			late := gatetest.On(t, g.Tables, g.Clock)
+			late := gatetest.On(t, g.Tables(), g.Clock)
 			late.ConfigTable.Fail(func(op storetest.Op, _ store.Key) error {
 				if op.Writes() {
 					once.Do(func() {
@@ -205,7 +205,7 @@ func TestTwoOperatorsNeverOverwriteEachOther(t *testing.T) {
 				}
 				return nil
 			})
-			other = watch(t, late)
+			other = watch(late)
 		}
 		overtake("third")
 		assert.OK(api.AddTenant(ctx, other.as("bob"), add("fourth", admin.EditOptions{})))(t)

@@ -48,7 +48,7 @@ func TestLongWorkGivesWayToTheDeadline(t *testing.T) {
 func TestApplyingAgainMakesUpForALostDiscovery(t *testing.T) {
 	t.Parallel()
 	g, s := newGate(t), notesServer(t, upstreamtest.Stateless)
-	cutOff := watch(t, g.Instance(func(p *app.Platform) {
+	cutOff := watch(g.Instance(func(p *app.Platform) {
 		p.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
 	}))
 	assert.Equal(t, cutOff.apply(notesFile, s.URL, "").Warnings, []string{"discovery was not queued; run `mcpgate servers refresh ID`, or wait for the next health check"}, "warnings")

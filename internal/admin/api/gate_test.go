@@ -27,41 +27,40 @@ import (
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
-// A gate is a gateway whose admin API is held against the OpenAPI document in every exchange.
-type gate struct {
+// A checkedGate is a gateway whose admin API is held against the OpenAPI document in every exchange.
+type checkedGate struct {
 	*gatetest.Gate
-	t    *testing.T
 	root *api.Client // holds the admin token
 
 	mu      sync.Mutex
 	replies []string
 }
 
-func newGate(t *testing.T, options ...gatetest.Option) *gate {
-	return watch(t, gatetest.New(t, options...))
+func newGate(t *testing.T, options ...gatetest.Option) *checkedGate {
+	return watch(gatetest.New(t, options...))
 }
 
-func watch(t *testing.T, inner *gatetest.Gate) *gate {
-	g := &gate{Gate: inner, t: t}
+func watch(inner *gatetest.Gate) *checkedGate {
+	g := &checkedGate{Gate: inner}
 	g.root = g.with(gatetest.AdminToken)
 	return g
 }
 
-func (g *gate) with(token string) *api.Client {
+func (g *checkedGate) with(token string) *api.Client {
 	client := g.API(token)
 	client.HTTP = &http.Client{Transport: g}
 	return client
 }
 
 // as returns the client of an operator whose entry has `key: ${ID}`, with _ for -.
-func (g *gate) as(operator string) *api.Client {
+func (g *checkedGate) as(operator string) *api.Client {
 	return g.with(keyOf(strings.ReplaceAll(operator, "-", "_")))
 }
 
 // keyOf is the environment of the machine that applies files.
 func keyOf(variable string) string { return "0123456789-key-in-" + variable }
 
-func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
+func (g *checkedGate) RoundTrip(request *http.Request) (*http.Response, error) {
 	g.Clock.Advance(time.Millisecond) // so that records and discoveries have an order
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {
@@ -73,7 +72,7 @@ func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if err := readContract().check(request, response, reply); err != nil {
-		g.t.Errorf("%s %s breaks the contract: %v\n%.2000s", request.Method, request.URL.Path, err, reply)
+		g.Errorf("%s %s breaks the contract: %v\n%.2000s", request.Method, request.URL.Path, err, reply)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -84,7 +83,7 @@ func (g *gate) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // heard returns the bodies of the replies since it was last called.
-func (g *gate) heard() string {
+func (g *checkedGate) heard() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	text := strings.Join(g.replies, "")
@@ -102,16 +101,16 @@ func file(format string, args ...any) admin.ApplyInput {
 }
 
 // apply applies a file, and runs the discoveries that it queues.
-func (g *gate) apply(format string, args ...any) admin.Applied {
-	g.t.Helper()
-	applied := assert.OK(api.Apply(g.t.Context(), g.root, file(format, args...)))(g.t)
+func (g *checkedGate) apply(format string, args ...any) admin.Applied {
+	g.Helper()
+	applied := assert.OK(api.Apply(g.Context(), g.root, file(format, args...)))(g)
 	g.RunJobs()
 	return applied
 }
 
 // notes applies a file with one server, one tenant, one agent and any further lines.
-func (g *gate) notes(s *upstreamtest.Server, rest string) gatetest.Client {
-	g.t.Helper()
+func (g *checkedGate) notes(s *upstreamtest.Server, rest string) gatetest.Client {
+	g.Helper()
 	g.apply(notesFile, s.URL, rest)
 	return g.Client("bot")
 }
@@ -123,17 +122,17 @@ tenants: [{id: acme, allow_servers: [notes]}]
 agents: [{id: bot, tenant: acme, owner: olga}]
 %s`
 
-func (g *gate) version() int {
-	g.t.Helper()
-	return assert.OK(api.Export(g.t.Context(), g.root))(g.t).Version
+func (g *checkedGate) version() int {
+	g.Helper()
+	return assert.OK(api.Export(g.Context(), g.root))(g).Version
 }
 
 // lastChange returns the newest record of an operator's action.
-func (g *gate) lastChange() audit.Record {
-	g.t.Helper()
-	page := assert.OK(api.Records(g.t.Context(), g.root, admin.RecordQuery{Action: "admin:", Paging: admin.Paging{Limit: 1}}))(g.t)
+func (g *checkedGate) lastChange() audit.Record {
+	g.Helper()
+	page := assert.OK(api.Records(g.Context(), g.root, admin.RecordQuery{Action: "admin:", Paging: admin.Paging{Limit: 1}}))(g)
 	if len(page.Records) == 0 {
-		g.t.Fatal("no change was recorded")
+		g.Fatal("no change was recorded")
 	}
 	return page.Records[0]
 }
@@ -172,36 +171,36 @@ func protect(t *testing.T, provider *oauthtest.Provider, s *upstreamtest.Server)
 	return front.URL + target.Path
 }
 
-func (g *gate) openLink(link, credential string) {
-	g.t.Helper()
-	if page := connecttest.NewBrowser(g.t).Connect(link, credential); page.Status != http.StatusOK {
-		g.t.Fatalf("connect at %q: %d %s", link, page.Status, page.Body)
+func (g *checkedGate) openLink(link, credential string) {
+	g.Helper()
+	if page := connecttest.NewBrowser(g).Connect(link, credential); page.Status != http.StatusOK {
+		g.Fatalf("connect at %q: %d %s", link, page.Status, page.Body)
 	}
 }
 
 // logIn connects a server's shared account, and discovers the server with it.
-func (g *gate) logIn(server string) (id string) {
-	g.t.Helper()
-	login := assert.OK(api.StartLogin(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
+func (g *checkedGate) logIn(server string) (id string) {
+	g.Helper()
+	login := assert.OK(api.StartLogin(g.Context(), g.root, admin.Ref{ID: server}))(g)
 	g.openLink(login.Link, "")
 	g.RunJobs()
-	assert.OK(api.RefreshServer(g.t.Context(), g.root, admin.Ref{ID: server}))(g.t)
+	assert.OK(api.RefreshServer(g.Context(), g.root, admin.Ref{ID: server}))(g)
 	return login.ID
 }
 
 // connect connects an agent's own account, through the link that its first call gets.
-func (g *gate) connect(agent gatetest.Client, tool string) {
-	g.t.Helper()
-	for word := range strings.FieldsSeq(agent.Call(tool, "").Want(g.t, "authorization_required").Text()) {
+func (g *checkedGate) connect(agent gatetest.Client, tool string) {
+	g.Helper()
+	for word := range strings.FieldsSeq(agent.Call(tool, "").Want(g, "authorization_required").Text()) {
 		if strings.HasPrefix(word, g.URL) {
 			g.openLink(word, agent.Key)
 		}
 	}
-	agent.Call(tool, "").Want(g.t, "ok")
+	agent.Call(tool, "").Want(g, "ok")
 }
 
 // invoke calls the operation with that id. A nil input is none.
-func invoke(t *testing.T, client *api.Client, operation string, in any) error {
+func invoke(t testing.TB, client *api.Client, operation string, in any) error {
 	return api.CallByID(t.Context(), client, operation, in)
 }
 

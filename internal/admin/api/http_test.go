@@ -21,16 +21,16 @@ import (
 )
 
 // send makes a request as curl would. Each of headers is "Name: value".
-func (g *gate) send(line, body string, headers ...string) (status int, header http.Header, reply string) {
+func (g *checkedGate) send(line, body string, headers ...string) (status int, header http.Header, reply string) {
 	method, path, _ := strings.Cut(line, " ")
-	request := assert.Must(http.NewRequestWithContext(g.t.Context(), method, g.URL+path, strings.NewReader(body)))
+	request := assert.Must(http.NewRequestWithContext(g.Context(), method, g.URL+path, strings.NewReader(body)))
 	for _, text := range append([]string{"Authorization: Bearer " + gatetest.AdminToken, "Content-Type: application/json"}, headers...) {
 		if name, value, found := strings.Cut(text, ": "); found {
 			request.Header.Set(name, value)
 		}
 	}
 	response, err := g.RoundTrip(request)
-	assert.NoError(g.t, err)
+	assert.NoError(g, err)
 	defer response.Body.Close()
 	return response.StatusCode, response.Header, string(assert.Must(io.ReadAll(response.Body)))
 }
@@ -99,14 +99,14 @@ func TestAnETagCanBeSentBack(t *testing.T) {
 func TestEveryListPages(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
-		w := newWorld(t, inner)
+		g := newTwoTenants(t, inner)
 		for pattern, p := range readContract().promises {
 			if !slices.Contains(p.parameters("query"), "cursor") {
 				continue
 			}
 			gather := func(limit int) (items []string, pages int) {
 				for cursor := ""; pages == 0 || cursor != ""; pages++ {
-					_, _, reply := w.send(fmt.Sprintf("%s?limit=%d&cursor=%s", pattern, limit, cursor), "")
+					_, _, reply := g.send(fmt.Sprintf("%s?limit=%d&cursor=%s", pattern, limit, cursor), "")
 					var page struct {
 						Items   []jsontext.Value `json:"items"`
 						Records []jsontext.Value `json:"records"`
@@ -125,16 +125,16 @@ func TestEveryListPages(t *testing.T) {
 			if paged, pages := gather(max(1, len(whole)/3)); !slices.Equal(paged, whole) || pages < 2 {
 				t.Errorf("%s: %d pages hold %d items, and the whole list %d", pattern, pages, len(paged), len(whole))
 			}
-			if status, _, reply := w.send(pattern+"?cursor=made-up", ""); status != http.StatusBadRequest {
+			if status, _, reply := g.send(pattern+"?cursor=made-up", ""); status != http.StatusBadRequest {
 				t.Errorf("%s with a made-up cursor: %d %.200s", pattern, status, reply)
 			}
 		}
 
 		var streamed []audit.Record
-		for record, err := range w.root.AllRecords(t.Context(), admin.RecordQuery{Paging: admin.Paging{Limit: 9}}) {
+		for record, err := range g.root.AllRecords(t.Context(), admin.RecordQuery{Paging: admin.Paging{Limit: 9}}) {
 			streamed = append(streamed, assert.OK(record, err)(t))
 		}
-		assert.Equal(t, len(streamed), len(assert.OK(api.Records(t.Context(), w.root, admin.RecordQuery{}))(t).Records), "records streamed")
+		assert.Equal(t, len(streamed), len(assert.OK(api.Records(t.Context(), g.root, admin.RecordQuery{}))(t).Records), "records streamed")
 	})
 }
 

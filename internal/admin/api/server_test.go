@@ -28,7 +28,7 @@ var (
 func TestFromAnEmptyGatewayToACall(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
-		g, s, ctx := watch(t, inner), notesServer(t, upstreamtest.Stateful), t.Context()
+		g, s, ctx := watch(inner), notesServer(t, upstreamtest.Stateful), t.Context()
 		added := assert.OK(api.AddServers(ctx, g.root, admin.AddServersInput{Servers: []config.Server{s.Config("notes")}}))(t)
 		assert.Contains(t, fmt.Sprint(added.Warnings), "arrives disabled")
 		reads := admin.AllowInput{Server: "notes", Effect: config.EffectRead, ReadOnly: true, EditOptions: admin.EditOptions{DryRun: true}}
@@ -155,11 +155,11 @@ func TestAcceptTakesExactlyTheVersionShown(t *testing.T) {
 
 func TestAServerThatLeavesHasItsSessionsEnded(t *testing.T) {
 	t.Parallel()
-	for name, leave := range map[string]func(*gate) error{
-		"disable": func(g *gate) error { return invoke(g.t, g.root, "DisableServer", editNotes) },
-		"remove":  func(g *gate) error { return invoke(g.t, g.root, "RemoveServer", editNotes) },
-		"apply": func(g *gate) error {
-			return invoke(g.t, g.root, "Apply", file("tenants: [{id: acme}]\nagents: [{id: bot, tenant: acme}]"))
+	for name, leave := range map[string]func(*checkedGate) error{
+		"disable": func(g *checkedGate) error { return invoke(g, g.root, "DisableServer", editNotes) },
+		"remove":  func(g *checkedGate) error { return invoke(g, g.root, "RemoveServer", editNotes) },
+		"apply": func(g *checkedGate) error {
+			return invoke(g, g.root, "Apply", file("tenants: [{id: acme}]\nagents: [{id: bot, tenant: acme}]"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -21,7 +21,7 @@ import (
 func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
-		w := newWorld(t, inner)
+		g := newTwoTenants(t, inner)
 		byID := func(id string) any { return admin.Ref{ID: id} }
 		decision := func(id string) any { return admin.Decision{ID: id} }
 		ofServer := func(id string) any { return admin.ServerQuery{Server: id} }
@@ -45,14 +45,14 @@ func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
 			}},
 			{"CreateKey", "globex-bot", func(id string) any { return admin.CreateKeyInput{Agent: id} }},
 			{"CreateKey", "acme-auditor", func(id string) any { return admin.CreateKeyInput{Operator: id} }},
-			{"RevokeKey", w.globex.key, byID},
-			{"RotateKey", w.globex.key, func(id string) any { return admin.RotateKeyInput{ID: id} }},
-			{"RevokeToken", w.globex.token, func(id string) any { return admin.TokenRef{Server: "mail", Token: id} }},
-			{"Approval", w.globex.approvals[0], byID},
-			{"Approve Deny", w.globex.approvals[0], decision},
+			{"RevokeKey", g.globex.key, byID},
+			{"RotateKey", g.globex.key, func(id string) any { return admin.RotateKeyInput{ID: id} }},
+			{"RevokeToken", g.globex.token, func(id string) any { return admin.TokenRef{Server: "mail", Token: id} }},
+			{"Approval", g.globex.approvals[0], byID},
+			{"Approve Deny", g.globex.approvals[0], decision},
 			{"Run ClearRun", "globex-run", run},
 			{"Run ClearRun", "globex", func(id string) any { return admin.RunRef{Run: "run", Tenant: id} }},
-			{"Call", w.globex.call, byID},
+			{"Call", g.globex.call, byID},
 			{"Agents", "globex", func(id string) any { return admin.AgentQuery{Tenant: id} }},
 			{"ListApprovals", "globex", func(id string) any { return admin.ApprovalQuery{Tenant: id} }},
 			{"ListRuns", "globex", func(id string) any { return admin.RunQuery{Tenant: id} }},
@@ -62,7 +62,7 @@ func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
 		} {
 			for operation := range strings.FieldsSeq(c.operations) {
 				answer := func(id string) string {
-					return strings.ReplaceAll(fmt.Sprintf("%#v", invoke(t, w.as("acme-admin"), operation, c.in(id))), id, "ID")
+					return strings.ReplaceAll(fmt.Sprintf("%#v", invoke(t, g.as("acme-admin"), operation, c.in(id))), id, "ID")
 				}
 				if theirs, missing := answer(c.theirs), answer("nothing"); theirs != missing || theirs == "<nil>" {
 					t.Errorf("%s of %s: %s\nbut of nothing: %s", operation, c.theirs, theirs, missing)
@@ -74,13 +74,13 @@ func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
 
 func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
 	t.Parallel()
-	w, ctx := newWorld(t, gatetest.New(t)), t.Context()
-	acme := w.as("acme-auditor")
+	g, ctx := newTwoTenants(t, gatetest.New(t)), t.Context()
+	acme := g.as("acme-auditor")
 
 	calls := assert.OK(api.Records(ctx, acme, admin.RecordQuery{Action: "mcp:"}))(t).Records
 	total := assert.OK(api.Rollups(ctx, acme, admin.RollupQuery{Detail: true}))(t).Sum()
 	assert.Equal(t, []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{6, 6, 0, 0}, "calls, listed and counted")
-	assert.Equal(t, assert.OK(api.Rollups(ctx, w.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 15, "everyone's calls")
+	assert.Equal(t, assert.OK(api.Rollups(ctx, g.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 15, "everyone's calls")
 
 	status := assert.OK(api.Status(ctx, acme))(t)
 	shared := status.Servers[1]
@@ -89,17 +89,17 @@ func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
 	assert.Equal(t, shared.Prompts+shared.Resources, 0, "prompts and resources")
 
 	// Both tenants called the tool, and globex did so last.
-	assert.Equal(t, assert.OK(api.Tool(ctx, w.root, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex", "last error")
+	assert.Equal(t, assert.OK(api.Tool(ctx, g.root, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError.Tenant, "globex", "last error")
 	assert.Equal(t, assert.OK(api.Tool(ctx, acme, admin.ToolRef{Name: "shared__get_note"}))(t).Tool.LastError, audit.Use{}, "last error for acme")
-	assert.Equal(t, each(assert.OK(api.Keys(ctx, acme, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{w.acme.key}, "keys")
+	assert.Equal(t, each(assert.OK(api.Keys(ctx, acme, admin.KeyQuery{}))(t).Items, func(k admin.Key) string { return k.ID }), []string{g.acme.key}, "keys")
 }
 
 func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
 	t.Parallel()
-	w, ctx := newWorld(t, gatetest.New(t)), t.Context()
-	acme := w.as("acme-auditor")
+	g, ctx := newTwoTenants(t, gatetest.New(t)), t.Context()
+	acme := g.as("acme-auditor")
 	seen := func(tool string) audit.Record {
-		id := w.Recorded(func() { w.acme.agent.Call(tool, "").Want(t, "-32602") }).Call
+		id := g.Recorded(func() { g.acme.agent.Call(tool, "").Want(t, "-32602") }).Call
 		listed := assert.OK(api.Records(ctx, acme, admin.RecordQuery{Tool: tool}))(t).Records
 		if shown := assert.OK(api.Call(ctx, acme, admin.Ref{ID: id}))(t).Records; len(listed) != 1 || !reflect.DeepEqual(listed, shown) {
 			t.Fatalf("listed %+v, shown %+v", listed, shown)
@@ -113,7 +113,7 @@ func TestRecordsDoNotConfirmAGuessedName(t *testing.T) {
 
 	query := admin.RecordQuery{Tenant: "acme", Server: "globex-crm"}
 	assert.Equal(t, len(assert.OK(api.Records(ctx, acme, query))(t).Records), 0, "records by that server")
-	assert.Equal(t, len(assert.OK(api.Records(ctx, w.root, query))(t).Records), 1, "the same for an unlimited role")
+	assert.Equal(t, len(assert.OK(api.Records(ctx, g.root, query))(t).Records), 1, "the same for an unlimited role")
 }
 
 func TestALimitedRoleIsNotOfferedAnothersIDs(t *testing.T) {
@@ -136,7 +136,7 @@ operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
 
 // A lottery is three servers of two tools, whose grants to two tenants are drawn at random.
 type lottery struct {
-	*gate
+	*checkedGate
 	*rand.Rand
 	fleet   string
 	granted map[string][]string // public names, by tenant
@@ -149,7 +149,7 @@ var (
 )
 
 func newLottery(t *testing.T, inner *gatetest.Gate, seed uint64) *lottery {
-	l := &lottery{gate: watch(t, inner), Rand: rand.New(rand.NewPCG(seed, 4))}
+	l := &lottery{checkedGate: watch(inner), Rand: rand.New(rand.NewPCG(seed, 4))}
 	for _, id := range lotteryServers {
 		l.fleet += fmt.Sprintf("\n  - {id: %s, url: %s, network: private, enabled: true, allow_tools: [a, b], read_only_tools: [a]}", id, serving(t, upstreamtest.Stateless, "a", "b").URL)
 	}
@@ -173,15 +173,15 @@ func (l *lottery) draw() {
 	}
 	in := file("servers:%s\ntenants:%s\nagents:%s\noperators:%s", l.fleet, tenants, agents, operators)
 	in.Force = true
-	assert.OK(api.Apply(l.t.Context(), l.root, in))(l.t)
+	assert.OK(api.Apply(l.Context(), l.root, in))(l)
 	l.RunJobs()
 }
 
 // callable returns the tools that a tenant's agent can call, which must be those that it is listed.
 func (l *lottery) callable(tenant string) []string {
-	agent := gatetest.NewClient(l.t, l.URL, keyOf(tenant+"_bot")).With("Mcpgate-Run", tenant+"-run")
+	agent := gatetest.NewClient(l, l.URL, keyOf(tenant+"_bot")).With("Mcpgate-Run", tenant+"-run")
 	tools := slices.DeleteFunc(slices.Clone(lotteryTools), func(tool string) bool { return agent.Call(tool, "").Outcome() != "ok" })
-	assert.Equal(l.t, slices.DeleteFunc(agent.Tools(), func(tool string) bool { return strings.HasPrefix(tool, config.Self) }), tools, tenant+"'s list")
+	assert.Equal(l, slices.DeleteFunc(agent.Tools(), func(tool string) bool { return strings.HasPrefix(tool, config.Self) }), tools, tenant+"'s list")
 	return tools
 }
 

@@ -4,43 +4,48 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 
 	"mcpgate/internal/admin/connect"
 	"mcpgate/internal/admin/connect/connecttest"
 	"mcpgate/internal/config"
-	"mcpgate/internal/egress"
+	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/secret"
-	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
 
 const gatewayURL = "https://gate.example.com"
 
-type site struct {
-	*connect.Pages
-	t         *testing.T
-	url       string
+// A pageServer serves the pages below a path prefix, on a gateway's parts. A test may edit view.
+type pageServer struct {
+	*gatetest.Gate
+	pages     *connect.Pages
 	view      *config.View
 	issuer    *issuertest.Issuer
 	provider  *oauthtest.Provider
 	connected chan credential.Link
 }
 
-func start(t *testing.T) *site {
-	s := &site{t: t, issuer: issuertest.New(t, time.Now), provider: oauthtest.Start(t, time.Now), connected: make(chan credential.Link, 8)}
+func start(t *testing.T) *pageServer {
+	pages := httptest.NewUnstartedServer(nil)
+	s := &pageServer{connected: make(chan credential.Link, 8)}
+	s.Gate = gatetest.New(t, func(p *app.Platform) {
+		p.Addresses.Admin = func(context.Context) (string, error) {
+			return "http://" + pages.Listener.Addr().String() + "/prefix", nil
+		}
+		p.Addresses.Gateway = func(context.Context) (string, error) { return gatewayURL, nil }
+	})
+	s.issuer, s.provider = issuertest.New(t, s.Clock.Now), oauthtest.Start(t, s.Clock.Now)
 	upstream := httptest.NewServer(s.provider.Protect(http.NotFoundHandler()))
 	t.Cleanup(upstream.Close)
 	s.view = config.NewView(&config.Document{
@@ -51,53 +56,40 @@ func start(t *testing.T) *site {
 		Agents:  []config.Agent{{ID: "ci", Tenant: "acme"}, {ID: "other", Tenant: "acme"}},
 		Issuers: []config.Issuer{s.issuer.Config("acme")},
 	})
-	tables, guard := storetest.SQLite(t, time.Now), &egress.Guard{}
-	s.Pages = &connect.Pages{
-		Source: &credential.Source{
-			Secrets: &secret.Resolver{},
-			Box:     secret.NewBox(func(context.Context) ([]byte, error) { return []byte("the key of the gateway"), nil }),
-			State:   tables.State,
-			Guard:   guard,
-			Addresses: config.Addresses{
-				Admin:   func(context.Context) (string, error) { return s.url, nil },
-				Gateway: func(context.Context) (string, error) { return gatewayURL, nil },
-			},
-		},
-		View:          func(context.Context) (*config.View, error) { return s.view, nil },
-		Authenticator: &identity.Authenticator{Keys: &identity.Keys{Table: tables.Config, Now: time.Now}, Guard: guard, Now: time.Now},
-		Connected:     func(_ context.Context, link credential.Link) { s.connected <- link },
-		Logger:        slog.New(slog.DiscardHandler),
+	s.pages = &connect.Pages{
+		Source: s.Credentials, Authenticator: s.Identity, Logger: s.Logger,
+		View:      func(context.Context) (*config.View, error) { return s.view, nil },
+		Connected: func(_ context.Context, link credential.Link) { s.connected <- link },
 	}
-	pages := httptest.NewUnstartedServer(http.StripPrefix("/prefix", s.Handler()))
-	s.url = "http://" + pages.Listener.Addr().String() + "/prefix"
+	pages.Config.Handler = http.StripPrefix("/prefix", s.pages.Handler())
 	pages.Start()
 	t.Cleanup(pages.Close)
 	return s
 }
 
-func (s *site) key(agent string) string {
-	_, key, err := s.Authenticator.Keys.Create(s.t.Context(), identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: "acme"}, identity.KeyOptions{})
-	assert.NoError(s.t, err)
+func (s *pageServer) key(agent string) string {
+	_, key, err := s.Identity.Keys.Create(s.Context(), identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: "acme"}, identity.KeyOptions{})
+	assert.NoError(s, err)
 	return key
 }
 
 // linkFor returns the link that a call with this credential gets, or "" if the call would go through.
-func (s *site) linkFor(bearer string) string {
-	s.t.Helper()
-	caller, _, err := s.Authenticator.Caller(s.t.Context(), s.view, bearer, gatewayURL+"/mcp/broker")
+func (s *pageServer) linkFor(bearer string) string {
+	s.Helper()
+	caller, _, err := s.Identity.Caller(s.Context(), s.view, bearer, gatewayURL+"/mcp/broker")
 	if err == nil {
-		_, err = s.Source.For(s.t.Context(), s.view, s.view.Server("notes"), &caller)
+		_, err = s.Credentials.For(s.Context(), s.view, s.view.Server("notes"), &caller)
 	}
 	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Link != "" {
 		return refused.Link
 	}
-	assert.NoError(s.t, err)
+	assert.NoError(s, err)
 	return ""
 }
 
-func (s *site) operatorLink() string {
-	login, err := s.Source.LoginLink(s.t.Context(), s.view, s.view.Server("notes"), "olga")
-	assert.NoError(s.t, err)
+func (s *pageServer) operatorLink() string {
+	login, err := s.Credentials.LoginLink(s.Context(), s.view, s.view.Server("notes"), "olga")
+	assert.NoError(s, err)
 	return login.Link
 }
 
@@ -130,7 +122,7 @@ func TestAnOperatorsLinkSurvivesPreviewsAndWorksOnce(t *testing.T) {
 	}
 	browser := connecttest.NewBrowser(t)
 	want(t, browser.Connect(link, ""), http.StatusOK, "Connected to notes")
-	if done := <-s.connected; done.Login.Operator != "olga" || !s.Source.Status(t.Context(), s.view.Server("notes")).OK {
+	if done := <-s.connected; done.Login.Operator != "olga" || !s.Credentials.Status(t.Context(), s.view.Server("notes")).OK {
 		t.Errorf("connected %+v", done)
 	}
 	want(t, browser.Open(link), http.StatusGone, "has been used")
@@ -210,7 +202,7 @@ func TestCookiesKeepTheirNamesAndFormat(t *testing.T) {
 	for _, cookie := range browser.Client.Jar.Cookies(address) {
 		cookies[cookie.Name] = cookie.Value
 	}
-	plain, err := s.Source.Box.Decrypt(t.Context(), "connect sign-in", cookies["mcpgate-connect-signin"], []byte(cookies["mcpgate-connect"]))
+	plain, err := s.Box.Decrypt(t.Context(), "connect sign-in", cookies["mcpgate-connect-signin"], []byte(cookies["mcpgate-connect"]))
 	pending, _ := wire.ParseObject(plain)
 	if err != nil || len(pending) != 2 || pending.Text("link") != address.Query().Get("link") || pending.Object("attempt").Text("issuer") != s.issuer.URL {
 		t.Errorf("the cookies %v hold %s, %v", cookies, plain, err)
@@ -254,9 +246,9 @@ func TestOnlyOperatorsSeeWhyALoginFailed(t *testing.T) {
 	want(t, browser.Connect(link, key), http.StatusForbidden, "Access was not granted")
 }
 
-func (s *site) record(address string) (http.Header, []byte) {
+func (s *pageServer) record(address string) (http.Header, []byte) {
 	recorder := httptest.NewRecorder()
-	s.Handler().ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, address, nil))
+	s.pages.Handler().ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, address, nil))
 	body, _ := io.ReadAll(recorder.Body)
 	return recorder.Header(), body
 }

@@ -21,18 +21,17 @@ const (
 	deleteNote = `{"name":"delete_note","description":"Deletes a note.","inputSchema":{"type":"object"}}`
 )
 
-// A fixture is a gateway with two tenants that share nothing, and an operator in each role.
-type fixture struct {
+// twoTenants is a gateway with two tenants that share nothing, and an operator in each role.
+type twoTenants struct {
 	*gatetest.Gate
-	t        *testing.T
 	upstream *upstreamtest.Server
 }
 
-func newFixture(t *testing.T) *fixture {
+func newTwoTenants(t *testing.T) *twoTenants {
 	t.Parallel()
-	f := &fixture{gatetest.New(t), t, upstreamtest.New(t, upstreamtest.Stateless)}
-	f.upstream.SetTools(getNote, deleteNote)
-	f.Apply(`
+	g := &twoTenants{gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)}
+	g.upstream.SetTools(getNote, deleteNote)
+	g.Apply(`
 servers:
   - {id: notes, url: %[1]q, network: private, enabled: true, allow_tools: [get_note, delete_note], read_only_tools: [get_note]}
   - {id: rival-vault, url: %[1]q, network: private, enabled: true, allow_tools: [delete_note]}
@@ -47,33 +46,33 @@ operators:
   - {id: reader, role: auditor}
   - {id: oncall, role: operator}
   - {id: acme-admin, role: admin, tenant: acme}
-`, f.upstream.URL)
-	return f
+`, g.upstream.URL)
+	return g
 }
 
-func (f *fixture) operatorKey(id string) admin.NewKey {
-	f.t.Helper()
-	return assert.Must(f.Admin.CreateKey(f.t.Context(), gatetest.Operator, admin.CreateKeyInput{Operator: id}))
+func (g *twoTenants) operatorKey(id string) admin.NewKey {
+	g.Helper()
+	return assert.Must(g.Admin.CreateKey(g.Context(), gatetest.Operator, admin.CreateKeyInput{Operator: id}))
 }
 
-func (f *fixture) as(operator string) *browser {
-	return signIn(f.t, f.URL, f.operatorKey(operator).Secret)
+func (g *twoTenants) as(operator string) *browser {
+	return signIn(g, g.URL, g.operatorKey(operator).Secret)
 }
 
-func (f *fixture) asAdmin() *browser { return signIn(f.t, f.URL, gatetest.AdminToken) }
+func (g *twoTenants) asAdmin() *browser { return signIn(g, g.URL, gatetest.AdminToken) }
 
 // ask makes a call that needs approval, and returns the request's address in the console.
-func (f *fixture) ask(client gatetest.Client, tool, arguments string) string {
-	f.t.Helper()
-	return "approvals/" + client.Call(tool, arguments).Want(f.t, "approval_required").Refusal().Text("approval")
+func (g *twoTenants) ask(client gatetest.Client, tool, arguments string) string {
+	g.Helper()
+	return "approvals/" + client.Call(tool, arguments).Want(g, "approval_required").Refusal().Text("approval")
 }
 
-func (f *fixture) version() int { return assert.Must(f.Config.Load(f.t.Context(), nil)).Version }
+func (g *twoTenants) version() int { return assert.Must(g.Config.Load(g.Context(), nil)).Version }
 
 // A browser keeps cookies and follows redirects. Its addresses are from the console's root.
 type browser struct {
 	*http.Client
-	t      *testing.T
+	t      testing.TB
 	root   string
 	header http.Header
 }
@@ -86,11 +85,11 @@ type page struct {
 	body   string
 }
 
-func newBrowser(t *testing.T, base string) *browser {
+func newBrowser(t testing.TB, base string) *browser {
 	return &browser{&http.Client{Jar: assert.Must(cookiejar.New(nil))}, t, base + "/console/", http.Header{}}
 }
 
-func signIn(t *testing.T, base, credential string) *browser {
+func signIn(t testing.TB, base, credential string) *browser {
 	t.Helper()
 	b := newBrowser(t, base)
 	b.post("sign-in", "credential", credential).at("")

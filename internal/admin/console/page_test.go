@@ -61,10 +61,10 @@ agents: [{id: ci, tenant: acme}]`, upstream.URL)
 }
 
 func TestAStaleFormChangesNothing(t *testing.T) {
-	f := newFixture(t)
-	first, second := f.asAdmin().get("servers/notes"), f.asAdmin().get("servers/notes")
+	g := newTwoTenants(t)
+	first, second := g.asAdmin().get("servers/notes"), g.asAdmin().get("servers/notes")
 	first.submit("servers/notes/revoke", "tool", "delete_note").want(200, "Revoked 1 tool")
-	version := f.version()
+	version := g.version()
 	form := []string{"id", "x", "url", "https://mcp.example.com/mcp", "tenant", "acme", "server", "notes", "tool", "delete_note"}
 	for address := range strings.FieldsSeq(`add-server access/tenants access/agents access/operators access/agents/ci/remove
 		access/tenants/acme/grant access/tenants/acme/revoke servers/notes/enable servers/notes/disable servers/notes/remove
@@ -72,7 +72,7 @@ func TestAStaleFormChangesNothing(t *testing.T) {
 		second.submit(address, form...).want(412, "changed after you opened this page")
 	}
 	again := second.post("servers/notes/disable").want(412)
-	if f.version() != version {
+	if g.version() != version {
 		t.Fatal("the configuration changed")
 	}
 	again.submit("servers/notes/disable").want(200, "Disabled notes")
@@ -80,11 +80,11 @@ func TestAStaleFormChangesNothing(t *testing.T) {
 }
 
 func TestOnlyTheDefinitionThatWasShownIsAccepted(t *testing.T) {
-	f := newFixture(t)
-	b, client := f.asAdmin(), f.Client("ci")
+	g := newTwoTenants(t)
+	b, client := g.asAdmin(), g.Client("ci")
 	change := func(property string) {
-		f.upstream.SetTools(deleteNote, strings.Replace(getNote, `"object"`, `"object","properties":{"`+property+`":{}}`, 1))
-		f.Discover("notes")
+		g.upstream.SetTools(deleteNote, strings.Replace(getNote, `"object"`, `"object","properties":{"`+property+`":{}}`, 1))
+		g.Discover("notes")
 	}
 	change("first")
 	b.get("").want(200, "1 changed")
@@ -97,24 +97,24 @@ func TestOnlyTheDefinitionThatWasShownIsAccepted(t *testing.T) {
 }
 
 func TestAddingAServerWithAToken(t *testing.T) {
-	f := newFixture(t)
+	g := newTwoTenants(t)
 	const token = "planted-0123456789"
-	form := []string{"id", "docs", "url", f.upstream.URL, "auth", "token", "token", token}
-	refused := f.asAdmin().get("add-server").submit("add-server", form...).want(400, "network: private").lacks(token)
+	form := []string{"id", "docs", "url", g.upstream.URL, "auth", "token", "token", token}
+	refused := g.asAdmin().get("add-server").submit("add-server", form...).want(400, "network: private").lacks(token)
 	if !strings.Contains(refused.body, `name="id" value="docs"`) {
 		t.Error("what was typed is lost")
 	}
 	refused.submit("add-server", append(form, "private", "on", "header", "X-Api-Key:")...).want(400, "not a valid header name")
-	if stored := assert.Must(f.Secrets.Vault.List(t.Context())); len(stored) > 0 {
+	if stored := assert.Must(g.Secrets.Vault.List(t.Context())); len(stored) > 0 {
 		t.Errorf("a refused server left %v", stored)
 	}
 
 	b := refused.submit("add-server", append(form, "private", "on")...).at("servers/docs").want(200, "Test the server").browser
 	sends := func(want string) {
 		t.Helper()
-		f.upstream.Reset()
+		g.upstream.Reset()
 		b.post("servers/docs/test").want(200, "advertises 2 tools")
-		if got := f.upstream.Requests("tools/list")[0].Header.Get("Authorization"); got != want {
+		if got := g.upstream.Requests("tools/list")[0].Header.Get("Authorization"); got != want {
 			t.Errorf("the server got %q, want %q", got, want)
 		}
 	}
@@ -129,27 +129,27 @@ func TestAddingAServerWithAToken(t *testing.T) {
 }
 
 func TestAServerThatWantsOAuthLeadsToItsLogin(t *testing.T) {
-	f := newFixture(t)
-	added := f.asAdmin().get("add-server").submit("add-server", "id", "docs", "url", f.upstream.URL, "private", "on", "auth", "oauth")
+	g := newTwoTenants(t)
+	added := g.asAdmin().get("add-server").submit("add-server", "id", "docs", "url", g.upstream.URL, "private", "on", "auth", "oauth")
 	ready := added.want(200, "No operator has logged in").post("servers/docs/login").want(200, "Continue to log in")
 	address := regexp.MustCompile(`href="([^"]*/connect/[^"]*)"`).FindStringSubmatch(ready.body)[1]
 	ready.send("GET", address, nil).want(200, "Connect an account to docs")
 }
 
 func TestFleetShowsTrafficAndTheBreaker(t *testing.T) {
-	f := newFixture(t)
-	client := f.Client("ci")
+	g := newTwoTenants(t)
+	client := g.Client("ci")
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
-	f.Clock.Advance(20 * time.Minute)
-	assert.Must(f.Seal(t.Context()))
-	f.upstream.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(500, "down") })
+	g.Clock.Advance(20 * time.Minute)
+	assert.Must(g.Seal(t.Context()))
+	g.upstream.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(500, "down") })
 	for range 5 {
 		client.Call("notes__get_note", `{}`).Want(t, "upstream_error")
 	}
 	client.Call("notes__get_note", `{}`).Want(t, "circuit_open")
-	f.Settle()
+	g.Settle()
 
-	b := f.as("oncall")
+	b := g.as("oncall")
 	b.get("").want(200, "7 1 refused", "5 71.4% of calls", "open probe in ").lacks("NaN", "Inf")
 	b.get("?period=30d").want(200, "30d ago", "7 1 refused")
 	b.get("servers/notes").want(200, "The breaker is open", "declared read-only", "from its name", "upstream error")
@@ -157,12 +157,12 @@ func TestFleetShowsTrafficAndTheBreaker(t *testing.T) {
 }
 
 func TestTheOffSwitch(t *testing.T) {
-	f := newFixture(t)
-	b, client := f.as("oncall"), f.Client("ci")
+	g := newTwoTenants(t)
+	b, client := g.as("oncall"), g.Client("ci")
 	b.post("switch").want(400)
 	b.post("switch", "to", "off", "reason", "a drill").want(200, "Traffic is off")
 	b.get("audit").want(200, "All MCP traffic is off. oncall turned it off just now: a drill")
-	if client.Call("notes__get_note", `{}`); f.upstream.Count("tools/call") > 0 {
+	if client.Call("notes__get_note", `{}`); g.upstream.Count("tools/call") > 0 {
 		t.Error("a call went through")
 	}
 	b.post("switch", "to", "on").want(200, "Traffic is on")
@@ -170,13 +170,13 @@ func TestTheOffSwitch(t *testing.T) {
 }
 
 func TestAFencedRunIsShownAndCleared(t *testing.T) {
-	f := newFixture(t)
-	b, client := f.as("oncall"), f.Client("ci").With("Mcpgate-Run", "nightly")
+	g := newTwoTenants(t)
+	b, client := g.as("oncall"), g.Client("ci").With("Mcpgate-Run", "nightly")
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
-	f.Clock.Advance(time.Minute)
-	b.post(f.ask(client, "notes__delete_note", `{}`) + "/approve").want(200)
-	f.Clock.Advance(time.Minute)
-	f.upstream.Handle("tools/call", func(c *upstreamtest.Call) { c.Drop() })
+	g.Clock.Advance(time.Minute)
+	b.post(g.ask(client, "notes__delete_note", `{}`) + "/approve").want(200)
+	g.Clock.Advance(time.Minute)
+	g.upstream.Handle("tools/call", func(c *upstreamtest.Call) { c.Drop() })
 	client.Call("notes__delete_note", `{}`).Want(t, "outcome_unknown")
 
 	b.get("audit/runs").want(200, "nightly", "fenced")
@@ -188,14 +188,14 @@ func TestAFencedRunIsShownAndCleared(t *testing.T) {
 }
 
 func TestAuditFiltersPagesAndSeals(t *testing.T) {
-	f := newFixture(t)
-	b, client, began := f.as("reader"), f.Client("ci"), f.Clock.Now()
-	assert.Must(f.Seal(t.Context()))
+	g := newTwoTenants(t)
+	b, client, began := g.as("reader"), g.Client("ci"), g.Clock.Now()
+	assert.Must(g.Seal(t.Context()))
 	for range 51 {
 		client.Call("notes__get_note", `{}`)
 	}
-	f.ask(f.Client("rival-bot"), "rival-vault__delete_note", `{}`)
-	f.Settle()
+	g.ask(g.Client("rival-bot"), "rival-vault__delete_note", `{}`)
+	g.Settle()
 
 	first := b.get("audit?agent=ci").want(200).lacks("rival")
 	next := regexp.MustCompile(`href="([^"]*)">Next page`).FindStringSubmatch(first.body)[1]
@@ -207,22 +207,22 @@ func TestAuditFiltersPagesAndSeals(t *testing.T) {
 	b.get("audit?until=2001-01-01T00:00").want(200, "No record matches")
 	b.get("audit?since=yesterday").want(400, "like 2026-01-31T09:30")
 
-	f.Clock.Advance(20 * time.Minute)
-	assert.Must(f.Seal(t.Context()))
+	g.Clock.Advance(20 * time.Minute)
+	assert.Must(g.Seal(t.Context()))
 	b.post("audit/seals").want(200, "No problem was found")
 
-	late := audit.Log{Table: f.AuditTable, Now: func() time.Time { return began }}
+	late := audit.Log{Table: g.AuditTable, Now: func() time.Time { return began }}
 	assert.NoError(t, late.Write(t.Context(), &audit.Record{Call: audit.NewID(began), Phase: audit.PhaseOutcome, Outcome: audit.OutcomeOK}, 24*time.Hour))
 	b.post("audit/seals").want(200, "Found 1 problem", "inserted")
 }
 
 func TestKeysAndGrants(t *testing.T) {
-	f := newFixture(t)
-	b := f.asAdmin()
+	g := newTwoTenants(t)
+	b := g.asAdmin()
 	agent := b.get("access").submit("access/agents", "id", "new", "tenant", "acme", "read_only", "on").at("access/agents/new")
 	agent.want(200, "notes__get_note read allowed")
-	created := b.post("access/agents/new/keys", "expires", "7d").want(200, f.URL+"/mcp")
-	client := gatetest.NewClient(t, f.URL, regexp.MustCompile(`mcpg_\w+`).FindString(created.body))
+	created := b.post("access/agents/new/keys", "expires", "7d").want(200, g.URL+"/mcp")
+	client := gatetest.NewClient(t, g.URL, regexp.MustCompile(`mcpg_\w+`).FindString(created.body))
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
 	b.get("servers/notes/tool?name=delete_note&agent=new").want(200, "would meet")
 
@@ -235,14 +235,14 @@ func TestKeysAndGrants(t *testing.T) {
 }
 
 func TestManyToolsArePaged(t *testing.T) {
-	f := newFixture(t)
+	g := newTwoTenants(t)
 	tools := []string{getNote, deleteNote}
 	for i := range 120 {
 		tools = append(tools, fmt.Sprintf(`{"name":"a_%03d","inputSchema":{"type":"object"}}`, i))
 	}
-	f.upstream.SetTools(tools...)
-	f.Discover("notes")
-	b := f.asAdmin()
+	g.upstream.SetTools(tools...)
+	g.Discover("notes")
+	b := g.asAdmin()
 	b.get("servers/notes").want(200, "122 advertised", "get_note", "a_097", "Next page").lacks("name=a_098")
 	b.get("servers/notes?from=100").want(200, "a_098", "a_119").lacks("Next page")
 	b.get("servers/notes?find=A_11").want(200, "a_119").lacks("name=a_109")

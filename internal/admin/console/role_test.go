@@ -11,10 +11,10 @@ import (
 )
 
 func TestRolesAreThoseOfTheAPI(t *testing.T) {
-	f := newFixture(t)
-	request := f.ask(f.Client("ci"), "notes__delete_note", `{}`)
-	key, _ := f.NewKey("ci")
-	reader, oncall, limited, version := f.as("reader"), f.as("oncall"), f.as("acme-admin"), f.version()
+	g := newTwoTenants(t)
+	request := g.ask(g.Client("ci"), "notes__delete_note", `{}`)
+	key, _ := g.NewKey("ci")
+	reader, oncall, limited, version := g.as("reader"), g.as("oncall"), g.as("acme-admin"), g.version()
 	form := []string{"version", strconv.Itoa(version), "id", "x", "tenant", "acme", "server", "notes", "tool", "get_note", "to", "off", "name", "x"}
 	refused := func(b *browser, addresses ...string) {
 		t.Helper()
@@ -29,7 +29,7 @@ func TestRolesAreThoseOfTheAPI(t *testing.T) {
 	refused(oncall, append(configuring, "access/agents", "access/agents/ci/keys", "access/agents/ci/remove", "access/keys/"+key+"/revoke")...)
 	refused(limited, append(configuring, "switch", "audit/seals")...)
 	refused(reader, "switch", "servers/notes/test", "servers/notes/reset", "audit/run", request+"/approve", request+"/deny")
-	if f.version() != version {
+	if g.version() != version {
 		t.Error("the configuration changed")
 	}
 	reader.get(request).want(200, "pending").lacks("Approve this call")
@@ -39,13 +39,13 @@ func TestRolesAreThoseOfTheAPI(t *testing.T) {
 }
 
 func TestALimitedRoleSeesOnlyItsTenant(t *testing.T) {
-	f := newFixture(t)
-	f.ask(f.Client("ci").With("Mcpgate-Run", "nightly"), "notes__delete_note", `{}`)
-	theirs := f.ask(f.Client("rival-bot").With("Mcpgate-Run", "rival-run"), "rival-vault__delete_note", `{"rival":1}`)
-	call := assert.Must(f.Admin.Records(t.Context(), gatetest.Operator, admin.RecordQuery{Agent: "rival-bot"})).Records[0].Call
-	f.asAdmin().get("").want(200, "rival-vault", "2 calls waiting")
+	g := newTwoTenants(t)
+	g.ask(g.Client("ci").With("Mcpgate-Run", "nightly"), "notes__delete_note", `{}`)
+	theirs := g.ask(g.Client("rival-bot").With("Mcpgate-Run", "rival-run"), "rival-vault__delete_note", `{"rival":1}`)
+	call := assert.Must(g.Admin.Records(t.Context(), gatetest.Operator, admin.RecordQuery{Agent: "rival-bot"})).Records[0].Call
+	g.asAdmin().get("").want(200, "rival-vault", "2 calls waiting")
 
-	b := f.as("acme-admin")
+	b := g.as("acme-admin")
 	b.get("").want(200, "notes", "1 call waiting")
 	if kinds := b.crawl(func(p page) { p.lacks("rival") }); kinds < 15 {
 		t.Errorf("met only %d kinds of page", kinds)
@@ -61,9 +61,9 @@ func TestALimitedRoleSeesOnlyItsTenant(t *testing.T) {
 }
 
 func TestNobodyApprovesTheirOwnCall(t *testing.T) {
-	f := newFixture(t)
-	client, b := f.Client("owned"), f.as("oncall")
-	request := f.ask(client, "notes__delete_note", `{}`)
+	g := newTwoTenants(t)
+	client, b := g.Client("owned"), g.as("oncall")
+	request := g.ask(client, "notes__delete_note", `{}`)
 	b.get(request).want(200, "your own call").lacks("Approve this call")
 	b.post(request + "/approve").want(403)
 	b.post(request+"/deny", "reason", "Not today").want(200, "Denied", "Not today")

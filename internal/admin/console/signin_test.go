@@ -21,12 +21,12 @@ import (
 )
 
 func TestAnApprovalsLinkSurvivesSignIn(t *testing.T) {
-	f := newFixture(t)
-	address := f.ask(f.Client("ci"), "notes__delete_note", `{"title":"plan"}`)
-	b := newBrowser(t, f.URL)
+	g := newTwoTenants(t)
+	address := g.ask(g.Client("ci"), "notes__delete_note", `{"title":"plan"}`)
+	b := newBrowser(t, g.URL)
 	next := b.get(address).want(200, "Sign in").lacks("plan").hidden("next")
 
-	_, agentKey := f.NewKey("ci")
+	_, agentKey := g.NewKey("ci")
 	next = b.post("sign-in", "next", next, "credential", agentKey).want(401, "An agent's key does not open").lacks(agentKey).hidden("next")
 	b.post("sign-in", "next", next, "credential", " Bearer "+gatetest.AdminToken+"\n").at(address).want(200, `"title": "plan"`)
 
@@ -36,32 +36,32 @@ func TestAnApprovalsLinkSurvivesSignIn(t *testing.T) {
 }
 
 func TestASessionEnds(t *testing.T) {
-	f := newFixture(t)
-	ctx, other := t.Context(), f.Instance()
+	g := newTwoTenants(t)
+	ctx, other := t.Context(), g.Instance()
 	// ends holds a copy of the cookie against another instance, which learns of a change within 5 s.
 	ends := func(b *browser, end func()) {
 		t.Helper()
 		twin := newBrowser(t, other.URL)
-		twin.Jar.SetCookies(assert.Must(url.Parse(other.URL)), b.Jar.Cookies(assert.Must(url.Parse(f.URL))))
+		twin.Jar.SetCookies(assert.Must(url.Parse(other.URL)), b.Jar.Cookies(assert.Must(url.Parse(g.URL))))
 		twin.get("").at("")
 		end()
-		f.Clock.Advance(6 * time.Second)
+		g.Clock.Advance(6 * time.Second)
 		twin.get("").at("sign-in?ended=1").want(200, "Your session has ended")
 	}
-	live := assert.Must(f.Config.Load(ctx, nil))
+	live := assert.Must(g.Config.Load(ctx, nil))
 	shared := live.Document.Clone()
-	shared.Settings.AdminURL = f.URL
-	assert.Must(f.Config.Save(ctx, live, shared, "test", true))
+	shared.Settings.AdminURL = g.URL
+	assert.Must(g.Config.Save(ctx, live, shared, "test", true))
 
-	b := f.asAdmin()
+	b := g.asAdmin()
 	ends(b, func() { b.post("sign-out").at("sign-in") })
-	ends(f.asAdmin(), func() { f.Clock.Advance(12 * time.Hour) })
-	key := f.operatorKey("reader")
-	ends(signIn(t, f.URL, key.Secret), func() { assert.Must(f.Admin.RevokeKey(ctx, gatetest.Operator, admin.Ref{ID: key.Key.ID})) })
+	ends(g.asAdmin(), func() { g.Clock.Advance(12 * time.Hour) })
+	key := g.operatorKey("reader")
+	ends(signIn(t, g.URL, key.Secret), func() { assert.Must(g.Admin.RevokeKey(ctx, gatetest.Operator, admin.Ref{ID: key.Key.ID})) })
 	var rotated string
-	ends(f.asAdmin(), func() { rotated = assert.Must(f.Admin.RotateAdminToken(ctx, gatetest.Operator)).Secret })
-	ends(signIn(t, f.URL, rotated), func() {
-		assert.NoError(t, f.Identity.Keys.DisableAdminToken(ctx, "test"))
+	ends(g.asAdmin(), func() { rotated = assert.Must(g.Admin.RotateAdminToken(ctx, gatetest.Operator)).Secret })
+	ends(signIn(t, g.URL, rotated), func() {
+		assert.NoError(t, g.Identity.Keys.DisableAdminToken(ctx, "test"))
 	})
 }
 
@@ -129,8 +129,8 @@ issuers: [{url: %q, network: private, tenant: acme, client_id: %q}]`, issuer.URL
 }
 
 func TestFormsFromOtherSitesAreRefused(t *testing.T) {
-	f := newFixture(t)
-	b := f.asAdmin()
+	g := newTwoTenants(t)
+	b := g.asAdmin()
 	for _, header := range []http.Header{{"Sec-Fetch-Site": {"cross-site"}}, {"Sec-Fetch-Site": {"same-site"}}, {"Origin": {"https://elsewhere.invalid"}}, {"Origin": {"null"}}} {
 		b.header = header
 		b.post("switch", "to", "off").want(403, "another site")
@@ -138,8 +138,8 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 	}
 	b.header = http.Header{}
 	b.get("switch?to=off").want(200, "Traffic is on")
-	newBrowser(t, f.URL).post("switch", "to", "off").at("sign-in")
-	f.Client("ci").Call("notes__get_note", `{}`).Want(t, "ok")
+	newBrowser(t, g.URL).post("switch", "to", "off").at("sign-in")
+	g.Client("ci").Call("notes__get_note", `{}`).Want(t, "ok")
 }
 
 func TestASignInLinkWorksOnce(t *testing.T) {
@@ -202,18 +202,18 @@ operators: [{id: %[3]s, role: %[4]s, issuer: %[1]q, claim: groups, value: ops}]`
 }
 
 func TestAStoreThatIsDownSignsNobodyOut(t *testing.T) {
-	f := newFixture(t)
-	b := f.asAdmin()
-	f.FailStore(storetest.Down)
+	g := newTwoTenants(t)
+	b := g.asAdmin()
+	g.FailStore(storetest.Down)
 	b.get("").want(503, "could not answer").lacks(storetest.ErrDown.Error())
-	f.FailStore(nil)
+	g.FailStore(nil)
 	b.get("").at("")
 }
 
 func TestEveryLinkHoldsUnderAPrefix(t *testing.T) {
-	f := newFixture(t)
-	f.ask(f.Client("ci").With("Mcpgate-Run", "a/b c"), "notes__delete_note", `{}`)
-	base := f.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	g := newTwoTenants(t)
+	g.ask(g.Client("ci").With("Mcpgate-Run", "a/b c"), "notes__delete_note", `{}`)
+	base := g.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
 		http.StripPrefix("/team/gate", next).ServeHTTP(w, r)
 	}) + "/team/gate"
 	b := newBrowser(t, base)

@@ -19,17 +19,16 @@ import (
 
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 )
 
 func TestHistory(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		bus := &event.Bus{State: tables.State, Now: clock.Now}
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
+		bus := &event.Bus{State: base.StateTable, Now: base.Clock.Now}
 		for i := range 6 {
 			if i == 4 {
-				clock.Advance(time.Hour)
+				base.Clock.Advance(time.Hour)
 			}
 			bus.Publish(t.Context(), event.Event{Type: []string{"x", "y", "y"}[i%3], Server: []string{"a", "b"}[i%2], Summary: fmt.Sprint(i)})
 		}
@@ -48,18 +47,18 @@ func TestHistory(t *testing.T) {
 		expect(event.Filter{}, "543210")
 		expect(event.Filter{Server: "a"}, "420")
 		expect(event.Filter{Server: "b", Type: "y"}, "51")
-		expect(event.Filter{Since: clock.Now()}, "54")
+		expect(event.Filter{Since: base.Clock.Now()}, "54")
 		page := expect(event.Filter{Limit: 4}, "5432")
 		expect(event.Filter{Limit: 4, Before: page[3].ID}, "10")
-		expect(event.Filter{Since: clock.Now(), Before: page[3].ID}, "")
+		expect(event.Filter{Since: base.Clock.Now(), Before: page[3].ID}, "")
 
-		clock.Advance(event.Retention - time.Minute)
+		base.Clock.Advance(event.Retention - time.Minute)
 		expect(event.Filter{}, "54")
 	})
 }
 
 func TestPublishOutlivesItsRequestAndLogsWhatIsLost(t *testing.T) {
-	table := storetest.Watch(storetest.SQLite(t, time.Now).State)
+	table := storetest.New(t).StateTable
 	table.Fail(storetest.Down)
 	var log bytes.Buffer
 	sent := 0

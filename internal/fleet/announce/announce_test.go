@@ -101,13 +101,13 @@ func refresh(t *testing.T, findings *Findings, doc *config.Document, finder *Fin
 }
 
 func TestDNS(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
 		var code atomic.Int32
 		finder := &Finder{Resolver: fakeDNS(t, &code,
 			&dnsmessage.SRVResource{Target: dnsmessage.MustNewName("Notes.example.com."), Port: 443},
 			&dnsmessage.SRVResource{Target: dnsmessage.MustNewName("crm.example.com."), Port: 8443},
 			&dnsmessage.SRVResource{Target: dnsmessage.MustNewName(".")})}
-		findings := &Findings{State: tables.State, Now: clock.Now}
+		findings := &Findings{State: base.StateTable, Now: base.Clock.Now}
 		doc := &config.Document{Sources: []config.Source{{ID: "dns", Type: config.SourceDNS, Name: "_mcp._tcp.example.com"}}}
 		const notes = "add notes https://notes.example.com/mcp"
 		expect(t, findings, doc)
@@ -118,7 +118,7 @@ func TestDNS(t *testing.T) {
 		expect(t, findings, doc, notes)
 
 		// An outage removes nothing.
-		clock.Advance(time.Hour)
+		base.Clock.Advance(time.Hour)
 		code.Store(int32(dnsmessage.RCodeServerFailure))
 		refresh(t, findings, doc, finder)
 		if status := expect(t, findings, doc, notes).Sources[0]; status.Error == "" || !status.Listed.Equal(first.Sources[0].Listed) || !status.Checked.After(status.Listed) {

@@ -7,15 +7,15 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"mcpgate/internal/test/assert"
 )
 
 func TestRequestSurvivesARoundTrip(t *testing.T) {
 	const request = `{"jsonrpc":"2.0","id":9007199254740993,"method":"tools/call",` +
 		`"params":{"name":"a","arguments":{"n":9007199254740993,"f":1.50e3,"s":"\ud800 \u00e9"},"\udc00":[],"future":null},"extra":1}`
 	m, err := ParseRequest([]byte(request), 128)
-	assert.NoError(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	if got := string(m.Append(nil)); got != request {
 		t.Errorf("got  %s\nwant %s", got, request)
 	}

@@ -27,34 +27,33 @@ var (
 	grace = identity.Operator{Name: "grace", Role: config.RoleOperator}
 )
 
-type fixture struct {
-	*testing.T
+// An approvalStore is one instance's Store, with a count of what all the instances announce.
+type approvalStore struct {
+	*storetest.Base
 	*Store
-	clock     *storetest.Clock
-	state     *storetest.Watched
 	view      *config.View
 	announced *atomic.Int32
 }
 
-func each(t *testing.T, test func(f fixture)) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		f := fixture{T: t, clock: clock, state: storetest.Watch(storetest.Queue(tables.State)), announced: new(atomic.Int32)}
-		f.view = config.NewView(&config.Document{
+func each(t *testing.T, test func(ap approvalStore)) {
+	storetest.Each(t, func(_ *testing.T, base *storetest.Base) {
+		ap := approvalStore{Base: base, Store: &Store{State: storetest.Queue(base.StateTable)}, announced: new(atomic.Int32)}
+		ap.view = config.NewView(&config.Document{
 			Tenants: []config.Tenant{{ID: "acme"}, {ID: "solo", AllowSelfApproval: true}},
 			Agents:  []config.Agent{{ID: "profile", Tenant: "acme", Owner: "lin"}},
 		})
-		test(f.instance())
+		test(ap.instance())
 	})
 }
 
-func (f fixture) instance() fixture {
-	f.Store = &Store{State: f.state, Now: f.clock.Now, Announce: func(context.Context, *Request) { f.announced.Add(1) }}
-	return f
+func (ap approvalStore) instance() approvalStore {
+	ap.Store = &Store{State: ap.State, Now: ap.Clock.Now, Announce: func(context.Context, *Request) { ap.announced.Add(1) }}
+	return ap
 }
 
 // race runs 32 racers on 4 instances.
-func (f fixture) race(racer func(f fixture, i int)) {
-	instances := []fixture{f, f.instance(), f.instance(), f.instance()}
+func (ap approvalStore) race(racer func(ap approvalStore, i int)) {
+	instances := []approvalStore{ap, ap.instance(), ap.instance(), ap.instance()}
 	var racers sync.WaitGroup
 	for i := range 32 {
 		racers.Go(func() { racer(instances[i%4], i) })
@@ -69,100 +68,100 @@ func refund(arguments string) Call {
 	}
 }
 
-func (f fixture) find(call Call) (*Request, error) {
-	return f.Find(f.Context(), call, f.view.Settings.Approvals, func(id string) string { return "https://gate.example/console/approvals/" + id })
+func (ap approvalStore) find(call Call) (*Request, error) {
+	return ap.Find(ap.Context(), call, ap.view.Settings.Approvals, func(id string) string { return "https://gate.example/console/approvals/" + id })
 }
 
-func (f fixture) refusal(err error, code refusal.Code, says ...string) refusal.Error {
-	f.Helper()
+func (ap approvalStore) refusal(err error, code refusal.Code, says ...string) refusal.Error {
+	ap.Helper()
 	refused, ok := errors.AsType[*refusal.Error](err)
 	if !ok || refused.Code != code || refused.Rule == "" {
-		f.Errorf("got %v, want %s", err, code)
+		ap.Errorf("got %v, want %s", err, code)
 		return refusal.Error{}
 	}
 	for _, text := range says {
 		if !strings.Contains(refused.Message, text) {
-			f.Errorf("%q does not say %q", refused.Message, text)
+			ap.Errorf("%q does not say %q", refused.Message, text)
 		}
 	}
 	return *refused
 }
 
-func (f fixture) refused(call Call, code refusal.Code, says ...string) refusal.Error {
-	f.Helper()
-	_, err := f.find(call)
-	return f.refusal(err, code, says...)
+func (ap approvalStore) refused(call Call, code refusal.Code, says ...string) refusal.Error {
+	ap.Helper()
+	_, err := ap.find(call)
+	return ap.refusal(err, code, says...)
 }
 
 // ask returns the id of the pending request for a call.
-func (f fixture) ask(call Call) string {
-	f.Helper()
-	return f.refused(call, refusal.ApprovalRequired, "waiting for an operator").Approval
+func (ap approvalStore) ask(call Call) string {
+	ap.Helper()
+	return ap.refused(call, refusal.ApprovalRequired, "waiting for an operator").Approval
 }
 
-func (f fixture) decide(id string, approve bool, reason string) {
-	f.Helper()
-	_, err := f.Decide(f.Context(), id, grace, approve, reason, f.view)
-	assert.NoError(f, err)
+func (ap approvalStore) decide(id string, approve bool, reason string) {
+	ap.Helper()
+	_, err := ap.Decide(ap.Context(), id, grace, approve, reason, ap.view)
+	assert.NoError(ap, err)
 }
 
-func (f fixture) approved(call Call) *Request {
-	f.Helper()
-	request, err := f.find(call)
-	assert.NoError(f, err)
+func (ap approvalStore) approved(call Call) *Request {
+	ap.Helper()
+	request, err := ap.find(call)
+	assert.NoError(ap, err)
 	return request
 }
 
-func (f fixture) spend(request *Request) error {
-	return f.Spend(f.Context(), request, f.clock.Now().Add(45*time.Second))
+func (ap approvalStore) spend(request *Request) error {
+	return ap.Spend(ap.Context(), request, ap.Clock.Now().Add(45*time.Second))
 }
 
-func (f fixture) get(id string) *Request {
-	f.Helper()
-	request, err := f.Get(f.Context(), id, grace)
-	assert.NoError(f, err)
+func (ap approvalStore) get(id string) *Request {
+	ap.Helper()
+	request, err := ap.Get(ap.Context(), id, grace)
+	assert.NoError(ap, err)
 	return request
 }
 
 func TestLifeOfAnApproval(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		call := refund(`{"order":"A","amount":9007199254740993}`)
-		asked := f.refused(call, refusal.ApprovalRequired, "not sent", "https://gate.example/console/approvals/apr-")
+		asked := ap.refused(call, refusal.ApprovalRequired, "not sent", "https://gate.example/console/approvals/apr-")
 		id := asked.Approval
-		if got := f.get(id); got.Status != Pending || string(got.Arguments) != string(call.Arguments) || got.Person != ci.Person || got.Target != call.Target || got.Link != asked.Link {
-			f.Errorf("the operator sees %+v", got)
+		if got := ap.get(id); got.Status != Pending || string(got.Arguments) != string(call.Arguments) || got.Person != ci.Person || got.Target != call.Target || got.Link != asked.Link {
+			ap.Errorf("the operator sees %+v", got)
 		}
-		f.clock.Advance(59 * time.Minute)
-		f.decide(id, true, "checked")
-		f.clock.Advance(59 * time.Minute)
+		ap.Clock.Advance(59 * time.Minute)
+		ap.decide(id, true, "checked")
+		ap.Clock.Advance(59 * time.Minute)
 
 		repeat := refund(`{ "amount": 9007199254740993, "order": "\u0041" }`)
 		repeat.CallID = "call2"
-		assert.NoError(f, f.spend(f.approved(repeat)))
-		if got := f.get(id); got.Status != Used || got.UsedBy != "call2" || got.DecidedBy != "grace" || got.Reason != "checked" {
-			f.Errorf("got %+v", got)
+		assert.NoError(ap, ap.spend(ap.approved(repeat)))
+		if got := ap.get(id); got.Status != Used || got.UsedBy != "call2" || got.DecidedBy != "grace" || got.Reason != "checked" {
+			ap.Errorf("got %+v", got)
 		}
-		f.clock.Advance(45*time.Second + 59*time.Second)
-		if used := f.refused(call, refusal.ApprovalRequired, "already used"); used.Approval != id || f.announced.Load() != 1 {
-			f.Errorf("a repeat within the minute opened %s", used.Approval)
+		ap.Clock.Advance(45*time.Second + 59*time.Second)
+		if used := ap.refused(call, refusal.ApprovalRequired, "already used"); used.Approval != id || ap.announced.Load() != 1 {
+			ap.Errorf("a repeat within the minute opened %s", used.Approval)
 		}
-		f.clock.Advance(time.Second)
+		ap.Clock.Advance(time.Second)
 		call.ID = id
-		if again := f.ask(call); again == id || f.get(id).Status != Used {
-			f.Error("a later request reused the id")
+		if again := ap.ask(call); again == id || ap.get(id).Status != Used {
+			ap.Error("a later request reused the id")
 		}
-		f.clock.Advance(Retention + time.Minute)
-		if _, err := f.Get(f.Context(), id, grace); !errors.Is(err, ErrNotFound) {
-			f.Errorf("after retention: %v", err)
+		ap.Clock.Advance(Retention + time.Minute)
+		if _, err := ap.Get(ap.Context(), id, grace); !errors.Is(err, ErrNotFound) {
+			ap.Errorf("after retention: %v", err)
 		}
 	})
 }
 
 func TestAnApprovalCoversOnlyItsCall(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		const arguments = `{"amount":9007199254740993,"password":"one"}`
-		id := f.ask(refund(arguments))
-		f.decide(id, true, "")
+		id := ap.ask(refund(arguments))
+		ap.decide(id, true, "")
 		for name, change := range map[string]func(*Call){
 			"tenant":        func(c *Call) { c.Caller.Tenant = "solo" },
 			"agent":         func(c *Call) { c.Caller.Agent = "bot" },
@@ -179,205 +178,205 @@ func TestAnApprovalCoversOnlyItsCall(t *testing.T) {
 				call := refund(arguments)
 				call.ID = named
 				change(&call)
-				refused := f.refused(call, refusal.ApprovalRequired)
+				refused := ap.refused(call, refusal.ApprovalRequired)
 				if call.Caller.ID() != ci.ID() && strings.Contains(refused.Message+refused.Approval, id) {
-					f.Errorf("another %s learns of the request: %v", name, refused)
+					ap.Errorf("another %s learns of the request: %v", name, refused)
 				}
 			}
 		}
 		call := refund(arguments)
 		call.Caller.Key, call.ID = "rotated", "not an id \xff"
-		assert.NoError(f, f.spend(f.approved(call)))
+		assert.NoError(ap, ap.spend(ap.approved(call)))
 	})
 }
 
 func TestARewordedRepeatIsToldWhatDiffers(t *testing.T) {
-	each(t, func(f fixture) {
-		id := f.ask(refund(`{"order":"A","amount":5,"note":"broken","to":"x"}`))
-		f.decide(id, true, "")
+	each(t, func(ap approvalStore) {
+		id := ap.ask(refund(`{"order":"A","amount":5,"note":"broken","to":"x"}`))
+		ap.decide(id, true, "")
 
 		named := refund(`{"order":"A","amount":6,"extra":1,"to":"x"}`)
 		named.ID = id
-		if got := f.refused(named, refusal.ApprovalRequired, `in "amount", "extra", "note".`); got.Approval != id || f.announced.Load() != 1 {
-			f.Errorf("a repeat that names the id opened %s", got.Approval)
+		if got := ap.refused(named, refusal.ApprovalRequired, `in "amount", "extra", "note".`); got.Approval != id || ap.announced.Load() != 1 {
+			ap.Errorf("a repeat that names the id opened %s", got.Approval)
 		}
 		reworded := refund(`{"order":"A","amount":5,"note":"it broke","to":"x"}`)
-		if got := f.refused(reworded, refusal.ApprovalRequired, "approved request "+id, `in "note".`); got.Approval == id {
-			f.Error("a call that names no id has no request of its own")
+		if got := ap.refused(reworded, refusal.ApprovalRequired, "approved request "+id, `in "note".`); got.Approval == id {
+			ap.Error("a call that names no id has no request of its own")
 		}
-		if got := f.refused(refund(`{"order":"B","amount":9,"note":"late","to":"y"}`), refusal.ApprovalRequired); strings.Contains(got.Message, "differs") {
-			f.Errorf("an unrelated call is taken for a repeat: %v", got)
+		if got := ap.refused(refund(`{"order":"B","amount":9,"note":"late","to":"y"}`), refusal.ApprovalRequired); strings.Contains(got.Message, "differs") {
+			ap.Errorf("an unrelated call is taken for a repeat: %v", got)
 		}
 		changed := refund(`{"order":"A","amount":5,"note":"broken","to":"x"}`)
 		changed.Pin = "pin2"
-		f.refused(changed, refusal.ApprovalRequired, "definition")
+		ap.refused(changed, refusal.ApprovalRequired, "definition")
 		changed.Tool, changed.ID = "charge", id
-		f.refused(changed, refusal.ApprovalRequired, "another tool")
+		ap.refused(changed, refusal.ApprovalRequired, "another tool")
 	})
 }
 
 func TestRacingRepeatsAskOnceAndRunOnce(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		call, ids := refund(`{"order":"A"}`), make([]string, 32)
-		f.race(func(f fixture, i int) { ids[i] = f.ask(call) })
-		if ids = slices.Compact(ids); len(ids) != 1 || f.announced.Load() != 1 {
-			f.Fatalf("%d announcements of %v", f.announced.Load(), ids)
+		ap.race(func(ap approvalStore, i int) { ids[i] = ap.ask(call) })
+		if ids = slices.Compact(ids); len(ids) != 1 || ap.announced.Load() != 1 {
+			ap.Fatalf("%d announcements of %v", ap.announced.Load(), ids)
 		}
 		var decided, sent atomic.Int32
-		f.race(func(f fixture, _ int) {
-			if _, err := f.Decide(f.Context(), ids[0], grace, true, "", f.view); err == nil {
+		ap.race(func(ap approvalStore, _ int) {
+			if _, err := ap.Decide(ap.Context(), ids[0], grace, true, "", ap.view); err == nil {
 				decided.Add(1)
 			} else if !errors.Is(err, ErrNotPending) {
-				f.Error(err)
+				ap.Error(err)
 			}
 		})
 		found := make([]*Request, 32)
 		for i := range found {
-			found[i] = f.approved(call)
+			found[i] = ap.approved(call)
 		}
-		f.race(func(f fixture, i int) {
-			err := f.spend(found[i])
+		ap.race(func(ap approvalStore, i int) {
+			err := ap.spend(found[i])
 			if err == nil {
 				sent.Add(1)
 				return
 			}
-			f.refusal(err, refusal.ApprovalRequired, "already used")
-			if err := f.Return(f.Context(), found[i]); err != nil {
-				f.Error(err)
+			ap.refusal(err, refusal.ApprovalRequired, "already used")
+			if err := ap.Return(ap.Context(), found[i]); err != nil {
+				ap.Error(err)
 			}
-			f.refused(call, refusal.ApprovalRequired, "already used")
+			ap.refused(call, refusal.ApprovalRequired, "already used")
 		})
-		if decided.Load() != 1 || sent.Load() != 1 || f.announced.Load() != 1 {
-			f.Errorf("decided %d times, sent %d times, announced %d times", decided.Load(), sent.Load(), f.announced.Load())
+		if decided.Load() != 1 || sent.Load() != 1 || ap.announced.Load() != 1 {
+			ap.Errorf("decided %d times, sent %d times, announced %d times", decided.Load(), sent.Load(), ap.announced.Load())
 		}
 	})
 }
 
 func TestReturnUndoesOnlyItsOwnSpend(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		call := refund(``)
-		f.decide(f.ask(call), true, "")
-		first := f.approved(call)
-		f.state.Lose(func(op storetest.Op, _ store.Key) error {
+		ap.decide(ap.ask(call), true, "")
+		first := ap.approved(call)
+		ap.StateTable.Lose(func(op storetest.Op, _ store.Key) error {
 			return map[storetest.Op]error{storetest.OpPut: storetest.ErrDown}[op]
 		})
-		if err := f.spend(first); !errors.Is(err, storetest.ErrDown) {
-			f.Errorf("a spend whose reply was lost: %v", err)
+		if err := ap.spend(first); !errors.Is(err, storetest.ErrDown) {
+			ap.Errorf("a spend whose reply was lost: %v", err)
 		}
-		f.state.Lose(nil)
-		assert.NoError(f, f.Return(f.Context(), first))
-		assert.NoError(f, f.spend(f.approved(refund(`{}`))))
-		assert.NoError(f, f.Return(f.Context(), first))
-		f.refused(call, refusal.ApprovalRequired, "already used")
+		ap.StateTable.Lose(nil)
+		assert.NoError(ap, ap.Return(ap.Context(), first))
+		assert.NoError(ap, ap.spend(ap.approved(refund(`{}`))))
+		assert.NoError(ap, ap.Return(ap.Context(), first))
+		ap.refused(call, refusal.ApprovalRequired, "already used")
 	})
 }
 
 func TestDenialAndExpiry(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		call := refund(`{}`)
-		denied := f.ask(call)
-		f.decide(denied, false, "wrong order")
-		f.clock.Advance(59 * time.Minute)
-		f.refused(call, refusal.ApprovalDenied, "wrong order")
-		f.clock.Advance(time.Minute)
+		denied := ap.ask(call)
+		ap.decide(denied, false, "wrong order")
+		ap.Clock.Advance(59 * time.Minute)
+		ap.refused(call, refusal.ApprovalDenied, "wrong order")
+		ap.Clock.Advance(time.Minute)
 
-		ignored := f.ask(call)
-		f.clock.Advance(time.Hour)
-		if _, err := f.Decide(f.Context(), ignored, grace, true, "", f.view); !errors.Is(err, ErrNotPending) || f.get(ignored).Status != Expired {
-			f.Errorf("approving an expired request: %v", err)
+		ignored := ap.ask(call)
+		ap.Clock.Advance(time.Hour)
+		if _, err := ap.Decide(ap.Context(), ignored, grace, true, "", ap.view); !errors.Is(err, ErrNotPending) || ap.get(ignored).Status != Expired {
+			ap.Errorf("approving an expired request: %v", err)
 		}
-		unused := f.ask(call)
-		f.decide(unused, true, "")
-		request := f.approved(call)
-		f.clock.Advance(time.Hour)
-		f.refusal(f.spend(request), refusal.ApprovalRequired, "expired")
-		if last := f.ask(call); len(slices.Compact([]string{denied, ignored, unused, last})) != 4 || f.get(denied).Status != Denied {
-			f.Error("requests share an id")
+		unused := ap.ask(call)
+		ap.decide(unused, true, "")
+		request := ap.approved(call)
+		ap.Clock.Advance(time.Hour)
+		ap.refusal(ap.spend(request), refusal.ApprovalRequired, "expired")
+		if last := ap.ask(call); len(slices.Compact([]string{denied, ignored, unused, last})) != 4 || ap.get(denied).Status != Denied {
+			ap.Error("requests share an id")
 		}
 	})
 }
 
 func TestCaps(t *testing.T) {
-	each(t, func(f fixture) {
-		f.view.Settings.Approvals.MaxPending = 5
+	each(t, func(ap approvalStore) {
+		ap.view.Settings.Approvals.MaxPending = 5
 		ids := make([]string, 32)
-		f.race(func(f fixture, i int) {
-			_, err := f.find(refund(fmt.Sprintf(`{"n":%d}`, i)))
+		ap.race(func(ap approvalStore, i int) {
+			_, err := ap.find(refund(fmt.Sprintf(`{"n":%d}`, i)))
 			if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Approval != "" {
 				ids[i] = refused.Approval
 			} else {
-				f.refusal(err, refusal.RateLimited, "5 requests waiting")
+				ap.refusal(err, refusal.RateLimited, "5 requests waiting")
 			}
 		})
-		if f.announced.Load() != 5 {
-			f.Fatalf("%d requests were opened", f.announced.Load())
+		if ap.announced.Load() != 5 {
+			ap.Fatalf("%d requests were opened", ap.announced.Load())
 		}
 		other := refund(`{}`)
 		other.Caller.Agent = "bot"
-		f.ask(other)
-		f.decide(slices.Max(ids), false, "")
-		f.ask(refund(`{"n":100}`))
-		f.refused(refund(`{"n":101}`), refusal.RateLimited)
-		f.clock.Advance(time.Hour)
-		f.ask(refund(`{"n":101}`))
-		if d, _, err := store.Load[callerIndex](f.Context(), f.state, callerIndexKey(ci.ID())); err != nil || len(d.Entries) != 1 {
-			f.Errorf("the caller's index keeps %d entries, %v", len(d.Entries), err)
+		ap.ask(other)
+		ap.decide(slices.Max(ids), false, "")
+		ap.ask(refund(`{"n":100}`))
+		ap.refused(refund(`{"n":101}`), refusal.RateLimited)
+		ap.Clock.Advance(time.Hour)
+		ap.ask(refund(`{"n":101}`))
+		if d, _, err := store.Load[callerIndex](ap.Context(), ap.StateTable, callerIndexKey(ci.ID())); err != nil || len(d.Entries) != 1 {
+			ap.Errorf("the caller's index keeps %d entries, %v", len(d.Entries), err)
 		}
 
 		text := func(size int) Call { return refund(`{"t":"` + strings.Repeat(" ", size-8) + `"}`) }
-		if got := f.get(f.ask(text(64 << 10))); len(got.Arguments) != 64<<10 {
-			f.Errorf("the operator sees %d bytes", len(got.Arguments))
+		if got := ap.get(ap.ask(text(64 << 10))); len(got.Arguments) != 64<<10 {
+			ap.Errorf("the operator sees %d bytes", len(got.Arguments))
 		}
-		f.refused(text(64<<10+1), refusal.TooLarge)
-		f.view.Settings.Approvals.MaxArgumentBytes = 1 << 20
-		f.refused(text(store.MaxValue), refusal.TooLarge)
+		ap.refused(text(64<<10+1), refusal.TooLarge)
+		ap.view.Settings.Approvals.MaxArgumentBytes = 1 << 20
+		ap.refused(text(store.MaxValue), refusal.TooLarge)
 	})
 }
 
 func TestACrashWhileOpeningLeavesNoDuplicate(t *testing.T) {
-	each(t, func(f fixture) {
-		f.state.Fail(func(op storetest.Op, key store.Key) error {
+	each(t, func(ap approvalStore) {
+		ap.StateTable.Fail(func(op storetest.Op, key store.Key) error {
 			if op == storetest.OpPut && key.Partition == requestPartition {
 				return storetest.ErrDown
 			}
 			return nil
 		})
-		if _, err := f.find(refund(`{}`)); !errors.Is(err, storetest.ErrDown) {
-			f.Errorf("got %v", err)
+		if _, err := ap.find(refund(`{}`)); !errors.Is(err, storetest.ErrDown) {
+			ap.Errorf("got %v", err)
 		}
-		f.state.Fail(nil)
-		f.clock.Advance(time.Minute)
-		id := f.ask(refund(`{}`))
-		if page, err := f.List(f.Context(), grace, Filter{Status: Pending}); err != nil || len(page.Requests) != 1 || page.Requests[0].ID != id || f.announced.Load() != 1 {
-			f.Errorf("got %+v, %v", page, err)
+		ap.StateTable.Fail(nil)
+		ap.Clock.Advance(time.Minute)
+		id := ap.ask(refund(`{}`))
+		if page, err := ap.List(ap.Context(), grace, Filter{Status: Pending}); err != nil || len(page.Requests) != 1 || page.Requests[0].ID != id || ap.announced.Load() != 1 {
+			ap.Errorf("got %+v, %v", page, err)
 		}
 	})
 }
 
 func TestSecretsAreNotStored(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		call := refund(`{"order":"A","db":{"password":"hunter2"},"note":"use upstream-credential","upstream-credential":1}`)
 		call.Secrets, call.Run = redact.NewSecrets("upstream-credential"), "upstream-credential"
-		id := f.ask(call)
-		f.decide(id, false, "password=hunter2 is wrong")
-		if got := f.get(id); !slices.Equal(got.Masked, []string{"db", "note", redact.Marker}) || !strings.Contains(string(got.Arguments), `"order":"A"`) {
-			f.Errorf("got %s, masked %v", got.Arguments, got.Masked)
+		id := ap.ask(call)
+		ap.decide(id, false, "password=hunter2 is wrong")
+		if got := ap.get(id); !slices.Equal(got.Masked, []string{"db", "note", redact.Marker}) || !strings.Contains(string(got.Arguments), `"order":"A"`) {
+			ap.Errorf("got %s, masked %v", got.Arguments, got.Masked)
 		}
 		for _, key := range []store.Key{requestKey(id), callerIndexKey(ci.ID())} {
-			item, err := f.state.Get(f.Context(), key)
+			item, err := ap.StateTable.Get(ap.Context(), key)
 			if text := string(item.Value); err != nil || strings.Contains(text, "hunter2") || strings.Contains(text, "upstream-credential") {
-				f.Errorf("stored %s, %v", text, err)
+				ap.Errorf("stored %s, %v", text, err)
 			}
 		}
 	})
 }
 
 func TestWait(t *testing.T) {
-	each(t, func(f fixture) {
-		id, start := f.ask(refund(`{}`)), f.clock.Now()
-		f.Sleep = func(_ context.Context, d time.Duration) error {
-			if f.clock.Advance(d); f.clock.Now().Sub(start) == MaxWait+3*time.Second {
-				f.decide(id, true, "")
+	each(t, func(ap approvalStore) {
+		id, start := ap.ask(refund(`{}`)), ap.Clock.Now()
+		ap.Sleep = func(_ context.Context, d time.Duration) error {
+			if ap.Clock.Advance(d); ap.Clock.Now().Sub(start) == MaxWait+3*time.Second {
+				ap.decide(id, true, "")
 			}
 			return nil
 		}
@@ -386,14 +385,14 @@ func TestWait(t *testing.T) {
 			after  time.Duration
 			advice string
 		}{{Pending, MaxWait, "waiting"}, {Approved, MaxWait + 3*time.Second, "Repeat the call"}} {
-			got, err := f.Wait(f.Context(), ci, id, time.Hour)
-			assert.NoError(f, err)
-			if now := f.clock.Now(); got.Status != want.status || now.Sub(start) != want.after || !strings.Contains(got.Advice(now), want.advice) {
-				f.Errorf("after %s: %s", now.Sub(start), got.Advice(now))
+			got, err := ap.Wait(ap.Context(), ci, id, time.Hour)
+			assert.NoError(ap, err)
+			if now := ap.Clock.Now(); got.Status != want.status || now.Sub(start) != want.after || !strings.Contains(got.Advice(now), want.advice) {
+				ap.Errorf("after %s: %s", now.Sub(start), got.Advice(now))
 			}
 		}
-		if _, err := f.Wait(f.Context(), identity.Caller{Tenant: "acme", Agent: "bot"}, id, 0); !errors.Is(err, ErrNotFound) {
-			f.Errorf("another caller: %v", err)
+		if _, err := ap.Wait(ap.Context(), identity.Caller{Tenant: "acme", Agent: "bot"}, id, 0); !errors.Is(err, ErrNotFound) {
+			ap.Errorf("another caller: %v", err)
 		}
 	})
 }

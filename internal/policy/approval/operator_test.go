@@ -13,7 +13,7 @@ import (
 )
 
 func TestWhoMayDecide(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		token := identity.Caller{Tenant: "acme", Issuer: "https://login.example", Subject: "u1", Person: "u1@example.com"}
 		admin := func(name, tenant, issuer, subject string) identity.Operator {
 			return identity.Operator{Name: name, Role: config.RoleAdmin, Tenant: tenant, Issuer: issuer, Subject: subject}
@@ -37,30 +37,30 @@ func TestWhoMayDecide(t *testing.T) {
 		} {
 			call := refund(fmt.Sprintf(`{"n":%d}`, i))
 			call.Caller = c.caller
-			id := f.ask(call)
-			_, err := f.Decide(f.Context(), id, c.operator, c.approve, "", f.view)
-			if !errors.Is(err, c.want) || (f.get(id).Status == Pending) != (c.want != nil) {
-				f.Errorf("case %d: got %v, want %v", i, err, c.want)
+			id := ap.ask(call)
+			_, err := ap.Decide(ap.Context(), id, c.operator, c.approve, "", ap.view)
+			if !errors.Is(err, c.want) || (ap.get(id).Status == Pending) != (c.want != nil) {
+				ap.Errorf("case %d: got %v, want %v", i, err, c.want)
 			}
 		}
 	})
 }
 
 func TestList(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(ap approvalStore) {
 		var latestFirst []string
 		for i := range queryLimit + 4 {
 			call := refund(`{}`)
 			if call.Caller.Agent = fmt.Sprint(i); i%50 == 0 {
 				call.Caller.Tenant = "solo"
 			}
-			f.clock.Advance(time.Second)
-			latestFirst = slices.Insert(latestFirst, 0, f.ask(call))
+			ap.Clock.Advance(time.Second)
+			latestFirst = slices.Insert(latestFirst, 0, ap.ask(call))
 		}
 		all := func(operator identity.Operator, filter Filter) (ids []string) {
 			for {
-				page, err := f.List(f.Context(), operator, filter)
-				assert.NoError(f, err)
+				page, err := ap.List(ap.Context(), operator, filter)
+				assert.NoError(ap, err)
 				for _, request := range page.Requests {
 					ids = append(ids, request.ID)
 				}
@@ -70,20 +70,20 @@ func TestList(t *testing.T) {
 			}
 		}
 		want := func(got []string, ids ...string) {
-			f.Helper()
+			ap.Helper()
 			if !slices.Equal(got, ids) {
-				f.Errorf("got %v, want %v", got, ids)
+				ap.Errorf("got %v, want %v", got, ids)
 			}
 		}
 		limited := identity.Operator{Name: "sam", Role: config.RoleAuditor, Tenant: "solo"}
 		want(all(grace, Filter{}), latestFirst...)
 		want(all(limited, Filter{}), latestFirst[3], latestFirst[53], latestFirst[103])
 		want(all(limited, Filter{Tenant: "acme"}))
-		if _, err := f.Get(f.Context(), latestFirst[0], limited); !errors.Is(err, ErrNotFound) {
-			f.Errorf("another tenant's request: %v", err)
+		if _, err := ap.Get(ap.Context(), latestFirst[0], limited); !errors.Is(err, ErrNotFound) {
+			ap.Errorf("another tenant's request: %v", err)
 		}
-		f.decide(latestFirst[1], false, "")
-		f.clock.Advance(time.Hour - 3*time.Second)
+		ap.decide(latestFirst[1], false, "")
+		ap.Clock.Advance(time.Hour - 3*time.Second)
 		want(all(grace, Filter{Status: Pending, Limit: 1}), latestFirst[0], latestFirst[2])
 		want(all(grace, Filter{Status: Denied}), latestFirst[1])
 		want(all(grace, Filter{Status: Pending, Cursor: latestFirst[50]}))

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 )
 
@@ -30,11 +29,11 @@ func take(t *testing.T, l *Limiter, limits ...Limit) string {
 }
 
 func TestInstancesShareALimit(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
 		var instances [4]Limiter
-		state := storetest.Queue(tables.State)
+		state := storetest.Queue(base.StateTable)
 		for i := range instances {
-			instances[i].State, instances[i].Now = state, clock.Now
+			instances[i].State, instances[i].Now = state, base.Clock.Now
 		}
 		for window := range 2 {
 			var passed atomic.Int32
@@ -50,13 +49,13 @@ func TestInstancesShareALimit(t *testing.T) {
 			if passed.Load() != 10 {
 				t.Errorf("%d calls passed in window %d", passed.Load(), window)
 			}
-			clock.Advance(time.Minute)
+			base.Clock.Advance(time.Minute)
 		}
 	})
 }
 
 func TestARefusedCallUsesUpNothing(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) {
 		agent, tool, tenant := limit("agent", 2), limit("tool", 1), limit("tenant", 2)
 		for i, step := range []struct {
 			limits []Limit
@@ -70,7 +69,7 @@ func TestARefusedCallUsesUpNothing(t *testing.T) {
 			{[]Limit{limit("other", 5), tenant}, "tenant.rate_limit"},
 		} {
 			// A new instance each time, so that memory hides nothing.
-			if got := take(t, &Limiter{State: tables.State, Now: clock.Now}, step.limits...); got != step.want {
+			if got := take(t, &Limiter{State: base.StateTable, Now: base.Clock.Now}, step.limits...); got != step.want {
 				t.Errorf("step %d: got %q, want %q", i, got, step.want)
 			}
 		}
@@ -78,9 +77,9 @@ func TestARefusedCallUsesUpNothing(t *testing.T) {
 }
 
 func TestCostAndRetryAfter(t *testing.T) {
-	clock := storetest.NewClock()
-	clock.Advance(clock.Now().Truncate(time.Minute).Add(time.Minute + 17500*time.Millisecond).Sub(clock.Now()))
-	state := storetest.Watch(storetest.SQLite(t, clock.Now).State)
+	base := storetest.New(t)
+	clock, state := base.Clock, base.StateTable
+	clock.Set(clock.Now().Truncate(time.Minute).Add(time.Minute + 17500*time.Millisecond))
 	l, limits := &Limiter{State: state, Now: clock.Now}, []Limit{limit("agent", 1)}
 	if take(t, l); state.Writes() != 0 {
 		t.Error("a call without limits wrote")

@@ -17,33 +17,33 @@ import (
 
 var ci = identity.Caller{Tenant: "acme", Agent: "ci"}
 
-type fixture struct {
-	*testing.T
+// A runStore is one instance's Store, used by the agent ci.
+type runStore struct {
+	*storetest.Base
 	*Store
-	clock *storetest.Clock
-	state *storetest.Watched
 }
 
-func each(t *testing.T, test func(f fixture)) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		state := storetest.Watch(storetest.Queue(tables.State))
-		test(fixture{t, &Store{State: state, Now: clock.Now}, clock, state})
-	})
+func storeOn(base *storetest.Base) runStore {
+	return runStore{base, &Store{State: storetest.Queue(base.StateTable), Now: base.Clock.Now}}
 }
 
-func (f fixture) mark(name, call string) *Marker {
-	f.Helper()
-	m, err := f.Mark(f.Context(), ci, name, call, "shop__refund", f.clock.Now().Add(time.Minute))
+func each(t *testing.T, test func(rs runStore)) {
+	storetest.Each(t, func(_ *testing.T, base *storetest.Base) { test(storeOn(base)) })
+}
+
+func (rs runStore) mark(name, call string) *Marker {
+	rs.Helper()
+	m, err := rs.Mark(rs.Context(), ci, name, call, "shop__refund", rs.Clock.Now().Add(time.Minute))
 	if err != nil {
-		f.Error(err) // Not Fatal: racers wait for each other.
+		rs.Error(err) // Not Fatal: racers wait for each other.
 	}
 	return m
 }
 
-func (f fixture) wantFenced(name string, want bool) {
-	f.Helper()
-	if err := f.Check(f.Context(), ci, name); isFence(err) != want || !want && err != nil {
-		f.Errorf("run %q: got %v, want fenced %v", name, err, want)
+func (rs runStore) wantFenced(name string, want bool) {
+	rs.Helper()
+	if err := rs.Check(rs.Context(), ci, name); isFence(err) != want || !want && err != nil {
+		rs.Errorf("run %q: got %v, want fenced %v", name, err, want)
 	}
 }
 
@@ -52,125 +52,125 @@ func isFence(err error) bool {
 	return ok && refused.Code == refusal.RunFenced
 }
 
-func (f fixture) show(name string) Run {
-	f.Helper()
-	runs, err := f.Show(f.Context(), "acme", name)
+func (rs runStore) show(name string) Run {
+	rs.Helper()
+	runs, err := rs.Show(rs.Context(), "acme", name)
 	if err != nil || len(runs) != 1 {
-		f.Fatalf("show %q: %v, %v", name, runs, err)
+		rs.Fatalf("show %q: %v, %v", name, runs, err)
 	}
 	return runs[0]
 }
 
 func TestAnUncertainWriteFencesItsRunUntilCleared(t *testing.T) {
-	each(t, func(f fixture) {
-		ctx := f.Context()
-		assert.NoError(f, f.Settle(ctx, f.mark("r", "c1"), "ok", false))
-		f.wantFenced("r", false)
-		assert.NoError(f, f.Settle(ctx, f.mark("r", "c2"), "tool_error", true))
-		f.wantFenced("r", true)
-		f.wantFenced("another", false)
+	each(t, func(rs runStore) {
+		ctx := rs.Context()
+		assert.NoError(rs, rs.Settle(ctx, rs.mark("r", "c1"), "ok", false))
+		rs.wantFenced("r", false)
+		assert.NoError(rs, rs.Settle(ctx, rs.mark("r", "c2"), "tool_error", true))
+		rs.wantFenced("r", true)
+		rs.wantFenced("another", false)
 		for _, other := range []identity.Caller{{Tenant: "acme", Agent: "bot"}, {Tenant: "other", Agent: "ci"}, {Tenant: "acme", Agent: "ci", Subject: "ada"}} {
-			assert.NoError(f, f.Check(ctx, other, "r"))
+			assert.NoError(rs, rs.Check(ctx, other, "r"))
 		}
-		run := f.show("r")
-		if !run.Fenced || run.Writes != 2 || run.Changes[0].Call != "c1" || run.Uncertain[0].Outcome != "tool_error" || f.show(run.ID).Name != "r" {
-			f.Errorf("got %+v", run)
+		run := rs.show("r")
+		if !run.Fenced || run.Writes != 2 || run.Changes[0].Call != "c1" || run.Uncertain[0].Outcome != "tool_error" || rs.show(run.ID).Name != "r" {
+			rs.Errorf("got %+v", run)
 		}
-		if _, err := f.Clear(ctx, "other", run.ID, "eve"); !errors.Is(err, store.ErrNotFound) {
-			f.Errorf("cleared from another tenant: %v", err)
+		if _, err := rs.Clear(ctx, "other", run.ID, "eve"); !errors.Is(err, store.ErrNotFound) {
+			rs.Errorf("cleared from another tenant: %v", err)
 		}
-		if run, err := f.Clear(ctx, "acme", run.ID, "ada"); err != nil || run.Fenced || run.ClearedBy != "ada" || !run.Changes[1].Cleared {
-			f.Errorf("got %+v, %v", run, err)
+		if run, err := rs.Clear(ctx, "acme", run.ID, "ada"); err != nil || run.Fenced || run.ClearedBy != "ada" || !run.Changes[1].Cleared {
+			rs.Errorf("got %+v, %v", run, err)
 		}
-		f.wantFenced("r", false)
+		rs.wantFenced("r", false)
 	})
 }
 
 func TestAnOverdueMarkerFences(t *testing.T) {
-	each(t, func(f fixture) {
-		f.mark("crashed", "c1")
-		late := f.mark("late", "c2")
-		f.wantFenced("crashed", false)
-		f.clock.Advance(61 * time.Second)
-		f.wantFenced("crashed", true)
-		if run := f.show("crashed"); len(run.InFlight) != 0 || run.Uncertain[0].Outcome != "outcome_unknown" {
-			f.Errorf("got %+v", run)
+	each(t, func(rs runStore) {
+		rs.mark("crashed", "c1")
+		late := rs.mark("late", "c2")
+		rs.wantFenced("crashed", false)
+		rs.Clock.Advance(61 * time.Second)
+		rs.wantFenced("crashed", true)
+		if run := rs.show("crashed"); len(run.InFlight) != 0 || run.Uncertain[0].Outcome != "outcome_unknown" {
+			rs.Errorf("got %+v", run)
 		}
-		assert.NoError(f, f.Settle(f.Context(), late, "ok", false))
-		f.wantFenced("late", false)
-		if run := f.show("late"); run.Writes != 1 {
-			f.Errorf("a late write counts %d times", run.Writes)
+		assert.NoError(rs, rs.Settle(rs.Context(), late, "ok", false))
+		rs.wantFenced("late", false)
+		if run := rs.show("late"); run.Writes != 1 {
+			rs.Errorf("a late write counts %d times", run.Writes)
 		}
-		f.clock.Advance(Retention)
-		f.wantFenced("crashed", false)
+		rs.Clock.Advance(Retention)
+		rs.wantFenced("crashed", false)
 	})
 }
 
 func TestAFenceBetweenCheckAndMarkStopsTheWrite(t *testing.T) {
-	each(t, func(f fixture) {
-		first, second := f.mark("r", "c1"), f.mark("r", "c2")
-		f.wantFenced("r", false)
-		assert.NoError(f, f.Settle(f.Context(), first, "timeout", true))
-		if m, err := f.Mark(f.Context(), ci, "r", "c3", "t", f.clock.Now()); m != nil || !isFence(err) {
-			f.Errorf("got %v, %v", m, err)
+	each(t, func(rs runStore) {
+		first, second := rs.mark("r", "c1"), rs.mark("r", "c2")
+		rs.wantFenced("r", false)
+		assert.NoError(rs, rs.Settle(rs.Context(), first, "timeout", true))
+		if m, err := rs.Mark(rs.Context(), ci, "r", "c3", "t", rs.Clock.Now()); m != nil || !isFence(err) {
+			rs.Errorf("got %v, %v", m, err)
 		}
-		assert.NoError(f, f.Settle(f.Context(), second, "ok", false))
-		f.wantFenced("r", true)
+		assert.NoError(rs, rs.Settle(rs.Context(), second, "ok", false))
+		rs.wantFenced("r", true)
 	})
 }
 
 func TestClearLeavesWritesInFlight(t *testing.T) {
-	each(t, func(f fixture) {
-		f.mark("r", "slow")
-		assert.NoError(f, f.Settle(f.Context(), f.mark("r", "failed"), "tool_error", true))
-		_, err := f.Clear(f.Context(), "acme", f.show("r").ID, "ada")
-		assert.NoError(f, err)
-		f.clock.Advance(time.Hour)
-		f.wantFenced("r", true)
+	each(t, func(rs runStore) {
+		rs.mark("r", "slow")
+		assert.NoError(rs, rs.Settle(rs.Context(), rs.mark("r", "failed"), "tool_error", true))
+		_, err := rs.Clear(rs.Context(), "acme", rs.show("r").ID, "ada")
+		assert.NoError(rs, err)
+		rs.Clock.Advance(time.Hour)
+		rs.wantFenced("r", true)
 	})
 }
 
 func TestAWriteThatWasNeverSentFencesNothing(t *testing.T) {
-	each(t, func(f fixture) {
-		assert.NoError(f, f.Withdraw(f.Context(), f.mark("r", "c1")))
-		f.state.Lose(func(op storetest.Op, _ store.Key) error {
+	each(t, func(rs runStore) {
+		assert.NoError(rs, rs.Withdraw(rs.Context(), rs.mark("r", "c1")))
+		rs.StateTable.Lose(func(op storetest.Op, _ store.Key) error {
 			if op != storetest.OpPut {
 				return nil
 			}
 			return storetest.ErrDown
 		})
-		if _, err := f.Mark(f.Context(), ci, "r", "c2", "t", f.clock.Now().Add(time.Minute)); !errors.Is(err, storetest.ErrDown) {
-			f.Errorf("got %v", err)
+		if _, err := rs.Mark(rs.Context(), ci, "r", "c2", "t", rs.Clock.Now().Add(time.Minute)); !errors.Is(err, storetest.ErrDown) {
+			rs.Errorf("got %v", err)
 		}
-		f.clock.Advance(time.Hour)
-		f.wantFenced("r", false)
-		f.state.Fail(storetest.Down)
-		if err := f.Check(f.Context(), ci, "r"); !errors.Is(err, storetest.ErrDown) {
-			f.Errorf("with the store down: %v", err)
+		rs.Clock.Advance(time.Hour)
+		rs.wantFenced("r", false)
+		rs.StateTable.Fail(storetest.Down)
+		if err := rs.Check(rs.Context(), ci, "r"); !errors.Is(err, storetest.ErrDown) {
+			rs.Errorf("with the store down: %v", err)
 		}
 	})
 }
 
 func TestCost(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(rs runStore) {
 		for _, c := range []struct {
 			name       string
 			operations int
 		}{{"", 0}, {"r", 2}} {
-			f.wantFenced(c.name, false)
-			assert.NoError(f, f.Settle(f.Context(), f.mark(c.name, "c"), "ok", false))
-			if f.state.Reads() != c.operations || f.state.Writes() != c.operations {
-				f.Errorf("run %q: %d reads and %d writes, want %d of each", c.name, f.state.Reads(), f.state.Writes(), c.operations)
+			rs.wantFenced(c.name, false)
+			assert.NoError(rs, rs.Settle(rs.Context(), rs.mark(c.name, "c"), "ok", false))
+			if rs.StateTable.Reads() != c.operations || rs.StateTable.Writes() != c.operations {
+				rs.Errorf("run %q: %d reads and %d writes, want %d of each", c.name, rs.StateTable.Reads(), rs.StateTable.Writes(), c.operations)
 			}
 		}
 	})
 }
 
 func TestRacingWritesAreAllKept(t *testing.T) {
-	each(t, func(f fixture) {
-		var instances [4]fixture
+	each(t, func(rs runStore) {
+		var instances [4]runStore
 		for i := range instances {
-			instances[i] = fixture{f.T, &Store{State: f.state, Now: f.clock.Now}, f.clock, f.state}
+			instances[i] = runStore{rs.Base, &Store{State: rs.State, Now: rs.Now}}
 		}
 		var marked, racers sync.WaitGroup
 		marked.Add(32)
@@ -179,42 +179,41 @@ func TestRacingWritesAreAllKept(t *testing.T) {
 				m := instances[i%4].mark("r", fmt.Sprint("c", i))
 				marked.Done()
 				marked.Wait()
-				assert.Equal(f, instances[i%4].Settle(f.Context(), m, "ended", i == 7), nil)
+				assert.Equal(rs, instances[i%4].Settle(rs.Context(), m, "ended", i == 7), nil)
 			})
 		}
 		racers.Wait()
-		if run := f.show("r"); run.Writes != 32 || len(run.Changes) != maxChanges || len(run.InFlight) != 0 || len(run.Uncertain) != 1 {
-			f.Errorf("got %+v", run)
+		if run := rs.show("r"); run.Writes != 32 || len(run.Changes) != maxChanges || len(run.InFlight) != 0 || len(run.Uncertain) != 1 {
+			rs.Errorf("got %+v", run)
 		}
 	})
 }
 
 func TestListAndHostileNames(t *testing.T) {
-	each(t, func(f fixture) {
+	each(t, func(rs runStore) {
 		names := []string{"r", "r-", "r#\x00\xff", strings.Repeat("é", 100_000), "password=hunter2", "last"}
 		for i, name := range names {
-			f.clock.Advance(time.Second)
-			assert.NoError(f, f.Settle(f.Context(), f.mark(name, "c"), "ended", i == 1))
-			if run := f.show(name); run.Writes != 1 || len(run.Name) > 2*maxName || strings.Contains(run.Name, "hunter2") {
-				f.Errorf("run %d: got %+v", i, run)
+			rs.Clock.Advance(time.Second)
+			assert.NoError(rs, rs.Settle(rs.Context(), rs.mark(name, "c"), "ended", i == 1))
+			if run := rs.show(name); run.Writes != 1 || len(run.Name) > 2*maxName || strings.Contains(run.Name, "hunter2") {
+				rs.Errorf("run %d: got %+v", i, run)
 			}
 		}
-		if runs, err := f.List(f.Context(), "acme", 2); err != nil || len(runs) != 2 || runs[0].Name != "r-" || runs[1].Name != "last" {
-			f.Errorf("want the fenced run, then the latest; got %+v, %v", runs, err)
+		if runs, err := rs.List(rs.Context(), "acme", 2); err != nil || len(runs) != 2 || runs[0].Name != "r-" || runs[1].Name != "last" {
+			rs.Errorf("want the fenced run, then the latest; got %+v, %v", runs, err)
 		}
-		if runs, err := f.List(f.Context(), "acm", 0); err != nil || len(runs) != 0 {
-			f.Errorf("another tenant lists %v, %v", runs, err)
+		if runs, err := rs.List(rs.Context(), "acm", 0); err != nil || len(runs) != 0 {
+			rs.Errorf("another tenant lists %v, %v", runs, err)
 		}
 	})
 }
 
 func TestListReadsEveryPage(t *testing.T) {
-	clock := storetest.NewClock()
-	f := fixture{T: t, Store: &Store{State: storetest.SQLite(t, clock.Now).State, Now: clock.Now}, clock: clock}
+	rs := storeOn(storetest.New(t))
 	for i := range pageSize + 1 {
-		f.mark(fmt.Sprint(i), "c")
+		rs.mark(fmt.Sprint(i), "c")
 	}
-	if runs, err := f.List(t.Context(), "acme", 2*pageSize); err != nil || len(runs) != pageSize+1 {
+	if runs, err := rs.List(t.Context(), "acme", 2*pageSize); err != nil || len(runs) != pageSize+1 {
 		t.Errorf("got %d runs, %v", len(runs), err)
 	}
 }

@@ -27,8 +27,8 @@ import (
 
 var key = store.Key{Partition: "p", Sort: "s"}
 
-// A rig is a table whose next requests can be handled by a script.
-type rig struct {
+// A scriptedTable is a table whose next requests can be handled by a script.
+type scriptedTable struct {
 	*testing.T
 	store.Table
 	clock   *storetest.Clock
@@ -39,40 +39,40 @@ type rig struct {
 	requests []string
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{T: t, clock: storetest.NewClock(), backend: minidyn.NewServer()}
-	server := httptest.NewServer(r)
+func newScriptedTable(t *testing.T) *scriptedTable {
+	table := &scriptedTable{T: t, clock: storetest.NewClock(), backend: minidyn.NewServer()}
+	server := httptest.NewServer(table)
 	t.Cleanup(server.Close)
 	client := storetest.DynamoClient(server.URL)
 	for range 2 {
-		assert.NoError(r, dynamo.Create(t.Context(), client, "table"))
+		assert.NoError(table, dynamo.Create(t.Context(), client, "table"))
 	}
-	r.Table = dynamo.New(client, "table", r.clock.Now)
-	return r
+	table.Table = dynamo.New(client, "table", table.clock.Now)
+	return table
 }
 
-func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (table *scriptedTable) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	body, _ := io.ReadAll(request.Body)
 	request.Body = io.NopCloser(bytes.NewReader(body))
-	handler := r.backend
-	r.mu.Lock()
-	if r.requests = append(r.requests, string(body)); len(r.script) > 0 {
-		handler, r.script = r.script[0], r.script[1:]
+	handler := table.backend
+	table.mu.Lock()
+	if table.requests = append(table.requests, string(body)); len(table.script) > 0 {
+		handler, table.script = table.script[0], table.script[1:]
 	}
-	r.mu.Unlock()
+	table.mu.Unlock()
 	handler.ServeHTTP(w, request)
 }
 
-func (r *rig) next(script ...http.HandlerFunc) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.script, r.requests = script, nil
+func (table *scriptedTable) next(script ...http.HandlerFunc) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	table.script, table.requests = script, nil
 }
 
 // lose carries out the request, lets others act, and drops the connection.
-func (r *rig) lose(meanwhile func()) http.HandlerFunc {
+func (table *scriptedTable) lose(meanwhile func()) http.HandlerFunc {
 	return func(_ http.ResponseWriter, request *http.Request) {
-		r.backend.ServeHTTP(httptest.NewRecorder(), request)
+		table.backend.ServeHTTP(httptest.NewRecorder(), request)
 		meanwhile()
 		panic(http.ErrAbortHandler)
 	}
@@ -87,29 +87,29 @@ func throttle(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprint(w, `{"__type":"ProvisionedThroughputExceededException"}`)
 }
 
-func (r *rig) put(cond store.Condition) (store.Version, error) {
-	return r.Put(r.Context(), store.Item{Key: key, Value: []byte("value")}, cond)
+func (table *scriptedTable) put(cond store.Condition) (store.Version, error) {
+	return table.Put(table.Context(), store.Item{Key: key, Value: []byte("value")}, cond)
 }
 
-func (r *rig) add(times int) {
+func (table *scriptedTable) add(times int) {
 	for range times {
-		if _, err := r.Add(r.Context(), key, 1, time.Time{}); err != nil {
-			r.Error(err)
+		if _, err := table.Add(table.Context(), key, 1, time.Time{}); err != nil {
+			table.Error(err)
 		}
 	}
 }
 
 func TestPutIsRepeatedUnchangedAfterALostReply(t *testing.T) {
-	r := newRig(t)
+	table := newScriptedTable(t)
 	var version store.Version
 	for _, checked := range []bool{true, true, false} {
-		r.next(r.lose(nothing))
+		table.next(table.lose(nothing))
 		var err error
-		version, err = r.put(store.Condition{Checked: checked, Version: version})
-		if assert.NoError(r, err); len(r.requests) != 2 || !sameJSON(r.requests[0], r.requests[1]) {
-			t.Errorf("sent %q", r.requests)
+		version, err = table.put(store.Condition{Checked: checked, Version: version})
+		if assert.NoError(table, err); len(table.requests) != 2 || !sameJSON(table.requests[0], table.requests[1]) {
+			t.Errorf("sent %q", table.requests)
 		}
-		if item, err := r.Get(t.Context(), key); err != nil || item.Version != version {
+		if item, err := table.Get(t.Context(), key); err != nil || item.Version != version {
 			t.Errorf("wrote version %s and read %+v, %v", version, item, err)
 		}
 	}
@@ -122,18 +122,18 @@ func sameJSON(a, b string) bool {
 }
 
 func TestConflictIsReportedOnlyWhenCertain(t *testing.T) {
-	r := newRig(t)
+	table := newScriptedTable(t)
 	var rival store.Version
-	r.next(r.lose(func() { rival, _ = r.put(store.Always) }))
-	if _, err := r.put(store.IfAbsent); err == nil || errors.Is(err, store.ErrConflict) {
+	table.next(table.lose(func() { rival, _ = table.put(store.Always) }))
+	if _, err := table.put(store.IfAbsent); err == nil || errors.Is(err, store.ErrConflict) {
 		t.Errorf("a put that succeeded and was overwritten gave %v", err)
 	}
-	r.next(throttle, throttle)
-	if _, err := r.put(store.IfAbsent); !errors.Is(err, store.ErrConflict) {
+	table.next(throttle, throttle)
+	if _, err := table.put(store.IfAbsent); !errors.Is(err, store.ErrConflict) {
 		t.Errorf("a put that was throttled and then refused gave %v", err)
 	}
-	r.next(r.lose(nothing))
-	if err := r.Delete(t.Context(), key, store.IfVersion(rival)); err == nil || errors.Is(err, store.ErrConflict) {
+	table.next(table.lose(nothing))
+	if err := table.Delete(t.Context(), key, store.IfVersion(rival)); err == nil || errors.Is(err, store.ErrConflict) {
 		t.Errorf("a delete that succeeded unseen gave %v", err)
 	}
 }
@@ -151,18 +151,18 @@ func TestAddCountsOnce(t *testing.T) {
 		{name: "lost reply and many followers", lost: true, followers: 6, fails: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			r := newRig(t)
-			r.add(7)
-			r.clock.Advance(time.Minute)
-			if r.next(drop); test.lost {
-				r.next(r.lose(func() { r.add(test.followers) }))
+			table := newScriptedTable(t)
+			table.add(7)
+			table.clock.Advance(time.Minute)
+			if table.next(drop); test.lost {
+				table.next(table.lose(func() { table.add(test.followers) }))
 			}
 			want := 8 + test.followers
-			sum, err := r.Add(t.Context(), key, 1, time.Time{})
+			sum, err := table.Add(t.Context(), key, 1, time.Time{})
 			if (err != nil) != test.fails || err == nil && sum != int64(want) {
 				t.Errorf("got %d, %v", sum, err)
 			}
-			if item, err := r.Get(t.Context(), key); err != nil || string(item.Value) != strconv.Itoa(want) {
+			if item, err := table.Get(t.Context(), key); err != nil || string(item.Value) != strconv.Itoa(want) {
 				t.Errorf("the counter is %s, %v; want %d", item.Value, err, want)
 			}
 		})
@@ -170,42 +170,42 @@ func TestAddCountsOnce(t *testing.T) {
 }
 
 func TestCutReplyIsAskedForAgain(t *testing.T) {
-	r := newRig(t)
-	r.add(1)
-	r.next(func(w http.ResponseWriter, _ *http.Request) {
+	table := newScriptedTable(t)
+	table.add(1)
+	table.next(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "100")
 		fmt.Fprint(w, `{"Item":`)
 	})
-	_, err := r.Get(t.Context(), key)
-	assert.NoError(r, err)
+	_, err := table.Get(t.Context(), key)
+	assert.NoError(table, err)
 }
 
 // The stand-in has no page limit, so a page that ends short is scripted.
 func TestQueryFollowsShortPages(t *testing.T) {
-	r := newRig(t)
+	table := newScriptedTable(t)
 	page := func(sort, rest string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			fmt.Fprintf(w, `{"Items":[{"pk":{"S":"p"},"sk":{"S":%q}}]%s}`, sort, rest)
 		}
 	}
-	r.next(page("a", `,"LastEvaluatedKey":{"pk":{"S":"p"},"sk":{"S":"a"}}`), throttle, page("b", ""))
-	items, err := r.Query(t.Context(), store.Range{Partition: "p", Limit: 10})
-	if assert.NoError(r, err); len(items) != 2 || !strings.Contains(r.requests[2], "ExclusiveStartKey") || !strings.Contains(r.requests[2], `"ConsistentRead":true`) {
-		t.Errorf("got %+v with %q", items, r.requests)
+	table.next(page("a", `,"LastEvaluatedKey":{"pk":{"S":"p"},"sk":{"S":"a"}}`), throttle, page("b", ""))
+	items, err := table.Query(t.Context(), store.Range{Partition: "p", Limit: 10})
+	if assert.NoError(table, err); len(items) != 2 || !strings.Contains(table.requests[2], "ExclusiveStartKey") || !strings.Contains(table.requests[2], `"ConsistentRead":true`) {
+		t.Errorf("got %+v with %q", items, table.requests)
 	}
 }
 
 func TestEveryOperationTimesOut(t *testing.T) {
-	r := newRig(t)
+	table := newScriptedTable(t)
 	hang := func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }
-	r.next(hang, hang, hang, hang, hang)
+	table.next(hang, hang, hang, hang, hang)
 	var group sync.WaitGroup
 	for name, operation := range map[string]func() error{
-		"get":    func() error { _, err := r.Get(t.Context(), key); return err },
-		"put":    func() error { _, err := r.put(store.IfAbsent); return err },
-		"add":    func() error { _, err := r.Add(t.Context(), key, 1, time.Time{}); return err },
-		"query":  func() error { _, err := r.Query(t.Context(), store.Range{Partition: "p"}); return err },
-		"delete": func() error { return r.Delete(t.Context(), key, store.Always) },
+		"get":    func() error { _, err := table.Get(t.Context(), key); return err },
+		"put":    func() error { _, err := table.put(store.IfAbsent); return err },
+		"add":    func() error { _, err := table.Add(t.Context(), key, 1, time.Time{}); return err },
+		"query":  func() error { _, err := table.Query(t.Context(), store.Range{Partition: "p"}); return err },
+		"delete": func() error { return table.Delete(t.Context(), key, store.Always) },
 	} {
 		group.Go(func() {
 			if err := operation(); !errors.Is(err, context.DeadlineExceeded) {

@@ -19,3 +19,6 @@ func (c *Clock) Now() time.Time { return c.start.Add(time.Duration(c.elapsed.Loa
 
 // Advance moves the clock by d.
 func (c *Clock) Advance(d time.Duration) { c.elapsed.Add(int64(d)) }
+
+// Set moves the clock to t.
+func (c *Clock) Set(t time.Time) { c.elapsed.Store(int64(t.Sub(c.start))) }

@@ -24,16 +24,3 @@ func SQLite(t testing.TB, now func() time.Time) store.Tables {
 	})
 	return db.Tables()
 }
-
-// Each runs test against each store, as a subtest with its own tables and clock.
-func Each(t *testing.T, test func(t *testing.T, tables store.Tables, clock *Clock)) {
-	t.Helper()
-	t.Run("sqlite", func(t *testing.T) {
-		clock := NewClock()
-		test(t, SQLite(t, clock.Now), clock)
-	})
-	t.Run("dynamo", func(t *testing.T) {
-		clock := NewClock()
-		test(t, Dynamo(t, clock.Now), clock)
-	})
-}

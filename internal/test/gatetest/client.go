@@ -30,9 +30,9 @@ type Client struct {
 
 // Client returns a 2025-11-25 client of /mcp with a new key of the agent's.
 func (g *Gate) Client(agent string) Client {
-	g.t.Helper()
+	g.Helper()
 	_, key := g.NewKey(agent)
-	return NewClient(g.t, g.URL, key)
+	return NewClient(g.TB, g.URL, key)
 }
 
 // NewClient returns a 2025-11-25 client of any gateway's /mcp.

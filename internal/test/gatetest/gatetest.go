@@ -42,10 +42,7 @@ type Gate struct {
 
 // A deployment is what the instances of one gateway share.
 type deployment struct {
-	t     testing.TB
-	Clock *storetest.Clock
-	// ConfigTable, StateTable and AuditTable count their operations, and can be made to fail.
-	ConfigTable, StateTable, AuditTable *storetest.Watched
+	*storetest.Base
 	// Env is what ${VAR} resolves to. Fill it before Apply.
 	Env map[string]string
 
@@ -62,22 +59,20 @@ type Option func(*app.Platform)
 func Buffered(p *app.Platform) { p.Door.Streams = false }
 
 // New starts a gateway on SQLite.
-func New(t testing.TB, options ...Option) *Gate {
-	clock := storetest.NewClock()
-	return On(t, storetest.SQLite(t, clock.Now), clock, options...)
-}
+func New(t testing.TB, options ...Option) *Gate { return start(storetest.New(t), options...) }
 
 // Each runs a subtest against a gateway on each store.
 func Each(t *testing.T, test func(t *testing.T, g *Gate)) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) { test(t, On(t, tables, clock)) })
+	storetest.Each(t, func(t *testing.T, base *storetest.Base) { test(t, start(base)) })
 }
 
 // On starts a gateway on the given tables.
 func On(t testing.TB, tables store.Tables, clock *storetest.Clock, options ...Option) *Gate {
-	d := &deployment{
-		t: t, Clock: clock, Env: map[string]string{},
-		ConfigTable: storetest.Watch(tables.Config), StateTable: storetest.Watch(tables.State), AuditTable: storetest.Watch(tables.Audit),
-	}
+	return start(storetest.On(t, tables, clock), options...)
+}
+
+func start(base *storetest.Base, options ...Option) *Gate {
+	d := &deployment{Base: base, Env: map[string]string{}}
 	return d.Instance(options...)
 }
 
@@ -91,7 +86,7 @@ func (d *deployment) Instance(options ...Option) *Gate {
 		return func(context.Context) ([]byte, error) { return []byte(text), nil }
 	}
 	platform := app.Platform{
-		Tables:        store.Tables{Config: d.ConfigTable, State: d.StateTable, Audit: d.AuditTable},
+		Tables:        d.Tables(),
 		Guard:         &egress.Guard{},
 		Secrets:       &secret.Resolver{Getenv: d.getenv, Now: d.Clock.Now},
 		EncryptionKey: key("test-encryption-key-0123456789ab"),
@@ -116,7 +111,7 @@ func (d *deployment) Instance(options ...Option) *Gate {
 	})
 	server.Config.Handler = g.handler
 	server.Start()
-	d.t.Cleanup(server.Close)
+	d.Cleanup(server.Close)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.instances = append(d.instances, g)
@@ -129,7 +124,7 @@ func (g *Gate) API(token string) *api.Client { return &api.Client{URL: g.URL, To
 // Behind returns the URL of a front door that passes requests on to the instance as it sees fit.
 func (g *Gate) Behind(door func(next http.Handler, w http.ResponseWriter, r *http.Request)) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { door(g.handler, w, r) }))
-	g.t.Cleanup(server.Close)
+	g.Cleanup(server.Close)
 	return server.URL
 }
 
@@ -160,7 +155,7 @@ func (d *deployment) Settle() {
 // ResetCounts zeroes the tables' counts of operations.
 func (d *deployment) ResetCounts() {
 	d.Settle()
-	for _, table := range d.tables() {
+	for _, table := range d.watched() {
 		table.Reset()
 	}
 }
@@ -168,7 +163,7 @@ func (d *deployment) ResetCounts() {
 // Counts returns the reads and writes of all three tables since ResetCounts.
 func (d *deployment) Counts() (reads, writes int) {
 	d.Settle()
-	for _, table := range d.tables() {
+	for _, table := range d.watched() {
 		reads, writes = reads+table.Reads(), writes+table.Writes()
 	}
 	return reads, writes
@@ -177,12 +172,12 @@ func (d *deployment) Counts() (reads, writes int) {
 // FailStore makes all three tables fail as fault says. Nil mends them.
 func (d *deployment) FailStore(fault storetest.Fault) {
 	d.Settle()
-	for _, table := range d.tables() {
+	for _, table := range d.watched() {
 		table.Fail(fault)
 	}
 }
 
-func (d *deployment) tables() []*storetest.Watched {
+func (d *deployment) watched() []*storetest.Watched {
 	return []*storetest.Watched{d.ConfigTable, d.StateTable, d.AuditTable}
 }
 
@@ -198,25 +193,27 @@ func (d *deployment) enqueue(_ context.Context, jobs ...fleet.Job) error {
 	return nil
 }
 
+// TakeJobs empties the queue, and returns what was in it.
+func (d *deployment) TakeJobs() (jobs []fleet.Job) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	jobs, d.jobs = d.jobs, nil
+	return jobs
+}
+
 // RunJobs runs the queued jobs, and those that they queue, whether or not they are due. It returns how many ran.
 func (g *Gate) RunJobs() (ran int) {
-	g.t.Helper()
+	g.Helper()
 	g.Settle()
-	for {
-		g.mu.Lock()
-		jobs := g.jobs
-		g.jobs = nil
-		g.mu.Unlock()
-		if len(jobs) == 0 {
-			return ran
-		}
+	for jobs := g.TakeJobs(); len(jobs) > 0; jobs = g.TakeJobs() {
 		for _, job := range jobs {
 			ran++
-			if err := g.Fleet.Run(g.t.Context(), job); err != nil && !errors.Is(err, context.Canceled) {
-				g.t.Fatalf("job %+v: %v", job, err)
+			if err := g.Fleet.Run(g.Context(), job); err != nil && !errors.Is(err, context.Canceled) {
+				g.Fatalf("job %+v: %v", job, err)
 			}
 		}
 	}
+	return ran
 }
 
 func (d *deployment) Write(line []byte) (int, error) {

@@ -32,7 +32,7 @@ type Setup struct {
 // Apply configures s as the server "notes" of the tenant "acme", and returns a client of its agent "bot".
 // The tenant also has the agent "other".
 func (c Setup) Apply(g *Gate, s *upstreamtest.Server) Client {
-	g.t.Helper()
+	g.Helper()
 	indent := func(lines string) string { return strings.ReplaceAll(lines, "\n", "\n    ") }
 	g.Apply(`
 servers:

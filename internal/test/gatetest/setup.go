@@ -17,14 +17,14 @@ var Operator = identity.Operator{Name: "tester", Role: config.RoleAdmin}
 
 // Apply makes the formatted YAML the live configuration of every instance, and discovers its enabled servers.
 func (g *Gate) Apply(format string, args ...any) {
-	g.t.Helper()
-	ctx := g.t.Context()
+	g.Helper()
+	ctx := g.Context()
 	doc, err := configfile.Parse("test.yaml", fmt.Appendf(nil, format, args...), config.Environment{})
-	assert.NoError(g.t, err)
+	assert.NoError(g, err)
 	live, err := g.Config.Load(ctx, nil)
-	assert.NoError(g.t, err)
+	assert.NoError(g, err)
 	_, err = g.Config.Save(ctx, live, doc, Operator.Name, true)
-	assert.NoError(g.t, err)
+	assert.NoError(g, err)
 	for _, server := range doc.Servers {
 		if server.Enabled {
 			g.Discover(server.ID)
@@ -36,8 +36,8 @@ func (g *Gate) Apply(format string, args ...any) {
 // Discover discovers a server now. A failure is the server's, and shows as it would in use.
 func (g *Gate) Discover(id string) {
 	g.Clock.Advance(time.Millisecond) // Of two discoveries, the one that began later wins.
-	if _, err := g.Fleet.Discover(g.t.Context(), id); err != nil {
-		g.t.Logf("discover %s: %v", id, err)
+	if _, err := g.Fleet.Discover(g.Context(), id); err != nil {
+		g.Logf("discover %s: %v", id, err)
 	}
 	g.forgetAll()
 }
@@ -50,33 +50,33 @@ func (d *deployment) forgetAll() {
 
 // NewKey makes a key for an agent.
 func (g *Gate) NewKey(agent string) (id, secret string) {
-	g.t.Helper()
-	live, err := g.Config.Load(g.t.Context(), nil)
-	assert.NoError(g.t, err)
+	g.Helper()
+	live, err := g.Config.Load(g.Context(), nil)
+	assert.NoError(g, err)
 	holder := identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: live.View.Agent(agent).Tenant}
-	key, secret, err := g.Identity.Keys.Create(g.t.Context(), holder, identity.KeyOptions{})
-	assert.NoError(g.t, err)
+	key, secret, err := g.Identity.Keys.Create(g.Context(), holder, identity.KeyOptions{})
+	assert.NoError(g, err)
 	return key.ID, secret
 }
 
 // Decide approves or denies a request.
 func (g *Gate) Decide(id string, approve bool, reason string) *approval.Request {
-	g.t.Helper()
-	live, err := g.Config.Load(g.t.Context(), nil)
-	assert.NoError(g.t, err)
-	request, err := g.Gateway.Approvals.Decide(g.t.Context(), id, Operator, approve, reason, live.View)
-	assert.NoError(g.t, err)
+	g.Helper()
+	live, err := g.Config.Load(g.Context(), nil)
+	assert.NoError(g, err)
+	request, err := g.Gateway.Approvals.Decide(g.Context(), id, Operator, approve, reason, live.View)
+	assert.NoError(g, err)
 	return request
 }
 
 // Records returns a row for each call so far, in no fixed order: the clock stands still.
 func (g *Gate) Records() (records []audit.Record) {
-	g.t.Helper()
+	g.Helper()
 	g.Settle()
 	filter := audit.Filter{Action: "mcp:", OldestFirst: true, Since: g.Clock.Now().Add(-24 * time.Hour), Limit: 500}
 	for {
-		page, err := g.Audit.List(g.t.Context(), filter)
-		assert.NoError(g.t, err)
+		page, err := g.Audit.List(g.Context(), filter)
+		assert.NoError(g, err)
 		records = append(records, page.Records...)
 		if filter.Cursor = page.Next; page.Next == "" {
 			return records
@@ -86,7 +86,7 @@ func (g *Gate) Records() (records []audit.Record) {
 
 // Recorded runs act, which must make exactly one call, and returns that call's record.
 func (g *Gate) Recorded(act func()) audit.Record {
-	g.t.Helper()
+	g.Helper()
 	before := map[string]bool{}
 	for _, record := range g.Records() {
 		before[record.Call] = true
@@ -99,7 +99,7 @@ func (g *Gate) Recorded(act func()) audit.Record {
 		}
 	}
 	if len(added) != 1 {
-		g.t.Fatalf("got %d new records, want 1: %+v", len(added), added)
+		g.Fatalf("got %d new records, want 1: %+v", len(added), added)
 	}
 	return added[0]
 }

@@ -47,7 +47,7 @@ type sealed struct {
 }
 
 // eachFolder runs a subtest with a gateway on a copy of each folder, and the clock where it stood.
-func eachFolder(t *testing.T, test func(t *testing.T, f folder, data string, w *world)) {
+func eachFolder(t *testing.T, test func(t *testing.T, f folder, data string, g *routedGate)) {
 	paths, _ := filepath.Glob("testdata/*/facts.json")
 	if len(paths) == 0 {
 		t.Fatal("testdata has no data folder")
@@ -59,15 +59,15 @@ func eachFolder(t *testing.T, test func(t *testing.T, f folder, data string, w *
 			data, clock := t.TempDir(), clockAt(f.Time)
 			assert.NoError(t, os.CopyFS(data, os.DirFS(filepath.Join(filepath.Dir(path), "data"))))
 			encryption, seal := readKey(t, data, "encryption.key"), readKey(t, data, "seal.key")
-			w := newWorld(t, openSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock, func(p *app.Platform) {
+			g := newRoutedGate(t, openSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock, func(p *app.Platform) {
 				p.EncryptionKey = func(context.Context) ([]byte, error) { return []byte(encryption), nil }
 				p.SealKey = func(context.Context) ([]byte, error) { return []byte(seal), nil }
 				p.AdminToken = func(context.Context) (string, error) { return f.AdminToken, nil }
 			})
-			w.routeAs(t, f.Notes, w.notes.URL)
-			w.routeAs(t, f.Linked, w.linked.URL)
-			w.routeAs(t, f.Provider, w.provider.URL)
-			test(t, f, data, w)
+			g.routeAs(t, f.Notes, g.notes.URL)
+			g.routeAs(t, f.Linked, g.linked.URL)
+			g.routeAs(t, f.Provider, g.provider.URL)
+			test(t, f, data, g)
 		})
 	}
 }
@@ -80,12 +80,12 @@ func TestEveryReleasedFolderStaysInUse(t *testing.T) {
 	if *folderFlag != "" {
 		writeFolder(t, *binaryFlag, filepath.Join("testdata", *folderFlag))
 	}
-	for name, use := range map[string]func(folder, *testing.T, *world){
+	for name, use := range map[string]func(folder, *testing.T, *routedGate){
 		"keys": folder.useKeys, "secret": folder.useSecret, "tokens": folder.useTokens, "pins": folder.usePins,
 		"approvals": folder.useApprovals, "run": folder.useRun, "log": folder.useLog,
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachFolder(t, func(t *testing.T, f folder, _ string, w *world) { use(f, t, w) })
+			eachFolder(t, func(t *testing.T, f folder, _ string, g *routedGate) { use(f, t, g) })
 		})
 	}
 }
@@ -101,36 +101,36 @@ func verify(t *testing.T, base, key string) (s sealed) {
 	return s
 }
 
-func (f folder) useKeys(t *testing.T, w *world) {
-	gatetest.NewClient(t, w.URL, f.Key).Call("notes__get", "").Want(t, "ok")
-	gatetest.NewClient(t, w.URL, f.RevokedKey).Call("notes__get", "").WantStatus(t, http.StatusUnauthorized)
+func (f folder) useKeys(t *testing.T, g *routedGate) {
+	gatetest.NewClient(t, g.URL, f.Key).Call("notes__get", "").Want(t, "ok")
+	gatetest.NewClient(t, g.URL, f.RevokedKey).Call("notes__get", "").WantStatus(t, http.StatusUnauthorized)
 	whoami := func(key string) gatetest.Reply {
-		return request(t, w.URL, key, http.MethodGet, "/v1/operator/whoami", "")
+		return request(t, g.URL, key, http.MethodGet, "/v1/operator/whoami", "")
 	}
 	assert.Contains(t, whoami(f.OperatorKey).WantStatus(t, http.StatusOK).Body, `"olga"`, `"role":"operator"`)
 	whoami(f.RevokedOperatorKey).WantStatus(t, http.StatusUnauthorized)
 }
 
-func (f folder) useSecret(t *testing.T, w *world) {
-	gatetest.NewClient(t, w.URL, f.Key).Call("notes__get", "").Want(t, "ok")
-	if got := lastCall(t, w.notes).Header.Get("X-Api-Key"); got != notesSecret {
+func (f folder) useSecret(t *testing.T, g *routedGate) {
+	gatetest.NewClient(t, g.URL, f.Key).Call("notes__get", "").Want(t, "ok")
+	if got := lastCall(t, g.notes).Header.Get("X-Api-Key"); got != notesSecret {
 		t.Errorf("notes was sent %q, want the stored secret", got)
 	}
 }
 
-func (f folder) useTokens(t *testing.T, w *world) {
+func (f folder) useTokens(t *testing.T, g *routedGate) {
 	wantSent := func(token string) {
 		t.Helper()
-		gatetest.NewClient(t, w.URL, f.Key).Call("linked__echo", "").Want(t, "ok")
-		if got := lastCall(t, w.linked).Header.Get("Authorization"); got != "Bearer "+token {
+		gatetest.NewClient(t, g.URL, f.Key).Call("linked__echo", "").Want(t, "ok")
+		if got := lastCall(t, g.linked).Header.Get("Authorization"); got != "Bearer "+token {
 			t.Errorf("linked was sent %q, want %s", got, token)
 		}
 	}
-	issueTokens(w.provider, "second")
+	issueTokens(g.provider, "second")
 	wantSent("first-access-token")
-	w.Clock.Advance(oauthtest.Life)
+	g.Clock.Advance(oauthtest.Life)
 	wantSent("second-access-token")
-	asked := w.provider.Requests("refresh_token")
+	asked := g.provider.Requests("refresh_token")
 	if len(asked) != 1 || asked[0].Get("refresh_token") != "first-refresh-token" || asked[0].Get("client_id") != f.ClientID {
 		t.Errorf("the provider was asked %v, want the stored refresh token and client, once", asked)
 	}
@@ -152,57 +152,57 @@ func issueTokens(provider *oauthtest.Provider, prefix string) {
 }
 
 // Today's digests must agree with the stored pins: on what is the same, and on what has changed.
-func (f folder) usePins(t *testing.T, w *world) {
-	bot := gatetest.NewClient(t, w.URL, f.Key)
+func (f folder) usePins(t *testing.T, g *routedGate) {
+	bot := gatetest.NewClient(t, g.URL, f.Key)
 	bot.Call("notes__fickle", "").Want(t, "definition_changed")
 	for _, step := range []struct{ fickleType, outcome string }{{"string", "definition_changed"}, {"object", "ok"}} {
 		// A definition with the very bytes of its pin would pass whatever the digests.
 		tools := notesTools(step.fickleType)
 		tools[0] = strings.Replace(tools[0], "Works on notes.", "Gets a note.", 1)
-		w.notes.SetTools(tools...)
-		w.Discover("notes")
+		g.notes.SetTools(tools...)
+		g.Discover("notes")
 		bot.Call("notes__get", "").Want(t, "ok")
 		bot.Call("notes__fickle", "").Want(t, step.outcome)
 	}
 }
 
-func (f folder) useApprovals(t *testing.T, w *world) {
-	bot := gatetest.NewClient(t, w.URL, f.Key)
+func (f folder) useApprovals(t *testing.T, g *routedGate) {
+	bot := gatetest.NewClient(t, g.URL, f.Key)
 	// The upstream rejects the stored session, so the first call reaches it twice.
 	bot.Call("notes__get", "").Want(t, "ok")
-	w.notes.Reset()
+	g.notes.Reset()
 	if id := bot.Call("notes__delete", `{"name":"pending"}`).Want(t, "approval_required").Refusal().Text("approval"); id != f.Pending {
 		t.Errorf("the waiting call has the approval %s, and had %s", id, f.Pending)
 	}
-	request(t, w.URL, f.OperatorKey, http.MethodPost, "/v1/approvals/"+f.Pending+"/approve", "{}").WantStatus(t, http.StatusOK)
+	request(t, g.URL, f.OperatorKey, http.MethodPost, "/v1/approvals/"+f.Pending+"/approve", "{}").WantStatus(t, http.StatusOK)
 	for _, arguments := range []string{`{"name":"pending"}`, `{"name":"approved"}`} {
 		bot.Call("notes__delete", arguments).Want(t, "ok")
 		bot.Call("notes__delete", arguments).Want(t, "approval_required")
 	}
-	gatetest.WantCalls(t, w.notes, 2)
+	gatetest.WantCalls(t, g.notes, 2)
 }
 
-func (f folder) useRun(t *testing.T, w *world) {
-	inRun := gatetest.NewClient(t, w.URL, f.Key).With("Mcpgate-Run", "nightly")
+func (f folder) useRun(t *testing.T, g *routedGate) {
+	inRun := gatetest.NewClient(t, g.URL, f.Key).With("Mcpgate-Run", "nightly")
 	inRun.Call("notes__put", "").Want(t, "run_fenced")
-	gatetest.WantCalls(t, w.notes, 0)
-	request(t, w.URL, f.OperatorKey, http.MethodPost, "/v1/runs/clear", `{"run":"nightly"}`).WantStatus(t, http.StatusOK)
+	gatetest.WantCalls(t, g.notes, 0)
+	request(t, g.URL, f.OperatorKey, http.MethodPost, "/v1/runs/clear", `{"run":"nightly"}`).WantStatus(t, http.StatusOK)
 	inRun.Call("notes__put", "").Want(t, "ok")
 }
 
-func (f folder) useLog(t *testing.T, w *world) {
-	if got := len(w.Records()); got != f.Calls {
+func (f folder) useLog(t *testing.T, g *routedGate) {
+	if got := len(g.Records()); got != f.Calls {
 		t.Errorf("the log lists %d calls, and held %d", got, f.Calls)
 	}
-	if got := verify(t, w.URL, f.OperatorKey); got != f.Sealed {
+	if got := verify(t, g.URL, f.OperatorKey); got != f.Sealed {
 		t.Errorf("verifying finds %+v, and found %+v", got, f.Sealed)
 	}
-	gatetest.NewClient(t, w.URL, f.Key).Call("notes__get", "").Want(t, "ok")
-	w.Settle()
-	w.Clock.Advance(time.Hour)
-	assert.OK(w.Seal(t.Context()))(t)
+	gatetest.NewClient(t, g.URL, f.Key).Call("notes__get", "").Want(t, "ok")
+	g.Settle()
+	g.Clock.Advance(time.Hour)
+	assert.OK(g.Seal(t.Context()))(t)
 	want := f.Sealed.Records + f.Sealed.Unsealed + 1
-	if got := verify(t, w.URL, f.OperatorKey); !got.Intact || got.Seals <= f.Sealed.Seals || got.Records != want || got.Unsealed > 0 {
+	if got := verify(t, g.URL, f.OperatorKey); !got.Intact || got.Seals <= f.Sealed.Seals || got.Records != want || got.Unsealed > 0 {
 		t.Errorf("after another seal, verifying finds %+v, want %d records in one intact chain", got, want)
 	}
 }

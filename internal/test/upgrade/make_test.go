@@ -22,9 +22,9 @@ import (
 // makeSet uses today's gateway until it has stored an item of every kind.
 func makeSet(t *testing.T) (s set) {
 	path, clock := filepath.Join(t.TempDir(), "mcpgate.db"), clockAt(time.Date(2026, 1, 15, 10, 0, 0, 0, time.UTC))
-	w := newWorld(t, openSQLite(t, path, clock.Now), clock)
-	w.demandCredentials(t)
-	ctx, operator := t.Context(), w.API(gatetest.AdminToken)
+	g := newRoutedGate(t, openSQLite(t, path, clock.Now), clock)
+	g.demandCredentials(t)
+	ctx, operator := t.Context(), g.API(gatetest.AdminToken)
 
 	s.AdminToken = assert.OK(api.RotateAdminToken(ctx, operator))(t).Secret
 	operator.Token = s.AdminToken
@@ -34,84 +34,84 @@ func makeSet(t *testing.T) (s set) {
 	s.Key = assert.OK(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot", Note: "in use"}))(t).Secret
 	revoked := assert.OK(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot"}))(t)
 	assert.OK(api.RevokeKey(ctx, operator, admin.Ref{ID: revoked.Key.ID}))(t)
-	s.RevokedKey, s.Provider = revoked.Secret, w.provider.URL
-	w.logIn(t, operator, true)
-	w.RunJobs()
-	w.Discover("linked")
+	s.RevokedKey, s.Provider = revoked.Secret, g.provider.URL
+	g.logIn(t, operator, true)
+	g.RunJobs()
+	g.Discover("linked")
 
-	s.makeCalls(t, w)
+	s.makeCalls(t, g)
 	clock.Advance(audit.Window + audit.SealDelay + time.Second)
-	assert.OK(w.Seal(ctx))(t)
+	assert.OK(g.Seal(ctx))(t)
 
 	// What lasts only minutes comes last.
-	assert.NoError(t, w.Fleet.Tick(ctx))
-	assert.NoError(t, discoveryapp.FindAnnounced(w.App)(ctx))
-	w.Discover("locked")
-	w.Gateway.Rediscover(ctx, "notes")
-	s.Login = w.logIn(t, operator, false)
+	assert.NoError(t, g.Fleet.Tick(ctx))
+	assert.NoError(t, discoveryapp.FindAnnounced(g.App)(ctx))
+	g.Discover("locked")
+	g.Gateway.Rediscover(ctx, "notes")
+	s.Login = g.logIn(t, operator, false)
 	consoleLink := func() string {
-		return strings.TrimPrefix(assert.OK(console.SignInLink(ctx, nil, w.URL, s.AdminToken))(t), w.URL)
+		return strings.TrimPrefix(assert.OK(console.SignInLink(ctx, nil, g.URL, s.AdminToken))(t), g.URL)
 	}
 	s.ConsoleLink = consoleLink()
-	_, s.EndedSession = w.browse(t, http.MethodGet, consoleLink(), "")
-	w.browse(t, http.MethodPost, console.Path+"sign-out", s.EndedSession)
-	gatetest.NewClient(t, w.URL, s.Key).Call("notes__get", `{"name":"not yet sealed"}`).Want(t, "ok")
+	_, s.EndedSession = g.browse(t, http.MethodGet, consoleLink(), "")
+	g.browse(t, http.MethodPost, console.Path+"sign-out", s.EndedSession)
+	gatetest.NewClient(t, g.URL, s.Key).Call("notes__get", `{"name":"not yet sealed"}`).Want(t, "ok")
 
-	s.Time, s.Config, s.Records = clock.Now(), assert.OK(api.Export(ctx, operator))(t).YAML, len(w.Records())
+	s.Time, s.Config, s.Records = clock.Now(), assert.OK(api.Export(ctx, operator))(t).YAML, len(g.Records())
 	s.dump(t, path)
 	return s
 }
 
-func (s *set) makeCalls(t *testing.T, w *world) {
-	bot := gatetest.NewClient(t, w.URL, s.Key)
+func (s *set) makeCalls(t *testing.T, g *routedGate) {
+	bot := gatetest.NewClient(t, g.URL, s.Key)
 	bot.Send("logging/setLevel", `{"level":"warning"}`).Want(t, "ok")
 	bot.Call("notes__get", `{"n":9007199254740993,"password":"masked"}`).Want(t, "ok")
-	s.Session = lastCall(t, w.notes).Session
+	s.Session = lastCall(t, g.notes).Session
 	bot.Call("notes__scarce", "").Want(t, "ok")
 	bot.Call("linked__echo", "").Want(t, "ok")
-	s.AccessToken = lastCall(t, w.linked).Header.Get("Authorization")
+	s.AccessToken = lastCall(t, g.linked).Header.Get("Authorization")
 
 	approval := func(tool, arguments string) string {
 		return bot.Call(tool, arguments).Want(t, "approval_required").Refusal().Text("approval")
 	}
 	s.Pending = approval("notes__delete", `{"name":"pending"}`)
-	w.Decide(approval("notes__delete", `{"name":"approved"}`), true, "")
-	w.Decide(approval("notes__delete", `{"name":"denied"}`), false, "not that one")
-	w.Decide(approval("mcpgate__tidy", `{"name":"paused"}`), true, "")
-	w.Decide(approval("notes__delete", `{"name":"used"}`), true, "")
+	g.Decide(approval("notes__delete", `{"name":"approved"}`), true, "")
+	g.Decide(approval("notes__delete", `{"name":"denied"}`), false, "not that one")
+	g.Decide(approval("mcpgate__tidy", `{"name":"paused"}`), true, "")
+	g.Decide(approval("notes__delete", `{"name":"used"}`), true, "")
 	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "ok")
 
 	inRun := bot.With("Mcpgate-Run", "nightly").With("Mcpgate-Flow", "tidying")
 	inRun.Call("notes__put", "").Want(t, "ok")
-	w.notes.Handle(wire.MethodCallTool, (*upstreamtest.Call).Drop)
+	g.notes.Handle(wire.MethodCallTool, (*upstreamtest.Call).Drop)
 	inRun.Call("notes__put", "").Want(t, "outcome_unknown")
-	w.notes.Handle(wire.MethodCallTool, nil)
+	g.notes.Handle(wire.MethodCallTool, nil)
 
-	w.broken.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Status(http.StatusInternalServerError, "") })
+	g.broken.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Status(http.StatusInternalServerError, "") })
 	bot.Call("broken__echo", "").Want(t, "upstream_error")
 
-	w.asker.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"input_required","requestState":"its own"}`) })
+	g.asker.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"input_required","requestState":"its own"}`) })
 	s.RequestState = bot.Modern("").Call("asker__put", "").Want(t, "input_required").Result.Text("requestState")
-	w.asker.Handle(wire.MethodCallTool, nil)
+	g.asker.Handle(wire.MethodCallTool, nil)
 	bot.Modern("").Send(wire.MethodCallTool, secondRound(s.RequestState)).Want(t, "ok")
 
-	w.notes.SetTools(notesTools("string")...)
-	w.Discover("notes")
-	w.Settle()
+	g.notes.SetTools(notesTools("string")...)
+	g.Discover("notes")
+	g.Settle()
 }
 
 // logIn takes the operator's login to linked as far as the provider's page, or to its end.
-func (w *world) logIn(t *testing.T, operator *api.Client, finish bool) (id string) {
+func (g *routedGate) logIn(t *testing.T, operator *api.Client, finish bool) (id string) {
 	const browser = "a browser's cookie"
 	ctx := t.Context()
-	login, view := assert.OK(api.StartLogin(ctx, operator, admin.Ref{ID: "linked"}))(t), assert.OK(w.Config.Load(ctx, nil))(t).View
+	login, view := assert.OK(api.StartLogin(ctx, operator, admin.Ref{ID: "linked"}))(t), assert.OK(g.Config.Load(ctx, nil))(t).View
 	_, token, _ := strings.Cut(login.Link, "?link=")
-	page := assert.OK(w.Credentials.Begin(ctx, view, token, identity.Caller{}, browser))(t)
+	page := assert.OK(g.Credentials.Begin(ctx, view, token, identity.Caller{}, browser))(t)
 	if finish {
-		response, err := w.Guard.Client(true).Get(page)
+		response, err := g.Guard.Client(true).Get(page)
 		assert.NoError(t, err)
 		defer response.Body.Close()
-		assert.OK(w.Credentials.Finish(ctx, view, assert.OK(response.Location())(t).Query(), browser))(t)
+		assert.OK(g.Credentials.Finish(ctx, view, assert.OK(response.Location())(t).Query(), browser))(t)
 	}
 	return login.ID
 }

@@ -28,23 +28,23 @@ import (
 
 func TestEverySetOpensWhole(t *testing.T) {
 	eachSet(t, func(t *testing.T, s set) {
-		s.onEach(t, func(t *testing.T, w *world) {
-			s.readAsOperator(t, w)
-			s.openConsole(t, w)
-			s.callAsAgent(t, w)
+		s.onEach(t, func(t *testing.T, g *routedGate) {
+			s.readAsOperator(t, g)
+			s.openConsole(t, g)
+			s.callAsAgent(t, g)
 
 			// The chain goes on from the old seals.
-			w.Settle()
-			w.Clock.Advance(audit.Window + audit.SealDelay + time.Second)
-			assert.OK(w.Seal(t.Context()))(t)
-			shows(t, assert.OK(api.Verify(t.Context(), w.API(s.AdminToken), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
+			g.Settle()
+			g.Clock.Advance(audit.Window + audit.SealDelay + time.Second)
+			assert.OK(g.Seal(t.Context()))(t)
+			shows(t, assert.OK(api.Verify(t.Context(), g.API(s.AdminToken), admin.VerifyInput{}))(t), `"intact":true`, `"unsealed":0`)
 		})
 	})
 }
 
-func (s set) readAsOperator(t *testing.T, w *world) {
-	ctx, operator := t.Context(), w.API(s.AdminToken)
-	if _, err := api.WhoAmI(ctx, w.API(gatetest.AdminToken)); err == nil {
+func (s set) readAsOperator(t *testing.T, g *routedGate) {
+	ctx, operator := t.Context(), g.API(s.AdminToken)
+	if _, err := api.WhoAmI(ctx, g.API(gatetest.AdminToken)); err == nil {
 		t.Error("the admin token that was rotated out works again")
 	}
 	then := assert.OK(configfile.Parse("then.yaml", []byte(s.Config), config.Environment{}))(t)
@@ -65,7 +65,7 @@ func (s set) readAsOperator(t *testing.T, w *world) {
 	shows(t, assert.OK(api.Announced(ctx, operator))(t), "there is no Cloud Map")
 
 	shows(t, assert.OK(api.Records(ctx, operator, admin.RecordQuery{}))(t), `"n":9007199254740993`, `"flow":"tidying"`, `"action":"admin:`, "not yet sealed")
-	if got := len(w.Records()); got != s.Records {
+	if got := len(g.Records()); got != s.Records {
 		t.Errorf("the log lists %d calls, and held %d", got, s.Records)
 	}
 	if got := assert.OK(api.Rollups(ctx, operator, admin.RollupQuery{}))(t).Sum().Total.Calls; got != s.Records {
@@ -76,27 +76,27 @@ func (s set) readAsOperator(t *testing.T, w *world) {
 	}
 }
 
-func (s set) openConsole(t *testing.T, w *world) {
-	_, session := w.browse(t, http.MethodGet, s.ConsoleLink, "")
+func (s set) openConsole(t *testing.T, g *routedGate) {
+	_, session := g.browse(t, http.MethodGet, s.ConsoleLink, "")
 	for cookie, want := range map[string]int{session: http.StatusOK, s.EndedSession: http.StatusSeeOther} {
-		if status, _ := w.browse(t, http.MethodGet, console.Path, cookie); status != want {
+		if status, _ := g.browse(t, http.MethodGet, console.Path, cookie); status != want {
 			t.Errorf("the console answered the cookie %.40q with %d, want %d", cookie, status, want)
 		}
 	}
 }
 
-func (s set) callAsAgent(t *testing.T, w *world) {
-	bot := gatetest.NewClient(t, w.URL, s.Key)
-	if status := gatetest.NewClient(t, w.URL, s.RevokedKey).Call("notes__get", "").Status; status != 401 {
+func (s set) callAsAgent(t *testing.T, g *routedGate) {
+	bot := gatetest.NewClient(t, g.URL, s.Key)
+	if status := gatetest.NewClient(t, g.URL, s.RevokedKey).Call("notes__get", "").Status; status != 401 {
 		t.Errorf("the revoked key got HTTP %d", status)
 	}
 	shows(t, bot.Send(wire.MethodListTools, "").Result.JSON(), `"maximum":9007199254740993`, "mcpgate__tidy")
 
 	bot.Call("notes__get", "").Want(t, "ok")
-	if first := w.notes.Requests()[0]; first.Session != s.Session || first.Header.Get("X-Api-Key") != notesSecret {
+	if first := g.notes.Requests()[0]; first.Session != s.Session || first.Header.Get("X-Api-Key") != notesSecret {
 		t.Errorf("the first request had %v, want the stored session and secret", first.Header)
 	}
-	if levels := w.notes.Requests("logging/setLevel"); len(levels) == 0 || levels[0].Params.Text("level") != "warning" {
+	if levels := g.notes.Requests("logging/setLevel"); len(levels) == 0 || levels[0].Params.Text("level") != "warning" {
 		t.Error("the new session did not get the caller's log level")
 	}
 	for tool, outcome := range map[string]string{"notes__scarce": "rate_limited", "notes__fickle": "definition_changed", "broken__echo": "circuit_open"} {
@@ -110,40 +110,40 @@ func (s set) callAsAgent(t *testing.T, w *world) {
 	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "approval_required")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "ok")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "approval_required")
-	assert.OK(api.Approve(t.Context(), w.API(s.AdminToken), admin.Decision{ID: s.Pending}))(t)
+	assert.OK(api.Approve(t.Context(), g.API(s.AdminToken), admin.Decision{ID: s.Pending}))(t)
 	bot.Call("notes__delete", `{"name":"pending"}`).Want(t, "ok")
 
-	w.notes.Reset()
+	g.notes.Reset()
 	resumed := bot.Call("mcpgate__tidy", `{"name":"paused"}`).Want(t, "ok")
-	if sent := w.notes.Count(wire.MethodCallTool); sent != 1 || resumed.Text() != `{"found":"paused"}` {
+	if sent := g.notes.Count(wire.MethodCallTool); sent != 1 || resumed.Text() != `{"found":"paused"}` {
 		t.Errorf("the paused workflow made %d calls, and gave %s", sent, resumed.Text())
 	}
 
 	bot.Call("linked__echo", "").Want(t, "ok")
-	if got := lastCall(t, w.linked).Header.Get("Authorization"); got != s.AccessToken {
+	if got := lastCall(t, g.linked).Header.Get("Authorization"); got != s.AccessToken {
 		t.Errorf("linked was sent %q, want the stored token", got)
 	}
-	w.routeAs(t, s.Provider, w.provider.URL)
-	w.Clock.Advance(oauthtest.Life)
+	g.routeAs(t, s.Provider, g.provider.URL)
+	g.Clock.Advance(oauthtest.Life)
 	bot.Call("linked__echo", "") // This provider never issued the tokens. What counts is that they are offered.
-	if asked := w.provider.Requests("refresh_token"); len(asked) == 0 || asked[0].Get("refresh_token") == "" {
+	if asked := g.provider.Requests("refresh_token"); len(asked) == 0 || asked[0].Get("refresh_token") == "" {
 		t.Errorf("the stored refresh token was not offered: %v", asked)
 	}
 }
 
 // A data directory has its keys in files, and is opened on the real clock.
 func TestEverySetOpensAsADataDirectory(t *testing.T) {
-	open := func(t *testing.T, s facts, data string, w *world) {
+	open := func(t *testing.T, s facts, data string, g *routedGate) {
 		// A real server dials what its configuration says, so that must first name only a server of this test's.
-		w.routeAs(t, w.notes.URL, w.notes.URL)
+		g.routeAs(t, g.notes.URL, g.notes.URL)
 		file := admin.File{Data: fmt.Appendf(nil, `
 servers:
   - {id: notes, url: %q, network: private, enabled: true, headers: {X-Api-Key: "${secret:notes}"}, allow_tools: [get]}
 tenants: [{id: acme, allow_servers: [notes]}]
-agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
-		assert.OK(api.Apply(t.Context(), w.API(s.AdminToken), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
-		w.Clock.Advance(time.Second)
-		w.RunJobs()
+agents: [{id: bot, tenant: acme}]`, g.notes.URL)}
+		assert.OK(api.Apply(t.Context(), g.API(s.AdminToken), admin.ApplyInput{File: file, Force: true, Confirm: true}))(t)
+		g.Clock.Advance(time.Second)
+		g.RunJobs()
 
 		ctx, stop := context.WithCancel(t.Context())
 		server := assert.OK(local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: data, Logger: slog.New(slog.DiscardHandler)}))(t)
@@ -152,7 +152,7 @@ agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
 			assert.NoError(t, server.Wait())
 		}()
 		gatetest.NewClient(t, server.URL, s.Key).Call("notes__get", "").Want(t, "ok")
-		if got := lastCall(t, w.notes).Header.Get("X-Api-Key"); got != notesSecret {
+		if got := lastCall(t, g.notes).Header.Get("X-Api-Key"); got != notesSecret {
 			t.Errorf("notes was sent %q", got)
 		}
 		assert.OK(api.Status(ctx, &api.Client{URL: server.URL, Token: s.AdminToken}))(t)
@@ -161,10 +161,10 @@ agents: [{id: bot, tenant: acme}]`, w.notes.URL)}
 		data, clock := t.TempDir(), clockAt(s.Time)
 		assert.NoError(t, os.WriteFile(filepath.Join(data, "encryption.key"), []byte(encryptionKey+"\n"), 0o600))
 		assert.NoError(t, os.WriteFile(filepath.Join(data, "seal.key"), []byte(sealKey+"\n"), 0o600))
-		open(t, s.facts, data, newWorld(t, s.onSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock))
+		open(t, s.facts, data, newRoutedGate(t, s.onSQLite(t, filepath.Join(data, "mcpgate.db"), clock.Now), clock))
 	})
-	eachFolder(t, func(t *testing.T, f folder, data string, w *world) {
-		open(t, facts{AdminToken: f.AdminToken, Key: f.Key}, data, w)
+	eachFolder(t, func(t *testing.T, f folder, data string, g *routedGate) {
+		open(t, facts{AdminToken: f.AdminToken, Key: f.Key}, data, g)
 	})
 }
 
@@ -183,16 +183,16 @@ func TestALaterFormatIsRefused(t *testing.T) {
 					s.items[i].Format = store.Format + 1
 				}
 			}
-			s.onEach(t, func(t *testing.T, w *world) {
-				bot := gatetest.NewClient(t, w.URL, s.Key)
+			s.onEach(t, func(t *testing.T, g *routedGate) {
+				bot := gatetest.NewClient(t, g.URL, s.Key)
 				if kind.partition == "run#" {
 					bot = bot.With("Mcpgate-Run", "nightly")
 				}
 				reply := bot.Call(kind.tool, kind.arguments)
-				if w.notes.Count(wire.MethodCallTool)+w.linked.Count()+w.broken.Count() > 0 || reply.Outcome() == "ok" {
+				if g.notes.Count(wire.MethodCallTool)+g.linked.Count()+g.broken.Count() > 0 || reply.Outcome() == "ok" {
 					t.Errorf("the call was sent, and gave %s", reply.Body)
 				}
-				shows(t, fmt.Sprint(w.Logs(), w.Records()), store.ErrFormat.Error())
+				shows(t, fmt.Sprint(g.Logs(), g.Records()), store.ErrFormat.Error())
 			})
 		})
 	}
@@ -201,10 +201,5 @@ func TestALaterFormatIsRefused(t *testing.T) {
 // shows fails unless the value, as JSON, holds each part.
 func shows(t *testing.T, value any, parts ...string) {
 	t.Helper()
-	text := string(wire.MustMarshal(value))
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s is missing from %.3000s", part, text)
-		}
-	}
+	assert.Contains(t, string(wire.MustMarshal(value)), parts...)
 }

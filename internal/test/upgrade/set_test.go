@@ -173,19 +173,19 @@ func (s set) onDynamo(t *testing.T, now func() time.Time) store.Tables {
 }
 
 // onEach runs a subtest with the set in each store, and the clock where it stood.
-func (s set) onEach(t *testing.T, test func(*testing.T, *world)) {
+func (s set) onEach(t *testing.T, test func(*testing.T, *routedGate)) {
 	t.Run("sqlite", func(t *testing.T) {
 		clock := clockAt(s.Time)
-		test(t, newWorld(t, s.onSQLite(t, filepath.Join(t.TempDir(), "mcpgate.db"), clock.Now), clock))
+		test(t, newRoutedGate(t, s.onSQLite(t, filepath.Join(t.TempDir(), "mcpgate.db"), clock.Now), clock))
 	})
 	t.Run("dynamo", func(t *testing.T) {
 		clock := clockAt(s.Time)
-		test(t, newWorld(t, s.onDynamo(t, clock.Now), clock))
+		test(t, newRoutedGate(t, s.onDynamo(t, clock.Now), clock))
 	})
 }
 
 func clockAt(now time.Time) *storetest.Clock {
 	clock := storetest.NewClock()
-	clock.Advance(now.Sub(clock.Now()))
+	clock.Set(now)
 	return clock
 }

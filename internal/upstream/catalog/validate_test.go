@@ -12,36 +12,36 @@ import (
 )
 
 func TestDefinitionsKeepTheirBytes(t *testing.T) {
-	r := newRig(t, "t")
+	sc := newCatalog(t, "t")
 	definition := `{"x-new":[1.0,1e3,null],"name":"t","title":"\u00e9 <b> \ud800","inputSchema":{"type":"object","definitions":{"n":{"$ref":"#/definitions/m"},"m":{"properties":{"next":{"$ref":"#/definitions/m"}}}},` +
 		`"properties":{"any":true,"id":{"type":["integer","null"],"maximum":9007199254740993,"default":null},"region":{"type":"string","x-mcp-header":"Region"}}},` +
 		`"outputSchema":{"type":"array"},"_meta":{"n":9007199254740993}}`
 	for range 2 {
-		r.discover(definition)
-		r.serves("t", definition)
+		sc.discover(definition)
+		sc.serves("t", definition)
 	}
-	compiled, headers, err := r.tool("t").InputSchema()
-	assert.NoError(r, err)
+	compiled, headers, err := sc.tool("t").InputSchema()
+	assert.NoError(sc, err)
 	if len(headers) != 1 || compiled.Validate(jsontext.Value(`{"id":"x"}`)) == nil {
 		t.Errorf("the headers are %v, or a bad argument passed", headers)
 	}
 }
 
 func TestNullOptionalMembersAreDropped(t *testing.T) {
-	r := newRig(t)
-	r.discover(tool("a", `, "annotations": null, "title": null, "outputSchema": null, "icons": null, "_meta": null`),
+	sc := newCatalog(t)
+	sc.discover(tool("a", `, "annotations": null, "title": null, "outputSchema": null, "icons": null, "_meta": null`),
 		tool("b", `,"annotations":{"title":null,"readOnlyHint":true,"destructiveHint":null,"mine":null}`))
-	r.serves("a", tool("a", ""))
-	r.serves("b", tool("b", `,"annotations":{"readOnlyHint":true,"mine":null}`))
-	if got := string(r.tool("b").Annotations); got != `{"readOnlyHint":true,"mine":null}` {
+	sc.serves("a", tool("a", ""))
+	sc.serves("b", tool("b", `,"annotations":{"readOnlyHint":true,"mine":null}`))
+	if got := string(sc.tool("b").Annotations); got != `{"readOnlyHint":true,"mine":null}` {
 		t.Errorf("the annotations are %s", got)
 	}
 }
 
 func TestABadToolAloneIsWithheld(t *testing.T) {
 	input := func(members string) string { return `{"name":"bad","inputSchema":{"type":"object",` + members + `}}` }
-	r := newRig(t, "good", "bad")
-	r.limits.SchemaBytes = 1000
+	sc := newCatalog(t, "good", "bad")
+	sc.limits.SchemaBytes = 1000
 	for _, c := range []struct{ definition, reason string }{
 		{`7`, "no name"},
 		{`{"name":7,"inputSchema":{"type":"object"}}`, "no name"},
@@ -62,9 +62,9 @@ func TestABadToolAloneIsWithheld(t *testing.T) {
 		{tool("bad", `,"icons":[{"sizes":[]}]`), "icons [0] src is missing"},
 		{tool("bad", `,"execution":{"taskSupport":"maybe"}`), "taskSupport must be one of"},
 	} {
-		r.discover(tool("good", ""), c.definition)
-		r.serves("good", tool("good", ""))
-		bad := r.catalog().Tools()[1]
+		sc.discover(tool("good", ""), c.definition)
+		sc.serves("good", tool("good", ""))
+		bad := sc.catalog().Tools()[1]
 		if _, _, err := bad.InputSchema(); !strings.Contains(bad.Invalid, c.reason) || bad.Pinned || err == nil {
 			t.Errorf("%.80s: invalid %q, pinned %v; want %q", c.definition, bad.Invalid, bad.Pinned, c.reason)
 		}
@@ -72,27 +72,27 @@ func TestABadToolAloneIsWithheld(t *testing.T) {
 }
 
 func TestRepeatedNames(t *testing.T) {
-	r := newRig(t)
+	sc := newCatalog(t)
 	tools := []string{tool("same", ""), tool("twin", ""), tool("same", ""), tool("twin", `,"title":"x"`), tool("twin", "")}
-	changes := r.discover(tools...)
-	r.serves("same", tool("same", ""))
-	if len(r.catalog().Tools()) != 2 || r.tool("twin").Invalid == "" || len(changes.Tools) != 1 || changes.Tools[0].Kind != catalog.Invalid {
-		t.Errorf("twin is %+v after %+v", r.tool("twin"), changes)
+	changes := sc.discover(tools...)
+	sc.serves("same", tool("same", ""))
+	if len(sc.catalog().Tools()) != 2 || sc.tool("twin").Invalid == "" || len(changes.Tools) != 1 || changes.Tools[0].Kind != catalog.Invalid {
+		t.Errorf("twin is %+v after %+v", sc.tool("twin"), changes)
 	}
-	if again := r.discover(tools...); again.Catalog || len(again.Tools) != 0 {
+	if again := sc.discover(tools...); again.Catalog || len(again.Tools) != 0 {
 		t.Errorf("reported twice: %+v", again)
 	}
 }
 
 func TestOtherEntries(t *testing.T) {
-	r := newRig(t)
-	_, err := r.begin().Commit(t.Context(), catalog.Listing{
+	sc := newCatalog(t)
+	_, err := sc.begin().Commit(t.Context(), catalog.Listing{
 		Prompts:   raw(`{"name":"p","arguments":[{"name":"x","required":null}],"n":9007199254740993}`, `{"name":"p"}`, `{"name":"q","arguments":{}}`),
 		Resources: raw(`{"uri":"a://r","name":"r","size":null}`, `{"uri":"a://nameless"}`, `{"uri":"a://s","name":"s","annotations":{"priority":2}}`),
 		Templates: raw(`{"uriTemplate":"a://{id}","name":"t"}`),
-	}, r.limits)
-	assert.NoError(r, err)
-	c := r.catalog()
+	}, sc.limits)
+	assert.NoError(sc, err)
+	c := sc.catalog()
 	var got []string
 	for _, e := range slices.Concat(c.Prompts, c.Resources, c.Templates) {
 		got = append(got, e.Name+" "+string(e.Definition))

@@ -15,7 +15,6 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
@@ -24,25 +23,25 @@ const clientSecret = "a secret: with + and %"
 
 var machine = config.Auth{Type: config.AuthClientCredentials, ClientID: "gate", ClientSecret: "${secret:client}"}
 
-func (f fixture) withClient() fixture {
-	f.setSecret("client", clientSecret)
-	f.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = clientSecret })
-	return f
+func (src serverSource) withClient() serverSource {
+	src.setSecret("client", clientSecret)
+	src.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = clientSecret })
+	return src
 }
 
 func TestClientCredentialsFindTheirMethod(t *testing.T) {
 	for _, method := range []string{"client_secret_basic", "client_secret_post"} {
 		for _, discover := range []bool{true, false} {
 			t.Run(fmt.Sprint(method, " discover ", discover), func(t *testing.T) {
-				f := setUp(t, machine).withClient()
-				f.provider.Set(func(s *oauthtest.Settings) { s.Metadata.TokenEndpointAuthMethodsSupported = []string{method} })
+				src := setUp(t, machine).withClient()
+				src.provider.Set(func(s *oauthtest.Settings) { s.Metadata.TokenEndpointAuthMethodsSupported = []string{method} })
 				documents := 1
 				if !discover {
-					f.server.Auth.TokenURL, documents = f.provider.URL+"/token", 0
+					src.server.Auth.TokenURL, documents = src.provider.URL+"/token", 0
 				}
-				f.wantAccount(alice, "gate")
-				f.wantRequests("/.well-known/oauth-authorization-server", documents)
-				if resource := f.provider.Requests("client_credentials")[0].Get("resource"); resource != f.server.URL {
+				src.wantAccount(alice, "gate")
+				src.wantRequests("/.well-known/oauth-authorization-server", documents)
+				if resource := src.provider.Requests("client_credentials")[0].Get("resource"); resource != src.server.URL {
 					t.Errorf("resource %q", resource)
 				}
 			})
@@ -51,8 +50,8 @@ func TestClientCredentialsFindTheirMethod(t *testing.T) {
 }
 
 func TestATokenURLThatRefusesTheResourceIsAskedWithoutIt(t *testing.T) {
-	f := setUp(t, machine).withClient()
-	f.provider.Set(func(s *oauthtest.Settings) {
+	src := setUp(t, machine).withClient()
+	src.provider.Set(func(s *oauthtest.Settings) {
 		s.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
 			if r.Form.Has("resource") {
 				http.Error(w, `{"error":"invalid_target"}`, http.StatusBadRequest)
@@ -60,19 +59,19 @@ func TestATokenURLThatRefusesTheResourceIsAskedWithoutIt(t *testing.T) {
 			return r.Form.Has("resource")
 		}
 	})
-	f.wantRefusal(alice, refusal.ServerUnavailable)
-	f.server.Auth.TokenURL = f.provider.URL + "/token"
-	f.wantAccount(alice, "gate")
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	src.server.Auth.TokenURL = src.provider.URL + "/token"
+	src.wantAccount(alice, "gate")
 }
 
 func TestInstancesShareOneClientToken(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		f := setUpOn(t, tables, clock, machine).withClient()
-		stampede(f, "gate")
-		f.wantRequests("client_credentials", 1)
-		clock.Advance(oauthtest.Life)
-		f.wantAccount(alice, "gate")
-		f.wantRequests("client_credentials", 2)
+	storetest.Each(t, func(_ *testing.T, base *storetest.Base) {
+		src := setUpOn(base, machine).withClient()
+		stampede(src, "gate")
+		src.wantRequests("client_credentials", 1)
+		base.Clock.Advance(oauthtest.Life)
+		src.wantAccount(alice, "gate")
+		src.wantRequests("client_credentials", 2)
 	})
 }
 
@@ -87,40 +86,40 @@ func TestPrivateKeyJWT(t *testing.T) {
 		crypto.Signer
 		der []byte
 	}{"RSA PRIVATE KEY": {rsaKey, x509.MarshalPKCS1PrivateKey(rsaKey)}, "EC PRIVATE KEY": {ecKey, ecDER}, "PRIVATE KEY": {edKey, edDER}} {
-		f := setUp(t, auth)
-		f.setSecret("key", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: key.der})))
-		f.provider.Set(func(s *oauthtest.Settings) { s.Keys["gate"] = key.Public() })
-		f.wantAccount(alice, "gate")
+		src := setUp(t, auth)
+		src.setSecret("key", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: key.der})))
+		src.provider.Set(func(s *oauthtest.Settings) { s.Keys["gate"] = key.Public() })
+		src.wantAccount(alice, "gate")
 	}
-	f := setUp(t, auth)
-	f.setSecret("key", "not a key")
-	f.wantRefusal(alice, refusal.ServerUnavailable)
-	f.wantStatus("PEM", "mcpgate secrets set key")
+	src := setUp(t, auth)
+	src.setSecret("key", "not a key")
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	src.wantStatus("PEM", "mcpgate secrets set key")
 }
 
 func TestAClientsSecretGoesOnlyToItsOwnIssuer(t *testing.T) {
-	f := setUp(t, machine).withClient()
-	next, move := f.migrate()
-	f.wantAccount(alice, "")
+	src := setUp(t, machine).withClient()
+	next, move := src.migrate()
+	src.wantAccount(alice, "")
 	move()
-	f.provider = next
-	f.withClient().clock.Advance(oauthtest.Life)
-	f.wantRefusal(alice, refusal.ServerUnavailable)
-	f.wantStatus("set auth.issuer", "mcpgate servers test notes")
-	f.wantRequests("client_credentials", 0)
-	f.server.Auth.Issuer = next.URL
-	f.wantAccount(alice, "")
+	src.provider = next
+	src.withClient().Clock.Advance(oauthtest.Life)
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	src.wantStatus("set auth.issuer", "mcpgate servers test notes")
+	src.wantRequests("client_credentials", 0)
+	src.server.Auth.Issuer = next.URL
+	src.wantAccount(alice, "")
 }
 
 func TestAClientStepsUpByItselfUnlessItsScopesAreSet(t *testing.T) {
-	f := setUp(t, machine).withClient()
+	src := setUp(t, machine).withClient()
 	for _, scope := range []string{"read", "write"} {
-		f.provider.Set(func(s *oauthtest.Settings) { s.Required = []string{scope} })
-		f.wantAccount(alice, "gate")
+		src.provider.Set(func(s *oauthtest.Settings) { s.Required = []string{scope} })
+		src.wantAccount(alice, "gate")
 	}
-	if scope := f.wantRequests("client_credentials", 3)[2].Get("scope"); scope != "read write" {
+	if scope := src.wantRequests("client_credentials", 3)[2].Get("scope"); scope != "read write" {
 		t.Errorf("asked for %q", scope)
 	}
-	f.server.Auth.Scopes = []string{"read"}
-	f.wantAdvice(alice, "auth.scopes")
+	src.server.Auth.Scopes = []string{"read"}
+	src.wantAdvice(alice, "auth.scopes")
 }

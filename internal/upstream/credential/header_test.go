@@ -12,84 +12,84 @@ import (
 	"mcpgate/internal/test/assert"
 )
 
-func withStaticKey(t testing.TB) fixture {
-	f := setUp(t, config.Auth{})
-	f.server.Headers = map[string]string{"Authorization": "Bearer ${secret:notes}", "X-Team": "platform"}
-	f.server.URL = f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func withStaticKey(t testing.TB) serverSource {
+	src := setUp(t, config.Auth{})
+	src.server.Headers = map[string]string{"Authorization": "Bearer ${secret:notes}", "X-Team": "platform"}
+	src.server.URL = src.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer the-right-key" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 		fmt.Fprint(w, r.Header.Get("X-Team"))
 	}))
-	return f
+	return src
 }
 
 func TestAMissingSecretIsToldToOperatorsOnly(t *testing.T) {
-	f := withStaticKey(t)
-	if refused := f.wantRefusal(alice, refusal.ServerUnavailable); strings.Contains(refused.Message, "secret") {
+	src := withStaticKey(t)
+	if refused := src.wantRefusal(alice, refusal.ServerUnavailable); strings.Contains(refused.Message, "secret") {
 		t.Errorf("the caller was told %q", refused.Message)
 	}
-	f.wantStatus("not set", "mcpgate secrets set notes")
+	src.wantStatus("not set", "mcpgate secrets set notes")
 }
 
 func TestLineBreaksInASecret(t *testing.T) {
-	f := withStaticKey(t)
-	f.setSecret("notes", "the-right-key\r\n")
-	f.wantAccount(alice, "platform")
-	f.setSecret("notes", "the-right-key\r\nX-Team: other")
-	if cause := f.instance().wantRefusal(alice, refusal.ServerUnavailable).Cause.Error(); strings.Contains(cause, "the-right-key") {
+	src := withStaticKey(t)
+	src.setSecret("notes", "the-right-key\r\n")
+	src.wantAccount(alice, "platform")
+	src.setSecret("notes", "the-right-key\r\nX-Team: other")
+	if cause := src.instance().wantRefusal(alice, refusal.ServerUnavailable).Cause.Error(); strings.Contains(cause, "the-right-key") {
 		t.Errorf("the error quotes the secret: %s", cause)
 	}
-	f.wantStatus("line break", "mcpgate secrets set notes")
+	src.wantStatus("line break", "mcpgate secrets set notes")
 }
 
 func TestARotatedSecretIsUsedAfterA401AndBothAreRedacted(t *testing.T) {
-	f := withStaticKey(t)
-	f.setSecret("notes", "the-former-key")
-	c, err := f.For(t.Context(), f.view, f.server, alice)
-	assert.NoError(f.t, err)
-	f.setSecret("notes", "the-right-key")
-	_, err = f.send(c)
-	assert.NoError(f.t, err)
+	src := withStaticKey(t)
+	src.setSecret("notes", "the-former-key")
+	c, err := src.For(t.Context(), src.view, src.server, alice)
+	assert.NoError(src, err)
+	src.setSecret("notes", "the-right-key")
+	_, err = src.send(c)
+	assert.NoError(src, err)
 	if text := c.Secrets().Text("the-former-key the-right-key platform"); strings.Contains(text, "-key") || !strings.Contains(text, "platform") {
 		t.Errorf("redacted to %q", text)
 	}
-	f.wantStatus("", "")
+	src.wantStatus("", "")
 }
 
 func TestARejectedSecretShowsInStatusUntilItIsReplaced(t *testing.T) {
-	f := withStaticKey(t)
-	f.setSecret("notes", "a-revoked-key")
+	src := withStaticKey(t)
+	src.setSecret("notes", "a-revoked-key")
 	for range 5 {
-		_, err := f.call(alice)
+		_, err := src.call(alice)
 		wantError(t, err, "401")
-		f.clock.Advance(time.Second)
+		src.Clock.Advance(time.Second)
 	}
-	if f.state.Writes() != 1 {
-		t.Errorf("%d writes", f.state.Writes())
+	if src.StateTable.Writes() != 1 {
+		t.Errorf("%d writes", src.StateTable.Writes())
 	}
-	f.wantStatus("rejects", "mcpgate secrets set notes")
-	f.setSecret("notes", "the-right-key")
-	f.wantStatus("", "")
+	src.wantStatus("rejects", "mcpgate secrets set notes")
+	src.setSecret("notes", "the-right-key")
+	src.wantStatus("", "")
 }
 
 func TestAServerThatWantsACredentialSaysSoInStatus(t *testing.T) {
-	f := setUp(t, config.Auth{})
-	_, err := f.call(nil)
+	src := setUp(t, config.Auth{})
+	_, err := src.call(nil)
 	wantError(t, err, "401")
-	f.wantStatus("has none", "add headers or auth to its entry, and run mcpgate apply")
+	src.wantStatus("has none", "add headers or auth to its entry, and run mcpgate apply")
 }
 
 func BenchmarkWarm(b *testing.B) {
 	static, oauth := withStaticKey(b), setUp(b, perUser)
 	static.setSecret("notes", "the-right-key")
 	oauth.login(alice, "alice")
-	for name, f := range map[string]fixture{"header": static, "oauth": oauth} {
+	for name, src := range map[string]serverSource{"header": static, "oauth": oauth} {
 		b.Run(name, func(b *testing.B) {
 			request := &http.Request{Header: http.Header{}}
 			b.ReportAllocs()
 			for b.Loop() {
-				c, err := f.For(b.Context(), f.view, f.server, alice)
+				c, err := src.For(b.Context(), src.view, src.server, alice)
 				if err != nil || c.Sign(request, nil) != nil || c.Secrets() == nil {
 					b.Fatal(err)
 				}

@@ -22,14 +22,14 @@ import (
 const loginCommand = "mcpgate servers login notes"
 
 // stampede makes 32 calls at once on 4 instances.
-func stampede(f fixture, want string) {
+func stampede(src serverSource, want string) {
 	var calls sync.WaitGroup
 	for range 4 {
-		instance := f.instance()
+		instance := src.instance()
 		for range 8 {
 			calls.Go(func() {
 				if got, err := instance.call(alice); got != want || err != nil {
-					f.t.Errorf("got %q, %v (%v)", got, err, errors.Unwrap(err))
+					src.Errorf("got %q, %v (%v)", got, err, errors.Unwrap(err))
 				}
 			})
 		}
@@ -38,8 +38,8 @@ func stampede(f fixture, want string) {
 }
 
 // onRefresh runs act when a refresh reaches the provider. If act returns a status, that is the answer.
-func (f fixture) onRefresh(act func() int) {
-	f.provider.Set(func(s *oauthtest.Settings) {
+func (src serverSource) onRefresh(act func() int) {
+	src.provider.Set(func(s *oauthtest.Settings) {
 		s.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
 			status := 0
 			if r.Form.Get("grant_type") == "refresh_token" {
@@ -54,130 +54,130 @@ func (f fixture) onRefresh(act func() int) {
 }
 
 func TestManyCallsOnManyInstancesRefreshOnce(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, tables store.Tables, clock *storetest.Clock) {
-		f := setUpOn(t, tables, clock, perUser)
-		f.login(alice, "alice")
-		f.onRefresh(func() int { time.Sleep(50 * time.Millisecond); return 0 }) // So that the others find the lease taken.
-		clock.Advance(oauthtest.Life)
-		stampede(f, "alice")
-		f.wantRequests("refresh_token", 1)
+	storetest.Each(t, func(_ *testing.T, base *storetest.Base) {
+		src := setUpOn(base, perUser)
+		src.login(alice, "alice")
+		src.onRefresh(func() int { time.Sleep(50 * time.Millisecond); return 0 }) // So that the others find the lease taken.
+		base.Clock.Advance(oauthtest.Life)
+		stampede(src, "alice")
+		src.wantRequests("refresh_token", 1)
 
-		f.provider.Withdraw(false) // The same for a token that only the server knows to be dead.
-		stampede(f, "alice")
-		f.wantRequests("refresh_token", 2)
+		src.provider.Withdraw(false) // The same for a token that only the server knows to be dead.
+		stampede(src, "alice")
+		src.wantRequests("refresh_token", 2)
 	})
 }
 
 func TestAWarmCallTouchesNoStore(t *testing.T) {
-	f := setUp(t, perUser)
-	f.login(alice, "alice")
-	f.wantAccount(alice, "alice")
-	f.state.Reset()
-	f.clock.Advance(4 * time.Second)
-	f.wantAccount(alice, "alice")
-	if f.state.Reads()+f.state.Writes() != 0 {
-		t.Errorf("%d reads, %d writes", f.state.Reads(), f.state.Writes())
+	src := setUp(t, perUser)
+	src.login(alice, "alice")
+	src.wantAccount(alice, "alice")
+	src.StateTable.Reset()
+	src.Clock.Advance(4 * time.Second)
+	src.wantAccount(alice, "alice")
+	if src.StateTable.Reads()+src.StateTable.Writes() != 0 {
+		t.Errorf("%d reads, %d writes", src.StateTable.Reads(), src.StateTable.Writes())
 	}
 }
 
 func TestATokenOutlivesTheStoreByAMinute(t *testing.T) {
-	f := setUp(t, shared)
-	f.login(nil, "team")
-	f.wantAccount(alice, "team")
-	f.state.Fail(storetest.Down)
-	f.clock.Advance(59 * time.Second)
-	f.wantAccount(alice, "team")
-	f.clock.Advance(time.Second)
-	f.wantRefusal(alice, refusal.ServerUnavailable)
+	src := setUp(t, shared)
+	src.login(nil, "team")
+	src.wantAccount(alice, "team")
+	src.StateTable.Fail(storetest.Down)
+	src.Clock.Advance(59 * time.Second)
+	src.wantAccount(alice, "team")
+	src.Clock.Advance(time.Second)
+	src.wantRefusal(alice, refusal.ServerUnavailable)
 }
 
 func TestAnOutageOfTheAuthorizationServerLosesNoLogin(t *testing.T) {
-	f := setUp(t, shared)
-	f.login(nil, "team")
-	f.onRefresh(func() int { return http.StatusServiceUnavailable })
-	f.clock.Advance(oauthtest.Life - 30*time.Second)
+	src := setUp(t, shared)
+	src.login(nil, "team")
+	src.onRefresh(func() int { return http.StatusServiceUnavailable })
+	src.Clock.Advance(oauthtest.Life - 30*time.Second)
 	for range 3 {
-		f.wantAccount(alice, "team") // The refresh is early, so the old token serves.
+		src.wantAccount(alice, "team") // The refresh is early, so the old token serves.
 	}
-	f.wantRequests("refresh_token", 1)
+	src.wantRequests("refresh_token", 1)
 
-	f.clock.Advance(time.Minute)
+	src.Clock.Advance(time.Minute)
 	for range 3 {
-		f.wantRefusal(alice, refusal.ServerUnavailable)
+		src.wantRefusal(alice, refusal.ServerUnavailable)
 	}
-	f.wantRequests("refresh_token", 2)
-	f.wantStatus("503", "mcpgate servers test notes")
+	src.wantRequests("refresh_token", 2)
+	src.wantStatus("503", "mcpgate servers test notes")
 
-	f.onRefresh(func() int { return 0 })
-	f.clock.Advance(5 * time.Second)
-	f.wantAccount(alice, "team")
-	f.wantStatus("", "")
+	src.onRefresh(func() int { return 0 })
+	src.Clock.Advance(5 * time.Second)
+	src.wantAccount(alice, "team")
+	src.wantStatus("", "")
 }
 
 func TestAWithdrawnLoginShowsInStatusAndIsNotTriedAgain(t *testing.T) {
-	f := setUp(t, shared)
-	f.login(nil, "team")
-	f.provider.Withdraw(true)
+	src := setUp(t, shared)
+	src.login(nil, "team")
+	src.provider.Withdraw(true)
 	for range 3 {
-		if refused := f.wantRefusal(alice, refusal.AuthorizationRequired); refused.Link != "" || !strings.Contains(refused.Message, loginCommand) {
+		if refused := src.wantRefusal(alice, refusal.AuthorizationRequired); refused.Link != "" || !strings.Contains(refused.Message, loginCommand) {
 			t.Errorf("got %+v", refused)
 		}
-		f.clock.Advance(time.Minute)
+		src.Clock.Advance(time.Minute)
 	}
-	f.wantRequests("refresh_token", 1)
-	f.wantStatus("invalid_grant", loginCommand)
-	f.login(nil, "team")
-	f.wantAccount(alice, "team")
-	f.wantStatus("", "")
+	src.wantRequests("refresh_token", 1)
+	src.wantStatus("invalid_grant", loginCommand)
+	src.login(nil, "team")
+	src.wantAccount(alice, "team")
+	src.wantStatus("", "")
 }
 
 func TestAnUnclearRefusalOffersALoginAndKeepsTheOldOne(t *testing.T) {
-	f := setUp(t, perUser)
-	f.login(alice, "alice")
-	f.onRefresh(func() int { return http.StatusBadRequest })
-	f.clock.Advance(oauthtest.Life - 30*time.Second)
-	f.wantAccount(alice, "alice")
-	f.clock.Advance(time.Minute)
-	if first, second := f.link(alice), f.link(alice); first == "" || first != second {
+	src := setUp(t, perUser)
+	src.login(alice, "alice")
+	src.onRefresh(func() int { return http.StatusBadRequest })
+	src.Clock.Advance(oauthtest.Life - 30*time.Second)
+	src.wantAccount(alice, "alice")
+	src.Clock.Advance(time.Minute)
+	if first, second := src.link(alice), src.link(alice); first == "" || first != second {
 		t.Errorf("links %q and %q", first, second)
 	}
-	f.onRefresh(func() int { return 0 })
-	f.clock.Advance(5 * time.Second)
-	f.wantAccount(alice, "alice")
+	src.onRefresh(func() int { return 0 })
+	src.Clock.Advance(5 * time.Second)
+	src.wantAccount(alice, "alice")
 }
 
 func TestALoginWithoutARefreshTokenEndsWithItsAccessToken(t *testing.T) {
-	f := setUp(t, shared)
-	f.provider.Set(func(s *oauthtest.Settings) { s.NoRefresh = true })
-	f.login(nil, "team")
-	f.clock.Advance(oauthtest.Life - time.Second)
-	f.wantAccount(alice, "team")
-	f.clock.Advance(time.Second)
-	f.wantRefusal(alice, refusal.AuthorizationRequired)
-	f.wantStatus("expired", loginCommand)
+	src := setUp(t, shared)
+	src.provider.Set(func(s *oauthtest.Settings) { s.NoRefresh = true })
+	src.login(nil, "team")
+	src.Clock.Advance(oauthtest.Life - time.Second)
+	src.wantAccount(alice, "team")
+	src.Clock.Advance(time.Second)
+	src.wantRefusal(alice, refusal.AuthorizationRequired)
+	src.wantStatus("expired", loginCommand)
 }
 
 func TestAServerThatRefusesEveryTokenCausesFewRefreshes(t *testing.T) {
-	f := setUp(t, shared)
+	src := setUp(t, shared)
 	var broken atomic.Bool
-	f.server.URL = f.serve(f.provider.Protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	src.server.URL = src.serve(src.provider.Protect(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if broken.Load() {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})))
-	f.login(nil, "team")
+	src.login(nil, "team")
 	broken.Store(true)
 	for range 10 {
-		if _, err := f.call(alice); err == nil {
+		if _, err := src.call(alice); err == nil {
 			t.Fatal("the call went through")
 		}
 	}
-	f.wantRequests("refresh_token", 1)
-	f.wantStatus("rejects", loginCommand)
+	src.wantRequests("refresh_token", 1)
+	src.wantStatus("rejects", loginCommand)
 	broken.Store(false)
-	f.wantAccount(alice, "")
-	f.clock.Advance(5 * time.Minute)
-	f.wantStatus("", "")
+	src.wantAccount(alice, "")
+	src.Clock.Advance(5 * time.Minute)
+	src.wantStatus("", "")
 }
 
 func TestARotatedRefreshTokenSurvives(t *testing.T) {
@@ -190,53 +190,53 @@ func TestARotatedRefreshTokenSurvives(t *testing.T) {
 			return nil
 		}
 	}
-	for name, mishap := range map[string]func(f fixture, leave func()){
-		"the caller's leaving": func(_ fixture, leave func()) { leave() },
-		"a failed write":       func(f fixture, _ func()) { f.state.Fail(once()) },
-		"a lost reply":         func(f fixture, _ func()) { f.state.Lose(once()) },
+	for name, mishap := range map[string]func(src serverSource, leave func()){
+		"the caller's leaving": func(_ serverSource, leave func()) { leave() },
+		"a failed write":       func(src serverSource, _ func()) { src.StateTable.Fail(once()) },
+		"a lost reply":         func(src serverSource, _ func()) { src.StateTable.Lose(once()) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := setUp(t, shared)
-			f.login(nil, "team")
+			src := setUp(t, shared)
+			src.login(nil, "team")
 			ctx, leave := context.WithCancel(t.Context())
 			defer leave()
-			f.onRefresh(func() int { mishap(f, leave); return 0 })
-			f.clock.Advance(oauthtest.Life)
-			_, err := f.For(ctx, f.view, f.server, alice)
-			assert.NoError(f.t, err)
-			f.clock.Advance(oauthtest.Life)
-			f.instance().wantAccount(alice, "team")
-			f.wantRequests("refresh_token", 2)
+			src.onRefresh(func() int { mishap(src, leave); return 0 })
+			src.Clock.Advance(oauthtest.Life)
+			_, err := src.For(ctx, src.view, src.server, alice)
+			assert.NoError(src, err)
+			src.Clock.Advance(oauthtest.Life)
+			src.instance().wantAccount(alice, "team")
+			src.wantRequests("refresh_token", 2)
 		})
 	}
 }
 
 func TestALeaseThatNobodyUsesRunsOut(t *testing.T) {
-	f := setUp(t, shared)
-	f.login(nil, "team")
-	f.clock.Advance(oauthtest.Life)
-	f.state.Lose(func(op storetest.Op, _ store.Key) error {
+	src := setUp(t, shared)
+	src.login(nil, "team")
+	src.Clock.Advance(oauthtest.Life)
+	src.StateTable.Lose(func(op storetest.Op, _ store.Key) error {
 		if op.Writes() {
 			return storetest.ErrDown
 		}
 		return nil
 	})
-	f.wantRefusal(alice, refusal.ServerUnavailable)
-	f.state.Lose(nil)
-	f.wantRequests("refresh_token", 0)
-	f.clock.Advance(20 * time.Second)
-	f.wantAccount(alice, "team")
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	src.StateTable.Lose(nil)
+	src.wantRequests("refresh_token", 0)
+	src.Clock.Advance(20 * time.Second)
+	src.wantAccount(alice, "team")
 }
 
 func TestARevocationDuringARefreshHolds(t *testing.T) {
-	f := setUp(t, shared)
-	f.login(nil, "team")
+	src := setUp(t, shared)
+	src.login(nil, "team")
 	var late atomic.Bool // The provider has already spent the tokens that the revocation names.
-	f.provider.Set(func(s *oauthtest.Settings) {
+	src.provider.Set(func(s *oauthtest.Settings) {
 		s.Intercept = func(_ http.ResponseWriter, r *http.Request) bool {
 			if r.Form.Get("grant_type") == "refresh_token" {
 				late.Store(true)
-				if _, err := f.instance().Revoke(t.Context(), f.view, "notes", credential.SharedID); err != nil {
+				if _, err := src.instance().Revoke(t.Context(), src.view, "notes", credential.SharedID); err != nil {
 					t.Error(err)
 				}
 				late.Store(false)
@@ -244,26 +244,26 @@ func TestARevocationDuringARefreshHolds(t *testing.T) {
 			return late.Load()
 		}
 	})
-	f.clock.Advance(oauthtest.Life)
-	f.wantRefusal(alice, refusal.AuthorizationRequired)
-	f.wantStatus("no operator", loginCommand)
-	if revoked := f.wantRequests("/revoke", 4); f.provider.Live() != 0 || revoked[0].Get("token") == revoked[2].Get("token") {
+	src.Clock.Advance(oauthtest.Life)
+	src.wantRefusal(alice, refusal.AuthorizationRequired)
+	src.wantStatus("no operator", loginCommand)
+	if revoked := src.wantRequests("/revoke", 4); src.provider.Live() != 0 || revoked[0].Get("token") == revoked[2].Get("token") {
 		t.Error("the new refresh token was not revoked")
 	}
 }
 
 func TestAConfiguredClientsRotatedSecretReachesItsLogins(t *testing.T) {
-	f := setUp(t, config.Auth{Type: config.AuthAuthorizationCode, ClientID: "gate", ClientSecret: "${secret:client}"})
-	f.setSecret("client", "the first secret")
-	f.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = "the first secret" })
-	f.login(nil, "team")
-	f.wantRequests("/register", 0)
+	src := setUp(t, config.Auth{Type: config.AuthAuthorizationCode, ClientID: "gate", ClientSecret: "${secret:client}"})
+	src.setSecret("client", "the first secret")
+	src.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = "the first secret" })
+	src.login(nil, "team")
+	src.wantRequests("/register", 0)
 
-	f.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = "the second secret" })
-	f.clock.Advance(oauthtest.Life)
-	f.wantRefusal(alice, refusal.ServerUnavailable)
-	f.wantStatus("invalid_client", "mcpgate secrets set client")
-	f.setSecret("client", "the second secret")
-	f.clock.Advance(5 * time.Second)
-	f.wantAccount(alice, "team")
+	src.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = "the second secret" })
+	src.Clock.Advance(oauthtest.Life)
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	src.wantStatus("invalid_client", "mcpgate secrets set client")
+	src.setSecret("client", "the second secret")
+	src.Clock.Advance(5 * time.Second)
+	src.wantAccount(alice, "team")
 }

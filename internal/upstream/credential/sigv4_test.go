@@ -54,10 +54,10 @@ func verifySigV4(w http.ResponseWriter, r *http.Request) {
 
 const allowedRole = "arn:aws:iam::111122223333:role/notes"
 
-func withRole(t *testing.T, auth config.Auth) (f fixture, assumed *atomic.Int32) {
-	f, assumed = setUp(t, auth), new(atomic.Int32)
-	f.server.URL, f.server.Headers = f.serve(http.HandlerFunc(verifySigV4)), map[string]string{"X-Team": "platform"}
-	sts := f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func withRole(t *testing.T, auth config.Auth) (src serverSource, assumed *atomic.Int32) {
+	src, assumed = setUp(t, auth), new(atomic.Int32)
+	src.server.URL, src.server.Headers = src.serve(http.HandlerFunc(verifySigV4)), map[string]string{"X-Team": "platform"}
+	sts := src.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("RoleArn") != allowedRole {
 			http.Error(w, `<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>`, http.StatusForbidden)
 			return
@@ -67,53 +67,53 @@ func withRole(t *testing.T, auth config.Auth) (f fixture, assumed *atomic.Int32)
 			<SecretAccessKey>secret-of-ASSUMED</SecretAccessKey><SessionToken>session-of-ASSUMED</SessionToken>
 			<Expiration>2100-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>`)
 	}))
-	f.AWS = func(context.Context) (aws.Config, error) {
+	src.AWS = func(context.Context) (aws.Config, error) {
 		keys := credentials.NewStaticCredentialsProvider("OWN", "secret-of-OWN", "session-of-OWN")
 		return aws.Config{Region: "us-east-1", BaseEndpoint: &sts, Credentials: keys}, nil
 	}
-	return f, assumed
+	return src, assumed
 }
 
 func TestSigV4WithTheFunctionsRole(t *testing.T) {
-	f, _ := withRole(t, config.Auth{Type: config.AuthSigV4, Service: "lambda"})
-	f.wantAccount(alice, "OWN us-east-1 lambda")
-	c, err := f.For(t.Context(), f.view, f.server, alice)
-	assert.NoError(f.t, err)
+	src, _ := withRole(t, config.Auth{Type: config.AuthSigV4, Service: "lambda"})
+	src.wantAccount(alice, "OWN us-east-1 lambda")
+	c, err := src.For(t.Context(), src.view, src.server, alice)
+	assert.NoError(src, err)
 	if text := c.Secrets().Text("session-of-OWN"); strings.Contains(text, "OWN") {
 		t.Errorf("redacted to %q", text)
 	}
-	f.instance().wantRefusal(alice, refusal.ServerUnavailable) // It has no AWS configuration.
+	src.instance().wantRefusal(alice, refusal.ServerUnavailable) // It has no AWS configuration.
 }
 
 func TestSigV4ReadsItsScopeFromAWSHostNames(t *testing.T) {
-	f, _ := withRole(t, config.Auth{Type: config.AuthSigV4})
-	wantError(t, f.wantRefusal(alice, refusal.ServerUnavailable).Cause, "set auth.service")
+	src, _ := withRole(t, config.Auth{Type: config.AuthSigV4})
+	wantError(t, src.wantRefusal(alice, refusal.ServerUnavailable).Cause, "set auth.service")
 	for host, scope := range map[string]string{
 		"abc.lambda-url.eu-west-1.on.aws":           "/eu-west-1/lambda/",
 		"abc.execute-api.ap-south-1.amazonaws.com":  "/ap-south-1/execute-api/",
 		"bedrock-agentcore.us-west-2.amazonaws.com": "/us-west-2/bedrock-agentcore/",
 	} {
-		f.server.URL = "https://" + host + "/mcp"
-		c, err := f.For(t.Context(), f.view, f.server, alice)
-		assert.NoError(f.t, err)
-		unsent, _ := http.NewRequest(http.MethodPost, f.server.URL, nil)
-		if assert.NoError(f.t, c.Sign(unsent, nil)); !strings.Contains(unsent.Header.Get("Authorization"), scope) {
+		src.server.URL = "https://" + host + "/mcp"
+		c, err := src.For(t.Context(), src.view, src.server, alice)
+		assert.NoError(src, err)
+		unsent, _ := http.NewRequest(http.MethodPost, src.server.URL, nil)
+		if assert.NoError(src, c.Sign(unsent, nil)); !strings.Contains(unsent.Header.Get("Authorization"), scope) {
 			t.Errorf("%s: signed as %s", host, unsent.Header.Get("Authorization"))
 		}
 	}
 }
 
 func TestSigV4WithAnAssumedRole(t *testing.T) {
-	f, assumed := withRole(t, config.Auth{Type: config.AuthSigV4, Service: "execute-api", Region: "eu-west-2", RoleARN: allowedRole})
+	src, assumed := withRole(t, config.Auth{Type: config.AuthSigV4, Service: "execute-api", Region: "eu-west-2", RoleARN: allowedRole})
 	for _, want := range []int32{1, 1, 2} {
-		if f.wantAccount(alice, "ASSUMED eu-west-2 execute-api"); assumed.Load() != want {
+		if src.wantAccount(alice, "ASSUMED eu-west-2 execute-api"); assumed.Load() != want {
 			t.Errorf("assumed %d times, want %d", assumed.Load(), want)
 		}
-		f.clock.Advance(20 * time.Minute)
+		src.Clock.Advance(20 * time.Minute)
 	}
-	f.server.Auth.RoleARN += "-other"
-	f.wantRefusal(alice, refusal.ServerUnavailable)
-	if status := f.Status(t.Context(), f.server); status.OK || !strings.Contains(status.Problem, "AccessDenied") {
+	src.server.Auth.RoleARN += "-other"
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	if status := src.Status(t.Context(), src.server); status.OK || !strings.Contains(status.Problem, "AccessDenied") {
 		t.Errorf("status %+v", status)
 	}
 }

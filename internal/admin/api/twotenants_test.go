@@ -18,9 +18,9 @@ import (
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
-// A world is a gateway in use by two tenants. All that is globex's alone has "globex" in its name.
-type world struct {
-	*gate
+// twoTenants is a gateway in use by two tenants. All that is globex's alone has "globex" in its name.
+type twoTenants struct {
+	*checkedGate
 	file         admin.ApplyInput
 	login        string
 	acme, globex belongings
@@ -33,7 +33,7 @@ type belongings struct {
 	approvals        [2]string
 }
 
-const worldFile = `
+const twoTenantsFile = `
 settings:
   approvals: {webhook: {url: "${secret:hook}", network: private}}
 servers:
@@ -62,53 +62,53 @@ operators:
 
 var roles = []config.Role{config.RoleAuditor, config.RoleOperator, config.RoleAdmin}
 
-func newWorld(t *testing.T, inner *gatetest.Gate) *world {
-	w, ctx := &world{gate: watch(t, inner)}, t.Context()
+func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
+	g, ctx := &twoTenants{checkedGate: watch(inner)}, t.Context()
 	tools := []string{"get_note", "put_note", "delete_note", "globex_report", "spare"}
 	shared, crm := serving(t, upstreamtest.Stateless, tools...), serving(t, upstreamtest.Stateless, "export", "get_note")
 	shared.SetList("prompts/list", `{"name":"globex_prompt"}`)
 	shared.SetList("resources/list", `{"name":"r","uri":"doc://globex"}`)
-	mail := protect(t, oauthtest.Start(t, w.Clock.Now), serving(t, upstreamtest.Stateless, "get_mail"))
+	mail := protect(t, oauthtest.Start(t, g.Clock.Now), serving(t, upstreamtest.Stateless, "get_mail"))
 	var operators strings.Builder
 	for _, role := range roles {
 		fmt.Fprintf(&operators, "  - {id: all-%s, role: %[1]s, key: '${all_%[1]s}'}\n", role)
 		fmt.Fprintf(&operators, "  - {id: acme-%s, role: %[1]s, tenant: acme, key: '${acme_%[1]s}'}\n", role)
 	}
-	assert.OK(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
-	assert.OK(api.SetSecret(ctx, w.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
-	w.file = file(worldFile, shared.URL, crm.URL, mail, operators.String())
-	assert.OK(api.Apply(ctx, w.root, w.file))(t)
-	w.RunJobs()
-	w.login = w.logIn("mail")
-	assert.OK(w.Seal(ctx))(t)
+	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
+	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
+	g.file = file(twoTenantsFile, shared.URL, crm.URL, mail, operators.String())
+	assert.OK(api.Apply(ctx, g.root, g.file))(t)
+	g.RunJobs()
+	g.login = g.logIn("mail")
+	assert.OK(g.Seal(ctx))(t)
 
-	w.acme, w.globex = w.use("acme"), w.use("globex")
-	w.globex.agent.Call("globex-crm__export", "").Want(t, "ok")
-	w.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
+	g.acme, g.globex = g.use("acme"), g.use("globex")
+	g.globex.agent.Call("globex-crm__export", "").Want(t, "ok")
+	g.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
 	shared.SetTools(slices.Concat(definitions(`"maxProperties":9,`, "put_note", "globex_report"), definitions("", "get_note", "delete_note", "spare"),
 		[]string{`{"name":"globex_invalid","inputSchema":{"type":"int"}}`})...)
-	assert.OK(api.RefreshServer(ctx, w.root, admin.Ref{ID: "shared"}))(t)
-	w.Clock.Advance(audit.Window + audit.SealDelay)
-	assert.OK(w.Seal(ctx))(t)
-	w.globex.agent.Call("shared__get_note", `{"fail":"globex"}`).Want(t, "tool_error") // in the unsealed tail
-	w.Settle()
-	w.heard()
-	return w
+	assert.OK(api.RefreshServer(ctx, g.root, admin.Ref{ID: "shared"}))(t)
+	g.Clock.Advance(audit.Window + audit.SealDelay)
+	assert.OK(g.Seal(ctx))(t)
+	g.globex.agent.Call("shared__get_note", `{"fail":"globex"}`).Want(t, "tool_error") // in the unsealed tail
+	g.Settle()
+	g.heard()
+	return g
 }
 
 // use has a tenant's agent make a key's worth of history: a call, a fenced run, two requests for approval and a token.
-func (w *world) use(tenant string) (b belongings) {
-	t, ctx := w.t, w.t.Context()
-	key := assert.OK(api.CreateKey(ctx, w.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
-	b.key, b.agent = key.Key.ID, gatetest.NewClient(t, w.URL, key.Secret)
-	b.call = w.Recorded(func() { b.agent.Call("shared__get_note", `{"of":"`+tenant+`"}`).Want(t, "ok") }).Call
+func (g *twoTenants) use(tenant string) (b belongings) {
+	t, ctx := g.TB, g.Context()
+	key := assert.OK(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
+	b.key, b.agent = key.Key.ID, gatetest.NewClient(t, g.URL, key.Secret)
+	b.call = g.Recorded(func() { b.agent.Call("shared__get_note", `{"of":"`+tenant+`"}`).Want(t, "ok") }).Call
 	b.agent.With("Mcpgate-Run", tenant+"-run").Call("shared__put_note", `{"fail":"`+tenant+`"}`).Want(t, "tool_error")
 	for i := range b.approvals {
 		b.approvals[i] = b.agent.Call("shared__delete_note", fmt.Sprintf(`{%q:%d}`, tenant, i)).Want(t, "approval_required").Refusal().Text("approval")
 	}
-	w.connect(b.agent, "mail__get_mail")
-	tokens := assert.OK(api.Tokens(ctx, w.root, admin.ServerQuery{}))(t).Items
+	g.connect(b.agent, "mail__get_mail")
+	tokens := assert.OK(api.Tokens(ctx, g.root, admin.ServerQuery{}))(t).Items
 	b.token = tokens[slices.IndexFunc(tokens, func(token credential.Token) bool { return token.Tenant == tenant })].ID
-	w.Clock.Advance(time.Second)
+	g.Clock.Advance(time.Second)
 	return b
 }

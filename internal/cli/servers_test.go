@@ -17,26 +17,26 @@ import (
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
-// A world is what stands around the program in one script.
-type world struct {
+// scriptServers are the servers that one script starts.
+type scriptServers struct {
 	t        testing.TB
 	scripted *upstreamtest.Server
 }
 
-func (w *world) serve(handler http.Handler) string {
+func (s *scriptServers) serve(handler http.Handler) string {
 	server := httptest.NewServer(handler)
-	w.t.Cleanup(server.Close)
+	s.t.Cleanup(server.Close)
 	return server.URL
 }
 
 // upstream VARIABLE KIND starts a server: the sample notes, open, behind a bearer token or behind OAuth, or one that advertise scripts.
 func startUpstream(ts *testscript.TestScript, _ bool, args []string) {
-	w, notes := worldOf(ts), demo.Notes()
+	s, notes := serversOf(ts), demo.Notes()
 	switch args[1] {
 	case "notes":
-		ts.Setenv(args[0], w.serve(notes)+"/mcp")
+		ts.Setenv(args[0], s.serve(notes)+"/mcp")
 	case "bearer":
-		ts.Setenv(args[0], w.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ts.Setenv(args[0], s.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Header.Get("Authorization") != "Bearer "+args[2] {
 				http.Error(w, "who are you?", http.StatusUnauthorized)
 				return
@@ -44,12 +44,12 @@ func startUpstream(ts *testscript.TestScript, _ bool, args []string) {
 			notes.ServeHTTP(w, r)
 		}))+"/mcp")
 	case "oauth":
-		ts.Setenv(args[0], w.serve(oauthtest.Start(w.t, time.Now).Protect(notes))+"/mcp")
+		ts.Setenv(args[0], s.serve(oauthtest.Start(s.t, time.Now).Protect(notes))+"/mcp")
 	case "scripted":
-		w.scripted = upstreamtest.New(w.t, upstreamtest.Stateful)
-		ts.Setenv(args[0], w.scripted.URL)
+		s.scripted = upstreamtest.New(s.t, upstreamtest.Stateful)
+		ts.Setenv(args[0], s.scripted.URL)
 	case "broken":
-		ts.Setenv(args[0], w.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })))
+		ts.Setenv(args[0], s.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })))
 	default:
 		ts.Fatalf("unknown kind")
 	}
@@ -57,7 +57,7 @@ func startUpstream(ts *testscript.TestScript, _ bool, args []string) {
 
 // advertise FILE has the scripted server list the tools in a file, one to a line. Those whose names end in "fail" do.
 func advertise(ts *testscript.TestScript, _ bool, args []string) {
-	server := worldOf(ts).scripted
+	server := serversOf(ts).scripted
 	server.SetTools(strings.Split(strings.TrimSpace(ts.ReadFile(args[0])), "\n")...)
 	server.Handle("tools/call", func(c *upstreamtest.Call) {
 		c.Reply(fmt.Sprintf(`{"content":[{"type":"text","text":"done"}],"isError":%t}`, strings.HasSuffix(c.Tool(), "fail")))
@@ -66,7 +66,7 @@ func advertise(ts *testscript.TestScript, _ bool, args []string) {
 
 // registry DIRECTORY serves the files of a directory at $REGISTRY, where v0.1/servers is the listing.
 func startRegistry(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Setenv("REGISTRY", worldOf(ts).serve(http.FileServer(http.Dir(ts.MkAbs(args[0])))))
+	ts.Setenv("REGISTRY", serversOf(ts).serve(http.FileServer(http.Dir(ts.MkAbs(args[0])))))
 }
 
 const secretARN = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:admin-token-AbCdEf"
@@ -79,7 +79,7 @@ func startAWS(ts *testscript.TestScript, _ bool, _ []string) {
 		"prod": fmt.Sprintf(`<member><OutputKey>AdminUrl</OutputKey><OutputValue>%s/</OutputValue></member>
 			<member><OutputKey>AdminTokenSecret</OutputKey><OutputValue>%s</OutputValue></member>`, url, secretARN),
 	}
-	ts.Setenv("AWS_ENDPOINT_URL", worldOf(ts).serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	ts.Setenv("AWS_ENDPOINT_URL", serversOf(ts).serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Amz-Target") == "secretsmanager.GetSecretValue" {
 			if body, _ := io.ReadAll(r.Body); !strings.Contains(string(body), secretARN) {
 				w.WriteHeader(http.StatusBadRequest)
@@ -102,7 +102,7 @@ func startAWS(ts *testscript.TestScript, _ bool, _ []string) {
 
 // dynamodb starts a stand-in whose three tables are $TABLES.
 func startDynamo(ts *testscript.TestScript, _ bool, _ []string) {
-	server := storetest.StartDynamo(worldOf(ts).t)
+	server := storetest.StartDynamo(serversOf(ts).t)
 	for _, variable := range server.Environment() {
 		name, value, _ := strings.Cut(variable, "=")
 		ts.Setenv(name, value)

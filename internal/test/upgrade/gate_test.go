@@ -71,32 +71,32 @@ sources:
   - {id: ecs, type: cloud-map, namespace: tools.internal, service: mcp}
 `
 
-// A world is a gateway and its upstreams. A stored URL cannot name a port that
+// A routedGate is a gateway and its upstreams. A stored URL cannot name a port that
 // is chosen anew each time, so the gateway dials through a table, and nowhere else.
-type world struct {
+type routedGate struct {
 	*gatetest.Gate
 	notes, asker, linked, broken *upstreamtest.Server
 	provider                     *oauthtest.Provider
 	ports                        sync.Map // from a stored port to the address that stands for it
 }
 
-func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock, options ...gatetest.Option) *world {
-	w := &world{
+func newRoutedGate(t *testing.T, tables store.Tables, clock *storetest.Clock, options ...gatetest.Option) *routedGate {
+	g := &routedGate{
 		notes: upstreamtest.New(t, upstreamtest.Stateful), asker: upstreamtest.New(t, upstreamtest.Modern),
 		linked: upstreamtest.New(t, upstreamtest.Stateless), broken: upstreamtest.New(t, upstreamtest.Stateless),
 		provider: oauthtest.Start(t, clock.Now),
 	}
-	w.notes.SetTools(notesTools("object")...)
-	w.notes.SetList(wire.MethodListPrompts, `{"name":"triage"}`)
-	w.notes.SetList(wire.MethodListResources, `{"uri":"note://first","name":"first"}`)
-	w.notes.SetList(wire.MethodListTemplates, `{"uriTemplate":"note://{name}","name":"any"}`)
-	w.asker.SetTools(`{"name":"put","inputSchema":{"type":"object"}}`)
-	w.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = notesSecret })
+	g.notes.SetTools(notesTools("object")...)
+	g.notes.SetList(wire.MethodListPrompts, `{"name":"triage"}`)
+	g.notes.SetList(wire.MethodListResources, `{"uri":"note://first","name":"first"}`)
+	g.notes.SetList(wire.MethodListTemplates, `{"uriTemplate":"note://{name}","name":"any"}`)
+	g.asker.SetTools(`{"name":"put","inputSchema":{"type":"object"}}`)
+	g.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = notesSecret })
 
-	for port, address := range map[uint16]string{7001: w.notes.URL, 7002: w.asker.URL, 7003: w.linked.URL, 7004: w.broken.URL} {
-		w.route(t, port, address)
+	for port, address := range map[uint16]string{7001: g.notes.URL, 7002: g.asker.URL, 7003: g.linked.URL, 7004: g.broken.URL} {
+		g.route(t, port, address)
 	}
-	w.Gate = gatetest.On(t, tables, clock, func(p *app.Platform) {
+	g.Gate = gatetest.On(t, tables, clock, func(p *app.Platform) {
 		p.EncryptionKey = func(context.Context) ([]byte, error) { return []byte(encryptionKey), nil }
 		p.SealKey = func(context.Context) ([]byte, error) { return []byte(sealKey), nil }
 		p.AWS = func(context.Context) (aws.Config, error) { return aws.Config{}, errors.New("there is no Cloud Map") }
@@ -104,7 +104,7 @@ func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock, options
 			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 		}
 		p.Guard.Dial = func(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
-			if address, ok := w.ports.Load(to.Port()); ok {
+			if address, ok := g.ports.Load(to.Port()); ok {
 				return new(net.Dialer).DialContext(ctx, "tcp", address.(string))
 			}
 			return nil, fmt.Errorf("nothing stands for port %d", to.Port())
@@ -113,7 +113,7 @@ func newWorld(t *testing.T, tables store.Tables, clock *storetest.Clock, options
 			option(p)
 		}
 	})
-	return w
+	return g
 }
 
 func notesTools(fickleType string) (tools []string) {
@@ -124,31 +124,31 @@ func notesTools(fickleType string) (tools []string) {
 		fmt.Sprintf(`{"name":"fickle","inputSchema":{"type":"object","properties":{"a":{"type":%q}}}}`, fickleType))
 }
 
-func (w *world) route(t *testing.T, port uint16, address string) {
-	w.ports.Store(port, assert.OK(url.Parse(address))(t).Host)
+func (g *routedGate) route(t *testing.T, port uint16, address string) {
+	g.ports.Store(port, assert.OK(url.Parse(address))(t).Host)
 }
 
 // routeAs is route for the port of a stored URL.
-func (w *world) routeAs(t *testing.T, stored, address string) {
-	w.route(t, netip.MustParseAddrPort(assert.OK(url.Parse(stored))(t).Host).Port(), address)
+func (g *routedGate) routeAs(t *testing.T, stored, address string) {
+	g.route(t, netip.MustParseAddrPort(assert.OK(url.Parse(stored))(t).Host).Port(), address)
 }
 
 // demandCredentials has linked and machine ask for the provider's tokens, and locked refuse everything.
-func (w *world) demandCredentials(t *testing.T) {
-	w.routeAs(t, w.provider.URL, w.provider.URL)
+func (g *routedGate) demandCredentials(t *testing.T) {
+	g.routeAs(t, g.provider.URL, g.provider.URL)
 	for port, handler := range map[uint16]http.Handler{
-		7003: w.provider.Protect(httputil.NewSingleHostReverseProxy(assert.OK(url.Parse(w.linked.URL))(t))),
+		7003: g.provider.Protect(httputil.NewSingleHostReverseProxy(assert.OK(url.Parse(g.linked.URL))(t))),
 		7005: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
 	} {
 		server := httptest.NewServer(handler)
 		t.Cleanup(server.Close)
-		w.route(t, port, server.URL)
+		g.route(t, port, server.URL)
 	}
 }
 
 // browse makes one request of the console, and returns the cookie that it sets, if any.
-func (w *world) browse(t *testing.T, method, path, cookie string) (status int, set string) {
-	request := assert.OK(http.NewRequestWithContext(t.Context(), method, w.URL+path, nil))(t)
+func (g *routedGate) browse(t *testing.T, method, path, cookie string) (status int, set string) {
+	request := assert.OK(http.NewRequestWithContext(t.Context(), method, g.URL+path, nil))(t)
 	request.Header.Set("Cookie", cookie)
 	response, err := http.DefaultTransport.RoundTrip(request)
 	assert.NoError(t, err)

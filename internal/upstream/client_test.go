@@ -22,60 +22,57 @@ import (
 
 const callTool = wire.MethodCallTool
 
-// A rig is one gateway instance's client, aimed at one upstream.
-type rig struct {
-	t      testing.TB
+// A targetClient is one gateway instance's client, aimed at one upstream.
+type targetClient struct {
+	*storetest.Base
 	client *upstream.Client
 	target upstream.Target
-	clock  *storetest.Clock
-	state  *storetest.Watched
 }
 
-// undetected returns a rig for the server at url.
-func undetected(t testing.TB, url string) *rig {
-	clock := storetest.NewClock()
-	r := &rig{t: t, clock: clock, state: storetest.Watch(storetest.SQLite(t, clock.Now).State)}
-	r.target = upstream.Target{Caller: "acme/ci", Server: &config.Server{
+// undetected returns a client for the server at url.
+func undetected(t testing.TB, url string) *targetClient {
+	cl := &targetClient{Base: storetest.New(t)}
+	cl.target = upstream.Target{Caller: "acme/ci", Server: &config.Server{
 		ID: "notes", URL: url, Network: config.NetworkPrivate, Timeout: config.Duration(20 * time.Second),
 	}}
-	return r.instance()
+	return cl.instance()
 }
 
-// instance returns the rig of another instance, which shares only the store.
-func (r *rig) instance() *rig {
-	other := *r
-	other.client = &upstream.Client{Guard: new(egress.Guard), State: r.state, Now: r.clock.Now, Version: "1.2.3"}
-	r.t.Cleanup(other.client.Guard.Client(true).CloseIdleConnections)
+// instance returns the client of another instance, which shares only the store.
+func (cl *targetClient) instance() *targetClient {
+	other := *cl
+	other.client = &upstream.Client{Guard: new(egress.Guard), State: cl.StateTable, Now: cl.Clock.Now, Version: "1.2.3"}
+	cl.Cleanup(other.client.Guard.Client(true).CloseIdleConnections)
 	return &other
 }
 
-// as returns the same instance's rig for another caller.
-func (r *rig) as(caller string) *rig {
-	other := *r
+// as returns the same instance's client for another caller.
+func (cl *targetClient) as(caller string) *targetClient {
+	other := *cl
 	other.target.Caller = caller
 	return &other
 }
 
-func (r *rig) detect() (err error) {
-	r.target.Protocol, err = r.client.Detect(r.t.Context(), r.target.Server, r.target.Credential)
+func (cl *targetClient) detect() (err error) {
+	cl.target.Protocol, err = cl.client.Detect(cl.Context(), cl.target.Server, cl.target.Credential)
 	return err
 }
 
-func (r *rig) mustDetect() *rig {
-	r.t.Helper()
-	assert.NoError(r.t, r.detect())
-	return r
+func (cl *targetClient) mustDetect() *targetClient {
+	cl.Helper()
+	assert.NoError(cl, cl.detect())
+	return cl
 }
 
-// connect returns a rig that has detected s, which has forgotten that.
-func connect(t testing.TB, s *upstreamtest.Server) *rig {
+// connect returns a client that has detected s, which has forgotten that.
+func connect(t testing.TB, s *upstreamtest.Server) *targetClient {
 	t.Helper()
-	r := undetected(t, s.URL).mustDetect()
+	cl := undetected(t, s.URL).mustDetect()
 	s.Reset()
-	return r
+	return cl
 }
 
-func start(t testing.TB, flavour upstreamtest.Flavour) (*upstreamtest.Server, *rig) {
+func start(t testing.TB, flavour upstreamtest.Flavour) (*upstreamtest.Server, *targetClient) {
 	t.Helper()
 	s := upstreamtest.New(t, flavour)
 	return s, connect(t, s)
@@ -88,23 +85,23 @@ func toolCall(name, arguments string) *upstream.Request {
 
 func echo() *upstream.Request { return toolCall("echo", `{"n":1}`) }
 
-func (r *rig) send(request *upstream.Request) (*upstream.Reply, error) {
-	return r.client.Send(r.t.Context(), r.target, request)
+func (cl *targetClient) send(request *upstream.Request) (*upstream.Reply, error) {
+	return cl.client.Send(cl.Context(), cl.target, request)
 }
 
-func (r *rig) reply(request *upstream.Request) *upstream.Reply {
-	r.t.Helper()
-	reply, err := r.send(request)
-	assert.NoError(r.t, err)
+func (cl *targetClient) reply(request *upstream.Request) *upstream.Reply {
+	cl.Helper()
+	reply, err := cl.send(request)
+	assert.NoError(cl, err)
 	return reply
 }
 
 // text returns the first text of the result of a call.
-func (r *rig) text(request *upstream.Request) string {
-	r.t.Helper()
-	reply := r.reply(request)
+func (cl *targetClient) text(request *upstream.Request) string {
+	cl.Helper()
+	reply := cl.reply(request)
 	defer reply.Release()
-	return textOf(r.t, reply)
+	return textOf(cl, reply)
 }
 
 func textOf(t testing.TB, reply *upstream.Reply) string {
@@ -117,15 +114,15 @@ func textOf(t testing.TB, reply *upstream.Reply) string {
 	return first.Text("text")
 }
 
-func (r *rig) tools(limit int) ([]jsontext.Value, error) {
-	return r.client.List(r.t.Context(), r.target, wire.MethodListTools, "tools", limit)
+func (cl *targetClient) tools(limit int) ([]jsontext.Value, error) {
+	return cl.client.List(cl.Context(), cl.target, wire.MethodListTools, "tools", limit)
 }
 
 // fails makes a call that must fail in the given way.
-func (r *rig) fails(kind upstream.Kind, sent bool) *upstream.Failure {
-	r.t.Helper()
-	_, err := r.send(echo())
-	return wantFailure(r.t, err, kind, sent)
+func (cl *targetClient) fails(kind upstream.Kind, sent bool) *upstream.Failure {
+	cl.Helper()
+	_, err := cl.send(echo())
+	return wantFailure(cl, err, kind, sent)
 }
 
 func wantFailure(t testing.TB, err error, kind upstream.Kind, sent bool) *upstream.Failure {
