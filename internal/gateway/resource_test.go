@@ -19,8 +19,8 @@ const (
 	shelved   = "allow_prompts: [triage]\nallow_resources: ['file:///docs/', 'ui://']"
 )
 
-// shelf returns an upstream with prompts, resources and a template, which signs what it serves with its name.
-func shelf(t *testing.T, flavour upstreamtest.Flavour, name string) *upstreamtest.Server {
+// resourceServer returns an upstream with prompts, resources and a template, which signs what it serves with its name.
+func resourceServer(t *testing.T, flavour upstreamtest.Flavour, name string) *upstreamtest.Server {
 	s := gatetest.Notes(t, flavour)
 	s.SetList("prompts/list", `{"name":"triage","future":9007199254740993}`, `{"name":"hidden"}`)
 	s.SetList("resources/list", `{"name":"a","uri":"file:///docs/common"}`, `{"name":"b","uri":"file:///docs/`+name+`"}`, `{"name":"c","uri":"file:///private"}`)
@@ -46,7 +46,7 @@ func completionOf(client gatetest.Client, ref string) gatetest.Reply {
 func TestPromptsResourcesAndCompletionsAreServedAndRecorded(t *testing.T) {
 	t.Parallel()
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateful, upstreamtest.Modern, upstreamtest.LegacySSE} {
-		g, s := gatetest.New(t), shelf(t, flavour, "one")
+		g, s := gatetest.New(t), resourceServer(t, flavour, "one")
 		older := gatetest.Setup{Server: shelved}.Apply(g, s)
 		for _, client := range []gatetest.Client{older, older.Modern("")} {
 			assert.Contains(t, client.Send("prompts/list", "").Body, `[{"name":"notes__triage","future":9007199254740993}]`)
@@ -79,7 +79,7 @@ func TestPromptsResourcesAndCompletionsAreServedAndRecorded(t *testing.T) {
 
 func TestWhatIsNotAllowlistedDoesNotExist(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), shelf(t, upstreamtest.Stateless, "one")
+	g, s := gatetest.New(t), resourceServer(t, upstreamtest.Stateless, "one")
 	client := gatetest.Setup{Server: shelved}.Apply(g, s)
 	for _, uri := range []string{
 		"", "file:///private", "file:///docs/../private", "file:///docs/%2e%2e/private",
@@ -100,7 +100,7 @@ func TestWhatIsNotAllowlistedDoesNotExist(t *testing.T) {
 
 func TestPromptsAndResourcesAreGuardedAsToolsAre(t *testing.T) {
 	t.Parallel()
-	g, s := gatetest.New(t), shelf(t, upstreamtest.Stateless, "one")
+	g, s := gatetest.New(t), resourceServer(t, upstreamtest.Stateless, "one")
 	client := gatetest.Setup{Server: shelved, Tenant: "require_approval: all"}.Apply(g, s)
 	asked := readOf(client, "file:///docs/one").Want(t, "approval_required")
 	if asked.Error.Code != wire.CodeRefused {
@@ -124,7 +124,7 @@ func TestAMissingResourceHasTheClientsOwnCode(t *testing.T) {
 		flavour upstreamtest.Flavour
 		code    int64
 	}{{upstreamtest.Stateless, -32002}, {upstreamtest.Modern, -32602}, {upstreamtest.Modern, -32002}} {
-		s := shelf(t, test.flavour, "one")
+		s := resourceServer(t, test.flavour, "one")
 		s.Handle(read, func(c *upstreamtest.Call) { c.Fail(test.code, "gone") })
 		client := gatetest.Setup{Server: shelved}.Apply(gatetest.New(t), s)
 		readOf(client, "file:///docs/one").Want(t, "-32002")
@@ -134,7 +134,7 @@ func TestAMissingResourceHasTheClientsOwnCode(t *testing.T) {
 
 func TestAServerWithoutCompletionsIsNotAskedForThem(t *testing.T) {
 	t.Parallel()
-	s := shelf(t, upstreamtest.Stateless, "one")
+	s := resourceServer(t, upstreamtest.Stateless, "one")
 	s.SetCapabilities(`{"tools":{},"prompts":{}}`)
 	client := gatetest.Setup{Server: shelved, Agent: "system_prompt: Be brief."}.Apply(gatetest.New(t), s)
 	for _, prompt := range []string{"notes__triage", "mcpgate__system"} {
@@ -147,7 +147,7 @@ func TestAServerWithoutCompletionsIsNotAskedForThem(t *testing.T) {
 
 func TestOnlyCollidingURIsAreQualifiedAndEachLeadsBack(t *testing.T) {
 	t.Parallel()
-	g, one, two := gatetest.New(t), shelf(t, upstreamtest.Stateless, "one"), shelf(t, upstreamtest.Modern, "two")
+	g, one, two := gatetest.New(t), resourceServer(t, upstreamtest.Stateless, "one"), resourceServer(t, upstreamtest.Modern, "two")
 	two.Handle(call, func(c *upstreamtest.Call) {
 		c.Reply(`{"content":[{"type":"resource_link","name":"a","uri":"file:///docs/two"},{"type":"resource_link","name":"b","uri":"file:///docs/unlisted"},` +
 			`{"type":"resource_link","name":"c","uri":"ui://app/main"},{"type":"resource_link","name":"d","uri":"https://example.com/"}]}`)
@@ -188,7 +188,7 @@ agents: [{id: a, tenant: both}, {id: b, tenant: single}]`, one.URL, two.URL)
 func TestOneServerUnderItsOwnNames(t *testing.T) {
 	t.Parallel()
 	const app = `"_meta":{"ui":{"resourceUri":"ui://app/main"}}`
-	g, s := gatetest.New(t), shelf(t, upstreamtest.Modern, "one")
+	g, s := gatetest.New(t), resourceServer(t, upstreamtest.Modern, "one")
 	s.SetTools(`{"name":"show.board","inputSchema":{"type":"object"},`+app+`}`, gatetest.Tools("hidden")[0])
 	s.SetCapabilities(`{"tools":{},"prompts":{},"resources":{},"extensions":{"io.modelcontextprotocol/ui":{},"io.modelcontextprotocol/tasks":{}}}`)
 	g.Apply(`
@@ -245,7 +245,7 @@ workflows: [{id: file, steps: [{id: save, tool: notes__put, arguments: {to: conf
 func TestLargePromptsAndResourcesAreCut(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 8192)
-	s := shelf(t, upstreamtest.Stateless, long[:1])
+	s := resourceServer(t, upstreamtest.Stateless, long[:1])
 	client := gatetest.Setup{Server: shelved + "\nmax_response_bytes: 4096"}.Apply(gatetest.New(t), s)
 	s.Handle(getPrompt, func(c *upstreamtest.Call) {
 		c.Reply(`{"messages":[{"role":"user","content":{"type":"text","text":"` + long + `"}}]}`)

@@ -85,10 +85,11 @@ func TestRacingUpdatesAllCount(t *testing.T) {
 func TestUpdateWritesOnlyWhatItIsSureOf(t *testing.T) {
 	ctx, table := t.Context(), storetest.New(t).StateTable
 	refused := errors.New("refused")
-	for returned, want := range map[error]error{store.ErrUnchanged: nil, refused: refused} {
+	for returned, want := range map[error]error{store.ErrUnchanged: nil, refused: refused, store.ErrConflict: store.ErrConflict} {
+		table.Reset()
 		_, err := store.Update(ctx, table, total, func(*int, bool) (time.Time, error) { return time.Time{}, returned })
-		if !errors.Is(err, want) || table.Writes() != 0 {
-			t.Errorf("%v gave %v and %d writes", returned, err, table.Writes())
+		if !errors.Is(err, want) || table.Writes() != 0 || table.Reads() != 1 {
+			t.Errorf("%v gave %v, %d reads and %d writes", returned, err, table.Reads(), table.Writes())
 		}
 	}
 	table.Lose(func(op storetest.Op, _ store.Key) error {
