@@ -11,7 +11,7 @@ import (
 func TestALongBuiltinPromptIsRecordedAsItIsServed(t *testing.T) {
 	t.Parallel()
 	g := gatetest.New(t)
-	client := setup{
+	client := gatetest.Setup{
 		Agent: "skills: [customer-support-escalation]",
 		Rest:  "skills: [{id: customer-support-escalation, tools: [notes__get], prompts: [{name: summarize_the_ticket_for_the_manager, template: hi}]}]",
 	}.Apply(g, gatetest.Notes(t, upstreamtest.Stateless))

@@ -6,7 +6,7 @@ import (
 	"go/build"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,78 +17,81 @@ import (
 
 const root = "../../../"
 
-// imports maps each package of the module to those that it imports, tests aside.
-func imports(t *testing.T) map[string][]string {
-	found := map[string][]string{}
-	for _, top := range []string{"internal", "functions"} {
-		err := fs.WalkDir(os.DirFS(root), top, func(dir string, entry fs.DirEntry, err error) error {
-			if err != nil || !entry.IsDir() {
-				return err
-			}
-			if entry.Name() == "testdata" {
-				return fs.SkipDir
-			}
-			context := build.Default
-			context.BuildTags = []string{"interop"}
-			p, err := context.ImportDir(filepath.Join(root, dir), 0)
-			if _, empty := errors.AsType[*build.NoGoError](err); empty {
-				return nil
-			}
-			found["mcpgate/"+dir] = p.Imports
+// A graph maps each package's folder to what the package imports, tests aside. The module's own are given as folders too.
+type graph map[string][]string
+
+func readGraph(t *testing.T) graph {
+	found, context := graph{}, build.Default
+	context.BuildTags = []string{"interop"}
+	assert.NoError(t, fs.WalkDir(os.DirFS(root), ".", func(dir string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
 			return err
-		})
-		assert.NoError(t, err)
-	}
+		}
+		if entry.Name() == "testdata" || dir != "." && entry.Name()[0] == '.' {
+			return fs.SkipDir
+		}
+		p, err := context.ImportDir(root+dir, 0)
+		if _, empty := errors.AsType[*build.NoGoError](err); empty {
+			return nil
+		}
+		found[dir] = []string{}
+		for _, imported := range p.Imports {
+			found[dir] = append(found[dir], strings.TrimPrefix(imported, "mcpgate/"))
+		}
+		return err
+	}))
 	return found
 }
 
-func TestEveryPackageHasAPlaceAndImportsPointDown(t *testing.T) {
-	page, err := os.ReadFile(root + "docs/architecture.md")
-	assert.NoError(t, err)
-	rows := regexp.MustCompile("(?m)^\\| `(\\w+)/` \\|(.*)").FindAllStringSubmatch(string(page), -1)
-	// place returns a package's row, or -1. A row names the folders in its part, but for the helpers of their tests.
-	place := func(path string) int {
-		part, rest, _ := strings.Cut(path, "/")
-		folder, _, _ := strings.Cut(rest, "/")
-		return slices.IndexFunc(rows, func(row []string) bool {
-			return row[1] == part && (folder == "" || strings.HasSuffix(folder, "test") || strings.Contains(row[2], "`"+folder+"`"))
-		})
-	}
-	for from, list := range imports(t) {
-		from, internal := strings.CutPrefix(from, "mcpgate/internal/")
-		if internal && place(from) < 0 {
-			t.Errorf("%s has no place in the table of docs/architecture.md", from)
+// reach returns the packages and all that they import, directly or not.
+func (g graph) reach(packages ...string) []string {
+	for i := 0; i < len(packages); i++ {
+		for _, imported := range g[packages[i]] {
+			if !slices.Contains(packages, imported) {
+				packages = append(packages, imported)
+			}
 		}
-		for _, to := range list {
-			if to, ok := strings.CutPrefix(to, "mcpgate/internal/"); ok && internal && place(to) >= 0 && place(to) < place(from) {
-				t.Errorf("%s imports %s, which is above it", from, to)
+	}
+	return packages
+}
+
+func TestEveryPackageHasAPlaceAndImportsPointDown(t *testing.T) {
+	g, page := readGraph(t), assert.OK(os.ReadFile(root+"docs/architecture.md"))(t)
+	rows := regexp.MustCompile("(?m)^\\| `(\\w+)/` \\|(.*)").FindAllStringSubmatch(string(page), -1)
+	row := func(dir string) int {
+		return slices.IndexFunc(rows, func(row []string) bool { return strings.HasPrefix(dir+"/", "internal/"+row[1]+"/") })
+	}
+	mains := append(assert.Must(fs.Glob(os.DirFS(root), "functions/*")), "cmd/mcpgate")
+	product := g.reach(mains...)
+
+	for dir, imports := range g {
+		forTests := strings.HasPrefix(dir, "internal/test/") || strings.HasSuffix(dir, "test")
+		at, name := row(dir), path.Base(dir)
+		switch {
+		case slices.Contains(mains, dir):
+		case at < 0, !forTests && name != rows[at][1] && !strings.Contains(rows[at][2], "`"+name+"`"):
+			t.Errorf("%s has no place in the table of docs/architecture.md", dir)
+		case forTests && slices.Contains(product, dir):
+			t.Errorf("%s is for tests, and the product imports it", dir)
+		}
+		for _, imported := range imports {
+			if above := row(imported); above >= 0 && above < at {
+				t.Errorf("%s imports %s, which is above it", dir, imported)
 			}
 		}
 	}
 }
 
 func TestAFunctionImportsOnlyItsOwnParts(t *testing.T) {
-	const admin, gateway, files = "mcpgate/internal/admin", "mcpgate/internal/gateway", "mcpgate/internal/config/file"
-	all := imports(t)
-	for function, foreign := range map[string][]string{
-		"admin":     {gateway},
-		"gateway":   {admin, files, "yaml"},
-		"health":    {admin, gateway, files, "yaml"},
-		"discovery": {admin, gateway, files, "yaml"},
-		"seal":      {admin, gateway, files, "yaml"},
-	} {
-		reached := []string{"mcpgate/functions/" + function}
-		for i := 0; i < len(reached); i++ {
-			for _, path := range all[reached[i]] {
-				if slices.ContainsFunc(foreign, func(name string) bool { return strings.Contains(path, name) }) {
-					t.Errorf("the %s function imports %s, through %s", function, path, reached[i])
-				} else if !slices.Contains(reached, path) {
-					reached = append(reached, path)
-				}
+	const admin, gateway, yaml = "internal/admin", "internal/gateway", "go.yaml.in/yaml/v3"
+	g := readGraph(t)
+	for function, own := range map[string][]string{"admin": {admin, yaml}, "gateway": {gateway}, "health": nil, "discovery": nil, "seal": nil} {
+		reached := g.reach("functions/" + function)
+		for _, part := range []string{admin, gateway, yaml} {
+			at := slices.IndexFunc(reached, func(p string) bool { return strings.HasPrefix(p, part) })
+			if want := slices.Contains(own, part); (at >= 0) != want {
+				t.Errorf("the %s function imports %s: got %v, want %v. See: go list -deps ./functions/%[1]s", function, part, !want, want)
 			}
-		}
-		if len(reached) == 1 {
-			t.Errorf("there is no %s function", function)
 		}
 	}
 }
