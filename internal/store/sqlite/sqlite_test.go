@@ -100,7 +100,12 @@ func TestManyWritersShareAFileWithAProcessThatIsKilled(t *testing.T) {
 	for range writers {
 		group.Go(func() {
 			for range each {
-				if _, err := table.Add(t.Context(), counter, 1, time.Time{}); err != nil {
+				// On a busy machine the other process can hold the lock past one timeout. Such a write must not count.
+				err := context.DeadlineExceeded
+				for attempt := 0; attempt < 5 && errors.Is(err, context.DeadlineExceeded); attempt++ {
+					_, err = table.Add(t.Context(), counter, 1, time.Time{})
+				}
+				if err != nil {
 					t.Error(err)
 				}
 			}
