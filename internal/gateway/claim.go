@@ -54,11 +54,11 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	return held, err
 }
 
-// giveBack releases the claims of a call that was never sent.
-func (c *call) giveBack(ctx context.Context, p plan, held claims) {
+// giveBack releases the claims of a call that was never sent. health is what the attempt, if there was one, tells the breaker.
+func (c *call) giveBack(ctx context.Context, p plan, held claims, health breaker.Result) {
 	g := c.gateway
 	if !p.inGateway() {
-		g.Breakers.Return(ctx, p.server, held.permit)
+		g.Breakers.Report(ctx, p.server, held.permit, health)
 	}
 	err := g.Runs.Withdraw(ctx, held.marker)
 	if held.round != nil {
@@ -75,12 +75,12 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 // settle tells the breaker and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
 func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) {
-	c.gateway.Breakers.Report(ctx, p.server, held.permit, exchanged.health())
-	held.permit = breaker.Permit{} // Report has released it.
-
 	if o.delivery == notSent {
-		c.giveBack(ctx, p, held)
-	} else if held.marker != nil {
+		c.giveBack(ctx, p, held, exchanged.health())
+		return
+	}
+	c.gateway.Breakers.Report(ctx, p.server, held.permit, exchanged.health())
+	if held.marker != nil {
 		// If this write fails, the marker falls overdue and fences the run.
 		if err := c.gateway.Runs.Settle(ctx, held.marker, o.code, uncertain(exchanged, o)); err != nil {
 			c.warn(p, "a run marker could not be settled", err)
