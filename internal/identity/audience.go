@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity/discovery"
 )
 
 // An audienceCheck refuses a token that is not meant for resource.
@@ -34,8 +35,6 @@ func SplitEndpoint(address string) (base, endpoint string, ok bool) {
 	return trimmed, "", false
 }
 
-func sameURL(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
-
 // checkCallerAudience wants a token that was issued for this gateway (MCP authorization, "Token Handling").
 func checkCallerAudience(view *config.View, issuer *config.Issuer, t *token, resource string) error {
 	base, _, _ := SplitEndpoint(resource)
@@ -44,7 +43,7 @@ func checkCallerAudience(view *config.View, issuer *config.Issuer, t *token, res
 		audiences = t.claims.values("client_id")
 	}
 	names := func(want string) bool {
-		return want != "" && slices.ContainsFunc(audiences, func(audience string) bool { return sameURL(audience, want) })
+		return want != "" && slices.ContainsFunc(audiences, func(audience string) bool { return discovery.SameURL(audience, want) })
 	}
 	if names(AdminAudience(base)) || view.Settings.AdminURL != "" && names(AdminAudience(view.Settings.AdminURL)) {
 		return reject("A token for the admin API does not open the MCP endpoints.")
@@ -69,7 +68,7 @@ func checkAdminAudience(_ *config.View, issuer *config.Issuer, t *token, resourc
 	for _, audience := range t.claims.values("aud") {
 		// Auth0 and Keycloak add an audience of their own.
 		issuersOwn := audience == strings.TrimSuffix(issuer.URL, "/")+"/userinfo" || audience == "account"
-		if sameURL(audience, want) {
+		if discovery.SameURL(audience, want) {
 			meant = true
 		} else if !issuersOwn || slices.Contains(issuer.Audiences, audience) {
 			meant = false

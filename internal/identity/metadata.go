@@ -83,7 +83,7 @@ type metadata struct {
 
 func (m metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Add("Vary", "Origin")
-	if origin, allowed := r.Header.Get("Origin"), m.view.Settings.AllowedOrigins; origin != "" && slices.ContainsFunc(allowed, func(o string) bool { return sameURL(o, origin) }) {
+	if origin, allowed := r.Header.Get("Origin"), m.view.Settings.AllowedOrigins; origin != "" && slices.ContainsFunc(allowed, func(o string) bool { return discovery.SameURL(o, origin) }) {
 		w.Header().Set("Access-Control-Allow-Origin", origin)
 		w.Header().Set("Access-Control-Allow-Headers", wire.HeaderRevision+", Authorization, Content-Type")
 	}

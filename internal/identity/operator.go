@@ -24,7 +24,7 @@ func (o Operator) Current(view *config.View) (Operator, error) {
 		return o, nil
 	}
 	entry := operatorEntry(view, o.Entry)
-	if entry == nil || o.Issuer != "" && (!discovery.SameIssuer(entry.Issuer, o.Issuer) || issuerAt(view, o.Issuer) == nil) {
+	if entry == nil || o.Issuer != "" && (!discovery.SameURL(entry.Issuer, o.Issuer) || issuerAt(view, o.Issuer) == nil) {
 		return Operator{}, reject("This operator is no longer in the configuration.")
 	}
 	o.Role, o.Tenant = entry.Role, entry.Tenant

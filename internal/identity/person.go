@@ -92,7 +92,7 @@ func (p *Person) scopes() (scopes []string) {
 // Operator returns the first of the configuration's operators that the person matches. The error is a *Rejection.
 func (p *Person) Operator(view *config.View) (Operator, error) {
 	for _, entry := range view.Operators {
-		if entry.Issuer != "" && discovery.SameIssuer(entry.Issuer, p.Issuer) && p.claims.contains(cmp.Or(entry.Claim, "sub"), entry.Value) {
+		if entry.Issuer != "" && discovery.SameURL(entry.Issuer, p.Issuer) && p.claims.contains(cmp.Or(entry.Claim, "sub"), entry.Value) {
 			return Operator{Name: p.Name, Issuer: p.Issuer, Subject: p.Subject, Entry: entry.ID}.Current(view)
 		}
 	}

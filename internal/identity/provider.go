@@ -188,7 +188,7 @@ func SigningKeys(jwks []byte) (keys []jose.JSONWebKey, err error) {
 // issuerAt returns the configured issuer with that URL, or nil.
 func issuerAt(view *config.View, address string) *config.Issuer {
 	for i := range view.Issuers {
-		if discovery.SameIssuer(view.Issuers[i].URL, address) {
+		if discovery.SameURL(view.Issuers[i].URL, address) {
 			return &view.Issuers[i]
 		}
 	}

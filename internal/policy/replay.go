@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 )
@@ -172,7 +173,7 @@ func callerOf(view *config.View, record *audit.Record) (caller identity.Caller, 
 	caller = identity.Caller{Tenant: record.Tenant, Agent: record.Agent, Issuer: record.Issuer, Subject: record.Subject, Person: record.Person}
 	if record.Subject != "" {
 		sameIssuer := func(i config.Issuer) bool {
-			return strings.TrimSuffix(i.URL, "/") == strings.TrimSuffix(record.Issuer, "/")
+			return discovery.SameURL(i.URL, record.Issuer)
 		}
 		if !slices.ContainsFunc(view.Issuers, sameIssuer) {
 			return caller, "issuers"

@@ -95,7 +95,7 @@ func (p *serverPage) listTools(find string, from int) (next int) {
 		row, shown := toolRow{Tool: tool}, visible.Line(tool.Original)
 		for _, finding := range p.Findings {
 			// A finding holds only the start of a long name.
-			if start, cut := strings.CutSuffix(finding.Tool, "…"); finding.Tool == shown || cut && strings.HasPrefix(shown, start) {
+			if start, cut := strings.CutSuffix(finding.Tool, visible.Ellipsis); finding.Tool == shown || cut && strings.HasPrefix(shown, start) {
 				row.Findings = append(row.Findings, finding)
 			}
 		}

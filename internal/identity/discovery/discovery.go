@@ -87,9 +87,9 @@ func WellKnown(address, path string) string {
 	return u.Scheme + "://" + u.Host + path + strings.TrimSuffix(u.EscapedPath(), "/")
 }
 
-// SameIssuer compares two issuers exactly, but for a final slash: both
+// SameURL compares two issuers or audiences exactly, but for a final slash: both
 // spellings have the same metadata addresses, and real servers mix them.
-func SameIssuer(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
+func SameURL(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
 
 // A Client fetches documents.
 type Client struct {
@@ -113,7 +113,7 @@ func Issuer[T any](ctx context.Context, c Client, issuer string) (none T, _ []by
 	}
 	// RFC 8414, section 3.3, and OpenID Connect Discovery, section 4.3.
 	members, _ := wire.ParseObject(body) // Anything but an object names no issuer.
-	if named := members.Text("issuer"); !SameIssuer(named, issuer) {
+	if named := members.Text("issuer"); !SameURL(named, issuer) {
 		return none, nil, fmt.Errorf("the metadata of %s names another issuer, %.200q", Display(issuer), named)
 	}
 	return metadata, body, nil

@@ -57,7 +57,7 @@ func (s *Source) pinIssuer(ctx context.Context, server *config.Server, issuer st
 		*pinned = issuer
 		return time.Time{}, nil
 	})
-	if err == nil && !discovery.SameIssuer(pinned, issuer) {
+	if err == nil && !discovery.SameURL(pinned, issuer) {
 		err = fmt.Errorf("the server now names the authorization server %.200q, but auth.client_id was first used with %.200q; set auth.issuer to the right one", issuer, pinned)
 	}
 	return err

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/identity/discovery"
-
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"mcpgate/internal/identity/discovery"
 )
 
 // Bounds on the scopes that a server can make the gateway store and ask for.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"mcpgate/internal/identity/discovery"
-
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"mcpgate/internal/identity/discovery"
 )
 
 // A Method is how a client proves who it is to a token endpoint.

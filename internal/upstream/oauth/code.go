@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"mcpgate/internal/identity/discovery"
-
 	"golang.org/x/oauth2"
+
+	"mcpgate/internal/identity/discovery"
 )
 
 const offlineAccess = "offline_access"

@@ -121,7 +121,7 @@ func (r Resource) chooseIssuer(listed []string) (string, error) {
 		return "", errors.New("the server's metadata names no authorization server; set auth.issuer")
 	case r.Issuer == "":
 		return listed[0], nil
-	case len(listed) > 0 && !slices.ContainsFunc(listed, func(issuer string) bool { return discovery.SameIssuer(issuer, r.Issuer) }):
+	case len(listed) > 0 && !slices.ContainsFunc(listed, func(issuer string) bool { return discovery.SameURL(issuer, r.Issuer) }):
 		return "", fmt.Errorf("the server names the authorization server %s, not %s; if that is right, set auth.issuer to it",
 			discovery.Display(listed[0]), discovery.Display(r.Issuer))
 	}
