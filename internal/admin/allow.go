@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/text/visible"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // AllowInput is the input of AllowTools. Give one of Tools, All and Effect.
@@ -24,6 +25,8 @@ type AllowInput struct {
 	ReadOnly bool `json:"read_only,omitzero"`
 	// Tenant is also granted the tools.
 	Tenant string `json:"tenant,omitzero"`
+	// Seen takes the Digest of each tool. Those definitions are pinned, and no later ones.
+	Seen Seen `json:"seen,omitempty"`
 	EditOptions
 }
 
@@ -48,7 +51,13 @@ func (a *Admin) AllowTools(ctx context.Context, operator identity.Operator, in A
 				return err
 			}
 			for _, sel := range selections {
+				if err := a.checkSeen(ctx, sel.serverView, sel.names, in.Seen); err != nil {
+					return err
+				}
 				d.allow(sel, in)
+			}
+			if err := a.pinSeen(ctx, r, d, selections, in); err != nil {
+				return err
 			}
 			r.summarize("allowed %s", describeSelections(selections))
 			return nil
@@ -61,6 +70,21 @@ func (a *Admin) AllowTools(ctx context.Context, operator identity.Operator, in A
 			result.Warnings = append(result.Warnings, fmt.Sprintf("no tenant can see %s; name a tenant to grant tools to, or grant one the whole server", abbreviate(ungranted)))
 		}
 		return result, nil
+	})
+}
+
+// pinSeen pins the definitions before the edit is saved, so that no discovery can put others in their place.
+func (a *Admin) pinSeen(ctx context.Context, r *request, d *draft, selections []*selection, in AllowInput) error {
+	if len(in.Seen) == 0 || in.DryRun {
+		return nil
+	}
+	if err := a.validateEdit(r.Document, d.Document); err != nil {
+		return err
+	}
+	return parallel(selections, func(_ int, sel *selection) error {
+		return a.Fleet.Catalogs.Pin(ctx, sel.server.ID, sel.names, func(c *catalog.Catalog) error {
+			return a.checkSeen(ctx, r.serverView(sel.server, c), sel.names, in.Seen)
+		})
 	})
 }
 

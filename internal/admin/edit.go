@@ -19,21 +19,6 @@ import (
 	"mcpgate/internal/upstream/credential"
 )
 
-// EditOptions apply to every edit of the configuration.
-type EditOptions struct {
-	// IfVersion, if set, makes the edit fail with ErrVersion unless that version is live.
-	IfVersion *int `json:"-" header:"If-Match"`
-	// DryRun returns what the edit would do, and changes nothing.
-	DryRun bool `json:"dry_run,omitzero"`
-}
-
-func (o EditOptions) check(live *config.Live) error {
-	if o.IfVersion != nil && *o.IfVersion != live.Version {
-		return Errorf(ErrVersion, "the configuration is at version %d, not %d, so nothing was changed; look at it again, and repeat the change", live.Version, *o.IfVersion)
-	}
-	return nil
-}
-
 // An Edit is what a change of the configuration did, or in a dry run would do.
 type Edit struct {
 	Version int    `json:"version"` // that is now live

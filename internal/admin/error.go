@@ -31,7 +31,7 @@ const (
 	ErrNotFound Code = "not_found"
 	// ErrConflict means that the request is sound, and the present state does not permit it.
 	ErrConflict Code = "conflict"
-	// ErrVersion means that the configuration is no longer at the expected version.
+	// ErrVersion means that something has changed since the operator saw it. Error.Diff may show how.
 	ErrVersion Code = "version_mismatch"
 	// ErrEdited means that an apply would discard edits. Error.Diff shows them.
 	ErrEdited Code = "edited"

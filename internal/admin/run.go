@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store"
+	"mcpgate/internal/text/visible"
 )
 
 // maxRuns bounds a tenant's share of a listing. Fenced runs come first, so they are the last to be cut.
@@ -91,12 +92,25 @@ func noRun(ref RunRef) error {
 	return Errorf(ErrNotFound, "there is no run %.128q; a run is kept from its first write until a week after its last", ref.Run)
 }
 
+// ClearRunInput is the input of ClearRun.
+type ClearRunInput struct {
+	RunRef
+	// Seen takes the run's Version, so that no write is cleared that the operator did not see.
+	Seen Seen `json:"seen,omitempty"`
+}
+
+// A ClearedRun is a run after ClearRun.
+type ClearedRun struct {
+	run.Run
+	ClearedWrites int `json:"cleared_writes"` // 0 if it was not fenced
+}
+
 // ClearRun lifts a run's fence. If several callers' runs of that name are fenced, it asks for the id.
-func (a *Admin) ClearRun(ctx context.Context, operator identity.Operator, ref RunRef) (run.Run, error) {
-	return perform(ctx, a, operator, operating("run:clear", ref.Run), func(r *request) (run.Run, error) {
-		runs, err := a.findRuns(ctx, r, ref)
+func (a *Admin) ClearRun(ctx context.Context, operator identity.Operator, in ClearRunInput) (ClearedRun, error) {
+	return perform(ctx, a, operator, operating("run:clear", in.Run), func(r *request) (ClearedRun, error) {
+		runs, err := a.findRuns(ctx, r, in.RunRef)
 		if err != nil {
-			return run.Run{}, err
+			return ClearedRun{}, err
 		}
 		var fenced []string
 		for _, one := range runs {
@@ -105,15 +119,23 @@ func (a *Admin) ClearRun(ctx context.Context, operator identity.Operator, ref Ru
 			}
 		}
 		if len(fenced) > 1 {
-			return run.Run{}, &Error{Code: ErrConflict, Message: "several fenced runs have that name; give the id of one: " + strings.Join(fenced, ", ")}
+			return ClearedRun{}, &Error{Code: ErrConflict, Message: "several fenced runs have that name; give the id of one: " + strings.Join(fenced, ", ")}
 		}
 		first := runs[0] // the fenced one, if any
 		r.record.Tenant, r.record.Run = first.Tenant, first.Name
-		cleared, err := a.Runs.Clear(ctx, first.Tenant, first.ID, r.operator.Name)
+		after, cleared, err := a.Runs.Clear(ctx, first.Tenant, first.ID, r.operator.Name, func(now run.Run) error { return in.Seen.check(shownRun(now)) })
 		if errors.Is(err, store.ErrNotFound) {
-			return run.Run{}, noRun(ref)
+			return ClearedRun{}, noRun(in.RunRef)
 		}
-		r.summarize("cleared %d uncertain writes", len(first.Uncertain))
-		return cleared, err
+		r.summarize("cleared %d uncertain writes", cleared)
+		return ClearedRun{after, cleared}, err
 	})
+}
+
+func shownRun(r run.Run) shown {
+	var writes []string
+	for _, w := range r.Uncertain {
+		writes = append(writes, "call "+w.Call+" to "+w.Tool)
+	}
+	return shown{what: "run " + r.Name, version: r.Version, now: "what is uncertain now is " + visible.Clip(strings.Join(writes, ", "), maxSummary)}
 }

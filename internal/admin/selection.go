@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/config"
 )
@@ -102,4 +103,17 @@ func describeSelections(selections []*selection) string {
 		names = append(names, publicNames(sel.r.View, sel.server.ID, sel.names)...)
 	}
 	return strings.Join(names, ", ")
+}
+
+// checkSeen refuses tools whose advertised definitions are not those that the operator saw, with the differences.
+func (a *Admin) checkSeen(ctx context.Context, s serverView, names []string, seen Seen) error {
+	differences := sync.OnceValue(func() func(string) string { return a.Fleet.Catalogs.Differences(ctx, s.catalog, seen) })
+	tools := make([]shown, len(names))
+	for i, name := range names {
+		tools[i] = shown{what: "tool " + s.r.View.PublicName(s.server.ID, name), now: "its server does not advertise it"}
+		if served := s.served(name); served != nil {
+			tools[i].version, tools[i].now, tools[i].diff = served.AdvertisedDigest, "", func() string { return differences()(name) }
+		}
+	}
+	return seen.check(tools...)
 }

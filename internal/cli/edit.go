@@ -120,3 +120,8 @@ func (c *cli) warnOfMissingTools(d admin.Discovery) {
 func confirmFlag(cmd *cobra.Command, confirm *bool) {
 	cmd.Flags().BoolVar(confirm, "confirm", false, "let a server's credential go to its new origin")
 }
+
+// seenFlag lets a command name the version that the command shownBy printed.
+func seenFlag(cmd *cobra.Command, seen *admin.Seen, shownBy string) {
+	cmd.Flags().StringSliceVar((*[]string)(seen), "seen", nil, "act only on the `VERSION` that \""+shownBy+"\" printed, and fail if that has changed")
+}

@@ -52,6 +52,7 @@ func (c *cli) printRun(r run.Run) {
 	fields.Field("Run", r.Name)
 	fields.Field("ID", r.ID)
 	fields.Field("State", runState(r))
+	fields.Field("Version", r.Version)
 	fields.Field("Caller", caller(r.Tenant, r.Agent, r.Person))
 	fields.Field("Started", localTime(r.Started))
 	fields.Field("Writes", r.Writes)
@@ -61,7 +62,7 @@ func (c *cli) printRun(r run.Run) {
 	c.printWrites("In flight", r.InFlight)
 	c.printWrites("Latest writes", r.Changes)
 	if r.Fenced {
-		c.next("Once you know what the uncertain calls did, let the run write again", "runs clear %s", r.ID)
+		c.next("Once you know what the uncertain calls did, let the run write again", "runs clear %s --seen %s", r.ID, r.Version)
 	}
 }
 
@@ -78,10 +79,19 @@ func (c *cli) printWrites(title string, writes []run.Write) {
 }
 
 func (c *cli) clearRun() *cobra.Command {
-	var tenant string
-	return c.tenantFilter(c.remote("clear RUN", "Lift a run's fence, by its name or id", "mcpgate runs clear nightly-42",
+	var in admin.ClearRunInput
+	cmd := c.remote("clear RUN", "Lift a run's fence, by its name or id", "mcpgate runs clear nightly-42",
 		func(ctx context.Context, args []string) error {
-			cleared, err := api.ClearRun(ctx, c.client, admin.RunRef{Run: args[0], Tenant: tenant})
-			return c.show(cleared, err, func() { c.out.Line("Cleared run %s, which may write again.", cleared.Name) })
-		}), &tenant)
+			in.Run = args[0]
+			after, err := api.ClearRun(ctx, c.client, in)
+			return c.show(after, err, func() {
+				if after.ClearedWrites == 0 {
+					c.out.Line("Run %s is not fenced, so there was nothing to clear.", after.Name)
+					return
+				}
+				c.out.Line("Cleared %s of run %s, which may write again.", count(after.ClearedWrites, "uncertain write"), after.Name)
+			})
+		})
+	seenFlag(cmd, &in.Seen, "runs show")
+	return c.tenantFilter(cmd, &in.Tenant)
 }

@@ -44,11 +44,12 @@ now, and once you agree, exactly those names are written out.`
 	flags.BoolVarP(&yes, "yes", "y", false, "take the preview without asking")
 	flags.BoolVar(&in.ReadOnly, "read-only", false, "also declare that the tools change nothing")
 	c.nameFlag(cmd, &in.Tenant, "tenant", "also grant the tools to the tenant `ID`", c.tenantIDs)
+	seenFlag(cmd, &in.Seen, "tools show")
 	cmd.MarkFlagsMutuallyExclusive("all", "effect")
 	return c.takesToolNames(cmd, &in.Server)
 }
 
-// previewAllow turns --all or --effect into the names that were shown, so that a tool which appears meanwhile stays out.
+// previewAllow turns --all or --effect into the names and definitions that were shown, so that nothing which appears meanwhile gets in.
 func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) error {
 	preview, err := c.dryRunAllow(ctx, *in)
 	if err != nil {
@@ -57,13 +58,14 @@ func (c *cli) previewAllow(ctx context.Context, in *admin.AllowInput, yes bool) 
 	if len(preview.Tools) == 0 {
 		return fmt.Errorf("there is nothing to allow: %s", commas(preview.Warnings))
 	}
+	var seen admin.Seen
 	table := c.notes.Table("TOOL", "EFFECT", "DESCRIPTION").Prose()
 	for _, tool := range preview.Tools {
 		table.Row(tool.Name, colored(tool.Effect), toolSummary(tool))
-		in.Tools = append(in.Tools, tool.Original)
+		in.Tools, seen = append(in.Tools, tool.Original), append(seen, tool.Digest)
 	}
 	table.Flush()
-	in.All, in.Effect, in.IfVersion = false, "", &preview.Version
+	in.All, in.Effect, in.IfVersion, in.Seen = false, "", &preview.Version, seen
 	// The edit by name cannot warn of the tools that the preview left out, so print the warnings that it lacks.
 	byName, err := c.dryRunAllow(ctx, *in)
 	if err != nil {

@@ -69,9 +69,9 @@ func TestClearingARunLiftsOneFence(t *testing.T) {
 	assert.Equal(t, each(runs, describe), []string{"bot 1 1", "twin 0 1"}, "changes and uncertain writes")
 	assert.Equal(t, len(assert.OK(api.ListRuns(ctx, g.root, admin.RunQuery{Fenced: true}))(t).Items), 2, "fenced")
 
-	refused(api.ClearRun(ctx, g.root, admin.RunRef{Run: name}))(t, admin.ErrConflict, runs[0].ID, runs[1].ID)
-	refused(api.ClearRun(ctx, g.root, admin.RunRef{}))(t, admin.ErrInvalid)
-	assert.Equal(t, assert.OK(api.ClearRun(ctx, g.root, admin.RunRef{Run: runs[0].ID}))(t).ClearedBy, "admin", "cleared by")
+	refused(api.ClearRun(ctx, g.root, admin.ClearRunInput{RunRef: admin.RunRef{Run: name}}))(t, admin.ErrConflict, runs[0].ID, runs[1].ID)
+	refused(api.ClearRun(ctx, g.root, admin.ClearRunInput{RunRef: admin.RunRef{}}))(t, admin.ErrInvalid)
+	assert.Equal(t, assert.OK(api.ClearRun(ctx, g.root, admin.ClearRunInput{RunRef: admin.RunRef{Run: runs[0].ID}}))(t).ClearedBy, "admin", "cleared by")
 	bot.Call("notes__put_note", "").Want(t, "ok")
 	twin.Call("notes__put_note", "").Want(t, "run_fenced")
 }

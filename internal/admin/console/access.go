@@ -2,7 +2,6 @@ package console
 
 import (
 	"slices"
-	"strings"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
@@ -76,7 +75,7 @@ func addTenant(r *request) error {
 func addAgent(r *request) error {
 	agent := config.Agent{
 		ID: r.field("id"), Tenant: r.field("tenant"), Owner: r.field("owner"), ReadOnly: r.checked("read_only"),
-		Scopes: strings.Fields(strings.ReplaceAll(r.field("scopes"), ",", " ")),
+		Scopes: r.words("scopes"),
 	}
 	edit, err := r.admin.AddAgent(r.ctx, r.operator, admin.AddAgentInput{Agent: agent, EditOptions: r.edit()})
 	return r.edited(agentAddress(agent.ID), "Added "+agent.ID+". Now create its key.", edit, err)
@@ -154,7 +153,6 @@ func createAgentKey(r *request) error { return r.createKey(admin.CreateKeyInput{
 
 func createOperatorKey(r *request) error { return r.createKey(admin.CreateKeyInput{Operator: r.id()}) }
 
-// createKey answers the form itself, so that the secret is in no cookie and no address.
 func (r *request) createKey(in admin.CreateKeyInput) (err error) {
 	if in.Note = r.field("note"); r.field("expires") != "" {
 		if in.ExpiresIn, err = config.ParseDuration(r.field("expires")); err != nil {
@@ -165,7 +163,8 @@ func (r *request) createKey(in admin.CreateKeyInput) (err error) {
 	if err != nil {
 		return err
 	}
-	return r.show("key", "New key", key)
+	r.outcome = &outcome{Address: r.holderAddress(key.Key.Holder), Notice: notice{Text: "Created key " + key.Key.ID + "."}, Key: &key, Time: r.admin.Now()}
+	return nil
 }
 
 func revokeKey(r *request) error {
@@ -173,9 +172,12 @@ func revokeKey(r *request) error {
 	if err != nil {
 		return err
 	}
-	address := "access"
-	if holder := key.Holder; holder.Kind == identity.KindAgent && r.config.View.Agent(holder.ID) != nil {
-		address = agentAddress(holder.ID)
+	return r.done(r.holderAddress(key.Holder), notice{Text: "Revoked key " + key.ID + ". Every instance refuses it within five seconds."})
+}
+
+func (r *request) holderAddress(holder identity.Holder) string {
+	if holder.Kind == identity.KindAgent && r.config.View.Agent(holder.ID) != nil {
+		return agentAddress(holder.ID)
 	}
-	return r.done(address, notice{Text: "Revoked key " + key.ID + ". Every instance refuses it within five seconds."})
+	return "access"
 }

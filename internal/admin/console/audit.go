@@ -194,11 +194,15 @@ func timeline(records []audit.Record) (placed []timelineBar) {
 }
 
 func clearRun(r *request) error {
-	cleared, err := r.admin.ClearRun(r.ctx, r.operator, admin.RunRef{Run: r.field("id"), Tenant: r.field("tenant")})
+	after, err := r.admin.ClearRun(r.ctx, r.operator, admin.ClearRunInput{RunRef: admin.RunRef{Run: r.field("id"), Tenant: r.field("tenant")}, Seen: r.seen()})
 	if err != nil {
 		return err
 	}
-	return r.done("audit/run?"+query("name", cleared.Name, "tenant", cleared.Tenant), notice{Text: "Cleared the fence. The run may write again."})
+	text := "Cleared the fence. The run may write again."
+	if after.ClearedWrites == 0 {
+		text = "The run was no longer fenced, so there was nothing to clear."
+	}
+	return r.done("audit/run?"+query("name", after.Name, "tenant", after.Tenant), notice{Text: text})
 }
 
 type sealsPage struct {

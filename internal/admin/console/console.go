@@ -5,6 +5,7 @@ package console
 import (
 	"html/template"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -24,6 +25,8 @@ type console struct {
 	admin *admin.Admin
 	box   *secret.Box
 	state store.Table
+	site  *browser.Site[*request]
+	pages []string // the patterns of the pages that forms come from
 
 	templates    func() *template.Template
 	assetVersion func() string
@@ -34,13 +37,22 @@ type console struct {
 type handler func(*request) error
 
 // Handler serves Path. Whoever has the key of box can forge a session, so the gateway function must not.
-// state holds the sign-in links that are unspent, and the sessions that were ended early.
+// state holds the sign-in links that are unspent, the sessions that were ended early, and the forms that were sent.
 func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.Handler {
 	c := &console{admin: operations, box: box, state: state, templates: sync.OnceValue(parseTemplates), assetVersion: sync.OnceValue(digestAssets)}
 	site := &browser.Site[*request]{Policy: contentPolicy, MaxBody: maxForm, TrustBase: true, Prepare: c.prepare, Fail: (*request).showFailure}
 	route := func(method, path string, h handler) { site.Handle(method+" "+Path+path, withForm(h)) }
-	page := func(path string, show handler) { route("GET", path, signedIn(show)) }
-	action := func(path string, do, from handler) { route("POST", path, signedIn(orBackTo(from, do))) }
+	page := func(path string, show handler) {
+		route("GET", path, signedIn(show))
+		c.pages = append(c.pages, "GET "+Path+path)
+	}
+	action := func(path string, do handler) {
+		route("POST", path, signedIn(orBackToPage(once(do))))
+		if !slices.Contains(c.pages, "GET "+Path+path) { // A browser stays at the address of a form that was refused.
+			route("GET", path, func(r *request) error { return r.goTo(r.pageAbove()) })
+		}
+	}
+	c.site = site
 
 	site.Mux.HandleFunc("GET "+Path+"assets/{name}", c.serveAsset)
 	site.Mux.HandleFunc("GET /console", func(w http.ResponseWriter, _ *http.Request) { browser.Redirect(w, "console/") })
@@ -54,9 +66,9 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 
 	page("{$}", showFleet)
 	page("switch", showSwitch)
-	action("switch", setSwitch, showSwitch)
+	action("switch", setSwitch)
 	page("add-server", showAddServer)
-	action("add-server", addServer, showAddServer)
+	action("add-server", addServer)
 	page("servers/{id}", showServer)
 	page("servers/{id}/tool", showTool)
 	for verb, do := range map[string]handler{
@@ -64,34 +76,34 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 		"login": startLogin, "move": moveServer, "secret": setSecret,
 		"allow": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
 	} {
-		action("servers/{id}/"+verb, do, showServer)
+		action("servers/{id}/"+verb, do)
 	}
 
 	page("approvals", showApprovals)
 	page("approvals/{id}", showApproval)
-	action("approvals/{id}/approve", approve, showApproval)
-	action("approvals/{id}/deny", deny, showApproval)
+	action("approvals/{id}/approve", approve)
+	action("approvals/{id}/deny", deny)
 
 	page("audit", showAudit)
 	page("audit/calls/{id}", showCall)
 	page("audit/runs", showRuns)
 	page("audit/run", showRun)
-	action("audit/run", clearRun, showRun)
+	action("audit/run", clearRun)
 	page("audit/seals", showSeals)
-	action("audit/seals", verifySeals, showSeals)
+	action("audit/seals", verifySeals)
 
 	page("access", showAccess)
-	action("access/tenants", addTenant, showAccess)
-	action("access/agents", addAgent, showAccess)
-	action("access/operators", addOperator, showAccess)
-	action("access/operators/{id}/keys", createOperatorKey, showAccess)
-	action("access/keys/{key}/revoke", revokeKey, showAccess)
+	action("access/tenants", addTenant)
+	action("access/agents", addAgent)
+	action("access/operators", addOperator)
+	action("access/operators/{id}/keys", createOperatorKey)
+	action("access/keys/{key}/revoke", revokeKey)
 	page("access/tenants/{id}", showTenant)
-	action("access/tenants/{id}/grant", grantServer, showTenant)
-	action("access/tenants/{id}/revoke", revokeServer, showTenant)
+	action("access/tenants/{id}/grant", grantServer)
+	action("access/tenants/{id}/revoke", revokeServer)
 	page("access/agents/{id}", showAgent)
-	action("access/agents/{id}/keys", createAgentKey, showAgent)
-	action("access/agents/{id}/remove", removeAgent, showAgent)
+	action("access/agents/{id}/keys", createAgentKey)
+	action("access/agents/{id}/remove", removeAgent)
 
 	site.Handle(Path, withForm(signedIn(func(*request) error { return admin.Errorf(admin.ErrNotFound, "there is no such page") })))
 	return site

@@ -21,7 +21,7 @@ import (
 
 func templateFuncs() template.FuncMap {
 	return template.FuncMap{
-		"text": text, "prose": prose, "json": prettyJSON, "diff": diff, "advice": advice, "plain": visible.Line, "unescaped": visible.JSON,
+		"text": text, "prose": prose, "json": prettyJSON, "diff": diff, "advice": advice, "problem": problem, "plain": visible.Line, "unescaped": visible.JSON,
 		"pill": pill, "words": words, "when": when, "stamp": stamp, "millis": millis, "number": number, "count": count,
 		"host": browser.Host, "join": strings.Join, "escapeName": url.QueryEscape, "has": slices.Contains[[]string],
 		"list": func(items ...string) []string { return items }, "part": part, "encode": wire.Marshal,
@@ -88,11 +88,9 @@ func prettyJSON(value jsontext.Value) template.HTML {
 
 func diff(unified string) template.HTML {
 	var b strings.Builder
-	for i, line := range strings.Split(strings.TrimSuffix(unified, "\n"), "\n") {
+	for line := range strings.SplitSeq(strings.TrimPrefix(strings.TrimSuffix(unified, "\n"), "--- pinned\n+++ advertised\n"), "\n") {
 		class := "same"
 		switch {
-		case i < 2 && (strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")):
-			continue
 		case strings.HasPrefix(line, "@@"):
 			class = "hunk"
 		case strings.HasPrefix(line, "+"):
@@ -109,13 +107,20 @@ func diff(unified string) template.HTML {
 func advice(message string) template.HTML {
 	clauses := strings.Split(message, "; ")
 	kept := slices.DeleteFunc(clauses[1:], func(clause string) bool { return strings.Contains(clause, "`mcpgate ") })
-	message = strings.Join(clauses[:1+len(kept)], "; ")
+	message = strings.ReplaceAll(strings.Join(clauses[:1+len(kept)], "; "), "set network: private", "tick “It is on a private network”")
 	// A message can begin with a name, whose case matters.
 	if word, _, _ := strings.Cut(message, " "); word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		first, size := utf8.DecodeRuneInString(message)
-		message = string(unicode.ToUpper(first)) + message[size:]
+		message = capitalized(message)
 	}
-	return text(strings.TrimSuffix(message, ".") + ".")
+	if !strings.HasSuffix(message, "?") {
+		message = strings.TrimSuffix(message, ".") + "."
+	}
+	return text(message)
+}
+
+func capitalized(s string) string {
+	first, size := utf8.DecodeRuneInString(s)
+	return string(unicode.ToUpper(first)) + s[size:]
 }
 
 func words(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") }

@@ -69,7 +69,7 @@ func TestAStaleFormChangesNothing(t *testing.T) {
 	for address := range strings.FieldsSeq(`add-server access/tenants access/agents access/operators access/agents/ci/remove
 		access/tenants/acme/grant access/tenants/acme/revoke servers/notes/enable servers/notes/disable servers/notes/remove
 		servers/notes/move servers/notes/allow servers/notes/revoke servers/notes/grant`) {
-		second.submit(address, form...).want(412, "changed after you opened this page")
+		second.submit(address, form...).want(412, "has changed since you saw it")
 	}
 	again := second.post("servers/notes/disable").want(412)
 	if g.version() != version {
@@ -100,7 +100,7 @@ func TestAddingAServerWithAToken(t *testing.T) {
 	g := newTwoTenants(t)
 	const token = "planted-0123456789"
 	form := []string{"id", "docs", "url", g.upstream.URL, "auth", "token", "token", token}
-	refused := g.asAdmin().get("add-server").submit("add-server", form...).want(400, "network: private").lacks(token)
+	refused := g.asAdmin().get("add-server").submit("add-server", form...).want(400, "URL: ", "tick “It is on a private network”").lacks(token)
 	if !strings.Contains(refused.body, `name="id" value="docs"`) {
 		t.Error("what was typed is lost")
 	}
@@ -184,7 +184,7 @@ func TestAFencedRunIsShownAndCleared(t *testing.T) {
 	if !regexp.MustCompile(`Timeline.*notes__get_note.* ok .*approval required.*outcome unknown`).MatchString(run.text()) {
 		t.Errorf("the timeline is out of order: %s", run.text())
 	}
-	b.post("audit/run", "id", run.hidden("id"), "tenant", run.hidden("tenant")).want(200, "oncall cleared its fence").lacks("is fenced")
+	run.form("audit/run").press().want(200, "oncall cleared its fence").lacks("is fenced")
 }
 
 func TestAuditFiltersPagesAndSeals(t *testing.T) {

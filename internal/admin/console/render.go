@@ -1,6 +1,8 @@
 package console
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"embed"
 	"encoding/hex"
@@ -70,8 +72,11 @@ type templateData struct {
 	Failure *admin.Error
 	Page    any
 
-	form url.Values
-	path string
+	// From and Token go into each form.
+	From, Token string
+
+	query   url.Values
+	refusal *refusal
 }
 
 // Configures reports whether the operator may change what concerns every tenant.
@@ -84,12 +89,17 @@ func (d templateData) Administers() bool { return d.Me.Has(config.RoleAdmin) }
 // Operates reports whether the operator may decide approvals and run the fleet.
 func (d templateData) Operates() bool { return d.Me.Has(config.RoleOperator) }
 
-// Sent returns what a field held when its form was sent.
-func (d templateData) Sent(name string) string { return visible.Line(d.form.Get(name)) }
+// Sent returns what a field held in the form that was refused, or else in the page's address.
+func (d templateData) Sent(name string) string {
+	if d.refusal != nil && d.refusal.sent.Has(name) {
+		return visible.Line(d.refusal.sent.Get(name))
+	}
+	return visible.Line(d.query.Get(name))
+}
 
 // Refused reports whether this page answers a failed form whose address ends in action.
 func (d templateData) Refused(action string) bool {
-	return d.Failure != nil && strings.HasSuffix(d.path, "/"+action)
+	return d.refusal != nil && strings.HasSuffix(d.refusal.path, "/"+action)
 }
 
 // maxBadge is how far the navigation counts waiting approvals.
@@ -98,10 +108,13 @@ const maxBadge = 100
 func (r *request) show(name, title string, page any) error {
 	d := templateData{
 		Title: visible.Line(title), Root: r.root(), Assets: r.assetVersion(), Release: r.admin.Version, Now: r.admin.Now(),
-		Me: r.operator, Failure: r.failure, Page: page, form: r.Form, path: r.URL.Path,
+		Me: r.operator, Failure: r.failure, Page: page, query: r.Form, refusal: r.refusal, Token: rand.Text(),
 	}
-	d.Section, _, _ = strings.Cut(strings.TrimPrefix(d.path, Path), "/")
+	d.Section, _, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, Path), "/")
 	if r.Method == http.MethodGet {
+		d.From = r.here()
+	}
+	if r.Method == http.MethodGet && r.refusal == nil {
 		d.Here = "./" + r.here()
 	}
 	if r.operator.Role != "" {
@@ -118,7 +131,7 @@ func (r *request) show(name, title string, page any) error {
 }
 
 func (r *request) showFailure(err error) {
-	r.failure = r.explain(err)
+	r.failure = cmp.Or(r.failure, r.explain(err)) // A refused form matters more than that its page has gone.
 	title := "That did not work"
 	switch r.failure.Code {
 	case admin.ErrNotFound:

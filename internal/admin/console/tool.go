@@ -61,7 +61,7 @@ func allowTools(r *request) error {
 	if err != nil {
 		return err
 	}
-	result, err := r.admin.AllowTools(r.ctx, r.operator, admin.AllowInput{Server: r.id(), Tools: names, ReadOnly: r.checked("read_only"), EditOptions: r.edit()})
+	result, err := r.admin.AllowTools(r.ctx, r.operator, admin.AllowInput{Server: r.id(), Tools: names, ReadOnly: r.checked("read_only"), Seen: r.seen(), EditOptions: r.edit()})
 	return r.edited(serverAddress(r.id()), "Allowed "+count(len(names), "tool")+".", result.Edit, err)
 }
 

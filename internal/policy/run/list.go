@@ -58,34 +58,38 @@ func (s *Store) Show(ctx context.Context, tenant, nameOrID string) ([]Run, error
 	return s.load(ctx, store.Range{Partition: partition(tenant), From: nameOrID, To: nameOrID})
 }
 
-// Clear lifts the fence of a run that List or Show returned, and returns the run
-// as it then stands. Writes still in flight can fence it again. A run that has
-// expired gives store.ErrNotFound.
-func (s *Store) Clear(ctx context.Context, tenant, id, operator string) (Run, error) {
+// Clear lifts the fence of a run that List or Show returned, unless review refuses the run as it stands
+// in that same write. It returns the run, and how many uncertain writes it cleared. Writes still in
+// flight can fence it again. A run that has expired gives store.ErrNotFound.
+func (s *Store) Clear(ctx context.Context, tenant, id, operator string, review func(Run) error) (_ Run, cleared int, _ error) {
 	key := store.Key{Partition: partition(tenant), Sort: id}
-	return store.Update(ctx, s.State, key, func(run *Run, exists bool) (time.Time, error) {
-		if !exists {
+	run, err := store.Update(ctx, s.State, key, func(run *Run, exists bool) (time.Time, error) {
+		if cleared = 0; !exists {
 			return time.Time{}, store.ErrNotFound
 		}
 		now := s.now()
-		if run.fenceOverdue(now); !run.Fenced {
+		if run.asOf(now); !run.Fenced {
 			return time.Time{}, store.ErrUnchanged
+		}
+		if err := review(*run); err != nil {
+			return time.Time{}, err
 		}
 		for _, write := range run.Uncertain {
 			write.Cleared = true
 			run.addChange(write)
 		}
-		run.Uncertain, run.Fenced = nil, false
+		cleared, run.Uncertain, run.Fenced, run.Version = len(run.Uncertain), nil, false, ""
 		run.ClearedBy, run.Cleared, run.Updated = operator, now, now
 		return now.Add(Retention), nil
 	})
+	return run, cleared, err
 }
 
 func (s *Store) load(ctx context.Context, r store.Range) ([]Run, error) {
 	runs, err := store.LoadAll[Run](ctx, s.State, r)
 	now := s.Now()
 	for i := range runs {
-		runs[i].fenceOverdue(now)
+		runs[i].asOf(now)
 	}
 	return runs, err
 }

@@ -34,6 +34,8 @@ type Run struct {
 	Started time.Time `json:"started"`
 	Updated time.Time `json:"updated"`
 	Fenced  bool      `json:"fenced"`
+	// Version names the fence: it changes with Uncertain. It is worked out when the run is read.
+	Version string `json:"version,omitzero"`
 
 	Writes    int     `json:"writes"`              // how many have ended
 	Changes   []Write `json:"changes,omitempty"`   // the latest that ended, less those in Uncertain
@@ -78,6 +80,16 @@ func (r *Run) fenceOverdue(now time.Time) {
 		return true
 	})
 	r.Fenced = len(r.Uncertain) > 0
+}
+
+// asOf brings a run up to date for an operator.
+func (r *Run) asOf(now time.Time) {
+	r.fenceOverdue(now)
+	fence := r.ID
+	for _, w := range r.Uncertain {
+		fence += " " + w.Call
+	}
+	r.Version = digest(fence)
 }
 
 // forget removes every trace of a call, which may have gone overdue or been cleared since it began.

@@ -76,10 +76,10 @@ func TestAnUncertainWriteFencesItsRunUntilCleared(t *testing.T) {
 		if !run.Fenced || run.Writes != 2 || run.Changes[0].Call != "c1" || run.Uncertain[0].Outcome != "tool_error" || rs.show(run.ID).Name != "r" {
 			rs.Errorf("got %+v", run)
 		}
-		if _, err := rs.Clear(ctx, "other", run.ID, "eve"); !errors.Is(err, store.ErrNotFound) {
+		if _, _, err := rs.Clear(ctx, "other", run.ID, "eve", unreviewed); !errors.Is(err, store.ErrNotFound) {
 			rs.Errorf("cleared from another tenant: %v", err)
 		}
-		if run, err := rs.Clear(ctx, "acme", run.ID, "ada"); err != nil || run.Fenced || run.ClearedBy != "ada" || !run.Changes[1].Cleared {
+		if run, _, err := rs.Clear(ctx, "acme", run.ID, "ada", unreviewed); err != nil || run.Fenced || run.ClearedBy != "ada" || !run.Changes[1].Cleared {
 			rs.Errorf("got %+v, %v", run, err)
 		}
 		rs.wantFenced("r", false)
@@ -123,7 +123,7 @@ func TestClearLeavesWritesInFlight(t *testing.T) {
 	each(t, func(rs runStore) {
 		rs.mark("r", "slow")
 		assert.NoError(rs, rs.Settle(rs.Context(), rs.mark("r", "failed"), "tool_error", true))
-		_, err := rs.Clear(rs.Context(), "acme", rs.show("r").ID, "ada")
+		_, _, err := rs.Clear(rs.Context(), "acme", rs.show("r").ID, "ada", unreviewed)
 		assert.NoError(rs, err)
 		rs.Clock.Advance(time.Hour)
 		rs.wantFenced("r", true)
@@ -224,3 +224,5 @@ func TestWritesInFlightAreCapped(t *testing.T) {
 		t.Errorf("got %v", refused)
 	}
 }
+
+func unreviewed(Run) error { return nil }

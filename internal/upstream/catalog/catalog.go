@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream"
 )
 
@@ -21,9 +22,10 @@ type Catalog struct {
 	// Skipped says which prompts, resources and templates were left out, and why.
 	Skipped []string
 
-	head   Head
-	tools  []*Served
-	byName map[string]*Served
+	head     Head
+	replaced store.Blob
+	tools    []*Served
+	byName   map[string]*Served
 	// verifiedAddress has been compared with the head's endpoint, which saves computing a digest on each call.
 	verifiedAddress atomic.Pointer[address]
 }
@@ -43,7 +45,7 @@ type address struct {
 func newCatalog(head Head, c *content, schemas *schemaCache) *Catalog {
 	catalog := &Catalog{
 		Protocol: c.Protocol, Prompts: c.Prompts, Resources: c.Resources, Templates: c.Templates, Skipped: c.Skipped,
-		head: head, tools: make([]*Served, len(c.Tools)), byName: make(map[string]*Served, len(c.Tools)),
+		head: head, replaced: c.Replaced, tools: make([]*Served, len(c.Tools)), byName: make(map[string]*Served, len(c.Tools)),
 	}
 	for i, t := range c.Tools {
 		s := c.serve(t)

@@ -95,19 +95,14 @@ func (d *Discovery) stillCurrent(ctx context.Context) error {
 
 // Accept moves the pins of the named tools to their advertised definitions, and returns those that moved.
 // versions holds the AdvertisedDigest that the operator saw for each. Unless all are current, none moves.
-func (s *Store) Accept(ctx context.Context, id string, versions map[string]string) ([]Change, error) {
-	var changes []Change
-	err := s.replace(ctx, id, nil, func(head *Head) (*content, error) {
-		c, err := readContent(ctx, s.Table, *head)
-		if err != nil {
-			return nil, err
-		}
+func (s *Store) Accept(ctx context.Context, id string, versions map[string]string) (changes []Change, err error) {
+	err = s.editPins(ctx, id, nil, func(c *content) (err error) {
 		if changes, err = c.accept(versions); err == nil && len(changes) == 0 {
-			err = store.ErrUnchanged
+			return store.ErrUnchanged
 		}
-		return c, err
+		return err
 	})
-	if err != nil && !errors.Is(err, store.ErrUnchanged) {
+	if err != nil {
 		return nil, err
 	}
 	return changes, nil
@@ -152,6 +147,7 @@ func (s *Store) replaceOnce(ctx context.Context, id string, guard func(context.C
 	old := head.Blob
 	c, err := change(&head)
 	if err == nil && c != nil {
+		c.Replaced = old
 		head.Blob, err = c.write(ctx, s.Table)
 	}
 	if err != nil {

@@ -23,6 +23,8 @@ type content struct {
 	Resources []Entry           `json:"resources,omitempty"`
 	Templates []Entry           `json:"templates,omitempty"`
 	Skipped   []string          `json:"skipped,omitempty"`
+	// Replaced is the blob before this one, in which a definition that an operator saw may still be found.
+	Replaced store.Blob `json:"replaced,omitzero"`
 }
 
 // A tool is one advertised definition. A malformed one keeps only its name and why it is invalid.
