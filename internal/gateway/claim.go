@@ -75,11 +75,16 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims, health breaker
 // settle tells the breaker and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
 func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) {
+	var cause string
+	if exchanged.failure != nil {
+		cause = p.secrets().Text(exchanged.failure.Error())
+	}
+	c.gateway.Breakers.ReportCause(ctx, p.server, held.permit, exchanged.health(), cause)
 	if o.delivery == notSent {
-		c.giveBack(ctx, p, held, exchanged.health())
+		held.permit = breaker.Permit{}
+		c.giveBack(ctx, p, held, breaker.Neutral)
 		return
 	}
-	c.gateway.Breakers.Report(ctx, p.server, held.permit, exchanged.health())
 	if held.marker != nil {
 		// If this write fails, the marker falls overdue and fences the run.
 		if err := c.gateway.Runs.Settle(ctx, held.marker, o.code, uncertain(exchanged, o)); err != nil {

@@ -46,6 +46,8 @@ type State struct {
 	Until time.Time `json:"until,omitzero"`
 	// LastFailure is when the latest of the counted failures was reported.
 	LastFailure time.Time `json:"last_failure,omitzero"`
+	// Cause says what that failure was, until a call or a check succeeds. It holds no credential, and is safe to print.
+	Cause string `json:"cause,omitzero"`
 }
 
 // Initial returns the state of a breaker that has seen no failure.
@@ -56,6 +58,7 @@ type Permit struct {
 	Generation int64
 	Probe      bool // the one request that tests a server after the wait
 	Check      bool // a health check or a discovery, not a caller's call
+	Test       bool // an operator's check, which goes out whatever the phase
 }
 
 // Clean reports whether s is closed with nothing counted against the server.
@@ -65,6 +68,28 @@ func (s State) Clean() bool {
 
 // Blocks reports whether s lets nothing through at now.
 func (s State) Blocks(now time.Time) bool { return s.Phase != Closed && now.Before(s.Until) }
+
+// clockSkew is how far another instance's clock may be ahead.
+const clockSkew = time.Minute
+
+// Trusted returns s with a wait or a lease ended that is longer than the server's settings can give,
+// as one is that a fast clock wrote.
+func (s State) Trusted(server *config.Server, now time.Time) State {
+	if s.Phase == Closed {
+		return s
+	}
+	longest := Backoff(server.Breaker.Base.Std(), server.Breaker.Max.Std(), s.Trips)
+	if s.Phase == HalfOpen {
+		longest = server.Timeout.Std()
+		for _, tool := range server.Tools {
+			longest = max(longest, tool.Timeout.Std())
+		}
+	}
+	if s.Until.Sub(now)-clockSkew > longest {
+		s.Until = now.UTC()
+	}
+	return s
+}
 
 // Admit decides whether a request may go out. If it is the probe, the
 // next state holds a lease for it, and the permit is good once that is stored.
@@ -79,15 +104,17 @@ func (s State) Admit(now, lease time.Time) (next State, permit Permit, ok bool) 
 	return s, Permit{Generation: s.Generation, Probe: true}, true
 }
 
-// Report returns the state after a request's result.
-func (s State) Report(limits config.Breaker, permit Permit, result Result, now time.Time) State {
+// Report returns the state after a request's result. cause is that of a Failure.
+func (s State) Report(limits config.Breaker, permit Permit, result Result, cause string, now time.Time) State {
 	switch {
+	case permit.Test && s.Phase != Closed:
+		return s.tested(result, cause, now)
 	case permit.Generation != s.Generation:
 		return s
 	case result == Success:
 		return s.succeed(permit)
 	case result == Failure:
-		return s.fail(limits, permit, now)
+		return s.fail(limits, permit, cause, now)
 	case permit.Probe:
 		return s.enter(HalfOpen, time.Time{}) // The next request may probe at once.
 	}
@@ -102,11 +129,22 @@ func (s State) Reset() State {
 	return State{Phase: Closed, Generation: s.Generation + 1}
 }
 
+// tested takes the result of a test that went out of turn, so its failure leaves the wait and the counts alone.
+func (s State) tested(result Result, cause string, now time.Time) State {
+	switch result {
+	case Success:
+		return s.succeed(Permit{Probe: true, Check: true})
+	case Failure:
+		s.LastFailure, s.Cause = now, cause
+	}
+	return s
+}
+
 func (s State) succeed(permit Permit) State {
 	if permit.Probe {
 		s = s.enter(Closed, time.Time{})
 	}
-	s.FailedChecks = 0
+	s.FailedChecks, s.Cause = 0, ""
 	// A server can list its tools and still fail every call, so only a call clears these.
 	if !permit.Check {
 		s.Failures, s.Trips, s.LastFailure = 0, 0, time.Time{}
@@ -114,13 +152,13 @@ func (s State) succeed(permit Permit) State {
 	return s
 }
 
-func (s State) fail(limits config.Breaker, permit Permit, now time.Time) State {
+func (s State) fail(limits config.Breaker, permit Permit, cause string, now time.Time) State {
 	if permit.Check {
 		s.FailedChecks++
 	} else {
 		s.Failures++
 	}
-	s.LastFailure = now
+	s.LastFailure, s.Cause = now, cause
 	if !permit.Probe && s.Failures+s.FailedChecks < limits.Threshold {
 		return s
 	}

@@ -90,7 +90,7 @@ func TestStateAgreesWithModel(t *testing.T) {
 				}
 			case action < 75 && len(out) > 0:
 				i, result := random.IntN(len(out)), []Result{Failure, Failure, Failure, Success, Neutral}[random.IntN(5)]
-				s = s.Report(limits, out[i].permit, result, now)
+				s = s.Report(limits, out[i].permit, result, "", now)
 				m.report(out[i].id, out[i].permit.Check, result, now)
 				out = append(out[:i], out[i+1:]...)
 			case action == 99:

@@ -12,8 +12,10 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/cache"
+	"mcpgate/internal/text/visible"
 )
 
 // Fresh is how long an instance trusts its copy of a breaker.
@@ -26,6 +28,7 @@ const (
 	leaseMargin = 2 * store.Timeout
 	// probeRetryAfter is the wait that callers are told during a probe. Most probes end long before their lease.
 	probeRetryAfter = 5 * time.Second
+	maxCause        = 200
 )
 
 // A Store is one instance's access to the breakers in the state table.
@@ -67,7 +70,7 @@ func (b *Store) Peek(ctx context.Context, server *config.Server) (stale bool, er
 	if err != nil {
 		return false, err
 	}
-	if now := b.now(); s.Blocks(now) {
+	if now := b.now(); s.Trusted(server, now).Blocks(now) {
 		return stale, circuitOpenError(server.ID, s, now)
 	}
 	return stale, nil
@@ -80,10 +83,10 @@ func (b *Store) Admit(ctx context.Context, server *config.Server, deadline time.
 		return Permit{}, err
 	}
 	lease := deadline.Add(leaseMargin).UTC()
-	_, permit, ok := s.Admit(b.now(), lease)
+	_, permit, ok := s.Trusted(server, b.now()).Admit(b.now(), lease)
 	if permit.Probe {
 		s, err = b.update(ctx, server.ID, func(stored State) (next State) {
-			next, permit, ok = stored.Admit(b.now(), lease)
+			next, permit, ok = stored.Trusted(server, b.now()).Admit(b.now(), lease)
 			return next
 		})
 		if err != nil {
@@ -104,10 +107,23 @@ func (b *Store) AdmitCheck(ctx context.Context, server *config.Server, deadline 
 	return permit, err
 }
 
+// AdmitTest is AdmitCheck for an operator's test, and never refuses. While the breaker is not closed the test
+// takes no probe: its success closes the breaker, and its failure changes only the cause.
+func (b *Store) AdmitTest(ctx context.Context, server *config.Server) (Permit, error) {
+	s, err := b.State(ctx, server.ID)
+	return Permit{Generation: s.Generation, Check: true, Test: true}, err
+}
+
 // Report takes the result of an admitted call or check, even if ctx has ended.
 // If the store fails it logs the loss: the next result, or the lease's end, makes up for it.
 func (b *Store) Report(ctx context.Context, server *config.Server, permit Permit, result Result) {
-	if !permit.Probe && (result == Neutral || result == Success && !b.successClearsCounts(ctx, server.ID, permit)) {
+	b.ReportCause(ctx, server, permit, result, "")
+}
+
+// ReportCause is Report with what went wrong, which is kept if result is Failure. The caller has removed
+// the server's credential from it.
+func (b *Store) ReportCause(ctx context.Context, server *config.Server, permit Permit, result Result, cause string) {
+	if !permit.Probe && (result == Neutral || result == Success && !permit.Test && !b.successClearsCounts(ctx, server.ID, permit)) {
 		return
 	}
 	b.mu.Lock()
@@ -115,14 +131,14 @@ func (b *Store) Report(ctx context.Context, server *config.Server, permit Permit
 	delete(b.unsavedSuccess, server.ID)
 	b.mu.Unlock()
 
-	now := b.now().UTC()
+	now, cause := b.now().UTC(), visible.Clip(visible.Line(redact.MaskText(cause)), maxCause)
 	_, err := b.update(ctx, server.ID, func(s State) State {
 		// A success that this instance did not write, because its copy had yet
 		// to show another's failures, still ended that run of failures.
 		if earlier.time.After(s.LastFailure) {
-			s = s.Report(server.Breaker, earlier.permit, Success, now)
+			s = s.Report(server.Breaker, earlier.permit, Success, "", now)
 		}
-		return s.Report(server.Breaker, permit, result, now)
+		return s.Report(server.Breaker, permit, result, cause, now)
 	})
 	if err != nil {
 		slog.WarnContext(ctx, "breaker result lost", "server", server.ID, "error", err)
