@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
@@ -47,6 +48,7 @@ type head struct {
 	Time    time.Time   `json:"time,omitzero"`
 	Live    documentRef `json:"live,omitzero"`
 	Applied documentRef `json:"applied,omitzero"`
+	Holders store.Blob  `json:"holders,omitzero"` // of the live version; none before the first save that kept them
 	Switch  Switch      `json:"switch,omitzero"`
 }
 
@@ -68,11 +70,17 @@ func (s *Store) Load(ctx context.Context, previous *Live) (*Live, error) {
 	if previous != nil && previous.View != nil && previous.Version == h.Version && previous.blob == h.Live.Blob.ID {
 		return h.live(previous.Document, previous.View), nil
 	}
-	doc, err := s.read(ctx, h.Live)
-	if err != nil {
+	var doc *Document
+	var held holders
+	var both errgroup.Group
+	both.Go(func() (err error) { held, err = s.readHolders(ctx, h.Holders); return err })
+	both.Go(func() (err error) { doc, err = s.read(ctx, h.Live); return err })
+	if err := both.Wait(); err != nil {
 		return nil, err
 	}
-	return h.live(doc, NewView(doc)), nil
+	view := NewView(doc)
+	view.holders = held
+	return h.live(doc, view), nil
 }
 
 // LastApplied returns the document of the last apply, or an empty one.
@@ -97,6 +105,12 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 	if err != nil {
 		return nil, fmt.Errorf("save configuration: %w", err)
 	}
+	view := base.Next(doc)
+	held, err := store.PutBlob(ctx, s.Table, wire.MustMarshal(view.holders))
+	if err != nil {
+		s.retire(ctx, head{}, next)
+		return nil, fmt.Errorf("save configuration: %w", err)
+	}
 	var before head
 	after, err := store.Update(ctx, s.Table, headKey, func(h *head, _ bool) (time.Time, error) {
 		if h.Live == next {
@@ -107,7 +121,7 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 			return time.Time{}, store.ErrConflict
 		}
 		before = *h
-		h.Version, h.Author, h.Time, h.Live = h.Version+1, author, s.Now().UTC(), next
+		h.Version, h.Author, h.Time, h.Live, h.Holders = h.Version+1, author, s.Now().UTC(), next, held
 		if applied {
 			h.Applied = next
 		}
@@ -116,15 +130,17 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 	// After any other error the head may refer to the new blob, which must therefore stay.
 	if errors.Is(err, store.ErrConflict) {
 		s.retire(ctx, after, next)
+		s.retireHolders(ctx, after, held)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("save configuration: %w", err)
 	}
 	s.retire(ctx, after, before.Live)
+	s.retireHolders(ctx, after, before.Holders)
 	if before.Applied != before.Live {
 		s.retire(ctx, after, before.Applied)
 	}
-	return after.live(doc, NewView(doc)), nil
+	return after.live(doc, view), nil
 }
 
 // SetSwitch turns traffic off or on. A zero Time stands for now.
@@ -187,6 +203,26 @@ func (s *Store) read(ctx context.Context, e documentRef) (*Document, error) {
 		return nil, fmt.Errorf("the configuration was %w, and has a value for %s that this one does not know; upgrade mcpgate", store.ErrFormat, key)
 	}
 	return doc, nil
+}
+
+func (s *Store) readHolders(ctx context.Context, blob store.Blob) (held holders, err error) {
+	if blob.ID == "" {
+		return held, nil
+	}
+	encoded, err := blob.Read(ctx, s.Table)
+	if err == nil {
+		err = wire.Unmarshal(encoded, &held)
+	}
+	if err != nil {
+		return held, fmt.Errorf("load configuration: %w", err)
+	}
+	return held, nil
+}
+
+func (s *Store) retireHolders(ctx context.Context, h head, blob store.Blob) {
+	if blob != h.Holders {
+		_ = blob.Retire(ctx, s.Table, s.Now()) // As in retire.
+	}
 }
 
 // retire lets a stored document expire, unless the head refers to it.

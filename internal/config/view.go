@@ -16,6 +16,7 @@ type View struct {
 	agents    map[string]*Agent
 	skills    map[string]*Skill
 	workflows map[string]*Workflow
+	holders   holders
 }
 
 // NewView returns a view of doc, and leaves doc as it is.

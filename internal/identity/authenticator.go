@@ -102,7 +102,7 @@ func (a *Authenticator) Caller(ctx context.Context, view *config.View, bearer, r
 	return Caller{
 		Tenant: agent.Tenant, Agent: agent.ID, Person: agent.Owner, Key: key.ID,
 		Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly,
-	}, stale, nil
+	}.in(view), stale, nil
 }
 
 // Operator identifies the sender of a request to the admin API, whose base URL is resource.

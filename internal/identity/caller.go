@@ -1,10 +1,20 @@
 // Package identity turns credentials into callers and operators.
 package identity
 
+import (
+	"strconv"
+	"strings"
+
+	"mcpgate/internal/config"
+)
+
 // A Caller is an authenticated user of the MCP endpoints.
 type Caller struct {
 	Tenant string
 	Agent  string // the agent, or the profile that a token maps to; "" if it maps to none
+	// TenantSince and AgentSince tell these two from others that have had their names. See config.View.Since.
+	TenantSince int `json:",omitzero"`
+	AgentSince  int `json:",omitzero"`
 	// Issuer and Subject identify the person or client behind a token. Both are "" for a key.
 	Issuer  string
 	Subject string
@@ -17,10 +27,55 @@ type Caller struct {
 }
 
 // ID is the stable identity that owns sessions, runs, approvals and upstream tokens.
-// It survives the rotation of a key.
+// It survives the rotation of a key, and is never that of a later tenant or agent of the same name.
 func (c Caller) ID() string {
 	if c.Subject == "" {
-		return c.Tenant + "/" + c.Agent
+		return c.TenantID() + "/" + c.AgentID()
 	}
-	return c.Tenant + "/" + c.Agent + "/" + c.Issuer + "#" + c.Subject
+	return c.TenantID() + "/" + c.AgentID() + "/" + c.Issuer + "#" + c.Subject
+}
+
+// TenantID is the part of ID that stands for the tenant.
+func (c Caller) TenantID() string { return withSince(c.Tenant, c.TenantSince) }
+
+// AgentID is the part of ID that stands for the agent.
+func (c Caller) AgentID() string { return withSince(c.Agent, c.AgentSince) }
+
+// withSince relies on names having no "~".
+func withSince(name string, since int) string {
+	if since == 0 {
+		return name
+	}
+	return name + "~" + strconv.Itoa(since)
+}
+
+// Current reports whether the tenant and the agent in a Caller's ID are still those that view has under their names.
+func Current(view *config.View, callerID string) bool {
+	_, rest, _ := strings.Cut(callerID, "/")
+	agentID, _, _ := strings.Cut(rest, "/")
+	if agentID == "" {
+		return CurrentTenant(view, callerID)
+	}
+	name, _, _ := strings.Cut(agentID, "~")
+	agent := view.Agent(name)
+	return agent != nil && agentID == withSince(name, view.Since(config.KindAgent, name)) &&
+		agent.Tenant == tenantName(callerID) && CurrentTenant(view, callerID)
+}
+
+// CurrentTenant is Current for the tenant alone. What a removed agent left is still its tenant's to read.
+func CurrentTenant(view *config.View, callerID string) bool {
+	name := tenantName(callerID)
+	return view.Tenant(name) != nil && strings.HasPrefix(callerID, withSince(name, view.Since(config.KindTenant, name))+"/")
+}
+
+func tenantName(callerID string) string {
+	tenantID, _, _ := strings.Cut(callerID, "/")
+	name, _, _ := strings.Cut(tenantID, "~")
+	return name
+}
+
+// in returns c as the holder that view has under its names.
+func (c Caller) in(view *config.View) Caller {
+	c.TenantSince, c.AgentSince = view.Since(config.KindTenant, c.Tenant), view.Since(config.KindAgent, c.Agent)
+	return c
 }

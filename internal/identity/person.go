@@ -53,7 +53,7 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	}
 	slices.Sort(caller.Scopes)
 	caller.Scopes = slices.Compact(caller.Scopes)
-	return caller, nil
+	return caller.in(view), nil
 }
 
 // mapping returns the first mapping that matches, with the issuer's tenant and profile if it names neither.

@@ -172,7 +172,10 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 		if err == nil && old.Link.Login.State == LoginPending && s.now().Before(old.Link.Login.Expires) {
 			l.Nonce = old.Nonce // The person may have it open.
 		}
-		l.Link.Caller = &identity.Caller{Tenant: caller.Tenant, Agent: caller.Agent, Issuer: caller.Issuer, Subject: caller.Subject, Person: caller.Person}
+		l.Link.Caller = &identity.Caller{
+			Tenant: caller.Tenant, Agent: caller.Agent, TenantSince: caller.TenantSince, AgentSince: caller.AgentSince,
+			Issuer: caller.Issuer, Subject: caller.Subject, Person: caller.Person,
+		}
 		if err = s.saveLink(ctx, l, store.IfVersion(version)); err == nil {
 			address = l.url(base)
 		}
