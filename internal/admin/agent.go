@@ -13,7 +13,7 @@ import (
 type Agent struct {
 	config.Agent
 	ActiveKeys int `json:"active_keys"`
-	// Tools counts the allowlisted tools of enabled servers that it may list. Admin.Agent names them.
+	// Tools counts the tools that it is served now, which leaves out the withheld ones. Admin.Agent names them.
 	Tools int `json:"tools"`
 }
 
@@ -41,6 +41,10 @@ func (a *Admin) Agents(ctx context.Context, operator identity.Operator, q AgentQ
 }
 
 func (a *Admin) describeAgents(ctx context.Context, r *request, entries ...config.Agent) ([]Agent, error) {
+	served, err := a.servedTools(ctx, r)
+	if err != nil {
+		return nil, err
+	}
 	keys, err := a.keys().List(ctx)
 	active := map[identity.Holder]int{}
 	for _, key := range keys {
@@ -53,7 +57,7 @@ func (a *Admin) describeAgents(ctx context.Context, r *request, entries ...confi
 		agents[i] = Agent{Agent: entry, ActiveKeys: active[identity.Holder{Kind: identity.KindAgent, ID: entry.ID, Tenant: entry.Tenant}]}
 		access := accessOf(rules, &entry)
 		for _, server := range servers {
-			for _, name := range server.AllowTools {
+			for _, name := range served[server.ID] {
 				if access.Lists(server, name) {
 					agents[i].Tools++
 				}
@@ -61,6 +65,27 @@ func (a *Admin) describeAgents(ctx context.Context, r *request, entries ...confi
 		}
 	}
 	return agents, err
+}
+
+// servedTools returns each server's allowlisted tools, less those that are withheld, withdrawn or not advertised.
+func (a *Admin) servedTools(ctx context.Context, r *request) (map[string][]string, error) {
+	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
+	if err != nil {
+		return nil, err
+	}
+	summaries, err := a.Fleet.Catalogs.Summaries(ctx, heads)
+	served := map[string][]string{}
+	for _, server := range r.servers() {
+		if heads[server.ID].Withdrawn(server) != "" {
+			continue
+		}
+		summary, allowed := summaries[server.ID], map[string]bool{}
+		for _, name := range server.AllowTools {
+			allowed[name] = !slices.Contains(summary.Changed, name) && !slices.Contains(summary.Invalid, name)
+		}
+		served[server.ID] = slices.DeleteFunc(summary.Tools, func(name string) bool { return !allowed[name] })
+	}
+	return served, err
 }
 
 func accessOf(rules *policy.Policy, agent *config.Agent) policy.Access {

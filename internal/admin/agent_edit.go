@@ -20,8 +20,14 @@ func (a *Admin) AddAgent(ctx context.Context, operator identity.Operator, in Add
 	return a.performEdit(ctx, operator, changing("agent:add", in.Agent.ID), in.EditOptions, func(r *request, d *draft) error {
 		agent := in.Agent
 		agent.Tenant = cmp.Or(agent.Tenant, r.operator.Tenant)
-		if err := r.checkNewAgent(agent); err != nil {
+		if err := r.checkReach(agent); err != nil {
 			return err
+		}
+		if agent.Key != "" {
+			return new(errFileKey)
+		}
+		if r.View.Agent(agent.ID) != nil {
+			return Errorf(ErrConflict, "the name %q is taken; choose another", agent.ID)
 		}
 		if r.View.Tenant(agent.Tenant) != nil {
 			r.record.Tenant = agent.Tenant
@@ -32,8 +38,8 @@ func (a *Admin) AddAgent(ctx context.Context, operator identity.Operator, in Add
 	})
 }
 
-// checkNewAgent keeps a limited role from widening its tenant's reach: scopes open tools, so it cannot bring in new ones.
-func (r *request) checkNewAgent(agent config.Agent) error {
+// checkReach keeps a limited role from widening its tenant's reach: scopes open tools, so it cannot bring in new ones.
+func (r *request) checkReach(agent config.Agent) error {
 	if _, err := r.tenantFilter(agent.Tenant); err != nil {
 		return err
 	}
@@ -45,13 +51,40 @@ func (r *request) checkNewAgent(agent config.Agent) error {
 			return Errorf(ErrForbidden, "no agent of tenant %s has the scope %.64q, and a role that is limited to the tenant cannot bring it in", agent.Tenant, scope)
 		}
 	}
-	if agent.Key != "" {
-		return new(errFileKey)
-	}
-	if r.View.Agent(agent.ID) != nil {
-		return Errorf(ErrConflict, "the id %q is taken; choose another", agent.ID)
-	}
 	return nil
+}
+
+// UpdateAgentInput is the input of UpdateAgent. What is left out stays as it is.
+type UpdateAgentInput struct {
+	ID          string    `json:"-" path:"id"`
+	Tenant      *string   `json:"tenant,omitzero"` // moving it ends its keys
+	Description *string   `json:"description,omitzero"`
+	Owner       *string   `json:"owner,omitzero"`
+	Scopes      *[]string `json:"scopes,omitzero"`
+	ReadOnly    *bool     `json:"read_only,omitzero"`
+	EditOptions
+}
+
+// UpdateAgent corrects an agent's entry.
+func (a *Admin) UpdateAgent(ctx context.Context, operator identity.Operator, in UpdateAgentInput) (Edit, error) {
+	return a.performEdit(ctx, operator, changing("agent:update", in.ID), in.EditOptions, func(r *request, d *draft) error {
+		before, err := r.agent(in.ID)
+		if err != nil {
+			return err
+		}
+		agent := &d.Agents[slices.IndexFunc(d.Agents, func(other config.Agent) bool { return other.ID == in.ID })]
+		setIfGiven(&agent.Tenant, in.Tenant)
+		setIfGiven(&agent.Description, in.Description)
+		setIfGiven(&agent.Owner, in.Owner)
+		setIfGiven(&agent.Scopes, in.Scopes)
+		setIfGiven(&agent.ReadOnly, in.ReadOnly)
+		if agent.Tenant = cmp.Or(agent.Tenant, before.Tenant); agent.Tenant == before.Tenant {
+			r.record.Tenant = agent.Tenant // A move names two tenants, so neither may read of it.
+		}
+		r.summarize("updated agent %s", agent.ID)
+		d.warnIfReplaced(r, config.KindAgent, agent.ID)
+		return r.checkReach(*agent)
+	})
 }
 
 // RemoveAgent removes an agent, and revokes its keys and its upstream tokens.
@@ -61,9 +94,12 @@ func (a *Admin) RemoveAgent(ctx context.Context, operator identity.Operator, ref
 		if err != nil {
 			return err
 		}
-		// Adding it again would otherwise bring the file's key back, for an agent that the file did not describe.
 		if agent.Key != "" {
-			return Errorf(ErrConflict, "agent %s has its key from the configuration file; remove it there, or stop it now with `mcpgate keys revoke`", agent.ID)
+			return hasFileKey("agent", agent.ID)
+		}
+		users := issuersNaming(r.View, func(_, profile string) bool { return profile == agent.ID })
+		if err := stillUsed(ErrInvalid, "agent "+agent.ID, users, "first give those tokens another profile in the configuration file"); err != nil {
+			return err
 		}
 		d.Agents = slices.DeleteFunc(d.Agents, func(other config.Agent) bool { return other.ID == ref.ID })
 		r.record.Tenant = agent.Tenant

@@ -14,27 +14,6 @@ func (a *Admin) Operators(ctx context.Context, operator identity.Operator, pagin
 	})
 }
 
-// AddOperatorInput is the input of AddOperator.
-type AddOperatorInput struct {
-	Operator config.Operator `json:"operator"`
-	EditOptions
-}
-
-// AddOperator adds an operator, who signs in with OIDC or with a key from CreateKey.
-func (a *Admin) AddOperator(ctx context.Context, operator identity.Operator, in AddOperatorInput) (Edit, error) {
-	return a.performEdit(ctx, operator, changing("operator:add", in.Operator.ID).allTenants(), in.EditOptions, func(r *request, d *draft) error {
-		if in.Operator.Key != "" {
-			return new(errFileKey)
-		}
-		if _, taken := identity.FindHolder(r.View, identity.KindOperator, in.Operator.ID); taken {
-			return Errorf(ErrConflict, "there is already an operator %q", in.Operator.ID)
-		}
-		d.Operators = append(d.Operators, in.Operator)
-		r.summarize("added operator %s with the role %s", in.Operator.ID, in.Operator.Role)
-		return nil
-	})
-}
-
 // An Identity is who an operator is, and where the gateway is.
 type Identity struct {
 	Name       string      `json:"name"`

@@ -13,7 +13,7 @@ import (
 
 func (c *cli) agents() *cobra.Command {
 	return group("agents", "Add callers, and see what each can do", c.listAgents(), c.addAgent(),
-		c.completes(c.showAgent(), c.agentIDs), c.completes(c.removeAgent(), c.agentIDs))
+		c.completes(c.showAgent(), c.agentIDs), c.completes(c.updateAgent(), c.agentIDs), c.completes(c.removeAgent(), c.agentIDs))
 }
 
 func (c *cli) listAgents() *cobra.Command {
@@ -38,6 +38,25 @@ func (c *cli) addAgent() *cobra.Command {
 				}
 			})
 		})
+	return c.agentFlags(cmd, &agent)
+}
+
+func (c *cli) updateAgent() (cmd *cobra.Command) {
+	var agent config.Agent
+	cmd = c.editing("update ID", "Correct an agent; what you leave out stays", "mcpgate agents update ci --scope repo:read --read-only=false\nmcpgate agents update ci --scope ''    # no scopes",
+		func(ctx context.Context, args []string, options admin.EditOptions) error {
+			edit, err := api.UpdateAgent(ctx, c.client, admin.UpdateAgentInput{
+				ID: args[0], Tenant: ifGiven(cmd, "tenant", agent.Tenant), Description: ifGiven(cmd, "description", agent.Description),
+				Owner: ifGiven(cmd, "owner", agent.Owner), Scopes: ifGiven(cmd, "scope", agent.Scopes), ReadOnly: ifGiven(cmd, "read-only", agent.ReadOnly),
+				EditOptions: options,
+			})
+			return c.showEdit(edit, err, "Updated agent "+args[0])
+		})
+	cmd.Long = "Correct an agent. What you leave out stays, and --scope replaces all of its scopes.\nIn another tenant it is a new agent: its keys, approvals and runs end."
+	return c.agentFlags(cmd, &agent)
+}
+
+func (c *cli) agentFlags(cmd *cobra.Command, agent *config.Agent) *cobra.Command {
 	c.nameFlag(cmd, &agent.Tenant, "tenant", "the `ID` of its tenant", c.tenantIDs)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&agent.Scopes, "scope", nil, "give it `SCOPE`")

@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/run"
@@ -84,6 +85,11 @@ func (c *cli) serverIDs(ctx context.Context) ([]string, error) {
 func (c *cli) tenantIDs(ctx context.Context) ([]string, error) {
 	page, err := api.Tenants(ctx, c.client, largestPage)
 	return namesOf(page, err, func(t admin.Tenant) string { return t.ID })
+}
+
+func (c *cli) operatorIDs(ctx context.Context) ([]string, error) {
+	page, err := api.Operators(ctx, c.client, largestPage)
+	return namesOf(page, err, func(o config.Operator) string { return o.ID })
 }
 
 func (c *cli) agentIDs(ctx context.Context) ([]string, error) {

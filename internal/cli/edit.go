@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -123,5 +124,11 @@ func confirmFlag(cmd *cobra.Command, confirm *bool) {
 
 // seenFlag lets a command name the version that the command shownBy printed.
 func seenFlag(cmd *cobra.Command, seen *admin.Seen, shownBy string) {
-	cmd.Flags().StringSliceVar((*[]string)(seen), "seen", nil, "act only on the `VERSION` that \""+shownBy+"\" printed, and fail if that has changed")
+	cmd.Flags().Func("seen", "act only on the `VERSION` that \""+shownBy+"\" printed, and fail if that has changed", func(version string) error {
+		if version = strings.TrimSpace(version); version == "" { // An unset variable must not turn the check off.
+			return errors.New("the version is empty")
+		}
+		*seen = append(*seen, version)
+		return nil
+	})
 }

@@ -35,6 +35,14 @@ func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, cho
 	completeFlag(cmd, name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }
 
+// ifGiven returns value if its flag is on the command line, and otherwise nil, which an update leaves as it is.
+func ifGiven[T any](cmd *cobra.Command, flag string, value T) *T {
+	if !cmd.Flags().Changed(flag) {
+		return nil
+	}
+	return &value
+}
+
 func durationFlag(cmd *cobra.Command, value *config.Duration, name, usage string) {
 	if *value != 0 {
 		usage += fmt.Sprintf(" (default %s)", *value)

@@ -13,6 +13,7 @@ import (
 
 func (c *cli) tenants() *cobra.Command {
 	return group("tenants", "Group callers, and grant them servers", c.listTenants(), c.addTenant(),
+		c.completes(c.updateTenant(), c.tenantIDs), c.completes(c.removeTenant(), c.tenantIDs),
 		c.completes(c.grantServer(), c.tenantIDs, c.serverIDs), c.completes(c.revokeServer(), c.tenantIDs, c.serverIDs))
 }
 
@@ -44,6 +45,29 @@ func (c *cli) addTenant() *cobra.Command {
 		})
 	cmd.Flags().StringSliceVar(&tenant.AllowServers, "server", nil, "grant all that the server `ID` allowlists")
 	completeFlag(cmd, "server", c.completer(c.serverIDs))
+	return tenantFlags(cmd, &tenant)
+}
+
+func (c *cli) updateTenant() (cmd *cobra.Command) {
+	var tenant config.Tenant
+	var revoke []string
+	cmd = c.editing("update ID", "Correct a tenant; what you leave out stays", "mcpgate tenants update acme --require-approval write\nmcpgate tenants update acme --revoke-tool github__create_issue",
+		func(ctx context.Context, args []string, options admin.EditOptions) error {
+			edit, err := api.UpdateTenant(ctx, c.client, admin.UpdateTenantInput{
+				ID: args[0], Description: ifGiven(cmd, "description", tenant.Description), RequireApproval: ifGiven(cmd, "require-approval", tenant.RequireApproval),
+				RevokeTools: revoke, EditOptions: options,
+			})
+			return c.showEdit(edit, err, "Updated tenant "+args[0])
+		})
+	cmd.Flags().StringSliceVar(&revoke, "revoke-tool", nil, "take away the tool `NAME`, which was granted by name")
+	return tenantFlags(cmd, &tenant)
+}
+
+func (c *cli) removeTenant() *cobra.Command {
+	return c.editingByID("remove ID", "Remove a tenant that has no agents or operators left", "mcpgate tenants remove interns", api.RemoveTenant, "Removed tenant")
+}
+
+func tenantFlags(cmd *cobra.Command, tenant *config.Tenant) *cobra.Command {
 	cmd.Flags().StringVar(&tenant.Description, "description", "", "who they are, as `TEXT`")
 	choiceFlag(cmd, &tenant.RequireApproval, "require-approval", "the mildest `CLASS` of call that waits for an operator", config.ApproveDestructive, config.ApproveWrite, config.ApproveAll)
 	return cmd

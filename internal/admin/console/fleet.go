@@ -48,10 +48,12 @@ func (r *request) events(server string) ([]event.Event, error) {
 	return page.Items, err
 }
 
-func showSwitch(r *request) error { return r.show("switch", "Off switch", nil) }
+func showSwitch(r *request) error {
+	return r.show("switch", "Off switch", admin.SwitchVersion(r.config.Off))
+}
 
 func setSwitch(r *request) error {
-	in, text := admin.SwitchInput{Reason: r.field("reason")}, ""
+	in, text := admin.SwitchInput{Reason: r.field("reason"), Seen: r.seen()}, ""
 	switch r.field("to") {
 	case "off":
 		in.Off, text = new(true), "All MCP traffic is off. Every instance refuses calls within five seconds."

@@ -42,6 +42,15 @@ func (r *request) words(name string) []string {
 	return strings.Fields(strings.ReplaceAll(r.field(name), ",", " "))
 }
 
+// ifEdited returns value if the operator changed the field, and otherwise nil, which an update leaves as it is.
+// A field cannot hold every text, so saving one that was left alone could alter it.
+func ifEdited[T any](r *request, name string, value T) *T {
+	if before, _ := url.ParseQuery(r.PostForm.Get("shown")); before.Has(name) && before.Get(name) == r.PostForm.Get(name) {
+		return nil
+	}
+	return &value
+}
+
 // edit ties a change to the version that its form was made against. A form with no version is refused.
 func (r *request) edit() admin.EditOptions {
 	version, err := strconv.Atoi(r.field("version"))
@@ -104,6 +113,7 @@ func (r *request) pageAbove() string {
 // A form fills in the fields of one form on a page: with what was typed, if the page answers that form's refusal.
 type form struct {
 	Refused bool
+	Page    any // see Of
 	sent    url.Values
 	// before and shown are what the fields were filled in with, on the earlier page and on this one.
 	before, shown url.Values
@@ -119,10 +129,16 @@ func (d templateData) Form(action string) *form {
 	return f
 }
 
+// Of gives the form the page whose values it begins with, for fields that two forms share.
+func (f *form) Of(page any) *form {
+	f.Page = page
+	return f
+}
+
 // Value returns what a field is to hold. One that the operator left alone follows the present
 // value, so that sending the form again does not undo another operator's change.
 func (f *form) Value(name string, present any) string {
-	value := fmt.Sprint(present)
+	value := visible.Line(fmt.Sprint(present))
 	f.shown.Set(name, value)
 	if typed := f.sent.Get(name); f.Refused && (!f.before.Has(name) || typed != f.before.Get(name)) {
 		return visible.Line(typed)

@@ -219,3 +219,20 @@ func TestOnlyTheWritesThatWereShownAreCleared(t *testing.T) {
 }
 
 func stay(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+func TestSavingAgainKeepsAnotherOperatorsChange(t *testing.T) {
+	g := newTwoTenants(t)
+	const page, update = "access/agents/ci", "access/agents/ci/update"
+	mine := g.asAdmin().get(page).form(update, "description", "Builds")
+	g.as("acme-admin").get(page).form(update, "read_only", "on", "owner", "oncall").press().want(200, "Saved ci")
+	mine.press().want(412, "saved by acme-admin").form(update).press().want(200, "Saved ci")
+	saved := assert.Must(g.Config.Load(t.Context(), nil)).View.Agent("ci")
+	assert.Equal(t, []any{saved.Description, saved.ReadOnly, saved.Owner}, []any{"Builds", true, "oncall"}, "the agent")
+}
+
+func TestRefusingToRemoveAnAgentSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	g.Apply("tenants: [{id: acme}]\nagents: [{id: ci, tenant: acme, key: '${CI}'}]")
+	signIn(t, g.URL, gatetest.AdminToken).get("access/agents/ci").form("access/agents/ci/remove").press().want(409, "remove it there", "revoke its keys")
+}

@@ -165,7 +165,10 @@ func TestTheOffSwitch(t *testing.T) {
 	if client.Call("notes__get_note", `{}`); g.upstream.Count("tools/call") > 0 {
 		t.Error("a call went through")
 	}
-	b.post("switch", "to", "on").want(200, "Traffic is on")
+	stale := b.get("switch").form("switch", "to", "on")
+	g.Clock.Advance(time.Second)
+	g.asAdmin().post("switch", "to", "off", "reason", "a real leak").want(200)
+	stale.press().want(412, "a real leak", "Traffic is off").form("switch", "to", "on").press().want(200, "Traffic is on")
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
 }
 

@@ -1,0 +1,64 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+)
+
+// UpdateTenantInput is the input of UpdateTenant. What is left out stays as it is.
+type UpdateTenantInput struct {
+	ID              string                `json:"-" path:"id"`
+	Description     *string               `json:"description,omitzero"`
+	RequireApproval *config.ApprovalLevel `json:"require_approval,omitzero"`
+	// RevokeTools are public names that were granted to it one by one.
+	RevokeTools []string `json:"revoke_tools,omitempty"`
+	EditOptions
+}
+
+// UpdateTenant corrects a tenant's entry.
+func (a *Admin) UpdateTenant(ctx context.Context, operator identity.Operator, in UpdateTenantInput) (Edit, error) {
+	return a.performEdit(ctx, operator, changing("tenant:update", in.ID).allTenants(), in.EditOptions, func(r *request, d *draft) error {
+		if _, err := r.tenant(in.ID); err != nil {
+			return err
+		}
+		tenant := d.tenant(in.ID)
+		for _, name := range in.RevokeTools {
+			if !slices.Contains(tenant.AllowTools, name) {
+				return Errorf(ErrNotFound, "tenant %s was not granted %.128q by name; if it has the tool's whole server, take that away instead", in.ID, name)
+			}
+		}
+		tenant.AllowTools = withoutNames(tenant.AllowTools, in.RevokeTools...)
+		setIfGiven(&tenant.Description, in.Description)
+		setIfGiven(&tenant.RequireApproval, in.RequireApproval)
+		r.summarize("updated tenant %s", in.ID)
+		return nil
+	})
+}
+
+// RemoveTenant removes a tenant that nothing names any more.
+func (a *Admin) RemoveTenant(ctx context.Context, operator identity.Operator, ref EditRef) (Edit, error) {
+	return a.performEdit(ctx, operator, changing("tenant:remove", ref.ID).allTenants(), ref.EditOptions, func(r *request, d *draft) error {
+		if _, err := r.tenant(ref.ID); err != nil {
+			return err
+		}
+		users := issuersNaming(r.View, func(tenant, _ string) bool { return tenant == ref.ID })
+		remedy := "remove those first, or move them to another tenant"
+		if len(users) > 0 {
+			remedy += "; issuers are changed in the configuration file"
+		}
+		for _, h := range holdersOf(r.Document) {
+			if h.Tenant == ref.ID {
+				users = append(users, h.String())
+			}
+		}
+		if err := stillUsed(ErrConflict, "tenant "+ref.ID, users, remedy); err != nil {
+			return err
+		}
+		d.Tenants = slices.DeleteFunc(d.Tenants, func(t config.Tenant) bool { return t.ID == ref.ID })
+		r.summarize("removed tenant %s", ref.ID)
+		return nil
+	})
+}
