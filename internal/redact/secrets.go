@@ -2,8 +2,6 @@ package redact
 
 import (
 	"bytes"
-	"encoding/base64"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -23,12 +21,13 @@ const (
 // Secrets removes known credentials. A nil *Secrets is valid and removes nothing.
 type Secrets struct {
 	needles   [][]byte // every encoding of every secret
+	numbers   []string // the secrets that a JSON number can give away
 	prefilter *prefilter
 }
 
-// NewSecrets returns a remover of values, as they are, JSON-escaped, URL-encoded
-// or in base64. Of "Bearer x" it removes x, and of a Basic credential also the
-// password. Values under 8 bytes are removed only as whole words, and those under 4 not at all.
+// NewSecrets returns a remover of values, as they are, JSON-escaped, URL-encoded or in base64. Of "Bearer x"
+// it removes x, and of a Basic credential or a URL also the password or key inside it. Values under 8 bytes
+// are removed only as whole words, and those under 4 not at all.
 func NewSecrets(values ...string) *Secrets {
 	var all []string
 	for _, value := range values {
@@ -43,64 +42,33 @@ func NewSecrets(values ...string) *Secrets {
 	s := new(Secrets)
 	for _, needle := range slices.Compact(all) {
 		s.needles = append(s.needles, []byte(needle))
+		if len(needle) >= minEmbedded && skip(needle, 0, isDigit) == len(needle) {
+			s.numbers = append(s.numbers, needle)
+		}
 	}
 	s.prefilter = newPrefilter(s.needles)
 	return s
 }
 
-func secretParts(value string) []string {
-	scheme, token, _ := strings.Cut(value, " ")
-	token = strings.TrimSpace(token)
-	if !isScheme(scheme) || len(token) < minSecret {
-		return []string{value}
+// JSON removes the secrets from v's strings and member names. A number stays as it is, unless the whole of it
+// is a secret too long to be there by chance: then it becomes null. Valid JSON stays valid, and every other
+// byte stays as it is. A clean v is returned itself.
+func (s *Secrets) JSON(v jsontext.Value) jsontext.Value {
+	if spans := s.inJSON(v); spans != nil {
+		return replace(v, spans)
 	}
-	pair, ok := basicPair(token)
-	if !ok {
-		return []string{token}
-	}
-	user, password, _ := strings.Cut(pair, ":")
-	if len(password) < minSecret { // Some services take their key as the user.
-		return []string{token, user}
-	}
-	return []string{token, password}
+	return v
 }
 
-func encodingsOf(secret string) []string {
-	if len(secret) < minSecret {
+// HasNumber reports whether JSON would make a number in v null, which unlike the Marker does not explain itself.
+func (s *Secrets) HasNumber(v jsontext.Value) bool {
+	return s != nil && s.numbers != nil && slices.ContainsFunc(s.inJSON(v), func(found span) bool { return found.with != Marker })
+}
+
+func (s *Secrets) inJSON(v jsontext.Value) (spans []span) {
+	if s == nil || s.provesAbsent(v) {
 		return nil
 	}
-	query := url.QueryEscape(secret)
-	all := []string{secret, query, lowerEscapes(query), strings.ReplaceAll(query, "+", "%20"),
-		strings.ReplaceAll(query, "%2F", "/"), url.PathEscape(secret)}
-	if len(secret) < minEmbedded {
-		return all
-	}
-	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
-		all = append(all, encoding.EncodeToString([]byte(secret)))
-		// Inside a longer text it may start at any of three offsets, and shares its outer characters with its neighbours.
-		for offset := range 3 {
-			encoded := encoding.EncodeToString(append(make([]byte, offset), secret...))
-			all = append(all, encoded[(offset*8+5)/6:(offset+len(secret))*8/6])
-		}
-	}
-	return all
-}
-
-func lowerEscapes(encoded string) string {
-	parts := strings.Split(encoded, "%")
-	for i := 1; i < len(parts); i++ {
-		parts[i] = strings.ToLower(parts[i][:2]) + parts[i][2:]
-	}
-	return strings.Join(parts, "%")
-}
-
-// JSON removes the secrets from v's strings, member names and numbers. Valid
-// JSON stays valid, and every other byte stays as it is. A clean v is returned itself.
-func (s *Secrets) JSON(v jsontext.Value) jsontext.Value {
-	if s == nil || s.prefilter.provesAbsent(v) {
-		return v
-	}
-	var spans []span
 	for at := 0; at < len(v); at++ {
 		switch c := v[at]; {
 		case c == '"':
@@ -111,21 +79,22 @@ func (s *Secrets) JSON(v jsontext.Value) jsontext.Value {
 			at = end
 		case c == '-' || isDigit(c):
 			end := skip(v, at, isNumeric)
-			if len(s.occurrences(v[at:end])) > 0 {
-				spans = append(spans, span{at, end, quotedMarker})
+			if slices.Contains(s.numbers, string(v[at:end])) {
+				spans = append(spans, span{at, end, "null"})
 			}
 			at = end - 1
 		}
 	}
-	if spans == nil {
-		return v
-	}
-	return replace(v, spans)
+	return spans
+}
+
+func (s *Secrets) provesAbsent(text []byte) bool {
+	return s.prefilter.provesAbsent(text) && !hasNeedlessPercent(text) && !bytes.Contains(text, []byte(`\u0025`))
 }
 
 // inString finds the secrets between a JSON string's quotes, in spans that split no escape.
 func (s *Secrets) inString(content []byte) []span {
-	if s.prefilter.provesAbsent(content) {
+	if s.provesAbsent(content) {
 		return nil
 	}
 	spans := findInLayers(content, s.occurrences, maxLayers)
@@ -146,7 +115,7 @@ func (s *Secrets) inString(content []byte) []span {
 
 // Text removes the secrets from any text.
 func (s *Secrets) Text(text string) string {
-	if s == nil || s.prefilter.provesAbsent([]byte(text)) {
+	if s == nil || s.provesAbsent([]byte(text)) {
 		return text
 	}
 	return string(replace(text, findInLayers([]byte(text), s.occurrences, maxLayers)))
@@ -186,16 +155,18 @@ func findInLayers(text []byte, find func([]byte) []span, layers int) []span {
 }
 
 func (s *Secrets) occurrences(text []byte) (spans []span) {
+	hasPercent, hasPlus := bytes.IndexByte(text, '%') >= 0, bytes.IndexByte(text, '+') >= 0
 	for _, needle := range s.needles {
+		find := indexExact
+		if hasPercent || hasPlus && bytes.IndexByte(needle, ' ') >= 0 {
+			find = indexEncoded
+		}
 		for at := 0; ; {
-			next := bytes.Index(text[at:], needle)
-			if next < 0 {
+			start, end := find(text, at, needle)
+			if start < 0 {
 				break
 			}
-			start, end := at+next, at+next+len(needle)
-			at = start + 1
-			inWord := start > 0 && isAlnum(text[start-1]) || end < len(text) && isAlnum(text[end])
-			if len(needle) >= minEmbedded || !inWord {
+			if at = start + 1; standsAlone(text, start, end, needle) {
 				spans, at = append(spans, span{start, end, Marker}), end
 			}
 		}
@@ -203,12 +174,52 @@ func (s *Secrets) occurrences(text []byte) (spans []span) {
 	return spans
 }
 
+// indexExact and indexEncoded return the first range from at on that spells needle. Its start is -1 if there is none.
+func indexExact(text []byte, at int, needle []byte) (start, end int) {
+	if start = bytes.Index(text[at:], needle); start < 0 {
+		return -1, 0
+	}
+	return at + start, at + start + len(needle)
+}
+
+func indexEncoded(text []byte, at int, needle []byte) (start, end int) {
+	for ; at < len(text); at++ {
+		if c := text[at]; c != needle[0] && c != '%' && c != '+' {
+			continue
+		}
+		if read, matched := matchEncoded(text[at:], needle); matched == len(needle) {
+			return at, at + read
+		}
+	}
+	return -1, 0
+}
+
+// standsAlone reports that text[start:end] is neither digits inside a longer number, nor a short secret inside a longer word.
+func standsAlone(text []byte, start, end int, needle []byte) bool {
+	var after, afterNext byte
+	if end < len(text) {
+		after = text[end]
+	}
+	if end+1 < len(text) {
+		afterNext = text[end+1]
+	}
+	before := byteBefore(text, start)
+	inNumber := isDigit(before) || isDigit(after) || after == '.' && isDigit(afterNext) || before == '.' && isDigit(byteBefore(text, start-1))
+	if inNumber && skip(needle, 0, isDigit) == len(needle) {
+		return false
+	}
+	return len(needle) >= minEmbedded || !isAlnum(before) && !isAlnum(after)
+}
+
 // trailingPrefixes finds the starts of secrets that text ends in.
 func (s *Secrets) trailingPrefixes(text []byte) (spans []span) {
+	const longestEscape = len("%25XX")
 	for _, needle := range s.needles {
-		for size := min(len(needle)-1, len(text)); size >= minSecret; size-- {
-			if bytes.HasSuffix(text, needle[:size]) {
-				spans = append(spans, span{len(text) - size, len(text), Marker})
+		for at := max(0, len(text)-len(needle)*longestEscape); at < len(text); at++ {
+			read, matched := matchEncoded(text[at:], needle)
+			rest := text[at+read:]
+			if matched >= minSecret && matched < len(needle) && (len(rest) == 0 || rest[0] == '%' && len(rest) < longestEscape) {
+				spans = append(spans, span{at, len(text), Marker})
 				break
 			}
 		}

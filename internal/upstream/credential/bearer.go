@@ -21,6 +21,8 @@ type bearer struct {
 	caller *identity.Caller
 	slot   slot
 	state  *tokenState
+
+	clientSecret string // the configured one, if the vault gave it
 }
 
 func (s *Source) newBearer(ctx context.Context, view *config.View, server *config.Server, caller *identity.Caller) (*bearer, error) {
@@ -29,6 +31,8 @@ func (s *Source) newBearer(ctx context.Context, view *config.View, server *confi
 	if b.state, _, err = s.tokens.Get(ctx, b.slot); err != nil {
 		return nil, err
 	}
+	// A server that issues its own tokens has seen the secret. A token that works does not depend on reading it.
+	b.clientSecret, _, _ = s.Secrets.Expand(ctx, server.Auth.ClientSecret)
 	if b.state.fresh(s.now()) {
 		return b, nil
 	}
@@ -45,7 +49,10 @@ func (b *bearer) sign(r *http.Request, _ []byte) error {
 	return nil
 }
 
-func (b *bearer) secrets() []string { return []string{b.state.grant.Access} }
+func (b *bearer) secrets() []string {
+	grant := &b.state.grant
+	return []string{grant.Access, grant.Refresh, b.clientSecret, grant.Authority.Client.Secret}
+}
 
 // renew reports whether it has put a different token in place.
 func (b *bearer) renew(ctx context.Context, status int, header http.Header) (bool, error) {

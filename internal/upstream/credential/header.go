@@ -3,10 +3,12 @@ package credential
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/redact"
 )
 
 type header struct{ name, value string }
@@ -29,9 +31,31 @@ func (s *Source) expandHeaders(ctx context.Context, server *config.Server) (head
 		if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
 			return nil, nil, fmt.Errorf("the %s header's value holds a line break or a control character", h.name)
 		}
-		headers[i].value, secrets = value, append(secrets, used...)
+		headers[i].value, secrets = value, append(secrets, secretsIn(h, value, used)...)
 	}
 	return headers, secrets, nil
+}
+
+// secretsIn returns what is secret in a header, given its expanded value and the values of its references.
+// A variable is also how a file gets its settings, and removing "production" would ruin honest replies.
+func secretsIn(h header, expanded string, values []string) (secrets []string) {
+	refs, _ := config.References(h.value) // It has just been expanded.
+	scheme, _, _ := strings.Cut(strings.ToLower(expanded), " ")
+	credential := redact.CredentialName(h.name) || slices.Contains([]string{"bearer", "basic", "token"}, scheme)
+	for i, ref := range refs {
+		if credential || ref.Kind != config.ReferenceEnv || redact.CredentialName(ref.Name) || !redact.Plain(values[i]) {
+			secrets = append(secrets, values[i])
+		}
+	}
+	if secrets != nil && strings.EqualFold(h.name, "Cookie") {
+		cookies, _ := http.ParseCookie(expanded) // A malformed header is still removed as a whole.
+		for _, cookie := range cookies {
+			if redact.CredentialName(cookie.Name) || !redact.Plain(cookie.Value) {
+				secrets = append(secrets, cookie.Value)
+			}
+		}
+	}
+	return secrets
 }
 
 // reloadHeaders reports whether a secret in the headers has been rotated.
