@@ -22,7 +22,7 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	tooLarge := refusal.New(refusal.TooLarge, "max_response_bytes", "%s", marker)
 
 	repaired, open := wire.Repair(start[:max(0, min(len(start), limit-markerRoom))])
-	envelope, _ := wire.ParseObject(repaired)
+	envelope, _ := wire.ParseObject(content.WithoutOwnKeys(repaired))
 	result := envelope.Object("result")
 	// Neither of these is a success, which is what an excerpt would pass for.
 	if envelope.Get("error") != nil {

@@ -12,6 +12,8 @@ import (
 	"mcpgate/internal/redact"
 )
 
+const metaRedacted = MetaPrefix + "redacted"
+
 // An Answer is a call's reply, in the client's revision. Only the exit makes one.
 type Answer struct {
 	Result wire.Object // set unless Error is
@@ -56,8 +58,11 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 }
 
 func (x exit) result(ctx context.Context, res response) wire.Object {
-	c, p := x.call, x.plan
+	c, p, secrets := x.call, x.plan, x.secrets()
 	result := x.cleanMembers(res.result)
+	if slices.ContainsFunc(res.result, func(m wire.Member) bool { return secrets.HasNumber(m.Value) }) {
+		result = content.WithMeta(result, metaRedacted, wire.Quote("A number that is the server's credential was replaced with null."))
+	}
 	if !p.inGateway() {
 		result = c.router().publish(ctx, p.server, result)
 		if p.catalog.Protocol.Revision.Modern() && !c.Revision.Modern() {

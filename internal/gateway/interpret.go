@@ -36,8 +36,12 @@ func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_
 			return res, err
 		}
 	}
-	switch {
-	case res.result.Text("resultType") == "input_required":
+	switch asks := res.result.Text("resultType") == "input_required"; {
+	case asks && len(res.result.Object("inputRequests")) == 0 && res.result.Get("requestState") == nil:
+		// As when another gateway offers its sign-in link, which is for this gateway's account and not the caller's.
+		return res, refusal.New(refusal.UpstreamError, "", "The server %s asked for input, but for none that the gateway may pass on. "+
+			"If it is another gateway, an operator may have to connect an account there. Tell the user.", p.server.ID)
+	case asks:
 		return c.nextRound(ctx, p, res.result)
 	case !res.result.True("isError"):
 	case reply.RefusedMethod != "":
