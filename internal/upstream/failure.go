@@ -45,6 +45,7 @@ type Failure struct {
 	Err           error
 
 	errorReply  *Reply // the JSON-RPC error in a 4xx body
+	body        string // see Body
 	sessionLost bool   // the upstream does not know the session that was sent
 	unreachable bool   // no connection could be made
 }

@@ -9,13 +9,15 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
 )
 
-// The limits on reading the body of a 4xx.
+// The limits on reading the body of an error. That of a 5xx only informs the record, so it gets less time.
 const (
 	errorBodyTimeout  = 2 * time.Second
+	causeTimeout      = 250 * time.Millisecond
 	maxErrorBodyBytes = 64 << 10
 )
 
@@ -41,6 +43,8 @@ func (c *connection) statusFailure(response *http.Response, pending *pendingRequ
 		if c.readErrorBody(response, pending, failure); failure.sessionLost {
 			advice = " and rejected the session"
 		}
+	case status/100 == 5:
+		failure.body = string(readBody(response, causeTimeout))
 	}
 	discard(response)
 	failure.Err = fmt.Errorf("the server answered HTTP %s%s", strings.TrimSpace(strconv.Itoa(status)+" "+http.StatusText(status)), advice)
@@ -50,16 +54,11 @@ func (c *connection) statusFailure(response *http.Response, pending *pendingRequ
 // readErrorBody looks in the body of a 4xx for a lost session or a JSON-RPC error. A modern server sends
 // some errors with a 400 or a 404 (MCP 2026-07-28, Streamable HTTP, "Protocol Version Header").
 func (c *connection) readErrorBody(response *http.Response, pending *pendingRequest, failure *Failure) {
-	timer := time.AfterFunc(errorBodyTimeout, func() { response.Body.Close() })
-	defer timer.Stop()
-	var body []byte
-	if isStream(response) {
-		event, _ := sse.NewReader(response.Body, nil, maxErrorBodyBytes).Next()
-		body = event.Data
-	} else {
-		body, _ = new(buffer).read(response.Body, response.ContentLength, maxErrorBodyBytes) // The status stands without it.
+	body := readBody(response, errorBodyTimeout)
+	if failure.Kind == KindStatus {
+		failure.body = string(body)
 	}
-	m, err := wire.ParseReply(body)
+	m, err := wire.ParseReply(content.WithoutOwnKeys(body))
 	if err != nil {
 		m = wire.Message{}
 	}
@@ -73,6 +72,21 @@ func (c *connection) readErrorBody(response *http.Response, pending *pendingRequ
 		}
 	}
 }
+
+// readBody returns as much of an error's body as comes within the limits. The status stands without it.
+func readBody(response *http.Response, timeout time.Duration) []byte {
+	timer := time.AfterFunc(timeout, func() { response.Body.Close() })
+	defer timer.Stop()
+	if isStream(response) {
+		event, _ := sse.NewReader(response.Body, nil, maxErrorBodyBytes).Next()
+		return event.Data
+	}
+	body, _ := new(buffer).read(response.Body, response.ContentLength, maxErrorBodyBytes)
+	return body
+}
+
+// Body returns the start of what the server sent with an HTTP error. It may hold a credential, or the start of one at its end.
+func (f *Failure) Body() string { return f.body }
 
 // rejectsSession reports whether a response proves that the request was refused for its session id, and so
 // did not run. That should be a 404 (MCP 2025-11-25, Transports, "Session Management"), but many servers
