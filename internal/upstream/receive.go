@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
@@ -85,7 +86,7 @@ func (c *connection) receive(ctx context.Context, pending *pendingRequest, data 
 }
 
 func (c *connection) receiveMessage(ctx context.Context, pending *pendingRequest, data []byte) (*Reply, *Failure) {
-	m, err := wire.ParseReply(data)
+	m, err := wire.ParseReply(content.WithoutOwnKeys(data))
 	switch {
 	case m.Method != "" && hasID(m.ID): // A request needs an answer even if its params are malformed.
 		return nil, c.answerServerRequest(ctx, m)
