@@ -69,7 +69,7 @@ func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists b
 		return nil, ctx.Err()
 	}
 	if err == nil {
-		in.redactListing()
+		in.listing.Redact(in.credential.Secrets(), in.view.Settings.Limits)
 		return nil, nil
 	}
 	if problem := diagnose(err, in.credential.Secrets(), in.fleet.Now()); problem != nil {
@@ -159,16 +159,4 @@ func (in *inspection) listPromptsAndResources(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// redactListing removes any credential that the server has echoed into what clients will read.
-func (in *inspection) redactListing() {
-	secrets, l := in.credential.Secrets(), &in.listing
-	for _, entries := range [][]jsontext.Value{l.Tools, l.Prompts, l.Resources, l.Templates} {
-		for i := range entries {
-			entries[i] = secrets.JSON(entries[i])
-		}
-	}
-	l.Protocol.Capabilities, l.Protocol.Info = secrets.JSON(l.Protocol.Capabilities), secrets.JSON(l.Protocol.Info)
-	l.Protocol.Instructions = secrets.Text(l.Protocol.Instructions)
 }

@@ -23,6 +23,8 @@ type Listing struct {
 	Tools, Prompts, Resources, Templates []jsontext.Value
 	// Skipped says which lists could not be read, and why.
 	Skipped []string
+
+	withheld []string // see Redact
 }
 
 const (
@@ -42,6 +44,7 @@ func validate(l Listing, limits config.Limits) *content {
 			t.Invalid = reasonText(checkSchemas(t.Definition))
 		}
 	}
+	l.withhold(c.Tools)
 	c.Prompts = c.validateEntries("prompt", "name", promptValidator(), l.Prompts, limits)
 	c.Resources = c.validateEntries("resource", "uri", resourceValidator("uri"), l.Resources, limits)
 	c.Templates = c.validateEntries("template", "uriTemplate", resourceValidator("uriTemplate"), l.Templates, limits)
