@@ -34,26 +34,12 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 		record.Run = label(answer.workflow.Run) // The engine names a run that the caller did not.
 	}
 
-	switch refused := answer.refusal; {
-	case refused != nil:
-		record.Error = refused.Message
-		if refused.Cause != nil {
-			record.Error = refused.Cause.Error()
-		}
-		if refused.Approval != "" {
-			record.Approval = refused.Approval
-		}
-	case answer.Error != nil:
-		record.Error = answer.Error.Error()
-	default:
+	if refused := answer.refusal; refused != nil && refused.Approval != "" {
+		record.Approval = refused.Approval
+	} else if refused == nil && answer.Error == nil {
 		record.ResultDigest, record.ResultBytes = answer.Result.Digest()
-		record.Summary = summarize(answer.Result)
-		if answer.code == audit.OutcomeToolError {
-			record.Error = record.Summary
-		}
 	}
-	record.Error = masked(p.secrets().Text(record.Error), maxError)
-	hideEchoes(record, c.arguments)
+	c.describe(record, p, answer)
 
 	// On failure Write logs the whole record, which is all that can be done for a call that is over.
 	_ = c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std())

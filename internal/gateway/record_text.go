@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+	"errors"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -10,6 +12,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
+	"mcpgate/internal/upstream"
 )
 
 // Bounds on a record's text. A typical record then fits the one kilobyte that a store write is billed by.
@@ -61,11 +64,51 @@ func summarize(result wire.Object) string {
 	return ""
 }
 
-// hideEchoes removes from a record's text the values that were masked in its arguments. An
+// describe fills in a record's summary and error. The error is cleaned whole and then shortened, so that no secret is cut out of recognition.
+func (c *call) describe(record *audit.Record, p plan, answer *Answer) {
+	echoes, secrets := echoesOf(record, c.arguments), p.secrets()
+	clean := func(text string) string { return echoes.Text(secrets.Text(text)) }
+	var ours, theirs string
+	switch refused := answer.refusal; {
+	case refused != nil && refused.Cause == nil:
+		ours = refused.Message
+	case refused != nil:
+		ours = refused.Cause.Error()
+		if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok {
+			theirs = echoes.CutText(secrets.CutText(failure.Body()))
+		}
+	case answer.Error != nil:
+		ours = answer.Error.Error()
+	default:
+		if start, cut := strings.CutSuffix(summarize(answer.Result), visible.Ellipsis); cut {
+			record.Summary = echoes.CutText(start) + visible.Ellipsis
+		} else {
+			record.Summary = echoes.Text(start)
+		}
+		if answer.code == audit.OutcomeToolError {
+			theirs = echoes.Text(cmp.Or(content.ResultText(answer.Result), string(answer.Result.Get("structuredContent")), record.Summary))
+		}
+	}
+	if theirs = unwrapError(theirs); theirs != "" && ours != "" {
+		ours += ": "
+	}
+	record.Error = keepCause(maskError(clean(ours))+maskError(clean(theirs)), maxError)
+}
+
+// maskError masks JSON by its members' names too.
+func maskError(text string) string {
+	if value := jsontext.Value(text); (value.Kind() == '{' || value.Kind() == '[') && value.IsValid() {
+		value, _ = redact.Mask(value)
+		return string(value)
+	}
+	return strings.ToValidUTF8(redact.MaskText(text), "")
+}
+
+// echoesOf returns a remover of the values that were masked in a record's arguments. An
 // upstream may repeat a password in a sentence, where nothing else shows it to be one.
-func hideEchoes(record *audit.Record, arguments jsontext.Value) {
+func echoesOf(record *audit.Record, arguments jsontext.Value) *redact.Secrets {
 	if !record.ArgumentsMasked {
-		return
+		return nil
 	}
 	const longest, most = 4096, 64 // These bound the work that a caller can cause.
 	masked, _ := redact.Mask(arguments)
@@ -78,12 +121,5 @@ func hideEchoes(record *audit.Record, arguments jsontext.Value) {
 		}
 		return text
 	})
-	secrets := redact.NewSecrets(hidden...)
-	for _, text := range []*string{&record.Error, &record.Summary} {
-		if start, cut := strings.CutSuffix(*text, visible.Ellipsis); cut {
-			*text = secrets.CutText(start) + visible.Ellipsis
-		} else {
-			*text = secrets.Text(*text)
-		}
-	}
+	return redact.NewSecrets(hidden...)
 }
