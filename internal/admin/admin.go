@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/run"
@@ -37,6 +38,7 @@ type Admin struct {
 	Runs      *run.Store
 	Audit     *audit.Log
 	Sealer    *audit.Sealer
+	Health    *health.Monitor
 
 	// Version is mcpgate's own.
 	Version   string
