@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
 )
@@ -15,6 +16,8 @@ type Status struct {
 	Config     Revision      `json:"config"`
 	Switch     config.Switch `json:"switch"`
 	Servers    []Server      `json:"servers"`
+	// Problems are the gateway's own, and count against no server.
+	Problems []health.Problem `json:"problems,omitempty"`
 	// PendingApprovals counts up to MaxLimit.
 	PendingApprovals int `json:"pending_approvals"`
 }
@@ -32,7 +35,18 @@ func (a *Admin) Status(ctx context.Context, operator identity.Operator) (Status,
 		pending, err := a.Approvals.List(ctx, r.operator, approval.Filter{Status: approval.Pending, Limit: MaxLimit})
 		return Status{
 			Version: a.Version, GatewayURL: a.gatewayURL(ctx, r), Config: r.revision(), Switch: r.Off,
-			Servers: servers, PendingApprovals: len(pending.Requests),
+			Problems: a.ownProblems(ctx, r),
+			Servers:  servers, PendingApprovals: len(pending.Requests),
 		}, err
 	})
+}
+
+func (a *Admin) ownProblems(ctx context.Context, r *request) []health.Problem {
+	problems := a.Health.Problems(ctx)
+	if r.limited() {
+		for i := range problems {
+			problems[i].Cause, problems[i].Remedy = "", ""
+		}
+	}
+	return problems
 }

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/doctor"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/health"
 )
 
 func (c *cli) doctor() *cobra.Command {
@@ -42,7 +43,7 @@ mcpgate doctor --stack mcpgate-prod --origin https://app.example.com`,
 
 With an agent's key in MCPGATE_KEY it also connects and lists tools; it calls none.
 Given a URL it needs no admin token. Without one it also asks the admin API about
-the servers and the audit seals.`
+the gateway's own health, the servers and the audit seals.`
 	cmd.Flags().StringSliceVar(&options.Origins, "origin", nil, "also check that a browser client at `ORIGIN` is let in")
 	return cmd
 }
@@ -62,6 +63,11 @@ func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Re
 	}
 	if status.Switch.Off {
 		report = append(report, doctor.Finding{Check: "switch", Status: doctor.Failure, Detail: "All MCP traffic is turned off.", Remedy: "Run `mcpgate switch on`."})
+	}
+	for _, problem := range status.Problems {
+		if problem.Kind != health.Sealing { // The seals have a finding of their own.
+			report = append(report, doctor.Finding{Check: string(problem.Kind), Status: doctor.Failure, Detail: problemText(problem), Remedy: problem.Remedy})
+		}
 	}
 	report = append(report, checkServers(status.Servers)...)
 	sealing := doctor.Finding{Check: "seals", Status: doctor.OK, Detail: "The audit log is sealed through " + localTime(seals.Through) + "."}

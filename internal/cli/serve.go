@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
+	"mcpgate/internal/health"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
@@ -28,6 +30,12 @@ const defaultListen = "127.0.0.1:8080"
 
 // firstDiscoveryTimeout bounds how long servers that hang can delay the ready message.
 const firstDiscoveryTimeout = time.Minute
+
+// The pauses between attempts to apply the file double, and come to half a minute.
+const (
+	firstApplyPause = 125 * time.Millisecond
+	lastApplyPause  = 16 * time.Second
+)
 
 // serveOperator stands for the user who starts the process. It owns the store, so it needs no token, which may have been turned off.
 var serveOperator = identity.Operator{Name: "serve", Role: config.RoleAdmin}
@@ -50,14 +58,9 @@ mcpgate serve --dynamodb gate-config,gate-state,gate-audit --region eu-west-1`,
 			if options.Tables, err = c.dynamoTables(ctx, tables); err != nil {
 				return err
 			}
-			options.AdminToken = getenv(tokenVariable)
+			options.AdminToken, options.Starting = getenv(tokenVariable), path != ""
 			return c.runGateway(ctx, options, level, func(ctx context.Context, server *local.Server) error {
-				if path != "" {
-					if err := c.applyAtStart(ctx, server, in); err != nil {
-						return err
-					}
-				}
-				return c.announceReady(ctx, server, options)
+				return c.getReady(ctx, server, options, in)
 			})
 		})
 	cmd.Long = `Run the gateway, its admin API, its console and its scheduled jobs in one process.
@@ -120,8 +123,40 @@ func (c *cli) advertise(server *local.Server) {
 	}
 }
 
+// getReady applies the file, if there is one, and opens the gateway. Only a file that cannot be applied stops it.
+func (c *cli) getReady(ctx context.Context, server *local.Server, options local.Options, in admin.ApplyInput) error {
+	if options.Starting {
+		before, viewErr := server.View(ctx)
+		if err := c.applyAtStart(ctx, server, in); err != nil {
+			return err
+		}
+		if viewErr == nil && len(before.Servers) > 0 {
+			server.Ready() // The stored catalogs serve, so a new server that hangs holds up no other.
+		}
+	}
+	if err := c.awaitFirstDiscoveries(ctx, server); err != nil {
+		return err
+	}
+	server.Ready()
+	c.advertise(server)
+	c.announceReady(ctx, server, options)
+	return nil
+}
+
+// storeWasSlow reports a failure that a busy machine can cause.
+func storeWasSlow(err error) bool {
+	return errors.Is(err, admin.ErrUnavailable) || errors.Is(err, admin.ErrUnaudited)
+}
+
 func (c *cli) applyAtStart(ctx context.Context, server *local.Server, in admin.ApplyInput) error {
 	applied, err := server.Admin.Apply(ctx, serveOperator, in)
+	for pause := firstApplyPause; storeWasSlow(err) && pause <= lastApplyPause; pause *= 2 {
+		c.warn("%s could not be applied yet, and is tried again: %v", in.File.Name, err)
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+		applied, err = server.Admin.Apply(ctx, serveOperator, in)
+	}
 	if failure, ok := errors.AsType[*admin.Error](err); ok && failure.Code == admin.ErrEdited {
 		c.notes.Diff(failure.Diff)
 		c.warn("%s was not applied: the live configuration was edited since the last apply, and is kept; "+
@@ -132,15 +167,16 @@ func (c *cli) applyAtStart(ctx context.Context, server *local.Server, in admin.A
 	return err
 }
 
-func (c *cli) announceReady(ctx context.Context, server *local.Server, options local.Options) error {
-	if err := c.awaitFirstDiscoveries(ctx, server); err != nil {
-		return err
+func (c *cli) announceReady(ctx context.Context, server *local.Server, options local.Options) {
+	status, statusErr := server.Admin.Status(ctx, serveOperator)
+	if statusErr != nil {
+		c.warn("the gateway's status could not be read (%v); see `mcpgate status`", statusErr)
 	}
-	status, err := server.Admin.Status(ctx, serveOperator)
-	if err != nil {
-		return err
+	for _, problem := range status.Problems {
+		if problem.Kind != health.Sealing { // After a pause it is overdue until the job, which has just begun, catches up.
+			c.warn("%s", strings.TrimSpace(problemText(problem)+" "+problem.Remedy))
+		}
 	}
-	c.advertise(server)
 	c.warnIfOff(status.Switch)
 	served := 0
 	for _, s := range status.Servers {
@@ -154,25 +190,24 @@ func (c *cli) announceReady(ctx context.Context, server *local.Server, options l
 		token = "rotated or turned off, so the one " + token + " no longer works"
 	}
 	fields.Field("Admin token", token)
-	fields.Field("Serving", fmt.Sprintf("%s of %s", count(served, "tool"), count(len(status.Servers), "server")))
+	if statusErr == nil {
+		fields.Field("Serving", fmt.Sprintf("%s of %s", count(served, "tool"), count(len(status.Servers), "server")))
+	}
 	fields.Flush()
 	c.out.Line("mcpgate is %s at %s", terminal.Green.Of("ready"), server.URL)
-	if len(status.Servers) == 0 {
+	if statusErr == nil && len(status.Servers) == 0 {
 		c.notes.Line("\nNext, in another terminal, add a server:\n  %s", terminal.Bold.Of("mcpgate servers add ID URL"))
 	}
-	return nil
 }
 
+// awaitFirstDiscoveries fails only if ctx ends. A query that fails is asked again.
 func (c *cli) awaitFirstDiscoveries(ctx context.Context, server *local.Server) error {
 	for began := time.Now(); ; {
 		all, err := admin.All(func(p admin.Paging) (admin.Page[admin.Discovery], error) {
 			return server.Admin.Discoveries(ctx, serveOperator, admin.DiscoveryQuery{Paging: p})
 		})
-		if err != nil {
-			return err
-		}
 		pending := slices.IndexFunc(all, func(d admin.Discovery) bool { return d.State == admin.DiscoveryPending })
-		if pending < 0 || time.Since(began) > firstDiscoveryTimeout {
+		if err == nil && pending < 0 || time.Since(began) > firstDiscoveryTimeout {
 			for _, d := range all {
 				if d.State != admin.DiscoveryDone {
 					c.warn("server %s is not discovered: %s", d.Server, cmp.Or(d.Problem, "it has not answered yet"))
@@ -181,7 +216,9 @@ func (c *cli) awaitFirstDiscoveries(ctx context.Context, server *local.Server) e
 			}
 			return nil
 		}
-		c.notes.Progress("Discovering %s…", all[pending].Server)
+		if pending >= 0 {
+			c.notes.Progress("Discovering %s…", all[pending].Server)
+		}
 		if err := sleep(ctx, 25*time.Millisecond+time.Since(began)/10); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/health"
 	"mcpgate/internal/upstream/breaker"
 )
 
@@ -45,6 +47,7 @@ func (c *cli) printStatus(status admin.Status) {
 		when(!revision.Time.IsZero(), ", "+ago(revision.Time)+" by "+revision.Author), when(revision.Edited, ", edited since the last apply")))
 	fields.Field("Approvals", fmt.Sprintf("%d pending", status.PendingApprovals))
 	fields.Flush()
+	c.printOwnProblems(status.Problems)
 	if len(status.Servers) == 0 {
 		return
 	}
@@ -56,6 +59,25 @@ func (c *cli) printStatus(status admin.Status) {
 	}
 	table.Flush()
 	c.printConcerns(status.Servers...)
+}
+
+func (c *cli) printOwnProblems(problems []health.Problem) {
+	if len(problems) > 0 {
+		c.out.Heading("The gateway itself needs attention")
+	}
+	for _, problem := range problems {
+		c.out.Line("  %s", terminal.Red.Of(problemText(problem)))
+		if problem.Remedy != "" {
+			c.out.Line("    %s", problem.Remedy)
+		}
+	}
+}
+
+func problemText(problem health.Problem) string {
+	if problem.Cause == "" {
+		return problem.Message
+	}
+	return strings.TrimSuffix(problem.Message, ".") + ": " + problem.Cause + "."
 }
 
 func breakerCell(state breaker.State) terminal.Styled {

@@ -58,6 +58,17 @@ func (l *Local) load(ctx context.Context, name string) (localItem, error) {
 	return item, err
 }
 
+// Unreadable returns the names of the secrets that the present key does not decrypt.
+func (l *Local) Unreadable(ctx context.Context) (names []string, _ error) {
+	items, err := store.LoadAll[localItem](ctx, l.table, store.Range{Partition: localPartition})
+	for _, item := range items {
+		if _, err := l.box.Decrypt(ctx, localPurpose, item.Encrypted, []byte(item.Info.Name)); errors.Is(err, ErrDecrypt) {
+			names = append(names, item.Info.Name)
+		}
+	}
+	return names, err
+}
+
 // Set implements Vault.
 func (l *Local) Set(ctx context.Context, name, value string) error {
 	if err := checkEntry(name, value); err != nil {

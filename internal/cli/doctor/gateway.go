@@ -9,6 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/wire"
@@ -34,12 +35,20 @@ func (c *checker) checkURL() bool {
 	return true
 }
 
-// checkHealth reports whether anything answered.
+// checkHealth reports whether anything answered that further checks can ask.
 func (c *checker) checkHealth(ctx context.Context) bool {
 	r, err := c.get(ctx, c.base+"/healthz")
-	if err != nil {
+	switch word := strings.TrimSpace(string(r.body)); {
+	case word == health.Starting:
+		c.add("health", Failure, "Try again in a minute.", "%s is still starting.", c.base)
+		return false
+	case word == health.Unhealthy:
+		c.add("health", Failure, "`mcpgate status` says what is wrong.", "%s reports a problem with its store or its keys.", c.base)
+	case word == health.Degraded:
+		c.add("health", Warning, "`mcpgate status` says what is wrong.", "%s answers, and reports a problem of its own.", c.base)
+	case err != nil:
 		c.add("health", Failure, "Check the address (the gateway's, not the admin API's), and that the gateway is running.", "%v", err)
-	} else {
+	default:
 		c.ok("health", "%s answers.", c.base)
 	}
 	return r.status != 0

@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
@@ -34,6 +35,8 @@ type App struct {
 	Audit       *audit.Log
 	Sealer      *audit.Sealer
 	Fleet       *fleet.Fleet
+	// Health starts with the one check that the gateway function's role allows.
+	Health *health.Monitor
 
 	live cache.Cache[struct{}, *config.Live]
 }
@@ -50,7 +53,8 @@ func New(p Platform) *App {
 	a.Config = &config.Store{Table: p.Tables.Config, Now: p.Now}
 	a.live = cache.Cache[struct{}, *config.Live]{Load: a.load, Fresh: cache.Fresh, Grace: cache.Grace, Now: p.Now}
 	a.Events = &event.Bus{State: state, Now: p.Now, Logger: p.Logger, Send: p.Publish}
-	a.Audit = &audit.Log{Table: p.Tables.Audit, Now: p.Now, Logger: p.Logger}
+	log := &health.WatchedTable{Table: p.Tables.Audit, Now: p.Now}
+	a.Audit = &audit.Log{Table: log, Now: p.Now, Logger: p.Logger}
 	a.Sealer = &audit.Sealer{Log: a.Audit, Key: p.SealKey}
 	a.Identity = &identity.Authenticator{
 		Keys: &identity.Keys{Table: p.Tables.Config, AdminToken: p.AdminToken, Now: p.Now}, Guard: p.Guard, AdminToken: p.AdminToken, Now: p.Now,
@@ -63,16 +67,23 @@ func New(p Platform) *App {
 		Config: a.Config, Catalogs: a.Catalogs, State: state, Breakers: a.Breakers, Upstream: a.Upstream, Credentials: a.Credentials,
 		Events: a.Events, Enqueue: p.Enqueue, Now: p.Now, Logger: p.Logger,
 	}
+	a.Health = health.New(p.Now, health.Writable(state, log))
 	return a
 }
 
 // View returns the live configuration.
 func (a *App) View(ctx context.Context) (*config.View, error) {
-	live, _, err := a.live.Get(ctx, struct{}{})
+	live, err := a.Live(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return live.View, nil
+}
+
+// Live is View with the configuration's version and time.
+func (a *App) Live(ctx context.Context) (*config.Live, error) {
+	live, _, err := a.live.Get(ctx, struct{}{})
+	return live, err
 }
 
 func (a *App) load(ctx context.Context, _ struct{}, previous *config.Live) (*config.Live, error) {

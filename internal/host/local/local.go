@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -38,6 +39,8 @@ type Options struct {
 	Tables *store.Tables
 	// AdminToken is generated and kept in Data if it is empty.
 	AdminToken string
+	// Starting has every request answered with 503 until Ready is called.
+	Starting bool
 	// AWS is called only once the configuration needs AWS. Nil refuses such a configuration's calls.
 	AWS    func(context.Context) (aws.Config, error)
 	Getenv func(string) (string, bool) // nil for the process's environment
@@ -53,11 +56,13 @@ type Server struct {
 	db      *sqlite.DB // nil with Options.Tables
 	stopped chan struct{}
 	failure error
+
+	starting atomic.Bool
 }
 
 // Start serves until ctx ends.
 func Start(ctx context.Context, o Options) (_ *Server, err error) {
-	keys, err := loadKeys(o.Data, o.AdminToken)
+	adminToken, err := loadAdminToken(o.Data, o.AdminToken)
 	if err != nil {
 		return nil, err
 	}
@@ -65,14 +70,23 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	s := &Server{URL: urlOf(listener), AdminToken: keys.adminToken, stopped: make(chan struct{})}
+	s := &Server{URL: urlOf(listener), AdminToken: adminToken, stopped: make(chan struct{})}
 	if o.Tables == nil {
 		if s.db, err = sqlite.Open(filepath.Join(o.Data, "mcpgate.db"), time.Now); err != nil {
 			return nil, errors.Join(err, listener.Close())
 		}
 		o.Tables = new(s.db.Tables())
 	}
+	keys, err := loadKeys(ctx, o.Data, *o.Tables)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close(), s.closeStore())
+	}
 	s.Parts = NewParts(s.platform(o, keys))
+	s.Health.Add(keys.encryption.check, keys.seal.check)
+	if s.db != nil {
+		s.Health.Add(hasRoom(o.Data))
+	}
+	s.starting.Store(o.Starting)
 	go s.run(ctx, listener, fleet.NewRunner(s.Fleet))
 	return s, nil
 }
@@ -99,9 +113,9 @@ func (s *Server) platform(o Options, keys keys) app.Platform {
 		Tables:        *o.Tables,
 		Guard:         &egress.Guard{},
 		Secrets:       &secret.Resolver{Getenv: o.Getenv, Manager: secret.SecretsManager(o.AWS)},
-		EncryptionKey: known([]byte(keys.encryption)),
-		SealKey:       known([]byte(keys.seal)),
-		AdminToken:    known(keys.adminToken),
+		EncryptionKey: keys.encryption.load,
+		SealKey:       keys.seal.load,
+		AdminToken:    known(s.AdminToken),
 		AWS:           o.AWS,
 		Publish:       event.Log(logger),
 		Addresses:     config.Addresses{Gateway: known(s.URL), Admin: known(s.URL)},
@@ -135,13 +149,9 @@ func (s *Server) run(ctx context.Context, listener net.Listener, runner *fleet.R
 	defer stop()
 	calls, cancelCalls := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelCalls()
-	server := &http.Server{
-		Handler:           s.Handler(),
-		BaseContext:       func(net.Listener) context.Context { return calls },
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
-	}
+	server := newHTTPServer(s.whenReady(s.Handler()))
+	server.BaseContext = func(net.Listener) context.Context { return calls }
+	server.ErrorLog = slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn)
 
 	var work sync.WaitGroup
 	work.Go(func() { runner.Run(ctx) })
@@ -163,7 +173,12 @@ func (s *Server) run(ctx context.Context, listener net.Listener, runner *fleet.R
 	}
 	work.Wait()
 	s.withdraw()
-	if s.db != nil {
-		s.failure = errors.Join(s.failure, s.db.Close())
+	s.failure = errors.Join(s.failure, s.closeStore())
+}
+
+func (s *Server) closeStore() error {
+	if s.db == nil {
+		return nil
 	}
+	return s.db.Close()
 }

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/health"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/run"
@@ -20,11 +21,12 @@ import (
 	"mcpgate/internal/upstream/credential"
 )
 
-// New builds an instance's admin operations.
+// New builds an instance's admin operations, and adds the checks of health that take the admin function's role.
 func New(a *app.App) *admin.Admin {
+	a.Health.Add(health.Secrets(a.Secrets.Vault, a.Box), health.Seals(a.Sealer), health.NotBehind(a.Live, a.Sealer, a.Now))
 	return &admin.Admin{
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
-		Audit: a.Audit, Sealer: a.Sealer,
+		Audit: a.Audit, Sealer: a.Sealer, Health: a.Health,
 		Approvals:   &approval.Store{State: a.Tables.State, Now: a.Now},
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
@@ -46,7 +48,7 @@ func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	operators := console.Handler(operations, secret.NewBox(a.SealKey), a.Tables.State)
 	mux.Handle("/console", operators)
 	mux.Handle(console.Path, operators)
-	return app.WithHealth(mux)
+	return a.WithHealth(mux)
 }
 
 // connected records a login to an upstream. An operator's is what discovery was waiting for.

@@ -1,0 +1,31 @@
+package local
+
+import (
+	"net/http"
+	"time"
+
+	"mcpgate/internal/health"
+)
+
+// requestTimeout bounds the arrival of a whole request, so a body that trickles is dropped like one that stalls.
+// net/http lifts it once the body is read, so it cuts no answer short.
+const requestTimeout = 50 * time.Second
+
+func newHTTPServer(handler http.Handler) *http.Server {
+	return &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: requestTimeout, IdleTimeout: 2 * time.Minute}
+}
+
+// Ready ends the wait that Options.Starting began.
+func (s *Server) Ready() { s.starting.Store(false) }
+
+// whenReady keeps clients from a gateway that would call their keys unknown, and list them no tools.
+func (s *Server) whenReady(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.starting.Load() {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, health.Starting, http.StatusServiceUnavailable)
+	})
+}
