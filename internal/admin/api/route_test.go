@@ -158,7 +158,11 @@ func (g *twoTenants) try(op operation, who string, client *api.Client, code erro
 	if err := invoke(g, client, op.id, op.in); !errors.Is(err, code) {
 		g.Errorf("%s by %s: got %v, want %v", op.id, who, err, code)
 	}
-	if writes := g.ConfigTable.Writes() + g.StateTable.Writes(); writes > 0 {
+	writes := g.ConfigTable.Writes() + g.StateTable.Writes()
+	if op.id == "Status" && code == nil {
+		writes-- // It tests that the store can be written.
+	}
+	if writes > 0 {
 		g.Errorf("%s by %s made %d writes", op.id, who, writes)
 	}
 }
