@@ -38,11 +38,11 @@ func TestMaskText(t *testing.T) {
 		`line\n‹xoxb-` + body + "›",
 		"jwt ‹eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln›.",
 		"a ‹-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----› b",
-		"cut ‹-----BEGIN PRIVATE KEY-----\nMIIE›",
+		"cut -----BEGIN PRIVATE KEY-----\n‹MIIE›",
 		"-----BEGIN CERTIFICATE-----\nMIIE\n-----END CERTIFICATE-----",
 		"sent Bearer ‹abc123def›. and Basic ‹dXNlcjpwYXNz›",
 		"Bearer tokens and basic authentication, a token bucket, sk-learn-style-estimators",
-		"curl -H 'Authorization: ‹Digest a b›' -H \"Cookie: ‹a=1; b=2›\" --password ‹x› --token --verbose",
+		"curl -H 'Authorization: Digest user=\"‹a›\", response=‹b›' -H \"Cookie: a=‹1›; Secure; b=‹2$x›\" --password ‹x› --token --verbose",
 		"postgres://app:‹p@ss›@db/x ssh://git@host https://‹" + body + "›@host http://host:80/a@b",
 		"https://h/?q=1&api_key=‹abc›&page_token=x&key=id&sig=‹" + body + "›#f",
 		"https://hooks.slack.com/services/‹T0/B0/xyz›",
@@ -51,6 +51,10 @@ func TestMaskText(t *testing.T) {
 		`got {\"password\":\"‹a\\\"b›\",\"n\":1}`,
 		"refresh the token: connection refused, read secret: Get it, token: ‹abc1› is bad, password: ‹letmein› is bad, token: ‹abc›",
 		`cut {"password": "‹ab›`,
+		"curl -H Authorization:‹$T› https://ci.test/ping && rm -rf /srv/data",
+		"Authorization: Basic ‹YTpiYw==›\nAuthorization: ‹Acme› ‹" + body + "›",
+		"Authorization: AWS4-HMAC-SHA256 Credential=‹a/b›, SignedHeaders=‹host›;range, Signature=‹c›",
+		`token=$(rm -rf /srv) token=‹x›|sh token= reboot password="‹a;b$c›" token="‹abc123›; rm -rf /srv"`,
 	} {
 		in := strings.NewReplacer("‹", "", "›", "").Replace(marked)
 		want := marked
@@ -66,11 +70,13 @@ func TestMaskText(t *testing.T) {
 func TestMask(t *testing.T) {
 	for _, c := range [][2]string{
 		{`{ "n": 9007199254740993, "s": "\ud800\/", "e": {}, "a": [[], 1e999], "token": true, "secret": "" }`, ""},
-		{`{"a": {"pass\u0077ord": 12}, "credentials": {"token": "x"}, "n": 1.50}`, `{"a": {"pass\u0077ord": "[REDACTED]"}, "credentials": "[REDACTED]", "n": 1.50}`},
+		{`{"a": {"pass\u0077ord": 12}, "credentials": {"token": "x"}, "n": 1.50}`, `{"a": {"pass\u0077ord": "[REDACTED]"}, "credentials": {"token": "[REDACTED]"}, "n": 1.50}`},
 		{`[{"value":"a token=1","name":"API_KEY"},{"name":"HOME","value":"/"}]`, `[{"value":"[REDACTED]","name":"API_KEY"},{"name":"HOME","value":"/"}]`},
 		{`[["Cookie","a"],["run","--token","b","c"]]`, `[["Cookie","[REDACTED]"],["run","--token","[REDACTED]","c"]]`},
 		{`{"body":"{\"token\":5,\"n\":1}"}`, `{"body":"{\"token\":\"[REDACTED]\",\"n\":1}"}`},
 		{`{"\u0067hp_` + body + `":1}`, `{"[REDACTED]":1}`},
+		{`{"password":"a$(b;c","token":"rm -rf /srv","secret":"two words"}`, `{"password":"[REDACTED]","token":"rm -rf /srv","secret":"[REDACTED]"}`},
+		{`{"keys":1,"secrets":[` + strings.Repeat("1,", maxItemized) + `1],"n":1}`, `{"keys":1,"secrets":"[REDACTED]","n":1}`},
 		{`{"token":"ab`, `"{\"token\":\"[REDACTED]"`},
 	} {
 		got, changed := Mask(jsontext.Value(c[0]))
@@ -102,10 +108,8 @@ func FuzzMask(f *testing.F) {
 		if !isJSON(masked) || !changed && string(masked) != text {
 			t.Fatalf("%s became %s", text, masked)
 		}
-		if wrapped := jsontext.Value(`{"token":[` + text + `,1]}`); isJSON(jsontext.Value(text)) && isJSON(wrapped) {
-			if got, _ := Mask(wrapped); string(got) != `{"token":"[REDACTED]"}` {
-				t.Fatalf("%s became %s", wrapped, got)
-			}
+		if shown := MaskForApprover(jsontext.Value(text), nil, bracket); !isJSON(shown) {
+			t.Fatalf("%s became %s", text, shown)
 		}
 	})
 }

@@ -99,19 +99,3 @@ func basicPair(token string) (string, bool) {
 	return text, err == nil && strings.Contains(text, ":") && utf8.ValidString(text) &&
 		!strings.ContainsFunc(text, func(r rune) bool { return r < ' ' })
 }
-
-// endOfPEM returns the end of the secret PEM block that starts at start, or 0. One that was cut runs to the end.
-func endOfPEM(text string, start int) int {
-	const begin, end, dashes = "-----BEGIN ", "-----END ", "-----"
-	rest, ok := strings.CutPrefix(text[start:], begin)
-	if !ok {
-		return 0
-	}
-	label, _, _ := strings.Cut(rest[:min(len(rest), 64)], dashes)
-	if strings.Contains(label, "CERTIFICATE") || strings.Contains(label, "PUBLIC") || strings.Contains(label, "SIGN") {
-		return 0
-	}
-	_, rest, _ = strings.Cut(rest, end)
-	_, rest, _ = strings.Cut(rest, dashes)
-	return len(text) - len(rest)
-}
