@@ -67,7 +67,9 @@ type Tool struct {
 	// Targets are the arguments that hold URLs, hosts or addresses, as dotted paths.
 	Targets []string `json:"targets,omitempty"`
 	// Paths are the arguments that hold paths in the server's sandbox, as dotted paths.
-	Paths     []string  `json:"paths,omitempty"`
+	Paths []string `json:"paths,omitempty"`
+	// NotSecret are the arguments that approvals and records show unmasked, as dotted paths.
+	NotSecret []string  `json:"not_secret,omitempty"`
 	Timeout   Duration  `json:"timeout,omitzero"`
 	RateLimit RateLimit `json:"rate_limit,omitzero"`
 }

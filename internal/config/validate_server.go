@@ -226,6 +226,7 @@ func (c *checker) tool(at Path, s *Server, name string) {
 	c.scopes(at.To("scopes"), tool.Scopes)
 	c.argumentPaths(at.To("targets"), tool.Targets)
 	c.argumentPaths(at.To("paths"), tool.Paths)
+	c.argumentPaths(at.To("not_secret"), tool.NotSecret)
 	c.timeout(at.To("timeout"), tool.Timeout)
 }
 

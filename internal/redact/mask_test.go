@@ -23,7 +23,7 @@ func TestSecretName(t *testing.T) {
 		}
 	}
 	for _, name := range strings.Fields(`max_tokens next_page_token nextPageToken pagetoken progressToken author authority key
-		sort_key monkey keyword secret_name token_type token_count secretary tokenizer bypass first_pass public_key authorization_url`) {
+		sort_key monkey keyword secret_name token_type token_count secretary tokenizer bypass first_pass not_secret public_key authorization_url`) {
 		if SecretName(name) {
 			t.Errorf("%s is secret", name)
 		}

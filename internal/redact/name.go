@@ -43,6 +43,9 @@ func endOfWord(name string, at int) int {
 }
 
 func isSecretTerm(previous, word string) bool {
+	if previous == "not" && word == "secret" { // The configuration's own key.
+		return false
+	}
 	switch word {
 	case "passwords", "passwd", "passphrase", "passcode", "secrets", "authorization", "cookie", "cookies",
 		"credential", "credentials", "creds", "bearer", "jwt", "mnemonic":
