@@ -6,25 +6,55 @@ import (
 	"slices"
 	"strings"
 
+	"mcpgate/internal/audit"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/store"
 )
 
 // An Approval is a request for approval, as one operator sees it.
 type Approval struct {
 	approval.Request
+	// Version changes with the request's status. The call itself never changes.
+	Version string `json:"version"`
 	// Own means that the call is the operator's own, so that another must approve it.
 	Own bool `json:"own,omitzero"`
+	// Obstacle says why a pending or approved call can no longer run.
+	Obstacle string `json:"obstacle,omitzero"`
+	// Outcome is how the call that used the approval ended, as the audit log has it. Lists leave it out.
+	Outcome string `json:"outcome,omitzero"`
+}
+
+func shownApproval(request *approval.Request) shown {
+	return shown{what: "approval request " + request.ID, version: versionOf(request.ID, request.State()), now: request.Standing()}
 }
 
 func (r *request) describeApproval(request *approval.Request) Approval {
-	return Approval{*request, !request.MayApprove(r.operator, r.View)}
+	return Approval{Request: *request, Version: shownApproval(request).version, Own: !request.MayApprove(r.operator, r.View)}
+}
+
+// describeApprovals also finds what stands in the way of each call that is still open.
+func (a *Admin) describeApprovals(ctx context.Context, r *request, requests ...*approval.Request) (described []Approval, err error) {
+	obstacles := a.obstacles(r.View)
+	for _, request := range requests {
+		one := r.describeApproval(request)
+		if request.Open() {
+			if one.Obstacle, err = obstacles.to(ctx, request); err != nil {
+				return nil, err
+			}
+		}
+		described = append(described, one)
+	}
+	return described, nil
 }
 
 // An ApprovalQuery selects requests for approval.
 type ApprovalQuery struct {
 	Status approval.Status `json:"status,omitzero"`
 	Tenant string          `json:"tenant,omitzero"`
+	// OldestFirst lists them as they arrived.
+	OldestFirst bool `json:"oldest_first,omitzero"`
 	Paging
 }
 
@@ -34,63 +64,126 @@ func (a *Admin) ListApprovals(ctx context.Context, operator identity.Operator, q
 		if !slices.Contains([]approval.Status{"", approval.Pending, approval.Approved, approval.Denied, approval.Used, approval.Expired}, q.Status) {
 			return page, Errorf(ErrInvalid, "a status is pending, approved, denied, used or expired")
 		}
-		filter := approval.Filter{Status: q.Status, Cursor: q.Cursor}
+		filter := approval.Filter{Status: q.Status, OldestFirst: q.OldestFirst, Cursor: q.Cursor}
 		if filter.Tenant, err = r.tenantFilter(q.Tenant); err != nil {
 			return page, err
 		}
 		if filter.Limit, err = q.size(); err != nil {
 			return page, err
 		}
-		found, err := a.Approvals.List(ctx, r.operator, filter)
+		found, err := a.Approvals.List(ctx, r.operator, filter, r.View)
 		if errors.Is(err, approval.ErrNotFound) {
 			return page, foreignCursor()
+		} else if err != nil {
+			return page, err
 		}
-		for _, request := range found.Requests {
-			page.Items = append(page.Items, r.describeApproval(request))
-		}
+		page.Items, err = a.describeApprovals(ctx, r, found.Requests...)
 		page.Next = found.Next
 		return page, err
 	})
 }
 
-// Approval returns a request, with exactly what would run.
-func (a *Admin) Approval(ctx context.Context, operator identity.Operator, ref Ref) (Approval, error) {
-	return perform(ctx, a, operator, reading("approval:show", ref.ID), func(r *request) (Approval, error) {
-		request, err := a.Approvals.Get(ctx, ref.ID, r.operator)
-		if err != nil {
-			return Approval{}, err
-		}
-		return r.describeApproval(request), nil
+// PendingApprovals counts the requests that wait for a decision.
+func (a *Admin) PendingApprovals(ctx context.Context, operator identity.Operator) (int, error) {
+	return perform(ctx, a, operator, reading("approval:list", ""), func(r *request) (int, error) {
+		return a.Approvals.CountPending(ctx, r.operator, r.View)
 	})
 }
 
-// A Decision is the input of Approve and Deny.
-type Decision struct {
-	ID     string `json:"-" path:"id"`
-	Reason string `json:"reason,omitzero"` // the caller is told
+// Approval returns a request, with exactly what would run, or how its call ended.
+func (a *Admin) Approval(ctx context.Context, operator identity.Operator, ref Ref) (Approval, error) {
+	return perform(ctx, a, operator, reading("approval:show", ref.ID), func(r *request) (Approval, error) {
+		request, err := a.Approvals.Get(ctx, ref.ID, r.operator, r.View)
+		if err != nil {
+			return Approval{}, err
+		}
+		described, err := a.describeApprovals(ctx, r, request)
+		if err != nil {
+			return Approval{}, err
+		}
+		if request.Status == approval.Used {
+			described[0].Outcome, err = a.outcomeOfApproved(ctx, request)
+		}
+		return described[0], err
+	})
 }
 
-// Approve lets a pending call run once, when its caller repeats it.
+func (a *Admin) outcomeOfApproved(ctx context.Context, request *approval.Request) (string, error) {
+	records, err := a.Audit.Call(ctx, request.UsedBy)
+	switch {
+	case err == nil:
+		return records[len(records)-1].Outcome, nil
+	case !errors.Is(err, store.ErrNotFound):
+		return "", err
+	case a.Now().Before(request.Deadline): // A read or a workflow is recorded only when it ends.
+		return audit.OutcomeInFlight, nil
+	}
+	return string(refusal.OutcomeUnknown), nil
+}
+
+// A Decision is the input of Approve, Deny and Withdraw.
+type Decision struct {
+	ID     string `json:"-" path:"id"`
+	Reason string `json:"reason,omitzero"` // the caller is told, word for word
+	// Seen takes the request's Version.
+	Seen Seen `json:"seen,omitempty"`
+}
+
+// Approve lets a pending call run once, when its caller repeats it. It refuses one that can no longer run.
 func (a *Admin) Approve(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
-	return a.decide(ctx, operator, "approval:approve", true, in)
+	return a.decide(ctx, operator, "approval:approve", in, func(r *request, asked *approval.Request) (*approval.Request, error) {
+		if asked.Status == approval.Pending {
+			cause, err := a.obstacles(r.View).to(ctx, asked)
+			if err != nil {
+				return nil, err
+			}
+			if cause != "" {
+				return nil, Errorf(ErrConflict, "this call can no longer run, because %s; it was not approved, and you can still deny it", cause)
+			}
+		}
+		return a.Approvals.Decide(ctx, in.ID, r.operator, true, in.Reason, r.View)
+	})
 }
 
 // Deny refuses a pending call.
 func (a *Admin) Deny(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
-	return a.decide(ctx, operator, "approval:deny", false, in)
+	return a.decide(ctx, operator, "approval:deny", in, func(r *request, _ *approval.Request) (*approval.Request, error) {
+		return a.Approvals.Decide(ctx, in.ID, r.operator, false, in.Reason, r.View)
+	})
 }
 
-func (a *Admin) decide(ctx context.Context, operator identity.Operator, name string, approve bool, in Decision) (Approval, error) {
+// Withdraw takes back an approval that no call has used.
+func (a *Admin) Withdraw(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
+	return a.decide(ctx, operator, withdrawing, in, func(r *request, _ *approval.Request) (*approval.Request, error) {
+		return a.Approvals.Withdraw(ctx, in.ID, r.operator, in.Reason, r.View)
+	})
+}
+
+const withdrawing = "approval:withdraw"
+
+// decide can check Seen before change, because each change's own write holds only in the one status that permits it.
+func (a *Admin) decide(ctx context.Context, operator identity.Operator, name string, in Decision,
+	change func(*request, *approval.Request) (*approval.Request, error),
+) (Approval, error) {
 	return perform(ctx, a, operator, operating(name, in.ID), func(r *request) (Approval, error) {
-		request, err := a.Approvals.Get(ctx, in.ID, r.operator)
+		request, err := a.Approvals.Get(ctx, in.ID, r.operator, r.View)
 		if err != nil {
 			return Approval{}, err
 		}
 		r.record.Tenant, r.record.Server, r.record.Run, r.record.Approval = request.Tenant, request.Server, request.Run, request.ID
-		if request, err = a.Approvals.Decide(ctx, in.ID, r.operator, approve, in.Reason, r.View); err != nil {
+		// A withdrawal that comes too late is refused as well, but must still keep the approval from being given back.
+		tooLate := name == withdrawing && request.Status == approval.Used
+		if err := in.Seen.check(shownApproval(request)); err != nil && !tooLate {
 			return Approval{}, err
 		}
-		r.summarize("%s the call to %s%s", request.Status, request.Tool, strings.TrimSuffix(": "+request.Reason, ": "))
+		if request, err = change(r, request); err != nil {
+			return Approval{}, err
+		}
+		did := string(request.Status)
+		if request.Withdrawal != nil {
+			did = "withdrew the approval of"
+		}
+		r.summarize("%s the call to %s%s", did, request.Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
 		return r.describeApproval(request), nil
 	})
 }

@@ -14,7 +14,13 @@ import (
 
 func (c *cli) approvals() *cobra.Command {
 	return group("approvals", "Approve or deny the calls that wait", c.listApprovals(),
-		c.completes(c.showApproval(), c.pendingApprovalIDs), c.completes(c.approve(), c.pendingApprovalIDs), c.completes(c.deny(), c.pendingApprovalIDs))
+		c.completes(c.showApproval(), c.pendingApprovalIDs), c.completes(c.approve(), c.pendingApprovalIDs), c.completes(c.deny(), c.pendingApprovalIDs),
+		c.completes(c.withdraw(), c.unusedApprovalIDs))
+}
+
+func (c *cli) unusedApprovalIDs(ctx context.Context) ([]string, error) {
+	page, err := api.ListApprovals(ctx, c.client, admin.ApprovalQuery{Status: approval.Approved})
+	return namesOf(page, err, func(a admin.Approval) string { return a.ID })
 }
 
 func (c *cli) listApprovals() *cobra.Command {
@@ -26,7 +32,7 @@ func (c *cli) listApprovals() *cobra.Command {
 			requests, err := api.All(ctx, c.client, api.ListApprovals, query)
 			err = list(c, requests, err, cmp.Or(when(status == approval.Pending, "No call is waiting for approval."), "No such requests."),
 				"ID, STATUS, ASKED, CALLER, TOOL, ARGUMENTS", func(a admin.Approval) []any {
-					return []any{a.ID, colored(a.Status), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, excerpt(visible.JSON(string(a.Arguments)))}
+					return []any{a.ID, colored(a.State() + when(a.Obstacle != "", ", cannot run")), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, excerpt(visible.JSON(string(a.Arguments)))}
 				})
 			if len(requests) > 0 && !c.json && status == approval.Pending {
 				c.next("Next, see exactly what would run", "approvals show %s", requests[0].ID)
@@ -47,30 +53,54 @@ func (c *cli) showApproval() *cobra.Command {
 func (c *cli) printApproval(a admin.Approval) {
 	fields := c.out.Table()
 	fields.Field("Approval", a.ID)
-	fields.Field("Status", colored(a.Status))
+	fields.Field("Status", colored(a.State()))
+	fields.Field("Version", a.Version)
 	fields.Field("Caller", caller(a.Tenant, a.Agent, a.Person))
 	fields.Field("Run", a.Run)
 	fields.Field("Tool", a.Tool)
+	fields.Field("Upstream name", a.Name)
 	fields.Field("Effect", colored(a.Effect))
 	fields.Field("Target", a.Target)
 	fields.Field("Rule", a.Rule)
 	fields.Field("Asked", localTime(a.Created))
-	fields.Field("Expires", ago(a.Expires))
+	fields.Field("Expires", when(a.Ended == "" && a.Status != approval.Used, ago(a.Expires)))
 	fields.Field("Decided", byWhom(a.Decided, a.DecidedBy))
 	fields.Field("Reason", a.Reason)
+	if w := a.Withdrawal; w != nil {
+		fields.Field("Withdrawn", byWhom(w.Time, w.By)+when(w.Reason != "", ": "+w.Reason))
+	}
 	fields.Field("Used", when(a.UsedBy != "", localTime(a.UsedAt)+" by call "+a.UsedBy))
+	fields.Field("Outcome", a.Outcome)
 	fields.Flush()
 	c.out.Heading("Arguments")
 	c.out.Block("  ", cmp.Or(indentJSON(a.Arguments), "none"))
-	if len(a.Masked) > 0 {
-		c.warn("something that looks like a secret is hidden from you in: %s", commas(a.Masked))
-	}
+	c.warnOfApproval(a)
 	switch {
+	case a.Status == approval.Approved:
+		c.next("To take it back before it is used", "approvals withdraw %s --seen %s", a.ID, a.Version)
 	case a.Status != approval.Pending:
+	case a.Obstacle != "":
+		c.next("To tell the caller", "approvals deny %s --seen %s", a.ID, a.Version)
 	case a.Own:
 		c.warn("this call is your own, so another operator must approve it")
 	default:
-		c.next("To let it run once (or deny, with --reason)", "approvals approve %s", a.ID)
+		c.next("To let it run once (or deny, with --reason)", "approvals approve %s --seen %s", a.ID, a.Version)
+	}
+}
+
+func (c *cli) warnOfApproval(a admin.Approval) {
+	if len(a.Masked)+len(a.Markers) > 0 {
+		c.warn("something that looks like a secret is hidden from you in: %s%s",
+			cmp.Or(commas(a.Masked), "its name"), when(len(a.Markers) > 0, "; the masks are "+commas(a.Markers)))
+	}
+	if a.Imitation {
+		c.warn("the caller wrote text that looks like a masked value, and the server gets it just as it reads")
+	}
+	if e := a.Earlier; e != nil {
+		c.warn("the last request for the same call was %s by %s %s%s", e.Verb(), e.By, ago(e.Time), when(e.Reason != "", ": "+e.Reason))
+	}
+	if a.Obstacle != "" {
+		c.warn("this call can no longer run, because %s", a.Obstacle)
 	}
 }
 
@@ -85,16 +115,25 @@ func (c *cli) approve() *cobra.Command {
 func (c *cli) deny() *cobra.Command {
 	return c.decision("deny ID", "Refuse a call", `mcpgate approvals deny ID --reason "that is the production repository"`,
 		api.Deny, func(a admin.Approval) {
-			c.out.Line("Denied the call of %s to %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool)
+			c.out.Line("Denied the call of %s to %s. The denial ends %s, and the same call then asks again.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
+		})
+}
+
+func (c *cli) withdraw() *cobra.Command {
+	return c.decision("withdraw ID", "Take back an approval that has not been used", `mcpgate approvals withdraw ID --reason "approved by mistake"`,
+		api.Withdraw, func(a admin.Approval) {
+			c.out.Line("Withdrew the approval. The call of %s to %s has not run, and needs a new one.", caller(a.Tenant, a.Agent, a.Person), a.Tool)
 		})
 }
 
 func (c *cli) decision(use, short, example string, decide api.Operation[admin.Decision, admin.Approval], text func(admin.Approval)) *cobra.Command {
-	var reason string
+	var in admin.Decision
 	cmd := c.remote(use, short, example, func(ctx context.Context, args []string) error {
-		decided, err := decide(ctx, c.client, admin.Decision{ID: args[0], Reason: reason})
+		in.ID = args[0]
+		decided, err := decide(ctx, c.client, in)
 		return c.show(decided, err, func() { text(decided) })
 	})
-	cmd.Flags().StringVar(&reason, "reason", "", "the `TEXT` that is recorded, and told to the caller")
+	cmd.Flags().StringVar(&in.Reason, "reason", "", "the `TEXT` that is recorded, and told to the caller word for word")
+	seenFlag(cmd, &in.Seen, "approvals show")
 	return cmd
 }

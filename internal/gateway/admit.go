@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/upstream/breaker"
 )
@@ -40,14 +39,14 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 	}
 	asked := approval.Call{
 		Caller: c.Caller, Server: p.serverID(), Tool: p.name, PublicName: c.publicName(p.target),
-		Pin: c.pin(p.target), Effect: p.decision.Effect, Arguments: c.arguments, Rule: p.decision.Approval,
-		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(),
+		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.decision.Effect, Arguments: c.arguments, Rule: p.decision.Approval,
+		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 	}
 	if p.server != nil {
 		asked.Target = urlWithoutQuery(p.server)
 	}
 	if p.mapped.sandbox != nil && (p.tool == nil || len(p.server.Tools[p.name].Paths) > 0) {
-		asked.Pin += p.mapped.sandbox.Root() // The same logical path is another file in another run.
+		asked.Root = p.mapped.sandbox.Root()
 	}
 	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
 	return c.gateway.Approvals.Find(ctx, asked, c.view.Settings.Approvals, link)
@@ -60,9 +59,17 @@ func (c *call) pin(t target) string {
 	case t.tool != nil:
 		return t.tool.Digest
 	case t.workflow != nil:
-		return wire.Digest(wire.MustMarshal(t.workflow))
+		return approval.WorkflowPin(t.workflow)
 	}
 	return c.Method
+}
+
+// notSecret returns the arguments that the operator has declared no secret. That holds for a refused call too.
+func (c *call) notSecret(t target) []string {
+	if t.server == nil || c.method.kind != kindTool {
+		return nil
+	}
+	return t.server.Tools[t.name].NotSecret
 }
 
 // approvalID names the approval that covers the call, or that covered its first round.

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"strings"
+
 	"mcpgate/internal/admin"
 	"mcpgate/internal/policy/approval"
 )
@@ -17,7 +19,7 @@ func showApprovals(r *request) error {
 	page := approvalsPage{All: r.checked("all")}
 	q := admin.ApprovalQuery{Paging: admin.Paging{Limit: rowsPerPage, Cursor: r.field("cursor")}}
 	if !page.All {
-		q.Status = approval.Pending
+		q.Status, q.OldestFirst = approval.Pending, true
 	}
 	found, err := r.admin.ListApprovals(r.ctx, r.operator, q)
 	if err != nil {
@@ -35,16 +37,30 @@ func (r *request) more(cursor string) string {
 	return r.hereWith("cursor", cursor)
 }
 
+type approvalPage struct {
+	admin.Approval
+	Typed string // the reason in a form that was refused, with its line breaks
+}
+
 func showApproval(r *request) error {
 	found, err := r.admin.Approval(r.ctx, r.operator, r.ref())
 	if err != nil {
 		return err
 	}
-	return r.show("approval", "Approval of "+found.Tool, found)
+	page := approvalPage{Approval: found}
+	if r.refusal != nil {
+		page.Typed = r.refusal.sent.Get("reason")
+	}
+	return r.show("approval", "Approval of "+found.Tool, page)
+}
+
+func (r *request) decision() admin.Decision {
+	// A browser sends each line break as two characters.
+	return admin.Decision{ID: r.id(), Reason: strings.ReplaceAll(r.field("reason"), "\r\n", "\n"), Seen: r.seen()}
 }
 
 func approve(r *request) error {
-	found, err := r.admin.Approve(r.ctx, r.operator, admin.Decision{ID: r.id(), Reason: r.field("reason")})
+	found, err := r.admin.Approve(r.ctx, r.operator, r.decision())
 	if err != nil {
 		return err
 	}
@@ -52,9 +68,17 @@ func approve(r *request) error {
 }
 
 func deny(r *request) error {
-	found, err := r.admin.Deny(r.ctx, r.operator, admin.Decision{ID: r.id(), Reason: r.field("reason")})
+	found, err := r.admin.Deny(r.ctx, r.operator, r.decision())
 	if err != nil {
 		return err
 	}
-	return r.done("approvals/"+found.ID, notice{Text: "Denied. The caller is told not to repeat the call."})
+	return r.done("approvals/"+found.ID, notice{Text: "Denied. Until " + stamp(found.Expires) + " UTC the caller is told not to repeat the call."})
+}
+
+func withdraw(r *request) error {
+	found, err := r.admin.Withdraw(r.ctx, r.operator, r.decision())
+	if err != nil {
+		return err
+	}
+	return r.done("approvals/"+found.ID, notice{Text: "Withdrawn. The call has not run, and needs a new approval."})
 }

@@ -81,5 +81,8 @@ func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire
 		{Name: "status", Value: wire.Quote(string(request.Status))},
 		{Name: "next", Value: wire.Quote(advice)},
 	}
+	if request.Ended != "" {
+		status = status.With("ended", wire.Quote(string(request.Ended)))
+	}
 	return content.TextResult(advice).With("structuredContent", status.JSON()), nil
 }

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
@@ -40,15 +41,19 @@ func each(t *testing.T, test func(ap approvalStore)) {
 		ap := approvalStore{Base: base, Store: &Store{State: storetest.Queue(base.StateTable)}, announced: new(atomic.Int32)}
 		ap.view = config.NewView(&config.Document{
 			Tenants: []config.Tenant{{ID: "acme"}, {ID: "solo", AllowSelfApproval: true}},
-			Agents:  []config.Agent{{ID: "profile", Tenant: "acme", Owner: "lin"}},
+			Agents:  []config.Agent{{ID: "profile", Tenant: "acme", Owner: "lin"}, {ID: "ci", Tenant: "acme"}, {ID: "bot", Tenant: "acme"}, {ID: "self", Tenant: "solo"}},
 		})
 		test(ap.instance())
 	})
 }
 
 func (ap approvalStore) instance() approvalStore {
-	ap.Store = &Store{State: ap.State, Now: ap.Clock.Now, Announce: func(context.Context, *Request) { ap.announced.Add(1) }}
+	ap.Store = &Store{State: ap.State, Now: ap.Clock.Now, Box: boxOf("the deployment's key"), Announce: func(context.Context, *Request) { ap.announced.Add(1) }}
 	return ap
+}
+
+func boxOf(material string) *secret.Box {
+	return secret.NewBox(func(context.Context) ([]byte, error) { return []byte(material), nil })
 }
 
 // race runs 32 racers on 4 instances.
@@ -63,7 +68,7 @@ func (ap approvalStore) race(racer func(ap approvalStore, i int)) {
 
 func refund(arguments string) Call {
 	return Call{
-		Caller: ci, Server: "shop", Tool: "refund", PublicName: "shop__refund", Target: "https://shop.example/mcp", Pin: "pin1",
+		Caller: ci, Server: "shop", Tool: "refund", PublicName: "shop__refund", Target: "https://shop.example/mcp", Basis: Basis{Pin: "pin1"},
 		Effect: config.EffectDestructive, Rule: "tenant.require_approval", CallID: "call1", Arguments: jsontext.Value(arguments),
 	}
 }
@@ -118,7 +123,7 @@ func (ap approvalStore) spend(request *Request) error {
 
 func (ap approvalStore) get(id string) *Request {
 	ap.Helper()
-	request, err := ap.Get(ap.Context(), id, grace)
+	request, err := ap.Get(ap.Context(), id, grace, ap.view)
 	assert.NoError(ap, err)
 	return request
 }
@@ -151,7 +156,7 @@ func TestLifeOfAnApproval(t *testing.T) {
 			ap.Error("a later request reused the id")
 		}
 		ap.Clock.Advance(Retention + time.Minute)
-		if _, err := ap.Get(ap.Context(), id, grace); !errors.Is(err, ErrNotFound) {
+		if _, err := ap.Get(ap.Context(), id, grace, ap.view); !errors.Is(err, ErrNotFound) {
 			ap.Errorf("after retention: %v", err)
 		}
 	})
@@ -347,7 +352,7 @@ func TestACrashWhileOpeningLeavesNoDuplicate(t *testing.T) {
 		ap.StateTable.Fail(nil)
 		ap.Clock.Advance(time.Minute)
 		id := ap.ask(refund(`{}`))
-		if page, err := ap.List(ap.Context(), grace, Filter{Status: Pending}); err != nil || len(page.Requests) != 1 || page.Requests[0].ID != id || ap.announced.Load() != 1 {
+		if page, err := ap.List(ap.Context(), grace, Filter{Status: Pending}, ap.view); err != nil || len(page.Requests) != 1 || page.Requests[0].ID != id || ap.announced.Load() != 1 {
 			ap.Errorf("got %+v, %v", page, err)
 		}
 	})
@@ -358,7 +363,7 @@ func TestSecretsAreNotStored(t *testing.T) {
 		call := refund(`{"order":"A","db":{"password":"hunter2"},"note":"use upstream-credential","upstream-credential":1}`)
 		call.Secrets, call.Run = redact.NewSecrets("upstream-credential"), "upstream-credential"
 		id := ap.ask(call)
-		ap.decide(id, false, "password=hunter2 is wrong")
+		ap.decide(id, false, "the password is wrong")
 		if got := ap.get(id); !slices.Equal(got.Masked, []string{"db", "note", redact.Marker}) || !strings.Contains(string(got.Arguments), `"order":"A"`) {
 			ap.Errorf("got %s, masked %v", got.Arguments, got.Masked)
 		}

@@ -1,13 +1,10 @@
 package approval
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,8 +13,6 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/store"
-	"mcpgate/internal/text/visible"
 )
 
 // A Call is a call that needs approval.
@@ -27,15 +22,27 @@ type Call struct {
 	Tool       string // the upstream's own name
 	PublicName string
 	Target     string // the upstream's URL, without its query
-	Pin        string // the digest of the tool's pinned definition
-	Effect     config.Effect
-	Arguments  jsontext.Value // with logical paths
-	Rule       string         // what asks for approval
-	Run        string
-	CallID     string
-	ID         string          // the request that the caller named in _meta, if it did
-	Secrets    *redact.Secrets // the upstream's credentials, kept out of the request
+	Basis
+	Effect    config.Effect
+	Arguments jsontext.Value // with logical paths
+	NotSecret []string       // the arguments that the operator has declared no secret, as dotted paths
+	Rule      string         // what asks for approval
+	Run       string
+	CallID    string
+	ID        string          // the request that the caller named in _meta, if it did
+	Secrets   *redact.Secrets // the upstream's credentials, kept out of the request
 }
+
+// A Basis is what an approval depends on, besides what its request shows.
+type Basis struct {
+	// Pin is the digest of a tool's pinned definition, or a WorkflowPin. What has no definition is told apart by its method.
+	Pin string `json:"pin,omitzero"`
+	// Root is the directory that the call's paths are mapped into. The same logical path is another file in another run.
+	Root string `json:"root,omitzero"`
+}
+
+// WorkflowPin identifies a workflow's definition.
+func WorkflowPin(flow *config.Workflow) string { return wire.Digest(wire.MustMarshal(flow)) }
 
 // A boundCall is a Call with the digest that an approval is bound to.
 type boundCall struct {
@@ -53,7 +60,7 @@ func bind(call Call) (*boundCall, error) {
 	if err != nil || notObject != nil {
 		return nil, refusal.New(refusal.InvalidArguments, call.Rule, "The arguments must be a JSON object. Correct them and call again.")
 	}
-	return &boundCall{call, members, digest(call.Caller.ID(), call.Server, call.Tool, call.Target, call.Pin, string(canonical))}, nil
+	return &boundCall{call, members, digest(call.Caller.ID(), call.Server, call.Tool, call.Target, call.Pin+call.Root, string(canonical))}, nil
 }
 
 func digest(parts ...string) string {
@@ -63,15 +70,6 @@ func digest(parts ...string) string {
 	}
 	sum := sha256.Sum256(joined)
 	return base64.RawURLEncoding.EncodeToString(sum[:])
-}
-
-func (c *boundCall) mask(v jsontext.Value) jsontext.Value {
-	masked, _ := redact.Mask(c.Secrets.JSON(v))
-	return masked
-}
-
-func (c *boundCall) maskText(text string, limit int) string {
-	return visible.Clip(strings.ToValidUTF8(redact.MaskText(c.Secrets.Text(text)), ""), limit)
 }
 
 const (
@@ -107,47 +105,4 @@ func (c *boundCall) differences(r *record) (names []string, total int) {
 	}
 	slices.Sort(names)
 	return names, total
-}
-
-// maskedFields names the arguments that masking changed.
-func (c *boundCall) maskedFields(masked jsontext.Value) (names []string) {
-	if bytes.Equal(masked, c.Arguments) {
-		return nil
-	}
-	before, _ := wire.ParseObject(c.Arguments)
-	after, _ := wire.ParseObject(masked)
-	for i, m := range after {
-		if i >= len(before) || m.Name != before[i].Name || !bytes.Equal(m.Value, before[i].Value) {
-			names = append(names, visible.Clip(m.Name, maxFieldName))
-		}
-	}
-	return names
-}
-
-// roomForDecision is kept free in an item for what Decide and Spend add.
-const roomForDecision = 16 << 10
-
-// newRecord returns the request that the call would open. An operator approves all
-// of a call or none of it, so arguments that do not fit are refused, never cut.
-func (c *boundCall) newRecord(id string, created time.Time, settings config.Approvals, link func(id string) string) (*record, error) {
-	tooLarge := refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
-		"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
-		len(c.Arguments), min(settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
-	if len(c.Arguments) > settings.MaxArgumentBytes {
-		return nil, tooLarge
-	}
-	masked := c.mask(c.Arguments)
-	r := &record{Caller: c.Caller.ID(), Binding: c.binding, Fields: c.fields(id), TTL: settings.TTL, Request: Request{
-		ID: id, Status: Pending, Created: created, Expires: created.Add(settings.TTL.Std()),
-		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject,
-		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Name: c.maskText(c.Tool, maxToolName), Target: c.Target, Effect: c.Effect,
-		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID, Arguments: masked, Masked: c.maskedFields(masked),
-	}}
-	if link != nil {
-		r.Request.Link = link(id)
-	}
-	if len(wire.MustMarshal(r)) > store.MaxValue-roomForDecision {
-		return nil, tooLarge
-	}
-	return r, nil
 }

@@ -1,16 +1,15 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 )
 
@@ -93,11 +92,15 @@ func (l *lookup) findByID(ctx context.Context) (*record, error) {
 }
 
 func (l *lookup) open(ctx context.Context, version store.Version) (*record, error) {
-	r, err := l.call.newRecord(newID(l.now.Add(l.settings.TTL.Std())), l.now, l.settings, l.link)
+	if err := l.index.checkPendingLimit(l.settings.MaxPending, l.now); err != nil {
+		return nil, err
+	}
+	id, err := l.newID(ctx, l.now)
 	if err != nil {
 		return nil, err
 	}
-	if err := l.index.checkPendingLimit(l.settings.MaxPending, l.now); err != nil {
+	r, err := l.newRecord(ctx, id, l.now, l.settings.TTL)
+	if err != nil {
 		return nil, err
 	}
 	if err := l.pruneIndex(ctx, &l.index, l.now); err != nil {
@@ -112,21 +115,61 @@ func (l *lookup) open(ctx context.Context, version store.Version) (*record, erro
 
 // finishOpening writes the request of an index entry whose opener has not written it yet, or has crashed.
 func (l *lookup) finishOpening(ctx context.Context, own indexEntry) (*record, error) {
-	settings := l.settings
-	settings.TTL = config.Duration(own.Expires.Sub(own.Created))
-	r, err := l.call.newRecord(own.ID, own.Created, settings, l.link)
+	r, err := l.newRecord(ctx, own.ID, own.Created, config.Duration(own.Expires.Sub(own.Created)))
 	if err != nil {
 		return nil, err
 	}
 	return l.create(ctx, r)
 }
 
+// roomForDecision is kept free in an item for what Decide, Withdraw and Spend add.
+const roomForDecision = 16 << 10
+
+// newRecord returns the request that the call would open. An operator approves all
+// of a call or none of it, so what does not fit is refused, never cut.
+func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, ttl config.Duration) (_ *record, err error) {
+	c := l.call
+	tooLarge := refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
+		"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
+		len(c.Arguments), min(l.settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
+	if len(c.Arguments) > l.settings.MaxArgumentBytes {
+		return nil, tooLarge
+	}
+	if len(c.Tool) > maxToolName {
+		return nil, refusal.New(refusal.TooLarge, c.Rule,
+			"This call needs approval, and its URI (%d bytes) is more than an operator can be shown (at most %d).", len(c.Tool), maxToolName)
+	}
+	r := &record{Caller: c.Caller.ID(), Binding: c.binding, Tool: c.toolKey(), Basis: c.Basis, Fields: c.fields(id), TTL: ttl, Request: Request{
+		ID: id, Status: Pending, Created: created, Expires: created.Add(ttl.Std()),
+		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject,
+		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: c.Target, Effect: c.Effect,
+		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID,
+	}}
+	if err := l.show(ctx, c, &r.Request); err != nil {
+		return nil, err
+	}
+	if r.Request.Earlier, err = l.lastRejection(ctx, c.binding); err != nil {
+		return nil, err
+	}
+	if l.link != nil {
+		r.Request.Link = l.link(id)
+	}
+	if len(wire.MustMarshal(r)) > store.MaxValue-roomForDecision {
+		tooLarge.Message = "This call needs approval, and as a whole it is more than an operator can be shown. Split it into smaller calls."
+		return nil, tooLarge
+	}
+	return r, nil
+}
+
 func (l *lookup) create(ctx context.Context, r *record) (*record, error) {
+	if _, err := store.Save(ctx, l.State, queueKey(r.Request.ID), r.queued(), r.Request.Expires, store.Always); err != nil {
+		return nil, fmt.Errorf("queue an approval request: %w", err)
+	}
 	if _, err := store.Save(ctx, l.State, requestKey(r.Request.ID), r, r.keepUntil(), store.IfAbsent); err != nil {
 		return nil, fmt.Errorf("open an approval request: %w", err)
 	}
 	if l.Announce != nil {
-		l.Announce(ctx, r.snapshot(l.now))
+		l.Announce(ctx, l.call.announcement(r.Request))
 	}
 	return r, nil
 }
@@ -155,62 +198,9 @@ func (r *Request) refusal(now time.Time) *refusal.Error {
 	case Used:
 		refused.Rule = "approval.used"
 	case Expired:
-		refused.Rule = "approval.expired"
+		refused.Rule = "approval." + cmp.Or(string(r.Ended), "expired")
 	}
 	return refused
 }
 
 func (c *boundCall) toolKey() string { return digest(c.Server, c.Tool)[:11] }
-
-// similarRequestHint points out an earlier open request that the call seems to be a rewording of:
-// one for the same tool, in which one argument differs, or at most half of them.
-func (l *lookup) similarRequestHint(ctx context.Context, own *record) string {
-	earlier := l.index.Entries[:max(0, slices.IndexFunc(l.index.Entries, func(other indexEntry) bool { return other.ID == own.Request.ID }))]
-	tool := l.call.toolKey()
-	earlier = slices.DeleteFunc(slices.Clone(earlier), func(other indexEntry) bool { return other.Tool != tool })
-	var nearest *record
-	var fewest int
-	for _, other := range earlier[max(0, len(earlier)-maxRelatedReads):] {
-		r, err := l.load(ctx, other.ID)
-		if err != nil { // The answer is right without a hint.
-			continue
-		}
-		status := r.Request.statusAt(l.now)
-		names, total := l.call.differences(r)
-		if status != Pending && status != Approved || len(names) > max(1, total/2) {
-			continue
-		}
-		if nearest == nil || len(names) < fewest || len(names) == fewest && nearest.Request.Status != Approved {
-			nearest, fewest = r, len(names)
-		}
-	}
-	if nearest == nil {
-		return ""
-	}
-	return l.explainMismatch(nearest) + " "
-}
-
-const maxNamed = 10
-
-// explainMismatch says why another request of the caller's does not cover the call.
-func (l *lookup) explainMismatch(r *record) string {
-	about := fmt.Sprintf("Your %s request %s", r.Request.Status, r.Request.ID)
-	if r.Request.Server != l.call.Server || r.Request.Name != l.call.maskText(l.call.Tool, maxToolName) {
-		return fmt.Sprintf("%s is for another tool, %s.", about, r.Request.Tool)
-	}
-	names, _ := l.call.differences(r)
-	if len(names) == 0 && r.Request.Run != l.call.maskText(l.call.Run, maxRunName) {
-		return about + " was made in another run, and does not apply in this one."
-	}
-	if len(names) == 0 {
-		return about + " no longer applies, because the tool's definition or its server has changed since."
-	}
-	listed := make([]string, 0, maxNamed+1)
-	for _, name := range names[:min(len(names), maxNamed)] {
-		listed = append(listed, strconv.Quote(name))
-	}
-	if len(names) > maxNamed {
-		listed = append(listed, fmt.Sprintf("and %d more", len(names)-maxNamed))
-	}
-	return fmt.Sprintf("%s differs from this call in %s. If you meant that call, repeat it with exactly its arguments.", about, strings.Join(listed, ", "))
-}

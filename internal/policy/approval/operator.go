@@ -5,103 +5,44 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
-	"mcpgate/internal/text/visible"
 )
 
-// Get returns a request of a tenant that the operator covers.
-func (s *Store) Get(ctx context.Context, id string, operator identity.Operator) (*Request, error) {
-	r, err := s.load(ctx, id)
-	if err != nil {
-		return nil, err
+// MaxReason is the most characters that a reason may have.
+const MaxReason = 1000
+
+// checkDecision returns the reason as the caller will read it: whole and unmasked, since the operator wrote it for them.
+func checkDecision(operator identity.Operator, reason string) (string, error) {
+	reason = strings.TrimSpace(reason)
+	switch length := utf8.RuneCountInString(reason); {
+	case !operator.Has(config.RoleOperator):
+		return "", ErrRole
+	case !utf8.ValidString(reason):
+		return "", fmt.Errorf("%w: it is not UTF-8 text", ErrReason)
+	case length > MaxReason:
+		return "", fmt.Errorf("%w: it has %d characters, and the limit is %d", ErrReason, length, MaxReason)
 	}
-	if !operator.Covers(r.Request.Tenant) {
-		return nil, ErrNotFound
-	}
-	return r.snapshot(s.Now()), nil
+	return reason, nil
 }
-
-// A Filter selects requests. The zero Filter selects the latest 50.
-type Filter struct {
-	Status Status
-	Tenant string
-	Limit  int
-	Cursor string // a Page's Next
-}
-
-// A Page is some requests, the latest first.
-type Page struct {
-	Requests []*Request `json:"requests"`
-	Next     string     `json:"next,omitzero"`
-}
-
-const (
-	defaultLimit = 50
-	queryLimit   = 100
-	// maxPageBytes keeps a page of large requests within what a function may return.
-	maxPageBytes = 2 << 20
-)
-
-// List returns the requests that match, of the tenants that the operator covers.
-func (s *Store) List(ctx context.Context, operator identity.Operator, filter Filter) (Page, error) {
-	if filter.Cursor != "" && !isID(filter.Cursor) {
-		return Page{}, fmt.Errorf("the cursor is not from this listing: %w", ErrNotFound)
-	}
-	if filter.Limit <= 0 {
-		filter.Limit = defaultLimit
-	}
-	now, page, size := s.Now(), Page{Requests: []*Request{}}, 0
-	r := store.Range{Partition: requestPartition, To: filter.Cursor, Descending: true, Limit: queryLimit}
-	if filter.Status == Pending {
-		r.From = firstID(now)
-	}
-	for r.To == "" || r.From <= r.To {
-		records, err := store.LoadAll[record](ctx, s.State, r)
-		if err != nil {
-			return Page{}, fmt.Errorf("list approval requests: %w", err)
-		}
-		for i := range records {
-			request := records[i].snapshot(now)
-			if request.ID == r.To || !operator.Covers(request.Tenant) || !filter.matches(request) {
-				continue
-			}
-			if len(page.Requests) == filter.Limit || size > maxPageBytes {
-				page.Next = page.Requests[len(page.Requests)-1].ID
-				return page, nil
-			}
-			page.Requests, size = append(page.Requests, request), size+len(request.Arguments)
-		}
-		if len(records) < queryLimit {
-			break
-		}
-		r.To = records[len(records)-1].Request.ID
-	}
-	return page, nil
-}
-
-func (f Filter) matches(r *Request) bool {
-	return (f.Status == "" || f.Status == r.Status) && (f.Tenant == "" || f.Tenant == r.Tenant)
-}
-
-const maxReason = 1000
 
 // Decide approves or denies a pending request, and returns it. The decision lasts
 // as long as the request could have waited. The caller is told the reason.
 func (s *Store) Decide(ctx context.Context, id string, operator identity.Operator, approve bool, reason string, view *config.View) (*Request, error) {
-	if !operator.Has(config.RoleOperator) {
-		return nil, ErrRole
+	reason, err := checkDecision(operator, reason)
+	if err != nil {
+		return nil, err
 	}
 	r, err := s.update(ctx, id, func(r *record, now time.Time) error {
 		request := &r.Request
-		if !operator.Covers(request.Tenant) {
+		if !r.shownTo(operator, view) {
 			return ErrNotFound
 		}
-		if status := request.statusAt(now); status != Pending {
-			return fmt.Errorf("this request is already %s: %w", status, ErrNotPending)
+		if current := r.snapshotIn(view, now); current.Status != Pending {
+			return fmt.Errorf("%s: %w", current.Standing(), ErrNotPending)
 		}
 		if request.Status = Denied; approve {
 			if !request.MayApprove(operator, view) {
@@ -109,16 +50,68 @@ func (s *Store) Decide(ctx context.Context, id string, operator identity.Operato
 			}
 			request.Status = Approved
 		}
-		request.Decided, request.DecidedBy, request.Expires = now, operator.Name, now.Add(r.TTL.Std())
-		request.Reason = visible.Clip(redact.MaskText(strings.ToValidUTF8(strings.TrimSpace(reason), "")), maxReason)
+		request.Decided, request.DecidedBy, request.Reason, request.Expires = now, operator.Name, reason, now.Add(r.TTL.Std())
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	// The decision stands if this fails. The request then counts as pending until its wait would have ended.
+	// The decision stands if these fail. The request then counts toward its caller's limit until its wait would have ended.
+	s.dequeue(ctx, id)
 	_ = s.markDecided(ctx, r)
+	_ = s.noteRejection(ctx, r)
 	return r.snapshot(s.Now()), nil
+}
+
+// Withdraw takes back an approval that no call has spent, and returns its request.
+// Of a Withdraw and a Spend that race, one succeeds.
+func (s *Store) Withdraw(ctx context.Context, id string, operator identity.Operator, reason string, view *config.View) (*Request, error) {
+	reason, err := checkDecision(operator, reason)
+	if err != nil {
+		return nil, err
+	}
+	var found *Request
+	r, err := s.update(ctx, id, func(r *record, now time.Time) error {
+		if !r.shownTo(operator, view) {
+			return ErrNotFound
+		}
+		withdrawal := &Rejection{Request: id, Withdrawn: true, By: operator.Name, Time: now, Reason: reason}
+		switch found = r.snapshotIn(view, now); {
+		case found.Status == Approved:
+			r.withdraw(withdrawal)
+		case found.Status == Used && !found.ended(now) && r.LateWithdrawal == nil:
+			r.LateWithdrawal = withdrawal
+		default:
+			return store.ErrUnchanged
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if found.Status == Used && !found.ended(s.Now()) {
+		return nil, fmt.Errorf("a call has already taken this approval, which ends even if that call is not sent: %w", ErrNotApproved)
+	}
+	if found.Status != Approved {
+		return nil, fmt.Errorf("%s: %w", found.Standing(), ErrNotApproved)
+	}
+	_ = s.noteRejection(ctx, r) // The withdrawal stands if this fails.
+	return r.snapshot(s.Now()), nil
+}
+
+func (r *record) withdraw(withdrawal *Rejection) {
+	r.Request.Status, r.Request.Ended, r.Request.Withdrawal, r.Request.Expires = Expired, Withdrawn, withdrawal, withdrawal.Time
+}
+
+// Standing tells an operator where the request stands, as a clause.
+func (r Request) Standing() string {
+	switch {
+	case r.Ended == CallerGone:
+		return "the agent or tenant that made this request has been removed"
+	case r.Status == Pending:
+		return "this request is still pending"
+	}
+	return "this request is already " + r.State()
 }
 
 // MayApprove reports whether the call is not the operator's own, or its tenant allows self-approval.

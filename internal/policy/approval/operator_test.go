@@ -33,7 +33,7 @@ func TestWhoMayDecide(t *testing.T) {
 			{token, admin("ops", "", token.Issuer, "u1"), true, ErrSelfApproval},
 			{token, admin("ops", "", "https://other.example", "u1"), true, nil},
 			{identity.Caller{Tenant: "acme", Agent: "profile", Subject: "u2", Person: "u2"}, admin("lin", "", "", ""), true, ErrSelfApproval},
-			{identity.Caller{Tenant: "solo", Agent: "ci"}, admin("ci", "", "", ""), true, nil},
+			{identity.Caller{Tenant: "solo", Agent: "self"}, admin("self", "", "", ""), true, nil},
 		} {
 			call := refund(fmt.Sprintf(`{"n":%d}`, i))
 			call.Caller = c.caller
@@ -51,7 +51,7 @@ func TestList(t *testing.T) {
 		var latestFirst []string
 		for i := range queryLimit + 4 {
 			call := refund(`{}`)
-			if call.Caller.Agent = fmt.Sprint(i); i%50 == 0 {
+			if call.Caller.Agent, call.Caller.Subject = "", fmt.Sprint(i); i%50 == 0 {
 				call.Caller.Tenant = "solo"
 			}
 			ap.Clock.Advance(time.Second)
@@ -59,7 +59,7 @@ func TestList(t *testing.T) {
 		}
 		all := func(operator identity.Operator, filter Filter) (ids []string) {
 			for {
-				page, err := ap.List(ap.Context(), operator, filter)
+				page, err := ap.List(ap.Context(), operator, filter, ap.view)
 				assert.NoError(ap, err)
 				for _, request := range page.Requests {
 					ids = append(ids, request.ID)
@@ -79,7 +79,7 @@ func TestList(t *testing.T) {
 		want(all(grace, Filter{}), latestFirst...)
 		want(all(limited, Filter{}), latestFirst[3], latestFirst[53], latestFirst[103])
 		want(all(limited, Filter{Tenant: "acme"}))
-		if _, err := ap.Get(ap.Context(), latestFirst[0], limited); !errors.Is(err, ErrNotFound) {
+		if _, err := ap.Get(ap.Context(), latestFirst[0], limited, ap.view); !errors.Is(err, ErrNotFound) {
 			ap.Errorf("another tenant's request: %v", err)
 		}
 		ap.decide(latestFirst[1], false, "")

@@ -2,15 +2,14 @@
 package approval
 
 import (
-	"crypto/rand"
+	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/store"
+	"mcpgate/internal/identity"
 )
 
 // A Status is where a request stands.
@@ -23,6 +22,15 @@ const (
 	Denied   Status = "denied"
 	Used     Status = "used"
 	Expired  Status = "expired"
+)
+
+// An Ending is why a request reads as expired although its time had not run out.
+type Ending string
+
+// The endings.
+const (
+	Withdrawn  Ending = "withdrawn"
+	CallerGone Ending = "caller_gone" // its tenant or agent was removed
 )
 
 const (
@@ -39,6 +47,7 @@ const (
 type Request struct {
 	ID     string `json:"id"`
 	Status Status `json:"status"`
+	Ended  Ending `json:"ended,omitzero"`
 	Link   string `json:"link,omitzero"` // its page in the console
 
 	Tenant  string `json:"tenant"`
@@ -60,6 +69,13 @@ type Request struct {
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	// Masked names the arguments in which something secret-looking is hidden from the operator.
 	Masked []string `json:"masked,omitempty"`
+	// Markers are what the gateway put in place of masked values, each with the value's length and a keyed digest.
+	// A bare [REDACTED] stands for the upstream's own credential.
+	Markers []string `json:"markers,omitempty"`
+	// Imitation means that the caller wrote text that looks like a marker, which is sent as it reads.
+	Imitation bool `json:"imitation,omitzero"`
+	// Earlier is the denial or withdrawal that the same call last met.
+	Earlier *Rejection `json:"earlier,omitzero"`
 
 	Created time.Time `json:"created"`
 	// Expires is when the wait for a decision ends, or else when the decision does.
@@ -67,10 +83,15 @@ type Request struct {
 	Decided   time.Time `json:"decided,omitzero"`
 	DecidedBy string    `json:"decided_by,omitzero"`
 	Reason    string    `json:"reason,omitzero"`
+	// Withdrawal is set if an operator took the approval back.
+	Withdrawal *Rejection `json:"withdrawal,omitzero"`
 
 	UsedAt   time.Time `json:"used_at,omitzero"`
 	UsedBy   string    `json:"used_by,omitzero"`  // the call that spent it
 	Deadline time.Time `json:"deadline,omitzero"` // of that call
+
+	// Basis is empty in a request that an earlier version stored.
+	Basis Basis `json:"-"`
 
 	callID     string // the call for which Find returned this copy
 	spendToken string // set by this copy's Spend
@@ -81,9 +102,15 @@ type record struct {
 	Request Request           `json:"request"`
 	Caller  string            `json:"caller"`
 	Binding string            `json:"binding"`
+	Tool    string            `json:"tool,omitzero"` // a toolKey
+	Basis   Basis             `json:"basis,omitzero"`
 	Fields  map[string]string `json:"fields"` // by masked name
 	TTL     config.Duration   `json:"ttl"`
 	Spend   string            `json:"spend,omitzero"`
+	// LateWithdrawal came after Spend, and takes effect if the approval is given back.
+	LateWithdrawal *Rejection `json:"late_withdrawal,omitzero"`
+
+	size int // as stored, if scan read it
 }
 
 // statusAt returns the status at a time.
@@ -107,9 +134,24 @@ func (r *Request) ended(now time.Time) bool { return !now.Before(r.endTime()) }
 // snapshot returns a copy of the request with its status at now.
 func (r *record) snapshot(now time.Time) *Request {
 	request := r.Request
-	request.Status = request.statusAt(now)
+	request.Status, request.Basis = request.statusAt(now), r.Basis
 	return &request
 }
+
+// snapshotIn is snapshot for an operator, who also sees the requests of callers that view no longer has.
+func (r *record) snapshotIn(view *config.View, now time.Time) *Request {
+	request := r.snapshot(now)
+	if request.Open() && !identity.Current(view, r.Caller) {
+		request.Status, request.Ended = Expired, CallerGone
+	}
+	return request
+}
+
+// Open reports whether the call may yet run.
+func (r Request) Open() bool { return r.Status == Pending || r.Status == Approved }
+
+// State is the status in a word for people, which tells an Ending from an expiry.
+func (r Request) State() string { return cmp.Or(string(r.Ended), string(r.Status)) }
 
 func (r *record) keepUntil() time.Time { return r.Request.endTime().Add(Retention) }
 
@@ -121,47 +163,35 @@ func (r *Request) Advice(now time.Time) string {
 		if r.Link != "" {
 			page = " An operator decides at " + r.Link // Last, so that no full stop sticks to it.
 		}
-		return fmt.Sprintf("Approval request %s for %s is waiting for an operator. Once it is approved, repeat exactly the same call. "+
+		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for an operator. Once it is approved, repeat exactly the same call. "+
 			"The gateway's approval_status tool waits for the decision. The request expires in %s.%s", r.ID, r.Tool, remaining(r.Expires, now), page)
 	case Approved:
-		return fmt.Sprintf("Approval request %s was approved%s Repeat the call to %s within %s, with exactly the same arguments. It will run once.",
-			r.ID, r.reasonSuffix(), r.Tool, remaining(r.Expires, now))
+		return fmt.Sprintf("Approval request %s was approved. Repeat the call to %s within %s, with exactly the same arguments. It will run once.%s",
+			r.ID, r.Tool, remaining(r.Expires, now), quoteReason(r.Reason))
 	case Denied:
-		return fmt.Sprintf("Approval request %s for %s was denied%s Do not repeat the call or work around it; tell the user.", r.ID, r.Tool, r.reasonSuffix())
+		lasts := "The denial has ended."
+		if !r.ended(now) {
+			lasts = fmt.Sprintf("The denial ends in %s.", remaining(r.Expires, now))
+		}
+		return fmt.Sprintf("Approval request %s for %s was denied. Do not repeat the call or work around it; tell the user. %s%s", r.ID, r.Tool, lasts, quoteReason(r.Reason))
 	case Used:
-		return fmt.Sprintf("Approval %s was already used: the call to %s was sent once, and has not been sent again. "+
+		return fmt.Sprintf("Approval %s was already used by a call to %s, which may have run and has not been sent again. "+
 			"Do not repeat it. If you did not get its result, check its effect with a read-only tool.", r.ID, r.Tool)
+	}
+	if r.Withdrawal != nil {
+		return fmt.Sprintf("An operator withdrew approval %s, and the call to %s was not sent. Tell the user before you ask again.%s", r.ID, r.Tool, quoteReason(r.Withdrawal.Reason))
 	}
 	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.", r.ID, r.Tool)
 }
 
-func (r *Request) reasonSuffix() string {
-	if r.Reason == "" {
-		return "."
+// quoteReason ends a message, so that nothing is added to the operator's words.
+func quoteReason(reason string) string {
+	if reason == "" {
+		return ""
 	}
-	return ": " + strings.TrimSuffix(r.Reason, ".") + "."
+	return " The operator's reason: " + reason
 }
 
 func remaining(until, now time.Time) config.Duration {
 	return config.Duration(max(until.Sub(now).Round(time.Second), time.Second))
-}
-
-const (
-	requestPartition = "approval#request"
-	idPrefix         = "apr-"
-	idLength         = len(idPrefix) + 8 + 26
-)
-
-func requestKey(id string) store.Key { return store.Key{Partition: requestPartition, Sort: id} }
-
-// firstID is below the id of every request that is still open to a decision at t.
-func firstID(t time.Time) string { return fmt.Sprintf("%s%08x", idPrefix, t.Unix()) }
-
-// newID is the request's expiry followed by 130 random bits, so that the pending requests are one range of keys.
-func newID(expires time.Time) string { return firstID(expires) + strings.ToLower(rand.Text()[:26]) }
-
-// isID keeps outside text from reaching the store as a key.
-func isID(id string) bool {
-	rest, ok := strings.CutPrefix(id, idPrefix)
-	return ok && len(id) == idLength && strings.Trim(rest, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"mcpgate/internal/identity"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
 
@@ -16,6 +17,8 @@ var (
 	// ErrNotFound also stands for a request that is someone else's.
 	ErrNotFound     = errors.New("there is no such approval request")
 	ErrNotPending   = errors.New("only a pending request can be decided")
+	ErrNotApproved  = errors.New("only an approval that no call has used can be withdrawn")
+	ErrReason       = errors.New("the reason cannot be sent")
 	ErrRole         = errors.New("deciding a request takes the role operator or admin")
 	ErrSelfApproval = errors.New("this is your own call, so another operator must approve it, unless the tenant sets allow_self_approval")
 )
@@ -24,6 +27,8 @@ var (
 type Store struct {
 	State store.Table
 	Now   func() time.Time
+	// Box keys the digests of masked values. Only Find needs it.
+	Box *secret.Box
 	// Announce, if set, is called once for each new request, within the Find that opened it.
 	Announce func(context.Context, *Request)
 	// Sleep, if set, stands in for a timer in Wait.
@@ -88,7 +93,9 @@ func (s *Store) Return(ctx context.Context, request *Request) error {
 			return store.ErrUnchanged
 		}
 		r.Request.Status, r.Request.UsedAt, r.Request.UsedBy, r.Request.Deadline = Approved, time.Time{}, "", time.Time{}
-		r.Spend = ""
+		if r.Spend = ""; r.LateWithdrawal != nil {
+			r.withdraw(r.LateWithdrawal)
+		}
 		return nil
 	})
 	return err

@@ -101,6 +101,8 @@ func slackText(r *Request) string {
 	fmt.Fprintf(&text, "\n```%s```\n", escapeSlack(visible.Clip(string(r.Arguments), maxExcerpt)))
 	if len(r.Arguments) > maxExcerpt {
 		text.WriteString("These are not all of the arguments. Read the rest before you decide.\n")
+	} else if len(r.Masked) > 0 || r.Imitation {
+		text.WriteString("Something here is masked, or made to look so. Read the request itself before you decide.\n")
 	}
 	if r.Link != "" {
 		fmt.Fprintf(&text, "<%s|Review in the console> or run ", strings.ReplaceAll(escapeSlack(r.Link), "|", "%7C"))

@@ -1,0 +1,82 @@
+package approval
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
+	"mcpgate/internal/text/visible"
+)
+
+// show fills in what the operator sees of the call. A resource's name is its URI, and so is masked as an argument is.
+func (s *Store) show(ctx context.Context, c *boundCall, r *Request) (err error) {
+	var key []byte
+	markers := map[string]bool{redact.Marker: true}
+	mark := func(hidden string) string {
+		if key == nil && err == nil { // Most calls have nothing to mask, and need no key.
+			key, err = s.Box.Key(ctx, "approval marker")
+		}
+		// With the tenant in it, one tenant's calls cannot test guesses at another's values.
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(digest(c.Caller.Tenant, hidden)))
+		marker := fmt.Sprintf("[REDACTED %d bytes #%x]", len(hidden), mac.Sum(nil)[:6])
+		markers[marker] = true
+		return marker
+	}
+	r.Arguments = redact.MaskForApprover(c.Secrets.JSON(c.Arguments), c.NotSecret, mark)
+	r.Name, _ = wire.Unquote(redact.MaskForApprover(wire.Quote(c.Secrets.Text(c.Tool)), nil, mark))
+	if err != nil {
+		return fmt.Errorf("mask an approval request: %w", err)
+	}
+	markers[redact.Marker] = c.Secrets.Text(c.Tool) != c.Tool || !bytes.Equal(c.Secrets.JSON(c.Arguments), c.Arguments)
+	r.Markers = markersIn(r.Name+string(r.Arguments), markers)
+	r.Masked = c.maskedFields(r.Arguments)
+	r.Imitation = strings.Contains(strings.ToUpper(c.Tool+visible.JSON(string(c.Arguments))), markerStart)
+	return nil
+}
+
+const markerStart = "[REDACTED"
+
+// markersIn lists, once each and in order, the genuine markers that text holds. It uses up genuine.
+func markersIn(text string, genuine map[string]bool) (found []string) {
+	for _, rest := range strings.Split(text, markerStart)[1:] {
+		inner, _, _ := strings.Cut(rest, "]")
+		if marker := markerStart + inner + "]"; genuine[marker] {
+			found, genuine[marker] = append(found, marker), false
+		}
+	}
+	return found
+}
+
+// maskedFields names the arguments that masking changed.
+func (c *boundCall) maskedFields(masked jsontext.Value) (names []string) {
+	if bytes.Equal(masked, c.Arguments) {
+		return nil
+	}
+	before, _ := wire.ParseObject(c.Arguments)
+	after, _ := wire.ParseObject(masked)
+	for i, m := range after {
+		if i >= len(before) || m.Name != before[i].Name || !bytes.Equal(m.Value, before[i].Value) {
+			names = append(names, visible.Clip(m.Name, maxFieldName))
+		}
+	}
+	return names
+}
+
+func (c *boundCall) maskText(text string, limit int) string {
+	return visible.Clip(strings.ToValidUTF8(redact.MaskText(c.Secrets.Text(text)), ""), limit)
+}
+
+// announcement returns a request as events and webhooks carry it. They leave the gateway, so it is masked as a record is.
+func (c *boundCall) announcement(r Request) *Request {
+	r.Arguments, _ = redact.Mask(c.Secrets.JSON(c.Arguments), c.NotSecret...)
+	r.Name, r.Masked, r.Markers, r.Earlier = c.maskText(c.Tool, maxToolName), c.maskedFields(r.Arguments), nil, nil
+	return &r
+}

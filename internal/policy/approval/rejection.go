@@ -1,0 +1,61 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"mcpgate/internal/store"
+)
+
+// A Rejection is an operator's no to a call: a denial, or the withdrawal of an approval.
+type Rejection struct {
+	Request   string    `json:"request"`
+	Withdrawn bool      `json:"withdrawn,omitzero"`
+	By        string    `json:"by"`
+	Time      time.Time `json:"time"`
+	Reason    string    `json:"reason,omitzero"`
+}
+
+// Verb is "denied" or "withdrawn".
+func (r Rejection) Verb() string {
+	if r.Withdrawn {
+		return string(Withdrawn)
+	}
+	return string(Denied)
+}
+
+// reminder tells a caller that asks again what became of its last request.
+func (r *Rejection) reminder() string {
+	if r == nil {
+		return ""
+	}
+	return fmt.Sprintf("Your last request for this call, %s, was %s.%s\n", r.Request, r.Verb(), quoteReason(r.Reason))
+}
+
+func rejectionKey(binding string) store.Key {
+	return store.Key{Partition: "approval#rejection", Sort: binding}
+}
+
+// noteRejection keeps a no for the next request for the same call to show. An approval supersedes it.
+func (s *Store) noteRejection(ctx context.Context, r *record) error {
+	request, key := &r.Request, rejectionKey(r.Binding)
+	rejection := request.Withdrawal
+	if request.Status == Denied {
+		rejection = &Rejection{Request: request.ID, By: request.DecidedBy, Time: request.Decided, Reason: request.Reason}
+	}
+	if rejection == nil {
+		return s.State.Delete(ctx, key, store.Always)
+	}
+	_, err := store.Save(ctx, s.State, key, rejection, r.keepUntil(), store.Always)
+	return err
+}
+
+func (s *Store) lastRejection(ctx context.Context, binding string) (*Rejection, error) {
+	rejection, _, err := store.Load[*Rejection](ctx, s.State, rejectionKey(binding))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, fmt.Errorf("read a call's last denial: %w", err)
+	}
+	return rejection, nil
+}
