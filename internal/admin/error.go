@@ -89,13 +89,13 @@ func classify(err error) *Error {
 	}
 	code := ErrUnavailable
 	switch {
-	case isAny(secret.ErrInvalid, identity.ErrInvalid, audit.ErrCursor):
+	case isAny(secret.ErrInvalid, identity.ErrInvalid, audit.ErrCursor, approval.ErrReason):
 		code = ErrInvalid
 	case isAny(approval.ErrRole, approval.ErrSelfApproval, secret.ErrRefused):
 		code = ErrForbidden
 	case isAny(approval.ErrNotFound, fleet.ErrUnknownServer):
 		code = ErrNotFound
-	case isAny(approval.ErrNotPending, catalog.ErrNotAcceptable, catalog.ErrEntryChanged, credential.ErrNoLogin, fleet.ErrDisabled, store.ErrConflict):
+	case isAny(approval.ErrNotPending, approval.ErrNotApproved, catalog.ErrNotAcceptable, catalog.ErrEntryChanged, credential.ErrNoLogin, fleet.ErrDisabled, store.ErrConflict):
 		code = ErrConflict
 	case isAny(store.ErrTooLarge):
 		code = ErrTooLarge

@@ -6,7 +6,6 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/policy/approval"
 )
 
 // Status is the gateway at a glance.
@@ -17,9 +16,8 @@ type Status struct {
 	Switch     config.Switch `json:"switch"`
 	Servers    []Server      `json:"servers"`
 	// Problems are the gateway's own, and count against no server.
-	Problems []health.Problem `json:"problems,omitempty"`
-	// PendingApprovals counts up to MaxLimit.
-	PendingApprovals int `json:"pending_approvals"`
+	Problems         []health.Problem `json:"problems,omitempty"`
+	PendingApprovals int              `json:"pending_approvals"`
 }
 
 // ConfigVersion returns the version of the live configuration.
@@ -32,11 +30,11 @@ func (a *Admin) Status(ctx context.Context, operator identity.Operator) (Status,
 		if err != nil {
 			return Status{}, err
 		}
-		pending, err := a.Approvals.List(ctx, r.operator, approval.Filter{Status: approval.Pending, Limit: MaxLimit})
+		pending, err := a.Approvals.CountPending(ctx, r.operator, r.View)
 		return Status{
 			Version: a.Version, GatewayURL: a.gatewayURL(ctx, r), Config: r.revision(), Switch: r.Off,
 			Problems: a.ownProblems(ctx, r),
-			Servers:  servers, PendingApprovals: len(pending.Requests),
+			Servers:  servers, PendingApprovals: pending,
 		}, err
 	})
 }

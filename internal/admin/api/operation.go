@@ -74,6 +74,7 @@ var (
 	Approval      = declare("Approval", "GET /v1/approvals/{id}", (*admin.Admin).Approval, "Show exactly what would run")
 	Approve       = declare("Approve", "POST /v1/approvals/{id}/approve", (*admin.Admin).Approve, "Approve a call")
 	Deny          = declare("Deny", "POST /v1/approvals/{id}/deny", (*admin.Admin).Deny, "Deny a call")
+	Withdraw      = declare("Withdraw", "POST /v1/approvals/{id}/withdraw", (*admin.Admin).Withdraw, "Take back an approval that has not been used")
 	ListRuns      = declare("ListRuns", "GET /v1/runs", (*admin.Admin).ListRuns, "List runs, the fenced ones first")
 	Run           = declare("Run", "GET /v1/runs/detail", (*admin.Admin).Run, "Show what a run changed, and what is uncertain")
 	ClearRun      = declare("ClearRun", "POST /v1/runs/clear", (*admin.Admin).ClearRun, "Lift a run's fence")

@@ -80,6 +80,7 @@ func (g *twoTenants) operations() []operation {
 		{"RefreshServer", operator, anyTenant, "server:refresh", shared},
 		{"ResetServer", operator, anyTenant, "server:reset", shared},
 		{"Approve", operator, anyTenant, "approval:approve", admin.Decision{ID: g.acme.approvals[0]}},
+		{"Withdraw", operator, anyTenant, "approval:withdraw", admin.Decision{ID: g.acme.approvals[0]}},
 		{"Deny", operator, anyTenant, "approval:deny", admin.Decision{ID: g.acme.approvals[1], Reason: "no"}},
 		{"ClearRun", operator, anyTenant, "run:clear", admin.ClearRunInput{RunRef: admin.RunRef{Run: "acme-run"}}},
 		{"SetSwitch", operator, allTenants, "switch:on", admin.SwitchInput{Off: new(false)}},

@@ -49,7 +49,7 @@ func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
 			{"RotateKey", g.globex.key, func(id string) any { return admin.RotateKeyInput{ID: id} }},
 			{"RevokeToken", g.globex.token, func(id string) any { return admin.TokenRef{Server: "mail", Token: id} }},
 			{"Approval", g.globex.approvals[0], byID},
-			{"Approve Deny", g.globex.approvals[0], decision},
+			{"Approve Deny Withdraw", g.globex.approvals[0], decision},
 			{"Run", "globex-run", run},
 			{"ClearRun", "globex-run", func(id string) any { return admin.ClearRunInput{RunRef: admin.RunRef{Run: id}} }},
 			{"ClearRun", "globex", func(id string) any { return admin.ClearRunInput{RunRef: admin.RunRef{Run: "run", Tenant: id}} }},

@@ -83,6 +83,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page("approvals/{id}", showApproval)
 	action("approvals/{id}/approve", approve)
 	action("approvals/{id}/deny", deny)
+	action("approvals/{id}/withdraw", withdraw)
 
 	page("audit", showAudit)
 	page("audit/calls/{id}", showCall)

@@ -16,7 +16,6 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/text/visible"
 )
 
@@ -102,9 +101,6 @@ func (d templateData) Refused(action string) bool {
 	return d.refusal != nil && strings.HasSuffix(d.refusal.path, "/"+action)
 }
 
-// maxBadge is how far the navigation counts waiting approvals.
-const maxBadge = 100
-
 func (r *request) show(name, title string, page any) error {
 	d := templateData{
 		Title: visible.Line(title), Root: r.root(), Assets: r.assetVersion(), Release: r.admin.Version, Now: r.admin.Now(),
@@ -120,8 +116,7 @@ func (r *request) show(name, title string, page any) error {
 	if r.operator.Role != "" {
 		d.Version, d.Switch, d.Notice = r.config.Version, r.config.Off, r.takeNotice()
 		// The page is worth having without the count.
-		waiting, _ := r.admin.ListApprovals(r.ctx, r.operator, admin.ApprovalQuery{Status: approval.Pending, Paging: admin.Paging{Limit: maxBadge}})
-		d.Pending = len(waiting.Items)
+		d.Pending, _ = r.admin.PendingApprovals(r.ctx, r.operator)
 	}
 	status := http.StatusOK
 	if r.failure != nil {

@@ -28,14 +28,14 @@ func TestRolesAreThoseOfTheAPI(t *testing.T) {
 	}
 	refused(oncall, append(configuring, "access/agents", "access/agents/ci/keys", "access/agents/ci/remove", "access/keys/"+key+"/revoke")...)
 	refused(limited, append(configuring, "switch", "audit/seals")...)
-	refused(reader, "switch", "servers/notes/test", "servers/notes/reset", "audit/run", request+"/approve", request+"/deny")
+	refused(reader, "switch", "servers/notes/test", "servers/notes/reset", "audit/run", request+"/approve", request+"/deny", request+"/withdraw")
 	if g.version() != version {
 		t.Error("the configuration changed")
 	}
 	reader.get(request).want(200, "pending").lacks("Approve this call")
 	reader.get("servers/notes").want(200, "get_note").lacks("Allow selected", "Disable", "Remove")
 	reader.get("audit?outcome=forbidden&action=admin:switch").want(200, "admin:switch:off", "reader")
-	oncall.post(request+"/approve").want(200, "by oncall")
+	oncall.get(request).decide("approve").want(200, "by oncall")
 }
 
 func TestALimitedRoleSeesOnlyItsTenant(t *testing.T) {
@@ -65,7 +65,7 @@ func TestNobodyApprovesTheirOwnCall(t *testing.T) {
 	client, b := g.Client("owned"), g.as("oncall")
 	request := g.ask(client, "notes__delete_note", `{}`)
 	b.get(request).want(200, "your own call").lacks("Approve this call")
-	b.post(request + "/approve").want(403)
-	b.post(request+"/deny", "reason", "Not today").want(200, "Denied", "Not today")
+	b.get(request).decide("approve").want(403)
+	b.get(request).decide("deny", "reason", "Not today").want(200, "Denied", "Not today")
 	client.Call("notes__delete_note", `{}`).Want(t, "approval_denied")
 }

@@ -32,7 +32,7 @@ func New(a *app.App) *gateway.Gateway {
 		Streams: a.Door.Streams, Reserve: app.Reserve, Logger: a.Logger, Now: a.Now,
 	}
 	approvals := notifier{a, g}
-	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Announce: approvals.announce}, approvals.link
+	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Box: a.Box, Announce: approvals.announce}, approvals.link
 	return g
 }
 
