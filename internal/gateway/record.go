@@ -73,7 +73,7 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 
 	r.ArgumentsDigest = c.argumentsDigest()
 	scrubbed := p.secrets().JSON(c.arguments)
-	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed)
+	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed, c.notSecret(p.target)...)
 	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(c.arguments)
 	if len(r.Arguments) > audit.MaxArguments {
 		r.Arguments, r.ArgumentsCut = quoteWithin(r.Arguments, audit.MaxArguments), true

@@ -66,7 +66,7 @@ func summarize(result wire.Object) string {
 
 // describe fills in a record's summary and error. The error is cleaned whole and then shortened, so that no secret is cut out of recognition.
 func (c *call) describe(record *audit.Record, p plan, answer *Answer) {
-	echoes, secrets := echoesOf(record, c.arguments), p.secrets()
+	echoes, secrets := echoesOf(record, c.arguments, c.notSecret(p.target)), p.secrets()
 	clean := func(text string) string { return echoes.Text(secrets.Text(text)) }
 	var ours, theirs string
 	switch refused := answer.refusal; {
@@ -106,12 +106,12 @@ func maskError(text string) string {
 
 // echoesOf returns a remover of the values that were masked in a record's arguments. An
 // upstream may repeat a password in a sentence, where nothing else shows it to be one.
-func echoesOf(record *audit.Record, arguments jsontext.Value) *redact.Secrets {
+func echoesOf(record *audit.Record, arguments jsontext.Value, notSecret []string) *redact.Secrets {
 	if !record.ArgumentsMasked {
 		return nil
 	}
 	const longest, most = 4096, 64 // These bound the work that a caller can cause.
-	masked, _ := redact.Mask(arguments)
+	masked, _ := redact.Mask(arguments, notSecret...)
 	kept := map[string]int{}
 	wire.MapStrings(masked, func(text string) string { kept[text]++; return text })
 	var hidden []string
