@@ -32,7 +32,7 @@ func (l *Log) Call(ctx context.Context, id string) ([]Record, error) {
 
 func (l *Log) find(ctx context.Context, id string) ([]Record, error) {
 	began, ok := idTime(id)
-	if !ok || began.After(l.latestRecordTime()) {
+	if !ok || began.After(l.Now().AddDate(maxYears, 0, 0)) {
 		return nil, store.ErrNotFound
 	}
 	s := between(began.Add(-clockSkew), began.Add(maxCallDuration))
@@ -68,20 +68,23 @@ func (l *Log) outcomeRange(intent *Record) keyRange {
 	if intent.Deadline.Before(intent.Time) {
 		end = intent.Time.Add(maxCallDuration)
 	}
-	s := between(intent.Time, earlier(end, l.latestRecordTime()))
+	s := between(intent.Time, earlier(end, later(l.Now(), intent.Time).Add(maxCallDuration)))
 	s.batch = searchBatch
 	return s
 }
 
 // pendingOutcome is the outcome shown for an intent that has no outcome record.
 func (l *Log) pendingOutcome(intent *Record) string {
+	if intent.Damaged() {
+		return OutcomeUnreadable
+	}
 	if l.Now().Before(intent.Deadline) {
 		return OutcomeInFlight
 	}
 	return string(refusal.OutcomeUnknown)
 }
 
-// latestRecordTime is later than any record, even one from an instance whose clock is ahead.
+// latestRecordTime is later than any record that is not dated in the future.
 func (l *Log) latestRecordTime() time.Time { return l.Now().Add(SealDelay) }
 
 func earlier(a, b time.Time) time.Time {

@@ -1,13 +1,16 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"hash"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -38,6 +41,12 @@ type seal struct {
 	Previous        string    `json:"previous,omitzero"` // its MAC
 	PreviousExpires time.Time `json:"previous_expires,omitzero"`
 	HeadLost        bool      `json:"head_lost,omitzero"` // the sealer found the head gone or altered
+
+	// These are set only once a clock has been set back.
+	Generation int          `json:"generation,omitzero"` // how many rewinds came before
+	Rewinds    []rewind     `json:"rewinds,omitempty"`
+	Held       []heldWindow `json:"held,omitempty"`     // from Through on, in order
+	Findings   []Problem    `json:"findings,omitempty"` // how records differed from the early seals that this one replaces
 
 	mac    string
 	stored []byte
@@ -85,7 +94,73 @@ func parseSeal(item store.Item) (_ *seal, body []byte) {
 	return s, e.Seal
 }
 
-func (s *seal) key() store.Key { return store.Key{Partition: chainPartition, Sort: timeKey(s.From)} }
+func (s *seal) key() store.Key { return sealKey(s.Generation, s.From) }
+
+func sealKey(generation int, from time.Time) store.Key {
+	return store.Key{Partition: chainPartition, Sort: generationPrefix(generation) + timeKey(from)}
+}
+
+// generationPrefix sorts each generation's keys after those of the one before.
+func generationPrefix(generation int) string {
+	if generation == 0 {
+		return ""
+	}
+	return fmt.Sprintf("g%08x#", generation)
+}
+
+// sealTime returns the time in a seal's sort key, or zero if there is none.
+func sealTime(sort string) time.Time {
+	if strings.HasPrefix(sort, "g") {
+		_, sort, _ = strings.Cut(sort, "#")
+	}
+	return keyTime(sort)
+}
+
+func (s *seal) isRewind() bool { return s.Through.Before(s.From) }
+
+// nextGeneration is that of the seal's successor.
+func (s *seal) nextGeneration() int {
+	if s.isRewind() {
+		return s.Generation + 1
+	}
+	return s.Generation
+}
+
+// follows reports whether s is further along the chain than other, which may be nil.
+func (s *seal) follows(other *seal) bool {
+	return other == nil || cmp.Or(cmp.Compare(s.nextGeneration(), other.nextGeneration()), s.Through.Compare(other.Through)) > 0
+}
+
+// A chainEnd is what the table holds at the end of the chain.
+type chainEnd struct {
+	head   store.Item
+	newest *seal // the head, or a newer seal if the last run was cut short; nil if neither is genuine
+	empty  bool
+}
+
+func (l *Log) chainEnd(ctx context.Context, key signer) (end chainEnd, _ error) {
+	last, err := l.Table.Query(ctx, store.Range{Partition: chainPartition, Descending: true, Limit: 1})
+	if err != nil {
+		return end, err
+	}
+	if end.head, err = l.head(ctx); err != nil {
+		return end, err
+	}
+	end.newest, end.empty = key.verified(end.head), len(last) == 0 && end.head.Version == ""
+	for _, item := range last {
+		if s := key.verified(item); s != nil && s.follows(end.newest) {
+			end.newest = s
+		}
+	}
+	return end, nil
+}
+
+// unverifiedHead is for readers that have no key. It is nil if there is none.
+func (l *Log) unverifiedHead(ctx context.Context) (*seal, error) {
+	item, err := l.head(ctx)
+	head, _ := parseSeal(item)
+	return head, err
+}
 
 // head returns the head's item, which has no version if it is absent.
 func (l *Log) head(ctx context.Context) (store.Item, error) {
@@ -121,25 +196,40 @@ type windowDigest struct {
 	expires time.Time // when the last record does
 }
 
-func (d *windowDigest) add(item store.Item) {
-	c, expires := recordClass{Shard: item.Partition[len(item.Partition)-2:]}, store.ExpirySeconds(item.Expires)
-	if expires != 0 {
-		c.Retention = expires - store.ExpirySeconds(keyTime(item.Sort))
+// An entry is what a digest takes of one record.
+type entry struct {
+	class      recordClass
+	expires    int64
+	key, value [sha256.Size]byte
+}
+
+func entryOf(item store.Item) entry {
+	e := entry{
+		class: recordClass{Shard: item.Partition[len(item.Partition)-2:]}, expires: store.ExpirySeconds(item.Expires),
+		key: sha256.Sum256([]byte(item.Sort)), value: sha256.Sum256(item.Value),
 	}
-	i, ok := d.index[c]
+	if e.expires != 0 {
+		e.class.Retention = e.expires - store.ExpirySeconds(keyTime(item.Sort))
+	}
+	return e
+}
+
+func (e entry) checksum() uint32 { return binary.BigEndian.Uint32(e.key[:]) }
+
+func (d *windowDigest) add(e entry) {
+	i, ok := d.index[e.class]
 	if !ok {
 		if d.index == nil {
 			d.index = map[recordClass]int{}
 		}
-		i, d.index[c] = len(d.groups), len(d.groups)
-		d.groups, d.hashes = append(d.groups, classDigest{Class: c, Expires: expires}), append(d.hashes, sha256.New())
+		i, d.index[e.class] = len(d.groups), len(d.groups)
+		d.groups, d.hashes = append(d.groups, classDigest{Class: e.class, Expires: e.expires}), append(d.hashes, sha256.New())
 	}
-	key, value := sha256.Sum256([]byte(item.Sort)), sha256.Sum256(item.Value)
-	d.hashes[i].Write(append(key[:], value[:]...))
-	d.groups[i].Keys ^= binary.BigEndian.Uint32(key[:])
+	d.hashes[i].Write(append(e.key[:], e.value[:]...))
+	d.groups[i].Keys ^= e.checksum()
 	d.groups[i].Count++
 	d.count++
-	d.expires = later(d.expires, item.Expires)
+	d.expires = later(d.expires, time.Unix(e.expires, 0).UTC())
 }
 
 func (d *windowDigest) sum() []classDigest {

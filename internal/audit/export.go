@@ -72,13 +72,16 @@ func export(records iter.Seq2[Record, error], flush func() error, write func(*Re
 	return flush()
 }
 
-// columns pairs each heading with the record's cell.
+// columns pairs each heading with the record's cell. New ones go at the end.
 func columns(r *Record) [][2]string {
-	flag := strconv.FormatBool
+	flag, sent := strconv.FormatBool, ""
+	if r.KnowsSent() {
+		sent = flag(r.Sent)
+	}
 	return [][2]string{
 		{"time", timestamp(r.Time)}, {"call", r.Call}, {"phase", string(r.Phase)}, {"action", r.Action},
 		{"tenant", r.Tenant}, {"agent", r.Agent}, {"tool", r.Tool}, {"outcome", r.Outcome},
-		{"rule", r.Rule}, {"error", r.Error}, {"sent", flag(r.Sent)},
+		{"rule", r.Rule}, {"error", r.Error}, {"sent", sent},
 		{"duration_ms", strconv.FormatFloat(r.DurationMS, 'f', -1, 64)},
 		{"person", r.Person}, {"issuer", r.Issuer}, {"subject", r.Subject}, {"key", r.Key},
 		{"scopes", strings.Join(r.Scopes, " ")}, {"operator", r.Operator},
@@ -91,6 +94,7 @@ func columns(r *Record) [][2]string {
 		{"approval", r.Approval}, {"deadline", timestamp(r.Deadline)},
 		{"result_digest", r.ResultDigest}, {"result_bytes", strconv.Itoa(r.ResultBytes)},
 		{"summary", r.Summary}, {"truncated", flag(r.Truncated)},
+		{"approved_by", r.ApprovedBy}, {"run_id", r.RunID},
 	}
 }
 

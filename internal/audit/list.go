@@ -29,42 +29,21 @@ const (
 	maxPageBytes = 2 << 20
 	searchCost   = 25 // what a query for an intent's outcome counts as, in records examined
 	maxYears     = 30 // how far back Since reaches
+	// maxPatient is how many records a filter with Patience examines for more rows, once it has one.
+	maxPatient = 50_000
 )
 
 // ErrCursor is returned for a cursor that no listing in the same order gave.
 var ErrCursor = errors.New("the cursor is not from a listing in this order; start again without it")
-
-// A Filter selects calls. An empty field matches all.
-type Filter struct {
-	Since, Until time.Time // of the record's write, both inclusive
-
-	Tenant, Agent, Server, Outcome, Run, Flow string
-
-	Tool   string // the public name or the upstream's
-	Action string // a prefix
-
-	// Conceal, if set, edits each record before it is matched, so that no filter finds what it hides.
-	Conceal func(*Record)
-
-	Limit       int
-	Cursor      string // the last page's Next
-	OldestFirst bool
-}
 
 // A Page is part of a listing. It can be short, or empty, and yet not be the last.
 type Page struct {
 	Records []Record `json:"records"`
 	Next    string   `json:"next,omitzero"` // "" at the end of a List
 	More    bool     `json:"more,omitzero"` // the next page can be read at once
+	// Why says why a whole listing is empty.
+	Why string `json:"why,omitzero"`
 }
-
-func (f *Filter) matches(r *Record) bool {
-	return matchesField(f.Tenant, r.Tenant) && matchesField(f.Agent, r.Agent) && matchesField(f.Server, r.Server) && matchesField(f.Run, r.Run) &&
-		matchesField(f.Flow, r.Flow) && (matchesField(f.Tool, r.Tool) || f.Tool == r.Name) && strings.HasPrefix(r.Action, f.Action) &&
-		matchesField(f.Outcome, r.Outcome)
-}
-
-func matchesField(want, got string) bool { return want == "" || want == got }
 
 // List returns one row per call, newest first unless the filter says otherwise: the call's
 // outcome, or else its intent, which reads as in_flight until its deadline and outcome_unknown after.
@@ -73,21 +52,16 @@ func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	// A page that crosses no more than maxQuarters ends at the edge of the last.
-	edge := ""
-	if first := timeKey(quarter(keyTime(s.before), 1-maxQuarters)); s.descending && first > s.after {
-		s.after, edge = first, first
-	} else if last := timeKey(quarter(keyTime(s.after), maxQuarters)); !s.descending && last < s.before {
-		s.before, edge = last, last
-	}
-	p := pager{log: l, filter: &f, seen: map[string]bool{}}
-	stop, err := p.fill(ctx, s)
+	p := pager{log: l, filter: &f, seen: map[string]bool{}, terms: f.terms(), began: time.Now()}
+	stop, err := p.fillQuarters(ctx, s)
 	if err != nil {
 		return Page{}, err
 	}
 	page := Page{Records: p.rows}
-	if stop = cmp.Or(stop, edge); stop != "" {
+	if stop != "" {
 		page.Next, page.More = f.cursor(stop), true
+	} else if len(p.rows) == 0 && f.Cursor == "" {
+		page.Why = p.whyEmpty()
 	}
 	return page, nil
 }
@@ -101,7 +75,12 @@ func (l *Log) Follow(ctx context.Context, f Filter) (Page, error) {
 		f.Since = cutoff
 	}
 	f.OldestFirst, f.Until = true, earlier(cutoff, cmp.Or(f.Until, cutoff))
+	// A cursor in the future is from before the clock was set back. Better to repeat records than to miss them.
+	if reached, _ := f.position(); reached > timeKey(l.Now().Add(clockSkew)) {
+		f.Cursor = f.cursor(timeKey(cutoff.Add(-SealDelay)))
+	}
 	page, err := l.List(ctx, f)
+	page.Why = ""
 	if err == nil && !page.More {
 		reached, _ := f.position() // List has checked it.
 		page.Next = f.cursor(max(reached, timeKey(f.Until.Add(1))))
@@ -160,8 +139,15 @@ func (l *Log) rangeOf(ctx context.Context, f *Filter) (keyRange, error) {
 	if err != nil {
 		return keyRange{}, err
 	}
-	if f.Since.IsZero() && (position == "" || !f.OldestFirst) {
-		if f.Since, err = l.earliestRecordTime(ctx); err != nil {
+	since, openStart := f.Since, f.Since.IsZero() && (position == "" || !f.OldestFirst)
+	var head *seal
+	if openStart || f.Until.IsZero() || f.Until.After(l.Now()) {
+		if head, err = l.unverifiedHead(ctx); err != nil {
+			return keyRange{}, err
+		}
+	}
+	if openStart {
+		if since, err = l.earliestRecordTime(ctx, head); err != nil {
 			return keyRange{}, err
 		}
 	}
@@ -169,7 +155,9 @@ func (l *Log) rangeOf(ctx context.Context, f *Filter) (keyRange, error) {
 		f.Limit = DefaultLimit
 	}
 	f.Limit = min(f.Limit, MaxLimit)
-	s := between(l.clamp(f.Since), l.clamp(cmp.Or(f.Until, l.latestRecordTime())).Add(1))
+	horizon := l.horizon(head)
+	clamp := func(t time.Time) time.Time { return later(l.Now().AddDate(-maxYears, 0, 0), earlier(t, horizon)) }
+	s := between(clamp(since), clamp(cmp.Or(f.Until, horizon)).Add(1))
 	s.descending, s.batch = !f.OldestFirst, 8+2*f.Limit/shards
 	if f.OldestFirst {
 		s.after = max(s.after, position)
@@ -179,19 +167,24 @@ func (l *Log) rangeOf(ctx context.Context, f *Filter) (keyRange, error) {
 	return s, nil
 }
 
-// clamp brings t into the times at which there can be records.
+// clamp brings t into the times at which there can be records, up to the present.
 func (l *Log) clamp(t time.Time) time.Time {
 	return later(l.Now().AddDate(-maxYears, 0, 0), earlier(t, l.latestRecordTime()))
 }
 
 // earliestRecordTime returns a time before every record. Seals outlive their records, so the oldest seal gives it.
-func (l *Log) earliestRecordTime(ctx context.Context) (time.Time, error) {
-	recent := quarter(l.Now(), -1)
+func (l *Log) earliestRecordTime(ctx context.Context, newest *seal) (time.Time, error) {
+	earliest := quarter(l.Now(), -1)
 	oldest, err := l.Table.Query(ctx, store.Range{Partition: chainPartition, Limit: 1})
-	if err != nil || len(oldest) == 0 {
-		return recent, err
+	for _, item := range oldest {
+		earliest = earlier(earliest, sealTime(item.Sort))
 	}
-	return l.clamp(earlier(recent, keyTime(oldest[0].Sort))), nil
+	if newest != nil {
+		for _, back := range newest.Rewinds {
+			earliest = earlier(earliest, back.From)
+		}
+	}
+	return l.clamp(earliest), err
 }
 
 // A pager fills one page.
@@ -200,7 +193,33 @@ type pager struct {
 	filter      *Filter
 	rows        []Record
 	work, bytes int
-	seen        map[string]bool // the key suffixes of the records read so far
+	seen        map[string]bool // the key suffixes of the records read lately
+	terms       []term
+	inScope     bool // a record has been read that the reader may know of
+	began       time.Time
+}
+
+// full reports whether the page must end. spent says that it has had the work of a page without Patience.
+func (p *pager) full(spent bool) bool {
+	if len(p.rows) == p.filter.Limit || p.bytes >= maxPageBytes {
+		return true
+	}
+	return spent && (time.Since(p.began) >= p.filter.Patience || len(p.rows) > 0 && p.work >= maxPatient)
+}
+
+// fillQuarters is fill, maxQuarters at a time.
+func (p *pager) fillQuarters(ctx context.Context, rest keyRange) (stop string, err error) {
+	for {
+		s, edge := rest, ""
+		if first := timeKey(quarter(keyTime(s.before).Add(-1), 1-maxQuarters)); s.descending && first > s.after {
+			s.after, rest.before, edge = first, first, first
+		} else if last := timeKey(quarter(keyTime(s.after), maxQuarters)); !s.descending && last < s.before {
+			s.before, rest.after, edge = last, last, last
+		}
+		if stop, err = p.fill(ctx, s); err != nil || stop != "" || edge == "" || p.full(true) {
+			return cmp.Or(stop, edge), err
+		}
+	}
 }
 
 // fill returns the key at which it stopped, or "" if it reached the end of the range.
@@ -209,8 +228,11 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 		if err != nil {
 			return "", err
 		}
-		if len(p.rows) == p.filter.Limit || p.work >= maxExamined || p.bytes >= maxPageBytes {
+		if stop != "" && p.full(p.work >= maxExamined) {
 			return stop, nil
+		}
+		if len(p.seen) >= maxPatient {
+			clear(p.seen) // It only saves queries.
 		}
 		p.markSeen(item)
 		stop = item.Sort
@@ -221,10 +243,10 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 		if p.filter.Conceal != nil {
 			p.filter.Conceal(&r)
 		}
-		if !p.filter.matches(&r) {
+		if !p.matches(&r) {
 			continue
 		}
-		if r.Phase == PhaseIntent {
+		if r.Phase == PhaseIntent && !r.Damaged() {
 			if pending, err := p.lacksOutcome(ctx, &r); err != nil {
 				return "", err
 			} else if !pending {

@@ -85,7 +85,7 @@ func TestWorkForAPageIsBounded(t *testing.T) {
 	sl := logOn(storetest.New(t))
 	sl.Clock.Advance(8 * day)
 	sl.AuditTable.Reset()
-	if sl.list(Filter{Since: sl.Clock.Now().Add(-7 * day)}); sl.AuditTable.Reads() != shards {
+	if sl.list(Filter{Since: sl.Clock.Now().Add(-7 * day)}); sl.AuditTable.Reads() != shards+1 {
 		t.Errorf("a quiet week took %d queries", sl.AuditTable.Reads())
 	}
 
@@ -94,7 +94,7 @@ func TestWorkForAPageIsBounded(t *testing.T) {
 	sl.Clock.Advance(500 * day)
 	sl.AuditTable.Reset()
 	page, err := sl.log.List(sl.Context(), Filter{Since: time.Unix(1, 0)})
-	if assert.NoError(sl, err); !page.More || sl.AuditTable.Reads() > maxQuarters*shards {
+	if assert.NoError(sl, err); !page.More || sl.AuditTable.Reads() > maxQuarters*shards+1 {
 		t.Errorf("all time took %d queries and gave %+v", sl.AuditTable.Reads(), page)
 	}
 	for _, oldestFirst := range []bool{true, false} {

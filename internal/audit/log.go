@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,6 +32,9 @@ type Log struct {
 	Table  store.Table
 	Now    func() time.Time
 	Logger *slog.Logger // nil for the default
+
+	// In Unix nanoseconds: how far this process last saw the chain reach, and the first record that it filed before that.
+	sealedThrough, lateWrite atomic.Int64
 }
 
 // Write sets r's time and stores it with one Put, even if ctx is cancelled. If that fails, the
@@ -40,6 +44,7 @@ func (l *Log) Write(ctx context.Context, r *Record, retention time.Duration) err
 	if r.Call == "" {
 		r.Call = NewID(r.Time)
 	}
+	l.noteWrite(r.Time)
 	value, err := wire.Marshal(r)
 	if err != nil || len(value) > maxRecord {
 		value, err = wire.Marshal(truncated(*r))
@@ -59,7 +64,7 @@ func truncated(r Record) *Record {
 	for _, field := range []*string{
 		&r.Action, &r.Tenant, &r.Agent, &r.Person, &r.Issuer, &r.Subject, &r.Key, &r.Operator,
 		&r.Run, &r.Flow, &r.Task, &r.Subtask, &r.Trace, &r.Via, &r.Server, &r.Tool, &r.Name,
-		&r.Effect, &r.Target, &r.Approval, &r.Rule, &r.Error,
+		&r.Effect, &r.Target, &r.Approval, &r.ApprovedBy, &r.Rule, &r.Error,
 	} {
 		*field = visible.Clip(*field, maxField)
 	}
@@ -85,9 +90,18 @@ func truncated(r Record) *Record {
 // decode never fails: one damaged item must not hide the records around it, or stop the sealer.
 func decode(item store.Item) Record {
 	var r Record
-	if err := wire.Unmarshal(item.Value, &r); err != nil {
-		call, _, _ := strings.Cut(strings.TrimPrefix(item.Sort[timeKeyLength:], "#"), "#")
-		return Record{Call: call, Phase: PhaseOutcome, Time: keyTime(item.Sort), Outcome: OutcomeUnreadable, Error: err.Error()}
+	err := wire.Unmarshal(item.Value, &r)
+	if err == nil && r.Call != "" {
+		return r
+	}
+	// The key still says which record it was.
+	call, phase, _ := strings.Cut(strings.TrimPrefix(item.Sort[timeKeyLength:], "#"), "#")
+	r = Record{Call: call, Phase: PhaseOutcome, Time: keyTime(item.Sort), Outcome: OutcomeUnreadable, Error: "it names no call"}
+	if phase == string(PhaseIntent[:1]) {
+		r.Phase = PhaseIntent
+	}
+	if err != nil {
+		r.Error = err.Error()
 	}
 	return r
 }

@@ -51,6 +51,7 @@ type Record struct {
 	Operator string   `json:"operator,omitzero"`
 
 	Run      string `json:"run,omitzero"`
+	RunID    string `json:"run_id,omitzero"` // Run is masked and cut, and two callers can use one name
 	Flow     string `json:"flow,omitzero"`
 	Task     string `json:"task,omitzero"`
 	Subtask  string `json:"subtask,omitzero"`
@@ -74,8 +75,9 @@ type Record struct {
 	ArgumentsMasked bool           `json:"arguments_masked,omitzero"`
 	ArgumentsCut    bool           `json:"arguments_cut,omitzero"`
 
-	Approval string    `json:"approval,omitzero"`
-	Deadline time.Time `json:"deadline,omitzero"` // of an intent: when its outcome is overdue
+	Approval   string    `json:"approval,omitzero"`
+	ApprovedBy string    `json:"approved_by,omitzero"` // the operator who approved the call, or the workflow that it is a step of
+	Deadline   time.Time `json:"deadline,omitzero"`    // of an intent: when its outcome is overdue
 
 	Outcome      string  `json:"outcome"`
 	Rule         string  `json:"rule,omitzero"`
@@ -87,3 +89,9 @@ type Record struct {
 	Summary      string  `json:"summary,omitzero"` // the start of the result, or what an operator's change did
 	Truncated    bool    `json:"truncated,omitzero"`
 }
+
+// Damaged reports whether the stored record could not be read. Only its Call, Phase and Time are then known.
+func (r *Record) Damaged() bool { return r.Outcome == OutcomeUnreadable }
+
+// KnowsSent reports whether Sent says anything. An intent is written before the call is sent.
+func (r *Record) KnowsSent() bool { return r.Phase == PhaseOutcome && !r.Damaged() }

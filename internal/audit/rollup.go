@@ -45,6 +45,8 @@ func (r Rollups) Sum() (sum Bucket) {
 type storedBucket struct {
 	Bucket  Bucket    `json:"bucket"`
 	Through time.Time `json:"through"`
+	// Generation is the chain's. After a rewind, windows before Through are added again, less their held records.
+	Generation int `json:"generation,omitzero"`
 }
 
 // Rollups returns the buckets that touch a period of at most 92 days, from what the seal job wrote and
@@ -57,18 +59,24 @@ func (s *Sealer) Rollups(ctx context.Context, since, until time.Time) (Rollups, 
 		step = time.Hour
 	}
 	first, last := earlier(since, until).Truncate(step).UTC(), until.Truncate(step).UTC()
-	status, err := s.Status(ctx)
+	head, err := s.Log.unverifiedHead(ctx)
 	if err != nil {
 		return Rollups{}, err
 	}
+	head = cmp.Or(head, &seal{})
 	stored, err := store.LoadAll[storedBucket](ctx, s.Log.Table, store.Range{Partition: rollupPartitions[step], From: timeKey(first), To: timeKey(last)})
 	if err != nil {
 		return Rollups{}, err
 	}
-	u, counted := newUsage(step), later(first, status.Through)
+	u, counted := newUsage(step, s.Log.Now()), later(first, head.Through)
 	for _, b := range stored {
 		u.bucket(b.Bucket.Start).add(&b.Bucket)
-		counted = later(counted, b.Through)
+		if b.Generation >= head.nextGeneration() {
+			counted = later(counted, b.Through)
+		}
+	}
+	if u.counted, err = s.Log.loadMembers(ctx, head.heldBefore(last.Add(step))...); err != nil {
+		return Rollups{}, err
 	}
 	rollups := Rollups{StepSeconds: int(step.Seconds())}
 	if rollups.Partial, err = u.addUnsealed(ctx, s.Log, between(counted, last.Add(step))); err != nil {
@@ -96,14 +104,14 @@ func (s *Sealer) Tools(ctx context.Context, server string) (map[string]ToolUse, 
 			return nil, err
 		}
 	}
-	u, tail := newUsage(Window), between(s.Log.clamp(cmp.Or(status.Through, quarter(s.Log.Now(), -1))), s.Log.latestRecordTime())
+	u, tail := newUsage(Window, s.Log.Now()), between(s.Log.clamp(cmp.Or(status.Through, quarter(s.Log.Now(), -1))), s.Log.latestRecordTime())
 	tail.descending = true
 	if _, err := u.addUnsealed(ctx, s.Log, tail); err != nil {
 		return nil, err
 	}
 	for key, use := range u.tools {
 		if key.Partition == toolPartition(server) {
-			tools[key.Sort] = tools[key.Sort].newest(use)
+			tools[key.Sort] = tools[key.Sort].newest(use, u.now)
 		}
 	}
 	return tools, nil
@@ -112,12 +120,14 @@ func (s *Sealer) Tools(ctx context.Context, server string) (map[string]ToolUse, 
 // usage adds up records.
 type usage struct {
 	step    time.Duration
+	now     time.Time
+	counted members // records that the stored rollups have already
 	buckets map[int64]*Bucket
 	tools   map[store.Key]ToolUse
 }
 
-func newUsage(step time.Duration) *usage {
-	return &usage{step: step, buckets: map[int64]*Bucket{}, tools: map[store.Key]ToolUse{}}
+func newUsage(step time.Duration, now time.Time) *usage {
+	return &usage{step: step, now: now, buckets: map[int64]*Bucket{}, tools: map[store.Key]ToolUse{}}
 }
 
 func (u *usage) bucket(t time.Time) *Bucket {
@@ -148,7 +158,7 @@ func (u *usage) add(item store.Item) {
 		use.LastError = use.LastCall
 		use.LastError.Error = visible.Clip(cmp.Or(r.Error, r.Summary), maxUseText)
 	}
-	u.tools[key] = u.tools[key].newest(use)
+	u.tools[key] = u.tools[key].newest(use, u.now)
 }
 
 func (u *usage) addUnsealed(ctx context.Context, log *Log, tail keyRange) (partial bool, _ error) {
@@ -157,13 +167,15 @@ func (u *usage) addUnsealed(ctx context.Context, log *Log, tail keyRange) (parti
 		if read++; err != nil || read > maxUnsealedRead {
 			return true, err
 		}
-		u.add(item)
+		if len(u.counted) == 0 || !u.counted.has(entryOf(item)) {
+			u.add(item)
+		}
 	}
 	return false, nil
 }
 
 // save adds the usage of the one window that ends at end to the stored rollups, unless they have it.
-func (u *usage) save(ctx context.Context, table store.Table, end, expires time.Time) error {
+func (u *usage) save(ctx context.Context, table store.Table, generation int, end, expires time.Time) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxParallel)
 	for _, b := range u.buckets {
@@ -171,11 +183,11 @@ func (u *usage) save(ctx context.Context, table store.Table, end, expires time.T
 			start := b.Start.Truncate(step)
 			group.Go(func() error {
 				_, err := store.Update(ctx, table, store.Key{Partition: partition, Sort: timeKey(start)}, func(stored *storedBucket, _ bool) (time.Time, error) {
-					if !end.After(stored.Through) {
+					if cmp.Or(cmp.Compare(generation, stored.Generation), end.Compare(stored.Through)) <= 0 {
 						return expires, store.ErrUnchanged
 					}
 					stored.Bucket.add(b)
-					stored.Bucket.Start, stored.Through = start, end
+					stored.Bucket.Start, stored.Through, stored.Generation = start, end, generation
 					return expires, nil
 				})
 				return err
@@ -185,7 +197,7 @@ func (u *usage) save(ctx context.Context, table store.Table, end, expires time.T
 	for key, use := range u.tools {
 		group.Go(func() error {
 			_, err := store.Update(ctx, table, key, func(stored *ToolUse, _ bool) (time.Time, error) {
-				*stored = stored.newest(use)
+				*stored = stored.newest(use, u.now)
 				return expires, nil
 			})
 			return err

@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"iter"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -125,6 +126,7 @@ func (m *mergedReader) fill(ctx context.Context) error {
 // A partitionReader pages through one partition.
 type partitionReader struct {
 	unread store.Range // without its bounds
+	prefix string      // what its sort keys have before their time
 	buffer []store.Item
 	done   bool
 }
@@ -137,7 +139,7 @@ func (r *partitionReader) read(ctx context.Context, table store.Table) error {
 		}
 		for _, item := range items {
 			// An item whose key holds no time is no record: nothing lists, seals or counts it.
-			if item.Sort != r.unread.From && item.Sort != r.unread.To && !keyTime(item.Sort).IsZero() {
+			if item.Sort != r.unread.From && item.Sort != r.unread.To && !keyTime(strings.TrimPrefix(item.Sort, r.prefix)).IsZero() {
 				r.buffer = append(r.buffer, item)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"mcpgate/internal/store"
@@ -55,12 +56,13 @@ type Status struct {
 	Sealed  time.Time `json:"last_sealed,omitzero"`    // when the newest seal was made
 	Head    string    `json:"head,omitzero"`
 	Overdue bool      `json:"overdue,omitzero"` // the seal job has stopped or fallen behind
+	// ClockAhead is the date of a seal, for as long as that is in the future.
+	ClockAhead time.Time `json:"clock_ahead,omitzero"`
 }
 
 // Status reports from the head of the chain alone, and does not verify it.
 func (s *Sealer) Status(ctx context.Context) (Status, error) {
-	item, err := s.Log.head(ctx)
-	head, _ := parseSeal(item)
+	head, err := s.Log.unverifiedHead(ctx)
 	return s.status(head), err
 }
 
@@ -68,8 +70,16 @@ func (s *Sealer) status(newest *seal) Status {
 	if newest == nil {
 		return Status{}
 	}
-	overdue := s.Log.Now().Sub(newest.Through) > overdueAfter
-	return Status{Began: newest.Began, Through: newest.Through, Sealed: newest.Made, Head: newest.mac, Overdue: overdue}
+	now := s.Log.Now()
+	status := Status{Began: newest.Began, Through: newest.Through, Sealed: newest.Made, Head: newest.mac}
+	if back, due := s.Log.dueRewind(newest); due {
+		status.Through = back.From
+	}
+	if fastest := newest.fastestClock(0); IsFuture(fastest, now) {
+		status.ClockAhead = fastest
+	}
+	status.Overdue = now.Sub(status.Through) > overdueAfter
+	return status
 }
 
 func (s *Sealer) signer(ctx context.Context) (signer, error) {
@@ -94,9 +104,16 @@ func (s *Sealer) Seal(ctx context.Context, retention time.Duration) (SealReport,
 	if err := run.resume(ctx); err != nil {
 		return SealReport{}, fmt.Errorf("find the newest seal: %w", err)
 	}
-	if err = run.advance(ctx, s.Log.Now().Add(-SealDelay).Truncate(Window).UTC()); errors.Is(err, errAlreadySealed) {
+	if err = run.rewindIfDue(ctx); err != nil {
+		err = fmt.Errorf("reopen the windows that were sealed early: %w", err)
+	} else {
+		s.Log.lateWrite.Store(0)
+		err = run.advance(ctx, s.Log.Now().Add(-SealDelay).Truncate(Window).UTC())
+	}
+	if errors.Is(err, errAlreadySealed) {
 		err = nil
 	}
+	s.Log.sealedThrough.Store(run.newest.Through.UnixNano())
 	run.report.Through, run.report.Head = run.newest.Through, run.newest.mac
 	return run.report, errors.Join(err, run.saveHead(ctx))
 }
@@ -116,23 +133,14 @@ type sealRun struct {
 // resume finds the end of the chain: the head, or a newer seal if the last run was cut short.
 // Where seals are gone it goes on from the head, so that their windows are not sealed anew.
 func (r *sealRun) resume(ctx context.Context) error {
-	lastItems, err := r.log.Table.Query(ctx, store.Range{Partition: chainPartition, Descending: true, Limit: 1})
+	end, err := r.log.chainEnd(ctx, r.key)
 	if err != nil {
 		return err
 	}
-	if r.head, err = r.log.head(ctx); err != nil {
-		return err
-	}
-	if len(lastItems) == 0 && r.head.Version == "" {
+	if end.empty {
 		return r.begin(ctx)
 	}
-	r.newest = r.key.verified(r.head)
-	r.headLost = r.newest == nil
-	for _, item := range lastItems {
-		if s := r.key.verified(item); s != nil && (r.newest == nil || s.Through.After(r.newest.Through)) {
-			r.newest = s
-		}
-	}
+	r.head, r.newest, r.headLost = end.head, end.newest, r.key.verified(end.head) == nil
 	if r.newest == nil {
 		return fmt.Errorf("it is %w", errWrongKey)
 	}
@@ -167,24 +175,50 @@ func (r *sealRun) advance(ctx context.Context, due time.Time) error {
 		if start, ok := records.window(due); ok {
 			end = start.Add(Window)
 		}
-		var digests windowDigest
-		usage := newUsage(Window)
-		for item := range records.before(end) {
-			digests.add(item)
-			usage.add(item)
+		if held := r.newest.Held; len(held) > 0 {
+			end = earlier(end, held[0].Start.Add(Window))
 		}
-		if records.err != nil {
-			break
-		}
-		// Rollups come first: writing them again is harmless, and a sealed window is never read again.
-		if err := usage.save(ctx, r.log.Table, end, end.Add(r.retention)); err != nil {
-			return fmt.Errorf("write rollups: %w", err)
-		}
-		if err := r.extend(ctx, end, &digests); err != nil {
+		if err := r.sealWindow(ctx, records, end); err != nil {
 			return err
 		}
 	}
 	return records.err
+}
+
+// sealWindow seals the records before end, which are all in one window.
+func (r *sealRun) sealWindow(ctx context.Context, records *stream, end time.Time) error {
+	next, held := r.successor(end), r.newest.heldBefore(end)
+	sealedEarly, err := r.log.loadMembers(ctx, held...)
+	if err != nil {
+		return err
+	}
+	var digests windowDigest
+	var found []entry
+	usage := newUsage(Window, r.log.Now())
+	for item := range records.before(end) {
+		e := entryOf(item)
+		if digests.add(e); sealedEarly.has(e) {
+			found = append(found, e) // The rollups have it already.
+		} else {
+			usage.add(item)
+		}
+	}
+	if records.err != nil {
+		return records.err
+	}
+	for _, h := range held {
+		next.Findings = append(next.Findings, h.problems(found, next.Made)...)
+	}
+	next.Groups, next.Held, next.Expires = digests.sum(), next.Held[len(held):], later(next.Expires, digests.expires)
+	// Rollups come first: writing them again is harmless, and a sealed window is never read again.
+	if err := usage.save(ctx, r.log.Table, next.Generation, end, end.Add(r.retention)); err != nil {
+		return fmt.Errorf("write rollups: %w", err)
+	}
+	if err := r.extend(ctx, next); err != nil {
+		return err
+	}
+	r.report.Records += digests.count
+	return nil
 }
 
 func nearDeadline(ctx context.Context) bool {
@@ -192,14 +226,18 @@ func nearDeadline(ctx context.Context) bool {
 	return ok && time.Until(deadline) < deadlineMargin
 }
 
-func (r *sealRun) extend(ctx context.Context, end time.Time, digests *windowDigest) error {
-	now := r.log.Now().UTC()
-	next := &seal{
-		From: r.newest.Through, Through: end, Groups: digests.sum(),
-		Made: now, Began: r.newest.Began,
-		Expires:  later(later(r.newest.Expires, digests.expires), now.Add(r.retention)),
-		Previous: r.newest.mac, PreviousExpires: r.newest.Expires, HeadLost: r.headLost,
+// successor returns the next seal, with no records yet.
+func (r *sealRun) successor(through time.Time) *seal {
+	now, last := r.log.Now().UTC(), r.newest
+	return &seal{
+		From: last.Through, Through: through, Made: now, Began: last.Began, Expires: later(last.Expires, now.Add(r.retention)),
+		Previous: last.mac, PreviousExpires: last.Expires, HeadLost: r.headLost,
+		Generation: last.nextGeneration(), Held: slices.Clone(last.Held),
+		Rewinds: slices.DeleteFunc(slices.Clone(last.Rewinds), func(back rewind) bool { return !back.Expires.After(now) }),
 	}
+}
+
+func (r *sealRun) extend(ctx context.Context, next *seal) error {
 	r.key.sign(next)
 	_, err := r.log.Table.Put(ctx, store.Item{Key: next.key(), Value: next.stored, Expires: next.Expires}, store.IfAbsent)
 	if errors.Is(err, store.ErrConflict) {
@@ -210,21 +248,20 @@ func (r *sealRun) extend(ctx context.Context, end time.Time, digests *windowDige
 		err = cmp.Or(err, fmt.Errorf("the seal in its place is %w", errWrongKey))
 	}
 	if err != nil {
-		return fmt.Errorf("seal the window that ends at %s: %w", timestamp(end), err)
+		return fmt.Errorf("seal the window that ends at %s: %w", timestamp(next.Through), err)
 	}
 	r.newest, r.headLost = next, false
 	r.report.Seals++
-	r.report.Records += digests.count
 	return nil
 }
 
-// saveHead moves the head forward, never back. A lost head stays lost until a seal has recorded that.
+// saveHead moves the head along the chain, never back. A lost head stays lost until a seal has recorded that.
 func (r *sealRun) saveHead(ctx context.Context) error {
 	if r.headLost {
 		return nil
 	}
 	return store.Retry(ctx, func() error {
-		if head := r.key.verified(r.head); head != nil && !r.newest.Through.After(head.Through) {
+		if head := r.key.verified(r.head); !r.newest.follows(head) {
 			return nil
 		}
 		_, err := r.log.Table.Put(ctx, store.Item{Key: headKey, Value: r.newest.stored}, store.IfVersion(r.head.Version))

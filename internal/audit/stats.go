@@ -114,12 +114,14 @@ type Use struct {
 	Error   string    `json:"error,omitzero"`
 }
 
-func (u ToolUse) newest(other ToolUse) ToolUse {
-	if other.LastCall.Call != "" && !other.LastCall.Time.Before(u.LastCall.Time) {
-		u.LastCall = other.LastCall
-	}
-	if other.LastError.Call != "" && !other.LastError.Time.Before(u.LastError.Time) {
-		u.LastError = other.LastError
+func (u ToolUse) newest(other ToolUse, now time.Time) ToolUse {
+	return ToolUse{LastCall: u.LastCall.newest(other.LastCall, now), LastError: u.LastError.newest(other.LastError, now)}
+}
+
+// newest does not let a call that is dated in the future hide those that follow it.
+func (u Use) newest(other Use, now time.Time) Use {
+	if other.Call != "" && (!other.Time.Before(u.Time) || IsFuture(u.Time, now)) {
+		return other
 	}
 	return u
 }

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +22,7 @@ const (
 	SealMissing ProblemKind = "seal_missing"
 	SealAltered ProblemKind = "seal_altered"
 	SealOverdue ProblemKind = "seal_overdue"
+	SealEarly   ProblemKind = "seal_early"
 )
 
 const (
@@ -42,8 +42,12 @@ type Problem struct {
 // A Verification is what Verify found.
 type Verification struct {
 	// Intact means that the check reached the end of the log and found no problem.
-	Intact   bool      `json:"intact"`
-	Problems []Problem `json:"problems"`
+	Intact bool `json:"intact"`
+	// NothingChecked means that no record was compared with a seal, so Intact vouches for none.
+	NothingChecked bool      `json:"nothing_checked,omitzero"`
+	Problems       []Problem `json:"problems"`
+	// ClockFaults are no problems: the records in them are checked like any others.
+	ClockFaults []ClockFault `json:"clock_faults,omitempty"`
 	// Resume is set if the check stopped early, at a deadline or after many problems. Verify again since then.
 	Resume time.Time `json:"resume,omitzero"`
 
@@ -54,6 +58,7 @@ type Verification struct {
 
 	Unsealed       int  `json:"unsealed"`                 // records written after Status.Through
 	UnsealedCapped bool `json:"unsealed_capped,omitzero"` // there are more than were counted
+	Future         int  `json:"future,omitzero"`          // records dated in the future, sealed or not
 }
 
 // Verify compares the records written since a time, or all if it is zero, with their seals.
@@ -62,84 +67,159 @@ func (s *Sealer) Verify(ctx context.Context, since time.Time) (Verification, err
 	if err != nil {
 		return Verification{}, err
 	}
+	// The chain's end is read first and the records last, so that a sealer at work raises no alarm.
+	end, err := s.Log.chainEnd(ctx, key)
+	if err != nil {
+		return Verification{}, err
+	}
 	if since.IsZero() {
-		if since, err = s.Log.earliestRecordTime(ctx); err != nil {
+		if since, err = s.Log.earliestRecordTime(ctx, end.newest); err != nil {
 			return Verification{}, err
 		}
 		since = quarter(since.Add(-1), 0) // Before the oldest seal, which may not be the first.
 	}
-	v := verifier{log: s.Log, key: key, checkedThrough: s.Log.clamp(since).Truncate(Window).UTC()}
-	// The head is read first and the records last, so that a sealer at work raises no alarm.
-	head, err := s.Log.head(ctx)
-	if err != nil {
-		return Verification{}, err
+	v := verifier{log: s.Log, key: key, newest: end.newest, checkedThrough: s.Log.clamp(since).Truncate(Window).UTC()}
+	if back, due := s.Log.dueRewind(end.newest); due {
+		v.pending = &back
+		v.result.ClockFaults = append(v.result.ClockFaults, back.fault())
 	}
-	if err := v.run(ctx, head); err != nil {
+	if err := v.run(ctx, end.head); err != nil {
 		return Verification{}, fmt.Errorf("verify the audit log: %w", err)
 	}
 	v.result.Status = s.status(v.last)
 	v.result.Intact = len(v.result.Problems) == 0 && v.result.Resume.IsZero()
+	v.result.NothingChecked = v.result.Records == 0
 	return v.result, nil
 }
 
 type verifier struct {
 	log     *Log
 	key     signer
-	records *stream
-	result  Verification
+	newest  *seal   // when the check began
+	pending *rewind // one that is due, and not yet made
+	// hold is set by the sealer that makes that rewind. It gets the records that each early seal covers.
+	hold func(start time.Time, sealed []entry) error
 
+	since, started time.Time
+	records        *stream
+	result         Verification
+	err            error
+
+	generation     int
 	checkedThrough time.Time // all before it is checked, or was not asked for
 	last           *seal     // the newest good seal so far
 	damaged        bool      // a bad seal has followed it, which explains the gap
 }
 
+func (v *verifier) failure() error { return errors.Join(v.err, v.records.err) }
+
+func (v *verifier) stopped() bool { return v.failure() != nil || !v.result.Resume.IsZero() }
+
+// run checks each window against the last generation that sealed it.
 func (v *verifier) run(ctx context.Context, head store.Item) error {
-	seals := v.seals(ctx)
-	v.records = v.log.stream(ctx, between(v.checkedThrough, v.log.latestRecordTime()))
+	horizon := v.log.horizon(v.newest)
+	v.records = v.log.stream(ctx, between(v.checkedThrough, horizon))
 	defer v.records.stop()
-	// Seals made from here on may cover records that the stream has passed.
-	// Those up to the head were made before, even if the sealer's clock says otherwise.
-	started, known := v.log.Now(), v.key.verified(head)
-	for item, err := range seals {
-		if err != nil || v.records.err != nil {
-			return errors.Join(err, v.records.err)
+	v.since, v.started = v.checkedThrough, v.log.Now()
+	if v.newest != nil {
+		for i, back := range v.newest.Rewinds {
+			v.generation = back.Generation
+			end := slices.MinFunc(v.newest.Rewinds[i:], func(a, b rewind) int { return a.From.Compare(b.From) }).From
+			if v.checkGeneration(ctx, end); v.stopped() {
+				return v.failure()
+			}
+			v.checkGap(end, back.Expires)
+			v.checkRewind(ctx, back)
 		}
-		s := v.key.verified(item)
-		if s != nil && (known == nil || s.Through.After(known.Through)) && s.Made.After(started) && s.Through.After(started.Add(-SealDelay)) {
-			break
-		}
-		if len(v.result.Problems) >= maxProblems || v.result.Seals > 0 && nearDeadline(ctx) {
-			v.result.Resume = v.checkedThrough
-			return nil
-		}
-		v.check(item, s)
+		v.generation = v.newest.nextGeneration()
+	}
+	if v.checkGeneration(ctx, horizon); v.stopped() {
+		return v.failure()
 	}
 	if err := v.checkHead(ctx, head); err != nil {
 		return err
 	}
-	v.countUnsealed()
-	return v.records.err
+	if v.hold == nil {
+		v.checkUnsealed(ctx, horizon)
+	}
+	return v.failure()
 }
 
-// seals yields the chain from the seal that covers the start of the check.
+// checkGeneration checks the windows before end against the seals of the generation at hand.
+func (v *verifier) checkGeneration(ctx context.Context, end time.Time) {
+	if !end.After(v.checkedThrough) {
+		return
+	}
+	for item, err := range v.seals(ctx) {
+		if v.err = errors.Join(v.err, err); v.stopped() {
+			return
+		}
+		s := v.key.verified(item)
+		if s != nil && v.madeMeanwhile(s) {
+			return
+		}
+		// A rewind must hold every window, so it cannot stop halfway.
+		if v.hold == nil && (len(v.result.Problems) >= maxProblems || v.result.Seals > 0 && nearDeadline(ctx)) {
+			v.result.Resume = v.checkedThrough
+			return
+		}
+		switch {
+		case s != nil && (s.isRewind() || !s.From.Before(end)):
+			v.checkGap(end, s.PreviousExpires)
+			return
+		case s != nil && s.Through.After(end): // Its records were sealed again.
+			v.checkGap(s.From, s.PreviousExpires)
+			v.expectNone(end)
+			v.checkedThrough = end
+			return
+		}
+		v.check(item, s)
+	}
+}
+
+// madeMeanwhile reports whether a seal may cover records that the stream has passed. Those up
+// to the newest were made before, even if the sealer's clock says otherwise.
+func (v *verifier) madeMeanwhile(s *seal) bool {
+	return s.follows(v.newest) && (s.isRewind() || s.Made.After(v.started) && s.Through.After(v.started.Add(-SealDelay)))
+}
+
+// seals yields the generation at hand, from the seal that covers the first unchecked window.
 func (v *verifier) seals(ctx context.Context) iter.Seq2[store.Item, error] {
-	start := timeKey(v.checkedThrough)
+	prefix, start := generationPrefix(v.generation), sealKey(v.generation, v.checkedThrough).Sort
 	return func(yield func(store.Item, error) bool) {
-		first, err := v.log.Table.Query(ctx, store.Range{Partition: chainPartition, To: start, Descending: true, Limit: 1})
+		first, err := v.log.Table.Query(ctx, store.Range{Partition: chainPartition, From: prefix, To: start, Descending: true, Limit: 1})
 		if err != nil {
 			yield(store.Item{}, err)
 			return
 		}
-		rest := partitionReader{buffer: first, unread: store.Range{Partition: chainPartition, From: start, Limit: maxBatch}}
-		m := mergedReader{table: v.log.Table, readers: []partitionReader{rest}}
+		unread := store.Range{Partition: chainPartition, From: start, To: generationPrefix(v.generation + 1), Limit: maxBatch}
+		m := mergedReader{table: v.log.Table, readers: []partitionReader{{buffer: first, unread: unread, prefix: prefix}}}
 		m.each(ctx, yield)
+	}
+}
+
+// checkRewind checks the seal that ended a generation, from which the next one follows.
+func (v *verifier) checkRewind(ctx context.Context, back rewind) {
+	v.last, v.damaged = nil, false
+	if !back.To.After(v.since) {
+		return
+	}
+	v.result.ClockFaults = append(v.result.ClockFaults, back.fault())
+	item, err := v.log.Table.Get(ctx, sealKey(back.Generation, back.To))
+	switch v.last = v.key.verified(item); {
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		v.err = err
+	case v.last != nil:
+		v.addFindings(v.last)
+	case back.Expires.After(v.sweptThrough()):
+		v.report(SealMissing, back.From, back.To, 0, "the seal that reopened these windows is gone or altered")
 	}
 }
 
 // check takes the chain's next item, and the seal in it if that is genuine.
 func (v *verifier) check(item store.Item, s *seal) {
 	if s == nil {
-		from := keyTime(item.Sort)
+		from := sealTime(item.Sort)
 		v.report(SealAltered, from, from.Add(Window), 0, "the seal that starts here was altered, or signed with another key")
 		v.damaged = true
 		return
@@ -152,9 +232,7 @@ func (v *verifier) check(item store.Item, s *seal) {
 	if !s.Through.After(v.checkedThrough) {
 		return
 	}
-	if s.HeadLost {
-		v.report(SealMissing, s.From, s.Through, 0, "the head of the chain was gone when this was sealed, so seals may have been removed and their windows sealed anew")
-	}
+	v.addFindings(s)
 	v.expectNone(s.Through.Add(-Window))
 	v.compare(s.Through.Add(-Window), s.Groups)
 	v.checkedThrough = s.Through
@@ -166,7 +244,7 @@ func (v *verifier) checkGap(end, expires time.Time) {
 	if !end.After(v.checkedThrough) {
 		return
 	}
-	if !expires.After(v.log.Now()) {
+	if !expires.After(v.sweptThrough()) {
 		v.expectNone(end) // A seal outlives its records.
 	} else {
 		count := 0
@@ -187,7 +265,7 @@ func (v *verifier) checkHead(ctx context.Context, item store.Item) (err error) {
 		}
 	}
 	switch head := v.key.verified(item); {
-	case head != nil && (v.last == nil || head.Through.After(v.last.Through)):
+	case head != nil && head.follows(v.last):
 		v.checkGap(head.Through, head.Expires)
 		v.last = head
 	case head == nil && item.Version != "":
@@ -198,94 +276,27 @@ func (v *verifier) checkHead(ctx context.Context, item store.Item) (err error) {
 	return nil
 }
 
-func (v *verifier) countUnsealed() {
-	if oldest, ok := v.records.window(v.log.Now().Add(-overdueAfter)); ok {
-		v.report(SealOverdue, oldest, v.log.Now(), 0, "records are long unsealed: the seal job has not run, or its seals were removed")
-	}
-	for range v.records.before(v.log.latestRecordTime()) {
-		if v.result.UnsealedCapped = v.result.Unsealed == maxUnsealed; v.result.UnsealedCapped {
-			return
-		}
-		v.result.Unsealed++
-	}
-}
-
-// expectNone reports each window before end that has records.
-func (v *verifier) expectNone(end time.Time) {
-	for start, ok := v.records.window(end); ok; start, ok = v.records.window(end) {
-		v.compare(start, nil)
-	}
-}
-
-// A difference is how one shard of a window departs from its seal.
-type difference struct {
-	count   int
-	keys    uint32
-	changed bool
-}
-
-// compare reads a window's records, and reports how they differ from the sealed groups.
-func (v *verifier) compare(start time.Time, sealed []classDigest) {
-	end := start.Add(Window)
-	var found windowDigest
-	for item := range v.records.before(end) {
-		found.add(item)
-	}
-	var altered, removed, inserted int
-	for _, d := range v.differences(sealed, found.sum()) {
-		switch {
-		case d.count < 0:
-			removed -= d.count
-		case d.count > 0:
-			inserted += d.count
-		case d.keys != 0:
-			removed, inserted = removed+1, inserted+1
-		case d.changed:
-			altered++
-		}
-	}
-	if altered > 0 {
-		v.report(Altered, start, end, altered, "at least "+recordCount(altered)+" altered")
-	}
-	if removed > 0 {
-		v.report(Removed, start, end, removed, "at least "+recordCount(removed)+" removed")
-	}
-	if inserted > 0 {
-		v.report(Inserted, start, end, inserted, "at least "+recordCount(inserted)+" inserted, or written too late to be sealed")
-	}
-}
-
-// differences leaves out each class that has begun to expire.
-func (v *verifier) differences(sealed, found []classDigest) map[string]difference {
-	now := v.log.Now().Unix()
-	expired, digests := map[recordClass]bool{}, map[recordClass][]byte{}
-	byShard := map[string]difference{}
-	for _, g := range sealed {
-		if g.Expires != 0 && g.Expires <= now {
-			expired[g.Class] = true
-			v.result.Expired += g.Count
-			continue
-		}
-		d := byShard[g.Class.Shard]
-		byShard[g.Class.Shard], digests[g.Class] = difference{count: d.count - g.Count, keys: d.keys ^ g.Keys}, g.Digest
-		v.result.Records += g.Count
-	}
-	for _, g := range slices.DeleteFunc(found, func(g classDigest) bool { return expired[g.Class] }) {
-		d := byShard[g.Class.Shard]
-		byShard[g.Class.Shard] = difference{d.count + g.Count, d.keys ^ g.Keys, d.changed || !bytes.Equal(g.Digest, digests[g.Class])}
-	}
-	return byShard
-}
-
 func (v *verifier) report(kind ProblemKind, from, to time.Time, records int, what string) {
-	from, to = from.UTC(), to.UTC()
-	message := fmt.Sprintf("%s to %s: %s", from.Format(time.RFC3339), to.Format(time.RFC3339), what)
-	v.result.Problems = append(v.result.Problems, Problem{Kind: kind, From: from, To: to, Records: records, Message: message})
+	v.add(newProblem(kind, from, to, records, what))
 }
 
-func recordCount(records int) string {
-	if records == 1 {
-		return "1 record"
+func (v *verifier) add(problems ...Problem) {
+	v.result.Problems = append(v.result.Problems, problems...)
+}
+
+func (v *verifier) knows(p Problem) bool {
+	return slices.ContainsFunc(v.result.Problems, func(known Problem) bool { return known.Message == p.Message })
+}
+
+// addFindings reports what the sealer found, unless that was not asked for or another rewind has repeated it.
+func (v *verifier) addFindings(s *seal) {
+	for _, p := range s.Findings {
+		if p.To.After(v.since) && !v.knows(p) {
+			v.add(p)
+		}
 	}
-	return fmt.Sprintf("%d records", records)
+	if s.HeadLost {
+		v.report(SealMissing, earlier(s.From, s.Through), later(s.From, s.Through), 0,
+			"the head of the chain was gone when this was sealed, so seals may have been removed and their windows sealed anew")
+	}
 }

@@ -1,0 +1,121 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Filter selects calls. An empty field matches all.
+type Filter struct {
+	Since, Until time.Time // of the record's write, both inclusive
+
+	Tenant, Agent, Server, Outcome, Run, Flow string
+
+	Tool   string // the public name or the upstream's
+	Action string // a prefix
+
+	// InRun, if set, says which records are of Run. A record holds a run's name only as it is shown.
+	InRun func(*Record) bool
+	// Conceal, if set, edits each record before it is matched, so that no filter finds what it hides.
+	Conceal func(*Record)
+	// Patience is how long a page may go on searching beyond its usual bounds.
+	Patience time.Duration
+
+	Limit       int
+	Cursor      string // the last page's Next
+	OldestFirst bool
+}
+
+// A term is one field of a filter, and what a search has learnt of it.
+type term struct {
+	name, want string
+	values     func(*Record) [2]string
+	test       func(*Record) bool // nil to compare the values
+
+	matched bool
+	near    string // a value that differs only in case
+}
+
+// terms leaves out the tenant, which bounds what the others may learn.
+func (f *Filter) terms() []term {
+	return slices.DeleteFunc([]term{
+		{name: "agent", want: f.Agent, values: func(r *Record) [2]string { return [2]string{r.Agent} }},
+		{name: "server", want: f.Server, values: func(r *Record) [2]string { return [2]string{r.Server} }},
+		{name: "tool", want: f.Tool, values: func(r *Record) [2]string { return [2]string{r.Tool, r.Name} }},
+		{name: "outcome", want: f.Outcome, values: func(r *Record) [2]string { return [2]string{r.Outcome} }},
+		{name: "run", want: f.Run, values: func(r *Record) [2]string { return [2]string{r.Run} }, test: f.InRun},
+		{name: "flow", want: f.Flow, values: func(r *Record) [2]string { return [2]string{r.Flow} }},
+		{
+			name: "action", want: f.Action, values: func(r *Record) [2]string { return [2]string{r.Action[:min(len(r.Action), len(f.Action))]} },
+			test: func(r *Record) bool { return strings.HasPrefix(r.Action, f.Action) },
+		},
+	}, func(t term) bool { return t.want == "" })
+}
+
+// matches takes a name with or without the spaces around it, since a caller's own names may have some.
+func (t *term) matches(r *Record) bool {
+	trimmed, found := strings.TrimSpace(t.want), t.test != nil && t.test(r)
+	for _, value := range t.values(r) {
+		switch {
+		case value == "":
+		case value == t.want || value == trimmed:
+			found = found || t.test == nil
+		case t.near == "" && strings.EqualFold(strings.TrimSpace(value), trimmed):
+			t.near = value
+		}
+	}
+	// An intent's outcome is a guess until its outcome record has been sought.
+	t.matched = t.matched || found && (t.name != "outcome" || r.Phase == PhaseOutcome)
+	return found
+}
+
+func (p *pager) matches(r *Record) bool {
+	if p.filter.Tenant != "" && p.filter.Tenant != r.Tenant {
+		return false
+	}
+	all := true
+	for i := range p.terms {
+		all = p.terms[i].matches(r) && all
+	}
+	p.inScope = true
+	return all
+}
+
+// whyEmpty explains a search that read its whole period and found nothing. It draws only on the
+// records of the filter's tenant, as Conceal left them.
+func (p *pager) whyEmpty() string {
+	f, scope := p.filter, "No record"
+	if !f.Until.IsZero() && f.Until.Before(f.Since) {
+		return "The period ends before it starts."
+	}
+	if f.Tenant != "" {
+		scope += fmt.Sprintf(" of the tenant %.64q", f.Tenant)
+	}
+	period := !f.Since.IsZero() || !f.Until.IsZero()
+	switch {
+	case (!p.inScope || len(p.terms) == 0) && period:
+		return scope + " is dated in that period."
+	case !p.inScope || len(p.terms) == 0:
+		return scope + " is in the log."
+	case period:
+		scope += " in that period"
+	}
+	var names []string
+	for _, t := range p.terms {
+		switch {
+		case t.matched:
+			names = append(names, t.name)
+		case t.near != "":
+			return fmt.Sprintf("%s has the %s %.128q. Did you mean %.128q?", scope, t.name, t.want, t.near)
+		case t.name == "action":
+			return fmt.Sprintf("%s has an action that starts with %.128q.", scope, t.want)
+		case t.name == "outcome":
+			return fmt.Sprintf("%s has the outcome %.128q.", scope, t.want)
+		default:
+			return fmt.Sprintf("%s has the %s %.128q. A filter takes a whole name.", scope, t.name, t.want)
+		}
+	}
+	return fmt.Sprintf("%s has that %s together, though each matches some.", scope, strings.Join(names, " and "))
+}
