@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store"
 )
 
@@ -21,7 +22,7 @@ type RecordQuery struct {
 	Server  string    `json:"server,omitzero"`
 	Tool    string    `json:"tool,omitzero"` // the public name or the upstream's
 	Outcome string    `json:"outcome,omitzero"`
-	Run     string    `json:"run,omitzero"`
+	Run     string    `json:"run,omitzero"` // an id for one caller's run, or a name for all that have it
 	Flow    string    `json:"flow,omitzero"`
 	Action  string    `json:"action,omitzero"` // a prefix, such as admin: or mcp:call:
 
@@ -31,16 +32,26 @@ type RecordQuery struct {
 	Paging
 }
 
+// maxSearch is how long a listing looks for records that are few and far between. Any front door allows it.
+const maxSearch = 10 * time.Second
+
 // Records lists calls and changes, one row for each, newest first.
 func (a *Admin) Records(ctx context.Context, operator identity.Operator, q RecordQuery) (audit.Page, error) {
 	return perform(ctx, a, operator, reading("audit:list", q.Tenant), func(r *request) (audit.Page, error) {
+		if q.Tenant = strings.TrimSpace(q.Tenant); r.limited() && strings.EqualFold(q.Tenant, r.operator.Tenant) {
+			q.Tenant = r.operator.Tenant
+		}
 		tenant, err := r.tenantFilter(q.Tenant)
 		if _, badSize := q.size(); err != nil || badSize != nil {
 			return audit.Page{}, errors.Join(err, badSize)
 		}
 		filter := audit.Filter{
-			Since: q.Since, Until: q.Until, Tenant: tenant, Agent: q.Agent, Server: q.Server, Tool: q.Tool, Outcome: q.Outcome,
+			Since: q.Since, Until: q.Until, Tenant: tenant, AnyCase: !r.limited(), Agent: q.Agent, Server: q.Server, Tool: q.Tool, Outcome: q.Outcome,
 			Run: q.Run, Flow: q.Flow, Action: q.Action, Limit: q.Limit, Cursor: q.Cursor, OldestFirst: q.OldestFirst, Conceal: r.conceal,
+			Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
+		}
+		if filter.InRun, err = a.inRun(ctx, r, tenant, q.Run); err != nil {
+			return audit.Page{}, err
 		}
 		if q.Follow {
 			return a.Audit.Follow(ctx, filter)
@@ -49,30 +60,74 @@ func (a *Admin) Records(ctx context.Context, operator identity.Operator, q Recor
 	})
 }
 
+// inRun returns the test for the records of a run, given by its id or its name.
+func (a *Admin) inRun(ctx context.Context, r *request, tenant, nameOrID string) (func(*audit.Record) bool, error) {
+	id := strings.TrimSpace(nameOrID)
+	if !run.IsID(id) {
+		return run.Named(nameOrID), nil
+	}
+	if r.View.Tenant(tenant) == nil {
+		tenant = "" // It was removed, or typed in another case.
+	}
+	stored, err := runsOf(r, tenant, func(tenant string) ([]run.Run, error) { return a.Runs.Find(ctx, tenant, id) })
+	if err != nil {
+		return nil, err
+	}
+	return a.Runs.Holds(ctx, id, stored)
+}
+
 // A Call is the records of one call or change, the intent first.
 type Call struct {
 	Records []audit.Record `json:"records"`
 }
 
+// Known returns all that is known of the call: its last record, or its intent if that one is damaged.
+func (c Call) Known() audit.Record {
+	first, last := c.Records[0], c.Records[len(c.Records)-1]
+	if last.Damaged() {
+		first.Outcome = last.Outcome
+		return first
+	}
+	return last
+}
+
+// Damage says in a sentence what a damaged record leaves unknown, or is "".
+func (c Call) Damage() string {
+	first, last := c.Records[0], c.Records[len(c.Records)-1]
+	switch {
+	case first.Damaged() && last.Damaged():
+		return "The stored record is damaged. Who acted, what was called, whether it was sent and how it ended are unknown."
+	case last.Damaged():
+		return "The record of the outcome is damaged. Whether the call was sent and how it ended are unknown. The rest is from its intent."
+	case first.Damaged():
+		return "The record of the intent is damaged. What is shown is from the outcome."
+	}
+	return ""
+}
+
 // Call returns the records with a call's id.
 func (a *Admin) Call(ctx context.Context, operator identity.Operator, ref Ref) (Call, error) {
 	return perform(ctx, a, operator, reading("audit:show", ref.ID), func(r *request) (Call, error) {
-		records, err := a.Audit.Call(ctx, ref.ID)
-		// An operation may find its tenant only after its intent is recorded, so use the last record.
-		if errors.Is(err, store.ErrNotFound) || err == nil && !r.operator.Covers(records[len(records)-1].Tenant) {
-			return Call{}, Errorf(ErrNotFound, "there is no record of call %.64q; see `mcpgate audit list`", ref.ID)
-		}
-		for i := range records {
-			r.conceal(&records[i])
-		}
-		return Call{records}, err
+		return a.findCall(ctx, r, ref.ID)
 	})
+}
+
+func (a *Admin) findCall(ctx context.Context, r *request, id string) (Call, error) {
+	records, err := a.Audit.Call(ctx, strings.TrimSpace(id))
+	// An operation may find its tenant only after its intent is recorded, so use the last record.
+	if errors.Is(err, store.ErrNotFound) || err == nil && !r.operator.Covers(Call{records}.Known().Tenant) {
+		return Call{}, Errorf(ErrNotFound, "there is no record of call %.64q; see `mcpgate audit list`", id)
+	}
+	for i := range records {
+		r.conceal(&records[i])
+	}
+	return Call{records}, err
 }
 
 // conceal shows a limited role a call to what its tenant was not granted as a call to what does not
 // exist. Its agents could otherwise guess names, and the records would confirm the guesses.
 func (r *request) conceal(record *audit.Record) {
-	if !r.limited() || record.Outcome != audit.OutcomeNotFound || record.Server == "" || record.Server == config.Self || record.Operator != "" {
+	if !r.limited() || !record.Unresolved() || record.Server == "" || record.Server == config.Self || record.Operator != "" {
 		return
 	}
 	if server := r.View.Server(record.Server); server != nil && r.seesTool(server)(record.Name) {

@@ -11,7 +11,13 @@ import (
 type Filter struct {
 	Since, Until time.Time // of the record's write, both inclusive
 
-	Tenant, Agent, Server, Outcome, Run, Flow string
+	Tenant string
+	// AnyCase is for a Tenant that was typed, and is not the bound of a role.
+	AnyCase bool
+
+	Agent, Server string // in any case, since no two ids differ only in that
+	Outcome       string // also as tables spell it: "tool error"
+	Run, Flow     string
 
 	Tool   string // the public name or the upstream's
 	Action string // a prefix
@@ -31,6 +37,7 @@ type Filter struct {
 // A term is one field of a filter, and what a search has learnt of it.
 type term struct {
 	name, want string
+	anyCase    bool
 	values     func(*Record) [2]string
 	test       func(*Record) bool // nil to compare the values
 
@@ -40,16 +47,18 @@ type term struct {
 
 // terms leaves out the tenant, which bounds what the others may learn.
 func (f *Filter) terms() []term {
+	outcome := strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(f.Outcome, "-", " "))), "_")
+	action := strings.TrimSpace(f.Action)
 	return slices.DeleteFunc([]term{
-		{name: "agent", want: f.Agent, values: func(r *Record) [2]string { return [2]string{r.Agent} }},
-		{name: "server", want: f.Server, values: func(r *Record) [2]string { return [2]string{r.Server} }},
+		{name: "agent", want: f.Agent, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Agent} }},
+		{name: "server", want: f.Server, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Server} }},
 		{name: "tool", want: f.Tool, values: func(r *Record) [2]string { return [2]string{r.Tool, r.Name} }},
-		{name: "outcome", want: f.Outcome, values: func(r *Record) [2]string { return [2]string{r.Outcome} }},
+		{name: "outcome", want: outcome, values: func(r *Record) [2]string { return [2]string{r.Outcome} }},
 		{name: "run", want: f.Run, values: func(r *Record) [2]string { return [2]string{r.Run} }, test: f.InRun},
 		{name: "flow", want: f.Flow, values: func(r *Record) [2]string { return [2]string{r.Flow} }},
 		{
-			name: "action", want: f.Action, values: func(r *Record) [2]string { return [2]string{r.Action[:min(len(r.Action), len(f.Action))]} },
-			test: func(r *Record) bool { return strings.HasPrefix(r.Action, f.Action) },
+			name: "action", want: action, values: func(r *Record) [2]string { return [2]string{r.Action[:min(len(r.Action), len(action))]} },
+			test: func(r *Record) bool { return strings.HasPrefix(r.Action, action) },
 		},
 	}, func(t term) bool { return t.want == "" })
 }
@@ -60,7 +69,7 @@ func (t *term) matches(r *Record) bool {
 	for _, value := range t.values(r) {
 		switch {
 		case value == "":
-		case value == t.want || value == trimmed:
+		case value == t.want || value == trimmed || t.anyCase && strings.EqualFold(value, trimmed):
 			found = found || t.test == nil
 		case t.near == "" && strings.EqualFold(strings.TrimSpace(value), trimmed):
 			t.near = value
@@ -72,10 +81,10 @@ func (t *term) matches(r *Record) bool {
 }
 
 func (p *pager) matches(r *Record) bool {
-	if p.filter.Tenant != "" && p.filter.Tenant != r.Tenant {
+	if f := p.filter; f.Tenant != "" && f.Tenant != r.Tenant && (!f.AnyCase || !strings.EqualFold(f.Tenant, r.Tenant)) {
 		return false
 	}
-	all := true
+	all := true // Every term sees the record, for whyEmpty.
 	for i := range p.terms {
 		all = p.terms[i].matches(r) && all
 	}

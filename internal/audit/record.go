@@ -91,7 +91,7 @@ type Record struct {
 }
 
 // Damaged reports whether the stored record could not be read. Only its Call, Phase and Time are then known.
-func (r *Record) Damaged() bool { return r.Outcome == OutcomeUnreadable }
+func (r Record) Damaged() bool { return r.Outcome == OutcomeUnreadable }
 
 // KnowsSent reports whether Sent says anything. An intent is written before the call is sent.
-func (r *Record) KnowsSent() bool { return r.Phase == PhaseOutcome && !r.Damaged() }
+func (r Record) KnowsSent() bool { return r.Phase == PhaseOutcome && !r.Damaged() }

@@ -150,7 +150,7 @@ func (u *usage) add(item store.Item) {
 
 	// A name that was not found could be any text of the caller's, so it gets no item.
 	key := store.Key{Partition: toolPartition(r.Server), Sort: r.Name}
-	if !strings.HasPrefix(r.Action, "mcp:call:") || r.Server == "" || r.Outcome == OutcomeNotFound || key.Check() != nil {
+	if !strings.HasPrefix(r.Action, "mcp:call:") || r.Server == "" || r.Unresolved() || key.Check() != nil {
 		return
 	}
 	use := ToolUse{LastCall: Use{Call: r.Call, Time: r.Time, Tenant: r.Tenant, Outcome: r.Outcome}}

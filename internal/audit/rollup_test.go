@@ -74,7 +74,7 @@ func TestDayChartReadsNoSealedRecord(t *testing.T) {
 
 func TestFullestBucketFitsAnItem(t *testing.T) {
 	var b Bucket
-	busy := Stats{Calls: 1e7, Errors: 1e6, Refusals: 1e6}
+	busy := Stats{Calls: 1e7, Errors: 1e6, Refusals: 1e6, Faults: 1e6}
 	for bin := range busy.Latency {
 		busy.Latency[bin] = 1e6
 	}

@@ -3,8 +3,6 @@ package audit
 import (
 	"slices"
 	"time"
-
-	"mcpgate/internal/mcp/refusal"
 )
 
 // LatencyBounds are the upper bounds, in milliseconds, of the bins of Stats.Latency. A last bin holds the rest.
@@ -15,6 +13,7 @@ type Stats struct {
 	Calls    int                         `json:"calls"`
 	Errors   int                         `json:"errors,omitzero"`
 	Refusals int                         `json:"refusals,omitzero"`
+	Faults   int                         `json:"faults,omitzero"` // the refusals that were the gateway's own fault
 	Latency  [len(LatencyBounds) + 1]int `json:"latency,omitzero"`
 }
 
@@ -23,6 +22,7 @@ func (s Stats) Plus(other Stats) Stats {
 	s.Calls += other.Calls
 	s.Errors += other.Errors
 	s.Refusals += other.Refusals
+	s.Faults += other.Faults
 	for bin, count := range other.Latency {
 		s.Latency[bin] += count
 	}
@@ -46,16 +46,14 @@ func (s Stats) Percentile(p float64) time.Duration {
 // StatsOf counts one call.
 func StatsOf(r *Record) Stats {
 	s := Stats{Calls: 1}
-	switch refusal.Code(r.Outcome) {
-	case OutcomeOK, OutcomeInputRequired, OutcomeCancelled:
-	case OutcomeToolError, OutcomeRPCError, refusal.ServerUnavailable, refusal.UpstreamError, refusal.Timeout, refusal.OutcomeUnknown:
+	switch r.Class() {
+	case Served:
+	case Failed:
 		s.Errors = 1
-	default:
-		if !r.Sent {
-			s.Refusals = 1
-			return s
-		}
-		s.Errors = 1
+	case Refused:
+		return Stats{Calls: 1, Refusals: 1}
+	case Faulted:
+		return Stats{Calls: 1, Refusals: 1, Faults: 1}
 	}
 	bin, _ := slices.BinarySearch(LatencyBounds[:], r.DurationMS)
 	s.Latency[bin] = 1

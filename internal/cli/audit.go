@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,7 @@ func (c *cli) recordFilters(cmd *cobra.Command, q *admin.RecordQuery) *cobra.Com
 	c.nameFlag(cmd, &q.Tool, "tool", "only those of the tool `NAME`, public or upstream", c.toolNames(&q.Server))
 	flags := cmd.Flags()
 	flags.StringVar(&q.Outcome, "outcome", "", "only those with `OUTCOME`: ok, tool_error, or a code such as approval_required")
-	flags.StringVar(&q.Run, "run", "", "only those of the run `NAME`")
+	flags.StringVar(&q.Run, "run", "", "only those of `RUN`: an id for one caller's run, or a name")
 	flags.StringVar(&q.Flow, "flow", "", "only those of the flow `NAME`")
 	flags.StringVar(&q.Action, "action", "", "only actions that start with `PREFIX`, such as admin: or mcp:call:")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -58,8 +59,11 @@ mcpgate audit list --follow --server github`,
 				return errors.New("--limit must be at least 1; `mcpgate audit export` prints everything")
 			}
 			page, err := c.gatherRecords(ctx, query, limit)
-			if err := list(c, page.Records, err, "No records match. A filter takes a whole name in its exact case, as in --outcome policy_denied.", recordHeadings, recordRow); err != nil {
+			if err := list(c, page.Records, err, cmp.Or(page.Why, "No more records match."), recordHeadings, recordRow); err != nil {
 				return err
+			}
+			if slices.ContainsFunc(page.Records, func(r audit.Record) bool { return audit.IsFuture(r.Time, time.Now()) }) {
+				c.warn("some records are dated in the future: the clock that wrote them was fast, or this one is slow")
 			}
 			if page.More {
 				c.notes.Line("\nThere may be more: repeat the command with --cursor %s", page.Next)
@@ -81,6 +85,8 @@ mcpgate audit list --follow --server github`,
 func (c *cli) gatherRecords(ctx context.Context, query admin.RecordQuery, limit int) (audit.Page, error) {
 	defer c.notes.EndProgress()
 	gathered := audit.Page{More: true}
+	// Only a search that ends in one request can say more.
+	why := when(query.Cursor == "", "The whole period was searched, and no record has all that the filters ask for.")
 	for gathered.More && len(gathered.Records) < limit {
 		c.notes.Progress("Searching: %d found…", len(gathered.Records))
 		query.Limit = limit - len(gathered.Records)
@@ -88,7 +94,7 @@ func (c *cli) gatherRecords(ctx context.Context, query admin.RecordQuery, limit 
 		if err != nil {
 			return gathered, err
 		}
-		gathered = audit.Page{Records: append(gathered.Records, page.Records...), Next: page.Next, More: page.More}
+		gathered = audit.Page{Records: append(gathered.Records, page.Records...), Next: page.Next, More: page.More, Why: cmp.Or(page.Why, why)}
 		query.Cursor = page.Next
 	}
 	return gathered, nil
@@ -100,6 +106,9 @@ func recordRow(r audit.Record) []any {
 	who, what, detail := caller(r.Tenant, r.Agent, r.Person), cmp.Or(r.Tool, r.Action), cmp.Or(r.Rule, r.Error, visible.JSON(string(r.Arguments)))
 	if r.Operator != "" {
 		who, what, detail = r.Operator, r.Action, cmp.Or(r.Error, r.Summary, r.Target)
+	}
+	if r.Damaged() {
+		who, what, detail = "unknown", "unknown", "the stored record is damaged"
 	}
 	// A caller can ask for a tool of any name, which must not widen every row.
 	return []any{localTime(r.Time), r.Call, who, fmt.Sprintf("%.64s", what), colored(r.Outcome), excerpt(detail)}
@@ -147,15 +156,16 @@ func (c *cli) printFollowed(table *terminal.Table, records []audit.Record) error
 func (c *cli) showCall() *cobra.Command {
 	return c.remote("show CALL", "Show one call or change in full", "mcpgate audit show CALL_ID", func(ctx context.Context, args []string) error {
 		call, err := api.Call(ctx, c.client, admin.Ref{ID: args[0]})
-		return c.show(call, err, func() { c.printCall(call.Records) })
+		return c.show(call, err, func() { c.printCall(call) })
 	})
 }
 
 // printCall shows the last record, which repeats what the intent said.
-func (c *cli) printCall(records []audit.Record) {
-	r, fields := records[len(records)-1], c.out.Table()
+func (c *cli) printCall(call admin.Call) {
+	r, fields := call.Known(), c.out.Table()
 	fields.Field("Call", r.Call)
-	for _, record := range records {
+	fields.Field("Damage", call.Damage())
+	for _, record := range call.Records {
 		fields.Field("Recorded", fmt.Sprintf("%s (%s)", localTime(record.Time), record.Phase))
 	}
 	fields.Field("Action", r.Action)
@@ -163,9 +173,9 @@ func (c *cli) printCall(records []audit.Record) {
 	for _, field := range [][2]string{
 		{"Rule", r.Rule}, {"Error", r.Error}, {"Operator", r.Operator}, {"Tenant", r.Tenant}, {"Agent", r.Agent}, {"Person", r.Person},
 		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)},
-		{"Run", r.Run}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
-		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)}, {"Approval", r.Approval},
-		{"Sent", when(r.Sent, "yes")}, {"Duration", milliseconds(r.DurationMS)},
+		{"Run", r.Run}, {"Run ID", r.RunID}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
+		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)},
+		{"Approval", r.Approval}, {"Approved by", r.ApprovedBy}, {"Sent", cmp.Or(when(r.Sent, "yes"), when(r.Operator == "" && !r.KnowsSent(), "unknown"))}, {"Duration", milliseconds(r.DurationMS)},
 		{"Result", when(r.ResultDigest != "", fmt.Sprintf("%d bytes%s, digest %s", r.ResultBytes, when(r.Truncated, " (truncated)"), r.ResultDigest))},
 		{"Summary", r.Summary},
 	} {

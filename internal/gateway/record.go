@@ -1,14 +1,18 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/upstream"
 )
 
 // recordIntent stores a call that may write before it is sent.
@@ -31,7 +35,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	record.DurationMS = float64(elapsed.Microseconds()) / 1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
-		record.Run = label(answer.workflow.Run) // The engine names a run that the caller did not.
+		c.recordRun(record, answer.workflow.Run) // The engine names a run that the caller did not.
 	}
 
 	switch refused := answer.refusal; {
@@ -41,7 +45,10 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 			record.Error = refused.Cause.Error()
 		}
 		if refused.Approval != "" {
-			record.Approval = refused.Approval
+			record.Approval, record.ApprovedBy = refused.Approval, ""
+		}
+		if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok && failure.Kind == upstream.KindLocal {
+			record.Rule = cmp.Or(record.Rule, audit.RuleGateway)
 		}
 	case answer.Error != nil:
 		record.Error = answer.Error.Error()
@@ -68,10 +75,11 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 		Call: c.id, Phase: phase, Via: c.Via, ReadOnly: c.ReadOnly,
 		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person,
 		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key,
-		Run: label(c.Run), Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
+		Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
 		Server: p.serverID(), Tool: label(c.publicName(p.target)), Name: label(p.name),
-		Effect: string(p.decision.Effect), Targets: p.decision.Targets, Approval: p.approvalID(),
+		Effect: string(p.decision.Effect), Targets: p.decision.Targets, Approval: p.approvalID(), ApprovedBy: c.approvedBy(p),
 	}
+	c.recordRun(r, c.Run)
 	if c.Caller.Subject != "" {
 		r.Scopes = c.Caller.Scopes
 	}
@@ -93,6 +101,20 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 		r.Arguments, r.ArgumentsCut = quoteWithin(r.Arguments, audit.MaxArguments), true
 	}
 	return r
+}
+
+func (c *call) recordRun(r *audit.Record, name string) {
+	if name != "" {
+		r.Run, r.RunID = label(name), run.ID(c.Caller, name)
+	}
+}
+
+// approvedBy names the operator who approved the call, its first round, or else the workflow that it is a step of.
+func (c *call) approvedBy(p plan) string {
+	if p.approval != nil {
+		return p.approval.DecidedBy
+	}
+	return ""
 }
 
 // publicName is the name under which /mcp serves what was called, whichever endpoint was used.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"mcpgate/internal/admin"
@@ -16,8 +17,6 @@ import (
 )
 
 const (
-	// maxReads bounds the search for a page of records: the log returns short pages when few match.
-	maxReads = 3
 	// runLead is how long before its first known call a run's timeline starts.
 	runLead = time.Hour
 	// verifyTimeout leaves time to reply within the shortest timeout of any front door.
@@ -36,24 +35,36 @@ func query(pairs ...string) string {
 }
 
 type auditPage struct {
-	Records  []audit.Record
-	More     string
-	Filtered bool
-	Seals    audit.Status
+	audit.Page
+	NextPage     string
+	Filtered     bool
+	Since, Until string // as their fields take them
+	Outcomes     []string
+	Seals        audit.Status
 }
+
+// outcomes are those that the filter suggests.
+const outcomes = `ok tool_error rpc_error input_required not_found cancelled in_flight unreadable
+	approval_required approval_denied policy_denied scope_missing read_only out_of_scope invalid_arguments rate_limited run_fenced
+	definition_changed circuit_open server_unavailable authorization_required upstream_error timeout outcome_unknown too_large
+	audit_unavailable forbidden`
 
 func showAudit(r *request) (err error) {
 	q := admin.RecordQuery{
 		Tenant: r.field("tenant"), Agent: r.field("agent"), Server: r.field("server"), Tool: r.Form.Get("tool"),
 		Outcome: r.field("outcome"), Run: r.Form.Get("run"), Flow: r.Form.Get("flow"), Action: r.field("action"),
 	}
-	var page auditPage
-	if q.Since, err = r.timeField("since"); err == nil {
-		q.Until, err = r.timeField("until")
+	var badSince, badUntil error
+	q.Since, badSince = r.timeField("since")
+	q.Until, badUntil = r.timeField("until")
+	page := auditPage{Filtered: q != admin.RecordQuery{}, Since: timeValue(q.Since, 0), Until: timeValue(q.Until, 1), Outcomes: strings.Fields(outcomes)}
+	if err = cmp.Or(badSince, badUntil); err == nil && !q.Until.IsZero() && q.Until.Before(q.Since) {
+		err = admin.Errorf(admin.ErrInvalid, "the time in Since is later than the one in Until, so no record can match")
 	}
 	if err == nil {
-		page.Filtered = q != admin.RecordQuery{}
-		page.Records, page.More, err = r.records(q)
+		q.Paging = admin.Paging{Limit: rowsPerPage, Cursor: r.field("cursor")}
+		page.Page, err = r.admin.Records(r.ctx, r.operator, q)
+		page.NextPage = r.more(page.Next)
 	}
 	if err != nil {
 		r.failure = r.explain(err) // The page keeps the filters, so that they can be corrected.
@@ -64,38 +75,33 @@ func showAudit(r *request) (err error) {
 	return r.show("audit", "Audit", page)
 }
 
-// timeField reads a datetime-local field as UTC.
+// timeField reads the field since or until, as UTC.
 func (r *request) timeField(name string) (time.Time, error) {
-	if r.field(name) == "" {
-		return time.Time{}, nil
+	t, ok := audit.ParseBound(r.field(name), time.UTC, name == "until")
+	if !ok && r.field(name) != "" {
+		return t, admin.Errorf(admin.ErrInvalid, "write the time for %s like 2026-01-31T09:30", strings.ToUpper(name[:1])+name[1:])
 	}
-	for _, layout := range []string{"2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
-		if t, err := time.Parse(layout, r.field(name)); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, admin.Errorf(admin.ErrInvalid, "write the time for %q like 2026-01-31T09:30", name)
+	return t, nil
 }
 
-func (r *request) records(q admin.RecordQuery) (records []audit.Record, more string, _ error) {
-	q.Cursor = r.field("cursor")
-	for range maxReads {
-		q.Limit = rowsPerPage - len(records)
-		page, err := r.admin.Records(r.ctx, r.operator, q)
-		if err != nil {
-			return nil, "", err
-		}
-		records = append(records, page.Records...)
-		if q.Cursor = page.Next; page.Next == "" || len(records) >= rowsPerPage {
-			break
-		}
+// timeValue fills in a datetime-local field, to the minute if t is short of a whole one by just that much.
+func timeValue(t time.Time, short time.Duration) string {
+	switch whole := t.Add(short); {
+	case t.IsZero():
+		return ""
+	case whole.Equal(whole.Truncate(time.Minute)):
+		return t.UTC().Format("2006-01-02T15:04")
 	}
-	return records, r.more(q.Cursor), nil
+	return t.UTC().Format("2006-01-02T15:04:05")
 }
+
+// Future reports whether a record's time is not to be trusted.
+func (d templateData) Future(t time.Time) bool { return audit.IsFuture(t, d.Now) }
 
 type callPage struct {
-	audit.Record // the last
+	audit.Record // all that is known
 	Records      []audit.Record
+	Damage       string
 	Diff         string // of the configuration, for an operator's edit
 	Sealed       bool
 }
@@ -109,8 +115,8 @@ func showCall(r *request) error {
 	if err != nil {
 		return err
 	}
-	page := callPage{Record: call.Records[len(call.Records)-1], Records: call.Records}
-	page.Sealed = page.Time.Before(seals.Through)
+	page := callPage{Record: call.Known(), Records: call.Records, Damage: call.Damage()}
+	page.Sealed = call.Records[len(call.Records)-1].Time.Before(seals.Through)
 	if len(page.Arguments) == 0 {
 		page.Arguments = call.Records[0].Arguments
 	}
@@ -118,7 +124,7 @@ func showCall(r *request) error {
 		detail, _ := wire.ParseObject(page.Arguments) // Only edits have any.
 		page.Diff = detail.Text("diff")
 	}
-	return r.show("call", cmp.Or(page.Tool, page.Action), page)
+	return r.show("call", cmp.Or(page.Tool, page.Action, "Damaged record"), page)
 }
 
 type runsPage struct {
@@ -164,11 +170,11 @@ func showRun(r *request) error {
 		}
 	}
 	page.Runs, page.Since = detail.Runs, page.Since.Add(-runLead)
-	records, more, err := r.records(admin.RecordQuery{Run: page.Name, Tenant: page.Tenant, Since: page.Since, OldestFirst: true})
+	found, err := r.admin.Records(r.ctx, r.operator, admin.RecordQuery{Run: page.Name, Tenant: page.Tenant, Since: page.Since, OldestFirst: true})
 	if err != nil {
 		return err
 	}
-	page.Timeline, page.More = timeline(records), more
+	page.Timeline, page.More = timeline(found.Records), r.more(found.Next)
 	return r.show("run", "Run "+page.Name, page)
 }
 

@@ -75,12 +75,19 @@ func callsChart(buckets []audit.Bucket) chart {
 	sent := values(buckets, func(s audit.Stats) float64 { return float64(s.Calls - s.Refusals) })
 	top := ceiling(calls)
 	return chart{
-		Title: "Calls", Figure: number(sum.Calls), Note: number(sum.Refusals) + " refused", Top: number(int(top)),
+		Title: "Calls", Figure: number(sum.Calls), Note: refusals(sum), Top: number(int(top)),
 		Series: []series{{"refused", "bars refused", bars(calls, top)}, {"sent", "bars sent", bars(sent, top)}},
 		Columns: columns(buckets, func(s audit.Stats) string {
-			return fmt.Sprintf("%s, %s refused", count(s.Calls, "call"), number(s.Refusals))
+			return count(s.Calls, "call") + ", " + refusals(s)
 		}),
 	}
+}
+
+func refusals(s audit.Stats) string {
+	if s.Faults > 0 {
+		return fmt.Sprintf("%s refused, %s by the gateway's fault", number(s.Refusals), number(s.Faults))
+	}
+	return number(s.Refusals) + " refused"
 }
 
 func errorsChart(buckets []audit.Bucket) chart {

@@ -19,22 +19,39 @@ func (s *Store) List(ctx context.Context, tenant string, limit int) ([]Run, erro
 		limit = 100
 	}
 	var best []Run
-	for r := (store.Range{Partition: partition(tenant), Limit: pageSize}); ; {
-		page, err := s.load(ctx, r)
-		if err != nil {
-			return nil, err
-		}
+	err := s.eachPage(ctx, tenant, func(page []Run) {
 		for _, run := range page {
 			run.Changes = nil
 			best = append(best, run)
 		}
 		slices.SortFunc(best, Compare)
 		best = best[:min(len(best), limit)]
-		if len(page) < pageSize {
-			return best, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return best, nil
+}
+
+func (s *Store) eachPage(ctx context.Context, tenant string, visit func([]Run)) error {
+	for r := (store.Range{Partition: partition(tenant), Limit: pageSize}); ; {
+		page, err := s.load(ctx, r)
+		if err != nil || len(page) == 0 {
+			return err
 		}
 		r.From = page[len(page)-1].ID + "!"
+		if visit(page); len(page) < pageSize {
+			return nil
+		}
 	}
+}
+
+// Find returns a tenant's run with that id, or none.
+func (s *Store) Find(ctx context.Context, tenant, id string) ([]Run, error) {
+	if !IsID(id) {
+		return nil, nil
+	}
+	return s.load(ctx, store.Range{Partition: partition(tenant), From: id, To: id})
 }
 
 // Compare orders runs as List does.
