@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 )
 
@@ -50,7 +51,7 @@ func durationFlag(cmd *cobra.Command, value *config.Duration, name, usage string
 	cmd.Flags().Func(name, usage, func(text string) error { return value.UnmarshalText([]byte(text)) })
 }
 
-// timeFlag takes a time, or how long ago it was. For the end of a period, a date stands for its last moment.
+// timeFlag takes a time, or how long ago it was. For the end of a period, a date or a minute stands for its last moment.
 func timeFlag(cmd *cobra.Command, value *time.Time, name, usage string, end bool) {
 	cmd.Flags().Func(name, usage+", such as 2h, 7d, 2026-01-31 or 2026-01-31T09:00:00Z", func(text string) (err error) {
 		*value, err = parseTime(text, time.Now(), end)
@@ -60,18 +61,8 @@ func timeFlag(cmd *cobra.Command, value *time.Time, name, usage string, end bool
 
 func parseTime(text string, now time.Time, end bool) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
-		if end {
-			return day.AddDate(0, 0, 1).Add(-time.Nanosecond), nil
-		}
-		return day, nil
-	}
-	// Tables show times with this zone's name. Go would take another's for UTC.
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02T15:04:05 MST"} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil &&
-			(layout == time.RFC3339 || t.Location() == now.Location() || t.Location() == time.UTC) {
-			return t, nil
-		}
+	if t, ok := audit.ParseBound(text, now.Location(), end); ok {
+		return t, nil
 	}
 	_, notNumber := strconv.ParseFloat(text, 64) // 2026 could be a year, and 7 could be days.
 	if age, err := config.ParseDuration(strings.TrimSuffix(text, " ago")); err == nil && notNumber != nil {
