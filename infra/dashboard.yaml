@@ -23,9 +23,10 @@ Resources:
         {"start": "-PT6H", "widgets": [
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Calls", "region": "${AWS::Region}", "period": 300, "stat": "Sum", "metrics": [
-              ["${MetricNamespace}", "CallDuration", {"stat": "SampleCount", "label": "all"}],
+              ["${MetricNamespace}", "CallDuration", {"stat": "SampleCount", "label": "not refused"}],
               ["${MetricNamespace}", "CallErrors", {"label": "failed"}],
-              ["${MetricNamespace}", "CallRefusals", {"label": "refused"}]]}},
+              ["${MetricNamespace}", "CallRefusals", {"label": "refused"}],
+              ["${MetricNamespace}", "CallFaults", {"label": "by the gateway's fault"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Call duration, upstream included", "region": "${AWS::Region}", "period": 300, "metrics": [
               ["${MetricNamespace}", "CallDuration", {"stat": "p50", "label": "p50"}],

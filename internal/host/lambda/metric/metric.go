@@ -14,9 +14,10 @@ import (
 
 // The metrics. Alarms and dashboards name them, so none is ever renamed.
 const (
-	CallDuration     = "CallDuration" // Its sample count is the number of calls.
+	CallDuration     = "CallDuration" // Its sample count is the number of calls, less the refusals.
 	CallErrors       = "CallErrors"
 	CallRefusals     = "CallRefusals"
+	CallFaults       = "CallFaults"
 	RejectedRequests = "RejectedRequests"
 	OpenBreakers     = "OpenBreakers"
 )
@@ -30,14 +31,20 @@ type Log struct {
 
 // Call writes a call's one line. It is paid for by the byte, so the rest is left to the audit record.
 func (l *Log) Call(r *audit.Record) {
-	values := []value{{definition{CallDuration, "Milliseconds"}, r.DurationMS}}
-	switch stats := audit.StatsOf(r); {
-	case stats.Errors > 0:
-		values = append(values, count(CallErrors, 1))
-	case stats.Refusals > 0:
-		values = append(values, count(CallRefusals, 1))
+	attrs := []slog.Attr{slog.String("call", r.Call), slog.String("tenant", r.Tenant), slog.String("tool", r.Tool), slog.String("outcome", r.Outcome)}
+	duration := value{definition{CallDuration, "Milliseconds"}, r.DurationMS}
+	var values []value
+	switch r.Class() {
+	case audit.Served:
+		values = []value{duration}
+	case audit.Failed:
+		values = []value{duration, count(CallErrors, 1)}
+	case audit.Refused:
+		values = []value{count(CallRefusals, 1)}
+	case audit.Faulted:
+		values = []value{count(CallRefusals, 1), count(CallFaults, 1)}
 	}
-	l.write("call", values, slog.String("call", r.Call), slog.String("tenant", r.Tenant), slog.String("tool", r.Tool), slog.String("outcome", r.Outcome))
+	l.write("call", values, attrs...)
 }
 
 // Rejected counts a request that had no caller.

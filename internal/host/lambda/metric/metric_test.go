@@ -15,7 +15,8 @@ import (
 
 func TestLines(t *testing.T) {
 	const (
-		call     = `"msg":"call","call":"c1","tenant":"acme","tool":"notes__get","outcome":%q,"CallDuration":1.5,`
+		call     = `"msg":"call","call":"c1","tenant":"acme","tool":"notes__get","outcome":%q,`
+		took     = `"CallDuration":1.5,`
 		duration = `{"Name":"CallDuration","Unit":"Milliseconds"}`
 	)
 	calling := func(outcome string) func(*metric.Log) {
@@ -28,9 +29,10 @@ func TestLines(t *testing.T) {
 		act             func(*metric.Log)
 		fields, metrics string
 	}{
-		{calling("ok"), fmt.Sprintf(call, "ok"), duration},
-		{calling("timeout"), fmt.Sprintf(call, "timeout") + `"CallErrors":1,`, duration + "," + count("CallErrors")},
-		{calling("read_only"), fmt.Sprintf(call, "read_only") + `"CallRefusals":1,`, duration + "," + count("CallRefusals")},
+		{calling("ok"), fmt.Sprintf(call, "ok") + took, duration},
+		{calling("timeout"), fmt.Sprintf(call, "timeout") + took + `"CallErrors":1,`, duration + "," + count("CallErrors")},
+		{calling("read_only"), fmt.Sprintf(call, "read_only") + `"CallRefusals":1,`, count("CallRefusals")},
+		{calling("audit_unavailable"), fmt.Sprintf(call, "audit_unavailable") + `"CallRefusals":1,"CallFaults":1,`, count("CallRefusals") + "," + count("CallFaults")},
 		{(*metric.Log).Rejected, `"msg":"metric","RejectedRequests":1,`, count("RejectedRequests")},
 		{func(l *metric.Log) { l.Breakers([]string{"a", "b"}) }, `"msg":"breakers open","servers":["a","b"],"OpenBreakers":2,`, count("OpenBreakers")},
 	} {
