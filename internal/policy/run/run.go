@@ -30,6 +30,10 @@ type Run struct {
 	Tenant string `json:"tenant"`
 	Agent  string `json:"agent,omitzero"`
 	Person string `json:"person,omitzero"`
+	// Holder is the start of its caller's id, which tells the tenant and agent from later ones of their names.
+	Holder string `json:"holder,omitzero"`
+	// Ended means that the holder is gone. It is worked out by Within.
+	Ended bool `json:"ended,omitzero"`
 
 	Started time.Time `json:"started"`
 	Updated time.Time `json:"updated"`

@@ -56,6 +56,7 @@ func (s *Store) Mark(ctx context.Context, caller identity.Caller, name, call, to
 		key:     key,
 		initial: Run{ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
 	}
+	m.initial.Holder = caller.TenantID() + "/" + caller.AgentID()
 	err := s.update(ctx, m, func(run *Run) error {
 		err := run.checkWritable()
 		run.InFlight = append(run.InFlight, m.write)
