@@ -46,9 +46,9 @@ func (a *Admin) Records(ctx context.Context, operator identity.Operator, q Recor
 			return audit.Page{}, errors.Join(err, badSize)
 		}
 		filter := audit.Filter{
-			Since: q.Since, Until: q.Until, Tenant: tenant, AnyCase: !r.limited(), Agent: q.Agent, Server: q.Server, Tool: q.Tool, Outcome: q.Outcome,
-			Run: q.Run, Flow: q.Flow, Action: q.Action, Limit: q.Limit, Cursor: q.Cursor, OldestFirst: q.OldestFirst, Conceal: r.conceal,
-			Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
+			Since: q.Since, Until: q.Until, Tenant: tenant, Agent: q.Agent, Server: q.Server, Tool: q.Tool, Outcome: q.Outcome,
+			Run: q.Run, Flow: q.Flow, Action: q.Action, Limit: q.Limit, Cursor: q.Cursor, OldestFirst: q.OldestFirst,
+			Readable: r.reads, Conceal: r.conceal, Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
 		}
 		if filter.InRun, err = a.inRun(ctx, r, tenant, q.Run); err != nil {
 			return audit.Page{}, err
@@ -115,13 +115,35 @@ func (a *Admin) Call(ctx context.Context, operator identity.Operator, ref Ref) (
 func (a *Admin) findCall(ctx context.Context, r *request, id string) (Call, error) {
 	records, err := a.Audit.Call(ctx, strings.TrimSpace(id))
 	// An operation may find its tenant only after its intent is recorded, so use the last record.
-	if errors.Is(err, store.ErrNotFound) || err == nil && !r.operator.Covers(Call{records}.Known().Tenant) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && !r.reads(new(Call{records}.Known())) {
 		return Call{}, Errorf(ErrNotFound, "there is no record of call %.64q; see `mcpgate audit list`", id)
 	}
 	for i := range records {
 		r.conceal(&records[i])
 	}
 	return Call{records}, err
+}
+
+// reads reports whether the operator may know of a record. A limited role gets none of an earlier tenant of its name.
+func (r *request) reads(record *audit.Record) bool {
+	return !r.limited() || record.Tenant == r.operator.Tenant && record.TenantSince == r.View.Since(config.KindTenant, record.Tenant)
+}
+
+// runOfCall returns the run that a call was made in.
+func (a *Admin) runOfCall(ctx context.Context, r *request, id string) ([]run.Run, error) {
+	call, err := a.findCall(ctx, r, id)
+	if err != nil {
+		return nil, err
+	}
+	record := call.Known()
+	if record.Run == "" {
+		return nil, Errorf(ErrNotFound, "call %s is not known to be of any run", record.Call)
+	}
+	one, written, err := a.Runs.Of(ctx, &record)
+	if written {
+		one, _ = one.Within(r.View)
+	}
+	return []run.Run{one}, err
 }
 
 // conceal shows a limited role a call to what its tenant was not granted as a call to what does not

@@ -11,17 +11,15 @@ import (
 type Filter struct {
 	Since, Until time.Time // of the record's write, both inclusive
 
-	Tenant string
-	// AnyCase is for a Tenant that was typed, and is not the bound of a role.
-	AnyCase bool
-
-	Agent, Server string // in any case, since no two ids differ only in that
-	Outcome       string // also as tables spell it: "tool error"
-	Run, Flow     string
+	Tenant, Agent, Server string // in any case, since no two ids differ only in that
+	Outcome               string // also as tables spell it: "tool error"
+	Run, Flow             string
 
 	Tool   string // the public name or the upstream's
 	Action string // a prefix
 
+	// Readable, if set, says which records the reader may know of.
+	Readable func(*Record) bool
 	// InRun, if set, says which records are of Run. A record holds a run's name only as it is shown.
 	InRun func(*Record) bool
 	// Conceal, if set, edits each record before it is matched, so that no filter finds what it hides.
@@ -81,7 +79,7 @@ func (t *term) matches(r *Record) bool {
 }
 
 func (p *pager) matches(r *Record) bool {
-	if f := p.filter; f.Tenant != "" && f.Tenant != r.Tenant && (!f.AnyCase || !strings.EqualFold(f.Tenant, r.Tenant)) {
+	if f := p.filter; f.Readable != nil && !f.Readable(r) || f.Tenant != "" && !strings.EqualFold(f.Tenant, r.Tenant) {
 		return false
 	}
 	all := true // Every term sees the record, for whyEmpty.
@@ -93,7 +91,7 @@ func (p *pager) matches(r *Record) bool {
 }
 
 // whyEmpty explains a search that read its whole period and found nothing. It draws only on the
-// records of the filter's tenant, as Conceal left them.
+// readable records of the filter's tenant, as Conceal left them.
 func (p *pager) whyEmpty() string {
 	f, scope := p.filter, "No record"
 	if !f.Until.IsZero() && f.Until.Before(f.Since) {

@@ -16,7 +16,9 @@ func (c *cli) runs() *cobra.Command {
 	return group("runs", "See what named runs changed, and lift their fences", c.listRuns(), c.completes(c.showRun(), c.runNames), c.completes(c.clearRun(), c.runNames))
 }
 
-func runState(r run.Run) any { return colored(cmp.Or(when(r.Fenced, "fenced"), "ok")) }
+func runState(r run.Run) any {
+	return colored(cmp.Or(when(r.Fenced, "fenced"), when(r.Ended, "ended"), "ok"))
+}
 
 func (c *cli) listRuns() *cobra.Command {
 	var query admin.RunQuery
@@ -54,6 +56,7 @@ func (c *cli) printRun(r run.Run) {
 	fields.Field("State", runState(r))
 	fields.Field("Version", r.Version)
 	fields.Field("Caller", caller(r.Tenant, r.Agent, r.Person))
+	fields.Field("Ended", when(r.Ended, "its caller was removed, so nothing more can be written in it"))
 	fields.Field("Started", localTime(r.Started))
 	fields.Field("Writes", r.Writes)
 	fields.Field("Cleared", byWhom(r.Cleared, r.ClearedBy))
@@ -61,6 +64,7 @@ func (c *cli) printRun(r run.Run) {
 	c.printWrites("Uncertain", r.Uncertain)
 	c.printWrites("In flight", r.InFlight)
 	c.printWrites("Latest writes", r.Changes)
+	c.next("See all its calls", "audit list --run %s --oldest-first", r.ID)
 	if r.Fenced {
 		c.next("Once you know what the uncertain calls did, let the run write again", "runs clear %s --seen %s", r.ID, r.Version)
 	}

@@ -73,7 +73,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 	r := &audit.Record{
 		Call: c.id, Phase: phase, Via: c.Via, ReadOnly: c.ReadOnly,
-		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person,
+		Tenant: c.Caller.Tenant, TenantSince: c.Caller.TenantSince, Agent: c.Caller.Agent, Person: c.Caller.Person,
 		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key,
 		Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
 		Server: p.serverID(), Tool: label(c.publicName(p.target)), Name: label(p.name),

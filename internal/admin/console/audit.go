@@ -3,22 +3,16 @@ package console
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/policy/run"
 )
 
 const (
-	// runLead is how long before its first known call a run's timeline starts.
-	runLead = time.Hour
 	// verifyTimeout leaves time to reply within the shortest timeout of any front door.
 	verifyTimeout = 20 * time.Second
 )
@@ -125,90 +119,6 @@ func showCall(r *request) error {
 		page.Diff = detail.Text("diff")
 	}
 	return r.show("call", cmp.Or(page.Tool, page.Action, "Damaged record"), page)
-}
-
-type runsPage struct {
-	Items []run.Run
-	More  string
-}
-
-func showRuns(r *request) error {
-	found, err := r.admin.ListRuns(r.ctx, r.operator, admin.RunQuery{Paging: admin.Paging{Limit: rowsPerPage, Cursor: r.field("cursor")}})
-	if err != nil {
-		return err
-	}
-	return r.show("runs", "Runs", runsPage{found.Items, r.more(found.Next)})
-}
-
-type runPage struct {
-	Name, Tenant string
-	Runs         []run.Run // one for each caller that wrote under the name
-	Since        time.Time
-	Timeline     []timelineBar
-	More         string
-}
-
-// A timelineBar is a call and its place on a timeline, in percent.
-type timelineBar struct {
-	audit.Record
-	X, Width, Tone string
-}
-
-func showRun(r *request) error {
-	page := runPage{Name: r.Form.Get("name"), Tenant: r.field("tenant"), Since: r.admin.Now()}
-	// A run that only read has records, and no stored state.
-	detail, err := r.admin.Run(r.ctx, r.operator, admin.RunRef{Run: page.Name, Tenant: page.Tenant})
-	if err != nil && !errors.Is(err, admin.ErrNotFound) {
-		return err
-	}
-	if seconds, err := strconv.ParseInt(r.field("at"), 10, 64); err == nil {
-		page.Since = time.Unix(seconds, 0)
-	}
-	for _, one := range detail.Runs {
-		if one.Started.Before(page.Since) {
-			page.Since = one.Started
-		}
-	}
-	page.Runs, page.Since = detail.Runs, page.Since.Add(-runLead)
-	found, err := r.admin.Records(r.ctx, r.operator, admin.RecordQuery{Run: page.Name, Tenant: page.Tenant, Since: page.Since, OldestFirst: true})
-	if err != nil {
-		return err
-	}
-	page.Timeline, page.More = timeline(found.Records), r.more(found.Next)
-	return r.show("run", "Run "+page.Name, page)
-}
-
-// timeline places records, oldest first. Each was written as its call ended.
-func timeline(records []audit.Record) (placed []timelineBar) {
-	if len(records) == 0 {
-		return nil
-	}
-	took := func(r audit.Record) time.Duration { return time.Duration(r.DurationMS * float64(time.Millisecond)) }
-	first, last := records[0].Time, records[len(records)-1].Time
-	for _, r := range records {
-		if began := r.Time.Add(-took(r)); began.Before(first) {
-			first = began
-		}
-	}
-	const least = 1.5 // The briefest call must still show.
-	scale := (100 - least) / float64(max(last.Sub(first), 1))
-	for _, r := range records {
-		x, width := float64(r.Time.Add(-took(r)).Sub(first))*scale, float64(took(r))*scale+least
-		placed = append(placed, timelineBar{r, fmt.Sprintf("%.1f%%", x), fmt.Sprintf("%.1f%%", width), tone(r.Outcome)})
-	}
-	return placed
-}
-
-func clearRun(r *request) error {
-	after, err := r.admin.ClearRun(r.ctx, r.operator, admin.ClearRunInput{RunRef: admin.RunRef{Run: r.field("id"), Tenant: r.field("tenant")}, Seen: r.seen()})
-	if err != nil {
-		return err
-	}
-	text := "Cleared the fence. The run may write again."
-	if after.ClearedWrites == 0 {
-		text = "The run was no longer fenced, so there was nothing to clear."
-	}
-	return r.done("audit/run?"+query("name", after.Name, "tenant", after.Tenant), notice{Text: text})
 }
 
 type sealsPage struct {

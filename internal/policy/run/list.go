@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 )
 
@@ -65,14 +68,27 @@ func Compare(a, b Run) int {
 	return 1
 }
 
-// Show returns a tenant's runs of that name, one for each caller that used it.
-// Failing that it returns the run with that id, and otherwise none.
+// Show returns a tenant's run with that id, or else those of that name, one for each caller that used it.
+// A name may be as it was written or as it is shown. It never stands for an id, which a caller could choose as one.
 func (s *Store) Show(ctx context.Context, tenant, nameOrID string) ([]Run, error) {
+	if IsID(nameOrID) {
+		return s.Find(ctx, tenant, nameOrID)
+	}
 	runs, err := s.load(ctx, store.Prefix(partition(tenant), digest(nameOrID)+"-"))
-	if err != nil || len(runs) > 0 || len(nameOrID) != len(keyOf("", "", "").Sort) || strings.Trim(nameOrID, "0123456789abcdef-") != "" {
+	if err != nil || len(runs) > 0 || !strings.Contains(nameOrID, redact.Marker) {
 		return runs, err
 	}
-	return s.load(ctx, store.Range{Partition: partition(tenant), From: nameOrID, To: nameOrID})
+	return s.ShownAs(ctx, tenant, nameOrID)
+}
+
+// Within returns the run as it stands under a configuration. Once its holder is gone nobody can write in it, so
+// it has no fence. ownTenant is false if it is of an earlier tenant of that name.
+func (r Run) Within(view *config.View) (_ Run, ownTenant bool) {
+	holder := cmp.Or(r.Holder, r.Tenant+"/"+r.Agent)
+	if r.Ended = !identity.Current(view, holder); r.Ended {
+		r.Fenced = false
+	}
+	return r, identity.CurrentTenant(view, holder)
 }
 
 // Clear lifts the fence of a run that List or Show returned, unless review refuses the run as it stands

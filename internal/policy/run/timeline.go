@@ -63,7 +63,7 @@ func (s *Store) ShownAs(ctx context.Context, tenant, name string) (alike []Run, 
 }
 
 // Of returns the run that a record is of. One that has not written has no more than the record tells.
-func (s *Store) Of(ctx context.Context, r *audit.Record) (Run, error) {
+func (s *Store) Of(ctx context.Context, r *audit.Record) (_ Run, written bool, _ error) {
 	id := idOf(r)
 	runs, err := s.Find(ctx, r.Tenant, id)
 	if err == nil && len(runs) == 0 && r.RunID == "" {
@@ -71,9 +71,9 @@ func (s *Store) Of(ctx context.Context, r *audit.Record) (Run, error) {
 		runs = slices.DeleteFunc(runs, func(one Run) bool { return !sameCaller(id, one.ID) })
 	}
 	if i := slices.IndexFunc(runs, func(one Run) bool { return len(runs) == 1 || one.lists(r.Call) }); i >= 0 {
-		return runs[i], err
+		return runs[i], true, err
 	}
-	return Run{ID: id, Name: r.Run, Tenant: r.Tenant, Agent: r.Agent, Person: r.Person}, err
+	return Run{ID: id, Name: r.Run, Tenant: r.Tenant, Agent: r.Agent, Person: r.Person, Started: r.Time}, false, err
 }
 
 // Holds returns a test for the records of the run with an id. stored is that run, if it has written.
