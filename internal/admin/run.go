@@ -53,14 +53,20 @@ func runsOf(r *request, tenant string, find func(tenant string) ([]run.Run, erro
 		found[i], err = find(tenant.ID)
 		return err
 	})
-	runs := slices.Concat(found...)
+	var runs []run.Run
+	for _, one := range slices.Concat(found...) {
+		if one, ownTenant := one.Within(r.View); ownTenant || !r.limited() {
+			runs = append(runs, one)
+		}
+	}
 	slices.SortStableFunc(runs, run.Compare)
 	return runs, err
 }
 
 // A RunRef names a run. A name is its caller's own text, so it travels outside the path.
 type RunRef struct {
-	Run    string `json:"run"` // its name or its id
+	Run    string `json:"run,omitzero"`  // its name or its id
+	Call   string `json:"call,omitzero"` // or else one of its calls
 	Tenant string `json:"tenant,omitzero"`
 }
 
@@ -78,6 +84,9 @@ func (a *Admin) Run(ctx context.Context, operator identity.Operator, ref RunRef)
 }
 
 func (a *Admin) findRuns(ctx context.Context, r *request, ref RunRef) ([]run.Run, error) {
+	if ref.Run == "" && ref.Call != "" {
+		return a.runOfCall(ctx, r, ref.Call)
+	}
 	if ref.Run == "" {
 		return nil, Errorf(ErrInvalid, "give the run's name or id")
 	}
@@ -122,7 +131,10 @@ func (a *Admin) ClearRun(ctx context.Context, operator identity.Operator, in Cle
 			return ClearedRun{}, &Error{Code: ErrConflict, Message: "several fenced runs have that name; give the id of one: " + strings.Join(fenced, ", ")}
 		}
 		first := runs[0] // the fenced one, if any
-		r.record.Tenant, r.record.Run = first.Tenant, first.Name
+		r.record.Tenant, r.record.Run, r.record.RunID = first.Tenant, first.Name, first.ID
+		if first.Ended || first.Updated.IsZero() { // or it never wrote
+			return ClearedRun{Run: first}, nil
+		}
 		after, cleared, err := a.Runs.Clear(ctx, first.Tenant, first.ID, r.operator.Name, func(now run.Run) error { return in.Seen.check(shownRun(now)) })
 		if errors.Is(err, store.ErrNotFound) {
 			return ClearedRun{}, noRun(in.RunRef)
