@@ -111,6 +111,7 @@ func perform[T any](ctx context.Context, a *Admin, operator identity.Operator, a
 // recordIntent stores the intent to make a change.
 func (a *Admin) recordIntent(ctx context.Context, r *request) error {
 	intent := r.record
+	intent.TenantSince = r.View.Since(config.KindTenant, intent.Tenant)
 	intent.Phase, intent.Deadline = audit.PhaseIntent, a.Now().Add(timeLeft(ctx, outcomeTimeout)).UTC()
 	if a.Audit.Write(ctx, &intent, r.View.Settings.AuditRetention.Std()) != nil {
 		return Errorf(ErrUnaudited, "the audit log cannot be written, so nothing was changed; try again")
@@ -122,6 +123,7 @@ func (a *Admin) recordIntent(ctx context.Context, r *request) error {
 func (a *Admin) recordOutcome(ctx context.Context, r *request, began time.Time, err error) error {
 	record := &r.record
 	record.Phase, record.Outcome = audit.PhaseOutcome, audit.OutcomeOK
+	record.TenantSince = r.View.Since(config.KindTenant, record.Tenant)
 	record.DurationMS = milliseconds(a.Now().Sub(began))
 	record.Summary = visible.Clip(redact.MaskText(record.Summary), maxSummary)
 	if err != nil {
