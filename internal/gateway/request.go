@@ -23,6 +23,8 @@ type Request struct {
 
 	Surface
 	Labels
+	// approver is the operator who approved the workflow that this call is a step of.
+	approver string
 	ReadOnly bool
 
 	Revision wire.Revision

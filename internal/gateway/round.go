@@ -20,10 +20,11 @@ import (
 // retry. The client carries it as requestState: encrypted, short-lived, and bound to its caller and
 // call, as MCP 2026-07-28 asks (Multi Round-Trip Requests: Server Requirements).
 type round struct {
-	State    jsontext.Value `json:"state,omitzero"` // the upstream's own requestState
-	Approval string         `json:"approval,omitzero"`
-	Nonce    string         `json:"nonce"`
-	Expires  time.Time      `json:"expires"`
+	State      jsontext.Value `json:"state,omitzero"` // the upstream's own requestState
+	Approval   string         `json:"approval,omitzero"`
+	ApprovedBy string         `json:"approved_by,omitzero"`
+	Nonce      string         `json:"nonce"`
+	Expires    time.Time      `json:"expires"`
 }
 
 const (
@@ -102,10 +103,10 @@ func (c *call) nextRound(ctx context.Context, p plan, result wire.Object) (respo
 	if !c.Revision.Modern() || !c.method.mayAskForInput {
 		return response{}, inputRefused(p.server, "another round", "")
 	}
-	next := round{State: result.Get("requestState"), Approval: p.approvalID(), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
+	next := round{State: result.Get("requestState"), Approval: p.approvalID(), ApprovedBy: c.approvedBy(p), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
 	state, err := c.gateway.Box.EncryptJSON(ctx, roundPurpose, next, c.roundBinding(p.target))
 	if err != nil {
-		return response{}, &refusal.Error{Code: refusal.ServerUnavailable, Cause: err,
+		return response{}, &refusal.Error{Code: refusal.ServerUnavailable, Rule: audit.RuleGateway, Cause: err,
 			Message: "The server asked for input, but the gateway could not load its encryption key. Try again shortly."}
 	}
 	return response{outcome: outcome{code: audit.OutcomeInputRequired}, result: result, requestState: state}, nil

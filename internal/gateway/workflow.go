@@ -30,13 +30,13 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 		MaxDepth: c.view.Settings.Limits.JSONDepth,
 		Lifetime: 2 * c.view.Settings.Approvals.TTL.Std(),
 		Timeout:  c.stepTimeout,
-		Admit: func(ctx context.Context) (err error) {
+		Admit: func(ctx context.Context) (approver string, err error) {
 			// It claims only a rate and an approval, which need no settling. The first step's timeout bounds them.
 			p, _, err = c.admit(ctx, p, c.stepTimeout(&flow.Steps[0]))
-			return err
+			return c.approvedBy(p), err
 		},
-		Call: func(ctx context.Context, run string, step *config.Step, arguments jsontext.Value) workflow.Outcome {
-			last = c.callStep(ctx, flow, run, step.Tool, arguments)
+		Call: func(ctx context.Context, run, approver string, step *config.Step, arguments jsontext.Value) workflow.Outcome {
+			last = c.callStep(ctx, flow, run, approver, step.Tool, arguments)
 			return workflow.Outcome{End: endOf(last), Truncated: last.truncated, Result: last.Result, Text: content.ResultText(last.Result)}
 		},
 	})
@@ -55,7 +55,7 @@ func (c *call) stepTimeout(step *config.Step) time.Duration {
 	return max(server.Timeout, server.Tools[name].Timeout).Std()
 }
 
-func (c *call) callStep(ctx context.Context, flow *config.Workflow, run, tool string, arguments jsontext.Value) (answer *Answer) {
+func (c *call) callStep(ctx context.Context, flow *config.Workflow, run, approver, tool string, arguments jsontext.Value) (answer *Answer) {
 	step := Request{
 		Snapshot: c.Snapshot, Caller: c.Caller, Identify: c.Identify, Labels: c.Labels, ReadOnly: c.ReadOnly,
 		Surface:  Surface{Skill: c.Skill, Via: "workflow:" + flow.ID},
@@ -63,7 +63,7 @@ func (c *call) callStep(ctx context.Context, flow *config.Workflow, run, tool st
 		Method:   wire.MethodCallTool,
 		Params:   wire.Object{{Name: "name", Value: wire.Quote(tool)}, {Name: "arguments", Value: arguments}},
 	}
-	step.Run = run
+	step.Run, step.approver = run, approver
 	c.gateway.Renew(ctx, &step)
 	c.gateway.Call(ctx, &step, func(delivered *Answer) {
 		kept := *delivered

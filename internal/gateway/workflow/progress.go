@@ -47,7 +47,7 @@ func (x *execution) change(ctx context.Context, apply func(*progress)) error {
 		if p.Holder != x.holder {
 			return time.Time{}, errClaimLost
 		}
-		p.Admitted = x.state.Admitted
+		p.Admitted, p.Approver = x.state.Admitted, x.state.Approver
 		apply(p)
 		return p.Expires, nil
 	})
@@ -78,7 +78,7 @@ func (x *execution) pause(ctx context.Context) error {
 // repeated can be started again at once, like any tool.
 func (x *execution) end(ctx context.Context, next int) error {
 	err := x.change(ctx, func(p *progress) {
-		*p = progress{Run: p.Run, Next: next, Ended: true, Repeated: p.Repeated, Expires: x.Now()}
+		*p = progress{Run: p.Run, Approver: p.Approver, Next: next, Ended: true, Repeated: p.Repeated, Expires: x.Now()}
 		if p.Repeated {
 			p.Expires = p.Expires.Add(linger)
 		}

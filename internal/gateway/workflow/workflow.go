@@ -36,9 +36,9 @@ type Job struct {
 	// Lifetime is how long a paused workflow can be resumed, and how long one with an unknown step is held.
 	Lifetime time.Duration
 	Timeout  func(*config.Step) time.Duration
-	// Admit is asked before the first step, and not again once it has agreed.
-	Admit func(context.Context) error
-	Call  func(ctx context.Context, run string, step *config.Step, arguments jsontext.Value) Outcome
+	// Admit is asked before the first step, and not again once it has agreed. It names the operator who approved the job, if one did.
+	Admit func(context.Context) (approver string, _ error)
+	Call  func(ctx context.Context, run, approver string, step *config.Step, arguments jsontext.Value) Outcome
 }
 
 // An Outcome is how a step's call ended.
@@ -67,7 +67,8 @@ type Report struct {
 	StoppedAt string   `json:"stopped_at,omitzero"` // "" if all did
 	Resumable bool     `json:"resumable,omitzero"`
 	// Refusal is set when the engine stopped the workflow, rather than a step's call.
-	Refusal *refusal.Error `json:"-"`
+	Refusal  *refusal.Error `json:"-"`
+	Approver string         `json:"-"`
 
 	startsOver bool // a repeat would begin at the first step
 }
@@ -98,6 +99,7 @@ type progress struct {
 	Holder   string    `json:"holder,omitzero"`
 	Deadline time.Time `json:"deadline,omitzero"`
 	Admitted bool      `json:"admitted,omitzero"`
+	Approver string    `json:"approver,omitzero"`
 	Repeated bool      `json:"repeated,omitzero"`
 	Unknown  bool      `json:"unknown,omitzero"` // step Next got no answer
 	Ended    bool      `json:"ended,omitzero"`
@@ -143,7 +145,7 @@ func (e *Engine) Run(ctx context.Context, job Job) (*Report, error) {
 		return x.report(x.whyNot()), nil
 	}
 	if err = x.decryptValues(detached); err == nil && !x.state.Admitted {
-		err = x.Admit(detached)
+		x.state.Approver, err = x.Admit(detached)
 		x.state.Admitted = err == nil
 	}
 	if err != nil {
@@ -169,7 +171,7 @@ func (x *execution) step(ctx, detached context.Context) *refusal.Error {
 		return refusal.New(refusal.InvalidArguments, "workflow.arguments", "Its arguments could not be made: %v.", err)
 	}
 
-	outcome := x.Call(ctx, x.state.Run, step, arguments)
+	outcome := x.Call(ctx, x.state.Run, x.state.Approver, step, arguments)
 	next := x.state.Next + 1
 	switch {
 	case outcome.End == Unchanged:
@@ -217,7 +219,7 @@ func (x *execution) whyNot() *refusal.Error {
 }
 
 func (x *execution) report(stopped *refusal.Error) *Report {
-	r := &Report{Run: x.state.Run, Ran: []string{}, Refusal: stopped}
+	r := &Report{Run: x.state.Run, Approver: x.state.Approver, Ran: []string{}, Refusal: stopped}
 	for _, step := range x.Workflow.Steps[:x.state.Next] {
 		r.Ran = append(r.Ran, step.ID)
 	}
