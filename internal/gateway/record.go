@@ -35,7 +35,8 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	record.DurationMS = float64(elapsed.Microseconds()) / 1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
-		c.recordRun(record, answer.workflow.Run) // The engine names a run that the caller did not.
+		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
+		record.ApprovedBy = cmp.Or(record.ApprovedBy, answer.workflow.Approver) // A workflow that resumes is not admitted again.
 	}
 
 	switch refused := answer.refusal; {
@@ -111,10 +112,13 @@ func (c *call) recordRun(r *audit.Record, name string) {
 
 // approvedBy names the operator who approved the call, its first round, or else the workflow that it is a step of.
 func (c *call) approvedBy(p plan) string {
-	if p.approval != nil {
+	switch {
+	case p.approval != nil:
 		return p.approval.DecidedBy
+	case p.round != nil:
+		return p.round.ApprovedBy
 	}
-	return ""
+	return c.approver
 }
 
 // publicName is the name under which /mcp serves what was called, whichever endpoint was used.
