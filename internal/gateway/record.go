@@ -46,7 +46,10 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 			record.Error = refused.Cause.Error()
 		}
 		if refused.Approval != "" {
-			record.Approval, record.ApprovedBy = refused.Approval, ""
+			record.Approval = refused.Approval
+		}
+		if refused.Approval != "" && !record.Sent {
+			record.ApprovedBy = "" // It waits for an approval of its own, or was denied one.
 		}
 		if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok && failure.Kind == upstream.KindLocal {
 			record.Rule = cmp.Or(record.Rule, audit.RuleGateway)
