@@ -41,16 +41,16 @@ type Record struct {
 	// mcp:complete:<server>, or admin:<noun>:<verb>.
 	Action string `json:"action"`
 
-	Tenant string `json:"tenant"`
+	Tenant   string   `json:"tenant"`
+	Agent    string   `json:"agent"`
+	Person   string   `json:"person,omitzero"`
+	Issuer   string   `json:"issuer,omitzero"`
+	Subject  string   `json:"subject,omitzero"`
+	Key      string   `json:"key,omitzero"`
+	Scopes   []string `json:"scopes,omitempty"` // kept for tokens, whose scopes the configuration does not hold
+	Operator string   `json:"operator,omitzero"`
 	// TenantSince tells the tenant from an earlier one of its name. See config.View.Since.
-	TenantSince int      `json:"tenant_since,omitzero"`
-	Agent       string   `json:"agent"`
-	Person      string   `json:"person,omitzero"`
-	Issuer      string   `json:"issuer,omitzero"`
-	Subject     string   `json:"subject,omitzero"`
-	Key         string   `json:"key,omitzero"`
-	Scopes      []string `json:"scopes,omitempty"` // kept for tokens, whose scopes the configuration does not hold
-	Operator    string   `json:"operator,omitzero"`
+	TenantSince int `json:"tenant_since,omitzero"`
 
 	Run      string `json:"run,omitzero"`
 	RunID    string `json:"run_id,omitzero"` // Run is masked and cut, and two callers can use one name

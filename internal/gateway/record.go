@@ -51,7 +51,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 		if refused.Approval != "" && !record.Sent {
 			record.ApprovedBy = "" // It waits for an approval of its own, or was denied one.
 		}
-		if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok && failure.Kind == upstream.KindLocal {
+		if isOwnFault(refused) {
 			record.Rule = cmp.Or(record.Rule, audit.RuleGateway)
 		}
 	case answer.Error != nil:
@@ -71,6 +71,14 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	if c.gateway.Observe != nil {
 		c.gateway.Observe(record)
 	}
+}
+
+// isOwnFault reports whether the gateway is the cause of what reads like a server's failure.
+func isOwnFault(refused *refusal.Error) bool {
+	if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok {
+		return failure.Kind == upstream.KindLocal
+	}
+	return refused.Code == refusal.OutcomeUnknown && refused.Cause != nil
 }
 
 // record returns what the intent and the outcome have in common.

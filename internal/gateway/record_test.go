@@ -1,11 +1,14 @@
 package gateway_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/store"
+	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -69,4 +72,18 @@ func TestCallsWhileSwitchedOffAreNoErrorsOfTheServer(t *testing.T) {
 			assert.Must(g.Seal(t.Context()))
 		}
 	})
+}
+
+func TestAFaultOfTheGatewaysStoreIsNoErrorOfTheServer(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	client := gatetest.Setup{}.Apply(g, gatetest.Notes(t, upstreamtest.Stateful))
+	g.StateTable.Fail(func(_ storetest.Op, key store.Key) error {
+		if strings.HasPrefix(key.Partition, "session") {
+			return storetest.ErrDown
+		}
+		return nil
+	})
+	record := g.Recorded(func() { client.Call("notes__put", "") })
+	assert.Equal(t, audit.StatsOf(&record), audit.Stats{Calls: 1, Refusals: 1, Faults: 1}, record.Outcome, record.Rule)
 }
