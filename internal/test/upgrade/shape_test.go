@@ -76,6 +76,9 @@ func (s set) fields(t *testing.T, kinds []string) map[string]bool {
 	walk = func(path string, value []byte) {
 		if members, err := wire.ParseObject(value); err == nil {
 			for _, member := range members {
+				if strings.HasSuffix(path, ".bucket.servers") { // These names are data, and each has only the counts that are not zero.
+					member.Name = "*"
+				}
 				walk(path+"."+member.Name, member.Value)
 			}
 		} else if elements, err := wire.ParseArray(value); err == nil {
