@@ -13,7 +13,9 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
@@ -108,6 +110,7 @@ func TestRecordOfACall(t *testing.T) {
 		want := audit.Record{
 			Phase: audit.PhaseOutcome, Action: "mcp:call:notes:put", Tenant: "acme", Agent: "bot", Person: "platform-team", Key: keyID,
 			Run: "nightly", Flow: "triage", Task: "t1", Subtask: "2", Trace: trace,
+			TenantSince: 1, RunID: run.ID(identity.Caller{Tenant: "acme", TenantSince: 1, Agent: "bot", AgentSince: 1}, "nightly"),
 			Server: "notes", Tool: "notes__put", Name: "put", Effect: "write", Target: s.URL,
 			Arguments: []byte(`{"title":"a","password":"[REDACTED]"}`), ArgumentsMasked: true,
 			ArgumentsDigest: wire.Digest([]byte(`{"password":"hunter2","title":"a"}`)),
