@@ -1,14 +1,18 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/run"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/upstream"
 )
 
 // recordIntent stores a call that may write before it is sent.
@@ -31,12 +35,22 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	record.DurationMS = float64(elapsed.Microseconds()) / 1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
-		record.Run = label(answer.workflow.Run) // The engine names a run that the caller did not.
+		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
+		record.ApprovedBy = cmp.Or(record.ApprovedBy, answer.workflow.Approver) // A workflow that resumes is not admitted again.
 	}
 
-	if refused := answer.refusal; refused != nil && refused.Approval != "" {
-		record.Approval = refused.Approval
-	} else if refused == nil && answer.Error == nil {
+	switch refused := answer.refusal; {
+	case refused != nil:
+		if refused.Approval != "" {
+			record.Approval = refused.Approval
+		}
+		if refused.Approval != "" && !record.Sent {
+			record.ApprovedBy = "" // It waits for an approval of its own, or was denied one.
+		}
+		if isOwnFault(refused) {
+			record.Rule = cmp.Or(record.Rule, audit.RuleGateway)
+		}
+	case answer.Error == nil:
 		record.ResultDigest, record.ResultBytes = answer.Result.Digest()
 	}
 	c.describe(record, p, answer)
@@ -48,16 +62,25 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	}
 }
 
+// isOwnFault reports whether the gateway is the cause of what reads like a server's failure.
+func isOwnFault(refused *refusal.Error) bool {
+	if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok {
+		return failure.Kind == upstream.KindLocal
+	}
+	return refused.Code == refusal.OutcomeUnknown && refused.Cause != nil
+}
+
 // record returns what the intent and the outcome have in common.
 func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 	r := &audit.Record{
 		Call: c.id, Phase: phase, Via: c.Via, ReadOnly: c.ReadOnly,
-		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person,
+		Tenant: c.Caller.Tenant, TenantSince: c.Caller.TenantSince, Agent: c.Caller.Agent, Person: c.Caller.Person,
 		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key,
-		Run: label(c.Run), Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
+		Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
 		Server: p.serverID(), Tool: label(c.publicName(p.target)), Name: label(p.name),
-		Effect: string(p.decision.Effect), Targets: p.decision.Targets, Approval: p.approvalID(),
+		Effect: string(p.decision.Effect), Targets: p.decision.Targets, Approval: p.approvalID(), ApprovedBy: c.approvedBy(p),
 	}
+	c.recordRun(r, c.Run)
 	if c.Caller.Subject != "" {
 		r.Scopes = c.Caller.Scopes
 	}
@@ -79,6 +102,23 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 		r.Arguments, r.ArgumentsCut = quoteWithin(r.Arguments, audit.MaxArguments), true
 	}
 	return r
+}
+
+func (c *call) recordRun(r *audit.Record, name string) {
+	if name != "" {
+		r.Run, r.RunID = label(name), run.ID(c.Caller, name)
+	}
+}
+
+// approvedBy names the operator who approved the call, its first round, or else the workflow that it is a step of.
+func (c *call) approvedBy(p plan) string {
+	switch {
+	case p.approval != nil:
+		return p.approval.DecidedBy
+	case p.round != nil:
+		return p.round.ApprovedBy
+	}
+	return c.approver
 }
 
 // publicName is the name under which /mcp serves what was called, whichever endpoint was used.
