@@ -62,6 +62,10 @@ type Breaker struct {
 
 // A Tool is what the operator declares about one of a server's tools.
 type Tool struct {
+	// Revoked keeps the entry of a tool that is not allowed, for when it is allowed again.
+	// Without it such an entry is an error, since a misspelt name would restrict nothing.
+	Revoked bool `json:"revoked,omitzero"`
+
 	Effect Effect   `json:"effect,omitzero"`
 	Scopes []string `json:"scopes,omitempty"`
 	// Targets are the arguments that hold URLs, hosts or addresses, as dotted paths.

@@ -43,6 +43,9 @@ func (c *checker) entity(at Path, from string, e rule.Entity) {
 			c.add(at, fmt.Sprintf("%s names %s, which is not the public name of a prompt in any allow_prompts", from, quote(e.ID)), "")
 		}
 	case rule.TypeTool:
+		if c.view.isRevoked(e.ID) {
+			return
+		}
 		switch tool := c.findTool(at, from, e.ID); {
 		case tool.public == "":
 		case tool.server == nil:
@@ -51,4 +54,15 @@ func (c *checker) entity(at Path, from string, e rule.Entity) {
 			c.add(at, fmt.Sprintf("%s names %s, but rules know a tool by its public name", from, quote(e.ID)), "write "+quote(tool.public))
 		}
 	}
+}
+
+func (v *View) isRevoked(public string) bool {
+	for i := range v.Servers {
+		for name, tool := range v.Servers[i].Tools {
+			if tool.Revoked && v.PublicName(v.Servers[i].ID, name) == public {
+				return true
+			}
+		}
+	}
+	return false
 }

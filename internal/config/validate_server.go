@@ -216,7 +216,11 @@ func (c *checker) allowed(at Path, s *Server, name string) {
 
 func (c *checker) tool(at Path, s *Server, name string) {
 	tool := s.Tools[name]
-	c.allowed(at, s, name)
+	if !tool.Revoked {
+		c.allowed(at, s, name)
+	} else if slices.Contains(s.AllowTools, name) {
+		c.add(at.To("revoked"), quote(name)+" is marked revoked, and is in allow_tools", "keep the one that is true")
+	}
 	if (tool.Effect == EffectWrite || tool.Effect == EffectDestructive) && slices.Contains(s.ReadOnlyTools, name) {
 		c.add(at.To("effect"), fmt.Sprintf("%s is declared %s here, and is in read_only_tools", quote(name), tool.Effect), "keep the one that is true")
 	}

@@ -58,6 +58,9 @@ servers:
       fetch.url:
         targets: [request.url]
         paths: [save_to]
+      merge_branch:
+        revoked: true
+        scopes: ['repo:admin']
     sandbox:
       root: /srv/{tenant}/{run}
       logical: /work
