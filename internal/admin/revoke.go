@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,8 +19,8 @@ type RevokeInput struct {
 	EditOptions
 }
 
-// RevokeTools takes tools off their allowlists, with their declarations and the
-// grants that name them. It refuses while a skill or a workflow needs one.
+// RevokeTools takes tools off their allowlists, with the grants that name them and whatever
+// loosens them. Their restrictions stay. It refuses while a skill or a workflow needs one.
 func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in RevokeInput) (ToolEdit, error) {
 	act := changing("tool:revoke", toolTarget(in.Server, in.Tools)).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (ToolEdit, error) {
@@ -36,7 +35,7 @@ func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in 
 				}
 				entry := d.server(sel.server.ID)
 				entry.AllowTools, entry.ReadOnlyTools = withoutNames(entry.AllowTools, sel.names...), withoutNames(entry.ReadOnlyTools, sel.names...)
-				maps.DeleteFunc(entry.Tools, func(name string, _ config.Tool) bool { return slices.Contains(sel.names, name) })
+				d.keepRestrictions(sel)
 			}
 			r.summarize("revoked %s", describeSelections(selections))
 			return nil

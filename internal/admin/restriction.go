@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"reflect"
+	"slices"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/config/rule"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
+)
+
+// keepRestrictions marks the entries of tools that are being revoked, so that allowing them again opens them no wider.
+func (d *draft) keepRestrictions(sel *selection) {
+	entry, ruled := d.server(sel.server.ID), toolsInRules(d.Rules)
+	for _, name := range sel.names {
+		if !slices.Contains(sel.server.AllowTools, name) {
+			continue
+		}
+		tool := sel.withoutLoosening(name, entry.Tools[name])
+		// A file may have a rule only for a tool that it knows.
+		tool.Revoked = !isBlank(tool) || ruled[sel.r.View.PublicName(entry.ID, name)]
+		declare(entry, name, tool)
+	}
+}
+
+// restoreRestrictions is for tools that are being allowed. Their definitions may have changed since they were revoked.
+func (d *draft) restoreRestrictions(sel *selection) {
+	entry := d.server(sel.server.ID)
+	for _, name := range sel.names {
+		if tool := entry.Tools[name]; tool.Revoked {
+			tool.Revoked = false
+			declare(entry, name, sel.withoutLoosening(name, tool))
+		}
+	}
+}
+
+// withoutLoosening drops a declared effect that restricts nothing, or is milder than the tool's name and annotations suggest.
+func (s serverView) withoutLoosening(name string, tool config.Tool) config.Tool {
+	if tool.Effect == config.EffectRead || tool.Effect == config.EffectWrite && s.inferredEffect(name) == config.EffectDestructive {
+		tool.Effect = ""
+	}
+	return tool
+}
+
+// inferredEffect is the effect of a tool as it is advertised now, if nothing is declared.
+func (s serverView) inferredEffect(name string) config.Effect {
+	var definition wire.Object
+	if served := s.served(name); served != nil {
+		definition, _ = wire.ParseObject(served.Advertised) // A tool that was not kept has no members.
+	}
+	effect, _ := policy.Classify(&config.Server{}, name, definition.Get("annotations"))
+	return effect
+}
+
+// declare sets a tool's entry, and leaves none that says nothing.
+func declare(server *config.Server, name string, tool config.Tool) {
+	if isBlank(tool) {
+		delete(server.Tools, name)
+		return
+	}
+	if server.Tools == nil {
+		server.Tools = map[string]config.Tool{}
+	}
+	server.Tools[name] = tool
+}
+
+func isBlank(tool config.Tool) bool { return reflect.ValueOf(tool).IsZero() }
+
+// toolsInRules returns the public names that rules mention.
+func toolsInRules(rules []config.Rule) map[string]bool {
+	names := map[string]bool{}
+	for _, r := range rules {
+		parsed, err := rule.Parse(r.Cedar)
+		if err != nil { // Validation reports it.
+			continue
+		}
+		for _, entity := range parsed.Entities() {
+			if entity.Type == rule.TypeTool {
+				names[entity.ID] = true
+			}
+		}
+	}
+	return names
+}
