@@ -130,6 +130,7 @@ func (a *Admin) selectToAllow(ctx context.Context, r *request, d *draft, in Allo
 
 func (d *draft) allow(sel *selection, in AllowInput) {
 	entry := d.server(sel.server.ID)
+	d.restoreRestrictions(sel)
 	entry.AllowTools = withNames(entry.AllowTools, sel.names...)
 	if in.ReadOnly {
 		entry.ReadOnlyTools = withNames(entry.ReadOnlyTools, sel.names...)
