@@ -12,7 +12,9 @@ type Server struct {
 	// Origin records where the entry was found, such as registry:io.github.acme/notes.
 	Origin  string            `json:"origin,omitzero"`
 	Headers map[string]string `json:"headers,omitempty"`
-	Auth    Auth              `json:"auth,omitzero"`
+	// Query holds references to credentials that are sent in the URL's query, and never shown.
+	Query map[string]string `json:"query,omitempty"`
+	Auth  Auth              `json:"auth,omitzero"`
 
 	Timeout          Duration `json:"timeout,omitzero"`
 	MaxResponseBytes int      `json:"max_response_bytes,omitzero"`

@@ -92,7 +92,7 @@ func LiteralCredential(name, value string) bool {
 // CredentialInURL reports whether a URL seems to hold a credential: in its user, its path or its query.
 func CredentialInURL(u *url.URL) bool {
 	for name, values := range u.Query() {
-		if redact.SecretName(name) || strings.EqualFold(name, "key") || redact.SecretValue(strings.Join(values, " ")) {
+		if credentialParameter(name, strings.Join(values, " ")) {
 			return true
 		}
 	}

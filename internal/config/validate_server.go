@@ -28,6 +28,7 @@ func (c *checker) server(at Path, s *Server) {
 		c.add(at.To("url"), "the URL has a query, where credentials often hide", "remove it, or set allow_query: true if it holds none")
 	}
 	c.headers(at.To("headers"), s)
+	c.query(at.To("query"), s, u)
 	c.auth(at.To("auth"), s)
 	c.limits(at, s)
 	c.allowlists(at, s)

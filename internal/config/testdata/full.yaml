@@ -67,6 +67,8 @@ servers:
   - id: crm
     url: https://crm.example.com/mcp?region=eu
     allow_query: true
+    query:
+      key: ${secret:crm}
     auth:
       type: client-credentials
       client_id: gate

@@ -37,12 +37,12 @@ func (s *Source) expandHeaders(ctx context.Context, server *config.Server) (head
 // reloadHeaders reports whether a secret in the headers has been rotated.
 // If the vault cannot say, the upstream's refusal stands.
 func (c *Credential) reloadHeaders(ctx context.Context) bool {
-	for _, text := range c.server.Headers {
+	for _, text := range headerTexts(c.server) {
 		if c.source.Secrets.Reload(ctx, text) != nil {
 			return false
 		}
 	}
-	headers, secrets, err := c.source.expandHeaders(ctx, c.server)
+	headers, secrets, err := c.source.expandStatic(ctx, c.server)
 	if err != nil || slices.Equal(headers, c.headers) {
 		return false
 	}

@@ -77,7 +77,7 @@ func TestAServerThatWantsACredentialSaysSoInStatus(t *testing.T) {
 	src := setUp(t, config.Auth{})
 	_, err := src.call(nil)
 	wantError(t, err, "401")
-	src.wantStatus("has none", "add headers or auth to its entry, and run mcpgate apply")
+	src.wantStatus("has none", "mcpgate servers update "+src.server.ID+" --header 'Authorization: Bearer ${secret:NAME}'")
 }
 
 func BenchmarkWarm(b *testing.B) {

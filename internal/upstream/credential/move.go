@@ -41,6 +41,13 @@ func Exposure(before, after *config.Server) string {
 	if ref, ok := kept(after.Auth.ClientSecret, after.Auth.PrivateKey); ok && !sameOrigin(authorityOf(before), authorityOf(after)) {
 		return describe(ref, authorityOf(before), authorityOf(after))
 	}
+	// A client's secret that becomes a header leaves its authorization server.
+	for _, ref := range references(before.Auth.ClientSecret, before.Auth.PrivateKey) {
+		sent := func(s *config.Server) bool { return slices.Contains(references(headerTexts(s)...), ref) }
+		if sent(after) && !sent(before) && !sameOrigin(authorityOf(before), after.URL) {
+			return describe(ref, authorityOf(before), after.URL)
+		}
+	}
 	return ""
 }
 
@@ -49,7 +56,10 @@ func authorityOf(server *config.Server) string {
 	return cmp.Or(server.Auth.TokenURL, server.Auth.Issuer, server.URL)
 }
 
-func headerTexts(server *config.Server) []string { return slices.Sorted(maps.Values(server.Headers)) }
+// headerTexts returns the values that go to the server itself, in its headers or its query.
+func headerTexts(server *config.Server) []string {
+	return append(slices.Sorted(maps.Values(server.Headers)), slices.Sorted(maps.Values(server.Query))...)
+}
 
 func references(texts ...string) []config.Reference {
 	var all []config.Reference

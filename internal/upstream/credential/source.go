@@ -83,7 +83,7 @@ func (s *Source) For(ctx context.Context, view *config.View, server *config.Serv
 	s.init()
 	c := &Credential{source: s, server: server}
 	var err error
-	if c.headers, c.values, err = s.expandHeaders(ctx, server); err != nil {
+	if c.headers, c.values, err = s.expandStatic(ctx, server); err != nil {
 		return nil, unavailable(server, err)
 	}
 	switch server.Auth.Type {

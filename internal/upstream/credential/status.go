@@ -43,7 +43,7 @@ func (s *Source) Status(ctx context.Context, server *config.Server) Status {
 			return Status{Problem: err.Error(), Remedy: secretRemedy(ref)}
 		}
 	}
-	headers, _, err := s.expandHeaders(ctx, server)
+	headers, _, err := s.expandStatic(ctx, server)
 	if err != nil {
 		return Status{Problem: err.Error(), Remedy: headerRemedy(server)}
 	}
@@ -119,7 +119,7 @@ func (s *Source) signatureStatus(ctx context.Context, server *config.Server, hea
 	case server.Auth.Type == config.AuthSigV4:
 		return Status{Problem: problemRejected, Remedy: "check auth.service and auth.region, and that IAM lets the signing role invoke the server"}, nil
 	case len(headers) == 0:
-		return Status{Problem: "the server wants a credential, and has none", Remedy: "add headers or auth to its entry, and run mcpgate apply"}, nil
+		return Status{Problem: "the server wants a credential, and has none", Remedy: "mcpgate servers update " + server.ID + " --header 'Authorization: Bearer ${secret:NAME}'"}, nil
 	}
 	return Status{Problem: problemRejected, Remedy: headerRemedy(server)}, nil
 }
