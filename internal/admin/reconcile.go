@@ -29,7 +29,7 @@ type enabledBy struct {
 // the clean-up was cut short, or an instance had not yet seen the removal.
 func (a *Admin) beforeSave(ctx context.Context, r *request, next *config.View) error {
 	err := parallel(serversOnlyIn(r.View, next), func(_ int, server *config.Server) error {
-		last := config.Server{ID: server.ID, URL: server.URL, Transport: server.Transport, Network: server.Network, Headers: server.Headers, Auth: server.Auth}
+		last := config.Server{ID: server.ID, URL: server.URL, Transport: server.Transport, Network: server.Network, Headers: server.Headers, Query: server.Query, Auth: server.Auth}
 		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: removedPartition, Sort: server.ID}, last, time.Time{}, store.Always)
 		return err
 	})
@@ -118,6 +118,7 @@ func (a *Admin) afterSave(ctx context.Context, r *request, before *config.View, 
 	a.warnIfFailed(ctx, result, "some of a removed server's sessions or tokens are left; see `mcpgate servers tokens`",
 		parallel(serversOnlyIn(before, r.View), func(_ int, s *config.Server) error { return a.purge(ctx, before, s) }))
 	a.warnIfFailed(ctx, result, "some of a removed agent's tokens are left; see `mcpgate servers tokens`", a.revokeTokensOf(ctx, before, removed))
+	a.dropCredentials(ctx, r, before, result)
 }
 
 func (a *Admin) warnIfFailed(ctx context.Context, result *Edit, warning string, err error) {

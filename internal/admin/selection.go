@@ -63,7 +63,7 @@ func (r *request) serverOfTool(id, public string) (*config.Server, error) {
 // or if upstreamName is set, that name itself.
 func (s serverView) find(given string, upstreamName bool) (string, bool) {
 	known := func(name string) bool {
-		return s.sees(name) && (s.served(name) != nil || slices.Contains(s.server.AllowTools, name))
+		return s.sees(name) && (s.served(name) != nil || slices.Contains(s.server.AllowTools, name) || s.server.Tools[name].Revoked)
 	}
 	if upstreamName && known(given) {
 		return given, true

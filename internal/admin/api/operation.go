@@ -19,7 +19,7 @@ var (
 	Servers      = declare("Servers", "GET /v1/mcp/servers", (*admin.Admin).Servers, "List servers")
 	AddServers   = declare("AddServers", "POST /v1/mcp/servers", (*admin.Admin).AddServers, "Add servers, disabled")
 	Server       = declare("Server", "GET /v1/mcp/servers/{id}", (*admin.Admin).Server, "Show a server with its tools, changes and findings")
-	UpdateServer = declare("UpdateServer", "PATCH /v1/mcp/servers/{id}", (*admin.Admin).UpdateServer, "Change where a server is")
+	UpdateServer = declare("UpdateServer", "PATCH /v1/mcp/servers/{id}", (*admin.Admin).UpdateServer, "Change where a server is, and how the gateway signs in to it")
 	RemoveServer = declare("RemoveServer", "DELETE /v1/mcp/servers/{id}", (*admin.Admin).RemoveServer, "Remove a server")
 	AcceptTools  = declare("AcceptTools", "POST /v1/mcp/servers/{id}/accept", (*admin.Admin).AcceptTools, "Accept changed definitions by their digests")
 	StartLogin   = declare("StartLogin", "POST /v1/mcp/servers/{id}/login", (*admin.Admin).StartLogin, "Make a link that connects a server's shared account")
@@ -29,6 +29,7 @@ var (
 	Scan         = declare("Scan", "GET /v1/mcp/findings", (*admin.Admin).Scan, "Review stored tools for signs of risk")
 	Tools        = declare("Tools", "GET /v1/mcp/tools", (*admin.Admin).Tools, "List advertised and allowlisted tools")
 	Tool         = declare("Tool", "GET /v1/mcp/tools/{name}", (*admin.Admin).Tool, "Show a tool, and what an agent's call would meet")
+	SetTool      = declare("SetTool", "PATCH /v1/mcp/tools/{name}", (*admin.Admin).SetTool, "Change what is declared about a tool")
 	AllowTools   = declare("AllowTools", "POST /v1/mcp/allowlist/add", (*admin.Admin).AllowTools, "Allowlist tools")
 	RevokeTools  = declare("RevokeTools", "POST /v1/mcp/allowlist/remove", (*admin.Admin).RevokeTools, "Take tools off their allowlists")
 

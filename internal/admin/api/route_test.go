@@ -94,6 +94,7 @@ func (g *twoTenants) operations() []operation {
 		{"StartLogin", administrator, allTenants, "server:login", admin.Ref{ID: "mail"}},
 		{"AcceptTools", administrator, allTenants, "tool:accept", admin.AcceptInput{Server: "shared", Digests: map[string]string{change.Original: change.Digest}}},
 		{"AllowTools", administrator, allTenants, "tool:allow", admin.AllowInput{Tools: []string{"shared__spare"}}},
+		{"SetTool", administrator, allTenants, "tool:set", admin.SetToolInput{Name: "shared__spare", Scopes: []string{"spare"}}},
 		{"RevokeTools", administrator, allTenants, "tool:revoke", admin.RevokeInput{Tools: []string{"shared__spare"}}},
 		{"AddTenant", administrator, allTenants, "tenant:add", admin.AddTenantInput{Tenant: config.Tenant{ID: "initech"}}},
 		{"GrantServer", administrator, allTenants, "tenant:grant", admin.GrantInput{Tenant: "initech", Server: "shared"}},
