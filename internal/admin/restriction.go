@@ -18,10 +18,15 @@ func (d *draft) keepRestrictions(sel *selection) {
 			continue
 		}
 		tool := sel.withoutLoosening(name, entry.Tools[name])
-		// A file may have a rule only for a tool that it knows.
-		tool.Revoked = !isBlank(tool) || ruled[sel.r.View.PublicName(entry.ID, name)]
-		declare(entry, name, tool)
+		declare(entry, name, markRevoked(tool, ruled[sel.r.View.PublicName(entry.ID, name)]))
 	}
+}
+
+// markRevoked marks an entry that is worth keeping. A file may have a rule only for a tool that it knows.
+func markRevoked(tool config.Tool, inRule bool) config.Tool {
+	tool.Revoked = false
+	tool.Revoked = !isZero(tool) || inRule
+	return tool
 }
 
 // restoreRestrictions is for tools that are being allowed. Their definitions may have changed since they were revoked.
@@ -55,7 +60,7 @@ func (s serverView) inferredEffect(name string) config.Effect {
 
 // declare sets a tool's entry, and leaves none that says nothing.
 func declare(server *config.Server, name string, tool config.Tool) {
-	if isBlank(tool) {
+	if isZero(tool) {
 		delete(server.Tools, name)
 		return
 	}
@@ -65,7 +70,7 @@ func declare(server *config.Server, name string, tool config.Tool) {
 	server.Tools[name] = tool
 }
 
-func isBlank(tool config.Tool) bool { return reflect.ValueOf(tool).IsZero() }
+func isZero[T any](entry T) bool { return reflect.ValueOf(entry).IsZero() }
 
 // toolsInRules returns the public names that rules mention.
 func toolsInRules(rules []config.Rule) map[string]bool {

@@ -17,18 +17,62 @@ import (
 type Secret struct {
 	Name    string    `json:"name"`
 	Updated time.Time `json:"updated,omitzero"`
-	UsedBy  []string  `json:"used_by"` // such as "server github"
+	// Users are what refers to it, and UsedBy says the same in words, such as "server github".
+	Users  []SecretUser `json:"users,omitempty"`
+	UsedBy []string     `json:"used_by"`
+	// Pasted means that the gateway named the secret, and deletes it once nothing refers to it.
+	Pasted bool `json:"pasted,omitzero"`
 }
 
-// serverUser starts an entry of UsedBy that is a server's id.
-const serverUser = "server "
+// A SecretUser is a part of the configuration that refers to a secret. One of its fields is set.
+type SecretUser struct {
+	Server  string `json:"server,omitzero"` // its id
+	Issuer  string `json:"issuer,omitzero"` // its URL
+	Webhook bool   `json:"webhook,omitzero"`
+}
 
-// FirstServer returns the id of the first server that uses the secret, if any does.
-func (s Secret) FirstServer() (id string, found bool) {
-	if len(s.UsedBy) == 0 {
-		return "", false
+func (u SecretUser) String() string {
+	switch {
+	case u.Server != "":
+		return "server " + u.Server
+	case u.Issuer != "":
+		return "issuer " + u.Issuer
 	}
-	return strings.CutPrefix(s.UsedBy[0], serverUser)
+	return "the approval webhook"
+}
+
+func describeSecret(name string, updated time.Time, users []SecretUser) Secret {
+	s := Secret{Name: name, Updated: updated, Users: users}
+	for _, user := range users {
+		s.UsedBy = append(s.UsedBy, user.String())
+	}
+	return s
+}
+
+// describeSecrets says what uses each secret, and whether it was pasted.
+func (a *Admin) describeSecrets(ctx context.Context, r *request, infos []secret.Info) ([]Secret, error) {
+	names := make([]string, len(infos))
+	for i, info := range infos {
+		names[i] = info.Name
+	}
+	pasted, err := a.pastedAmong(ctx, names)
+	users, secrets := secretUsers(r.View), make([]Secret, len(infos))
+	for i, info := range infos {
+		secrets[i] = describeSecret(info.Name, info.Updated, users[info.Name])
+		secrets[i].Pasted = slices.Contains(pasted, info.Name)
+	}
+	return secrets, err
+}
+
+// secretsOf describes the secrets that a server refers to, stored or not. It does not ask the vault.
+func (a *Admin) secretsOf(ctx context.Context, r *request, server *config.Server) ([]Secret, error) {
+	var infos []secret.Info
+	for _, ref := range serverReferences(server) {
+		if ref.Kind == config.ReferenceSecret {
+			infos = append(infos, secret.Info{Name: ref.Name})
+		}
+	}
+	return a.describeSecrets(ctx, r, infos)
 }
 
 // ListSecrets lists the secrets, in order of name.
@@ -38,9 +82,9 @@ func (a *Admin) ListSecrets(ctx context.Context, operator identity.Operator, pag
 		if err != nil {
 			return Page[Secret]{}, err
 		}
-		users, secrets := secretUsers(r.View), make([]Secret, len(stored))
-		for i, info := range stored {
-			secrets[i] = Secret{info.Name, info.Updated, users[info.Name]}
+		secrets, err := a.describeSecrets(ctx, r, stored)
+		if err != nil {
+			return Page[Secret]{}, err
 		}
 		return paginate(secrets, paging, func(s Secret) string { return s.Name })
 	})
@@ -50,19 +94,52 @@ func (a *Admin) ListSecrets(ctx context.Context, operator identity.Operator, pag
 type SetSecretInput struct {
 	Name  string `json:"-" path:"name"`
 	Value string `json:"value"`
+	// Replace gives a new value to a secret that the configuration refers to, and leaves a pasted one pasted.
+	// Otherwise the secret is the operator's own from now on, and only DeleteSecret deletes it.
+	Replace bool `json:"replace,omitzero"`
 }
 
 // SetSecret stores the value behind ${secret:NAME}.
 func (a *Admin) SetSecret(ctx context.Context, operator identity.Operator, in SetSecretInput) (Secret, error) {
 	return perform(ctx, a, operator, changing("secret:set", secretTarget(in.Name)).allTenants(), func(r *request) (Secret, error) {
+		users := secretUsers(r.View)[in.Name]
+		if in.Replace && len(users) == 0 {
+			return Secret{}, Errorf(ErrConflict, "nothing refers to that secret any more, so the value was not stored")
+		} else if in.Replace {
+			in.Value = a.withOldScheme(ctx, r, in, users)
+		}
 		if err := a.Secrets.Vault.Set(ctx, in.Name, in.Value); err != nil {
 			return Secret{}, err
+		}
+		if !in.Replace {
+			if err := a.forgetPasted(ctx, in.Name); err != nil {
+				return Secret{}, err
+			}
 		}
 		a.dropCaches()
 		a.rediscover(ctx, r, config.Reference{Kind: config.ReferenceSecret, Name: in.Name})
 		r.summarize("set secret %s", in.Name)
-		return Secret{in.Name, a.Now().UTC(), secretUsers(r.View)[in.Name]}, nil
+		return describeSecret(in.Name, a.Now().UTC(), users), nil
 	})
+}
+
+// withOldScheme puts Bearer before a bare token, if the secret is a whole Authorization header and had it before.
+func (a *Admin) withOldScheme(ctx context.Context, r *request, in SetSecretInput, users []SecretUser) string {
+	token, whole := strings.TrimSpace(in.Value), config.Reference{Kind: config.ReferenceSecret, Name: in.Name}.String()
+	for _, user := range users {
+		server := r.View.Server(user.Server)
+		if server == nil {
+			return in.Value
+		}
+		if name, _ := server.HeaderNamed("Authorization"); server.Headers[name] != whole {
+			return in.Value
+		}
+	}
+	old, _ := a.Secrets.Vault.Get(ctx, in.Name) // One that cannot be read has no scheme to keep.
+	if scheme, _, _ := strings.Cut(old, " "); strings.EqualFold(scheme, "Bearer") && token != "" && !strings.Contains(token, " ") {
+		return "Bearer " + token
+	}
+	return in.Value
 }
 
 // secretTarget keeps NAME=value, typed where the name belongs, out of the record.
@@ -104,9 +181,9 @@ func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in
 		if err := secret.CheckName(in.Name); err != nil {
 			return Secret{}, err
 		}
-		users := secretUsers(r.View)[in.Name]
-		if len(users) > 0 && !in.Force {
-			return Secret{}, Errorf(ErrConflict, "secret %s is used by %s, which would stop working; force the deletion if that is meant", in.Name, strings.Join(users, ", "))
+		deleted := describeSecret(in.Name, time.Time{}, secretUsers(r.View)[in.Name])
+		if len(deleted.Users) > 0 && !in.Force {
+			return Secret{}, Errorf(ErrConflict, "secret %s is used by %s, which would stop working; force the deletion if that is meant", in.Name, strings.Join(deleted.UsedBy, ", "))
 		}
 		if err := a.Secrets.Vault.Delete(ctx, in.Name); errors.Is(err, secret.ErrNotFound) {
 			return Secret{}, Errorf(ErrNotFound, "there is no secret named %s; see `mcpgate secrets list`", in.Name)
@@ -114,14 +191,15 @@ func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in
 			return Secret{}, err
 		}
 		r.summarize("deleted secret %s", in.Name)
-		return Secret{Name: in.Name, UsedBy: users}, nil
+		_ = a.forgetPasted(ctx, in.Name) // The secret is gone, and setting it again also forgets.
+		return deleted, nil
 	})
 }
 
 // secretUsers returns what refers to each secret, by its name.
-func secretUsers(view *config.View) map[string][]string {
-	users := map[string][]string{}
-	add := func(user string, refs []config.Reference) {
+func secretUsers(view *config.View) map[string][]SecretUser {
+	users := map[string][]SecretUser{}
+	add := func(user SecretUser, refs []config.Reference) {
 		for _, ref := range refs {
 			if ref.Kind == config.ReferenceSecret {
 				users[ref.Name] = append(users[ref.Name], user)
@@ -129,17 +207,18 @@ func secretUsers(view *config.View) map[string][]string {
 		}
 	}
 	for i := range view.Servers {
-		add(serverUser+view.Servers[i].ID, serverReferences(&view.Servers[i]))
+		add(SecretUser{Server: view.Servers[i].ID}, serverReferences(&view.Servers[i]))
 	}
 	for _, issuer := range view.Issuers {
-		add("issuer "+issuer.URL, references(issuer.ClientSecret))
+		add(SecretUser{Issuer: issuer.URL}, references(issuer.ClientSecret))
 	}
-	add("the approval webhook", references(view.Settings.Approvals.Webhook.URL, view.Settings.Approvals.Webhook.Secret))
+	add(SecretUser{Webhook: true}, references(view.Settings.Approvals.Webhook.URL, view.Settings.Approvals.Webhook.Secret))
 	return users
 }
 
 func serverReferences(s *config.Server) []config.Reference {
-	return references(append(slices.Sorted(maps.Values(s.Headers)), s.Auth.ClientID, s.Auth.ClientSecret, s.Auth.PrivateKey)...)
+	static := append(slices.Sorted(maps.Values(s.Headers)), slices.Sorted(maps.Values(s.Query))...)
+	return references(append(static, s.Auth.ClientID, s.Auth.ClientSecret, s.Auth.PrivateKey)...)
 }
 
 func references(texts ...string) (all []config.Reference) {

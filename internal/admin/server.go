@@ -140,6 +140,8 @@ type ServerDetail struct {
 	Findings  []scan.Finding `json:"findings"`
 	Prompts   []Offer        `json:"prompts"`
 	Resources []Offer        `json:"resources"` // and templates
+	// Secrets are those that Entry refers to.
+	Secrets []Secret `json:"secrets,omitempty"`
 	// Skipped says which prompts, resources and templates were left out, and why.
 	Skipped []string `json:"skipped,omitempty"`
 }
@@ -171,6 +173,9 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		detail.Prompts, detail.Resources = s.offers()
 		if !r.limited() {
 			detail.Entry = s.server
+			if detail.Secrets, err = a.secretsOf(ctx, r, s.server); err != nil {
+				return ServerDetail{}, err
+			}
 			if s.catalog != nil {
 				detail.Skipped = s.catalog.Skipped
 			}

@@ -1,8 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,7 +12,10 @@ import (
 
 // AddServersInput is the input of AddServers.
 type AddServersInput struct {
+	// Servers may have credentials in their URLs' queries, which are then treated as Pasted.
 	Servers []config.Server `json:"servers"`
+	// Pasted is for a request that adds one server.
+	Pasted Pasted `json:"pasted,omitzero"`
 	EditOptions
 }
 
@@ -27,7 +30,12 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 		if len(ids) == 0 {
 			return Edit{}, Errorf(ErrInvalid, "name at least one server to add")
 		}
-		result, err := a.edit(ctx, r, in.EditOptions, func(d *draft) error {
+		if len(ids) > 1 && !in.Pasted.isEmpty() {
+			return Edit{}, Errorf(ErrInvalid, "a pasted credential is for one server; add that one alone")
+		}
+		pasted := newSecrets{}
+		result, err := a.editPasting(ctx, r, in.EditOptions, func(d *draft, secrets newSecrets) error {
+			pasted = secrets
 			for _, server := range in.Servers {
 				if r.View.Server(server.ID) != nil {
 					return Errorf(ErrConflict, "there is already a server %q; choose another id", server.ID)
@@ -35,7 +43,10 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 				if server.Enabled {
 					d.warn("server %s arrives disabled; review it, then run `mcpgate servers enable %[1]s`", server.ID)
 				}
-				server.Enabled = false
+				server.Enabled, server.Headers, server.Query = false, maps.Clone(server.Headers), maps.Clone(server.Query)
+				if err := secrets.paste(&server, in.Pasted); err != nil {
+					return err
+				}
 				d.Servers = append(d.Servers, server)
 			}
 			return nil
@@ -44,7 +55,7 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 			return Edit{}, err
 		}
 		for _, id := range ids {
-			for _, problem := range a.unresolved(ctx, r.View.Server(id)) {
+			for _, problem := range a.unresolved(ctx, r.View.Server(id), pasted) {
 				result.Warnings = append(result.Warnings, problem.String())
 			}
 		}
@@ -57,8 +68,11 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 }
 
 // unresolved reports the references of a server that have no value.
-func (a *Admin) unresolved(ctx context.Context, server *config.Server) (problems config.Problems) {
+func (a *Admin) unresolved(ctx context.Context, server *config.Server, pasted newSecrets) (problems config.Problems) {
 	for _, ref := range serverReferences(server) {
+		if pasted[ref.Name] != "" { // A dry run has not stored it.
+			continue
+		}
 		if err := a.Secrets.Check(ctx, ref); err != nil {
 			problems = append(problems, config.Problem{Path: "servers[" + server.ID + "]", Message: err.Error()})
 		}
@@ -66,42 +80,21 @@ func (a *Admin) unresolved(ctx context.Context, server *config.Server) (problems
 	return problems
 }
 
-// UpdateServerInput is the input of UpdateServer. What is left empty stays as it is.
-type UpdateServerInput struct {
-	ID          string           `json:"-" path:"id"`
-	URL         string           `json:"url,omitzero"`
-	Transport   config.Transport `json:"transport,omitzero"`
-	Network     config.Network   `json:"network,omitzero"`
-	Description string           `json:"description,omitzero"`
-	// Confirm lets the server's credential go to a new origin.
-	Confirm bool `json:"confirm,omitzero"`
-	EditOptions
-}
-
-// UpdateServer changes where a server is.
-func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in UpdateServerInput) (Edit, error) {
-	return a.editServer(ctx, operator, "update", EditRef{in.ID, in.EditOptions}, func(r *request, d *draft, s *config.Server) error {
-		s.URL, s.Description = cmp.Or(in.URL, s.URL), cmp.Or(in.Description, s.Description)
-		s.Transport, s.Network = cmp.Or(in.Transport, s.Transport), cmp.Or(in.Network, s.Network)
-		d.confirmed = in.Confirm
-		r.summarize("updated %s", s.ID)
-		return nil
-	})
-}
-
-func (a *Admin) editServer(ctx context.Context, operator identity.Operator, verb string, ref EditRef, change func(*request, *draft, *config.Server) error) (Edit, error) {
-	return a.performEdit(ctx, operator, changing("server:"+verb, ref.ID).allTenants(), ref.EditOptions, func(r *request, d *draft) error {
-		if _, err := r.server(ref.ID); err != nil {
-			return err
-		}
-		return change(r, d, d.server(ref.ID))
+func (a *Admin) editServer(ctx context.Context, operator identity.Operator, verb string, ref EditRef, change func(*request, *draft, *config.Server, newSecrets) error) (Edit, error) {
+	return perform(ctx, a, operator, changing("server:"+verb, ref.ID).allTenants().unlessDryRun(ref.EditOptions), func(r *request) (Edit, error) {
+		return a.editPasting(ctx, r, ref.EditOptions, func(d *draft, secrets newSecrets) error {
+			if _, err := r.server(ref.ID); err != nil {
+				return err
+			}
+			return change(r, d, d.server(ref.ID), secrets)
+		})
 	})
 }
 
 // EnableServer lets a server's allowlisted tools be used, and queues its discovery.
 func (a *Admin) EnableServer(ctx context.Context, operator identity.Operator, ref EditRef) (Edit, error) {
-	return a.editServer(ctx, operator, "enable", ref, func(r *request, d *draft, s *config.Server) error {
-		if problems := a.unresolved(ctx, s); problems != nil {
+	return a.editServer(ctx, operator, "enable", ref, func(r *request, d *draft, s *config.Server, _ newSecrets) error {
+		if problems := a.unresolved(ctx, s, nil); problems != nil {
 			return problems
 		}
 		s.Enabled = true
@@ -117,17 +110,17 @@ func (a *Admin) EnableServer(ctx context.Context, operator identity.Operator, re
 
 // DisableServer stops a server and ends its sessions. Its entry, catalog and pins stay.
 func (a *Admin) DisableServer(ctx context.Context, operator identity.Operator, ref EditRef) (Edit, error) {
-	return a.editServer(ctx, operator, "disable", ref, func(r *request, _ *draft, s *config.Server) error {
+	return a.editServer(ctx, operator, "disable", ref, func(r *request, _ *draft, s *config.Server, _ newSecrets) error {
 		s.Enabled = false
 		r.summarize("disabled %s", s.ID)
 		return nil
 	})
 }
 
-// RemoveServer removes a server with its grants, catalog, pins, sessions and tokens.
+// RemoveServer removes a server with its grants, catalog, pins, sessions, tokens and pasted secrets.
 // It refuses while a skill or a workflow needs one of its tools.
 func (a *Admin) RemoveServer(ctx context.Context, operator identity.Operator, ref EditRef) (Edit, error) {
-	return a.editServer(ctx, operator, "remove", ref, func(r *request, d *draft, s *config.Server) error {
+	return a.editServer(ctx, operator, "remove", ref, func(r *request, d *draft, s *config.Server, _ newSecrets) error {
 		if err := d.dropGrants(r.View, s); err != nil {
 			return err
 		}

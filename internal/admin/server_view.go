@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -63,9 +64,9 @@ func (s serverView) advertised() []*catalog.Served {
 	return slices.DeleteFunc(slices.Clone(s.catalog.Tools()), func(t *catalog.Served) bool { return !s.sees(t.Name) })
 }
 
-// names returns the names of the tools that are advertised or allowlisted, sorted.
+// names returns the names of the tools that are advertised, allowlisted or restricted, sorted.
 func (s serverView) names() []string {
-	names := slices.DeleteFunc(slices.Clone(s.server.AllowTools), func(name string) bool { return !s.sees(name) })
+	names := slices.DeleteFunc(slices.AppendSeq(slices.Clone(s.server.AllowTools), maps.Keys(s.server.Tools)), func(name string) bool { return !s.sees(name) })
 	for _, tool := range s.advertised() {
 		names = append(names, tool.Name)
 	}

@@ -136,6 +136,10 @@ type ToolDetail struct {
 	Change      *Change             `json:"change,omitzero"`
 	Findings    []scan.Finding      `json:"findings"`
 	Explanation *policy.Explanation `json:"explanation,omitzero"`
+	// Inferred is the effect that the tool's name and annotations suggest.
+	Inferred config.Effect `json:"inferred_effect,omitzero"`
+	// Workflow is set if the tool is one.
+	Workflow *config.Workflow `json:"workflow,omitzero"`
 }
 
 // ConfigVersion returns Version.
@@ -144,6 +148,9 @@ func (d ToolDetail) ConfigVersion() int { return d.Version }
 // Tool returns all that is known of a tool.
 func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRef) (ToolDetail, error) {
 	return perform(ctx, a, operator, reading("tool:show", ref.Name), func(r *request) (ToolDetail, error) {
+		if w := r.workflow(ref); w != nil {
+			return a.describeWorkflow(ctx, r, w, ref.Agent)
+		}
 		selections, err := a.selectTools(ctx, r, ref.Server, []string{ref.Name}, false)
 		if err != nil {
 			return ToolDetail{}, err
@@ -153,7 +160,7 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 		if err := a.addUses(ctx, r, s.server.ID, tools); err != nil {
 			return ToolDetail{}, err
 		}
-		detail := ToolDetail{Version: r.Version, Tool: tools[0], Declaration: s.server.Tools[name]}
+		detail := ToolDetail{Version: r.Version, Tool: tools[0], Declaration: s.server.Tools[name], Inferred: s.inferredEffect(name)}
 		if served := s.served(name); served != nil {
 			detail.Definition = served.Definition
 			detail.Findings = scan.Review([]scan.Server{s.forScan(served)})

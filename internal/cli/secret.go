@@ -43,8 +43,8 @@ mcpgate secrets set signing-key < key.pem`,
 				c.out.Line("Stored secret %s%s.", stored.Name, when(len(stored.UsedBy) > 0, ", used by "+commas(stored.UsedBy)))
 				if len(stored.UsedBy) == 0 {
 					c.notes.Line("Refer to it as ${secret:%s}.", stored.Name)
-				} else if server, ok := stored.FirstServer(); ok {
-					c.next("Next, try it", "servers test %s", server)
+				} else if len(stored.Users) > 0 && stored.Users[0].Server != "" {
+					c.next("Next, try it", "servers test %s", stored.Users[0].Server)
 				}
 			})
 		})

@@ -64,6 +64,7 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 	fields.Field("Auth", s.Auth)
 	if entry := detail.Entry; entry != nil {
 		fields.Field("Headers", slices.Sorted(maps.Keys(entry.Headers)))
+		fields.Field("Query secrets", slices.Sorted(maps.Keys(entry.Query)))
 		fields.Field("Limits", fmt.Sprintf("%s and %d bytes a call", entry.Timeout, entry.MaxResponseBytes))
 	}
 	fields.Field("State", colored(s.State))

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,12 +14,6 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 )
-
-func addressFlags(cmd *cobra.Command, description *string, transport *config.Transport, network *config.Network) {
-	cmd.Flags().StringVar(description, "description", "", "what the server is for, as `TEXT`")
-	choiceFlag(cmd, transport, "transport", "the `TRANSPORT`", config.TransportAuto, config.TransportStreamable, config.TransportSSE)
-	networkFlag(cmd, network)
-}
 
 func networkFlag(cmd *cobra.Command, network *config.Network) {
 	choiceFlag(cmd, network, "network", "the `BOUNDARY`, where private permits localhost, private addresses and plain http", config.NetworkPublic, config.NetworkPrivate)
@@ -32,50 +28,66 @@ func checkNetwork(address string, network config.Network) error {
 	return nil
 }
 
+// serverFlags are what both add and update take.
+type serverFlags struct {
+	config.Server
+	headers, query []string
+}
+
+func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Description, "description", "", "what the server is for, as `TEXT`")
+	choiceFlag(cmd, &f.Transport, "transport", "the `TRANSPORT`", config.TransportAuto, config.TransportStreamable, config.TransportSSE)
+	networkFlag(cmd, &f.Network)
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "send `'NAME: VALUE'`; write a credential as ${secret:NAME}")
+	flags.StringArrayVar(&f.query, "query", nil, "send a credential in the URL's query, as `'NAME=${secret:NAME}'`")
+	flags.BoolVar(&f.AllowQuery, "allow-query", false, "let the URL have a query")
+	durationFlag(cmd, &f.Timeout, "timeout", "end a call after `DURATION`")
+	choiceFlag(cmd, &f.Auth.Type, "auth", "sign in by `METHOD`", append(methods, config.AuthAuthorizationCode, config.AuthClientCredentials, config.AuthSigV4)...)
+	flags.StringVar(&f.Auth.ClientID, "client-id", "", "the OAuth client's `ID`")
+	flags.StringVar(&f.Auth.ClientSecret, "client-secret", "", "the OAuth client's secret, as a `REFERENCE` such as '${secret:NAME}'")
+	flags.StringSliceVar(&f.Auth.Scopes, "scope", nil, "ask for the OAuth `SCOPE`")
+	flags.BoolVar(&f.Auth.PerUser, "per-user", false, "have each caller connect their own account")
+	flags.StringVar(&f.Auth.Service, "sigv4-service", "", "sign for the AWS `SERVICE`")
+	flags.StringVar(&f.Auth.Region, "sigv4-region", "", "sign for the AWS `REGION`")
+}
+
+// parse fills in Headers and Query. Its errors quote no value, which may be a credential.
+func (f *serverFlags) parse() (err error) {
+	f.Query = map[string]string{}
+	for i, pair := range f.query {
+		name, value, _ := strings.Cut(pair, "=")
+		if _, twice := f.Query[name]; twice || !strings.Contains(value, "${") {
+			return fmt.Errorf("--query number %d is not 'NAME=${secret:NAME}' in single quotes, or repeats a name", i+1)
+		}
+		f.Query[name] = value
+	}
+	f.Headers, err = parseHeaders(f.headers)
+	return err
+}
+
+// checkQuery is to --allow-query as checkNetwork is to --network.
+func checkQuery(address string, allowed bool) error {
+	if rest, _ := config.CutCredentials(address); !allowed && strings.Contains(rest, "?") {
+		return errors.New("that URL has a query, which would be shown and recorded; if it holds no credential, add --allow-query, and otherwise give the credential with --query")
+	}
+	return nil
+}
+
 func (c *cli) addServer() *cobra.Command {
-	var server config.Server
-	var headers []string
+	var server serverFlags
 	cmd := c.editing("add ID URL", "Add a server, disabled, without connecting to it", `mcpgate servers add notes http://127.0.0.1:9000/mcp --network private
 mcpgate servers add github https://mcp.example.com/mcp --header 'Authorization: Bearer ${secret:github}'
 mcpgate servers add tracker https://mcp.example.com/mcp --auth authorization-code`,
-		func(ctx context.Context, args []string, options admin.EditOptions) (err error) {
+		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			server.ID, server.URL = args[0], args[1]
-			if server.Headers, err = parseHeaders(headers); err != nil {
+			if err := cmp.Or(server.parse(), checkNetwork(server.URL, server.Network), checkQuery(server.URL, server.AllowQuery)); err != nil {
 				return err
 			}
-			if err := checkNetwork(server.URL, server.Network); err != nil {
-				return err
-			}
-			edit, err := api.AddServers(ctx, c.client, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: options})
+			edit, err := api.AddServers(ctx, c.client, admin.AddServersInput{Servers: []config.Server{server.Server}, EditOptions: options})
 			return c.edited(ctx, edit, err, fmt.Sprintf("Added server %s, disabled and with no tool allowed", server.ID), server.ID)
 		})
-	addressFlags(cmd, &server.Description, &server.Transport, &server.Network)
-	flags := cmd.Flags()
-	flags.StringArrayVarP(&headers, "header", "H", nil, "send `'NAME: VALUE'`; write a credential as ${secret:NAME}")
-	flags.BoolVar(&server.AllowQuery, "allow-query", false, "let the URL have a query")
-	durationFlag(cmd, &server.Timeout, "timeout", "end a call after `DURATION`")
-	choiceFlag(cmd, &server.Auth.Type, "auth", "sign in by `METHOD`", config.AuthAuthorizationCode, config.AuthClientCredentials, config.AuthSigV4)
-	flags.StringVar(&server.Auth.ClientID, "client-id", "", "the OAuth client's `ID`")
-	flags.StringVar(&server.Auth.ClientSecret, "client-secret", "", "the OAuth client's secret, as a `REFERENCE` such as '${secret:NAME}'")
-	flags.StringSliceVar(&server.Auth.Scopes, "scope", nil, "ask for the OAuth `SCOPE`")
-	flags.BoolVar(&server.Auth.PerUser, "per-user", false, "have each caller connect their own account")
-	flags.StringVar(&server.Auth.Service, "sigv4-service", "", "sign for the AWS `SERVICE`")
-	flags.StringVar(&server.Auth.Region, "sigv4-region", "", "sign for the AWS `REGION`")
-	return cmd
-}
-
-func (c *cli) updateServer() *cobra.Command {
-	var in admin.UpdateServerInput
-	cmd := c.editing("update ID", "Change where a server is", "mcpgate servers update github --url https://mcp.example.com/v2/mcp",
-		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			in.ID, in.EditOptions = args[0], options
-			edit, err := api.UpdateServer(ctx, c.client, in)
-			return c.edited(ctx, edit, err, "Updated server "+in.ID, in.ID)
-		})
-	cmd.Flags().StringVar(&in.URL, "url", "", "the new `URL`")
-	addressFlags(cmd, &in.Description, &in.Transport, &in.Network)
-	confirmFlag(cmd, &in.Confirm)
-	cmd.MarkFlagsOneRequired("url", "description", "transport", "network")
+	server.addTo(cmd)
 	return cmd
 }
 
@@ -92,5 +104,5 @@ func (c *cli) disableServer() *cobra.Command {
 }
 
 func (c *cli) removeServer() *cobra.Command {
-	return c.editingByID("remove ID", "Remove a server with its grants, pins and tokens", "mcpgate servers remove github --dry-run\nmcpgate servers remove github", api.RemoveServer, "Removed server")
+	return c.editingByID("remove ID", "Remove a server with its grants, pins, tokens and pasted secrets", "mcpgate servers remove github --dry-run\nmcpgate servers remove github", api.RemoveServer, "Removed server")
 }

@@ -13,11 +13,12 @@ import (
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
+	"mcpgate/internal/config"
 	"mcpgate/internal/policy"
 )
 
 func (c *cli) tools() *cobra.Command {
-	return group("tools", "Review, allow and revoke tools", c.listTools(), c.showTool(), c.allowTools(), c.revokeTools(), c.acceptTools())
+	return group("tools", "Review, allow, restrict and revoke tools", c.listTools(), c.showTool(), c.allowTools(), c.setTool(), c.revokeTools(), c.acceptTools())
 }
 
 // takesToolNames adds --server to a command whose arguments are tools.
@@ -49,7 +50,7 @@ func toolSummary(t admin.Tool) string {
 
 func (c *cli) showTool() *cobra.Command {
 	var ref admin.ToolRef
-	cmd := c.remote("show NAME", "Show a tool's definition, what changed in it, and what an agent's call would meet",
+	cmd := c.remote("show NAME", "Show a tool's or a workflow's definition, what changed in it, and what an agent's call would meet",
 		"mcpgate tools show github__create_issue\nmcpgate tools show github__delete_repo --agent ci",
 		func(ctx context.Context, args []string) error {
 			ref.Name = args[0]
@@ -63,7 +64,11 @@ func (c *cli) showTool() *cobra.Command {
 func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	tool, declared, fields := detail.Tool, detail.Declaration, c.out.Table()
 	fields.Field("Tool", tool.Name)
-	fields.Field("Upstream", tool.Original+" on server "+tool.Server)
+	if detail.Workflow == nil {
+		fields.Field("Upstream", tool.Original+" on server "+tool.Server)
+	} else {
+		fields.Field("Workflow", describeSteps(detail.Workflow.Steps))
+	}
 	fields.Field("State", colored(tool.State))
 	fields.Field("Because", tool.Withheld)
 	effect := colored(tool.Effect)
@@ -71,6 +76,9 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	fields.Field("Effect", effect)
 	fields.Field("Scopes", declared.Scopes)
 	fields.Field("Targets", declared.Targets)
+	fields.Field("Paths", declared.Paths)
+	fields.Field("Timeout", when(declared.Timeout > 0, declared.Timeout.String()))
+	fields.Field("Rate limit", when(declared.RateLimit.Calls > 0, fmt.Sprintf("%s in %s", count(declared.RateLimit.Calls, "call"), config.Duration(declared.RateLimit.Period()))))
 	fields.Field("Tenants", tool.Tenants)
 	fields.Field("Last call", describeUse(tool.LastCall))
 	fields.Field("Last error", describeUse(tool.LastError))
@@ -79,7 +87,7 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	if detail.Explanation != nil {
 		c.printExplanation(detail.Explanation, agent)
 	} else if len(detail.Definition) > 0 {
-		c.out.Heading("Definition")
+		c.out.Heading("Definition" + when(detail.Change != nil, ", as pinned"))
 		c.out.Block("  ", indentJSON(detail.Definition))
 	}
 	c.printFindings(detail.Findings)
@@ -87,6 +95,14 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 		printChange(c.out, *change)
 		c.next("To accept exactly this version", "tools accept %s --digest %s", change.Name, change.Digest)
 	}
+}
+
+func describeSteps(steps []config.Step) string {
+	tools := make([]string, len(steps))
+	for i, step := range steps {
+		tools[i] = step.Tool
+	}
+	return strings.Join(tools, ", then ")
 }
 
 func describeUse(use audit.Use) string {

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
+	"mcpgate/internal/config"
+)
+
+const authNone config.AuthType = "none"
+
+var authFlags = []string{"auth", "client-id", "client-secret", "scope", "per-user", "sigv4-service", "sigv4-region"}
+
+func (c *cli) updateServer() *cobra.Command {
+	var in admin.UpdateServerInput
+	var given serverFlags
+	var cmd *cobra.Command
+	cmd = c.editing("update ID", "Change where a server is, and how the gateway signs in to it", `mcpgate servers update github --url https://mcp.example.com/v2/mcp
+mcpgate servers update github --header 'Authorization: Bearer ${secret:github}'
+mcpgate servers update github --auth authorization-code
+mcpgate servers update github --auth none --remove-header X-Team`,
+		func(ctx context.Context, args []string, options admin.EditOptions) error {
+			in.ID, in.EditOptions = args[0], options
+			if err := given.parse(); err != nil {
+				return err
+			}
+			given.copyTo(&in, cmd.Flags())
+			if err := c.completeUpdate(ctx, &in, given.Auth, cmd.Flags()); err != nil {
+				return err
+			}
+			edit, err := api.UpdateServer(ctx, c.client, in)
+			return c.edited(ctx, edit, err, "Updated server "+in.ID, in.ID)
+		})
+	cmd.Long = `Change what "servers add" takes. What is not named stays as it is.
+
+An empty --description, a --timeout of 0 and an empty OAuth or SigV4 flag undo that setting.
+--auth none also removes an Authorization header.`
+	flags := cmd.Flags()
+	flags.StringVar(&in.URL, "url", "", "the new `URL`")
+	given.addTo(cmd, authNone)
+	flags.StringArrayVar(&in.RemoveHeaders, "remove-header", nil, "stop sending the header `NAME`")
+	flags.StringArrayVar(&in.RemoveQuery, "remove-query", nil, "stop sending the credential in the query parameter `NAME`")
+	confirmFlag(cmd, &in.Confirm)
+	cmd.MarkFlagsOneRequired(append([]string{"url", "description", "transport", "network", "header", "query", "allow-query", "timeout", "remove-header", "remove-query"}, authFlags...)...)
+	return cmd
+}
+
+func (f *serverFlags) copyTo(in *admin.UpdateServerInput, flags *pflag.FlagSet) {
+	in.Description, in.Transport, in.Network, in.Timeout = f.Description, f.Transport, f.Network, f.Timeout
+	in.Headers, in.Query = f.Headers, f.Query
+	if flags.Changed("allow-query") {
+		in.AllowQuery = &f.AllowQuery
+	}
+	if flags.Changed("description") && f.Description == "" {
+		in.Clear = append(in.Clear, "description")
+	}
+	if flags.Changed("timeout") && f.Timeout == 0 {
+		in.Clear = append(in.Clear, "timeout")
+	}
+}
+
+// completeUpdate adds what depends on the server's present entry, and ties the update to that version.
+func (c *cli) completeUpdate(ctx context.Context, in *admin.UpdateServerInput, auth config.Auth, flags *pflag.FlagSet) error {
+	changesAuth := slices.ContainsFunc(authFlags, flags.Changed)
+	if !changesAuth && in.URL == "" {
+		return nil
+	}
+	detail, err := api.Server(ctx, c.client, admin.Ref{ID: in.ID})
+	if err != nil || detail.Entry == nil { // The update itself tells a limited role why not.
+		return err
+	}
+	entry := detail.Entry
+	if in.URL != "" {
+		network := cmp.Or(in.Network, config.Network(when(entry.Network.Private(), string(entry.Network))))
+		if err := cmp.Or(checkNetwork(in.URL, network), checkQuery(in.URL, *cmp.Or(in.AllowQuery, &entry.AllowQuery))); err != nil {
+			return err
+		}
+	}
+	if !changesAuth {
+		return nil
+	}
+	in.IfVersion = cmp.Or(in.IfVersion, &detail.Version)
+	switch auth.Type {
+	case authNone:
+		if slices.ContainsFunc(authFlags[1:], flags.Changed) {
+			return errors.New("--auth none takes no OAuth or SigV4 flag")
+		}
+		in.Clear = append(in.Clear, "auth")
+		if name, ok := entry.HeaderNamed("Authorization"); ok {
+			in.RemoveHeaders = append(in.RemoveHeaders, name)
+		}
+	case "", entry.Auth.Type:
+		if entry.Auth.Type == "" {
+			return errors.New("the server does not sign in by OAuth or SigV4; say how it should, with --auth")
+		}
+		in.Auth = mergeAuth(entry.Auth, auth, flags)
+	default:
+		in.Auth = auth
+	}
+	return nil
+}
+
+// mergeAuth changes only what a flag names, so that the keys which only a file can set stay.
+func mergeAuth(auth, given config.Auth, flags *pflag.FlagSet) config.Auth {
+	flags.Visit(func(flag *pflag.Flag) {
+		switch flag.Name {
+		case "client-id":
+			auth.ClientID = given.ClientID
+		case "client-secret":
+			if auth.ClientSecret = given.ClientSecret; given.ClientSecret != "" {
+				auth.PrivateKey = ""
+			}
+		case "scope":
+			auth.Scopes = given.Scopes
+		case "per-user":
+			auth.PerUser = given.PerUser
+		case "sigv4-service":
+			auth.Service = given.Service
+		case "sigv4-region":
+			auth.Region = given.Region
+		}
+	})
+	return auth
+}
