@@ -73,11 +73,15 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page("servers/{id}/tool", showTool)
 	for verb, do := range map[string]handler{
 		"test": testServer, "enable": enableServer, "disable": disableServer, "reset": resetServer, "remove": removeServer,
-		"login": startLogin, "move": moveServer, "secret": setSecret,
+		"login": startLogin, "move": moveServer, "secret": replaceSecret, "declare": declareTool,
+		"credential": changeCredential, "header": putHeader, "remove-header": removeHeader, "settings": changeSettings,
 		"allow": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
 	} {
 		action("servers/{id}/"+verb, do)
 	}
+
+	page(secretsAddress, showSecrets)
+	action(secretsAddress+"/delete", deleteSecret)
 
 	page("approvals", showApprovals)
 	page("approvals/{id}", showApproval)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,10 +104,13 @@ func diff(unified string) template.HTML {
 	return template.HTML(b.String())
 }
 
+var command = regexp.MustCompile("(^|`|: |run )mcpgate ")
+
 // advice makes a sentence of a message from package admin, less the clauses that send its reader to the CLI.
 func advice(message string) template.HTML {
 	clauses := strings.Split(message, "; ")
-	kept := slices.DeleteFunc(clauses[1:], func(clause string) bool { return strings.Contains(clause, "`mcpgate ") })
+	kept := slices.DeleteFunc(clauses[1:], func(clause string) bool { return command.MatchString(clause) })
+	clauses[0], _, _ = strings.Cut(clauses[0], ": run `mcpgate ")
 	message = strings.ReplaceAll(strings.Join(clauses[:1+len(kept)], "; "), "set network: private", "tick “It is on a private network”")
 	// A message can begin with a name, whose case matters.
 	if word, _, _ := strings.Cut(message, " "); word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }) {

@@ -119,7 +119,7 @@ func TestAddingAServerWithAToken(t *testing.T) {
 		}
 	}
 	sends("Bearer " + token)
-	b.post("servers/docs/secret", "name", b.get("servers/docs").hidden("name"), "token", "planted-again").want(200, "Stored")
+	b.get("servers/docs").submit("servers/docs/secret", "name", b.get("servers/docs").hidden("name"), "token", "planted-again").want(200, "Stored")
 	sends("Bearer planted-again")
 
 	move := []string{"url", "https://mcp.example.com/mcp"}

@@ -11,6 +11,16 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
+// inUse reports whether replacing a part of the page would take something from its reader.
+function inUse(part) {
+  const altered = (field) =>
+    field.options ? field.selectedIndex !== Math.max([...field.options].findIndex((option) => option.defaultSelected), 0)
+    : ["checkbox", "radio"].includes(field.type) ? field.checked !== field.defaultChecked
+    : field.value !== field.defaultValue;
+  return part.contains(document.activeElement) || !getSelection().isCollapsed ||
+    !!part.querySelector("details[open]") || [...part.querySelectorAll("input, select, textarea")].some(altered);
+}
+
 // refresh replaces the live parts of the page, unless someone is using one. Each request is billed, so a hidden tab makes none.
 function refresh() {
   if (document.hidden) return;
@@ -18,14 +28,14 @@ function refresh() {
   request.open("GET", location.href);
   request.responseType = "document";
   request.onloadend = () => {
+    if (request.status === 404) return location.reload(); // What the page showed has been removed.
     const fresh = request.status === 200 && request.response;
     document.body.classList.toggle("stale", !fresh);
     if (!fresh) return;
     if (!fresh.querySelector("[data-refresh]")) return location.reload(); // The session has ended.
     document.title = fresh.title;
     for (const part of document.querySelectorAll("[data-live]")) {
-      const inUse = part.contains(document.activeElement) || !getSelection().isCollapsed;
-      if (!inUse) part.replaceWith(fresh.getElementById(part.id));
+      if (!inUse(part)) part.replaceWith(fresh.getElementById(part.id) ?? "");
     }
   };
   request.send();
