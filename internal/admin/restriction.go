@@ -2,7 +2,6 @@ package admin
 
 import (
 	"reflect"
-	"slices"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/rule"
@@ -14,9 +13,6 @@ import (
 func (d *draft) keepRestrictions(sel *selection) {
 	entry, ruled := d.server(sel.server.ID), toolsInRules(d.Rules)
 	for _, name := range sel.names {
-		if !slices.Contains(sel.server.AllowTools, name) {
-			continue
-		}
 		tool := sel.withoutLoosening(name, entry.Tools[name])
 		declare(entry, name, markRevoked(tool, ruled[sel.r.View.PublicName(entry.ID, name)]))
 	}

@@ -30,6 +30,7 @@ func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in 
 				return err
 			}
 			for _, sel := range selections {
+				sel.names = d.onlyAllowed(sel)
 				if err := d.ungrantTools(r.View, sel.server, sel.names); err != nil {
 					return err
 				}
@@ -45,6 +46,18 @@ func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in 
 		}
 		return ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}, nil
 	})
+}
+
+// onlyAllowed leaves out the tools that there is no need to revoke, so that the result claims only what happened.
+func (d *draft) onlyAllowed(sel *selection) (names []string) {
+	for _, name := range sel.names {
+		if slices.Contains(sel.server.AllowTools, name) {
+			names = append(names, name)
+		} else {
+			d.warn("%s was not allowed in the first place", sel.r.View.PublicName(sel.server.ID, name))
+		}
+	}
+	return names
 }
 
 func (a *Admin) selectToRevoke(ctx context.Context, r *request, in RevokeInput) ([]*selection, error) {

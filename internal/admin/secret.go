@@ -22,6 +22,8 @@ type Secret struct {
 	UsedBy []string     `json:"used_by"`
 	// Pasted means that the gateway named the secret, and deletes it once nothing refers to it.
 	Pasted bool `json:"pasted,omitzero"`
+	// Version changes with the value and with Users. Only ListSecrets gives it.
+	Version string `json:"version,omitzero"`
 }
 
 // A SecretUser is a part of the configuration that refers to a secret. One of its fields is set.
@@ -60,6 +62,9 @@ func (a *Admin) describeSecrets(ctx context.Context, r *request, infos []secret.
 	for i, info := range infos {
 		secrets[i] = describeSecret(info.Name, info.Updated, users[info.Name])
 		secrets[i].Pasted = slices.Contains(pasted, info.Name)
+		if !info.Updated.IsZero() {
+			secrets[i].Version = versionOf(info, users[info.Name])
+		}
 	}
 	return secrets, err
 }
@@ -97,11 +102,16 @@ type SetSecretInput struct {
 	// Replace gives a new value to a secret that the configuration refers to, and leaves a pasted one pasted.
 	// Otherwise the secret is the operator's own from now on, and only DeleteSecret deletes it.
 	Replace bool `json:"replace,omitzero"`
+	// IfVersion is the version of the configuration that was seen, which says where the value goes.
+	IfVersion *int `json:"if_version,omitzero"`
 }
 
 // SetSecret stores the value behind ${secret:NAME}.
 func (a *Admin) SetSecret(ctx context.Context, operator identity.Operator, in SetSecretInput) (Secret, error) {
 	return perform(ctx, a, operator, changing("secret:set", secretTarget(in.Name)).allTenants(), func(r *request) (Secret, error) {
+		if err := (EditOptions{IfVersion: in.IfVersion}).check(r.Live); err != nil {
+			return Secret{}, err
+		}
 		users := secretUsers(r.View)[in.Name]
 		if in.Replace && len(users) == 0 {
 			return Secret{}, Errorf(ErrConflict, "nothing refers to that secret any more, so the value was not stored")
@@ -173,6 +183,8 @@ type DeleteSecretInput struct {
 	Name string `json:"-" path:"name"`
 	// Force deletes a secret that the configuration refers to.
 	Force bool `json:"force,omitzero"`
+	// Seen takes the secret's Version.
+	Seen string `json:"seen,omitzero"`
 }
 
 // DeleteSecret deletes a secret.
@@ -182,6 +194,9 @@ func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in
 			return Secret{}, err
 		}
 		deleted := describeSecret(in.Name, time.Time{}, secretUsers(r.View)[in.Name])
+		if err := a.checkSecretSeen(ctx, deleted, in.Seen); err != nil {
+			return Secret{}, err
+		}
 		if len(deleted.Users) > 0 && !in.Force {
 			return Secret{}, Errorf(ErrConflict, "secret %s is used by %s, which would stop working; force the deletion if that is meant", in.Name, strings.Join(deleted.UsedBy, ", "))
 		}
@@ -194,6 +209,19 @@ func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in
 		_ = a.forgetPasted(ctx, in.Name) // The secret is gone, and setting it again also forgets.
 		return deleted, nil
 	})
+}
+
+// checkSecretSeen comes just before the deletion, since a vault has no conditional one.
+func (a *Admin) checkSecretSeen(ctx context.Context, s Secret, seen string) error {
+	if seen == "" {
+		return nil
+	}
+	stored, err := a.Secrets.Vault.List(ctx)
+	at := slices.IndexFunc(stored, func(info secret.Info) bool { return info.Name == s.Name })
+	if err != nil || at < 0 {
+		return err
+	}
+	return Seen{seen}.check(shown{what: "that secret", version: versionOf(stored[at], s.Users), now: "it has a new value, or other uses"})
 }
 
 // secretUsers returns what refers to each secret, by its name.

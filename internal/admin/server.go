@@ -87,6 +87,9 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 			d.Tools = grantedOnly(d.Tools, r.grant(s))
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
 		}
+		if r.Off.Off {
+			d.Tools.Served = 0
+		}
 		described[i] = d
 		return nil
 	})

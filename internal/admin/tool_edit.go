@@ -21,6 +21,8 @@ type SetToolInput struct {
 	Timeout  config.Duration `json:"timeout,omitzero"`
 	// Clear names any of effect, scopes and timeout. It comes before the rest.
 	Clear []string `json:"clear,omitempty"`
+	// Seen takes the tool's Digest. It holds for a change of ReadOnly or Effect that can loosen the tool.
+	Seen Seen `json:"seen,omitempty"`
 	EditOptions
 }
 
@@ -34,13 +36,24 @@ func (a *Admin) SetTool(ctx context.Context, operator identity.Operator, in SetT
 				return err
 			}
 			r.summarize("changed what is declared of %s", describeSelections(selections))
-			return d.setTool(selections[0], in)
+			sel := selections[0]
+			if err := d.setTool(sel, in); err != nil || !mayLoosen(sel.server, d.server(sel.server.ID), sel.names[0]) {
+				return err
+			}
+			return a.checkSeen(ctx, sel.serverView, sel.names, in.Seen)
 		})
 		if err != nil {
 			return ToolEdit{}, err
 		}
 		return ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}, nil
 	})
+}
+
+// mayLoosen reports a change that rests on the operator's reading of a tool's definition.
+func mayLoosen(was, now *config.Server, name string) bool {
+	effect := now.Tools[name].Effect
+	return slices.Contains(now.ReadOnlyTools, name) && !slices.Contains(was.ReadOnlyTools, name) ||
+		effect != was.Tools[name].Effect && effect != config.EffectDestructive
 }
 
 func (d *draft) setTool(sel *selection, in SetToolInput) error {

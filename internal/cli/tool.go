@@ -71,6 +71,7 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	}
 	fields.Field("State", colored(tool.State))
 	fields.Field("Because", tool.Withheld)
+	fields.Field("Version", tool.Digest)
 	effect := colored(tool.Effect)
 	effect.Value = fmt.Sprintf("%s (source: %s)", tool.Effect, tool.EffectSource)
 	fields.Field("Effect", effect)

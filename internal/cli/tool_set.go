@@ -43,6 +43,7 @@ mcpgate tools set github__merge --read-only=false --effect inferred --scope '' -
 	choiceFlag(cmd, &in.Effect, "effect", "the most that a call can do, as an `EFFECT`", config.EffectRead, config.EffectWrite, config.EffectDestructive, effectInferred)
 	flags.StringSliceVar(&in.Scopes, "scope", nil, "each `SCOPE` that a caller needs, in place of those before; '' for none")
 	durationFlag(cmd, &in.Timeout, "timeout", "end a call after `DURATION`; 0 for the server's timeout")
+	seenFlag(cmd, &in.Seen, "tools show")
 	cmd.MarkFlagsOneRequired("read-only", "effect", "scope", "timeout")
 	return c.takesToolNames(cmd, &in.Server)
 }

@@ -1,7 +1,9 @@
 package api_test
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
@@ -78,4 +80,80 @@ func TestAFileSaysWhichDeclaredToolsAreRevoked(t *testing.T) {
 	const text = "servers: [{id: notes, url: 'https://notes.test/mcp', allow_tools: [put_note], tools: {%s}}]"
 	refused(api.Apply(t.Context(), g.root, file(text, "put_nte: {scopes: [a]}")))(t, admin.ErrInvalid, `did you mean "put_note"`)
 	refused(api.Apply(t.Context(), g.root, file(text, "put_note: {revoked: true}")))(t, admin.ErrInvalid, "marked revoked")
+}
+
+func TestWhatIsDeclaredOfAToolIsSetAndUndone(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	g.apply(restrictedFile, s.URL)
+	bot := g.Client("bot")
+	set := func(name string, in admin.SetToolInput) (admin.ToolEdit, error) {
+		in.Server, in.Name = "notes", name
+		return api.SetTool(ctx, g.root, in)
+	}
+	want := g.entry().Tools["put_note"]
+	want.Effect, want.Scopes, want.Timeout = "", nil, 0
+	refused(set("put_note", admin.SetToolInput{ReadOnly: new(true)}))(t, admin.ErrInvalid, "both read-only and destructive")
+	edit := assert.OK(set("put_note", admin.SetToolInput{ReadOnly: new(true), Clear: []string{"effect", "scopes", "timeout"}}))(t)
+	assert.Contains(t, fmt.Sprint(edit.Warnings), "suggest a write tool")
+	assert.Equal(t, g.entry().Tools["put_note"], want, "what was not named")
+
+	assert.OK(set("get_note", admin.SetToolInput{Scopes: []string{"notes.read"}, Timeout: config.Duration(time.Second)}))(t)
+	bot.Call("notes__get_note", "").Want(t, "scope_missing")
+	assert.OK(set("get_note", admin.SetToolInput{ReadOnly: new(false), Effect: config.EffectDestructive, Clear: []string{"scopes"}}))(t)
+	bot.Call("notes__get_note", "").Want(t, "approval_required")
+	assert.Equal(t, g.entry().ReadOnlyTools, []string{"put_note"}, "read-only tools")
+
+	refused(set("get_note", admin.SetToolInput{Effect: "harmless"}))(t, admin.ErrInvalid, "read, write or destructive")
+	refused(set("get_note", admin.SetToolInput{Clear: []string{"targets"}}))(t, admin.ErrInvalid, "cannot be cleared")
+	refused(set("get_note", admin.SetToolInput{Scopes: []string{"a b"}}))(t, admin.ErrInvalid, "scope")
+	refused(set("nothing", admin.SetToolInput{ReadOnly: new(true)}))(t, admin.ErrNotFound)
+}
+
+func TestAToolThatIsNotAllowedCanOnlyBeRestricted(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	bot := g.notes(s, "")
+	refused(api.SetTool(ctx, g.root, admin.SetToolInput{Name: "notes__list_notes", ReadOnly: new(true)}))(t, admin.ErrConflict, "allow it first")
+	assert.OK(api.SetTool(ctx, g.root, admin.SetToolInput{Name: "notes__list_notes", Scopes: []string{"notes.list"}}))(t)
+	bot.Call("notes__list_notes", "").Want(t, "-32602")
+	assert.OK(api.AllowTools(ctx, g.root, admin.AllowInput{Tools: []string{"notes__list_notes"}}))(t)
+	bot.Call("notes__list_notes", "").Want(t, "scope_missing")
+
+	// What is kept for a tool that has since gone can still be undone.
+	assert.OK(api.RevokeTools(ctx, g.root, admin.RevokeInput{Tools: []string{"notes__list_notes"}}))(t)
+	s.SetTools(definitions("", "get_note")...)
+	g.RunJobs()
+	assert.OK(api.SetTool(ctx, g.root, admin.SetToolInput{Server: "notes", Name: "list_notes", Clear: []string{"scopes"}}))(t)
+	assert.Equal(t, g.entry().Tools, nil, "declarations")
+}
+
+func TestOnlyTheDefinitionThatWasSeenIsDeclaredHarmless(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	g.notes(s, "")
+	ref := admin.ToolRef{Name: "notes__delete_note"}
+	seen := admin.Seen{assert.OK(api.Tool(ctx, g.root, ref))(t).Tool.Digest}
+	s.SetTools(definitions(`"maxProperties":1,`, "delete_note")...)
+	assert.OK(api.RefreshServer(ctx, g.root, notes))(t)
+	assert.Contains(t, refused(api.SetTool(ctx, g.root, admin.SetToolInput{Name: ref.Name, ReadOnly: new(true), Seen: seen}))(t, admin.ErrVersion).Diff, "maxProperties")
+	refused(api.SetTool(ctx, g.root, admin.SetToolInput{Name: ref.Name, Effect: config.EffectWrite, Seen: seen}))(t, admin.ErrVersion)
+	assert.OK(api.SetTool(ctx, g.root, admin.SetToolInput{Name: ref.Name, Scopes: []string{"tighter"}, Seen: seen}))(t)
+}
+
+func TestAWorkflowIsShownAsATool(t *testing.T) {
+	t.Parallel()
+	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
+	g.apply(`
+servers: [{id: notes, url: %s, network: private, enabled: true, allow_tools: [get_note, delete_note]}]
+tenants: [{id: acme, allow_servers: [notes]}, {id: globex, allow_tools: [notes__get_note]}]
+agents: [{id: bot, tenant: acme}]
+operators: [{id: globex-admin, role: admin, tenant: globex, key: "${globex_admin}"}]
+workflows: [{id: tidy, steps: [{id: read, tool: notes__get_note}, {id: drop, tool: notes__delete_note}]}]`, s.URL)
+	ref := admin.ToolRef{Name: "mcpgate__tidy", Agent: "bot"}
+	detail := assert.OK(api.Tool(ctx, g.root, ref))(t)
+	assert.Equal(t, fmt.Sprintf("%s %s %s %s", detail.Tool.State, detail.Tool.Effect, detail.Tool.Tenants, detail.Explanation.Verdict), "served destructive [acme] needs_approval")
+	refused(api.Tool(ctx, g.as("globex-admin"), admin.ToolRef{Name: ref.Name}))(t, admin.ErrNotFound)
+	assert.OK(api.DisableServer(ctx, g.root, editNotes))(t)
+	assert.Contains(t, assert.OK(api.Tool(ctx, g.root, ref))(t).Tool.Withheld, "step read calls notes__get_note")
 }

@@ -1,8 +1,6 @@
 package console
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,15 +20,17 @@ const (
 
 type serverPage struct {
 	admin.ServerDetail
-	Rows     []toolRow
-	Matching int
-	More     string // the address of the next tools
-	Steps    []setupStep
-	Next     string // the first step that is not done
-	Tenants  []admin.Tenant
-	Secrets  []string // that its headers refer to
-	Traffic  *traffic
-	Events   []event.Event
+	Rows          []toolRow
+	Matching      int
+	Back, More    string // the addresses of the previous and the next tools
+	LaterChanges  []admin.Change
+	Steps         []setupStep
+	Next          string // the first step that is not done
+	Tenants       []admin.Tenant
+	Fields        serverFields
+	SignInSecrets []admin.Secret // that a new credential would leave unused
+	Traffic       *traffic
+	Events        []event.Event
 }
 
 type toolRow struct {
@@ -63,15 +63,40 @@ func showServer(r *request) (err error) {
 		}
 	}
 	from, _ := strconv.Atoi(r.field("from")) // Anything else is the start.
-	if next := page.listTools(r.field("find"), max(from, 0)); next > 0 {
-		page.More = serverAddress(r.id()) + "?" + query("find", r.field("find"), "from", strconv.Itoa(next))
+	toolsFrom := func(first int) string {
+		return serverAddress(r.id()) + "?" + query("find", r.field("find"), "from", strconv.Itoa(first))
 	}
-	page.Changes = page.Changes[:min(len(page.Changes), changesPerPage)]
+	if next := page.listTools(r.field("find"), max(from, 0)); next > 0 {
+		page.More = toolsFrom(next)
+	}
+	if from > 0 {
+		page.Back = toolsFrom(max(from-toolsPerPage, 0))
+	}
+	if len(page.Changes) > changesPerPage {
+		page.Changes, page.LaterChanges = page.Changes[:changesPerPage], page.Changes[changesPerPage:]
+	}
 	if page.Entry != nil {
 		page.planSetup()
-		page.Secrets = headerSecrets(page.Entry)
+		page.Fields = fieldsOf(page.Entry)
+		page.SignInSecrets = page.Fields.secretsOnlyIn(page.Entry, page.Secrets)
 	}
-	return r.show("server", page.Server.ID, page)
+	return r.show("server", page.Server.ID, &page)
+}
+
+// AllChanges counts the changes that have a card, and the later ones.
+func (p *serverPage) AllChanges() int { return len(p.Changes) + len(p.LaterChanges) }
+
+// NextChanges are as many of the later changes as are worth naming.
+func (p *serverPage) NextChanges() []admin.Change {
+	return p.LaterChanges[:min(len(p.LaterChanges), toolsPerPage)]
+}
+
+// OutsideRemedy is the remedy for the credential, unless it is a command for what this page can do.
+func (p *serverPage) OutsideRemedy() string {
+	if strings.Contains(p.Server.Credential.Remedy, "mcpgate ") {
+		return ""
+	}
+	return p.Server.Credential.Remedy
 }
 
 // listTools fills in one page of the tools that match, the allowed ones first, and returns where the next begins, or 0.
@@ -118,18 +143,6 @@ func (p *serverPage) planSetup() {
 	}
 }
 
-func headerSecrets(server *config.Server) (names []string) {
-	for _, value := range slices.Sorted(maps.Values(server.Headers)) {
-		references, _ := config.References(value) // The entry is valid.
-		for _, reference := range references {
-			if reference.Kind == config.ReferenceSecret && !slices.Contains(names, reference.Name) {
-				names = append(names, reference.Name)
-			}
-		}
-	}
-	return names
-}
-
 func testServer(r *request) error {
 	found, err := r.admin.TestServer(r.ctx, r.operator, r.ref())
 	if err != nil {
@@ -154,20 +167,6 @@ func removeServer(r *request) error {
 	return r.edited("", "Removed "+r.id()+".", edit, err)
 }
 
-func moveServer(r *request) error {
-	edit, err := r.admin.UpdateServer(r.ctx, r.operator, admin.UpdateServerInput{
-		ID: r.id(), URL: r.field("url"), Network: r.network(), Confirm: r.checked("confirm"), EditOptions: r.edit(),
-	})
-	return r.edited(serverAddress(r.id()), "Changed the address of "+r.id()+".", edit, err)
-}
-
-func (r *request) network() config.Network {
-	if r.checked("private") {
-		return config.NetworkPrivate
-	}
-	return config.NetworkPublic
-}
-
 func resetServer(r *request) error {
 	if _, err := r.admin.ResetServer(r.ctx, r.operator, r.ref()); err != nil {
 		return err
@@ -181,67 +180,6 @@ func startLogin(r *request) error {
 		return err
 	}
 	return r.done(serverAddress(r.id()), notice{Text: "Your login link is ready. It works once.", Link: login.Link})
-}
-
-func setSecret(r *request) error {
-	stored, err := r.admin.SetSecret(r.ctx, r.operator, admin.SetSecretInput{Name: r.field("name"), Value: r.field("token")})
-	if err != nil {
-		return err
-	}
-	return r.done(serverAddress(r.id()), notice{Text: "Stored the secret " + stored.Name + "."})
-}
-
-func showAddServer(r *request) error { return r.show("add-server", "Add a server", nil) }
-
-func addServer(r *request) error {
-	server := config.Server{ID: r.field("id"), URL: r.field("url"), Description: r.field("description")}
-	if r.checked("private") {
-		server.Network = config.NetworkPrivate
-	}
-	switch r.field("auth") {
-	case "oauth":
-		server.Auth.Type = config.AuthAuthorizationCode
-	case "token":
-		if err := r.storeToken(&server); err != nil {
-			return err
-		}
-	}
-	edit, err := r.admin.AddServers(r.ctx, r.operator, admin.AddServersInput{Servers: []config.Server{server}, EditOptions: r.edit()})
-	return r.edited(serverAddress(server.ID), "Added "+server.ID+". It is disabled, and allows nothing yet.", edit, err)
-}
-
-// storeToken stores the pasted token as a secret, and has the server's entry refer to it.
-func (r *request) storeToken(server *config.Server) error {
-	name, header, token := "server-"+server.ID, cmp.Or(r.field("header"), "Authorization"), r.field("token")
-	if token == "" {
-		return admin.Errorf(admin.ErrInvalid, "paste the server's token, or choose another way to sign in")
-	}
-	if err := config.CheckHeader(header, token); err != nil {
-		return admin.Errorf(admin.ErrInvalid, "the token cannot be sent in that header: %v", err)
-	}
-	// Nothing is stored for a server that would be refused. An id that is not valid would also spoil the reference.
-	dryRun := admin.AddServersInput{Servers: []config.Server{*server}, EditOptions: r.edit()}
-	dryRun.DryRun = true
-	if _, err := r.admin.AddServers(r.ctx, r.operator, dryRun); err != nil {
-		return err
-	}
-	value := config.Reference{Kind: config.ReferenceSecret, Name: name}.String()
-	if strings.EqualFold(header, "Authorization") && !strings.Contains(token, " ") {
-		value = "Bearer " + value
-	}
-	server.Headers = map[string]string{header: value}
-
-	secrets, err := admin.All(func(p admin.Paging) (admin.Page[admin.Secret], error) {
-		return r.admin.ListSecrets(r.ctx, r.operator, p)
-	})
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(secrets, func(s admin.Secret) bool { return s.Name == name && len(s.UsedBy) > 0 }) {
-		return admin.Errorf(admin.ErrConflict, "the secret %s is in use, and would be overwritten; choose another name for the server", name)
-	}
-	_, err = r.admin.SetSecret(r.ctx, r.operator, admin.SetSecretInput{Name: name, Value: token})
-	return err
 }
 
 // grantToTenant gives the server to a tenant, or to a new one.

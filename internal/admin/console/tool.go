@@ -2,10 +2,13 @@ package console
 
 import (
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -27,6 +30,9 @@ func showTool(r *request) (err error) {
 	ref := admin.ToolRef{Server: r.id(), Name: r.Form.Get("name"), Agent: r.field("agent")}
 	if page.ToolDetail, err = r.admin.Tool(r.ctx, r.operator, ref); err != nil {
 		return err
+	}
+	if page.Workflow != nil {
+		return admin.Errorf(admin.ErrNotFound, "%s is a workflow, and has no page", page.Tool.Name)
 	}
 	if page.Agents, err = r.agents(""); err != nil {
 		return err
@@ -62,7 +68,57 @@ func allowTools(r *request) error {
 		return err
 	}
 	result, err := r.admin.AllowTools(r.ctx, r.operator, admin.AllowInput{Server: r.id(), Tools: names, ReadOnly: r.checked("read_only"), Seen: r.seen(), EditOptions: r.edit()})
-	return r.edited(serverAddress(r.id()), "Allowed "+count(len(names), "tool")+".", result.Edit, err)
+	if err != nil {
+		return err
+	}
+	return r.done(serverAddress(r.id()), notice{Text: describeAllowed(r.entry(), result.Tools, r.checked("read_only")), Warnings: result.Warnings})
+}
+
+// describeAllowed counts only what is new since the entry was as given.
+func describeAllowed(was *config.Server, tools []admin.Tool, readOnly bool) string {
+	var added, declared int
+	for _, tool := range tools {
+		if !slices.Contains(was.AllowTools, tool.Original) {
+			added++
+		}
+		if slices.Contains(was.ReadOnlyTools, tool.Original) {
+			declared++
+		}
+	}
+	var said []string
+	if added > 0 {
+		said = append(said, "Allowed "+count(added, "tool")+".")
+	}
+	if readOnly && declared < len(tools) {
+		said = append(said, "Declared "+count(len(tools)-declared, "tool")+" read-only.")
+	}
+	if len(said) == 0 {
+		said = append(said, "What you selected was already allowed.")
+	}
+	if !readOnly && declared > 0 {
+		said = append(said, "The read-only declaration of "+count(declared, "tool")+" stays. To undo one, open the tool and untick “It is read-only”.")
+	}
+	return strings.Join(said, " ")
+}
+
+// declareTool sets all that its form shows.
+func declareTool(r *request) error {
+	names, err := r.tools()
+	if err != nil {
+		return err
+	}
+	in := admin.SetToolInput{
+		Server: r.id(), Name: names[0], ReadOnly: new(r.checked("read_only")), Effect: config.Effect(r.field("effect")), Scopes: strings.Fields(r.field("scopes")),
+		Clear: []string{"effect", "scopes", "timeout"}, Seen: r.seen(), EditOptions: r.edit(),
+	}
+	if kept := r.entry().Tools[in.Name].Scopes; !slices.Equal(in.Scopes, kept) { // A file's scope may hold a comma.
+		in.Scopes = r.words("scopes")
+	}
+	if in.Timeout, err = r.timeout(); err != nil {
+		return err
+	}
+	result, err := r.admin.SetTool(r.ctx, r.operator, in)
+	return r.edited(serverAddress(r.id())+"/tool?"+query("name", in.Name), "Saved the declarations.", result.Edit, err)
 }
 
 func revokeTools(r *request) error {
@@ -71,7 +127,7 @@ func revokeTools(r *request) error {
 		return err
 	}
 	result, err := r.admin.RevokeTools(r.ctx, r.operator, admin.RevokeInput{Server: r.id(), Tools: names, EditOptions: r.edit()})
-	return r.edited(serverAddress(r.id()), "Revoked "+count(len(names), "tool")+".", result.Edit, err)
+	return r.edited(serverAddress(r.id()), "Revoked "+count(len(result.Tools), "tool")+".", result.Edit, err)
 }
 
 // acceptTool moves a pin to the definition that the page showed, and to no later one.
