@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,8 +19,8 @@ type RevokeInput struct {
 	EditOptions
 }
 
-// RevokeTools takes tools off their allowlists, with their declarations and the
-// grants that name them. It refuses while a skill or a workflow needs one.
+// RevokeTools takes tools off their allowlists, with the grants that name them and whatever
+// loosens them. Their restrictions stay. It refuses while a skill or a workflow needs one.
 func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in RevokeInput) (ToolEdit, error) {
 	act := changing("tool:revoke", toolTarget(in.Server, in.Tools)).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (ToolEdit, error) {
@@ -31,12 +30,13 @@ func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in 
 				return err
 			}
 			for _, sel := range selections {
+				sel.names = d.onlyAllowed(sel)
 				if err := d.ungrantTools(r.View, sel.server, sel.names); err != nil {
 					return err
 				}
 				entry := d.server(sel.server.ID)
 				entry.AllowTools, entry.ReadOnlyTools = withoutNames(entry.AllowTools, sel.names...), withoutNames(entry.ReadOnlyTools, sel.names...)
-				maps.DeleteFunc(entry.Tools, func(name string, _ config.Tool) bool { return slices.Contains(sel.names, name) })
+				d.keepRestrictions(sel)
 			}
 			r.summarize("revoked %s", describeSelections(selections))
 			return nil
@@ -46,6 +46,18 @@ func (a *Admin) RevokeTools(ctx context.Context, operator identity.Operator, in 
 		}
 		return ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}, nil
 	})
+}
+
+// onlyAllowed leaves out the tools that there is no need to revoke, so that the result claims only what happened.
+func (d *draft) onlyAllowed(sel *selection) (names []string) {
+	for _, name := range sel.names {
+		if slices.Contains(sel.server.AllowTools, name) {
+			names = append(names, name)
+		} else {
+			d.warn("%s was not allowed in the first place", sel.r.View.PublicName(sel.server.ID, name))
+		}
+	}
+	return names
 }
 
 func (a *Admin) selectToRevoke(ctx context.Context, r *request, in RevokeInput) ([]*selection, error) {

@@ -87,6 +87,9 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 			d.Tools = grantedOnly(d.Tools, r.grant(s))
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
 		}
+		if r.Off.Off {
+			d.Tools.Served = 0
+		}
 		described[i] = d
 		return nil
 	})
@@ -140,6 +143,8 @@ type ServerDetail struct {
 	Findings  []scan.Finding `json:"findings"`
 	Prompts   []Offer        `json:"prompts"`
 	Resources []Offer        `json:"resources"` // and templates
+	// Secrets are those that Entry refers to.
+	Secrets []Secret `json:"secrets,omitempty"`
 	// Skipped says which prompts, resources and templates were left out, and why.
 	Skipped []string `json:"skipped,omitempty"`
 }
@@ -171,6 +176,9 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		detail.Prompts, detail.Resources = s.offers()
 		if !r.limited() {
 			detail.Entry = s.server
+			if detail.Secrets, err = a.secretsOf(ctx, r, s.server); err != nil {
+				return ServerDetail{}, err
+			}
 			if s.catalog != nil {
 				detail.Skipped = s.catalog.Skipped
 			}

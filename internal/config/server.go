@@ -12,7 +12,9 @@ type Server struct {
 	// Origin records where the entry was found, such as registry:io.github.acme/notes.
 	Origin  string            `json:"origin,omitzero"`
 	Headers map[string]string `json:"headers,omitempty"`
-	Auth    Auth              `json:"auth,omitzero"`
+	// Query holds references to credentials that are sent in the URL's query, and never shown.
+	Query map[string]string `json:"query,omitempty"`
+	Auth  Auth              `json:"auth,omitzero"`
 
 	Timeout          Duration `json:"timeout,omitzero"`
 	MaxResponseBytes int      `json:"max_response_bytes,omitzero"`
@@ -62,6 +64,10 @@ type Breaker struct {
 
 // A Tool is what the operator declares about one of a server's tools.
 type Tool struct {
+	// Revoked keeps the entry of a tool that is not allowed, for when it is allowed again.
+	// Without it such an entry is an error, since a misspelt name would restrict nothing.
+	Revoked bool `json:"revoked,omitzero"`
+
 	Effect Effect   `json:"effect,omitzero"`
 	Scopes []string `json:"scopes,omitempty"`
 	// Targets are the arguments that hold URLs, hosts or addresses, as dotted paths.

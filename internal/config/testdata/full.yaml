@@ -58,12 +58,17 @@ servers:
       fetch.url:
         targets: [request.url]
         paths: [save_to]
+      merge_branch:
+        revoked: true
+        scopes: ['repo:admin']
     sandbox:
       root: /srv/{tenant}/{run}
       logical: /work
   - id: crm
     url: https://crm.example.com/mcp?region=eu
     allow_query: true
+    query:
+      key: ${secret:crm}
     auth:
       type: client-credentials
       client_id: gate
