@@ -123,7 +123,7 @@ func (b *Box) derive(ctx context.Context, label string) ([]byte, error) {
 	if b.material == nil {
 		material, err := b.key(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("load the encryption key: %w", err)
+			return nil, unavailableError{fmt.Errorf("load the encryption key: %w", err)}
 		}
 		if len(material) < minKeyMaterial {
 			return nil, fmt.Errorf("the encryption key has %d bytes, and needs at least %d", len(material), minKeyMaterial)

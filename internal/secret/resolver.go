@@ -172,6 +172,9 @@ func (r *Resolver) fetch(ctx context.Context, ref config.Reference) (lookup, err
 	if value = trim(value); errors.Is(err, ErrNotFound) || err == nil && value == "" {
 		return lookup{missing: fmt.Errorf("%w: %s", notFound(ref.Name), remedy)}, nil
 	}
+	if err != nil && !Lasting(err) {
+		err = unavailableError{err}
+	}
 	return lookup{value: value}, err
 }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/aws/smithy-go"
+
 	"mcpgate/internal/config"
 )
 
@@ -17,6 +19,22 @@ var (
 	ErrInvalid  = errors.New("invalid secret")
 	ErrRefused  = errors.New("not allowed")
 )
+
+// ErrUnavailable matches the error of a Resolver or a Box whose vault did not answer.
+var ErrUnavailable = errors.New("the vault is unavailable")
+
+type unavailableError struct{ error }
+
+func (e unavailableError) Unwrap() error      { return e.error }
+func (unavailableError) Is(target error) bool { return target == ErrUnavailable }
+
+// Lasting reports whether err is an answer that only a change of the configuration or of a permission would alter.
+func Lasting(err error) bool {
+	if answer, ok := errors.AsType[smithy.APIError](err); ok {
+		return strings.HasPrefix(answer.ErrorCode(), "AccessDenied") || strings.HasPrefix(answer.ErrorCode(), "Validation")
+	}
+	return errors.Is(err, ErrNotFound) || errors.Is(err, ErrInvalid) || errors.Is(err, ErrRefused) || errors.Is(err, ErrDecrypt)
+}
 
 // MaxValue is SSM's limit. It holds locally too, so that what works on a laptop works on AWS.
 const MaxValue = 4096
