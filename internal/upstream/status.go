@@ -25,7 +25,7 @@ const (
 // body was a JSON-RPC request.
 func (c *connection) statusFailure(response *http.Response, pending *pendingRequest) *Failure {
 	status := response.StatusCode
-	failure := &Failure{Kind: KindStatus, Sent: true, Status: status, RetryAfter: retryAfter(response.Header, c.client.now())}
+	failure := &Failure{Kind: KindStatus, Sent: true, Status: status, RetryAfter: RetryAfter(response.Header, c.client.now())}
 	advice := ""
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
@@ -117,8 +117,8 @@ func rejectsSession(status int, body []byte, m wire.Message, pending *pendingReq
 	return says("session")
 }
 
-// retryAfter reads a number of seconds or a date (RFC 9110, section 10.2.3), and returns zero for anything else.
-func retryAfter(header http.Header, now time.Time) time.Duration {
+// RetryAfter reads a number of seconds or a date (RFC 9110, section 10.2.3), and returns zero for anything else.
+func RetryAfter(header http.Header, now time.Time) time.Duration {
 	value := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second

@@ -17,6 +17,7 @@ import (
 	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/upstream"
 )
 
 const (
@@ -57,6 +58,7 @@ type Error struct {
 	Status      int
 	Code        string
 	Description string
+	RetryAfter  time.Duration // or zero
 }
 
 func (e *Error) Error() string {
@@ -172,20 +174,23 @@ func (a Authority) post(ctx context.Context, client *http.Client, now time.Time,
 	if err != nil {
 		return reply, err
 	}
-	status, body, err := roundTrip(client, request)
+	response, body, err := roundTrip(client, request)
 	if err != nil {
 		return reply, err
 	}
 	if wire.Unmarshal(body, &reply) != nil {
 		reply = tokenReply{}
 	}
-	if status/100 == 2 && reply.Error == "" {
+	if response.StatusCode/100 == 2 && reply.Error == "" {
 		return reply, nil
 	}
 	// A server may quote the request in its error.
 	sent := redact.NewSecrets(a.Client.Secret, header.Get("Authorization"),
 		form.Get("client_assertion"), form.Get("refresh_token"), form.Get("token"), form.Get("code"), form.Get("code_verifier"))
-	return reply, &Error{Status: status, Code: printable(sent.Text(reply.Error)), Description: printable(sent.Text(reply.Description))}
+	return reply, &Error{
+		Status: response.StatusCode, Code: printable(sent.Text(reply.Error)), Description: printable(sent.Text(reply.Description)),
+		RetryAfter: upstream.RetryAfter(response.Header, now),
+	}
 }
 
 func (a Authority) authenticate(header http.Header, form url.Values, now time.Time) error {
