@@ -187,7 +187,7 @@ func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor
 		group.SetLimit(parallel)
 		for _, item := range items {
 			s, _ := store.Decode[session](item) // One that cannot be read looks idle, and is dropped.
-			if idleFor > 0 && c.now().Sub(s.Used) < idleFor+touchInterval {
+			if idleFor > 0 && !store.InFuture(s.Used, c.now()) && c.now().Sub(s.Used) < idleFor+touchInterval {
 				continue
 			}
 			target := Target{Server: server, Caller: s.Caller, Protocol: Protocol{Revision: s.Revision}}
