@@ -58,9 +58,9 @@ func (s *Source) pinIssuer(ctx context.Context, server *config.Server, issuer st
 		return time.Time{}, nil
 	})
 	if err == nil && !discovery.SameURL(pinned, issuer) {
-		err = fmt.Errorf("the server now names the authorization server %.200q, but auth.client_id was first used with %.200q; set auth.issuer to the right one", issuer, pinned)
+		return fmt.Errorf("the server now names the authorization server %.200q, but auth.client_id was first used with %.200q; set auth.issuer to the right one", issuer, pinned)
 	}
-	return err
+	return own(err)
 }
 
 // configuredClient returns the client of a server's entry, without its secrets.

@@ -91,6 +91,11 @@ func (s *Source) saveLink(ctx context.Context, l *linkItem, cond store.Condition
 	return s.saveEncrypted(ctx, linkKey(l.Link.Login.ID), l, l.Link.Login.Expires.Add(outcomeRetention), cond)
 }
 
+// expired also holds for a link that a fast clock gave a longer life than any has.
+func (l Login) expired(now time.Time) bool {
+	return !now.Before(l.Expires) || store.InFuture(l.Expires.Add(-userLinkLife), now)
+}
+
 func (s *Source) newLink(id string, at slot, life time.Duration) *linkItem {
 	login := Login{ID: id, Server: at.server, State: LoginPending, Expires: s.now().Add(life).UTC()}
 	return &linkItem{Link: Link{Login: login}, Binding: at.binding(), Nonce: rand.Text()}
@@ -135,7 +140,7 @@ func (s *Source) Login(ctx context.Context, id string) (Login, error) {
 		return Login{}, store.ErrNotFound
 	}
 	login := l.Link.Login
-	if !login.State.Final() && !s.now().Before(login.Expires) {
+	if !login.State.Final() && login.expired(s.now()) {
 		login.State = LoginExpired
 	}
 	return login, nil
@@ -161,7 +166,7 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 		old, version, err := s.loadLink(ctx, at.binding())
 		// A link made while the fleet ended a session lacks the person's name, so a caller who has one replaces it.
 		named := err == nil && (old.Link.Caller.Person != "" || caller.Person == "")
-		if named && old.Link.Login.State == LoginPending && old.Link.Login.Expires.Sub(s.now()) >= minLinkLife {
+		if named && old.Link.Login.State == LoginPending && !old.Link.Login.expired(s.now()) && old.Link.Login.Expires.Sub(s.now()) >= minLinkLife {
 			address = old.url(base)
 			return nil
 		}
@@ -169,7 +174,7 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 			return err
 		}
 		l := s.newLink(at.binding(), at, userLinkLife)
-		if err == nil && old.Link.Login.State == LoginPending && s.now().Before(old.Link.Login.Expires) {
+		if err == nil && old.Link.Login.State == LoginPending && !old.Link.Login.expired(s.now()) {
 			l.Nonce = old.Nonce // The person may have it open.
 		}
 		l.Link.Caller = &identity.Caller{
@@ -196,7 +201,7 @@ func (s *Source) openLink(ctx context.Context, view *config.View, token string) 
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return linkItem{}, "", err
 	}
-	open := err == nil && l.Link.Login.State == LoginPending && s.now().Before(l.Link.Login.Expires)
+	open := err == nil && l.Link.Login.State == LoginPending && !l.Link.Login.expired(s.now())
 	if !open || subtle.ConstantTimeCompare([]byte(nonce), []byte(l.Nonce)) != 1 || !l.matchesServer(view) {
 		return linkItem{}, "", ErrLink
 	}

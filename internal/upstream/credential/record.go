@@ -87,11 +87,14 @@ type record struct {
 
 // A failure is the last refresh, if it failed.
 type failure struct {
-	Time   time.Time `json:"time"`
-	Reason string    `json:"reason"`
-	Final  bool      `json:"final,omitzero"`  // only a new login helps
-	Login  bool      `json:"login,omitzero"`  // a new login may help, and so may another try
-	Client bool      `json:"client,omitzero"` // the configured secret or key is wrong
+	Time       time.Time       `json:"time"`
+	Reason     string          `json:"reason"`
+	Final      bool            `json:"final,omitzero"`  // only a new login helps
+	Login      bool            `json:"login,omitzero"`  // a new login may help, and so may another try
+	Client     bool            `json:"client,omitzero"` // the configured secret or key is wrong
+	Own        bool            `json:"own,omitzero"`    // a part of the gateway was unavailable
+	Outage     bool            `json:"outage,omitzero"` // the authorization server was, for RetryAfter if it said so
+	RetryAfter config.Duration `json:"retry_after,omitzero"`
 }
 
 // A grant is the secret part of a record. The endpoints are encrypted with it, so
@@ -118,7 +121,15 @@ func (t *tokenState) valid(now time.Time) bool {
 }
 
 func (t *tokenState) fresh(now time.Time) bool {
+	if t.Token.Renewable && store.InFuture(t.Token.Issued, now) {
+		return false // Its expiry is as wrong as the clock that dated it.
+	}
 	return t.valid(now) && (t.RefreshAt.IsZero() || now.Before(t.RefreshAt))
+}
+
+// leased reports whether an instance is refreshing the token.
+func (r *record) leased(now time.Time) bool {
+	return now.Before(r.Lease) && !store.InFuture(r.Lease.Add(-leaseDuration), now)
 }
 
 // ended says why the token will never work again, or "" if it may.
@@ -168,7 +179,7 @@ func (s *Source) loadToken(ctx context.Context, at slot, previous *tokenState) (
 	case errors.Is(err, store.ErrNotFound):
 		return &tokenState{record: newRecord(at)}, nil
 	case err != nil:
-		return nil, err
+		return nil, own(err)
 	case previous != nil && previous.version == version:
 		return previous, nil
 	case stored.Binding != at.binding():
@@ -192,13 +203,14 @@ var errReplaced = errors.New("the token was revoked or replaced meanwhile")
 
 // updateRecord changes a record as long as it holds the same token as from.
 func (s *Source) updateRecord(ctx context.Context, at slot, from *tokenState, change func(*record)) (record, error) {
-	return store.Update(ctx, s.State, at.key(), func(r *record, exists bool) (time.Time, error) {
+	updated, err := store.Update(ctx, s.State, at.key(), func(r *record, exists bool) (time.Time, error) {
 		if !exists || r.Binding != from.Binding || r.Encrypted != from.Encrypted {
 			return time.Time{}, errReplaced
 		}
 		change(r)
 		return r.expiry(s.now()), nil
 	})
+	return updated, own(err)
 }
 
 // recent reports whether then lies less than d in the past. Another instance's clock may be a little ahead.

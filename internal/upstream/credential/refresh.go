@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/egress"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/oauth"
 )
@@ -32,7 +34,7 @@ type requirement struct {
 }
 
 // errBusy means that another request is refreshing the token.
-var errBusy = errors.New("another request is still refreshing the token")
+var errBusy = own(errors.New("another request is still refreshing the token"))
 
 // replace puts a token that meets n in b.state. Of all the requests that
 // want one, on any instance, the one that wins the lease refreshes, and the rest wait for it.
@@ -93,7 +95,7 @@ func (b *bearer) tryReplace(ctx context.Context, n requirement) (*tokenState, er
 	}
 	now := b.source.now()
 	refused := n.refusedToken != "" && state.grant.Access == n.refusedToken
-	leased, backingOff := now.Before(state.Lease), recent(state.Failure.Time, now, retryAfter)
+	leased, backingOff := state.leased(now), recent(state.Failure.Time, now, retryAfter)
 	switch {
 	case !refused && (state.fresh(now) || state.valid(now) && (leased || backingOff)):
 		return state, nil
@@ -121,7 +123,7 @@ func (b *bearer) tryReplace(ctx context.Context, n requirement) (*tokenState, er
 	}
 	ctx = context.WithoutCancel(ctx)
 	if _, err := store.Save(ctx, b.source.State, b.slot.key(), claim, claim.expiry(now), store.IfVersion(state.version)); err != nil {
-		return nil, err
+		return nil, own(err)
 	}
 	return b.refresh(ctx, state, n)
 }
@@ -203,21 +205,33 @@ func (b *bearer) recordFailure(ctx context.Context, from *tokenState, n requirem
 func (b *bearer) classify(cause error, client oauth.Client) failure {
 	f := failure{Time: b.source.now(), Reason: cause.Error()}
 	switch clientRefused := oauth.ClientRefused(cause); {
+	case OwnFault(cause):
+		f.Own = true
 	case b.server.Auth.ClientID != "" && (clientRefused || errors.Is(cause, oauth.ErrKey)):
 		f.Client = true
+	case !oauth.Refused(cause):
+		f.Outage = !secret.Lasting(cause) && !errors.Is(cause, egress.ErrRefused)
+		if answer, ok := errors.AsType[*oauth.Error](cause); ok {
+			f.RetryAfter = config.Duration(answer.RetryAfter)
+		}
 	case b.slot.kind == config.AuthClientCredentials:
 	// A client whose id is a URL is also refused when its metadata document could not be fetched, which may be temporary.
 	case oauth.GrantRefused(cause) || clientRefused && !strings.HasPrefix(client.ID, "https://"):
 		f.Final = true
 	default:
-		f.Login = oauth.Refused(cause) // Many servers have their own word for a dead refresh token.
+		f.Login = true // Many servers have their own word for a dead refresh token.
 	}
 	return f
 }
 
 func (b *bearer) failureError(ctx context.Context, f failure) error {
-	if f.Login {
+	switch {
+	case f.Login:
 		return b.loginRequired(ctx, "the login could not be renewed: "+f.Reason)
+	case f.Own:
+		return own(errors.New(f.Reason))
+	case f.Outage:
+		return &Outage{Reason: f.Reason, RetryAfter: f.Time.Add(max(f.RetryAfter.Std(), retryAfter)).Sub(b.source.now())}
 	}
 	return errors.New(f.Reason)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/secret"
 )
 
 const (
@@ -94,10 +95,13 @@ func (s *Source) assumeRole(ctx context.Context, r role, _ aws.Credentials) (aws
 	keys, err := stscreds.NewAssumeRoleProvider(client, r.arn, func(o *stscreds.AssumeRoleOptions) {
 		o.RoleSessionName, o.Duration = "mcpgate", roleLife
 	}).Retrieve(ctx)
-	if err != nil {
-		return keys, fmt.Errorf("assume %s: %w", r.arn, err)
+	if err == nil {
+		return keys, nil
 	}
-	return keys, nil
+	if !secret.Lasting(err) {
+		err = ownError{err}
+	}
+	return keys, fmt.Errorf("assume %s: %w", r.arn, err)
 }
 
 func (s *sigV4) sign(r *http.Request, body []byte) error {

@@ -31,6 +31,20 @@ type Token struct {
 	Expires   time.Time `json:"expires,omitzero"`   // the same
 	Renewable bool      `json:"renewable,omitzero"`
 	Problem   string    `json:"problem,omitzero"`
+	// Warning says what revoking the token does to others than its owner.
+	Warning string `json:"warning,omitzero"`
+}
+
+// RevocationWarning says what follows when the operator's login to a server is revoked. It is "" if there is none to lose.
+func RevocationWarning(server *config.Server) string {
+	switch {
+	case server == nil || server.Auth.Type != config.AuthAuthorizationCode:
+		return ""
+	case server.Auth.PerUser:
+		return "Without the operator's login, changes to the tools of " + server.ID + " are not watched. " +
+			"People's own accounts go on working, with the tools as they were last discovered."
+	}
+	return "Without the operator's login, every call to " + server.ID + " is refused, and its next discovery withdraws its tools."
 }
 
 // A Revocation is the outcome of revoking a token, which the gateway has then forgotten in any case.
