@@ -77,7 +77,7 @@ func (d *Discovery) Fail(ctx context.Context, fault Fault) error {
 // claim marks head as written by this discovery, unless one that began later has written it. Clocks are
 // compared only when two discoveries overlap.
 func (d *Discovery) claim(head *Head) error {
-	if head.Sequence != d.Head.Sequence && !d.began.After(head.Began) {
+	if head.Sequence != d.Head.Sequence && !d.began.After(head.Began) && !store.InFuture(head.Began, d.store.Now()) {
 		return ErrSuperseded
 	}
 	head.Sequence++
