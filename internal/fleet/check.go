@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
 )
@@ -17,68 +17,114 @@ import (
 const (
 	// batchSize is how many servers one job checks, all in parallel: so a job takes one timeout, however
 	// many of its servers hang.
-	batchSize       = 50
-	maxCheckTimeout = 20 * time.Second
+	batchSize = 50
+	// MaxCheckTimeout bounds the wait for a server whose own timeout is longer. The health function must outlast it.
+	MaxCheckTimeout = 90 * time.Second
+	// slowLatency is the time for a listing from which a server is shown as slow.
+	slowLatency = 2 * time.Second
 )
 
-// checkTimeout leaves a third of the interval for the store.
-func checkTimeout(view *config.View, server *config.Server) time.Duration {
-	share := max(view.Settings.HealthInterval.Std()*2/3, minTimeout)
-	return min(server.Timeout.Std(), share, maxCheckTimeout)
-}
-
 // checkRound checks servers in parallel, and queues the discoveries that they need. A server that is
-// disabled or gone is stopped. Within one scheduled round each server can fail only once. The error is the
+// disabled or gone is stopped. Within one round each server can fail only once. The error is the
 // gateway's own, never a server's.
-func (f *Fleet) checkRound(ctx context.Context, ids []string, round time.Time) error {
-	if len(ids) == 0 {
+func (f *Fleet) checkRound(ctx context.Context, job Job) error {
+	if len(job.Servers) == 0 {
 		return nil
 	}
-	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	view, err := f.view(ctx)
-	if err != nil {
+	ids := slices.Compact(slices.Sorted(slices.Values(job.Servers)))
+	checks, known, err := f.prepareChecks(ctx, ids, job)
+	if f.settle(ctx, checkWork(""), err, known); err != nil {
 		return err
 	}
-	// A backlog of rounds, run back to back, would make one bad moment look sustained.
-	if !round.IsZero() && f.Now().Sub(round) > view.Settings.HealthInterval.Std()+tickPeriod {
-		return nil
-	}
-	heads, err := f.Catalogs.Heads(ctx, ids[0], ids[len(ids)-1])
-	if err != nil {
-		return err
-	}
-	records, err := f.records(ctx, ids[0], ids[len(ids)-1])
-	if err != nil {
-		return err
-	}
-	var group errgroup.Group
+	var group, cleanup errgroup.Group
 	group.SetLimit(batchSize)
-	errs := make([]error, len(ids))
-	for i, id := range ids {
-		c := &check{inspection: inspection{fleet: f, view: view, server: view.Server(id)}, head: heads[id], before: records[id], round: round}
+	errs := make([]error, len(checks))
+	for i, c := range checks {
+		if c.server == nil || !c.server.Enabled {
+			if c.before.needsStop() {
+				cleanup.Go(func() error { errs[i] = f.stopLeftover(ctx, c.view, ids[i]); return nil })
+			}
+			continue
+		}
 		group.Go(func() error {
-			if c.server != nil && c.server.Enabled {
-				errs[i] = c.perform(ctx)
-			} else if c.before.running() {
-				errs[i] = f.stopLeftover(ctx, view, id)
+			if errs[i] = c.performOnce(ctx, known); c.passed {
+				cleanup.Go(func() error { f.endIdleSessions(ctx, c.view, c.server); return nil })
 			}
 			return nil
 		})
 	}
-	return errors.Join(group.Wait(), errors.Join(errs...))
+	return errors.Join(group.Wait(), cleanup.Wait(), errors.Join(errs...))
+}
+
+// prepareChecks reads what the checks of a job need. It returns a check for each id, or none if the job is too old.
+func (f *Fleet) prepareChecks(ctx context.Context, ids []string, job Job) ([]*check, faults, error) {
+	view, err := f.view(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	round, now := job.Due, f.Now()
+	// A backlog of rounds, run back to back, would make one bad moment look sustained.
+	if !round.IsZero() && now.Sub(round) > view.Settings.HealthInterval.Std()+tickPeriod {
+		return nil, nil, nil
+	}
+	if store.InFuture(round, now) {
+		f.noteFuture(ctx, round)
+		round = now.UTC()
+	}
+	heads, err := f.Catalogs.Heads(ctx, ids[0], ids[len(ids)-1])
+	if err != nil {
+		return nil, nil, err
+	}
+	records, err := f.records(ctx, ids[0], ids[len(ids)-1])
+	if err != nil {
+		return nil, nil, err
+	}
+	known, err := f.faults(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	checks := make([]*check, len(ids))
+	for i, id := range ids {
+		_, interrupted := known[discoveryWork(id).key()]
+		checks[i] = &check{
+			inspection: inspection{fleet: f, view: view, server: view.Server(id), head: heads[id]},
+			before:     records[id], round: round, began: now, scheduled: job.Scheduled, prompted: !job.Scheduled && !round.IsZero(), interrupted: interrupted,
+		}
+	}
+	return checks, known, nil
 }
 
 // A check is one health check of one enabled server.
 type check struct {
 	inspection
-	head   catalog.Head
-	before lifecycleRecord
-	round  time.Time // zero outside the schedule
+	before    lifecycleRecord
+	round     time.Time // zero if the job has no time
+	began     time.Time
+	scheduled bool
+	prompted  bool // by calls that failed
+	// interrupted reports that the server's last discovery ended in a fault of the gateway's own.
+	interrupted bool
+	passed      bool
+}
+
+// performOnce leaves a server out of a round while this instance still waits for it in an earlier one.
+func (c *check) performOnce(ctx context.Context, known faults) error {
+	f, id := c.fleet, c.server.ID
+	if c.scheduled {
+		if _, busy := f.checking.LoadOrStore(id, true); busy {
+			return nil
+		}
+		defer f.checking.Delete(id)
+	}
+	err := c.perform(ctx)
+	f.settle(ctx, checkWork(id), err, known)
+	return err
 }
 
 func (c *check) perform(ctx context.Context) (err error) {
 	f, server := c.fleet, c.server
-	if !c.before.running() || c.before.Endpoint != server.Endpoint() {
+	f.noteFuture(ctx, c.head.Began)
+	if !c.before.running() || c.before.Endpoint != server.Endpoint() || !c.before.future.IsZero() {
 		if c.before, err = f.start(ctx, server); err != nil {
 			return err
 		}
@@ -86,33 +132,50 @@ func (c *check) perform(ctx context.Context) (err error) {
 	if c.alreadyCounted(&c.before) {
 		return nil
 	}
-	if c.head.Endpoint != server.Endpoint() && c.head.Fingerprint != server.Fingerprint() {
-		return c.enqueueDiscovery(ctx) // Nothing has been tried at this address yet.
+	untried := c.head.Endpoint != server.Endpoint() && c.head.Fingerprint != server.Fingerprint()
+	retry := c.before.Retry.of(server)
+	if untried || retry.pending() {
+		if err := c.enqueueDiscovery(ctx); err != nil || untried {
+			return err
+		}
+	}
+	if c.scheduled && f.Now().Before(retry.Quiet) {
+		return nil
 	}
 	if c.listing.Protocol, err = f.storedProtocol(ctx, server, c.head); err != nil {
 		return err
 	}
-	timeout, err := fitTimeout(ctx, checkTimeout(c.view, server))
+	return c.inspect(ctx)
+}
+
+func (c *check) inspect(ctx context.Context) error {
+	f, server := c.fleet, c.server
+	wanted := min(server.Timeout.Std(), MaxCheckTimeout)
+	timeout, err := fitTimeout(ctx, wanted)
 	if err != nil {
 		return err
 	}
 	pass, err := f.Breakers.AdmitCheck(ctx, server, f.Now().Add(timeout))
 	if _, open := errors.AsType[*refusal.Error](err); open {
-		return nil
+		return c.recordRefusal(ctx)
 	} else if err != nil {
 		return err
 	}
 	problem, err := c.run(ctx, timeout, false)
+	if problem != nil && problem.Kind == catalog.FaultTimeout && timeout < wanted {
+		err = errOutOfTime // The server was not given its due.
+	}
 	switch {
 	case err != nil:
 		f.Breakers.Return(ctx, server, pass)
 		return err
 	case problem != nil:
-		sustained, err := c.recordFailure(ctx, problem)
-		f.Breakers.Report(ctx, server, pass, breakerResult(pass, problem, sustained))
+		counted, failed, err := c.recordFailure(ctx, problem)
+		f.report(ctx, server, pass, problem, counted && (failed || c.prompted))
 		return err
 	}
-	f.Breakers.Report(ctx, server, pass, breaker.Success)
+	c.passed = true
+	f.report(ctx, server, pass, nil, false)
 	return c.recordSuccess(ctx)
 }
 
@@ -121,60 +184,81 @@ func (c *check) alreadyCounted(r *lifecycleRecord) bool {
 	return !c.round.IsZero() && !c.round.After(r.Round)
 }
 
-// recordFailure reports whether the failure is a new and sustained one.
-func (c *check) recordFailure(ctx context.Context, problem *Problem) (sustained bool, err error) {
-	_, err = c.fleet.update(ctx, c.server.ID, func(r *lifecycleRecord, now time.Time) bool {
-		if sustained = false; c.alreadyCounted(r) || r.Endpoint != c.before.Endpoint {
+// recordRefusal counts a check that the breaker kept back as failed, for the breaker's cause. Calls may take every
+// probe, and no check would then ever see that the server is down.
+func (c *check) recordRefusal(ctx context.Context) error {
+	state, err := c.fleet.Breakers.State(ctx, c.server.ID)
+	if err != nil || state.Phase == breaker.Closed {
+		return err
+	}
+	_, _, err = c.recordFailure(ctx, breakerProblem(state, &c.before, c.fleet.Now()))
+	return err
+}
+
+// recordFailure reports whether it counted the failure as a new one, and whether the server has failed.
+func (c *check) recordFailure(ctx context.Context, problem *Problem) (counted, failed bool, err error) {
+	r, err := c.fleet.update(ctx, c.server.ID, func(r *lifecycleRecord, now time.Time) bool {
+		overtaken := r.Failures == 0 && r.Checked.After(c.began) && c.before.Failures > 0 // The server came back during the wait.
+		if counted = false; c.alreadyCounted(r) || overtaken || !r.running() || r.Endpoint != c.before.Endpoint {
 			return false
 		}
 		// A failure that does not count toward the breaker can go on for weeks, so it is written only once a heartbeat.
-		if r.State == Failed && !problem.countsForBreaker && r.LastError.Kind == problem.Kind && now.Sub(r.Checked) < heartbeatInterval {
+		if r.State == Failed && !problem.countsForBreaker && r.LastError.Message == problem.Message && now.Sub(r.Checked) < heartbeatInterval {
 			return false
 		}
 		r.apply(now, CheckFailed)
-		r.Checked, r.Round, r.LastError = now, c.round, *problem
-		sustained = r.State == Failed
+		r.setChecked(now, 0)
+		r.Round, r.LastError, counted = c.round, *problem, true
 		return true
 	})
-	return sustained && err == nil, err
+	return counted && err == nil, r.State == Failed, err
 }
 
 func (c *check) recordSuccess(ctx context.Context) (err error) {
 	f, after := c.fleet, c.before
-	write := f.Now().Sub(after.Checked) >= heartbeatInterval || after.Next(CheckPassed) != after.Health
-	if write {
+	inputs := []Input{CheckPassed}
+	if c.unwatched != "" && c.head.Failure == "" {
+		inputs = append(inputs, Discovered) // No discovery can succeed, so the catalog that it has must do.
+	}
+	expected := c.before
+	expected.apply(f.Now(), inputs...)
+	expected.setChecked(f.Now(), c.latency)
+	if f.Now().Sub(after.Checked) >= heartbeatInterval || expected.Health != after.Health || expected.slow() != after.slow() || c.unwatched != after.Unwatched {
 		after, err = f.update(ctx, c.server.ID, func(r *lifecycleRecord, now time.Time) bool {
 			if r.Endpoint != c.before.Endpoint {
 				return false
 			}
-			r.apply(now, CheckPassed)
+			r.apply(now, inputs...)
 			r.setChecked(now, c.latency)
+			r.Unwatched = c.unwatched
 			return true
 		})
 	}
-	if err == nil && c.needsDiscovery(after.Health) {
+	if err == nil && !c.before.Retry.of(c.server).pending() && c.needsDiscovery(after.Health) {
 		err = c.enqueueDiscovery(ctx)
-	}
-	// Looking for idle sessions takes a query, so it is done only when the record is written, unless they expire sooner.
-	if idle := c.view.Settings.SessionIdle.Std(); write || idle < heartbeatInterval {
-		f.endSessionsOrLog(ctx, c.view, c.server, idle)
 	}
 	return err
 }
 
 func (c *check) needsDiscovery(health Health) bool {
-	settings := &c.view.Settings
-	if c.head.Fingerprint != c.server.Fingerprint() {
+	settings, now := &c.view.Settings, c.fleet.Now()
+	loggedIn := c.before.Unwatched != "" && c.unwatched == ""
+	if c.head.Fingerprint != c.server.Fingerprint() || c.interrupted || loggedIn || store.InFuture(c.head.Began, now) {
 		return true
 	}
 	if c.head.Failure != "" {
 		// A server that has just come back need not wait. One whose checks pass while its discoveries fail must.
 		wait := breaker.Backoff(settings.HealthInterval.Std(), settings.DiscoveryInterval.Std(), c.head.Failures)
-		return c.before.Failures > 0 || c.fleet.Now().Sub(c.head.Began) >= wait
+		return c.before.Failures > 0 || now.Sub(c.head.Began) >= wait
 	}
-	return !health.Discovered || c.detected || catalog.ListDigest(c.listing.Tools, settings.Limits) != c.head.Listed
+	return c.unwatched == "" && (!health.Discovered || c.detected || catalog.ListDigest(c.listing.Tools, settings.Limits) != c.head.Listed)
 }
 
+// enqueueDiscovery asks for one, unless the last is waiting to be retried.
 func (c *check) enqueueDiscovery(ctx context.Context) error {
-	return c.fleet.Enqueue(ctx, Job{Kind: JobDiscover, Servers: []string{c.server.ID}, Due: c.fleet.Now().UTC()})
+	now := c.fleet.Now().UTC()
+	if now.Before(c.before.Retry.of(c.server).Due) {
+		return nil
+	}
+	return c.fleet.Enqueue(ctx, Job{Kind: JobDiscover, Servers: []string{c.server.ID}, Due: now})
 }

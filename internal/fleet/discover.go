@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
@@ -23,76 +24,122 @@ type Report struct {
 
 // Discover lists an enabled server and stores its catalog, at once and without debouncing.
 // The error is a *Problem if the server failed, and a *refusal.Error if its breaker is open.
+// A passing fault withdraws nothing: it is returned too, and the retries are queued.
 func (f *Fleet) Discover(ctx context.Context, id string) (*Report, error) {
-	return f.discoverLatest(ctx, id, false)
+	return f.discoverLatest(ctx, id, attempt{})
 }
 
 // Test is Discover for a configured server that may be disabled, so that its tools can be
-// reviewed and allowed first. It calls no tool, and it detects the protocol anew.
+// reviewed and allowed first. It calls no tool, detects the protocol anew, and passes an open breaker.
 func (f *Fleet) Test(ctx context.Context, server *config.Server) (*Report, error) {
-	return f.discoverLatest(ctx, server.ID, true)
+	return f.discoverLatest(ctx, server.ID, attempt{test: true})
 }
 
-func (f *Fleet) discoverLatest(ctx context.Context, id string, test bool) (*Report, error) {
-	for attempt := 1; ; attempt++ {
+// An attempt is one try of a discovery.
+type attempt struct {
+	inspection
+	test      bool
+	job       *Job // nil if an operator asked
+	began     time.Time
+	discovery *catalog.Discovery
+}
+
+// discoverLatest makes an attempt of the given kind, and another if the server's entry is edited meanwhile.
+func (f *Fleet) discoverLatest(ctx context.Context, id string, kind attempt) (*Report, error) {
+	for n := 1; ; n++ {
 		view, server, err := f.server(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		if !server.Enabled && !test {
+		if !server.Enabled && !kind.test {
 			return nil, ErrDisabled
 		}
-		report, err := f.discover(ctx, &inspection{fleet: f, view: view, server: server}, test)
-		if !server.Enabled {
-			f.endSessionsOrLog(ctx, view, server, 0) // No check will come to end the one that the test opened.
-		} else if err == nil {
-			f.endSessionsOrLog(ctx, view, server, view.Settings.SessionIdle.Std()) // The discovery has delayed the heartbeat at which checks do this.
+		a := kind
+		a.inspection = inspection{fleet: f, view: view, server: server}
+		report, err := f.discover(ctx, &a)
+		switch {
+		case !server.Enabled:
+			f.endSessionsOrLog(ctx, view, server, 0, briefCleanup) // No check will come to end the one that the test opened.
+		case isFinal(err):
+			f.settle(ctx, discoveryWork(id), nil, nil)
+		case !errors.Is(err, catalog.ErrEntryChanged):
+			f.settle(ctx, discoveryWork(id), err, nil)
 		}
-		if !errors.Is(err, catalog.ErrEntryChanged) || attempt == maxDiscoveryAttempts {
+		if !errors.Is(err, catalog.ErrEntryChanged) || n == maxDiscoveryAttempts {
 			return report, err
 		}
 	}
 }
 
-func (f *Fleet) discover(ctx context.Context, in *inspection, detect bool) (*Report, error) {
-	server := in.server
-	if _, err := f.start(ctx, server); err != nil {
-		return nil, err
-	}
-	discovery, err := f.Catalogs.Begin(ctx, server, func(ctx context.Context) (*config.Server, error) {
-		view, err := f.view(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return view.Server(server.ID), nil
-	})
-	if err == nil && !detect {
-		in.listing.Protocol, err = f.storedProtocol(ctx, server, discovery.Head)
-	}
+func (f *Fleet) discover(ctx context.Context, a *attempt) (*Report, error) {
+	server := a.server
+	before, err := f.start(ctx, server)
 	if err != nil {
 		return nil, err
 	}
-	if lacksAllowed(in.listing.Protocol, server) {
-		in.listing.Protocol = upstream.Protocol{} // Detect again: it may have gained the capability.
+	retry := before.Retry.of(server)
+	if a.began = f.Now().UTC(); a.job != nil {
+		// The retry's own job may arrive a little early by this instance's clock.
+		if a.began = later(a.began, a.job.Due); a.began.Before(retry.Due) {
+			return nil, nil
+		}
+	}
+	if err := a.prepare(ctx); err != nil {
+		return nil, err
 	}
 	timeout, err := fitTimeout(ctx, server.Timeout.Std())
 	if err != nil {
 		return nil, err
 	}
-	pass, err := f.Breakers.AdmitCheck(ctx, server, f.Now().Add(timeout))
-	if err != nil {
+	pass, err := a.admit(ctx, timeout)
+	if _, open := errors.AsType[*refusal.Error](err); open && a.job != nil && retry.pending() {
+		return nil, f.failForBreaker(ctx, a, &before)
+	} else if err != nil {
 		return nil, err
 	}
-	problem, err := in.run(ctx, timeout, true)
+	problem, err := a.run(ctx, timeout, true)
 	if err != nil {
 		f.Breakers.Return(ctx, server, pass)
 		return nil, err
 	}
-	f.Breakers.Report(ctx, server, pass, breakerResult(pass, problem, false))
-	if problem != nil {
-		return nil, f.withdraw(ctx, server, discovery, problem)
+	f.report(ctx, server, pass, problem, false)
+	switch {
+	case problem != nil:
+		return nil, f.fail(ctx, a, problem)
+	case a.unwatched != "":
+		return nil, f.keep(ctx, a)
 	}
-	return f.commit(ctx, in, discovery)
+	return f.commit(ctx, &a.inspection, a.discovery)
+}
+
+// prepare begins the discovery, and chooses the protocol to try first.
+func (a *attempt) prepare(ctx context.Context) (err error) {
+	f := a.fleet
+	a.discovery, err = f.Catalogs.Begin(ctx, a.server, func(ctx context.Context) (*config.Server, error) {
+		view, err := f.view(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return view.Server(a.server.ID), nil
+	})
+	if err != nil {
+		return err
+	}
+	a.head = a.discovery.Head
+	if f.noteFuture(ctx, a.head.Began); !a.test {
+		a.listing.Protocol, err = f.storedProtocol(ctx, a.server, a.head)
+	}
+	if lacksAllowed(a.listing.Protocol, a.server) {
+		a.listing.Protocol = upstream.Protocol{} // Detect again: it may have gained the capability.
+	}
+	return err
+}
+
+func (a *attempt) admit(ctx context.Context, timeout time.Duration) (breaker.Permit, error) {
+	if a.test {
+		return a.fleet.Breakers.AdmitTest(ctx, a.server)
+	}
+	return a.fleet.Breakers.AdmitCheck(ctx, a.server, a.fleet.Now().Add(timeout))
 }
 
 // lacksAllowed reports whether the entry allows a kind of thing that the protocol does not advertise.
@@ -102,15 +149,16 @@ func lacksAllowed(p upstream.Protocol, server *config.Server) bool {
 		len(server.AllowResources) > 0 && !p.Advertises("resources")
 }
 
-// breakerResult is what an inspection reports to the breaker. Unless it is the probe, only a sustained failure counts.
-func breakerResult(pass breaker.Permit, problem *Problem, sustained bool) breaker.Result {
+// report tells the breaker what an inspection found. Unless it is the probe, only a sustained failure counts.
+func (f *Fleet) report(ctx context.Context, server *config.Server, pass breaker.Permit, problem *Problem, sustained bool) {
 	switch {
 	case problem == nil:
-		return breaker.Success
+		f.Breakers.Report(ctx, server, pass, breaker.Success)
 	case problem.countsForBreaker && (pass.Probe || sustained):
-		return breaker.Failure
+		f.Breakers.ReportCause(ctx, server, pass, breaker.Failure, problem.Message)
+	default:
+		f.Breakers.Return(ctx, server, pass)
 	}
-	return breaker.Neutral
 }
 
 func (f *Fleet) commit(ctx context.Context, in *inspection, discovery *catalog.Discovery) (*Report, error) {
@@ -122,6 +170,7 @@ func (f *Fleet) commit(ctx context.Context, in *inspection, discovery *catalog.D
 		_, err = f.update(ctx, id, func(r *lifecycleRecord, now time.Time) bool {
 			r.apply(now, CheckPassed, Discovered) // A failed server takes both steps, by way of starting.
 			r.setChecked(now, in.latency)
+			r.Retry, r.Unwatched = retry{}, ""
 			return true
 		})
 	}
@@ -133,6 +182,48 @@ func (f *Fleet) commit(ctx context.Context, in *inspection, discovery *catalog.D
 		return nil, err
 	}
 	return &Report{Catalog: stored, Changes: changes, Latency: in.latency}, nil
+}
+
+// keep records that the catalog could not be read for want of the operator's login, and returns that as a problem.
+func (f *Fleet) keep(ctx context.Context, a *attempt) error {
+	if err := a.discovery.Keep(ctx); err != nil && !errors.Is(err, catalog.ErrSuperseded) {
+		return err
+	} else if err == nil {
+		f.changed()
+		_, err = f.update(ctx, a.server.ID, func(r *lifecycleRecord, now time.Time) bool {
+			if r.apply(now, CheckPassed); a.head.Failure != catalog.FaultSchema {
+				r.apply(now, Discovered)
+			}
+			r.setChecked(now, 0)
+			r.Retry, r.Unwatched = retry{}, a.unwatched
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return &Problem{Kind: catalog.FaultAuthentication, Message: a.unwatched, Time: f.Now().UTC()}
+}
+
+// fail withdraws the server's tools, unless the problem may pass and retries are left.
+func (f *Fleet) fail(ctx context.Context, a *attempt, problem *Problem) error {
+	if problem.passing {
+		if postponed, err := f.postpone(ctx, a, problem); err != nil {
+			return err
+		} else if postponed {
+			return problem
+		}
+	}
+	return f.withdraw(ctx, a.server, a.discovery, problem)
+}
+
+// failForBreaker uses up a retry that the breaker kept back, since the fault has lasted.
+func (f *Fleet) failForBreaker(ctx context.Context, a *attempt, r *lifecycleRecord) error {
+	state, err := f.Breakers.State(ctx, a.server.ID)
+	if err != nil {
+		return err
+	}
+	return f.fail(ctx, a, breakerProblem(state, r, f.Now()))
 }
 
 // withdraw records a failed discovery, and returns its problem unless that could not be done.
@@ -148,7 +239,9 @@ func (f *Fleet) withdraw(ctx context.Context, server *config.Server, discovery *
 	}
 	_, err := f.update(ctx, server.ID, func(r *lifecycleRecord, now time.Time) bool {
 		r.apply(now, DiscoveryFailed)
-		r.LastError = *problem
+		if r.LastError, r.LatencyMS = *problem, 0; !problem.passing {
+			r.Retry = retry{}
+		}
 		return true
 	})
 	if err != nil {

@@ -47,6 +47,10 @@ type Fleet struct {
 	live      atomic.Pointer[config.Live]
 	once      sync.Once
 	protocols cache.Cache[catalog.Head, upstream.Protocol]
+	unsaved   unsavedFaults
+	sweeps    sweeps
+	// The ids of the servers that this instance is checking on schedule, and stopping.
+	checking, stopping sync.Map
 }
 
 // view reads the live configuration, which takes one read while it is unchanged.

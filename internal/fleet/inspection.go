@@ -32,12 +32,15 @@ type inspection struct {
 	fleet      *Fleet
 	view       *config.View
 	server     *config.Server
+	head       catalog.Head
 	credential *credential.Credential
 	// listing starts with the stored protocol, or the zero one, and gains what the inspection finds.
 	listing catalog.Listing
 	// detected reports that the protocol was found anew.
 	detected bool
 	latency  time.Duration
+	// unwatched says why nothing was listed, if the server is up and only the operator's login is wanting.
+	unwatched string
 }
 
 // fitTimeout shortens timeout to fit within ctx's deadline, and fails if too little is left.
@@ -56,6 +59,35 @@ func fitTimeout(ctx context.Context, timeout time.Duration) (time.Duration, erro
 // run lists the tools, and with allLists the prompts and resources too. It returns the server's Problem, or
 // an error if the fault is the gateway's own.
 func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists bool) (*Problem, error) {
+	var err error
+	// The server's timeout starts once the gateway has its credential.
+	if in.credential, err = in.fleet.Credentials.For(ctx, in.view, in.server, nil); err == nil {
+		err = in.list(ctx, timeout, allLists)
+	}
+	problem, err := in.judge(ctx, err)
+	if problem == nil || !problem.needsLogin || !in.server.Auth.PerUser || in.head.Endpoint != in.server.Endpoint() {
+		return problem, err
+	}
+	// People's own tokens need no operator's login, so all that matters is whether the server is up.
+	if down, err := in.judge(ctx, in.knock(ctx, timeout)); err != nil || down != nil && down.passing && down.countsForBreaker {
+		return down, err
+	}
+	in.unwatched, in.latency = problem.Message, 0
+	return nil, nil
+}
+
+// judge parts the server's problems from the gateway's own.
+func (in *inspection) judge(ctx context.Context, err error) (*Problem, error) {
+	if err == nil || ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if problem := diagnose(err, in.credential.Secrets(), in.fleet.Now()); problem != nil {
+		return problem, nil
+	}
+	return nil, errors.New(errorText(err, in.credential.Secrets()))
+}
+
+func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists bool) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := in.connect(limited)
@@ -65,24 +97,26 @@ func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists b
 	if err == nil && allLists {
 		err = in.listPromptsAndResources(limited)
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
 	if err == nil {
 		in.listing.Redact(in.credential.Secrets(), in.view.Settings.Limits)
-		return nil, nil
 	}
-	if problem := diagnose(err, in.credential.Secrets(), in.fleet.Now()); problem != nil {
-		return problem, nil
+	return err
+}
+
+// knock sends a ping with no credential. A server that refuses it is up.
+func (in *inspection) knock(ctx context.Context, timeout time.Duration) error {
+	protocol, err := in.fleet.storedProtocol(ctx, in.server, in.head)
+	if err != nil {
+		return err
 	}
-	return nil, errors.New(errorText(err, in.credential.Secrets()))
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	_, err = in.fleet.Upstream.Send(ctx, upstream.Target{Server: in.server, Protocol: protocol}, &upstream.Request{Method: "ping", Params: wire.Object{}})
+	return err
 }
 
 // connect lists the tools by the stored protocol, and detects one only if there is none or it has stopped working.
-func (in *inspection) connect(ctx context.Context) (err error) {
-	if in.credential, err = in.fleet.Credentials.For(ctx, in.view, in.server, nil); err != nil {
-		return err
-	}
+func (in *inspection) connect(ctx context.Context) error {
 	var storedErr error
 	if in.listing.Protocol.Transport != "" {
 		if storedErr = in.listTools(ctx); !protocolMayHaveChanged(storedErr) {

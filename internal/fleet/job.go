@@ -8,6 +8,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/catalog"
 )
 
@@ -27,8 +28,11 @@ type Job struct {
 	// Due is when the job should run. For a check it identifies the round. A discovery is skipped if another
 	// has begun since. A job without it always runs, at once.
 	Due time.Time `json:"due,omitzero"`
-	// Scheduled marks a discovery that is wanted only while the last one is old.
+	// Scheduled marks the schedule's own jobs. Such a discovery is wanted only while the last one is old.
+	// A check that has Due and is not scheduled was prompted by calls that failed.
 	Scheduled bool `json:"scheduled,omitzero"`
+	// Retries counts how often a discovery has been queued again after a fault of the gateway's own.
+	Retries int `json:"retries,omitzero"`
 }
 
 // Enqueue hands jobs over, each to be run when it is due.
@@ -38,11 +42,11 @@ type Enqueue func(ctx context.Context, jobs ...Job) error
 func (f *Fleet) Run(ctx context.Context, job Job) error {
 	switch job.Kind {
 	case JobCheck:
-		return f.checkRound(ctx, job.Servers, job.Due)
+		return f.checkRound(ctx, job)
 	case JobDiscover:
 		errs := make([]error, len(job.Servers))
 		for i, id := range job.Servers {
-			if err := f.runDiscovery(ctx, job, id); !isFinal(err) {
+			if err := f.runDiscovery(ctx, job, id); !isFinal(err) && !f.requeue(ctx, job, id, err) {
 				errs[i] = fmt.Errorf("discover %s: %w", id, err)
 			}
 		}
@@ -60,12 +64,28 @@ func (f *Fleet) runDiscovery(ctx context.Context, job Job, id string) error {
 	if err != nil {
 		return err
 	}
-	superseded := !job.Due.IsZero() && head.Began.After(job.Due) && head.Fingerprint == server.Fingerprint()
+	superseded := !job.Due.IsZero() && head.Began.After(job.Due) && !store.InFuture(head.Began, f.Now()) && head.Fingerprint == server.Fingerprint()
 	if superseded || job.Scheduled && !discoveryDue(view, head, f.Now()) {
 		return nil
 	}
-	_, err = f.Discover(ctx, id)
+	_, err = f.discoverLatest(ctx, id, attempt{job: &job})
 	return err
+}
+
+// requeue reports whether a discovery that met a fault of the gateway's own will soon run again. A queue would
+// take minutes to redeliver it, and a Runner never does.
+func (f *Fleet) requeue(ctx context.Context, job Job, id string, cause error) bool {
+	if job.Retries >= maxRetries || ctx.Err() != nil {
+		return false
+	}
+	job.Servers, job.Retries = []string{id}, job.Retries+1
+	job.Due = f.Now().UTC().Add(retryWait(job.Retries))
+	// The schedule asks again by itself.
+	if !job.Scheduled && f.Enqueue(ctx, job) != nil {
+		return false
+	}
+	f.logger().WarnContext(ctx, "discovery will run again", "server", id, "error", cause)
+	return true
 }
 
 // isFinal reports whether a discovery ended in a way that a retry of its job would not improve.
@@ -77,5 +97,5 @@ func isFinal(err error) bool {
 
 // discoveryDue leaves first discoveries, and the retries of failed ones, to the health checks.
 func discoveryDue(view *config.View, head catalog.Head, now time.Time) bool {
-	return head.Stored() && head.Failure == "" && now.Sub(head.Began) >= view.Settings.DiscoveryInterval.Std()
+	return head.Stored() && head.Failure == "" && !within(head.Began, now, view.Settings.DiscoveryInterval.Std())
 }

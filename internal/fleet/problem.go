@@ -1,16 +1,22 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
+	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
+	"mcpgate/internal/upstream/credential"
 )
 
 // maxMessage keeps a record within the one KB that a write is billed for.
@@ -21,33 +27,44 @@ type Problem struct {
 	Kind    catalog.Fault `json:"kind"`
 	Message string        `json:"message"`
 	Time    time.Time     `json:"time"`
+	// Retry is when a discovery that met this will be tried again, in which case nothing was withdrawn.
+	Retry time.Time `json:"-"`
 
 	countsForBreaker bool
+	passing          bool // the same request may well succeed in a moment
+	throttled        bool // the server asked for fewer requests
+	retryAfter       time.Duration
+	needsLogin       bool // the operator's login is missing, or was refused
 }
 
 func (p *Problem) Error() string { return fmt.Sprintf("%s: %s", p.Kind, p.Message) }
 
 // diagnose returns the Problem that err shows, or nil if the fault is the gateway's own.
 func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
+	if credential.OwnFault(err) {
+		return nil
+	}
 	if refused, ok := errors.AsType[*refusal.Error](err); ok { // Only credentials refuse here.
-		message := refused.Message
-		if refused.Cause != nil {
-			message = "no credential: " + refused.Cause.Error()
+		p := &Problem{Kind: catalog.FaultAuthentication, Message: sanitize(refusalText(refused), secrets), Time: now.UTC()}
+		p.needsLogin = refused.Code == refusal.AuthorizationRequired
+		if outage, ok := errors.AsType[*credential.Outage](err); ok {
+			p.passing, p.retryAfter = true, outage.RetryAfter
 		}
-		return &Problem{Kind: catalog.FaultAuthentication, Message: sanitize(message, secrets), Time: now.UTC()}
+		return p
 	}
 	failure, ok := errors.AsType[*upstream.Failure](err)
 	if !ok {
 		return nil
 	}
 	p := &Problem{Message: errorText(err, secrets), Time: now.UTC(), countsForBreaker: failure.CountsForBreaker()}
+	p.passing, p.throttled, p.retryAfter = mayPass(failure), failure.Status == http.StatusTooManyRequests, failure.RetryAfter
 	switch failure.Kind {
 	case upstream.KindCancelled, upstream.KindLocal:
 		return nil
 	case upstream.KindTimeout:
 		p.Kind = catalog.FaultTimeout
 	case upstream.KindAuth:
-		p.Kind = catalog.FaultAuthentication
+		p.Kind, p.needsLogin = catalog.FaultAuthentication, true
 	case upstream.KindUnreadable, upstream.KindProtocol:
 		p.Kind = catalog.FaultSchema
 	default:
@@ -56,10 +73,46 @@ func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
 	return p
 }
 
+// mayPass reports whether a failure is of a kind that comes and goes.
+func mayPass(failure *upstream.Failure) bool {
+	switch status := failure.Status; failure.Kind {
+	case upstream.KindTransport:
+		return !errors.Is(failure, egress.ErrRefused)
+	case upstream.KindStatus:
+		return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+	case upstream.KindProtocol:
+		answer, ok := errors.AsType[*wire.Error](failure)
+		return ok && answer.Code == wire.CodeInternal
+	}
+	return failure.Kind == upstream.KindTimeout
+}
+
+// breakerProblem returns why a breaker is not closed: its cause, or the last error of r if that says the same or is newer.
+func breakerProblem(state breaker.State, r *lifecycleRecord, now time.Time) *Problem {
+	p := &Problem{Kind: catalog.FaultTransport, Message: cmp.Or(state.Cause, "requests to it keep failing"), Time: state.LastFailure, passing: true}
+	if store.InFuture(p.Time, now) {
+		p.Time = now.UTC()
+	}
+	if last := r.LastError; last.Time.After(p.Time) || last.Message == p.Message {
+		p.Kind, p.Message, p.Time = last.Kind, last.Message, later(p.Time, last.Time)
+	}
+	return p
+}
+
+// refusalText gives a credential's cause, which callers are not told.
+func refusalText(refused *refusal.Error) string {
+	if refused.Cause != nil {
+		return "no credential: " + refused.Cause.Error()
+	}
+	return refused.Message
+}
+
 // errorText adds the server's own words, which a Failure leaves out because they may echo a credential.
 func errorText(err error, secrets *redact.Secrets) string {
 	message := err.Error()
-	if answer, ok := errors.AsType[*wire.Error](err); ok {
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		message = refusalText(refused)
+	} else if answer, ok := errors.AsType[*wire.Error](err); ok {
 		message += ": " + answer.Message
 	}
 	return sanitize(message, secrets)

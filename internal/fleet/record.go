@@ -26,7 +26,13 @@ type lifecycleRecord struct {
 	LatencyMS float64   `json:"latency_ms,omitzero"`
 	Round     time.Time `json:"round,omitzero"` // of the last failed check that was counted
 	LastError Problem   `json:"last_error,omitzero"`
+	Retry     retry     `json:"retry,omitzero"`
+	// Unwatched says why the operator's login cannot list a server whose users have their own.
+	Unwatched string `json:"unwatched,omitzero"`
+	// SessionsLeft marks a stopped server whose sessions have not all been ended.
+	SessionsLeft bool `json:"sessions_left,omitzero"`
 
+	future      time.Time    // the latest of the times that dropFuture dropped; not stored
 	transitions []transition // made since the record was read; not stored
 }
 
@@ -43,7 +49,27 @@ func (r *lifecycleRecord) apply(now time.Time, inputs ...Input) {
 		if next.State != r.State {
 			r.transitions, r.Since = append(r.transitions, transition{r.State, next.State}), now
 		}
-		r.Health = next
+		if r.Health = next; input == Stop {
+			r.Retry, r.Unwatched = retry{}, ""
+		}
+	}
+}
+
+// dropFuture forgets the times that a wrong clock wrote. Every record passes through it as it is read.
+func (r *lifecycleRecord) dropFuture(now time.Time) {
+	if store.InFuture(r.LastError.Time, now) {
+		r.Retry.Due, r.Retry.Quiet = now.UTC(), time.Time{} // They were written with it.
+	}
+	for _, stored := range []*time.Time{&r.Since, &r.Checked, &r.Round, &r.LastError.Time} {
+		if store.InFuture(*stored, now) {
+			r.future, *stored = later(r.future, *stored), time.Time{}
+		}
+	}
+	if !r.future.IsZero() && r.LastError.Kind != "" && r.LastError.Time.IsZero() {
+		r.LastError.Time = now.UTC() // It was no later than this.
+	}
+	if r.Retry.Failures == 0 {
+		r.Retry = retry{}
 	}
 }
 
@@ -53,6 +79,10 @@ func (r *lifecycleRecord) setChecked(now time.Time, latency time.Duration) {
 
 func (r *lifecycleRecord) running() bool { return r.State != "" && r.State != Stopped }
 
+func (r *lifecycleRecord) needsStop() bool { return r.running() || r.SessionsLeft }
+
+func (r *lifecycleRecord) slow() bool { return r.LatencyMS >= float64(slowLatency.Milliseconds()) }
+
 // records reads, in one query, the records of the servers with ids from first to last. "" is no bound.
 func (f *Fleet) records(ctx context.Context, first, last string) (map[string]lifecycleRecord, error) {
 	items, err := f.State.Query(ctx, store.Range{Partition: recordPartition, From: first, To: last})
@@ -61,9 +91,12 @@ func (f *Fleet) records(ctx context.Context, first, last string) (map[string]lif
 	}
 	records := make(map[string]lifecycleRecord, len(items))
 	for _, item := range items {
-		if records[item.Sort], err = store.Decode[lifecycleRecord](item); err != nil {
+		r, err := store.Decode[lifecycleRecord](item)
+		if err != nil {
 			return nil, err
 		}
+		r.dropFuture(f.Now())
+		records[item.Sort] = r
 	}
 	return records, nil
 }
@@ -74,7 +107,8 @@ func (f *Fleet) update(ctx context.Context, id string, edit func(r *lifecycleRec
 		if !exists {
 			r.State = Stopped
 		}
-		if !edit(r, f.Now().UTC()) {
+		now := f.Now().UTC()
+		if r.dropFuture(now); !edit(r, now) && r.future.IsZero() {
 			return time.Time{}, store.ErrUnchanged
 		}
 		return time.Time{}, nil
@@ -82,6 +116,7 @@ func (f *Fleet) update(ctx context.Context, id string, edit func(r *lifecycleRec
 	if err != nil {
 		return lifecycleRecord{}, fmt.Errorf("update the state of %s: %w", id, err)
 	}
+	f.noteFuture(ctx, r.future)
 	for _, m := range r.transitions {
 		summary := fmt.Sprintf("%s is %s", id, m.To)
 		if m.To == Degraded || m.To == Failed {
@@ -103,6 +138,7 @@ func (f *Fleet) start(ctx context.Context, server *config.Server) (lifecycleReco
 		}
 		if server.Enabled {
 			r.apply(now, Start)
+			r.SessionsLeft = false // They end as they become idle.
 		}
 		changed := r.Endpoint != endpoint || len(r.transitions) > 0
 		r.Endpoint = endpoint

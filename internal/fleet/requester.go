@@ -42,6 +42,9 @@ func (r Requester) request(ctx context.Context, server string) error {
 		return err
 	}
 	due := r.Now().UTC()
+	if store.InFuture(last.Due, due) {
+		last = request{}
+	}
 	if last.Due.After(due) {
 		return nil
 	}

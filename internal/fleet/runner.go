@@ -16,6 +16,9 @@ const (
 
 // A Runner stands in for EventBridge and SQS in one process: it runs the same jobs on timers.
 type Runner struct {
+	// Sleep reports whether d passed, by the fleet's clock, before ctx ended. NewRunner sets it for the real one.
+	Sleep func(ctx context.Context, d time.Duration) bool
+
 	fleet     *Fleet
 	wake      chan struct{}
 	semaphore chan struct{} // for discoveries
@@ -29,7 +32,7 @@ type Runner struct {
 // NewRunner returns a Runner, and makes it the fleet's Enqueue.
 func NewRunner(f *Fleet) *Runner {
 	r := &Runner{
-		fleet: f, wake: make(chan struct{}, 1), semaphore: make(chan struct{}, parallelDiscoveries),
+		Sleep: sleep, fleet: f, wake: make(chan struct{}, 1), semaphore: make(chan struct{}, parallelDiscoveries),
 		waiting: map[string]bool{}, locks: map[string]*sync.Mutex{},
 	}
 	f.Enqueue = r.Enqueue
@@ -74,14 +77,15 @@ func (r *Runner) schedule(ctx context.Context) {
 	var last time.Time
 	for {
 		wait, err := r.tick(ctx, &last)
+		r.fleet.settle(ctx, scheduleWork, err, nil)
 		r.logFailure(ctx, "schedule", err)
-		if !sleep(ctx, wait) {
+		if !r.Sleep(ctx, wait) {
 			return
 		}
 	}
 }
 
-// tick runs a round if one is due, to its end so that rounds never overlap. It returns when to look again.
+// tick queues what is due, and returns when to look again. It waits for no job, so a slow server holds up no other.
 func (r *Runner) tick(ctx context.Context, last *time.Time) (time.Duration, error) {
 	f := r.fleet
 	view, err := f.view(ctx)
@@ -89,29 +93,27 @@ func (r *Runner) tick(ctx context.Context, last *time.Time) (time.Duration, erro
 		return pollPeriod, err
 	}
 	now, interval := f.Now().UTC(), view.Settings.HealthInterval.Std()
-	discoveries, err := f.discoveryJobs(ctx, view, now)
-	if err == nil {
-		err = r.Enqueue(ctx, discoveries...)
-	}
-	if err == nil && now.Sub(*last).Abs() >= interval { // Abs, in case the clock is set back.
-		var checks []Job
-		checks, err = f.checkJobs(ctx, view, now)
-		var round sync.WaitGroup
-		for _, job := range checks {
-			round.Go(func() { r.logFailure(ctx, string(job.Kind), f.Run(ctx, job)) })
-		}
-		round.Wait()
-		*last = now
-	}
+	jobs, err := f.discoveryJobs(ctx, view, now)
 	if err != nil {
 		return pollPeriod, err
 	}
-	return min(last.Add(interval).Sub(f.Now()), view.Settings.DiscoveryInterval.Std(), pollPeriod), nil
+	if now.Before(*last) || now.Sub(*last) >= interval { // The first is a clock that was set back.
+		checks, err := f.checkJobs(ctx, view, now)
+		if err != nil {
+			return pollPeriod, err
+		}
+		jobs, *last = append(jobs, checks...), now
+	}
+	return min(last.Add(interval).Sub(f.Now()), view.Settings.DiscoveryInterval.Std(), pollPeriod), r.Enqueue(ctx, jobs...)
 }
 
-// runQueued runs equal jobs one at a time, and drops a job if an equal one is still waiting to begin.
+// runQueued runs a check as soon as it is due. It runs equal discoveries one at a time, and drops one if an equal one is still waiting to begin.
 func (r *Runner) runQueued(ctx context.Context, job Job) {
-	if !sleep(ctx, job.Due.Sub(r.fleet.Now())) {
+	if wait := job.Due.Sub(r.fleet.Now()); wait > 0 && !r.Sleep(ctx, wait) {
+		return
+	}
+	if job.Kind == JobCheck {
+		r.logFailure(ctx, string(job.Kind), r.fleet.Run(ctx, job))
 		return
 	}
 	key := fmt.Sprint(job.Kind, job.Servers, job.Scheduled)
@@ -126,7 +128,7 @@ func (r *Runner) runQueued(ctx context.Context, job Job) {
 	r.mu.Lock()
 	delete(r.waiting, key)
 	r.mu.Unlock()
-	job.Due = r.fleet.Now() // It also covers the equal jobs that were dropped.
+	job.Due = later(job.Due, r.fleet.Now()) // It also covers the equal jobs that were dropped.
 	if ctx.Err() == nil {
 		r.logFailure(ctx, string(job.Kind), r.fleet.Run(ctx, job))
 	}
@@ -149,7 +151,6 @@ func (r *Runner) logFailure(ctx context.Context, work string, err error) {
 	}
 }
 
-// sleep reports whether d passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -22,6 +22,12 @@ type cursor struct {
 // Tick queues the rounds of checks that fall in the coming minute, and the scheduled
 // discoveries that are due. A tick that is early, late or repeated neither skips a round nor doubles one.
 func (f *Fleet) Tick(ctx context.Context) error {
+	err := f.queueMinute(ctx)
+	f.settle(ctx, scheduleWork, err, nil)
+	return err
+}
+
+func (f *Fleet) queueMinute(ctx context.Context) error {
 	view, err := f.view(ctx)
 	if err != nil {
 		return err
@@ -32,6 +38,10 @@ func (f *Fleet) Tick(ctx context.Context) error {
 		return fmt.Errorf("read the schedule: %w", err)
 	}
 	now := f.Now().UTC()
+	if written := queued.Until.Add(-tickPeriod); store.InFuture(written, now) {
+		f.noteFuture(ctx, written)
+		queued = cursor{}
+	}
 	interval := max(view.Settings.HealthInterval.Std(), time.Second) // SQS delays by whole seconds.
 	due := rounds(queued.Until, now, interval)
 	checks, err := f.checkJobs(ctx, view, due...)
@@ -74,7 +84,7 @@ func (f *Fleet) checkJobs(ctx context.Context, view *config.View, rounds ...time
 		}
 	}
 	for id, r := range records {
-		if r.running() {
+		if r.needsStop() {
 			ids = append(ids, id)
 		}
 	}
@@ -82,7 +92,7 @@ func (f *Fleet) checkJobs(ctx context.Context, view *config.View, rounds ...time
 	ids = slices.Compact(ids)
 	for _, round := range rounds {
 		for batch := range slices.Chunk(ids, batchSize) {
-			jobs = append(jobs, Job{Kind: JobCheck, Servers: batch, Due: round})
+			jobs = append(jobs, Job{Kind: JobCheck, Servers: batch, Due: round, Scheduled: true})
 		}
 	}
 	return jobs, nil

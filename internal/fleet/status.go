@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
 )
@@ -18,11 +19,18 @@ type Status struct {
 	Since   time.Time     `json:"since,omitzero"`
 	Breaker breaker.State `json:"breaker"`
 	// LastCheck and LatencyMS are stored when the state changes, and otherwise every five minutes.
-	LastCheck     time.Time `json:"last_check,omitzero"`
-	LatencyMS     float64   `json:"latency_ms,omitzero"`
+	// A server whose last check failed has no latency.
+	LastCheck time.Time `json:"last_check,omitzero"`
+	LatencyMS float64   `json:"latency_ms,omitzero"`
+	// Slow reports that the last check passed, and took 2 s or more.
+	Slow          bool      `json:"slow,omitzero"`
 	LastDiscovery time.Time `json:"last_discovery,omitzero"` // the last good one
 	// LastError stays after the server has recovered.
 	LastError *Problem `json:"last_error,omitzero"`
+	// Retry is when a discovery that met a passing fault is tried again.
+	Retry time.Time `json:"retry,omitzero"`
+	// Unwatched says why changes to the server's tools go unseen, while people's own tokens still reach them.
+	Unwatched string `json:"unwatched,omitzero"`
 	// Withdrawn says why none of the server's tools is served.
 	Withdrawn string     `json:"withdrawn,omitzero"`
 	Tools     ToolStatus `json:"tools"`
@@ -67,13 +75,25 @@ func (f *Fleet) Status(ctx context.Context, view *config.View) ([]Status, error)
 	statuses := make([]Status, len(view.Servers))
 	for i := range view.Servers {
 		server := &view.Servers[i]
-		statuses[i] = newStatus(server, records[server.ID], heads[server.ID], summaries[server.ID])
-		statuses[i].Breaker = cmp.Or(breakers[server.ID], breaker.Initial())
+		r, now := records[server.ID], f.Now()
+		statuses[i] = newStatus(server, r, heads[server.ID], summaries[server.ID], now)
+		statuses[i].setBreaker(cmp.Or(breakers[server.ID], breaker.Initial()).Trusted(server, now), &r, now)
 	}
 	return statuses, nil
 }
 
-func newStatus(server *config.Server, r lifecycleRecord, head catalog.Head, summary catalog.Summary) Status {
+// setBreaker shows what calls have found before the next check has recorded it.
+func (s *Status) setBreaker(state breaker.State, r *lifecycleRecord, now time.Time) {
+	if s.Breaker = state; state.Phase == breaker.Closed || !s.Enabled {
+		return
+	}
+	s.LastError, s.LatencyMS, s.Slow = breakerProblem(state, r, now), 0, false
+	if s.State == Ready {
+		s.State, s.Since = Degraded, s.LastError.Time
+	}
+}
+
+func newStatus(server *config.Server, r lifecycleRecord, head catalog.Head, summary catalog.Summary, now time.Time) Status {
 	s := Status{
 		ID: server.ID, Enabled: server.Enabled, State: r.State, Since: r.Since, LastCheck: r.Checked, LatencyMS: r.LatencyMS,
 		LastDiscovery: head.Discovered, Withdrawn: head.Withdrawn(server), Tools: toolStatus(server, summary),
@@ -88,6 +108,15 @@ func newStatus(server *config.Server, r lifecycleRecord, head catalog.Head, summ
 	}
 	if state != r.State {
 		s.State, s.Since = state, time.Time{}
+	}
+	if state == r.State && state != Stopped {
+		s.Slow, s.Unwatched = r.slow(), r.Unwatched
+		if retry := r.Retry.of(server); retry.pending() {
+			s.Retry = retry.Due
+		}
+	}
+	if store.InFuture(s.LastDiscovery, now) {
+		s.LastDiscovery = time.Time{}
 	}
 	if !head.Stored() {
 		s.Tools.Missing = nil // What it advertises is not known yet.

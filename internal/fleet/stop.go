@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"mcpgate/internal/config"
@@ -12,14 +13,21 @@ import (
 	"mcpgate/internal/upstream"
 )
 
+// The time given to ending a server's sessions, while an operator waits and in a job.
+const (
+	briefCleanup = 2 * time.Second
+	jobCleanup   = 20 * time.Second
+)
+
 // Stop is for a server that has just been disabled. It ends the server's sessions and closes
 // its breaker, so that it starts afresh when it is enabled. Its catalog and pins stay.
+// It does not wait long for the server: rounds of checks end the sessions that are left.
 func (f *Fleet) Stop(ctx context.Context, server *config.Server) error {
 	view, err := f.view(ctx)
 	if err != nil {
 		return err
 	}
-	return f.stop(ctx, view, server)
+	return f.stop(ctx, view, server, briefCleanup)
 }
 
 // Remove is Stop for a server that has left the configuration, given its last entry.
@@ -29,47 +37,98 @@ func (f *Fleet) Remove(ctx context.Context, server *config.Server) error {
 		return err
 	}
 	defer f.changed()
-	return errors.Join(f.Catalogs.Delete(ctx, server.ID), f.State.Delete(ctx, recordKey(server.ID), store.Always))
+	return errors.Join(f.Catalogs.Delete(ctx, server.ID), f.forget(ctx, server.ID))
 }
 
-// stop writes the state last, so that the next round finishes a stop that was cut short.
-func (f *Fleet) stop(ctx context.Context, view *config.View, server *config.Server) error {
-	if err := errors.Join(f.endSessions(ctx, view, server, 0), f.Breakers.Reset(ctx, server.ID)); err != nil {
+// stop stores the state before it turns to the sessions, marked so that the next round finishes what is cut short.
+func (f *Fleet) stop(ctx context.Context, view *config.View, server *config.Server, limit time.Duration) error {
+	if err := f.Breakers.Reset(ctx, server.ID); err != nil {
 		return err
 	}
 	_, err := f.update(ctx, server.ID, func(r *lifecycleRecord, now time.Time) bool {
+		changed := r.running() || !r.SessionsLeft
 		r.apply(now, Stop)
-		return len(r.transitions) > 0
+		r.SessionsLeft = true
+		return changed
+	})
+	if err != nil {
+		return err
+	}
+	f.settle(ctx, checkWork(server.ID), nil, nil)
+	f.settle(ctx, discoveryWork(server.ID), nil, nil)
+	if done, err := f.endSessions(ctx, view, server, 0, limit); !done {
+		return err
+	}
+	_, err = f.update(ctx, server.ID, func(r *lifecycleRecord, _ time.Time) bool {
+		changed := r.SessionsLeft
+		r.SessionsLeft = false
+		return changed
 	})
 	return err
 }
 
-// stopLeftover stops a server that is still running, though it is disabled or gone.
-func (f *Fleet) stopLeftover(ctx context.Context, view *config.View, id string) error {
-	if server := view.Server(id); server != nil {
-		return f.stop(ctx, view, server)
-	}
-	// Its address is gone, so its sessions are forgotten without a DELETE.
-	if err := f.stop(ctx, view, &config.Server{ID: id}); err != nil {
+// forget drops the sessions of a server whose address is gone, without a DELETE, and then its record.
+func (f *Fleet) forget(ctx context.Context, id string) error {
+	if err := f.Upstream.EndSessions(ctx, &config.Server{ID: id}, 0, nil); err != nil {
 		return err
 	}
 	return f.State.Delete(ctx, recordKey(id), store.Always)
 }
 
-func (f *Fleet) endSessions(ctx context.Context, view *config.View, server *config.Server, idleFor time.Duration) error {
-	return f.Upstream.EndSessions(ctx, server, idleFor, func(owner string) upstream.Credential {
+// stopLeftover finishes stopping a server that is disabled or gone.
+func (f *Fleet) stopLeftover(ctx context.Context, view *config.View, id string) error {
+	if _, busy := f.stopping.LoadOrStore(id, true); busy {
+		return nil
+	}
+	defer f.stopping.Delete(id)
+	if server := view.Server(id); server != nil {
+		return f.stop(ctx, view, server, jobCleanup)
+	}
+	if err := f.stop(ctx, view, &config.Server{ID: id}, jobCleanup); err != nil {
+		return err
+	}
+	return f.forget(ctx, id)
+}
+
+// sweeps remembers when this instance last looked for each server's idle sessions, which takes a query.
+type sweeps struct{ last sync.Map }
+
+// claim reports whether it is time to look again.
+func (s *sweeps) claim(id string, now time.Time, every time.Duration) bool {
+	last, known := s.last.LoadOrStore(id, now)
+	return !known || !within(last.(time.Time), now, every) && s.last.CompareAndSwap(id, last, now)
+}
+
+func (f *Fleet) endIdleSessions(ctx context.Context, view *config.View, server *config.Server) {
+	if idle := view.Settings.SessionIdle.Std(); f.sweeps.claim(server.ID, f.Now(), min(idle, heartbeatInterval)) {
+		f.endSessionsOrLog(ctx, view, server, idle, jobCleanup)
+	}
+}
+
+// endSessions reports whether it got through them within limit. To run out of time is no error.
+func (f *Fleet) endSessions(ctx context.Context, view *config.View, server *config.Server, idleFor, limit time.Duration) (done bool, err error) {
+	if limit, err = fitTimeout(ctx, limit); err != nil {
+		return false, ctx.Err()
+	}
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err = f.Upstream.EndSessions(limited, server, idleFor, func(owner string) upstream.Credential {
 		var caller *identity.Caller
 		if server.Auth.PerUser && owner != "" {
 			caller = callerWithID(owner)
 		}
 		// Without its credential a session is still forgotten here, and the server expires it.
-		signer, _ := f.Credentials.For(ctx, view, server, caller)
+		signer, _ := f.Credentials.For(limited, view, server, caller)
 		return signer
 	})
+	if err != nil && limited.Err() != nil {
+		return false, ctx.Err()
+	}
+	return err == nil, err
 }
 
-func (f *Fleet) endSessionsOrLog(ctx context.Context, view *config.View, server *config.Server, idleFor time.Duration) {
-	if err := f.endSessions(ctx, view, server, idleFor); err != nil && ctx.Err() == nil {
+func (f *Fleet) endSessionsOrLog(ctx context.Context, view *config.View, server *config.Server, idleFor, limit time.Duration) {
+	if _, err := f.endSessions(ctx, view, server, idleFor, limit); err != nil && ctx.Err() == nil {
 		f.logger().WarnContext(ctx, "sessions not ended", "server", server.ID, "error", err)
 	}
 }
