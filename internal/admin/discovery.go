@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
@@ -63,7 +64,7 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 		if status := a.Fleet.Credentials.Status(ctx, server); !status.OK && status.Remedy != "" {
 			remedy = "; to mend it: " + status.Remedy
 		}
-		return Discovered{}, Errorf(ErrUpstream, "server %s failed (%s): %s%s", server.ID, problem.Kind, problem.Message, remedy)
+		return Discovered{}, Errorf(ErrUpstream, "server %s failed (%s): %s%s%s", server.ID, problem.Kind, problem.Message, a.retryNote(problem), remedy)
 	} else if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Code == refusal.CircuitOpen {
 		return Discovered{}, Errorf(ErrConflict, "%s", breakerOpen(server.ID))
 	} else if err != nil {
@@ -78,22 +79,54 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 	return result, nil
 }
 
-func breakerOpen(id string) string {
-	return "the breaker of server " + id + " is open; wait for its next probe, or run `mcpgate servers reset " + id + "`"
+func (a *Admin) retryNote(problem *fleet.Problem) string {
+	if problem.Retry.IsZero() {
+		return ""
+	}
+	wait := max(problem.Retry.Sub(a.Now()).Round(time.Second), time.Second)
+	return "; this may pass, so nothing was withdrawn, and the discovery is tried again in " + config.Duration(wait).String()
 }
 
-// ResetServer closes a server's breaker and clears its counts.
+func breakerOpen(id string) string {
+	return "the breaker of server " + id + " is open; wait for its next probe, probe now with `mcpgate servers test " + id + "`, or run `mcpgate servers reset " + id + "`"
+}
+
+// ResetServer closes a server's breaker, clears its counts, and asks for a discovery if the server is enabled.
+// Tools that were withdrawn stay so until that succeeds.
 func (a *Admin) ResetServer(ctx context.Context, operator identity.Operator, ref Ref) (Server, error) {
 	return perform(ctx, a, operator, operating("server:reset", ref.ID), func(r *request) (Server, error) {
-		if _, err := r.server(ref.ID); err != nil {
+		server, err := r.server(ref.ID)
+		if err != nil {
 			return Server{}, err
 		}
 		if err := a.Fleet.Breakers.Reset(ctx, ref.ID); err != nil {
 			return Server{}, err
 		}
 		r.summarize("closed the breaker of %s", ref.ID)
+		a.askForDiscovery(ctx, server)
 		return a.describeServer(ctx, r, ref.ID)
 	})
+}
+
+// askForDiscovery follows an action that stands whether or not the queue takes the job. Health checks ask too.
+func (a *Admin) askForDiscovery(ctx context.Context, server *config.Server) {
+	if !server.Enabled {
+		return
+	}
+	if err := a.enqueue(ctx, server.ID); err != nil {
+		a.logger().WarnContext(ctx, "discovery not requested", "server", server.ID, "error", err.Error())
+	}
+}
+
+// AfterReset says what holds for a server whose breaker has just been closed.
+func (s Server) AfterReset() string {
+	switch {
+	case !s.Enabled:
+		return "The server is disabled, so it gets no calls."
+	case s.Withdrawn != "":
+		return "No tool is served yet: " + s.Withdrawn + ". They return when the next discovery succeeds."
+	}
+	return "Calls are sent to it again."
 }
 
 // A DiscoveryQuery asks how the discoveries of enabled servers stand.
@@ -115,11 +148,13 @@ const (
 
 // A Discovery is the latest discovery of a server's present entry.
 type Discovery struct {
-	Server  string           `json:"server"`
-	State   DiscoveryState   `json:"state"`
-	Fault   catalog.Fault    `json:"fault,omitzero"`
-	Problem string           `json:"problem,omitzero"`
-	Tools   fleet.ToolStatus `json:"tools"`
+	Server  string         `json:"server"`
+	State   DiscoveryState `json:"state"`
+	Fault   catalog.Fault  `json:"fault,omitzero"`
+	Problem string         `json:"problem,omitzero"`
+	// Retry is when a pending discovery that met Problem is tried again.
+	Retry time.Time        `json:"retry,omitzero"`
+	Tools fleet.ToolStatus `json:"tools"`
 }
 
 // Discoveries says of each enabled server whether its entry, as it now stands, has been discovered.
@@ -150,7 +185,9 @@ func (a *Admin) Discoveries(ctx context.Context, operator identity.Operator, q D
 
 func (a *Admin) discoveryOf(server *config.Server, head catalog.Head, status fleet.Status, since time.Time) Discovery {
 	d := Discovery{Server: server.ID, State: DiscoveryPending, Tools: status.Tools}
-	switch current := head.Fingerprint == server.Fingerprint() && !head.Began.Before(since); {
+	switch current := head.Fingerprint == server.Fingerprint() && !head.Began.Before(since) && !store.InFuture(head.Began, a.Now()); {
+	case current && head.Failure == "" && status.Unwatched != "":
+		d.State, d.Fault, d.Problem = DiscoveryFailed, catalog.FaultAuthentication, status.Unwatched
 	case current && head.Failure == "":
 		d.State = DiscoveryDone
 	case current:
@@ -160,6 +197,8 @@ func (a *Admin) discoveryOf(server *config.Server, head catalog.Head, status fle
 		}
 	case status.Breaker.Phase == breaker.Open && status.Breaker.Blocks(a.Now()):
 		d.State, d.Problem = DiscoveryFailed, breakerOpen(server.ID)
+	case !status.Retry.IsZero() && status.LastError != nil:
+		d.Problem, d.Retry = status.LastError.Message, status.Retry
 	}
 	return d
 }

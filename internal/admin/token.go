@@ -27,6 +27,11 @@ func (a *Admin) tokens(ctx context.Context, r *request, server string) ([]creden
 	}
 	tokens, err := a.Fleet.Credentials.Tokens(ctx, server)
 	tokens = slices.DeleteFunc(tokens, func(t credential.Token) bool { return !r.operator.Covers(t.Tenant) })
+	for i, t := range tokens {
+		if t.ID == credential.SharedID {
+			tokens[i].Warning = credential.RevocationWarning(r.View.Server(t.Server))
+		}
+	}
 	if err == nil && len(tokens) == 0 && server != "" {
 		_, err = r.server(server) // Tokens can outlive their server, so an unknown id is an error only if it has none.
 	}
@@ -40,6 +45,7 @@ type TokenRef struct {
 }
 
 // RevokeToken forgets a token, and asks its authorization server to revoke it.
+// Tokens gives the warning to show first.
 func (a *Admin) RevokeToken(ctx context.Context, operator identity.Operator, ref TokenRef) (credential.Revocation, error) {
 	return perform(ctx, a, operator, changing("token:revoke", ref.Server+" "+ref.Token), func(r *request) (none credential.Revocation, _ error) {
 		tokens, err := a.tokens(ctx, r, ref.Server)
@@ -57,6 +63,10 @@ func (a *Admin) RevokeToken(ctx context.Context, operator identity.Operator, ref
 			return none, missing
 		}
 		r.summarize("revoked token %s of %s", ref.Token, ref.Server)
+		revocation.Token.Warning = tokens[at].Warning
+		if server := r.View.Server(ref.Server); err == nil && revocation.Token.Warning != "" && server.Auth.PerUser {
+			a.askForDiscovery(ctx, server) // So that its status says at once that it is not watched.
+		}
 		return revocation, err
 	})
 }
