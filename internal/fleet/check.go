@@ -18,8 +18,8 @@ const (
 	// batchSize is how many servers one job checks, all in parallel: so a job takes one timeout, however
 	// many of its servers hang.
 	batchSize = 50
-	// MaxCheckTimeout bounds the wait for a server whose own timeout is longer. The health function must outlast it.
-	MaxCheckTimeout = 90 * time.Second
+	// maxCheckTimeout bounds the wait for a server whose own timeout is longer. The health function must outlast it.
+	maxCheckTimeout = 90 * time.Second
 	// slowLatency is the time for a listing from which a server is shown as slow.
 	slowLatency = 2 * time.Second
 )
@@ -150,7 +150,7 @@ func (c *check) perform(ctx context.Context) (err error) {
 
 func (c *check) inspect(ctx context.Context) error {
 	f, server := c.fleet, c.server
-	wanted := min(server.Timeout.Std(), MaxCheckTimeout)
+	wanted := min(server.Timeout.Std(), maxCheckTimeout)
 	timeout, err := fitTimeout(ctx, wanted)
 	if err != nil {
 		return err

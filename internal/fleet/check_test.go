@@ -48,7 +48,7 @@ func TestOutageAndRecovery(t *testing.T) {
 	up.Reset()
 	f.check() // The probe fails, and doubles the wait.
 	f.check()
-	_, err := f.Fleet.Test(t.Context(), f.server())
+	_, err := f.Fleet.Discover(t.Context(), "a")
 	if refused, ok := errors.AsType[*refusal.Error](err); !ok || refused.Code != refusal.CircuitOpen || up.Count() != 1 {
 		t.Fatalf("%d requests, want only the probe; %v", up.Count(), err)
 	}
@@ -70,8 +70,8 @@ func TestServerThatWasNeverUp(t *testing.T) {
 	for range 10 {
 		discoveries += f.check()
 	}
-	if f.expect(fleet.Failed, breaker.Open, 0); discoveries != 1 {
-		t.Errorf("%d discoveries of a dead server", discoveries)
+	if f.expect(fleet.Failed, breaker.Open, 0); discoveries != 4 {
+		t.Errorf("%d discoveries of a dead server, want one and its three retries", discoveries)
 	}
 	up.Intercept(nil)
 	f.Clock.Advance(10 * time.Minute)
@@ -98,7 +98,7 @@ func TestAuthenticationProblemsSpareTheBreaker(t *testing.T) {
 		},
 		"no operator login": func(f *steppedFleet, _ *upstreamtest.Server) {
 			f.edit(func(s *config.Server) {
-				s.Headers, s.Auth = nil, config.Auth{Type: config.AuthAuthorizationCode, PerUser: true}
+				s.Headers, s.Auth = nil, config.Auth{Type: config.AuthAuthorizationCode}
 			})
 		},
 	} {
@@ -178,8 +178,8 @@ func (f *steppedFleet) openSession(caller string) {
 
 func TestIdleSessionsEnd(t *testing.T) {
 	for name, visit := range map[string]func(*steppedFleet){
-		"by checks":      func(f *steppedFleet) { f.check() },
-		"by discoveries": func(f *steppedFleet) { f.discover() },
+		"by checks":           func(f *steppedFleet) { f.check() },
+		"between discoveries": func(f *steppedFleet) { f.discover(); f.check() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, up := readyFleet(t, upstreamtest.Stateful)

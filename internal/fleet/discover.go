@@ -78,7 +78,7 @@ func (f *Fleet) discover(ctx context.Context, a *attempt) (*Report, error) {
 		return nil, err
 	}
 	retry := before.Retry.of(server)
-	if a.began = f.Now().UTC(); a.job != nil {
+	if a.began = f.Now().UTC(); a.job != nil && (a.job.Scheduled || !a.job.Due.IsZero()) {
 		// The retry's own job may arrive a little early by this instance's clock.
 		if a.began = later(a.began, a.job.Due); a.began.Before(retry.Due) {
 			return nil, nil

@@ -105,6 +105,7 @@ func TestFailedDiscoveryWithdrawsTools(t *testing.T) {
 				if problem, ok := errors.AsType[*fleet.Problem](err); !ok || problem.Kind != kind {
 					t.Fatalf("got %v", err)
 				}
+				f.drain()
 			}
 			if s := f.expect(fleet.Degraded, breaker.Closed, 0); s.LastError.Kind != kind || s.Withdrawn == "" || len(f.events(event.DiscoveryFailed)) != 1 {
 				t.Errorf("the status is %+v, after %d events", s, len(f.events(event.DiscoveryFailed)))
@@ -121,7 +122,7 @@ func TestFailedDiscoveryWithdrawsTools(t *testing.T) {
 func TestBrokenListCountsOnlyIfItIsUsed(t *testing.T) {
 	up := upstreamtest.New(t, upstreamtest.Stateless)
 	up.SetList(wire.MethodListPrompts)
-	up.Handle(wire.MethodListPrompts, func(c *upstreamtest.Call) { c.Fail(wire.CodeInternal, "broken") })
+	up.Handle(wire.MethodListPrompts, func(c *upstreamtest.Call) { c.Fail(wire.CodeInvalidParams, "broken") })
 	f := newFleet(t, up)
 	if c := f.discover(); len(c.Skipped) != 1 || !strings.Contains(c.Skipped[0], "broken") {
 		t.Errorf("skipped %q", c.Skipped)

@@ -27,7 +27,11 @@ type steppedFleet struct{ *gatetest.Gate }
 
 // newFleet configures one server, "a", which allows the tool "echo".
 func newFleet(t *testing.T, up *upstreamtest.Server) *steppedFleet {
-	f := &steppedFleet{gatetest.New(t)}
+	return fleetOn(gatetest.New(t), up)
+}
+
+func fleetOn(g *gatetest.Gate, up *upstreamtest.Server) *steppedFleet {
+	f := &steppedFleet{g}
 	f.Env["TOKEN"] = token
 	server := up.Config("a")
 	server.AllowTools, server.Headers = []string{"echo"}, map[string]string{"Authorization": "Bearer ${TOKEN}"}
@@ -76,6 +80,18 @@ func (f *steppedFleet) drain() (discoveries int) {
 		if jobs[0].Kind == fleet.JobDiscover {
 			discoveries++
 		}
+	}
+	return discoveries
+}
+
+// minutes runs the schedule as AWS does, and counts the discoveries.
+func (f *steppedFleet) minutes(n int) (discoveries int) {
+	f.Helper()
+	for range n {
+		next := f.Clock.Now().Add(time.Minute)
+		assert.NoError(f, f.Fleet.Tick(f.Context()))
+		discoveries += f.drain()
+		f.Clock.Set(next)
 	}
 	return discoveries
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -72,7 +73,7 @@ func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists b
 	if down, err := in.judge(ctx, in.knock(ctx, timeout)); err != nil || down != nil && down.passing && down.countsForBreaker {
 		return down, err
 	}
-	in.unwatched, in.latency = problem.Message, 0
+	in.unwatched, in.latency = strings.TrimPrefix(problem.Message, noCredential), 0
 	return nil, nil
 }
 

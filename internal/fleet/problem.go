@@ -22,6 +22,8 @@ import (
 // maxMessage keeps a record within the one KB that a write is billed for.
 const maxMessage = 500
 
+const noCredential = "no credential: "
+
 // A Problem is why a check or a discovery failed. It holds no credential, and is safe to print.
 type Problem struct {
 	Kind    catalog.Fault `json:"kind"`
@@ -102,7 +104,7 @@ func breakerProblem(state breaker.State, r *lifecycleRecord, now time.Time) *Pro
 // refusalText gives a credential's cause, which callers are not told.
 func refusalText(refused *refusal.Error) string {
 	if refused.Cause != nil {
-		return "no credential: " + refused.Cause.Error()
+		return noCredential + refused.Cause.Error()
 	}
 	return refused.Message
 }

@@ -54,8 +54,9 @@ func (r retry) after(server *config.Server, problem *Problem, began, now time.Ti
 		r.Quiet = now.Add(min(wait, heartbeatInterval))
 	}
 	if !began.Before(r.Due) {
-		r.Failures++
-		wait = max(wait, retryWait(min(r.Failures, maxRetries)))
+		if r.Failures++; r.pending() {
+			wait = max(wait, retryWait(r.Failures))
+		}
 	}
 	r.Due = later(r.Due, now.Add(wait))
 	return r

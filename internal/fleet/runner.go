@@ -116,7 +116,7 @@ func (r *Runner) runQueued(ctx context.Context, job Job) {
 		r.logFailure(ctx, string(job.Kind), r.fleet.Run(ctx, job))
 		return
 	}
-	key := fmt.Sprint(job.Kind, job.Servers, job.Scheduled)
+	key := fmt.Sprint(job.Kind, job.Servers, job.Scheduled, job.Due.IsZero())
 	lock, first := r.markWaiting(key)
 	if !first {
 		return
@@ -128,7 +128,9 @@ func (r *Runner) runQueued(ctx context.Context, job Job) {
 	r.mu.Lock()
 	delete(r.waiting, key)
 	r.mu.Unlock()
-	job.Due = later(job.Due, r.fleet.Now()) // It also covers the equal jobs that were dropped.
+	if !job.Due.IsZero() {
+		job.Due = later(job.Due, r.fleet.Now()) // It also covers the equal jobs that were dropped.
+	}
 	if ctx.Err() == nil {
 		r.logFailure(ctx, string(job.Kind), r.fleet.Run(ctx, job))
 	}

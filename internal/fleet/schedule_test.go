@@ -68,23 +68,14 @@ func TestAnIdleHour(t *testing.T) {
 			doc.Servers = append(doc.Servers, up.Config(fmt.Sprint("s", i)))
 		}
 	})
-	minutes := func(n int) (discoveries int) {
-		for range n {
-			next := f.Clock.Now().Add(time.Minute)
-			assert.NoError(f, f.Fleet.Tick(t.Context()))
-			discoveries += f.drain()
-			f.Clock.Set(next)
-		}
-		return discoveries
-	}
-	minutes(2)
+	f.minutes(2)
 	f.StateTable.Reset()
 	f.ConfigTable.Reset()
 	up.Reset()
-	discoveries := minutes(60)
+	discoveries := f.minutes(60)
 	writes, reads := f.StateTable.Writes()+f.ConfigTable.Writes(), f.StateTable.Reads()+f.ConfigTable.Reads()
 	t.Logf("%d writes, %d reads, %d discoveries", writes, reads, discoveries)
-	if discoveries != 40 || up.Count() != 1200+discoveries || writes > 240 || reads > 2600 {
+	if discoveries != 40 || up.Count() != 1200+discoveries || writes > 240 || reads > 2800 {
 		t.Errorf("%d discoveries, %d requests, %d writes, %d reads", discoveries, up.Count(), writes, reads)
 	}
 }

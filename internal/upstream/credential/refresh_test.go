@@ -53,16 +53,40 @@ func (src serverSource) onRefresh(act func() int) {
 	})
 }
 
+// holdRefresh keeps the next refresh waiting until other instances have read its lease, several times over.
+func (src serverSource) holdRefresh() {
+	reads := make(chan struct{})
+	src.StateTable.Lose(func(op storetest.Op, _ store.Key) error {
+		if op == storetest.OpGet {
+			select {
+			case reads <- struct{}{}:
+			default:
+			}
+		}
+		return nil
+	})
+	src.onRefresh(func() int {
+		for range 6 {
+			select {
+			case <-reads:
+			case <-src.Context().Done():
+			}
+		}
+		return 0
+	})
+}
+
 func TestManyCallsOnManyInstancesRefreshOnce(t *testing.T) {
 	storetest.Each(t, func(_ *testing.T, base *storetest.Base) {
 		src := setUpOn(base, perUser)
 		src.login(alice, "alice")
-		src.onRefresh(func() int { time.Sleep(50 * time.Millisecond); return 0 }) // So that the others find the lease taken.
 		base.Clock.Advance(oauthtest.Life)
+		src.holdRefresh()
 		stampede(src, "alice")
 		src.wantRequests("refresh_token", 1)
 
 		src.provider.Withdraw(false) // The same for a token that only the server knows to be dead.
+		src.holdRefresh()
 		stampede(src, "alice")
 		src.wantRequests("refresh_token", 2)
 	})
@@ -266,4 +290,27 @@ func TestAConfiguredClientsRotatedSecretReachesItsLogins(t *testing.T) {
 	src.setSecret("client", "the second secret")
 	src.Clock.Advance(5 * time.Second)
 	src.wantAccount(alice, "team")
+}
+
+func TestWhatAFastClockDatedIsNotTrusted(t *testing.T) {
+	src := setUp(t, shared)
+	src.Clock.Advance(time.Hour)
+	src.login(nil, "team")
+	link := src.link(nil)
+	src.provider.Withdraw(false)
+	src.StateTable.Lose(func(op storetest.Op, _ store.Key) error { // The lease is taken, and never used.
+		if op.Writes() {
+			return storetest.ErrDown
+		}
+		return nil
+	})
+	src.wantRefusal(alice, refusal.ServerUnavailable)
+	src.StateTable.Lose(nil)
+	src.Clock.Advance(-time.Hour)
+
+	assert.OK(src.For(t.Context(), src.view, src.server, alice))(t)
+	src.wantRequests("refresh_token", 1)
+	if _, err := src.begin(link, nil); err == nil {
+		t.Error("a link outlived its ten minutes")
+	}
 }
