@@ -198,7 +198,7 @@ Resources:
       Description: Checks each enabled server
       CodeUri: .
       Role: !GetAtt HealthRole.Arn
-      Timeout: 40
+      Timeout: 120 # A check waits for up to 90 s.
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60} # The next tick makes up for a lost one.
       Events:
@@ -426,7 +426,7 @@ Resources:
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
-      VisibilityTimeout: 240
+      VisibilityTimeout: 720
       MessageRetentionPeriod: 3600
       SqsManagedSseEnabled: true
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 3}
