@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -27,13 +28,36 @@ func (c *cli) listTokens() *cobra.Command {
 }
 
 func (c *cli) revokeToken() *cobra.Command {
-	return c.remote("revoke SERVER TOKEN", "Forget a token, and ask its authorization server to revoke it", "mcpgate servers tokens revoke tracker "+credential.SharedID,
+	var yes bool
+	cmd := c.remote("revoke SERVER TOKEN", "Forget a token, and ask its authorization server to revoke it", "mcpgate servers tokens revoke tracker "+credential.SharedID,
 		func(ctx context.Context, args []string) error {
-			revocation, err := api.RevokeToken(ctx, c.client, admin.TokenRef{Server: args[0], Token: args[1]})
+			ref := admin.TokenRef{Server: args[0], Token: args[1]}
+			if err := c.warnOfRevocation(ctx, ref, yes); err != nil {
+				return err
+			}
+			revocation, err := api.RevokeToken(ctx, c.client, ref)
 			return c.show(revocation, err, func() {
 				if c.out.Line("Revoked token %s of %s.", args[1], args[0]); !revocation.Upstream {
 					c.warn("the gateway has forgotten it, but its authorization server did not revoke it: %s", revocation.Problem)
 				}
 			})
 		})
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "revoke an operator's login without asking")
+	return cmd
+}
+
+// warnOfRevocation says what others lose with a token, and at a terminal asks. A script goes on.
+func (c *cli) warnOfRevocation(ctx context.Context, ref admin.TokenRef, yes bool) error {
+	if ref.Token != credential.SharedID {
+		return nil
+	}
+	tokens, err := api.All(ctx, c.client, api.Tokens, admin.ServerQuery{Server: ref.Server})
+	at := slices.IndexFunc(tokens, func(t credential.Token) bool { return t.ID == ref.Token && t.Warning != "" })
+	if err != nil || at < 0 {
+		return err
+	}
+	if c.warn("%s", tokens[at].Warning); yes || !interactive() {
+		return nil
+	}
+	return c.confirm(ctx, "Revoke it?", "repeat the command with --yes")
 }
