@@ -73,7 +73,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page("servers/{id}/tool", showTool)
 	for verb, do := range map[string]handler{
 		"test": testServer, "enable": enableServer, "disable": disableServer, "reset": resetServer, "remove": removeServer,
-		"login": startLogin, "move": moveServer, "secret": setSecret,
+		"login": startLogin, "revoke-login": revokeLogin, "move": moveServer, "secret": setSecret,
 		"allow": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
 	} {
 		action("servers/{id}/"+verb, do)

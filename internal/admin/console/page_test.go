@@ -153,7 +153,7 @@ func TestFleetShowsTrafficAndTheBreaker(t *testing.T) {
 	b.get("").want(200, "7 1 refused", "5 71.4% of calls", "open probe in ").lacks("NaN", "Inf")
 	b.get("?period=30d").want(200, "30d ago", "7 1 refused")
 	b.get("servers/notes").want(200, "The breaker is open", "declared read-only", "from its name", "upstream error")
-	b.post("servers/notes/reset").want(200, "Closed the breaker").lacks("The breaker is open")
+	b.post("servers/notes/reset").want(200, "The breaker is closed. Calls are sent to it again.").lacks("The breaker is open")
 }
 
 func TestTheOffSwitch(t *testing.T) {

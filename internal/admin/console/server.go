@@ -169,10 +169,11 @@ func (r *request) network() config.Network {
 }
 
 func resetServer(r *request) error {
-	if _, err := r.admin.ResetServer(r.ctx, r.operator, r.ref()); err != nil {
+	server, err := r.admin.ResetServer(r.ctx, r.operator, r.ref())
+	if err != nil {
 		return err
 	}
-	return r.done(serverAddress(r.id()), notice{Text: "Closed the breaker. Calls go through again."})
+	return r.done(serverAddress(r.id()), notice{Text: "The breaker is closed. " + server.AfterReset()})
 }
 
 func startLogin(r *request) error {
