@@ -186,6 +186,8 @@ func (a *Admin) Discoveries(ctx context.Context, operator identity.Operator, q D
 func (a *Admin) discoveryOf(server *config.Server, head catalog.Head, status fleet.Status, since time.Time) Discovery {
 	d := Discovery{Server: server.ID, State: DiscoveryPending, Tools: status.Tools}
 	switch current := head.Fingerprint == server.Fingerprint() && !head.Began.Before(since) && !store.InFuture(head.Began, a.Now()); {
+	case !status.Retry.IsZero() && status.LastError != nil:
+		d.Problem, d.Retry = status.LastError.Message, status.Retry
 	case current && head.Failure == "" && status.Unwatched != "":
 		d.State, d.Fault, d.Problem = DiscoveryFailed, catalog.FaultAuthentication, status.Unwatched
 	case current && head.Failure == "":
@@ -197,8 +199,6 @@ func (a *Admin) discoveryOf(server *config.Server, head catalog.Head, status fle
 		}
 	case status.Breaker.Phase == breaker.Open && status.Breaker.Blocks(a.Now()):
 		d.State, d.Problem = DiscoveryFailed, breakerOpen(server.ID)
-	case !status.Retry.IsZero() && status.LastError != nil:
-		d.Problem, d.Retry = status.LastError.Message, status.Retry
 	}
 	return d
 }
