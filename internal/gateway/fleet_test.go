@@ -135,6 +135,8 @@ agents: [{id: bot, tenant: acme}]`, bad.URL, good.URL)
 
 	bad.Handle("tools/list", func(c *upstreamtest.Call) { c.Status(500, "") })
 	g.Discover("bad")
+	assert.Strings(t, client.Tools(), "bad__get", "good__get")
+	g.RunJobs() // its retries
 	assert.Strings(t, client.Tools(), "good__get")
 	client.Call("bad__get", "").Want(t, "server_unavailable")
 	client.Call("good__get", "").Want(t, "ok")

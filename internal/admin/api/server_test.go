@@ -217,6 +217,8 @@ func TestStatusFollowsAFailingServer(t *testing.T) {
 
 	s.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusBadGateway, "down"); return true })
 	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrUpstream, "transport")
+	assert.Equal(t, assert.OK(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryPending, "before the retries")
+	g.RunJobs()
 	failing := assert.OK(api.Status(ctx, g.root))(t).Servers[0]
 	assert.Equal(t, fmt.Sprintf("%s %s %d", failing.State, failing.LastError.Kind, failing.Tools.Served), "degraded transport 0", "failing")
 	assert.Equal(t, assert.OK(api.Discoveries(ctx, g.root, admin.DiscoveryQuery{}))(t).Items[0].State, admin.DiscoveryFailed, "discovery")

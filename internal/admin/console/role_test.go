@@ -23,10 +23,10 @@ func TestRolesAreThoseOfTheAPI(t *testing.T) {
 		}
 	}
 	configuring := []string{"add-server", "access/tenants", "access/operators", "access/operators/reader/keys", "access/tenants/acme/grant", "access/tenants/acme/revoke"}
-	for verb := range strings.FieldsSeq("enable disable remove login revoke-login move secret allow revoke accept grant") {
+	for verb := range strings.FieldsSeq("enable disable remove login move secret allow revoke accept grant") {
 		configuring = append(configuring, "servers/notes/"+verb)
 	}
-	refused(oncall, append(configuring, "access/agents", "access/agents/ci/keys", "access/agents/ci/remove", "access/keys/"+key+"/revoke")...)
+	refused(oncall, append(configuring, "servers/notes/revoke-login", "access/agents", "access/agents/ci/keys", "access/agents/ci/remove", "access/keys/"+key+"/revoke")...)
 	refused(limited, append(configuring, "switch", "audit/seals")...)
 	refused(reader, "switch", "servers/notes/test", "servers/notes/reset", "audit/run", request+"/approve", request+"/deny")
 	if g.version() != version {
