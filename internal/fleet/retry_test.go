@@ -150,6 +150,7 @@ func TestRetriesThatTheBreakerKeepsBackFail(t *testing.T) {
 	answerAll(up, http.StatusServiceUnavailable)
 	jobs := f.runDiscovery(time.Time{})
 	f.failCalls("no connection")
+	f.expect(fleet.Degraded, breaker.Open, 1)
 	assert.NoError(t, f.Enqueue(t.Context(), jobs...))
 	f.drain()
 	f.expect(fleet.Degraded, breaker.Open, 0)
