@@ -1,6 +1,8 @@
 package upgrade
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app/discoveryapp"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
@@ -45,6 +48,9 @@ func makeSet(t *testing.T) (s set) {
 
 	// What lasts only minutes comes last.
 	assert.NoError(t, g.Fleet.Tick(ctx))
+	g.Fleet.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
+	_ = g.Fleet.Tick(ctx) // It stores that as the gateway's own fault.
+	g.Fleet.Enqueue = g.Enqueue
 	assert.NoError(t, discoveryapp.FindAnnounced(g.App)(ctx))
 	g.Discover("locked")
 	g.Gateway.Rediscover(ctx, "notes")
