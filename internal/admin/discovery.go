@@ -123,6 +123,8 @@ func (s Server) AfterReset() string {
 	switch {
 	case !s.Enabled:
 		return "The server is disabled, so it gets no calls."
+	case s.Breaker.Phase != breaker.Closed:
+		return "Calls to it are still refused."
 	case s.Withdrawn != "":
 		return "No tool is served yet: " + s.Withdrawn + ". They return when the next discovery succeeds."
 	}
