@@ -173,7 +173,7 @@ func resetServer(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done(serverAddress(r.id()), notice{Text: "The breaker is closed. " + server.AfterReset()})
+	return r.done(serverAddress(r.id()), notice{Text: "The breaker is " + string(server.Breaker.Phase) + ". " + server.AfterReset()})
 }
 
 func startLogin(r *request) error {
