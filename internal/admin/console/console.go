@@ -73,7 +73,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page("servers/{id}/tool", showTool)
 	for verb, do := range map[string]handler{
 		"test": testServer, "enable": enableServer, "disable": disableServer, "reset": resetServer, "remove": removeServer,
-		"login": startLogin, "move": moveServer, "secret": replaceSecret, "declare": declareTool,
+		"login": startLogin, "revoke-login": revokeLogin, "move": moveServer, "secret": replaceSecret, "declare": declareTool,
 		"credential": changeCredential, "header": putHeader, "remove-header": removeHeader, "settings": changeSettings,
 		"allow": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
 	} {

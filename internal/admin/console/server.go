@@ -168,10 +168,11 @@ func removeServer(r *request) error {
 }
 
 func resetServer(r *request) error {
-	if _, err := r.admin.ResetServer(r.ctx, r.operator, r.ref()); err != nil {
+	server, err := r.admin.ResetServer(r.ctx, r.operator, r.ref())
+	if err != nil {
 		return err
 	}
-	return r.done(serverAddress(r.id()), notice{Text: "Closed the breaker. Calls go through again."})
+	return r.done(serverAddress(r.id()), notice{Text: "The breaker is " + string(server.Breaker.Phase) + ". " + server.AfterReset()})
 }
 
 func startLogin(r *request) error {
