@@ -57,7 +57,7 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	if p.mapped, err = c.mapPaths(t); err != nil {
 		return p, err
 	}
-	staleBreaker, err := c.gateway.Breakers.Peek(ctx, t.server)
+	staleBreaker, err := c.gateway.Breakers.PeekCall(ctx, c.view, t.server, c.breakerScope(t))
 	if err != nil {
 		return p, err
 	}

@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/breaker"
@@ -16,7 +17,8 @@ import (
 
 // claims are what a call holds until it is settled or gives them back.
 type claims struct {
-	permit   breaker.Permit
+	quota    rate.Quota
+	pass     breaker.Pass
 	approval *approval.Request
 	round    *round
 	marker   *run.Marker
@@ -26,12 +28,15 @@ type claims struct {
 // only one wins it. A write that fails may have been made all the same, so held includes it.
 func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	g := c.gateway
-	if err = g.Rates.Take(ctx, p.decision.Limits); err != nil {
+	if held.quota, err = g.Rates.Take(ctx, p.decision.Limits); err != nil {
 		return held, err
 	}
 	if !p.inGateway() {
-		if held.permit, err = g.Breakers.Admit(ctx, p.server, p.deadline); err != nil {
+		if held.pass, err = g.Breakers.AdmitCall(ctx, c.view, p.server, c.breakerScope(p.target), p.deadline); err != nil {
 			return held, err
+		}
+		if held.pass.ProbesServer() { // If this call is slow or proves nothing, a check takes over.
+			g.Recheck(ctx, p.server.ID, breaker.ProbePatience)
 		}
 	}
 	if held.approval = p.approval; p.approval != nil {
@@ -54,13 +59,13 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	return held, err
 }
 
-// giveBack releases the claims of a call that was never sent. health is what the attempt, if there was one, tells the breaker.
-func (c *call) giveBack(ctx context.Context, p plan, held claims, health breaker.Result) {
+// giveBack releases the claims of a call that was never sent.
+func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 	g := c.gateway
 	if !p.inGateway() {
-		g.Breakers.Report(ctx, p.server, held.permit, health)
+		g.Breakers.ReportCall(ctx, p.server, held.pass, breaker.Verdict{})
 	}
-	err := g.Runs.Withdraw(ctx, held.marker)
+	err := errors.Join(g.Runs.Withdraw(ctx, held.marker), g.Rates.Return(ctx, held.quota))
 	if held.round != nil {
 		err = errors.Join(err, held.round.unspend(ctx, g.State, c.id))
 	}
@@ -72,17 +77,18 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims, health breaker
 	}
 }
 
-// settle tells the breaker and the run how the call ended. It comes before
+// settle tells the breakers and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
 func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) {
-	var cause string
-	if exchanged.failure != nil {
-		cause = p.secrets().Text(exchanged.failure.Error())
+	c.gateway.Breakers.ReportCall(ctx, p.server, held.pass, exchanged.verdict(p, o))
+	if exchanged.wantsCheck() {
+		c.gateway.Recheck(ctx, p.server.ID, 0)
 	}
-	c.gateway.Breakers.ReportCause(ctx, p.server, held.permit, exchanged.health(), cause)
 	if o.delivery == notSent {
-		held.permit = breaker.Permit{}
-		c.giveBack(ctx, p, held, breaker.Neutral)
+		if held.pass = (breaker.Pass{}); exchanged.failure.Declined() {
+			held.quota = rate.Quota{} // The limits bound what the server receives, whatever it answers.
+		}
+		c.giveBack(ctx, p, held)
 		return
 	}
 	if held.marker != nil {
@@ -91,17 +97,6 @@ func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchan
 			c.warn(p, "a run marker could not be settled", err)
 		}
 	}
-}
-
-// health is what an exchange tells the breaker.
-func (x exchange) health() breaker.Result {
-	switch {
-	case x.failure == nil:
-		return breaker.Success
-	case x.failure.CountsForBreaker():
-		return breaker.Failure
-	}
-	return breaker.Neutral
 }
 
 // uncertain reports whether a write that was sent may have been left half done.

@@ -15,21 +15,23 @@ import (
 type exchange struct {
 	reply   *upstream.Reply
 	failure *upstream.Failure
+	blame   blame
 }
 
-// send makes the one upstream request.
+// send sends the call, once.
 func (c *call) send(ctx context.Context, p plan) exchange {
 	request := c.outbound(ctx, p)
 	to := upstream.Target{Server: p.server, Protocol: p.catalog.Protocol, Credential: p.credential, Caller: c.Caller.ID()}
 
-	ctx, cancel := context.WithTimeout(ctx, p.deadline.Sub(c.gateway.Now()))
+	given := p.deadline.Sub(c.gateway.Now())
+	limited, cancel := context.WithTimeout(ctx, given)
 	defer cancel()
-	reply, err := c.gateway.Upstream.Send(ctx, to, request)
+	reply, err := c.gateway.Upstream.Send(limited, to, request)
 	if err == nil {
 		return exchange{reply: reply}
 	}
 	if failure, ok := errors.AsType[*upstream.Failure](err); ok {
-		return exchange{failure: failure}
+		return exchange{failure: failure, blame: c.blame(ctx, p, failure, given)}
 	}
 	return exchange{failure: &upstream.Failure{Kind: upstream.KindLocal, Sent: true, Err: err}} // Nothing shows that it was not.
 }

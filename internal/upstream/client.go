@@ -130,6 +130,13 @@ func (c *Client) Send(ctx context.Context, target Target, request *Request) (*Re
 	return reply, nil
 }
 
+// Ping asks whether a server is up. Any reply will do, even "method not found", since 2026-07-28 has no ping.
+func (c *Client) Ping(ctx context.Context, target Target) error {
+	reply, err := c.Send(ctx, target, &Request{Method: "ping", Params: wire.Object{}})
+	reply.Release()
+	return err
+}
+
 // The limits for a server whose configuration has not had its defaults filled in.
 const (
 	defaultResponseBytes = 1 << 20

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"syscall"
 	"time"
 
 	"mcpgate/internal/egress"
@@ -47,6 +48,7 @@ type Failure struct {
 	errorReply  *Reply // the JSON-RPC error in a 4xx body
 	sessionLost bool   // the upstream does not know the session that was sent
 	unreachable bool   // no connection could be made
+	beforeCall  bool   // it befell a step such as the handshake
 }
 
 func (f *Failure) Error() string {
@@ -58,7 +60,7 @@ func (f *Failure) Error() string {
 
 func (f *Failure) Unwrap() error { return f.Err }
 
-// CountsForBreaker reports whether the failure counts toward opening the server's circuit breaker.
+// CountsForBreaker reports whether the failure counts toward opening a circuit breaker, the server's or a tenant's.
 func (f *Failure) CountsForBreaker() bool {
 	switch f.Kind {
 	case KindTransport, KindTimeout, KindUnreadable:
@@ -69,9 +71,15 @@ func (f *Failure) CountsForBreaker() bool {
 	return false
 }
 
+// Unreachable reports whether no connection could be made, which nothing in a call can cause.
+func (f *Failure) Unreachable() bool { return f.unreachable }
+
+// Declined reports whether the server received the call and turned it away without running it, as with a 429.
+func (f *Failure) Declined() bool { return !f.Sent && f.Status != 0 && !f.beforeCall }
+
 // inStep attributes f to a step other than the call itself, such as the handshake, so the call was not sent.
 func (f *Failure) inStep(step string) *Failure {
-	f.Sent, f.errorReply, f.Err = false, nil, fmt.Errorf("%s: %w", step, f.Err)
+	f.Sent, f.beforeCall, f.errorReply, f.Err = false, true, nil, fmt.Errorf("%s: %w", step, f.Err)
 	return f
 }
 
@@ -104,6 +112,8 @@ func networkFailure(ctx context.Context, err error, sent bool) *Failure {
 		return &Failure{Kind: KindTimeout, Sent: sent, Err: safeError{"the server did not answer in time", ctx.Err()}}
 	case ctx.Err() != nil:
 		return &Failure{Kind: KindCancelled, Sent: sent, Err: safeError{"the request was cancelled", ctx.Err()}}
+	case !sent && (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)):
+		return localFailure("opening a connection", err) // The gateway has run out of files.
 	}
 	return &Failure{Kind: KindTransport, Sent: sent, unreachable: !sent, Err: safeError{safeErrorText(err), err}}
 }

@@ -57,49 +57,71 @@ type Limiter struct {
 	Now   func() time.Time
 
 	mu sync.Mutex
-	// exhausted holds the end of each full window, so that a flood costs no writes.
-	exhausted map[Limit]time.Time
+	// full holds when each limit was last found used up, so that a flood costs few writes.
+	full map[Limit]time.Time
 }
+
+// trustFull is how long an instance takes a window to be full. Another may have given a place back by then.
+const trustFull = 5 * time.Second
+
+// A Quota is the places that one call holds in its limits' windows.
+type Quota struct{ windows []window }
 
 // Take counts a call against all the limits, or against none. It returns a
 // *refusal.Error if one is used up, and any other error if the store fails.
 // List the narrowest first: a call that it refuses then never touches the wider ones.
-func (l *Limiter) Take(ctx context.Context, limits []Limit) error {
+func (l *Limiter) Take(ctx context.Context, limits []Limit) (Quota, error) {
 	if len(limits) == 0 {
-		return nil
+		return Quota{}, nil
 	}
 	now := l.Now()
 	if full, ok := l.knownFull(limits, now); ok {
-		return full.refusal(now)
+		return Quota{}, full.refusal(now)
 	}
-	for i, limit := range limits {
-		if err := l.take(ctx, limit.windowAt(now), now); err != nil {
-			for _, taken := range limits[:i] {
-				// A refund that fails leaves the limit a little stricter for one window.
-				_, _ = taken.windowAt(now).add(context.WithoutCancel(ctx), l.State, -1)
-			}
-			return err
+	var taken Quota
+	for _, limit := range limits {
+		w := limit.windowAt(now)
+		count, err := w.add(ctx, l.State, 1)
+		if err != nil {
+			// This count may not have been made, and taking it back could let one call too many through.
+			_ = l.Return(ctx, taken) // The store has failed either way.
+			return Quota{}, fmt.Errorf("count a call: %w", err)
+		}
+		// A refused call is taken off the full counter too, or it would fill the next place that is given back.
+		if taken.windows = append(taken.windows, w); count > int64(w.Calls) {
+			_ = l.Return(ctx, taken) // The call is refused either way.
+			l.noteFull(limit, now)
+			return Quota{}, w.refusal(now)
 		}
 	}
-	return nil
+	return taken, nil
 }
 
-func (l *Limiter) take(ctx context.Context, w window, now time.Time) error {
-	count, err := w.add(ctx, l.State, 1)
-	if err != nil {
-		return fmt.Errorf("count a call: %w", err)
+// Return gives back the quota of a call that was not sent, even if ctx has ended. Call it once at most.
+// If it fails, a limit is a little stricter for one window.
+func (l *Limiter) Return(ctx context.Context, quota Quota) (err error) {
+	for _, w := range quota.windows {
+		if !l.Now().Before(w.end) {
+			continue // The place is of no more use, and the counter may have expired.
+		}
+		if _, failure := w.add(context.WithoutCancel(ctx), l.State, -1); failure != nil {
+			err = fmt.Errorf("give back a place in a rate limit: %w", failure)
+		}
+		l.mu.Lock()
+		delete(l.full, w.Limit)
+		l.mu.Unlock()
 	}
-	if count <= int64(w.Calls) {
-		return nil
-	}
+	return err
+}
+
+func (l *Limiter) noteFull(limit Limit, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.exhausted == nil {
-		l.exhausted = make(map[Limit]time.Time)
+	if l.full == nil {
+		l.full = make(map[Limit]time.Time)
 	}
-	maps.DeleteFunc(l.exhausted, func(_ Limit, end time.Time) bool { return !end.After(now) })
-	l.exhausted[w.Limit] = w.end
-	return w.refusal(now)
+	maps.DeleteFunc(l.full, func(_ Limit, found time.Time) bool { return now.Sub(found).Abs() >= trustFull })
+	l.full[limit] = now
 }
 
 // knownFull returns, of the windows known to be full, the one that ends last.
@@ -107,8 +129,9 @@ func (l *Limiter) knownFull(limits []Limit, now time.Time) (full window, ok bool
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, limit := range limits {
-		if end := l.exhausted[limit]; end.After(now) && end.After(full.end) {
-			full, ok = window{limit, end}, true
+		found, known := l.full[limit]
+		if w := limit.windowAt(now); known && now.Sub(found).Abs() < trustFull && limit.windowAt(found).end.Equal(w.end) && w.end.After(full.end) {
+			full, ok = w, true
 		}
 	}
 	return full, ok

@@ -18,7 +18,7 @@ func limit(key string, calls int) Limit {
 // take returns the rule that refused, or "".
 func take(t *testing.T, l *Limiter, limits ...Limit) string {
 	t.Helper()
-	err := l.Take(t.Context(), limits)
+	_, err := l.Take(t.Context(), limits)
 	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Code == refusal.RateLimited {
 		return refused.Rule
 	}
@@ -87,10 +87,11 @@ func TestCostAndRetryAfter(t *testing.T) {
 	for range 10 {
 		take(t, l, limits...)
 	}
-	if state.Writes() != 2 || state.Reads() != 0 {
-		t.Errorf("%d writes and %d reads, want one write to pass and one to learn that the window is full", state.Writes(), state.Reads())
+	if state.Writes() != 3 || state.Reads() != 0 {
+		t.Errorf("%d writes and %d reads, want one write to pass and two to learn that the window is full", state.Writes(), state.Reads())
 	}
-	refused, _ := errors.AsType[*refusal.Error](l.Take(t.Context(), limits))
+	_, err := l.Take(t.Context(), limits)
+	refused, _ := errors.AsType[*refusal.Error](err)
 	if refused == nil || refused.RetryAfter != 43*time.Second {
 		t.Fatalf("got %+v", refused)
 	}
@@ -102,7 +103,7 @@ func TestCostAndRetryAfter(t *testing.T) {
 		t.Error("refused after the wait that it asked for")
 	}
 	state.Fail(storetest.Down)
-	if err := l.Take(t.Context(), limits); !errors.Is(err, storetest.ErrDown) {
+	if _, err := l.Take(t.Context(), limits); !errors.Is(err, storetest.ErrDown) {
 		t.Errorf("with the store down: %v", err)
 	}
 }

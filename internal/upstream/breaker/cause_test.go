@@ -23,7 +23,7 @@ func TestTheCauseIsKeptUntilASuccess(t *testing.T) {
 		if s := sb.state(); !strings.HasPrefix(s.Cause, "connection") || strings.Contains(s.Cause, "\n") || len(s.Cause) > 210 || !s.LastFailure.Equal(sb.Clock.Now()) {
 			t.Errorf("the breaker is %+v", s)
 		}
-		b.Report(t.Context(), sb.server, assert.OK(b.AdmitCheck(t.Context(), sb.server, sb.Clock.Now()))(t), breaker.Success)
+		b.Report(t.Context(), sb.server, assert.OK(b.AdmitCheck(t.Context(), sb.view, sb.server, sb.Clock.Now()))(t), breaker.Success)
 		assert.Equal(t, sb.state().Cause, "")
 	})
 }
@@ -33,7 +33,7 @@ func TestATestGoesOutOfTurn(t *testing.T) {
 		sb := breakerOn(base)
 		test := func(result breaker.Result) {
 			b := sb.instances[1]
-			b.ReportCause(t.Context(), sb.server, assert.OK(b.AdmitTest(t.Context(), sb.server))(t), result, "still down")
+			b.ReportCause(t.Context(), sb.server, assert.OK(b.AdmitTest(t.Context(), sb.view, sb.server))(t), result, "still down")
 		}
 		sb.call(0, breaker.Failure, 5)
 		want := sb.state()
@@ -62,7 +62,7 @@ func TestATimeFromAFastClockIsNotTrusted(t *testing.T) {
 				sb.admit(0)
 			}
 			sb.Clock.Advance(-time.Hour)
-			assert.OK(sb.instances[1].Peek(t.Context(), sb.server))(t)
+			assert.OK(sb.instances[1].Peek(t.Context(), sb.view, sb.server))(t)
 			assert.Equal(t, len(sb.stampede()), 1, "probes")
 		}
 	})

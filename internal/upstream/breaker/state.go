@@ -1,5 +1,6 @@
-// Package breaker keeps one circuit breaker for each server, shared by all instances.
-// State decides, with pure functions; Store keeps what it decides.
+// Package breaker keeps the circuit breakers that all instances share. A server's opens when the server is
+// down. A tenant's opens for one tool when calls fail in a way that they could have caused, and stops nobody else.
+// State and record decide, with pure functions; Store keeps what they decide.
 package breaker
 
 import (
@@ -18,16 +19,16 @@ const (
 	HalfOpen Phase = "half-open"
 )
 
-// A Result is what a request showed about its server.
+// A Result is what a request showed about what a breaker guards.
 type Result int
 
 // The results.
 const (
-	// Neutral shows nothing: the caller left, or its own credential was bad.
+	// Neutral shows nothing: the caller left, its credential was bad, or the fault is not this breaker's to count.
 	Neutral Result = iota
 	// Success is any readable answer, tool errors and JSON-RPC errors included.
 	Success
-	// Failure is a transport fault, a timeout, an unreadable reply or a 5xx.
+	// Failure counts toward opening the breaker.
 	Failure
 )
 
@@ -59,6 +60,7 @@ type Permit struct {
 	Probe      bool // the one request that tests a server after the wait
 	Check      bool // a health check or a discovery, not a caller's call
 	Test       bool // an operator's check, which goes out whatever the phase
+	Since      int  // the version of the configuration that added the server
 }
 
 // Clean reports whether s is closed with nothing counted against the server.

@@ -22,12 +22,14 @@ type sharedBreaker struct {
 	*storetest.Base
 	events    *event.Bus
 	instances []*breaker.Store
+	view      *config.View
 	server    *config.Server
 }
 
 func breakerOn(base *storetest.Base) *sharedBreaker {
 	sb := &sharedBreaker{Base: base, events: &event.Bus{State: base.Unwatched.State, Now: base.Clock.Now}}
-	sb.server = config.NewView(&config.Document{Servers: []config.Server{{ID: "a"}}}).Server("a")
+	sb.view = config.NewView(&config.Document{Servers: []config.Server{{ID: "a"}}, Tenants: []config.Tenant{{ID: "acme"}, {ID: "bolt"}}})
+	sb.server = sb.view.Server("a")
 	for range 4 {
 		sb.instances = append(sb.instances, breaker.New(sb.StateTable, sb.events, sb.Clock.Now))
 	}
@@ -35,7 +37,7 @@ func breakerOn(base *storetest.Base) *sharedBreaker {
 }
 
 func (sb *sharedBreaker) try(instance int) (breaker.Permit, error) {
-	return sb.instances[instance].Admit(sb.Context(), sb.server, sb.Clock.Now().Add(10*time.Second))
+	return sb.instances[instance].Admit(sb.Context(), sb.view, sb.server, sb.Clock.Now().Add(10*time.Second))
 }
 
 func (sb *sharedBreaker) admit(instance int) breaker.Permit {
@@ -127,7 +129,7 @@ func TestCleanSuccessTouchesNoStore(t *testing.T) {
 	sb.call(0, breaker.Success, 1)
 	sb.StateTable.Reset()
 	allocations := testing.AllocsPerRun(100, func() {
-		if _, err := sb.instances[0].Peek(t.Context(), sb.server); err != nil {
+		if _, err := sb.instances[0].Peek(t.Context(), sb.view, sb.server); err != nil {
 			t.Fatal(err)
 		}
 		permit, _ := sb.try(0)
@@ -168,11 +170,11 @@ func TestSuccessClearsAnotherInstancesCount(t *testing.T) {
 func TestProbeIsFreed(t *testing.T) {
 	sb := breakerOn(storetest.New(t))
 	sb.call(0, breaker.Failure, 5)
-	_, err := sb.instances[0].Peek(t.Context(), sb.server)
+	_, err := sb.instances[0].Peek(t.Context(), sb.view, sb.server)
 	sb.refused(err, 30*time.Second)
 	sb.Clock.Advance(30 * time.Second)
 	sb.StateTable.Reset()
-	if _, err := sb.instances[0].Peek(t.Context(), sb.server); err != nil || sb.StateTable.Writes() != 0 {
+	if _, err := sb.instances[0].Peek(t.Context(), sb.view, sb.server); err != nil || sb.StateTable.Writes() != 0 {
 		t.Fatalf("Peek with a probe due: %v, %d writes", err, sb.StateTable.Writes())
 	}
 
@@ -197,7 +199,7 @@ func TestCheckClosesButCountsStand(t *testing.T) {
 	sb.call(0, breaker.Failure, 5)
 	sb.Clock.Advance(30 * time.Second)
 	for range 2 {
-		permit, err := sb.instances[1].AdmitCheck(t.Context(), sb.server, sb.Clock.Now())
+		permit, err := sb.instances[1].AdmitCheck(t.Context(), sb.view, sb.server, sb.Clock.Now())
 		assert.NoError(t, err)
 		sb.StateTable.Reset()
 		sb.instances[1].Report(t.Context(), sb.server, permit, breaker.Success)
@@ -230,14 +232,14 @@ func TestStoreDown(t *testing.T) {
 	sb.call(1, breaker.Failure, 5)
 	sb.StateTable.Fail(storetest.Down)
 	sb.Clock.Advance(30 * time.Second)
-	if stale, err := sb.instances[0].Peek(t.Context(), sb.server); !stale || err != nil {
+	if stale, err := sb.instances[0].Peek(t.Context(), sb.view, sb.server); !stale || err != nil {
 		t.Errorf("within the grace: stale %v, %v", stale, err)
 	}
 	if _, err := sb.try(1); !errors.Is(err, storetest.ErrDown) {
 		t.Errorf("a probe that cannot be claimed: %v", err)
 	}
 	sb.Clock.Advance(cache.Grace)
-	if _, err := sb.instances[0].Peek(t.Context(), sb.server); !errors.Is(err, storetest.ErrDown) {
+	if _, err := sb.instances[0].Peek(t.Context(), sb.view, sb.server); !errors.Is(err, storetest.ErrDown) {
 		t.Errorf("after the grace: %v", err)
 	}
 }
