@@ -497,7 +497,7 @@ Resources:
                     dynamodb:LeadingKeys: ["audit#*"]
               - Effect: Allow
                 Action: [sqs:SendMessage]
-                Resource: !GetAtt DiscoveryQueue.Arn
+                Resource: [!GetAtt CheckQueue.Arn, !GetAtt DiscoveryQueue.Arn]
               - Effect: Allow
                 Action: [ssm:GetParameter]
                 Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mcpgate/${AWS::StackName}/address/admin

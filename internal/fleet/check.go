@@ -96,7 +96,7 @@ func (c *check) perform(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	pass, err := f.Breakers.AdmitCheck(ctx, server, f.Now().Add(timeout))
+	pass, err := f.Breakers.AdmitCheck(ctx, c.view, server, f.Now().Add(timeout))
 	if _, open := errors.AsType[*refusal.Error](err); open {
 		return nil
 	} else if err != nil {

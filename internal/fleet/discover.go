@@ -79,7 +79,7 @@ func (f *Fleet) discover(ctx context.Context, in *inspection, detect bool) (*Rep
 	if err != nil {
 		return nil, err
 	}
-	pass, err := f.Breakers.AdmitCheck(ctx, server, f.Now().Add(timeout))
+	pass, err := f.Breakers.AdmitCheck(ctx, in.view, server, f.Now().Add(timeout))
 	if err != nil {
 		return nil, err
 	}

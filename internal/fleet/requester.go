@@ -9,17 +9,17 @@ import (
 	"mcpgate/internal/store"
 )
 
-// minRequestInterval is the least time between two discoveries that the gateway asks for.
+// minRequestInterval is the least time between two jobs of a kind that the gateway asks for.
 const minRequestInterval = 10 * time.Second
 
-// A Requester is how the gateway, which cannot write a catalog, asks for a discovery.
+// A Requester is how the gateway, which cannot write a catalog, asks for a discovery or a check.
 type Requester struct {
 	State   store.Table
 	Now     func() time.Time
 	Enqueue Enqueue
 }
 
-// A request records when the last queued discovery of a server is due.
+// A request records when the last queued job of a kind for a server is due.
 type request struct {
 	Due time.Time `json:"due"`
 }
@@ -28,20 +28,30 @@ type request struct {
 // closely on another is delayed, not dropped, so the last of a burst of changes is always seen.
 // A failure is only logged: the next health check notices a changed list too.
 func (r Requester) Discovery(ctx context.Context, server string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*store.Timeout)
-	defer cancel()
-	if err := r.request(ctx, server); err != nil {
+	if err := r.request(ctx, JobDiscover, server, 0); err != nil {
 		slog.WarnContext(ctx, "discovery not requested", "server", server, "error", err)
 	}
 }
 
-func (r Requester) request(ctx context.Context, server string) error {
+// Check is Discovery for a health check, which is due no sooner than after.
+func (r Requester) Check(ctx context.Context, server string, after time.Duration) {
+	if err := r.request(ctx, JobCheck, server, after); err != nil {
+		slog.WarnContext(ctx, "check not requested", "server", server, "error", err)
+	}
+}
+
+func (r Requester) request(ctx context.Context, kind JobKind, server string, after time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*store.Timeout)
+	defer cancel()
 	key := store.Key{Partition: "discovery#requests", Sort: server}
+	if kind != JobDiscover {
+		key.Sort += "#" + string(kind)
+	}
 	last, version, err := store.Load[request](ctx, r.State, key)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	due := r.Now().UTC()
+	due := r.Now().UTC().Add(after)
 	if last.Due.After(due) {
 		return nil
 	}
@@ -54,7 +64,7 @@ func (r Requester) request(ctx context.Context, server string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := r.Enqueue(ctx, Job{Kind: JobDiscover, Servers: []string{server}, Due: due}); err != nil {
+	if err := r.Enqueue(ctx, Job{Kind: kind, Servers: []string{server}, Due: due}); err != nil {
 		return errors.Join(err, r.State.Delete(ctx, key, store.IfVersion(version)))
 	}
 	return nil

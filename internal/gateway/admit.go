@@ -8,7 +8,6 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
-	"mcpgate/internal/upstream/breaker"
 )
 
 // admit clears a checked call to be made, and returns the plan with its approval and deadline.
@@ -26,7 +25,7 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 		err = c.recordIntent(ctx, p)
 	}
 	if err != nil {
-		c.giveBack(ctx, p, held, breaker.Neutral)
+		c.giveBack(ctx, p, held)
 		return p, claims{}, err
 	}
 	return p, held, nil

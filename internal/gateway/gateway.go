@@ -44,14 +44,18 @@ type Gateway struct {
 	ApprovalLink func(ctx context.Context, view *config.View, id string) string
 	// Rediscover asks for a discovery of a server whose stored protocol or catalog proved wrong.
 	Rediscover func(ctx context.Context, server string)
+	// Recheck asks for a health check of a server, to be made no sooner than after.
+	Recheck func(ctx context.Context, server string, after time.Duration)
 	// Observe, if set, is given each call's outcome, for logs and metrics.
 	Observe func(*audit.Record)
 	// Streams reports whether the front door can flush notifications before the reply.
 	Streams bool
 	// Reserve is kept back from a request's own deadline, to settle and record a call that times out.
 	Reserve time.Duration
-	Logger  *slog.Logger
-	Now     func() time.Time
+	// MaxTimeout is the most time that the front door leaves any call, or zero for no bound.
+	MaxTimeout time.Duration
+	Logger     *slog.Logger
+	Now        func() time.Time
 
 	once      sync.Once
 	snapshots cache.Cache[struct{}, *Snapshot]

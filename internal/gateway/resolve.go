@@ -148,7 +148,7 @@ func (c *call) withCatalog(ctx context.Context, t target) (_ target, err error) 
 	if t.catalog != nil && t.catalog.Withdrawn(t.server) == "" {
 		return t, nil
 	}
-	if _, err := c.gateway.Breakers.Peek(ctx, t.server); err != nil {
+	if _, err := c.gateway.Breakers.Peek(ctx, c.view, t.server); err != nil {
 		return t, err
 	}
 	return t, refusal.New(refusal.ServerUnavailable, "catalog.withdrawn",

@@ -4,6 +4,7 @@ package app
 
 import (
 	"context"
+	"time"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/audit/event"
@@ -89,6 +90,11 @@ func (a *App) Forget() {
 // Rediscover asks for a discovery of a server whose stored protocol or catalog proved wrong.
 func (a *App) Rediscover(ctx context.Context, server string) {
 	fleet.Requester{State: a.Tables.State, Now: a.Now, Enqueue: a.Fleet.Enqueue}.Discovery(ctx, server)
+}
+
+// Recheck asks for a health check of a server, to be made no sooner than after.
+func (a *App) Recheck(ctx context.Context, server string, after time.Duration) {
+	fleet.Requester{State: a.Tables.State, Now: a.Now, Enqueue: a.Fleet.Enqueue}.Check(ctx, server, after)
 }
 
 // Seal runs the seal job once. The report says whether more is left to seal.

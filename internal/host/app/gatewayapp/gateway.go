@@ -28,8 +28,8 @@ func New(a *app.App) *gateway.Gateway {
 		Runs:      &run.Store{State: state, Now: a.Now},
 		Workflows: &workflow.Engine{State: state, Box: a.Box, Now: a.Now},
 
-		Rediscover: a.Rediscover, Observe: a.Observe,
-		Streams: a.Door.Streams, Reserve: app.Reserve, Logger: a.Logger, Now: a.Now,
+		Rediscover: a.Rediscover, Recheck: a.Recheck, Observe: a.Observe,
+		Streams: a.Door.Streams, Reserve: app.Reserve, MaxTimeout: a.Door.MaxTimeout, Logger: a.Logger, Now: a.Now,
 	}
 	approvals := notifier{a, g}
 	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Announce: approvals.announce}, approvals.link
