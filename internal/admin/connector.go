@@ -21,6 +21,8 @@ type Connector struct {
 	// Only servers have these.
 	Limits  *ConnectorLimits `json:"limits,omitzero"`
 	Breaker *breaker.State   `json:"breaker,omitzero"`
+	// TenantBreakers are as in Server.
+	TenantBreakers []breaker.TenantBreaker `json:"tenant_breakers,omitempty"`
 }
 
 // ConnectorLimits bound the calls to a server.
@@ -56,15 +58,12 @@ func (a *Admin) Connector(ctx context.Context, operator identity.Operator, ref R
 }
 
 func (a *Admin) connectors(ctx context.Context, r *request) (connectors []Connector, _ error) {
-	states, err := a.Fleet.Breakers.States(ctx)
+	breakers, err := a.Fleet.Breakers.List(ctx, r.View)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range r.servers() {
-		state, stored := states[s.ID]
-		if !stored {
-			state = breaker.Initial()
-		}
+		found := breakers[s.ID]
 		limits := &ConnectorLimits{Timeout: s.Timeout, MaxResponseBytes: s.MaxResponseBytes, Breaker: s.Breaker, Rates: map[string]config.RateLimit{}}
 		sees := r.seesTool(s)
 		for name, tool := range s.Tools {
@@ -72,7 +71,7 @@ func (a *Admin) connectors(ctx context.Context, r *request) (connectors []Connec
 				limits.Rates[name] = tool.RateLimit
 			}
 		}
-		connectors = append(connectors, Connector{s.ID, "server", s.URL, s.Network, s.Enabled, limits, &state})
+		connectors = append(connectors, Connector{s.ID, "server", s.URL, s.Network, s.Enabled, limits, &found.Server, r.tenantBreakers(found.Tenants)})
 	}
 	if r.limited() {
 		return connectors, nil
