@@ -88,7 +88,7 @@ func (a *Admin) ResetServer(ctx context.Context, operator identity.Operator, ref
 		if _, err := r.server(ref.ID); err != nil {
 			return Server{}, err
 		}
-		if err := a.Fleet.Breakers.Reset(ctx, ref.ID); err != nil {
+		if err := a.Fleet.Breakers.ResetFor(ctx, ref.ID, r.operator.Tenant); err != nil {
 			return Server{}, err
 		}
 		r.summarize("closed the breaker of %s", ref.ID)

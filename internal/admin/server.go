@@ -96,6 +96,7 @@ func (a *Admin) statuses(ctx context.Context, r *request) (map[string]fleet.Stat
 	statuses, err := a.Fleet.Status(ctx, r.View)
 	byID := make(map[string]fleet.Status, len(statuses))
 	for _, status := range statuses {
+		status.TenantBreakers = r.tenantBreakers(status.TenantBreakers)
 		byID[status.ID] = status
 	}
 	return byID, err

@@ -174,7 +174,7 @@ func (a *Admin) explainCall(ctx context.Context, s serverView, tool Tool, agentI
 	if err != nil {
 		return nil, err
 	}
-	state, err := a.Fleet.Breakers.State(ctx, s.server.ID)
+	breakers, err := a.Fleet.Breakers.List(ctx, s.r.View)
 	if err != nil {
 		return nil, err
 	}
@@ -191,8 +191,8 @@ func (a *Admin) explainCall(ctx context.Context, s serverView, tool Tool, agentI
 	if tool.Allowed && s.server.Enabled && tool.State != ToolServed {
 		refuse("definition", tool.Withheld)
 	}
-	if state.Blocks(a.Now()) {
-		refuse("breaker", fmt.Sprintf("%s: %s", refusal.CircuitOpen, breakerOpen(s.server.ID)))
+	if why := heldBack(breakers[s.server.ID], agent.Tenant, tool, a.Now()); why != "" {
+		refuse("breaker", fmt.Sprintf("%s: %s", refusal.CircuitOpen, why))
 	}
 	return &e, nil
 }

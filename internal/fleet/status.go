@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -17,6 +16,8 @@ type Status struct {
 	State   State         `json:"state"`
 	Since   time.Time     `json:"since,omitzero"`
 	Breaker breaker.State `json:"breaker"`
+	// TenantBreakers are those that are not closed. Each holds back one tenant's calls to one tool.
+	TenantBreakers []breaker.TenantBreaker `json:"tenant_breakers,omitempty"`
 	// LastCheck and LatencyMS are stored when the state changes, and otherwise every five minutes.
 	LastCheck     time.Time `json:"last_check,omitzero"`
 	LatencyMS     float64   `json:"latency_ms,omitzero"`
@@ -52,7 +53,7 @@ func (f *Fleet) Status(ctx context.Context, view *config.View) ([]Status, error)
 	if err != nil {
 		return nil, err
 	}
-	breakers, err := f.Breakers.States(ctx)
+	breakers, err := f.Breakers.List(ctx, view)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +69,7 @@ func (f *Fleet) Status(ctx context.Context, view *config.View) ([]Status, error)
 	for i := range view.Servers {
 		server := &view.Servers[i]
 		statuses[i] = newStatus(server, records[server.ID], heads[server.ID], summaries[server.ID])
-		statuses[i].Breaker = cmp.Or(breakers[server.ID], breaker.Initial())
+		statuses[i].Breaker, statuses[i].TenantBreakers = breakers[server.ID].Server, breakers[server.ID].Tenants
 	}
 	return statuses, nil
 }

@@ -36,7 +36,7 @@ var (
 	EnableServer  = declare("EnableServer", "POST /v1/mcp/proxy/{id}/enable", (*admin.Admin).EnableServer, "Enable a server")
 	DisableServer = declare("DisableServer", "POST /v1/mcp/proxy/{id}/disable", (*admin.Admin).DisableServer, "Disable a server and end its sessions")
 	TestServer    = declare("TestServer", "POST /v1/mcp/proxy/{id}/test", (*admin.Admin).TestServer, "Discover a server, enabled or not")
-	ResetServer   = declare("ResetServer", "POST /v1/mcp/proxy/{id}/reset", (*admin.Admin).ResetServer, "Close a server's breaker")
+	ResetServer   = declare("ResetServer", "POST /v1/mcp/proxy/{id}/reset", (*admin.Admin).ResetServer, "Close a server's breaker and its tenants'")
 
 	RefreshServer = declare("RefreshServer", "POST /v1/mcp/sync/{id}/refresh", (*admin.Admin).RefreshServer, "Discover an enabled server again")
 	Discoveries   = declare("Discoveries", "GET /v1/mcp/sync/discoveries", (*admin.Admin).Discoveries, "Say which discoveries have ended")

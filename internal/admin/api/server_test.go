@@ -224,7 +224,7 @@ func TestStatusFollowsAFailingServer(t *testing.T) {
 
 	s.Intercept(nil)
 	assert.OK(api.RefreshServer(ctx, g.root, notes))(t)
-	s.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(http.StatusBadGateway, "down") })
+	s.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusServiceUnavailable, "down"); return true })
 	for range 5 {
 		bot.Call("notes__get_note", "")
 	}
@@ -232,7 +232,7 @@ func TestStatusFollowsAFailingServer(t *testing.T) {
 	assert.Equal(t, fmt.Sprintf("%s %s %s", connector.Network, connector.Limits.Timeout, connector.Breaker.Phase), "private 45s open", "connector")
 	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrConflict, "servers reset notes")
 
-	s.Handle("tools/call", nil)
+	s.Intercept(nil)
 	assert.Equal(t, assert.OK(api.ResetServer(ctx, g.root, notes))(t).Breaker.Phase, breaker.Closed, "breaker after reset")
 	bot.Call("notes__get_note", "").Want(t, "ok")
 }
