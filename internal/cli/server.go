@@ -173,7 +173,7 @@ func (c *cli) printDiscovered(found admin.Discovered) {
 }
 
 func (c *cli) resetServer() *cobra.Command {
-	return c.remote("reset ID", "Close a server's breaker now", "mcpgate servers reset github", func(ctx context.Context, args []string) error {
+	return c.remote("reset ID", "Close a server's breaker, and its tenants', now", "mcpgate servers reset github", func(ctx context.Context, args []string) error {
 		server, err := api.ResetServer(ctx, c.client, admin.Ref{ID: args[0]})
 		return c.show(server, err, func() { c.out.Line("The breaker of %s is %s.", server.ID, colored(server.Breaker.Phase)) })
 	})

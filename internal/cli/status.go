@@ -93,7 +93,7 @@ func concerns(s admin.Server) []string {
 	tools := func(names []string, format string) string {
 		return when(len(names) > 0, fmt.Sprintf(format, commas(names), s.ID))
 	}
-	return slices.DeleteFunc([]string{
+	return slices.DeleteFunc(append(tenantBreakerConcerns(s),
 		when(!s.Credential.OK && s.Credential.Problem != "", s.Credential.Problem+when(s.Credential.Remedy != "", "; to mend it: "+s.Credential.Remedy)),
 		when(s.Enabled && s.Withdrawn != "", "no tool is served: "+s.Withdrawn),
 		when(s.Enabled && s.Breaker.Phase == breaker.Open, "its breaker is open until a probe succeeds; see why with `mcpgate audit list --server "+s.ID+"`, or close it with `mcpgate servers reset "+s.ID+"`"),
@@ -101,5 +101,5 @@ func concerns(s admin.Server) []string {
 		tools(s.Tools.Reworded, "reworded, and served with the pinned text: %s; review with `mcpgate tools accept --server %s`"),
 		tools(s.Tools.Missing, "allowlisted, and not advertised: %s; see `mcpgate tools list --server %s`"),
 		tools(s.Tools.Invalid, "withheld as invalid: %s; see why with `mcpgate tools show --server %s TOOL`"),
-	}, func(concern string) bool { return concern == "" })
+	), func(concern string) bool { return concern == "" })
 }

@@ -142,7 +142,7 @@ func TestFleetShowsTrafficAndTheBreaker(t *testing.T) {
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
 	g.Clock.Advance(20 * time.Minute)
 	assert.Must(g.Seal(t.Context()))
-	g.upstream.Handle("tools/call", func(c *upstreamtest.Call) { c.Status(500, "down") })
+	g.upstream.Intercept(func(c *upstreamtest.Call) bool { c.Status(503, "down"); return true })
 	for range 5 {
 		client.Call("notes__get_note", `{}`).Want(t, "upstream_error")
 	}
