@@ -28,6 +28,7 @@ const (
 	writesRecorded  = "no write without a record"
 	approvalsOnce   = "an approval is needed, and is spent once"
 	tenantsApart    = "nothing crosses tenants"
+	blameStaysPut   = "one tenant cannot take a server from another"
 	secretsStayPut  = "secrets stay put"
 	truthfulAnswers = "answers and records tell the truth"
 	nothingLeaks    = "memory and goroutines stay flat"

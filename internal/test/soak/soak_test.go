@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +73,8 @@ type soak struct {
 	random *rand.Rand
 	turns  []*turn
 	played int
+
+	rogueTurns atomic.Int64
 }
 
 func TestSoak(t *testing.T) {
@@ -90,6 +93,7 @@ func TestSoak(t *testing.T) {
 			s.cluster.stop()
 
 			s.checkFlat(before, after)
+			s.checkNeighbours()
 			s.checkStoreAndLog()
 			if undone := s.undone(); len(undone) > 0 && !t.Failed() {
 				t.Errorf("the soak proves too little, for want of: %s", strings.Join(undone, "; "))
@@ -113,13 +117,13 @@ func start(t *testing.T, storeName string) *soak {
 	default:
 		t.Fatalf("-store takes sqlite and dynamo, not %q", storeName)
 	}
-	for _, holder := range slices.Concat(agents, tenants) {
+	for _, holder := range slices.Concat(agents, tenants, []string{rogueAgent}) {
 		s.keys[holder] = plantedKey + holder
 	}
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.Stateful, upstreamtest.Modern, upstreamtest.LegacySSE} {
 		s.shared = append(s.shared, s.startUpstream(string(flavour), "", flavour))
 	}
-	all := slices.Clone(s.shared)
+	all := append(slices.Clone(s.shared), s.startUpstream(contested, "", upstreamtest.Stateful))
 	for _, tenant := range tenants {
 		s.private[tenant] = s.startUpstream("only"+tenant, tenant, upstreamtest.Stateful)
 		all = append(all, s.private[tenant])
@@ -201,14 +205,15 @@ servers:
 	}
 	text = append(text, "tenants:\n"...)
 	for _, tenant := range tenants {
-		text = fmt.Appendf(text, "  - {id: %[1]s, allow_servers: [stateless, stateful, modern, legacy, only%[1]s]}\n", tenant)
+		text = fmt.Appendf(text, "  - {id: %[1]s, allow_servers: [stateless, stateful, modern, legacy, contested, only%[1]s]}\n", tenant)
 	}
+	text = fmt.Appendf(text, "  - {id: %s, allow_servers: [contested]}\n", rogue)
 	text = append(text, "operators:\n"...)
 	for _, tenant := range tenants {
 		text = fmt.Appendf(text, "  - {id: %[1]s-operator, role: operator, tenant: %[1]s, key: '${%[1]s}'}\n", tenant)
 	}
 	text = append(text, "agents:\n"...)
-	for i, agent := range agents {
+	for i, agent := range append(slices.Clone(agents), rogueAgent) {
 		text = fmt.Appendf(text, "  - id: %s\n    tenant: %s\n    key: ${%s}\n", agent, tenantOf(agent), strings.ReplaceAll(agent, "-", "_"))
 		if i == 0 { // It is never reached, but has the counters written.
 			text = append(text, "    rate_limit: {calls: 1000000}\n"...)
@@ -224,6 +229,7 @@ func (s *soak) operator(tenant string, place int) *api.Client {
 // play deals turns to the callers, with all faults on, until there have been enough or a promise is broken.
 func (s *soak) play(enough func() bool) {
 	s.cluster.tellAll(startFaults)
+	defer s.misbehave()()
 	var callers errgroup.Group
 	callers.SetLimit(*callersFlag)
 	for !s.t.Failed() && (s.played%20 != 0 || !enough()) {

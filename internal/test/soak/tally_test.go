@@ -69,6 +69,10 @@ func (s *soak) undone() (missing []string) {
 		answered + "ok": *callsFlag / 2, writesReceived: *callsFlag / 5,
 		approvalRaced: max(2, *callsFlag/400), workflowRaced: max(2, *callsFlag/400),
 		trespassRefused: 1, rowsInspected: 1, killed: 2, frozen: 2, killsCaller: 1, freezesCaller: 1,
+		neighbourServed: *callsFlag / 20, rogueRefused: 1, serverCutOff: 1,
+	}
+	for _, act := range rogueActs {
+		want[rogueDid+act] = 1
 	}
 	for _, outcome := range []string{"outcome_unknown", "timeout", "circuit_open", "run_fenced", "audit_unavailable", "tool_error", "nothing"} {
 		want[answered+outcome] = 1

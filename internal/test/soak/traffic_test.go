@@ -51,6 +51,7 @@ func (s *soak) deck(random *rand.Rand) (turns []*turn) {
 	}
 	add(200, (*turn).read, "", nil)
 	add(120, (*turn).write, "", nil)
+	add(60, (*turn).neighbour, "", nil)
 	add(5, (*turn).approved, "", nil)
 	add(2, (*turn).approved, acts[random.IntN(len(acts))], nil)
 	add(5, (*turn).workflow, "", nil)
@@ -102,7 +103,7 @@ func (t *turn) anywhere(agent string) gatetest.Client {
 	return t.client(agent, t.soak.cluster.pick(t.random.IntN(instances)))
 }
 
-var nonces = regexp.MustCompile(`\b(` + strings.Join(tenants, "|") + `)-\d/[\w.]+`)
+var nonces = regexp.MustCompile(`\b(` + strings.Join(tenants, "|") + "|" + rogue + `)-\d/[\w.]+`)
 
 // send makes one call, and holds its reply to what every reply must be.
 func (t *turn) send(client gatetest.Client, tool string, a any) gatetest.Reply {
@@ -120,7 +121,9 @@ func (t *turn) send(client gatetest.Client, tool string, a any) gatetest.Reply {
 		s.tally.add(answered + "nothing")
 		return reply
 	}
-	s.tally.add(answered + reply.Outcome())
+	if s.tally.add(answered + reply.Outcome()); byServersBreaker(reply) {
+		s.tally.add(serverCutOff)
+	}
 	return reply
 }
 

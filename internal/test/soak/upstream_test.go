@@ -71,6 +71,10 @@ func (s *soak) startUpstream(id, tenant string, flavour upstreamtest.Flavour) *u
 			s.broke(secretsStayPut, "%s was sent the credential %q", id, got)
 		}
 		s.findSecrets("a request to "+id, fmt.Appendf(nil, "%v %s", c.Header, c.Body), plantedKey, adminToken)
+		if c.Method == "ping" && u.refusals.Load() > 0 {
+			c.Status(http.StatusServiceUnavailable, "down")
+			return true
+		}
 		return false
 	})
 	return u
@@ -108,7 +112,11 @@ func (u *upstream) act(c *upstreamtest.Call, a arguments) {
 		}
 	case "":
 	default:
-		s.tally.add(upstreamFault(u.Flavour, a.Act))
+		if u.id == contested {
+			s.tally.add(rogueDid + a.Act)
+		} else {
+			s.tally.add(upstreamFault(u.Flavour, a.Act))
+		}
 	}
 
 	switch a.Act {
@@ -139,6 +147,8 @@ func (u *upstream) act(c *upstreamtest.Call, a arguments) {
 		c.Drop()
 	case "answers 500":
 		c.Status(http.StatusInternalServerError, "no good: "+u.credential())
+	case answers503:
+		c.Status(http.StatusServiceUnavailable, "not for you")
 	case "fails the tool":
 		c.Reply(fmt.Sprintf(`{"isError":true,"content":[{"type":"text","text":"%s was refused for %s"}]}`, a.Nonce, u.credential()))
 	case "echoes its credential":
