@@ -87,7 +87,7 @@ func (s *set) makeCalls(t *testing.T, g *routedGate) {
 	inRun.Call("notes__put", "").Want(t, "outcome_unknown")
 	g.notes.Handle(wire.MethodCallTool, nil)
 
-	g.broken.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Status(http.StatusInternalServerError, "") })
+	g.broken.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusServiceUnavailable, ""); return true })
 	bot.Call("broken__echo", "").Want(t, "upstream_error")
 
 	g.asker.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"input_required","requestState":"its own"}`) })
