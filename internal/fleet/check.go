@@ -155,7 +155,7 @@ func (c *check) inspect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pass, err := f.Breakers.AdmitCheck(ctx, server, f.Now().Add(timeout))
+	pass, err := f.Breakers.AdmitCheck(ctx, c.view, server, f.Now().Add(timeout))
 	if _, open := errors.AsType[*refusal.Error](err); open {
 		return c.recordRefusal(ctx)
 	} else if err != nil {

@@ -137,9 +137,9 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 
 func (a *attempt) admit(ctx context.Context, timeout time.Duration) (breaker.Permit, error) {
 	if a.test {
-		return a.fleet.Breakers.AdmitTest(ctx, a.server)
+		return a.fleet.Breakers.AdmitTest(ctx, a.view, a.server)
 	}
-	return a.fleet.Breakers.AdmitCheck(ctx, a.server, a.fleet.Now().Add(timeout))
+	return a.fleet.Breakers.AdmitCheck(ctx, a.view, a.server, a.fleet.Now().Add(timeout))
 }
 
 // lacksAllowed reports whether the entry allows a kind of thing that the protocol does not advertise.

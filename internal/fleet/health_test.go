@@ -19,7 +19,7 @@ import (
 // failCalls opens the breaker as calls do.
 func (f *steppedFleet) failCalls(cause string) {
 	for range f.server().Breaker.Threshold {
-		permit := assert.OK(f.Breakers.Admit(f.Context(), f.server(), f.Clock.Now()))(f)
+		permit := assert.OK(f.Breakers.Admit(f.Context(), f.live().View, f.server(), f.Clock.Now()))(f)
 		f.Breakers.ReportCause(f.Context(), f.server(), permit, breaker.Failure, cause)
 	}
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -18,6 +17,8 @@ type Status struct {
 	State   State         `json:"state"`
 	Since   time.Time     `json:"since,omitzero"`
 	Breaker breaker.State `json:"breaker"`
+	// TenantBreakers are those that are not closed. Each holds back one tenant's calls to one tool.
+	TenantBreakers []breaker.TenantBreaker `json:"tenant_breakers,omitempty"`
 	// LastCheck and LatencyMS are stored when the state changes, and otherwise every five minutes.
 	// A server whose last check failed has no latency.
 	LastCheck time.Time `json:"last_check,omitzero"`
@@ -60,7 +61,7 @@ func (f *Fleet) Status(ctx context.Context, view *config.View) ([]Status, error)
 	if err != nil {
 		return nil, err
 	}
-	breakers, err := f.Breakers.States(ctx)
+	breakers, err := f.Breakers.List(ctx, view)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +78,8 @@ func (f *Fleet) Status(ctx context.Context, view *config.View) ([]Status, error)
 		server := &view.Servers[i]
 		r, now := records[server.ID], f.Now()
 		statuses[i] = newStatus(server, r, heads[server.ID], summaries[server.ID], now)
-		statuses[i].setBreaker(cmp.Or(breakers[server.ID], breaker.Initial()).Trusted(server, now), &r, now)
+		statuses[i].setBreaker(breakers[server.ID].Server, &r, now)
+		statuses[i].TenantBreakers = breakers[server.ID].Tenants
 	}
 	return statuses, nil
 }
