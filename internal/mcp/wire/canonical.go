@@ -2,10 +2,10 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -14,55 +14,68 @@ import (
 // each string. Unlike RFC 8785 it leaves numbers alone: two integers that round
 // to one float must not share a digest.
 func Canonical(v jsontext.Value) (jsontext.Value, error) {
-	s := newScanner(v, verbatim)
-	defer s.release()
-	out, err := s.canonical(make([]byte, 0, len(v)))
+	root, err := ParseNode(v)
 	if err != nil {
 		return nil, err
 	}
-	return out, s.end()
+	return appendCanonical(make([]byte, 0, len(v)), root), nil
 }
 
-func (s *scanner) canonical(dst []byte) (_ []byte, err error) {
-	switch s.decoder.PeekKind() {
+func appendCanonical(dst []byte, n Node) []byte {
+	switch n.Kind() {
 	case '{':
-		var object Object
-		err = s.members(func(m Member) (err error) {
-			m.quoted = appendCanonicalString(nil, m.quoted)
-			m.Value, err = s.canonical(nil)
-			object = append(object, m)
-			return err
-		})
-		slices.SortStableFunc(object, func(a, b Member) int {
-			if order := strings.Compare(a.Name, b.Name); order != 0 {
-				return order
-			}
-			return bytes.Compare(a.quoted, b.quoted)
-		})
-		return object.Append(dst), err
+		return appendCanonicalObject(dst, n)
 	case '[':
-		_, err = s.decoder.ReadToken()
 		dst = append(dst, '[')
-		for first := true; err == nil && s.decoder.PeekKind() != ']'; first = false {
-			if !first {
+		for i, item := range n.Items() {
+			if i > 0 {
 				dst = append(dst, ',')
 			}
-			dst, err = s.canonical(dst)
+			dst = appendCanonical(dst, item)
 		}
-		if err == nil {
-			_, err = s.decoder.ReadToken()
+		return append(dst, ']')
+	case '"':
+		return appendCanonicalString(dst, n.Raw())
+	}
+	return append(dst, n.Raw()...)
+}
+
+func appendCanonicalObject(dst []byte, object Node) []byte {
+	// A member is where its name's text lies in texts, and where the name lies in the object.
+	type member struct{ from, to, start, ordinal uint32 }
+	members, texts := make([]member, 0, 8), make([]byte, 0, 128)
+	if count := object.Len(); count > cap(members) {
+		members = make([]member, 0, count)
+	}
+	for name := range object.Members() {
+		from := len(texts)
+		texts = append(texts, name.Text()...)
+		members = append(members, member{uint32(from), uint32(len(texts)), name.start, name.ordinal})
+	}
+	nameOf := func(m member) Node { return object.index.read(m.start, m.ordinal) }
+	slices.SortFunc(members, func(a, b member) int {
+		if order := bytes.Compare(texts[a.from:a.to], texts[b.from:b.to]); order != 0 {
+			return order
 		}
-		return append(dst, ']'), err
+		spelling := bytes.Compare(appendCanonicalString(nil, nameOf(a).Raw()), appendCanonicalString(nil, nameOf(b).Raw()))
+		return cmp.Or(spelling, cmp.Compare(a.start, b.start))
+	})
+	dst = append(dst, '{')
+	for i, m := range members {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		name := nameOf(m)
+		dst = appendCanonical(append(appendCanonicalString(dst, name.Raw()), ':'), name.next())
 	}
-	value, err := s.value()
-	if value.Kind() == '"' {
-		return appendCanonicalString(dst, value), err
-	}
-	return append(dst, value...), err
+	return append(dst, '}')
 }
 
 func appendCanonicalString(dst, quoted []byte) []byte {
-	text, err := jsontext.AppendUnquote(nil, quoted)
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return append(dst, quoted...)
+	}
+	text, err := jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
 	if err != nil {
 		return append(dst, quoted...) // Decoding would merge different lone surrogates.
 	}

@@ -87,10 +87,11 @@ func HeaderMismatch(header, field string) *Error {
 }
 
 func (p ParamHeader) text(value jsontext.Value) (text string, isNumber, ok bool) {
+	node, _ := ParseNode(value)
 	for _, name := range p.Path {
-		object, _ := ParseObject(value)
-		value = object.Get(name)
+		node = node.Get(name)
 	}
+	value = node.Raw()
 	switch value.Kind() {
 	case '"':
 		text, ok = Unquote(value)

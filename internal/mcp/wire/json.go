@@ -104,6 +104,11 @@ func MapStrings(v jsontext.Value, change func(string) string) jsontext.Value {
 // endOfString returns the offset just past the string that opens at start.
 func endOfString(v []byte, start int) int {
 	for i := start + 1; i < len(v); i++ {
+		if i-start == 32 { // A long string is searched faster, up to its first escape.
+			if quote := bytes.IndexByte(v[i:], '"'); quote >= 0 && bytes.IndexByte(v[i:i+quote], '\\') < 0 {
+				return i + quote + 1
+			}
+		}
 		switch v[i] {
 		case '\\':
 			i++

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -61,7 +62,7 @@ func ParseRequest(data []byte, maxDepth int) (Message, *Error) {
 	if deeperThan(data, maxDepth) {
 		return Message{}, Errorf(CodeInvalidRequest, "Invalid request: JSON is nested deeper than %d levels", maxDepth)
 	}
-	m, version, err := parseMessage(data, jsontext.AllowInvalidUTF8(true))
+	m, version, err := parseStrictly(data)
 	// Unlike JSON-RPC, MCP allows no null id (MCP 2026-07-28, Overview, "Requests").
 	if kind := m.ID.Kind(); m.ID != nil && kind != '"' && kind != '0' {
 		m.ID = nil
@@ -86,9 +87,37 @@ func ParseRequest(data []byte, maxDepth int) (Message, *Error) {
 	return m, nil
 }
 
+const (
+	// manyNames is where the decoder's own check for duplicates begins to cost memory.
+	manyNames = 10_000
+	// maxNames bounds the parts of a request that are held as Objects, several times over.
+	maxNames = 50_000
+)
+
+func parseStrictly(data []byte) (m Message, version string, err error) {
+	if bytes.Count(data, []byte(":")) < manyNames {
+		return parseMessage(data, jsontext.AllowInvalidUTF8(true))
+	}
+	root, err := ParseNode(data)
+	if err != nil {
+		return m, "", err
+	}
+	m = Message{ID: root.Get("id").Raw()}
+	if name := root.RepeatedName(); name.Kind() != 0 {
+		return m, "", fmt.Errorf("%w %.64q", jsontext.ErrDuplicateName, name.Text())
+	}
+	if countNames(root)-countNames(root.Get("params").Get("arguments")) > maxNames {
+		return m, "", fmt.Errorf("it has more than %d names outside params.arguments", maxNames)
+	}
+	return parseMessage(data, verbatim)
+}
+
+func countNames(n Node) int { return countOutsideStrings(n.Raw(), ':', ':') }
+
 // IsStrict reports whether v is JSON that ParseRequest would accept as a value.
 func IsStrict(v jsontext.Value, maxDepth int) bool {
-	return !deeperThan(v, maxDepth) && v.IsValid(jsontext.AllowInvalidUTF8(true))
+	root, err := ParseNode(v)
+	return err == nil && root.RootDepth() <= maxDepth && root.RepeatedName().Kind() == 0
 }
 
 func deeperThan(data []byte, limit int) bool {
