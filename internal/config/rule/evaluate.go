@@ -20,9 +20,9 @@ import (
 type evaluation struct {
 	rule    *Rule
 	request *Request
-	top     wire.Object // the arguments, once parsed
-	inexact bool        // a number was read that a float64 would round
-	rounded bool        // read numbers as a float64 would
+	top     wire.Node // the arguments, once parsed
+	inexact bool      // a number was read that a float64 would round
+	rounded bool      // read numbers as a float64 would
 }
 
 // Cedar's own messages can quote the values that it was given.
@@ -89,7 +89,7 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 		}
 		if path, ok := argumentPath(n.Arg); ok {
 			found, err := e.find(append(path, string(n.Value)))
-			return types.Boolean(found != nil), err
+			return types.Boolean(found.Kind() != 0), err
 		}
 	}
 	return e.operate(node)
@@ -119,6 +119,9 @@ func (e *evaluation) operate(node ast.IsNode) (types.Value, error) {
 	}
 	if value := calculate(node); value != nil {
 		return value, nil
+	}
+	if value, err := e.operateOnSummary(node); value != nil || err != nil {
+		return value, err
 	}
 	if in, ok := node.(ast.NodeTypeIn); ok { // Most policies have one, and Cedar would build every attribute to answer it.
 		member, isEntity := literalOf(in.Left).(types.EntityUID)

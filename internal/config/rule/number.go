@@ -23,6 +23,10 @@ func (e *evaluation) number(text string) (types.Value, error) {
 	if len(text) > maxDigits {
 		return nil, errNumber
 	}
+	const exactDigits = 15 // of a whole number in a float64
+	if len(text) <= exactDigits && !strings.ContainsAny(text, ".eE") && text != "-0" {
+		return uid(typeNumber, text), nil
+	}
 	if at := strings.IndexAny(text, "eE"); at >= 0 {
 		if exponent, err := strconv.Atoi(text[at+1:]); err != nil || exponent > maxDigits || exponent < -maxDigits {
 			return nil, errNumber

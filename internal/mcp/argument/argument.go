@@ -3,9 +3,12 @@
 package argument
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,23 +19,29 @@ import (
 // upstreams match names whatever their case, and would act on what no check saw.
 var ErrAmbiguous = errors.New("must be given once, with its name spelled in exactly that case")
 
+// maxGrowth bounds what Rewrite adds. A million paths of one letter would each gain a whole directory.
+const maxGrowth = 4 << 20
+
+// ErrTooLong marks arguments that Rewrite would lengthen by more than it may.
+var ErrTooLong = fmt.Errorf("would grow by more than %d MiB", maxGrowth>>20)
+
 var errShape = errors.New("must be a string or a list of strings")
 
-// Member returns the named value of an object, or nil. A null counts as absent.
-func Member(object wire.Object, name string) (jsontext.Value, error) {
-	var found jsontext.Value
+// Member returns the named value of an object, or the zero Node. A null counts as absent.
+func Member(object wire.Node, name string) (found wire.Node, err error) {
 	folded := wire.FoldName(name)
-	for _, m := range object {
-		if wire.FoldName(m.Name) != folded {
+	for other, value := range object.Members() {
+		text := other.Text()
+		if len(text) > utf8.UTFMax*len(name) || wire.FoldName(string(text)) != folded {
 			continue
 		}
-		if m.Name != name || found != nil {
-			return nil, fmt.Errorf("argument %q %w", name, ErrAmbiguous)
+		if string(text) != name || found.Kind() != 0 {
+			return wire.Node{}, fmt.Errorf("argument %q %w", name, ErrAmbiguous)
 		}
-		found = m.Value
+		found = value
 	}
 	if found.Kind() == 'n' {
-		return nil, nil
+		return wire.Node{}, nil
 	}
 	return found, nil
 }
@@ -44,68 +53,86 @@ func Rewrite(arguments jsontext.Value, path string, change func(string) (string,
 	if len(arguments) == 0 {
 		return arguments, nil
 	}
-	out, err := rewrite(arguments, path, change)
+	w := rewriter{text: bytes.TrimSpace(arguments), change: change}
+	root, err := wire.ParseNode(w.text)
+	if err != nil {
+		err = errShape
+	} else {
+		err = w.value(root, path)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("argument %q %w", path, err)
 	}
-	return out, nil
+	if w.out == nil {
+		return arguments, nil
+	}
+	return append(w.out, w.text[w.copied:]...), nil
 }
 
-// rewrite follows what is left of the path, which is "" at its end.
-func rewrite(v jsontext.Value, path string, change func(string) (string, error)) (jsontext.Value, error) {
+// A rewriter copies text to out as far as the last string that it changed.
+type rewriter struct {
+	text, out []byte
+	copied    int
+	change    func(string) (string, error)
+}
+
+// value follows what is left of the path, which is "" at its end.
+func (w *rewriter) value(v wire.Node, path string) error {
 	switch kind := v.Kind(); {
 	case kind == 'n':
-		return v, nil
+		return nil
 	case kind == '[':
-		return rewriteList(v, path, change)
+		for _, item := range v.Items() {
+			if err := w.value(item, path); err != nil {
+				return err
+			}
+		}
+		return nil
 	case kind == '{' && path != "":
-		return rewriteObject(v, path, change)
+		return w.object(v, path)
 	case kind == '"' && path == "":
-		text, _ := wire.Unquote(v)
-		changed, err := change(text)
-		if err != nil || changed == text {
-			return v, err
-		}
-		return wire.Quote(changed), nil
+		return w.string(v)
 	}
-	return nil, errShape
+	return errShape
 }
 
-func rewriteList(v jsontext.Value, path string, change func(string) (string, error)) (jsontext.Value, error) {
-	elements, err := wire.ParseArray(v)
-	if err != nil {
-		return nil, errShape
+func (w *rewriter) string(v wire.Node) error {
+	text := string(v.Text())
+	changed, err := w.change(text)
+	if err != nil || changed == text {
+		return err
 	}
-	for i := range elements {
-		if elements[i], err = rewrite(elements[i], path, change); err != nil {
-			return nil, err
-		}
+	w.out = append(append(w.out, w.text[w.copied:v.Offset()]...), wire.Quote(changed)...)
+	if w.copied = v.Offset() + len(v.Raw()); len(w.out)-w.copied > maxGrowth {
+		return ErrTooLong
 	}
-	return wire.Array(elements), nil
+	return nil
 }
 
-func rewriteObject(v jsontext.Value, path string, change func(string) (string, error)) (jsontext.Value, error) {
-	object, err := wire.ParseObject(v)
-	if err != nil {
-		return nil, errShape
+func (w *rewriter) object(v wire.Node, path string) error {
+	type match struct {
+		value wire.Node
+		rest  string
 	}
+	matches := make([]match, 0, 2)
 	// A name may itself hold dots, so a.b is sought both as b within a and as "a.b".
 	for end := range len(path) + 1 {
 		if end < len(path) && path[end] != '.' {
 			continue
 		}
-		name := path[:end]
-		value, err := Member(object, name)
+		value, err := Member(v, path[:end])
 		if err != nil {
-			return nil, ErrAmbiguous
+			return ErrAmbiguous
 		}
-		if value == nil {
-			continue
+		if value.Kind() != 0 {
+			matches = append(matches, match{value, strings.TrimPrefix(path[end:], ".")})
 		}
-		if value, err = rewrite(value, strings.TrimPrefix(path[end:], "."), change); err != nil {
-			return nil, err
-		}
-		object = object.With(name, value)
 	}
-	return object.JSON(), nil
+	slices.SortFunc(matches, func(a, b match) int { return a.value.Offset() - b.value.Offset() })
+	for _, m := range matches {
+		if err := w.value(m.value, m.rest); err != nil {
+			return err
+		}
+	}
+	return nil
 }
