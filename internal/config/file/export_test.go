@@ -107,7 +107,7 @@ func TestJSONSchema(t *testing.T) {
 		root, err := tree.Read([]byte(text), toUTF8)
 		assert.NoError(t, err)
 		value, _ := root.JSON()
-		if err := compiled.Validate(value); (err == nil) != valid {
+		if err := compiled.Validate(t.Context(), value); (err == nil) != valid {
 			t.Errorf("%.60s: %v", text, err)
 		}
 	}

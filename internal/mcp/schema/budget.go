@@ -1,56 +1,86 @@
 package schema
 
 import (
+	"context"
+	"fmt"
 	"time"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
+	"mcpgate/internal/mcp/wire"
 )
 
-// The steps bound a check's memory, since each may leave an error behind. The timeout bounds steps that are slow.
+// A step is about the work of applying one subschema to one small value.
 const (
-	baseSteps    = 100_000
-	stepsPerByte = 50
-	maxSteps     = 1_000_000
-	checkTimeout = 3 * time.Second
+	baseSteps         = 1_000_000
+	stepsPerSubschema = 1_000
+	stepsPerByte      = 64
+	bytesPerStep      = 16 // of a string or a number that is read
 )
 
-// A budget is the work that one check may still do. It reads the real clock, as it measures real work.
+// Only a clock can bound the matching of patterns. This is for all of one check's matches.
+const (
+	baseMatchTime    = 3 * time.Second
+	matchTimePerByte = 4 * time.Microsecond
+)
+
+// A budget is the work that one check may do. The same schema and arguments take the same steps on any machine.
 type budget struct {
-	steps    int
-	deadline time.Time
+	ctx          context.Context
+	spent, limit int
+	nextLook     int // when to look at the limit and the context again
+	matchTime    time.Duration
 }
 
-// budgetExceeded is the panic that ends a check, and says why. An ordinary validation error would not do:
-// "not" would turn it into a pass.
-type budgetExceeded string
-
-func (b *budget) reset(argumentBytes int) {
-	b.steps, b.deadline = min(maxSteps, baseSteps+stepsPerByte*argumentBytes), time.Now().Add(checkTimeout)
+func newBudget(ctx context.Context, subschemas, argumentBytes int) budget {
+	return budget{
+		ctx:       ctx,
+		limit:     baseSteps + stepsPerSubschema*subschemas + stepsPerByte*argumentBytes,
+		matchTime: baseMatchTime + matchTimePerByte*time.Duration(argumentBytes),
+	}
 }
 
 func (b *budget) spend(steps int) {
-	if b.steps -= steps; b.steps < 0 || time.Until(b.deadline) < 0 {
-		panic(budgetExceeded("it takes too much work; send smaller or simpler arguments"))
+	const stepsPerLook = 1 << 12
+	if b.spent += steps; b.spent < b.nextLook+stepsPerLook {
+		return
+	}
+	if b.nextLook = b.spent; b.spent > b.limit {
+		giveUp("it takes more than the %d steps that this schema and arguments of this size are given", b.limit)
+	}
+	b.checkContext()
+}
+
+// read spends what it takes to step over a value.
+func (b *budget) read(v wire.Node) {
+	if v.IsContainer() {
+		b.spend(1)
+	} else {
+		b.spend(1 + len(v.Raw())/bytesPerStep)
 	}
 }
 
-// meter makes node spend from b. The hook is its format, which the validator
-// runs before any subschema. That also leaves formats as mere annotations.
-func (b *budget) meter(node *jsonschema.Schema) {
-	if node.Enum != nil || node.Const != nil { // These run before the format, and can be slow.
-		node.AllOf = append(node.AllOf, &jsonschema.Schema{Location: node.Location, Enum: node.Enum, Const: node.Const})
-		node.Enum, node.Const = nil, nil
+func (b *budget) checkContext() {
+	if err := b.ctx.Err(); err != nil {
+		panic(stop{err})
 	}
-	steps := 1 + len(inPlaceSubschemas(node)) + len(node.Required)/16 + len(node.DependentRequired) + len(node.Dependencies)
-	node.Format = &jsonschema.Format{Validate: func(value any) error {
-		switch value := value.(type) {
-		case object:
-			b.spend(steps + len(value))
-		case []any:
-			b.spend(steps + len(value))
+}
+
+// A stop is the panic that ends a check without a verdict. A false would not do: "not" would turn it into a pass.
+type stop struct{ err error }
+
+func giveUp(format string, args ...any) {
+	panic(stop{fmt.Errorf("%w: %s", ErrTooCostly, fmt.Sprintf(format, args...))})
+}
+
+func untilStopped(run func()) (err error) {
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case stop:
+			err = failure.err
 		default:
-			b.spend(steps)
+			err = fmt.Errorf("%w: the validator failed", ErrTooCostly)
 		}
-		return nil
-	}}
+	}()
+	run()
+	return nil
 }

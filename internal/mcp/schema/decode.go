@@ -22,58 +22,53 @@ const (
 	maxSubschemas = 10_000
 	maxPathBytes  = 4 << 20
 
-	// Numbers are compared exactly, as fractions, whose size follows from these.
+	// The compiler reads a schema's numbers as fractions, whose size follows from these.
 	maxDigits   = 400
 	maxExponent = 400
-	// Larger exponents are clamped to this one, which is still beyond every number that a schema may hold.
-	clampedExponent = 1500
 )
 
-// A reader builds the values that the validator takes, with numbers as their digits.
+// A reader builds the values that the compiler takes, with numbers as their digits.
 type reader struct {
 	buffer  bytes.Buffer
 	decoder jsontext.Decoder
-	budget  *budget // nil for a schema
-	// A schema's possible subschemas, and the length of their paths.
+	// The possible subschemas, and the length of their paths.
 	subschemas, pathBytes int
 }
+
+// These stand for the decoder's own words, which may quote a value.
+var (
+	errDuplicate = errors.New("an object has the same name twice")
+	errSyntax    = errors.New("not valid JSON")
+)
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
 func decodeSchema(raw jsontext.Value) (any, error) {
-	document, err := decode(raw, nil)
+	document, err := decode(raw)
 	if err != nil {
 		return nil, fmt.Errorf("the schema cannot be read: %w", err)
 	}
 	return document, nil
 }
 
-func decodeArguments(raw jsontext.Value, b *budget) (any, error) {
-	value, err := decode(raw, b)
-	if err != nil {
-		return nil, fmt.Errorf("the arguments cannot be checked: %w", err)
-	}
-	return value, nil
-}
-
-func decode(raw jsontext.Value, b *budget) (any, error) {
+func decode(raw jsontext.Value) (any, error) {
 	r, _ := readers.Get().(*reader)
 	defer func() {
-		r.buffer, r.budget = bytes.Buffer{}, nil
+		r.buffer = bytes.Buffer{}
 		r.decoder.Reset(&r.buffer)
 		readers.Put(r)
 	}()
-	r.buffer, r.budget, r.subschemas, r.pathBytes = *bytes.NewBuffer(raw[:len(raw):len(raw)]), b, 0, 0
+	r.buffer, r.subschemas, r.pathBytes = *bytes.NewBuffer(raw[:len(raw):len(raw)]), 0, 0
 	r.decoder.Reset(&r.buffer, jsontext.AllowInvalidUTF8(true))
 	value, err := r.value(0)
 	if err == nil && len(bytes.TrimSpace(raw[r.decoder.InputOffset():])) > 0 {
 		err = io.ErrUnexpectedEOF
 	}
 	if errors.Is(err, jsontext.ErrDuplicateName) {
-		return nil, errors.New("an object has the same name twice")
+		return nil, errDuplicate
 	}
 	if _, bad := errors.AsType[*jsontext.SyntacticError](err); bad || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, errors.New("not valid JSON") // The decoder's own words may quote a value.
+		return nil, errSyntax
 	}
 	return value, err
 }
@@ -81,7 +76,7 @@ func decode(raw jsontext.Value, b *budget) (any, error) {
 // value reads the next value. path is the length in bytes of its location.
 func (r *reader) value(path int) (any, error) {
 	kind := r.decoder.PeekKind()
-	if r.budget == nil && kind != '"' && kind != '0' && kind != '[' {
+	if kind != '"' && kind != '0' && kind != '[' {
 		r.subschemas, r.pathBytes = r.subschemas+1, r.pathBytes+path
 		if r.subschemas > maxSubschemas || r.pathBytes > maxPathBytes {
 			return nil, fmt.Errorf("it is too complex: keep it under %d subschemas, with short names and little nesting", maxSubschemas)
@@ -138,18 +133,12 @@ func (r *reader) container(kind jsontext.Kind, path int) (any, error) {
 }
 
 func (r *reader) number(text string) (any, error) {
-	digits, exponent := text, int64(0)
+	var exponent int64
 	if at := strings.IndexAny(text, "eE"); at >= 0 {
-		digits = text[:at]
 		exponent, _ = strconv.ParseInt(text[at+1:], 10, 32) // Out of range gives the nearest.
 	}
-	large := max(exponent, -exponent) > maxExponent
-	if len(text) > maxDigits || large && r.budget == nil {
+	if len(text) > maxDigits || max(exponent, -exponent) > maxExponent {
 		return nil, fmt.Errorf("the number at %q has more than %d digits", excerpt(string(r.decoder.StackPointer())), maxDigits)
-	}
-	if large {
-		r.budget.spend(100)
-		text = digits + "e" + strconv.FormatInt(max(-clampedExponent, min(exponent, clampedExponent)), 10)
 	}
 	return json.Number(text), nil
 }

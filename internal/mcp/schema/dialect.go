@@ -96,7 +96,7 @@ func hoistRequired(node object) {
 	}
 }
 
-// clampCounts keeps a bound such as 2^64 from wrapping around in the validator's int.
+// clampCounts keeps a bound such as 2^64 from wrapping around in the compiler's int.
 func clampCounts(node object) {
 	for _, keyword := range [...]string{"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains"} {
 		if number, ok := node[keyword].(json.Number); ok {

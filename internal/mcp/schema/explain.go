@@ -18,6 +18,7 @@ import (
 
 const (
 	maxFaults    = 8
+	maxFound     = 200 // faults that are looked at, to choose those
 	maxChoices   = 20
 	maxQuote     = 120
 	maxFaultText = 500
@@ -37,10 +38,13 @@ func explainCompile(err error) error {
 
 // explain describes a failure in our own words, since the library's quote values. root names the whole value.
 func explain(failure *jsonschema.ValidationError, root string) string {
-	e := explainer{root: root, remaining: 200}
+	e := explainer{root: root, remaining: maxFound}
 	faults := e.faults(failure)
 	slices.Sort(faults)
 	faults = slices.Compact(faults)
+	if len(faults) == 0 {
+		return root + ": " + expectation(nil)
+	}
 	if len(faults) > maxFaults {
 		faults = append(faults[:maxFaults], "and more")
 	}
@@ -75,8 +79,8 @@ func (e *explainer) faults(failure *jsonschema.ValidationError) (faults []string
 		return e.each(at, k.Missing, "is required with "+excerpt(k.Prop))
 	case *kind.AdditionalProperties:
 		return e.each(at, k.Properties, "is not a known field")
-	case *kind.PropertyNames: // The library does not keep this one's place.
-		return e.each(nil, []string{k.Property}, "is not an allowed name")
+	case *kind.PropertyNames:
+		return e.each(at, []string{k.Property}, "is not an allowed name")
 	}
 	e.remaining--
 	return []string{excerptUpTo(e.field(at)+": "+expectation(failure.ErrorKind), maxFaultText)}
@@ -219,10 +223,7 @@ func choices(values []any) string {
 	return strings.Join(texts, ", ")
 }
 
-func decimal(n *big.Rat) string {
-	places, _ := n.FloatPrec()
-	return excerpt(n.FloatString(places))
-}
+func decimal(n *big.Rat) string { return excerpt(digitsOf(n)) }
 
 func excerpt(text string) string { return excerptUpTo(text, maxQuote) }
 

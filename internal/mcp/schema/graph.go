@@ -3,9 +3,7 @@ package schema
 import (
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -56,30 +54,6 @@ func reachable(queue nodeList) (nodes nodeList) {
 			n.Contains, n.Items, n.AdditionalItems, n.PrefixItems, n.Items2020, n.UnevaluatedItems)
 		queue = slices.AppendSeq(slices.AppendSeq(queue, maps.Values(n.Properties)), maps.Values(n.PatternProperties))
 	}
-	return nodes
-}
-
-// dynamicTargets returns the nodes that only a $dynamicRef may lead to, which the compiled form does not show.
-func dynamicTargets(compiler *jsonschema.Compiler, document any) (nodes nodeList) {
-	var search func(value any, path []string)
-	search = func(value any, path []string) {
-		switch value := value.(type) {
-		case []any:
-			for i, element := range value {
-				search(element, append(path, strconv.Itoa(i)))
-			}
-		case object:
-			if _, ok := value["$dynamicAnchor"].(string); ok {
-				node, _ := compiler.Compile(location + "#" + strings.Join(path, "/")) // What fails is data, not a schema.
-				nodes = nodes.add(node)
-			}
-			for name, member := range value {
-				name = strings.ReplaceAll(strings.ReplaceAll(name, "~", "~0"), "/", "~1")
-				search(member, append(path, url.PathEscape(name)))
-			}
-		}
-	}
-	search(document, []string{""})
 	return nodes
 }
 

@@ -4,72 +4,37 @@
 package schema
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"fmt"
-	"runtime"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"mcpgate/internal/mcp/wire"
 )
 
-// ErrTooCostly is wrapped by the error of a check that ran out of time or steps.
+// ErrTooCostly is wrapped by the error of a check that gave up at a limit. The arguments may be valid.
 var ErrTooCostly = errors.New("the arguments could not be checked against the tool's schema")
 
-// A Schema is a compiled JSON Schema.
+// A Schema is a compiled JSON Schema. It is safe for concurrent use.
+//
+// The library reads the schema and resolves its references. Its validator is not used: it needs the arguments
+// decoded, keeps every error, and checks a value again for each branch that reaches it.
 type Schema struct {
-	raw jsontext.Value
-	// A checker counts the work of one check at a time. Checks that overlap get
-	// one each, so that a slow check delays no other.
-	idle chan *checker
-}
-
-// Compile reads a schema in the dialect that it states or is written in, 2020-12 by default (MCP 2026-07-28,
-// Overview, "Schema Dialect"). Formats are annotations. A $ref may point only within the schema.
-func Compile(raw jsontext.Value) (*Schema, error) {
-	c, err := newChecker(raw)
-	if err != nil {
-		return nil, err
-	}
-	s := &Schema{raw: bytes.Clone(raw), idle: make(chan *checker, runtime.GOMAXPROCS(0))}
-	s.idle <- c
-	return s, nil
-}
-
-// Validate returns an error that names each faulty field and what was expected,
-// and quotes no value. Absent arguments are an empty object.
-func (s *Schema) Validate(arguments jsontext.Value) (err error) {
-	if len(arguments) == 0 {
-		arguments = jsontext.Value("{}")
-	}
-	var c *checker
-	select {
-	case c = <-s.idle:
-	default:
-		if c, err = newChecker(s.raw); err != nil {
-			return err
-		}
-	}
-	err = c.check(arguments)
-	select {
-	case s.idle <- c:
-	default:
-	}
-	return err
-}
-
-type checker struct {
-	root   *jsonschema.Schema
-	budget budget
+	root       *node
+	subschemas int
 }
 
 // location is the address of every schema. It has a path, so that a relative $ref names another document.
 const location = "mcp://tool/schema"
 
-func newChecker(raw jsontext.Value) (c *checker, err error) {
+// Compile reads a schema in the dialect that it states or is written in, 2020-12 by default (MCP 2026-07-28,
+// Overview, "Schema Dialect"). Formats are annotations. A $ref may point only within the schema.
+func Compile(raw jsontext.Value) (s *Schema, err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
-			c, err = nil, fmt.Errorf("the schema cannot be compiled: %s", excerpt(fmt.Sprint(failure)))
+			s, err = nil, fmt.Errorf("the schema cannot be compiled: %s", excerpt(fmt.Sprint(failure)))
 		}
 	}()
 	document, err := decodeSchema(raw)
@@ -80,45 +45,53 @@ func newChecker(raw jsontext.Value) (c *checker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c = new(checker)
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(draft)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // The default one reads files.
-	compiler.UseRegexpEngine(c.budget.compilePattern)
+	compiler.UseRegexpEngine(compilePattern)
+	var root *jsonschema.Schema
 	if err = compiler.AddResource(location, document); err == nil {
-		c.root, err = compiler.Compile(location)
+		root, err = compiler.Compile(location)
 	}
 	if err != nil {
 		return nil, explainCompile(err)
 	}
-	nodes := reachable(append(dynamicTargets(compiler, document), c.root))
-	if err := checkChains(nodes); err != nil {
+	compiled, resources := withDynamicTargets(compiler, document, root)
+	if err := checkChains(compiled); err != nil {
 		return nil, err
 	}
-	for _, node := range nodes {
-		c.budget.meter(node)
-	}
-	return c, nil
+	return &Schema{root: newNodes(compiled, resources)[root], subschemas: len(compiled)}, nil
 }
 
-func (c *checker) check(arguments jsontext.Value) (err error) {
-	defer func() { // The library offers no other way out of a validation.
-		switch failure := recover().(type) {
-		case nil:
-		case budgetExceeded:
-			err = fmt.Errorf("%w: %s", ErrTooCostly, string(failure))
-		default:
-			err = fmt.Errorf("%w: the validator failed", ErrTooCostly)
-		}
-	}()
-	c.budget.reset(len(arguments))
-	value, err := decodeArguments(arguments, &c.budget)
-	if err != nil {
-		return err
-	}
-	err = c.root.Validate(value)
-	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-		return errors.New(explain(invalid, "arguments"))
-	}
+// Validate returns an error that names each faulty field and what was expected, and quotes no value. Absent
+// arguments are an empty object. A check that reaches no verdict returns ErrTooCostly, or the context's error.
+func (s *Schema) Validate(ctx context.Context, arguments jsontext.Value) error {
+	_, err := s.validate(ctx, arguments)
 	return err
+}
+
+// validate also returns the steps that it took.
+func (s *Schema) validate(ctx context.Context, arguments jsontext.Value) (steps int, err error) {
+	if len(arguments) == 0 {
+		arguments = jsontext.Value("{}")
+	}
+	value, err := wire.ParseNode(arguments)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("the arguments cannot be checked: %w", errSyntax)
+	case value.RootDepth() > maxDepth:
+		return 0, fmt.Errorf("%w: they are nested more than %d deep", ErrTooCostly, maxDepth)
+	case value.RepeatedName().Kind() != 0:
+		return 0, fmt.Errorf("the arguments cannot be checked: %w", errDuplicate)
+	}
+	c := &check{budget: newBudget(ctx, s.subschemas, len(arguments))}
+	var valid bool
+	if err := untilStopped(func() { valid = c.fits(s.root, value, nil) }); err != nil || valid {
+		return c.spent, err
+	}
+	// The verdict stands, even if the search for its reasons is cut short.
+	found := &report{room: new(maxFound)}
+	c.limit += c.spent
+	_ = untilStopped(func() { c.apply(s.root, value, nil, found) })
+	return c.spent, errors.New(explain(found.all(), "arguments"))
 }

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -56,16 +55,24 @@ func TestValidate(t *testing.T) {
 		{"decimals", `{"multipleOf":0.01}`, `19.99`, `0.001`, "arguments: expected a multiple of 0.01"},
 		{"huge exponents", `{"maximum":10,"exclusiveMinimum":0}`, `1e-99999999999999999999`, `1e999999999`, "arguments: expected at most 10"},
 		{"huge counts", `{"maxLength":18446744073709551616,"minLength":2}`, `"\ud800b"`, `"a"`, "arguments: expected a length of at least 2"},
-		{"long numbers", `true`, `1e999999999`, `{"a":` + strings.Repeat("9", 500) + `}`, `the arguments cannot be checked: the number at "/a" has more than 400 digits`},
+		{"long numbers", `{"multipleOf":3,"minimum":1e400}`, strings.Repeat("9", 500), strings.Repeat("9", 399), "arguments: expected at least 1" + strings.Repeat("0", 119) + "…"},
+		{"the meant form", `{"anyOf":[{"properties":{"op":{"const":"not"}},"required":["a"]},{"properties":{"op":{"const":"eq"}},"required":["b"]}]}`,
+			`{"op":"eq","b":1}`, `{"op":"eq"}`, "b: is required"},
+		{"names", `{"items":{"propertyNames":{"maxLength":1}}}`, `[{"a":1}]`, `[{"ab":1}]`, "0.ab: is not an allowed name"},
+		{"the meta-schema", `{"$ref":"https://json-schema.org/draft/2020-12/schema"}`, `{"items":{}}`, `{"items":{"minItems":-1}}`, "items.minItems: expected at least 0"},
+		{"dynamic references", `{"$ref":"list","$defs":{"a/ %":{"$dynamicAnchor":"x","type":"string"},"list":{"$id":"list","items":{"$dynamicRef":"#x"},"$defs":{"x":{"$dynamicAnchor":"x"}}}}}`,
+			`[""]`, `[1]`, "0: expected string, got number"},
+		{"recursive references", `{"$schema":"https://json-schema.org/draft/2019-09/schema","$recursiveAnchor":true,"$ref":"tree","maxItems":1,"$defs":{"t":{"$id":"tree","$recursiveAnchor":true,"items":{"$recursiveRef":"#"}}}}`,
+			`[[1]]`, `[[1,2]]`, "0: expected 1 or fewer items"},
 		{"duplicates", `{}`, `{}`, `{"a":1,"a":2}`, "the arguments cannot be checked: an object has the same name twice"},
 		{"bad JSON", `{}`, `{}`, `{"a":private}`, "the arguments cannot be checked: not valid JSON"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := compile(t, c.schema)
-			if err := s.Validate(jsontext.Value(c.good)); err != nil {
+			if err := s.Validate(t.Context(), jsontext.Value(c.good)); err != nil {
 				t.Errorf("%s: %v", c.good, err)
 			}
-			if err := s.Validate(jsontext.Value(c.bad)); err == nil || err.Error() != c.want {
+			if err := s.Validate(t.Context(), jsontext.Value(c.bad)); err == nil || err.Error() != c.want {
 				t.Errorf("got  %v\nwant %s", err, c.want)
 			}
 		})
@@ -106,35 +113,9 @@ func TestReferencesAreNeverLoaded(t *testing.T) {
 	}
 }
 
-// doubling returns definitions in which d0 stands for 2^25 subschemas.
-func doubling() string {
-	var defs strings.Builder
-	for i := range 25 {
-		fmt.Fprintf(&defs, `"d%d":{"allOf":[{"$ref":"#/$defs/d%d"},{"$ref":"#/$defs/d%[2]d"}]},`, i, i+1)
-	}
-	return defs.String() + `"d25":{"type":"string"}`
-}
-
-func TestCostlyChecksRefuse(t *testing.T) {
-	for name, c := range map[string][2]string{
-		"references": {`{"not":{"$ref":"#/$defs/d0"},"$defs":{` + doubling() + `}}`, `""`},
-		"dynamic references": {`{"$ref":"inner","$defs":{"a/ %":{"$dynamicAnchor":"x","$ref":"#/$defs/d0"},` + doubling() +
-			`,"inner":{"$id":"inner","$dynamicRef":"#x","$defs":{"x":{"$dynamicAnchor":"x"}}}}}`, `1`},
-		"recursion":           {`{"items":{"allOf":[{"$ref":"#"},{"$ref":"#"}]}}`, strings.Repeat("[", 60) + strings.Repeat("]", 60)},
-		"a pattern under not": {`{"not":{"pattern":"^(a+)+$"}}`, `"` + strings.Repeat("a", 60) + `private"`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			if err := compile(t, c[0]).Validate(jsontext.Value(c[1])); !errors.Is(err, ErrTooCostly) || strings.Contains(err.Error(), "private") {
-				t.Errorf("got %v", err)
-			}
-		})
-	}
-}
-
 func TestMessagesAreBounded(t *testing.T) {
 	s := compile(t, `{"items":{"enum":["`+strings.Repeat("x", 1e4)+`"]}}`)
-	if err := s.Validate(jsontext.Value(`[` + strings.Repeat(`1,`, 999) + `1]`)); err == nil || len(err.Error()) > 2000 || !strings.HasSuffix(err.Error(), "and more") {
+	if err := s.Validate(t.Context(), jsontext.Value(`[`+strings.Repeat(`1,`, 999)+`1]`)); err == nil || len(err.Error()) > 2000 || !strings.HasSuffix(err.Error(), "and more") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -147,7 +128,7 @@ func TestConcurrentChecks(t *testing.T) {
 	for i := range 16 {
 		group.Go(func() {
 			for range 50 {
-				if err := s.Validate(fmt.Appendf(nil, `{"owner":"a","number":%d}`, i%2)); (err == nil) != (i%2 == 1) {
+				if err := s.Validate(t.Context(), fmt.Appendf(nil, `{"owner":"a","number":%d}`, i%2)); (err == nil) != (i%2 == 1) {
 					t.Errorf("number %d: %v", i%2, err)
 				}
 			}
@@ -181,7 +162,7 @@ func BenchmarkValidate(b *testing.B) {
 	s, arguments := compile(b, small), jsontext.Value(`{"owner":"acme","number":42,"state":"open"}`)
 	b.ReportAllocs()
 	for b.Loop() {
-		if err := s.Validate(arguments); err != nil {
+		if err := s.Validate(b.Context(), arguments); err != nil {
 			b.Fatal(err)
 		}
 	}

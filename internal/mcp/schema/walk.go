@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// An object is a JSON object in the form that the validator takes.
+// An object is a JSON object in the form that the compiler takes.
 type object = map[string]any
 
 // eachSubschema visits value and every schema object in it, parents first, with the names that lead to each.
