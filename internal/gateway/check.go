@@ -48,7 +48,7 @@ func (p plan) secrets() *redact.Secrets {
 // check runs everything that can refuse a call without asking an operator or using anything up.
 func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	p.target = t
-	if p.decision, err = c.decide(t); err != nil {
+	if p.decision, err = c.decide(ctx, t); err != nil {
 		return p, err
 	}
 	if t.inGateway() {
@@ -77,21 +77,21 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 }
 
 // decide applies the policy and the schema.
-func (c *call) decide(t target) (policy.Decision, error) {
+func (c *call) decide(ctx context.Context, t target) (policy.Decision, error) {
 	switch {
 	case t.builtin != nil: // It shows callers only what is theirs, and reads its own arguments.
 		return policy.Decision{}, nil
 	case t.workflow != nil:
-		return c.decideWorkflow(t.workflow)
+		return c.decideWorkflow(ctx, t.workflow)
 	case c.arguments.Kind() != '{':
 		return policy.Decision{}, refusal.New(refusal.InvalidArguments, "schema", "The arguments must be a JSON object. Correct them and call again.")
 	case t.tool != nil:
-		return c.decideTool(t)
+		return c.decideTool(ctx, t)
 	}
 	return decided(c.access.DecideRead(t.server, c.Method, t.name, c.arguments))
 }
 
-func (c *call) decideTool(t target) (policy.Decision, error) {
+func (c *call) decideTool(ctx context.Context, t target) (policy.Decision, error) {
 	d := c.access.Decide(policy.Call{Server: t.server, Tool: t.name, Annotations: t.tool.Annotations, Arguments: c.arguments})
 	// A caller who may not use the tool at all is told so first. Otherwise a
 	// malformed argument is the better explanation for a rule that tripped on it.
@@ -108,18 +108,18 @@ func (c *call) decideTool(t target) (policy.Decision, error) {
 			return d, err
 		}
 	}
-	if err := c.validate(compiled); err != nil {
+	if err := c.validate(ctx, compiled); err != nil {
 		return d, err
 	}
 	return decided(d)
 }
 
-func (c *call) decideWorkflow(flow *config.Workflow) (policy.Decision, error) {
+func (c *call) decideWorkflow(ctx context.Context, flow *config.Workflow) (policy.Decision, error) {
 	compiled, err := schema.Compile(builtin.WorkflowSchema(flow))
 	if err != nil {
 		return policy.Decision{}, refusal.New(refusal.PolicyDenied, "schema", "This workflow's input schema cannot be read. Tell the user.")
 	}
-	if err := c.validate(compiled); err != nil {
+	if err := c.validate(ctx, compiled); err != nil {
 		return policy.Decision{}, err
 	}
 	return decided(c.access.DecideWorkflow(flow))
@@ -131,13 +131,6 @@ func decided(d policy.Decision) (policy.Decision, error) {
 		return d, d.Refusal
 	}
 	return d, nil
-}
-
-func (c *call) validate(compiled *schema.Schema) error {
-	if err := compiled.Validate(c.arguments); err != nil {
-		return refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: %v. Nothing was sent. Correct them and call again.", err)
-	}
-	return nil
 }
 
 // mapped is a call's name and arguments as the upstream gets them, with their paths inside the sandbox.
