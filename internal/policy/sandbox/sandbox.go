@@ -126,6 +126,9 @@ func rewrite(arguments jsontext.Value, paths []string, logical string, change fu
 	// A path listed twice must not be mapped twice.
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(paths))) {
 		if arguments, err = argument.Rewrite(arguments, name, change); err != nil {
+			if errors.Is(err, argument.ErrTooLong) {
+				return nil, refusal.New(refusal.TooLarge, "sandbox.paths", "The call was not sent: with its paths made absolute, %v. Give fewer paths.", err)
+			}
 			code := refusal.InvalidArguments
 			if errors.Is(err, errOutside) {
 				code = refusal.OutOfScope
