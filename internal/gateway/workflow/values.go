@@ -54,19 +54,18 @@ func (o Outcome) at(path []string) jsontext.Value {
 }
 
 func descend(value jsontext.Value, path []string) jsontext.Value {
-	for _, name := range path {
-		if elements, err := wire.ParseArray(value); err == nil {
-			index, err := strconv.Atoi(name)
-			if err != nil || index < 0 || index >= len(elements) {
-				return nil
-			}
-			value = elements[index]
-			continue
-		}
-		object, _ := wire.ParseObject(value)
-		value = object.Get(name)
+	if len(path) == 0 {
+		return value
 	}
-	return value
+	node, _ := wire.ParseNode(value)
+	for _, name := range path {
+		if index, err := strconv.Atoi(name); err == nil && node.Kind() == '[' {
+			node = node.Item(index)
+		} else {
+			node = node.Get(name)
+		}
+	}
+	return node.Raw()
 }
 
 // errOptional marks a placeholder for an input that was not given.
