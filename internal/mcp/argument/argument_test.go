@@ -19,11 +19,19 @@ func TestRewrite(t *testing.T) {
 		{"a.b", `{"a":[{"b":"x"},{"c":"y"},{"b":["z"]}]}`, `{"a":[{"b":"X"},{"c":"y"},{"b":["Z"]}]}`},
 		{"a.b", `{"a.b":"x","a":{"b":"y"}}`, `{"a.b":"X","a":{"b":"Y"}}`},
 		{"a", `{"n":9007199254740993,"s":"\ud800","a":"x"}`, `{"n":9007199254740993,"s":"\ud800","a":"X"}`},
+		{"a.b", ` { "a" : {"b":"y"} , "a.b":"x" }`, `{ "a" : {"b":"Y"} , "a.b":"X" }`},
 		{"a", ``, ``},
 	} {
 		if got, err := Rewrite(jsontext.Value(c.in), c.path, upper); err != nil || string(got) != c.want {
 			t.Errorf("%s in %s: got %s, %v; want %s", c.path, c.in, got, err, c.want)
 		}
+	}
+}
+
+func TestRewriteAddsOnlySoMuch(t *testing.T) {
+	longer := func(text string) (string, error) { return strings.Repeat("/", 1<<20) + text, nil }
+	if _, err := Rewrite(jsontext.Value(`{"a":["1","2","3","4","5"]}`), "a", longer); !errors.Is(err, ErrTooLong) {
+		t.Errorf("got %v", err)
 	}
 }
 
