@@ -16,7 +16,8 @@ import (
 	"mcpgate/internal/text/charset"
 )
 
-const maxFileBytes = 256 << 20
+// MaxFileBytes is the most that Read takes.
+const MaxFileBytes = 256 << 20
 
 var errNoList = errors.New("no tool list found: expected a tools/list reply or result, an array of tools, a map of server names to tools, or an SSE capture")
 
@@ -36,12 +37,12 @@ func ReadFile(path string) ([]Server, error) {
 
 // Read is ReadFile for a stream. A list that names no server gets the ID id.
 func Read(id string, r io.Reader) ([]Server, error) {
-	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(r, MaxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxFileBytes {
-		return nil, errors.New("larger than 256 MiB: scan it in parts")
+	if len(data) > MaxFileBytes {
+		return nil, fmt.Errorf("larger than %d MiB: scan it in parts", MaxFileBytes>>20)
 	}
 	if data, err = charset.ToUTF8(data); err != nil {
 		return nil, err
@@ -56,13 +57,13 @@ func Read(id string, r io.Reader) ([]Server, error) {
 		return nil, err
 	}
 	data = bytes.TrimSpace(data)
-	tools, err := toolList(data)
+	server, err := toolList(id, data)
 	if errors.Is(err, errNoList) {
 		return readMap(object(data))
 	} else if err != nil {
 		return nil, err
 	}
-	return []Server{{ID: id, Tools: tools}}, nil
+	return []Server{server}, nil
 }
 
 func checkJSON(data []byte) error {
@@ -76,23 +77,26 @@ func checkJSON(data []byte) error {
 }
 
 // toolList returns the tools of a reply, a result or an array.
-func toolList(v jsontext.Value) ([]jsontext.Value, error) {
-	if v.Kind() == '[' {
-		return wire.ParseArray(v)
+func toolList(id string, v jsontext.Value) (server Server, err error) {
+	if server.ID = id; v.Kind() == '[' {
+		server.Tools, err = wire.ParseArray(v)
+		return server, err
 	}
 	members := object(v)
 	if failure := members.Object("error"); has(failure, "code") {
-		return nil, fmt.Errorf("the saved reply is an error, so save it again: %s", safeClip(failure.Text("message"), 200))
+		return server, fmt.Errorf("the saved reply is an error, so save it again: %s", safeClip(failure.Text("message"), 200))
 	}
 	if result := members.Get("result"); result.Kind() == '{' {
 		members = object(result)
 	} else if len(members) > 1 && !slices.ContainsFunc(members, func(m wire.Member) bool { return m.Value.Kind() != '[' }) {
-		return nil, errNoList // a map of servers, even if one is called "tools"
+		return server, errNoList // a map of servers, even if one is called "tools"
 	}
 	if tools := members.Get("tools"); tools.Kind() == '[' {
-		return wire.ParseArray(tools)
+		server.Tools, err = wire.ParseArray(tools)
+		server.Incomplete = members.Text("nextCursor") != ""
+		return server, err
 	}
-	return nil, errNoList
+	return server, errNoList
 }
 
 func readMap(members wire.Object) ([]Server, error) {
@@ -101,11 +105,10 @@ func readMap(members wire.Object) ([]Server, error) {
 	}
 	servers := make([]Server, len(members))
 	for i, member := range members {
-		tools, err := toolList(member.Value)
-		if err != nil {
+		var err error
+		if servers[i], err = toolList(member.Name, member.Value); err != nil {
 			return nil, fmt.Errorf("under \"%s\": %w", safeClip(member.Name, 100), err)
 		}
-		servers[i] = Server{ID: member.Name, Tools: tools}
 	}
 	return servers, nil
 }
@@ -128,8 +131,8 @@ func readCapture(id, capture string) ([]Server, error) {
 		if err := checkJSON(data); err != nil {
 			return nil, err
 		}
-		if tools, err := toolList(data); err == nil {
-			server.Tools, found = append(server.Tools, tools...), true
+		if page, err := toolList(id, data); err == nil {
+			server.Tools, server.Incomplete, found = append(server.Tools, page.Tools...), page.Incomplete, true
 		} else if !errors.Is(err, errNoList) {
 			return nil, err
 		}

@@ -42,3 +42,19 @@ func TestUnreadableInputIsNeverAnEmptyList(t *testing.T) {
 		}
 	}
 }
+
+func TestAListWithALaterPageIsIncomplete(t *testing.T) {
+	const first, last = `{"tools":[],"nextCursor":"2"}`, `{"tools":[],"nextCursor":null}`
+	for content, want := range map[string]int{
+		first: 1, last: 0, `{"tools":[],"nextCursor":""}`: 0,
+		`{"id":1,"result":` + first + `}`:       1,
+		`{"a":` + first + `,"b":` + last + `}`:  1,
+		"data: " + first + "\n\ndata: " + first: 1,
+		"data: " + first + "\n\ndata: " + last:  0,
+	} {
+		findings := Review(assert.OK(Read("saved", strings.NewReader(content)))(t))
+		if len(findings) != want || want > 0 && (findings[0].Rule != "incomplete-list" || !Fails(findings, Medium)) {
+			t.Errorf("%s: got %v", content, findings)
+		}
+	}
+}

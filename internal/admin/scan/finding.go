@@ -40,6 +40,7 @@ type rule struct{ id, remedy string }
 
 var (
 	malformed     = rule{"malformed-tool", "Ask the server's author to fix the definition, and leave the tool off the allowlist."}
+	incomplete    = rule{"incomplete-list", "Scan the server's URL, or save all its pages in one list."}
 	falseReadOnly = rule{"read-only-contradicted", "Check what the tool does. If it can write, keep it out of read_only_tools and set its effect."}
 	noSchema      = rule{"missing-schema", "Ask for an inputSchema of type object: without one, arguments cannot be checked."}
 	looseSchema   = rule{"unconstrained-schema", "Ask for typed properties, or additionalProperties: false where there are none."}

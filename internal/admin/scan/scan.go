@@ -24,6 +24,8 @@ type Server struct {
 	ReadOnly []string
 	// Dropped are the tools whose definitions the gateway did not keep.
 	Dropped []Dropped
+	// Incomplete means that the list ends in a page that names a next one.
+	Incomplete bool
 }
 
 // A Dropped is an advertised tool that cannot be reviewed, and why.
@@ -53,6 +55,11 @@ func Review(servers []Server) []Finding {
 		for _, dropped := range server.Dropped {
 			t := &tool{server: server.ID, name: cmp.Or(dropped.Name, "(no name)")}
 			t.report(malformed, Medium, "", "The gateway withholds the tool and keeps no definition to review: %s.", dropped.Reason)
+			tools = append(tools, t)
+		}
+		if server.Incomplete {
+			t := &tool{server: server.ID, name: "(more tools)"}
+			t.report(incomplete, Medium, "", "The saved list is incomplete: it has a nextCursor, and the tools on later pages were not reviewed.")
 			tools = append(tools, t)
 		}
 	}
