@@ -62,7 +62,7 @@ func (c *cli) findings(ctx context.Context, subject string, headers []string) (_
 		err = errors.New("--header applies only to a URL")
 	case subject == "-":
 		var input admin.File
-		if input, err = readFile(ctx, subject); err == nil {
+		if input, err = readStart(ctx, subject, scan.MaxFileBytes+1); err == nil {
 			servers, err = scan.Read(input.Name, bytes.NewReader(input.Data))
 		}
 	case notFile == nil && !info.IsDir(), strings.ContainsAny(subject, `./\`):

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/internal/admin"
+	configfile "mcpgate/internal/config/file"
 )
 
 // A location is the part of a request that carries a field of an operation's input.
@@ -60,6 +61,14 @@ func (r *route) fields() []field {
 
 func (r *route) takesBody() bool {
 	return slices.ContainsFunc(r.fields(), func(f field) bool { return f.location == inBody })
+}
+
+// maxBody leaves room for the largest configuration, in base64, where the input has one.
+func (r *route) maxBody() int {
+	if slices.ContainsFunc(r.fields(), func(f field) bool { return f.Type == reflect.TypeFor[admin.File]() }) {
+		return 2 * configfile.MaxBytes
+	}
+	return MaxBody
 }
 
 // decode fills input from a request. It refuses unknown parameters and members:

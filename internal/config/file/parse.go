@@ -11,9 +11,9 @@ import (
 	"mcpgate/internal/config/file/tree"
 )
 
-// Parse reads and validates a YAML or JSON file. Its name is used only in the error, which is Problems.
+// Parse reads and validates a YAML or JSON file, which may be in gzip. Its name is used only in the error, which is Problems.
 func Parse(name string, data []byte, env config.Environment) (*config.Document, error) {
-	root, err := tree.Read(data, toUTF8)
+	root, err := read(data)
 	if invalid, ok := errors.AsType[*tree.Error](err); ok {
 		return nil, config.Problems{{File: name, Line: invalid.Line, Column: invalid.Column, Message: invalid.Message, Suggestion: invalid.Suggestion}}
 	} else if err != nil {

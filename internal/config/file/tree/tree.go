@@ -15,8 +15,8 @@ import (
 
 // The bounds on a file. Values are counted with aliases expanded.
 const (
-	maxBytes  = 16 << 20
-	maxValues = 1_000_000
+	MaxBytes  = 16 << 20
+	MaxValues = 1_000_000
 	maxDepth  = 200
 )
 
@@ -76,8 +76,8 @@ func (e *Error) Error() string {
 
 // Read parses a file, which toUTF8 decodes. The error is that of toUTF8, or an *Error. A file with no value gives a Null.
 func Read(data []byte, toUTF8 func([]byte) ([]byte, error)) (*Node, error) {
-	if len(data) > maxBytes {
-		return nil, &Error{Message: fmt.Sprintf("the file is larger than %d MiB", maxBytes>>20)}
+	if len(data) > MaxBytes {
+		return nil, &Error{Message: fmt.Sprintf("the file is larger than %d MiB", MaxBytes>>20)}
 	}
 	data, err := toUTF8(data)
 	if err != nil {

@@ -79,7 +79,7 @@ type aliasExpander struct {
 
 func (e *aliasExpander) node(n *yaml.Node, depth int) (*Node, error) {
 	e.values, e.bytes = e.values+1, e.bytes+len(n.Value)
-	if e.values > maxValues || e.bytes > maxBytes {
+	if e.values > MaxValues || e.bytes > MaxBytes {
 		return nil, &Error{position(n), "the file is too large once its aliases are expanded", "use fewer aliases within aliases"}
 	}
 	if depth > maxDepth {
