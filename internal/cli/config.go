@@ -67,6 +67,9 @@ func (c *cli) validate() *cobra.Command {
 	return fileFlag(c.withJSON(c.command("validate [FILE]", "Check a configuration file, offline and without secrets", "mcpgate validate\nmcpgate validate -f prod.yaml --json",
 		func(ctx context.Context, _ []string) error {
 			file, doc, err := readConfiguration(ctx, path)
+			if err == nil {
+				c.warnIfTooLargeForAWS(file)
+			}
 			if problems, invalid := errors.AsType[config.Problems](err); c.json && (invalid || err == nil) {
 				return errors.Join(c.printJSON(problems), err)
 			} else if err != nil {

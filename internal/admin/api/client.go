@@ -72,6 +72,9 @@ func (c *Client) exchange(request *http.Request, out any) error {
 	if wire.Unmarshal(body, &reply) == nil && reply.Error != nil && reply.Error.Code != "" {
 		return reply.Error
 	}
+	if response.StatusCode == http.StatusRequestEntityTooLarge {
+		return fmt.Errorf("%s refused a request of %.1f MiB as too large, before the admin API saw it; Lambda takes at most 6", request.URL.Host, float64(request.ContentLength)/(1<<20))
+	}
 	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
 		return fmt.Errorf("%s answered with HTTP %d; a change may or may not have been made, so look before trying again", request.URL.Host, response.StatusCode)
 	}

@@ -19,7 +19,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// MaxBody bounds a request's body, within what Lambda accepts.
+// MaxBody bounds a request's body, within what Lambda accepts, unless it holds a configuration file.
 const MaxBody = 5 << 20
 
 // A Handler serves everything under /v1/. It takes only bearer tokens, never
@@ -68,9 +68,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, route *route) (a
 	if err != nil {
 		return nil, err
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(route.maxBody())))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, admin.Errorf(admin.ErrTooLarge, "the body is larger than %d MiB", MaxBody>>20)
+		return nil, admin.Errorf(admin.ErrTooLarge, "the body is larger than %d MiB", route.maxBody()>>20)
 	} else if err != nil {
 		return nil, admin.Errorf(admin.ErrInvalid, "the body was cut short")
 	}
@@ -120,8 +120,9 @@ func (h *Handler) reply(w http.ResponseWriter, r *http.Request, status int, resu
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
+	body = compressLarge(w.Header(), r, append(body, '\n'))
 	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // The client has left, and there is nobody to tell.
+	_, _ = w.Write(body) // The client has left, and there is nobody to tell.
 }
 
 func (h *Handler) log(ctx context.Context, level slog.Level, message string, r *http.Request, err error) {
