@@ -115,6 +115,9 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 // validateEdit ignores the problems that the live document already has, say
 // since the front door was changed. They must not keep anyone from disabling a server.
 func (a *Admin) validateEdit(before, after *config.Document) error {
+	if !configfile.Exportable(after) && configfile.Exportable(before) {
+		return Errorf(ErrTooLarge, "nothing was changed: the configuration's export would pass the limit of %d MiB or a million values, and could not be applied again; remove what is not used", configfile.MaxBytes>>20)
+	}
 	env := a.Environment
 	env.Resolvable = nil
 	problems, _ := errors.AsType[config.Problems](config.Validate(after, env))
