@@ -72,6 +72,8 @@ type call struct {
 	meta    wire.Object
 	// arguments are as the caller sent them, which is how policy, approvals and records see them.
 	arguments jsontext.Value
+	// recorded is as much of them as is masked for the record, which keeps only their start.
+	recorded jsontext.Value
 }
 
 func (g *Gateway) begin(r *Request) *call {
@@ -83,8 +85,11 @@ func (g *Gateway) begin(r *Request) *call {
 	}
 	return &call{
 		Request: r, gateway: g, method: method, view: r.Snapshot.View, access: r.Access(),
-		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments,
+		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments, recorded: wire.Abridge(arguments, maxMasked),
 	}
 }
+
+// maxMasked bounds the memory that masking takes, which is up to thirty times its input.
+const maxMasked = 512 << 10
 
 var emptyObject = jsontext.Value("{}")

@@ -72,10 +72,10 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 	}
 
 	r.ArgumentsDigest = c.argumentsDigest()
-	scrubbed := p.secrets().JSON(c.arguments)
+	scrubbed := p.secrets().JSON(c.recorded)
 	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed, c.notSecret(p.target)...)
-	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(c.arguments)
-	if len(r.Arguments) > audit.MaxArguments {
+	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(c.recorded)
+	if len(r.Arguments) > audit.MaxArguments || len(c.recorded) < len(c.arguments) {
 		r.Arguments, r.ArgumentsCut = quoteWithin(r.Arguments, audit.MaxArguments), true
 	}
 	return r
