@@ -17,6 +17,11 @@ import (
 // spent. Otherwise it returns a *refusal.Error, having opened a request if need
 // be. settings are those of a config.View. link returns a request's page.
 func (s *Store) Find(ctx context.Context, call Call, settings config.Approvals, link func(id string) string) (*Request, error) {
+	if limit := max(settings.MaxArgumentBytes, store.MaxValue); len(call.Arguments) > limit { // No request holds these, and binding them takes memory.
+		return nil, refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
+			"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
+			len(call.Arguments), min(settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
+	}
 	c, err := bind(call)
 	if err != nil {
 		return nil, err
