@@ -28,6 +28,7 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 	report, err := c.gateway.Workflows.Run(ctx, workflow.Job{
 		Workflow: flow, Owner: c.Caller.ID(), Run: c.Run, Input: c.arguments,
 		MaxDepth: c.view.Settings.Limits.JSONDepth,
+		MaxBytes: c.view.Settings.Limits.RequestBytes,
 		Lifetime: 2 * c.view.Settings.Approvals.TTL.Std(),
 		Timeout:  c.stepTimeout,
 		Admit: func(ctx context.Context) (err error) {

@@ -40,6 +40,11 @@ func (s Set) promptItem(name string, p prompt) Item {
 	}{p.public, p.Description, p.Arguments})}
 }
 
+// maxPromptArguments bounds what is filled into a prompt, whose template may repeat an argument.
+const maxPromptArguments = 4 << 20
+
+var errPromptTooLarge = wire.Errorf(wire.CodeInvalidParams, "The arguments would add more than %d MiB to the prompt.", maxPromptArguments>>20)
+
 func (p prompt) render(_ context.Context, arguments jsontext.Value) (wire.Object, error) {
 	var given map[string]string
 	if wire.Unmarshal(arguments, &given) != nil {
@@ -56,7 +61,16 @@ func (p prompt) render(_ context.Context, arguments jsontext.Value) (wire.Object
 		if err != nil {
 			return nil, wire.Errorf(wire.CodeInternal, "The prompt %s cannot be read: %v", p.public, err)
 		}
-		text, _ = template.Render(func(path []string) (string, error) { return given[path[0]], nil })
+		filled := 0
+		text, err = template.Render(func(path []string) (string, error) {
+			if filled += len(given[path[0]]); filled > maxPromptArguments {
+				return "", errPromptTooLarge
+			}
+			return given[path[0]], nil
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	result := wire.Object{{Name: "messages", Value: wire.Array([]jsontext.Value{content.UserMessage(text)})}}
 	if p.Description != "" {

@@ -68,6 +68,27 @@ func descend(value jsontext.Value, path []string) jsontext.Value {
 	return node.Raw()
 }
 
+func (v values) lookUp(path []string, input jsontext.Value) jsontext.Value {
+	if path[0] == "input" {
+		return descend(input, path[1:])
+	}
+	return v[strings.Join(path, ".")]
+}
+
+// size returns the length of all that fill would put in, which may be the input many times over.
+func (v values) size(arguments, input jsontext.Value) (size int) {
+	wire.MapStrings(arguments, func(text string) string {
+		template, _ := config.ParseTemplate(text)
+		for _, part := range template {
+			if part.Path != nil {
+				size += len(v.lookUp(part.Path, input))
+			}
+		}
+		return text
+	})
+	return size
+}
+
 // errOptional marks a placeholder for an input that was not given.
 var errOptional = errors.New("was not given")
 
@@ -112,14 +133,8 @@ func (v values) fillString(quoted, input jsontext.Value) (jsontext.Value, error)
 	if err != nil {
 		return nil, err
 	}
-	lookUp := func(path []string) jsontext.Value {
-		if path[0] == "input" {
-			return descend(input, path[1:])
-		}
-		return v[strings.Join(path, ".")]
-	}
 	if path := template.Whole(); path != nil {
-		if value := lookUp(path); value != nil {
+		if value := v.lookUp(path, input); value != nil {
 			return value, nil
 		}
 		if path[0] == "input" {
@@ -127,7 +142,7 @@ func (v values) fillString(quoted, input jsontext.Value) (jsontext.Value, error)
 		}
 	}
 	text, err = template.Render(func(path []string) (string, error) {
-		value := lookUp(path)
+		value := v.lookUp(path, input)
 		if value == nil {
 			return "", fmt.Errorf("there is no %s", strings.Join(path, "."))
 		}

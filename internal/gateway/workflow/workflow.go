@@ -33,6 +33,8 @@ type Job struct {
 	Run      string // "" to have one named
 	Input    jsontext.Value
 	MaxDepth int // of a step's arguments
+	// MaxBytes bounds what is filled into one step's arguments.
+	MaxBytes int
 	// Lifetime is how long a paused workflow can be resumed, and how long one with an unknown step is held.
 	Lifetime time.Duration
 	Timeout  func(*config.Step) time.Duration
@@ -160,6 +162,10 @@ func (e *Engine) Run(ctx context.Context, job Job) (*Report, error) {
 // step sends the claimed step and settles it. It returns a refusal if the engine itself must stop.
 func (x *execution) step(ctx, detached context.Context) *refusal.Error {
 	step := &x.Workflow.Steps[x.state.Next]
+	if size := x.values.size(step.Arguments, x.Input); size > x.MaxBytes {
+		_ = x.end(detached, x.state.Next) // As below.
+		return refusal.New(refusal.TooLarge, "limits.request_bytes", "Its arguments would hold %d bytes, and a request may have %d.", size, x.MaxBytes)
+	}
 	arguments, err := x.values.fill(step.Arguments, x.Input)
 	if err == nil && !wire.IsStrict(arguments, x.MaxDepth) { // An earlier result has not had a request's strict parse.
 		err = errors.New("they would repeat a name, or be nested too deeply")
