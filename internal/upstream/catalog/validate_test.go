@@ -22,7 +22,7 @@ func TestDefinitionsKeepTheirBytes(t *testing.T) {
 	}
 	compiled, headers, err := sc.tool("t").InputSchema()
 	assert.NoError(sc, err)
-	if len(headers) != 1 || compiled.Validate(jsontext.Value(`{"id":"x"}`)) == nil {
+	if len(headers) != 1 || compiled.Validate(t.Context(), jsontext.Value(`{"id":"x"}`)) == nil {
 		t.Errorf("the headers are %v, or a bad argument passed", headers)
 	}
 }
