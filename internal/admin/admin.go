@@ -67,6 +67,9 @@ func (a *Admin) Authenticate(ctx context.Context, bearer string) (identity.Opera
 		return identity.Operator{}, &Error{Code: ErrUnauthenticated, Message: rejection.Reason}
 	} else if err != nil {
 		a.logger().ErrorContext(ctx, "operator not authenticated", "error", err.Error())
+		if _, ok := errors.AsType[*identity.IssuerError](err); ok {
+			return identity.Operator{}, Errorf(ErrUnavailable, "the token could not be checked, because its issuer failed or could not be reached; try again, or use a key")
+		}
 		return identity.Operator{}, Errorf(ErrUnavailable, "the credential could not be checked; try again, and see the gateway's log if this lasts")
 	}
 	return operator, nil

@@ -32,7 +32,7 @@ func (a *Admin) RotateAdminToken(ctx context.Context, operator identity.Operator
 // DisableAdminToken turns the admin token off, unless no other admin could then sign in.
 func (a *Admin) DisableAdminToken(ctx context.Context, operator identity.Operator) (identity.AdminTokenState, error) {
 	return perform(ctx, a, operator, changing("admin-token:off", "").allTenants(), func(r *request) (none identity.AdminTokenState, _ error) {
-		keys, err := a.keys().List(ctx)
+		keys, err := a.keys().In(r.View).List(ctx)
 		if err != nil {
 			return none, err
 		}
@@ -48,12 +48,13 @@ func (a *Admin) DisableAdminToken(ctx context.Context, operator identity.Operato
 }
 
 // checkAdminRemains refuses a configuration and a change of keys that would lock every admin out.
+// view is the live one, or comes from config.Live.Next.
 func (a *Admin) checkAdminRemains(ctx context.Context, view *config.View, added, dropped []identity.Key) error {
 	state, err := a.keys().AdminTokenState(ctx)
 	if err != nil || !state.Off {
 		return err
 	}
-	keys, err := a.keys().List(ctx)
+	keys, err := a.keys().In(view).List(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func (a *Admin) checkAdminRemains(ctx context.Context, view *config.View, added,
 func (a *Admin) hasAdmin(view *config.View, keys []identity.Key) bool {
 	return slices.ContainsFunc(view.Operators, func(o config.Operator) bool {
 		isActiveKey := func(key identity.Key) bool {
-			return key.Holder == identity.Holder{Kind: identity.KindOperator, ID: o.ID} && key.State(a.Now()) == identity.Active
+			return key.Holder.Kind == identity.KindOperator && key.Holder.ID == o.ID && key.Holder.In(view) && key.State(a.Now()) == identity.Active
 		}
 		return o.Role == config.RoleAdmin && o.Tenant == "" && (o.Issuer != "" || slices.ContainsFunc(keys, isActiveKey))
 	})

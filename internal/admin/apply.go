@@ -10,7 +10,6 @@ import (
 	"mcpgate/internal/config"
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
 )
 
@@ -45,10 +44,12 @@ type Applied struct {
 	Keys identity.Imported `json:"keys"`
 }
 
-// Apply replaces the configuration with a file's. It never merges. A file that
-// is already live changes nothing but the keys.
+const applying = "config:apply"
+
+// Apply replaces the configuration with a file's. It never merges. The file's keys
+// are part of the version, so they take effect with it or not at all.
 func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyInput) (Applied, error) {
-	act := changing("config:apply", in.File.Name).allTenants().unlessDryRun(in.EditOptions)
+	act := changing(applying, in.File.Name).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (Applied, error) {
 		doc, err := a.parse(ctx, in.File)
 		if err != nil {
@@ -58,19 +59,12 @@ func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyI
 		if err != nil {
 			return Applied{}, err
 		}
-		var result Applied
-		if result.Keys, err = a.keys().PlanImport(ctx, keys, r.operator.Name); err != nil {
-			return Applied{}, err
-		}
-		if err := a.checkAdminRemains(ctx, config.NewView(doc), result.Keys.Added, result.Keys.Dropped); err != nil {
-			return Applied{}, err
-		}
-		if result.Edit, err = a.replace(ctx, r, doc, in); err != nil || in.DryRun {
+		result, err := a.replace(ctx, r, doc, keys, in)
+		if err != nil || in.DryRun {
 			return result, err
 		}
-		if result.Keys, err = a.importKeys(context.WithoutCancel(ctx), r, keys); err != nil {
-			return Applied{}, Errorf(ErrUnavailable, "version %d is live, but its keys are not all stored (%v); apply the file again", r.Version, err)
-		}
+		a.warnIfFailed(ctx, &result.Edit, "the file's keys work, but would not after a rollback to an earlier release; apply the file again",
+			a.keys().In(r.View).Mirror(ctx))
 		for _, key := range result.Keys.Dead {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("the file's key for %s was revoked or rotated, and stays so; give its variable a new value", key.Holder))
 		}
@@ -80,21 +74,20 @@ func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyI
 	})
 }
 
-// importKeys starts over if another process, such as a second `serve`, stores the same keys first.
-func (a *Admin) importKeys(ctx context.Context, r *request, keys []identity.FileKey) (imported identity.Imported, err error) {
-	err = store.Retry(ctx, func() (err error) {
-		imported, err = a.keys().Import(ctx, keys, r.operator.Name)
-		return err
-	})
-	return imported, err
-}
-
 // replace makes doc live. Force covers the edits that were there when it began, and not one that lands meanwhile.
-func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, in ApplyInput) (Edit, error) {
-	return a.retryEdit(ctx, r, func() (Edit, error) {
+func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, keys []identity.FileKey, in ApplyInput) (result Applied, err error) {
+	result.Edit, err = a.retryEdit(ctx, r, func() (_ Edit, err error) {
 		defer func() { in.Force = false }()
-		return a.replaceOnce(ctx, r, &draft{Document: doc, confirmed: in.Confirm}, in)
+		next := r.Next(doc)
+		if result.Keys, err = a.keys().In(r.View).PlanImport(ctx, next, keys, r.operator.Name); err != nil {
+			return Edit{}, err
+		}
+		if err := a.checkAdminRemains(ctx, next.WithFileKeys(result.Keys.Named()), nil, nil); err != nil {
+			return Edit{}, err
+		}
+		return a.replaceOnce(ctx, r, &draft{Document: doc, keys: result.Keys, confirmed: in.Confirm}, in)
 	})
+	return result, err
 }
 
 func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyInput) (Edit, error) {
@@ -113,7 +106,7 @@ func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyI
 		return Edit{}, failure
 	}
 	// A file that has caught up with the edits is saved, so that they count as applied.
-	if in.DryRun || !result.Changed && !r.Edited {
+	if in.DryRun || !result.Changed && !d.keys.Changed() && !r.Edited {
 		return result, nil
 	}
 	result, err := a.commit(ctx, r, d, result, true)

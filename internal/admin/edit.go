@@ -39,7 +39,8 @@ func (e Edit) ConfigVersion() int { return e.Version }
 // A draft is the next configuration, while an operation works on it.
 type draft struct {
 	*config.Document
-	confirmed bool // the operator accepts any exposure
+	keys      identity.Imported // of an apply; an edit keeps the live version's
+	confirmed bool              // the operator accepts any exposure
 	warnings  []string
 }
 
@@ -81,6 +82,10 @@ func (a *Admin) retryEdit(ctx context.Context, r *request, try func() (Edit, err
 				return err
 			}
 			r.Live = live
+			// The other edit may have taken this operator's role away.
+			if err := r.authorize(); err != nil {
+				return err
+			}
 		}
 		retrying = true
 		result, err = try()
@@ -102,7 +107,7 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 	}
 	result := a.compare(r, d, options.DryRun)
 	if options.DryRun {
-		r.Live = &config.Live{Version: r.Version, Document: d.Document, View: config.NewView(d.Document)}
+		r.Live = &config.Live{Version: r.Version, Document: d.Document, View: r.Next(d.Document)}
 		return result, nil
 	}
 	if !result.Changed {
@@ -152,10 +157,10 @@ func (a *Admin) commit(ctx context.Context, r *request, d *draft, result Edit, a
 		return Edit{}, failure
 	}
 	before := r.View
-	if err := a.beforeSave(ctx, r, config.NewView(d.Document)); err != nil {
+	if err := a.beforeSave(ctx, r, r.Next(d.Document)); err != nil {
 		return Edit{}, err
 	}
-	saved, err := a.Config.Save(ctx, r.Live, d.Document, r.operator.Name, applied)
+	saved, err := a.Config.SaveWithKeys(ctx, r.Live, d.Document, d.keys.Named(), r.operator.Name, applied)
 	if err != nil {
 		return Edit{}, err
 	}

@@ -27,8 +27,9 @@ type NewKey struct {
 
 // managesKeysOf reports whether the operator may see and change a holder's keys. A
 // limited role cannot manage operators' keys, with which it could act as someone else.
+// Nor does it see those of an earlier tenant of its tenant's name.
 func (r *request) managesKeysOf(h identity.Holder) bool {
-	return !r.limited() || h.Kind == identity.KindAgent && h.Tenant == r.operator.Tenant
+	return !r.limited() || h.Kind == identity.KindAgent && h.Tenant == r.operator.Tenant && h.Since >= r.View.Since(config.KindTenant, h.Tenant)
 }
 
 // recordTenantOf lets a tenant read the records of its agents' keys.
@@ -47,7 +48,7 @@ type KeyQuery struct {
 // Keys lists keys, revoked and expired ones too, oldest first.
 func (a *Admin) Keys(ctx context.Context, operator identity.Operator, q KeyQuery) (Page[Key], error) {
 	return perform(ctx, a, operator, reading("key:list", q.Holder), func(r *request) (Page[Key], error) {
-		stored, err := a.keys().List(ctx)
+		stored, err := a.keys().In(r.View).List(ctx)
 		if err != nil {
 			return Page[Key]{}, err
 		}
@@ -106,7 +107,7 @@ func (a *Admin) CreateKey(ctx context.Context, operator identity.Operator, in Cr
 }
 
 func (a *Admin) key(ctx context.Context, r *request, id string) (identity.Key, error) {
-	key, err := a.keys().Get(ctx, id)
+	key, err := a.keys().In(r.View).Get(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && !r.managesKeysOf(key.Holder) {
 		return identity.Key{}, Errorf(ErrNotFound, "there is no key with that id; see `mcpgate keys list`")
 	}
@@ -128,7 +129,7 @@ func (a *Admin) RevokeKey(ctx context.Context, operator identity.Operator, ref R
 				return Key{}, err
 			}
 		}
-		if key, err = a.keys().Revoke(ctx, key.ID, r.operator.Name); err != nil {
+		if key, err = a.keys().In(r.View).Revoke(ctx, key.ID, r.operator.Name); err != nil {
 			return Key{}, err
 		}
 		r.summarize("revoked key %s of %s", key.ID, key.Holder)
@@ -151,10 +152,10 @@ func (a *Admin) RotateKey(ctx context.Context, operator identity.Operator, in Ro
 			return NewKey{}, err
 		}
 		r.record.Target = old.ID
-		if holder, found := identity.FindHolder(r.View, old.Holder.Kind, old.Holder.ID); !found || holder != old.Holder {
-			return NewKey{}, Errorf(ErrConflict, "%s has left the configuration or its tenant, so a new key would not work", old.Holder)
+		if !old.Holder.In(r.View) {
+			return NewKey{}, Errorf(ErrConflict, "%s was removed, replaced or moved since this key was made, so a new key would not work", old.Holder)
 		}
-		key, secret, err := a.keys().Rotate(ctx, old.ID, in.Overlap.Std(), r.operator.Name)
+		key, secret, err := a.keys().In(r.View).Rotate(ctx, old.ID, in.Overlap.Std(), r.operator.Name)
 		if err != nil {
 			return NewKey{}, err
 		}

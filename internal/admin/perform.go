@@ -52,8 +52,19 @@ func (act action) authorize(operator identity.Operator) error {
 type request struct {
 	*config.Live
 	operator identity.Operator
+	action   action
 	// record is what the audit log will say. The operation adds what it learns.
 	record audit.Record
+}
+
+// authorize works the operator's role out from the version that the request acts on, and checks the action against it.
+func (r *request) authorize() error {
+	operator, err := r.operator.Current(r.View)
+	if err != nil {
+		return &Error{Code: ErrUnauthenticated, Message: err.Error()}
+	}
+	r.operator = operator
+	return r.action.authorize(operator)
 }
 
 // limited reports whether the operator's role is limited to one tenant.
@@ -73,7 +84,7 @@ const outcomeTimeout = 15 * time.Minute
 func perform[T any](ctx context.Context, a *Admin, operator identity.Operator, act action, do func(*request) (T, error)) (result T, _ error) {
 	var none T
 	began := a.Now()
-	r := &request{operator: operator, record: audit.Record{
+	r := &request{operator: operator, action: act, record: audit.Record{
 		Call: audit.NewID(began), Action: "admin:" + act.name, Target: visible.Clip(redact.MaskText(act.target), maxTarget),
 		Tenant: operator.Tenant, Operator: operator.Name, Issuer: operator.Issuer, Subject: operator.Subject,
 	}}
@@ -81,12 +92,9 @@ func perform[T any](ctx context.Context, a *Admin, operator identity.Operator, a
 	if r.Live, err = a.load(ctx); err != nil {
 		return none, a.errorForOperator(ctx, r, err)
 	}
-	// A console session outlives the role that it began with.
-	if r.operator, err = operator.Current(r.View); err != nil {
-		return none, a.recordOutcome(ctx, r, began, Errorf(ErrUnauthenticated, "%v", err))
-	}
+	err = r.authorize()
 	r.record.Tenant = r.operator.Tenant
-	if err := act.authorize(r.operator); err != nil {
+	if err != nil {
 		return none, a.recordOutcome(ctx, r, began, err)
 	}
 	if act.writes {

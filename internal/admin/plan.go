@@ -53,7 +53,7 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 			if err != nil {
 				return Plan{}, err
 			}
-			if plan.Keys, err = a.keys().PlanImport(ctx, keys, r.operator.Name); err != nil {
+			if plan.Keys, err = a.keys().In(r.View).PlanImport(ctx, r.Next(doc), keys, r.operator.Name); err != nil {
 				return Plan{}, err
 			}
 		}

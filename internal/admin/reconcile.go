@@ -24,30 +24,23 @@ type enabledBy struct {
 	Time time.Time `json:"time"`
 }
 
-// beforeSave keeps a server, agent or operator that next adds from inheriting the
-// sessions, tokens or keys of a removed one with the same id. Some can be left if
-// the clean-up was cut short, or an instance had not yet seen the removal.
+// beforeSave keeps a server that next adds from inheriting the catalog, sessions or tokens of a removed one with
+// the same id. Some can be left if the clean-up was cut short, or an instance had not yet seen the removal.
 func (a *Admin) beforeSave(ctx context.Context, r *request, next *config.View) error {
 	err := parallel(serversOnlyIn(r.View, next), func(_ int, server *config.Server) error {
 		last := config.Server{ID: server.ID, URL: server.URL, Transport: server.Transport, Network: server.Network, Headers: server.Headers, Query: server.Query, Auth: server.Auth}
 		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: removedPartition, Sort: server.ID}, last, time.Time{}, store.Always)
 		return err
 	})
+	if err != nil || len(serversOnlyIn(next, r.View)) == 0 {
+		return err
+	}
+	removed, err := store.LoadAll[*config.Server](ctx, a.Config.Table, store.Range{Partition: removedPartition})
 	if err != nil {
 		return err
 	}
-	if len(serversOnlyIn(next, r.View)) > 0 {
-		removed, err := store.LoadAll[*config.Server](ctx, a.Config.Table, store.Range{Partition: removedPartition})
-		if err != nil {
-			return err
-		}
-		removed = slices.DeleteFunc(removed, func(s *config.Server) bool { return next.Server(s.ID) == nil || r.View.Server(s.ID) != nil })
-		if err := parallel(removed, func(_ int, server *config.Server) error { return a.purge(ctx, r.View, server) }); err != nil {
-			return err
-		}
-	}
-	added := holdersOnlyIn(next, r.View)
-	return errors.Join(a.revokeKeysOf(ctx, r, added), a.revokeTokensOf(ctx, r.View, added))
+	removed = slices.DeleteFunc(removed, func(s *config.Server) bool { return next.Server(s.ID) == nil || r.View.Server(s.ID) != nil })
+	return parallel(removed, func(_ int, server *config.Server) error { return a.purge(ctx, r.View, server) })
 }
 
 // purge drops all that is kept for a server. Its sessions go first, since ending them takes its tokens.
@@ -69,17 +62,19 @@ func (a *Admin) revokeTokens(ctx context.Context, view *config.View, tokens []cr
 	})
 }
 
-// revokeTokensOf revokes the tokens of the accounts that were connected through any of the agents among holders.
-func (a *Admin) revokeTokensOf(ctx context.Context, view *config.View, holders []identity.Holder) error {
-	if len(holders) == 0 {
-		return nil
-	}
+// revokeOrphanTokens revokes the tokens of the accounts whose callers are gone. Nobody can use them, but their grants live on upstream.
+func (a *Admin) revokeOrphanTokens(ctx context.Context, before *config.View) error {
 	tokens, err := a.Fleet.Credentials.Tokens(ctx, "")
 	if err != nil {
 		return err
 	}
-	return a.revokeTokens(ctx, view, slices.DeleteFunc(tokens, func(t credential.Token) bool {
-		return !slices.Contains(holders, identity.Holder{Kind: identity.KindAgent, ID: t.Agent, Tenant: t.Tenant})
+	// Read after the tokens, so that it has every caller that made one.
+	live, err := a.load(ctx)
+	if err != nil {
+		return err
+	}
+	return a.revokeTokens(ctx, before, slices.DeleteFunc(tokens, func(t credential.Token) bool {
+		return t.Caller == "" || identity.Current(live.View, t.Caller)
 	}))
 }
 
@@ -106,8 +101,17 @@ func (a *Admin) afterSave(ctx context.Context, r *request, before *config.View, 
 			discover = append(discover, now.ID)
 		}
 	}
-	removed := holdersOnlyIn(before, r.View)
-	a.warnIfFailed(ctx, result, "the keys of removed agents and operators no longer work, but are not yet marked revoked", a.revokeKeysOf(ctx, r, removed))
+	holdersChanged := hasOtherHolders(before, r.View) || hasOtherHolders(r.View, before)
+	if holdersChanged {
+		revoked, err := a.keys().In(r.View).RevokeOrphans(ctx, r.Version, r.operator.Name)
+		a.warnIfFailed(ctx, result, "the keys of removed agents and operators no longer work, but are not yet marked revoked", err)
+		applied := r.action.name == applying // Other edits warn of this themselves.
+		for _, key := range revoked {
+			if _, replaced := identity.FindHolder(r.View, key.Holder.Kind, key.Holder.ID); replaced && applied && key.Holder.In(before) {
+				result.Warnings = withNames(result.Warnings, fmt.Sprintf("%s now has another tenant or stands for another person, so its created keys were revoked", key.Holder))
+			}
+		}
+	}
 	a.warnIfFailed(ctx, result, "who enabled a server was not noted, though the audit log has it", parallel(enabled, func(_ int, s *config.Server) error {
 		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: enabledPartition, Sort: s.ID}, enabledBy{r.Author, r.Time}, time.Time{}, store.Always)
 		return err
@@ -117,7 +121,9 @@ func (a *Admin) afterSave(ctx context.Context, r *request, before *config.View, 
 	a.queue(ctx, result, discover)
 	a.warnIfFailed(ctx, result, "some of a removed server's sessions or tokens are left; see `mcpgate servers tokens`",
 		parallel(serversOnlyIn(before, r.View), func(_ int, s *config.Server) error { return a.purge(ctx, before, s) }))
-	a.warnIfFailed(ctx, result, "some of a removed agent's tokens are left; see `mcpgate servers tokens`", a.revokeTokensOf(ctx, before, removed))
+	if holdersChanged {
+		a.warnIfFailed(ctx, result, "some of a removed agent's tokens are left; see `mcpgate servers tokens`", a.revokeOrphanTokens(ctx, before))
+	}
 	a.dropCredentials(ctx, r, before, result)
 }
 
@@ -126,21 +132,6 @@ func (a *Admin) warnIfFailed(ctx context.Context, result *Edit, warning string, 
 		a.logger().WarnContext(ctx, "edit not settled", "warning", warning, "error", err.Error())
 		result.Warnings = withNames(result.Warnings, warning)
 	}
-}
-
-// revokeKeysOf revokes the created keys of holders. Keys from a file are left to Apply.
-func (a *Admin) revokeKeysOf(ctx context.Context, r *request, holders []identity.Holder) error {
-	if len(holders) == 0 {
-		return nil
-	}
-	keys, err := a.keys().List(ctx)
-	for _, key := range keys {
-		if !key.FromFile && key.State(a.Now()) == identity.Active && slices.Contains(holders, key.Holder) {
-			_, failed := a.keys().Revoke(ctx, key.ID, r.operator.Name)
-			err = errors.Join(err, failed)
-		}
-	}
-	return err
 }
 
 func serversOnlyIn(view, other *config.View) (servers []*config.Server) {
@@ -152,11 +143,12 @@ func serversOnlyIn(view, other *config.View) (servers []*config.Server) {
 	return servers
 }
 
-func holdersOnlyIn(view, other *config.View) (holders []identity.Holder) {
-	for _, h := range holdersOf(&view.Document) {
-		if found, ok := identity.FindHolder(other, h.Kind, h.ID); !ok || found != h.Holder {
-			holders = append(holders, h.Holder)
-		}
-	}
-	return holders
+// hasOtherHolders reports whether view has a tenant, an agent or an operator that other does not.
+func hasOtherHolders(view, other *config.View) bool {
+	return slices.ContainsFunc(view.Tenants, func(t config.Tenant) bool { return other.Tenant(t.ID) == nil }) ||
+		slices.ContainsFunc(holdersOf(&view.Document), func(h holder) bool {
+			ours, _ := identity.FindHolder(view, h.Kind, h.ID)
+			theirs, _ := identity.FindHolder(other, h.Kind, h.ID)
+			return ours != theirs
+		})
 }

@@ -79,7 +79,7 @@ func (s *Store) Load(ctx context.Context, previous *Live) (*Live, error) {
 		return nil, err
 	}
 	view := NewView(doc)
-	view.holders = held
+	view.holders, view.version = held, h.Version
 	return h.live(doc, view), nil
 }
 
@@ -96,6 +96,11 @@ func (s *Store) LastApplied(ctx context.Context) (*Document, error) {
 // is no longer live. A nil base stands for the empty store. Save writes tools'
 // names in their public form, and does not validate.
 func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author string, applied bool) (*Live, error) {
+	return s.SaveWithKeys(ctx, base, doc, nil, author, applied)
+}
+
+// SaveWithKeys is Save for a version that names its file's keys. With nil it keeps those of base.
+func (s *Store) SaveWithKeys(ctx context.Context, base *Live, doc *Document, keys FileKeys, author string, applied bool) (*Live, error) {
 	if base == nil {
 		base = &Live{}
 	}
@@ -106,6 +111,10 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 		return nil, fmt.Errorf("save configuration: %w", err)
 	}
 	view := base.Next(doc)
+	view.dateNewTenants(s.Now().UTC())
+	if keys != nil {
+		view = view.WithFileKeys(keys)
+	}
 	held, err := store.PutBlob(ctx, s.Table, wire.MustMarshal(view.holders))
 	if err != nil {
 		s.retire(ctx, head{}, next)

@@ -17,6 +17,7 @@ type View struct {
 	skills    map[string]*Skill
 	workflows map[string]*Workflow
 	holders   holders
+	version   int // 0 for a document that is not a version
 }
 
 // NewView returns a view of doc, and leaves doc as it is.

@@ -6,6 +6,7 @@ import (
 
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 )
 
 // Renew brings a request's configuration and caller up to date. A workflow or a batch
@@ -25,4 +26,18 @@ func (g *Gateway) Renew(ctx context.Context, r *Request) {
 	if r.renewErr = err; err == nil {
 		r.Snapshot, r.Caller, r.Stale = snapshot, caller, stale || staleKey
 	}
+}
+
+// Lapsed reports whether Renew could not confirm the request. A call needs no such check: it is refused and recorded on its own path.
+func (r *Request) Lapsed() bool { return r.renewErr != nil }
+
+// RefuseLapsed returns the answer to a request that has lapsed.
+func (g *Gateway) RefuseLapsed(r *Request) *wire.Error {
+	refused, ok := errors.AsType[*refusal.Error](r.renewErr)
+	if !ok {
+		return g.unavailable(r.renewErr)
+	}
+	reply := wire.Errorf(wire.CodeRefused, "%s", refused.Message)
+	reply.Data = errorMeta(refused).JSON()
+	return reply
 }

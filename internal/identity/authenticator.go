@@ -18,7 +18,7 @@ import (
 
 // A Rejection is a credential's refusal, for a 401. Any other error means that it could not be checked.
 type Rejection struct {
-	// Reason is safe to show: it quotes nothing of the credential.
+	// Reason is safe to show: of the credential it quotes at most the name of a verified account.
 	Reason string
 	// Missing is set when no credential came at all.
 	Missing bool
@@ -55,7 +55,7 @@ type Authenticator struct {
 
 // credentialCaches are what Forget drops.
 type credentialCaches struct {
-	// keys maps a hash to its *keyCache. Only stored keys get an entry, so unknown ones cost no memory.
+	// keys maps a hash to its *keyCache. Only real keys get an entry, so unknown ones cost no memory.
 	keys   sync.Map
 	admin  cache.Cache[struct{}, string]
 	tokens tokenCache
@@ -91,9 +91,10 @@ func (a *Authenticator) Caller(ctx context.Context, view *config.View, bearer, r
 		caller, err = person.Caller(view)
 		return caller, false, err
 	}
-	key, stale, err := a.key(ctx, HashKey(bearer))
+	hash := HashKey(bearer)
+	key, stale, err := a.key(ctx, view, hash)
 	if err == nil {
-		err = a.checkKey(view, key, KindAgent)
+		err = a.checkKey(view, hash, key, KindAgent)
 	}
 	if err != nil {
 		return Caller{}, false, err
@@ -119,7 +120,7 @@ func (a *Authenticator) Operator(ctx context.Context, view *config.View, bearer,
 	}
 	// A stored key comes first, so that an agent's never passes as the admin token.
 	hash := HashKey(bearer)
-	key, stale, err := a.key(ctx, hash)
+	key, stale, err := a.key(ctx, view, hash)
 	if stale {
 		err = errStale
 	}
@@ -133,10 +134,10 @@ func (a *Authenticator) Operator(ctx context.Context, view *config.View, bearer,
 			return Operator{Name: AdminName, Role: config.RoleAdmin}, nil
 		}
 	}
-	if err := a.checkKey(view, key, KindOperator); err != nil {
+	if err := a.checkKey(view, hash, key, KindOperator); err != nil {
 		return Operator{}, err
 	}
-	return Operator{Name: key.Holder.ID, Entry: key.Holder.ID}.Current(view)
+	return Operator{Name: operatorName(key.Holder.ID), Entry: key.Holder.ID, key: &storedKey{Key: *key, hash: hash}}.Current(view)
 }
 
 func missing(view *config.View, advice string) error {
@@ -146,21 +147,24 @@ func missing(view *config.View, advice string) error {
 	return &Rejection{Reason: "No credential was sent. " + advice + ".", Missing: true}
 }
 
-// key returns the stored key with that hash, or nil.
-func (a *Authenticator) key(ctx context.Context, hash string) (key *Key, stale bool, err error) {
+// key returns the key with that hash, or nil.
+func (a *Authenticator) key(ctx context.Context, view *config.View, hash string) (key *Key, stale bool, err error) {
 	known := &a.caches().keys
 	entry, remembered := known.Load(hash)
 	if !remembered {
 		entry = &keyCache{Load: a.loadKey, Fresh: cache.Fresh, Grace: cache.Grace, Now: a.Now}
 	}
 	key, stale, err = entry.(*keyCache).Get(ctx, hash)
-	switch {
+	if err != nil {
+		return nil, false, err
+	}
+	switch key = keyIn(view, hash, key); {
 	case key != nil && !remembered:
 		known.LoadOrStore(hash, entry)
-	case key == nil && err == nil && remembered:
+	case key == nil && remembered:
 		known.Delete(hash)
 	}
-	return key, stale, err
+	return key, stale, nil
 }
 
 func (a *Authenticator) loadKey(ctx context.Context, hash string, _ *Key) (*Key, error) {
@@ -171,7 +175,7 @@ func (a *Authenticator) loadKey(ctx context.Context, hash string, _ *Key) (*Key,
 	return key, err
 }
 
-func (a *Authenticator) checkKey(view *config.View, key *Key, kind Kind) error {
+func (a *Authenticator) checkKey(view *config.View, hash string, key *Key, kind Kind) error {
 	switch {
 	case key == nil && kind == KindOperator:
 		return reject("The credential is neither an operator's key nor the current admin token.")
@@ -183,8 +187,10 @@ func (a *Authenticator) checkKey(view *config.View, key *Key, kind Kind) error {
 		return reject("An operator's key does not open the MCP endpoints. Use an agent's key.")
 	case key.State(a.Now()) != Active:
 		return reject("Key %s is %s. Ask an admin for %s.", key.ID, key.State(a.Now()), cmp.Or(key.ReplacedBy, "a new one"))
-	case !key.Holder.in(view):
-		return reject("The holder of key %s was removed, or moved to another tenant. Ask an admin for a new key.", key.ID)
+	case !key.Holder.In(view):
+		return reject("The holder of key %s was removed, replaced, or moved to another tenant. Ask an admin for a new key.", key.ID)
+	case !(&storedKey{Key: *key, hash: hash}).stillIn(view):
+		return reject("Key %s is no longer in the configuration. Ask an admin for a new one.", key.ID)
 	}
 	return nil
 }

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/identity"
@@ -31,10 +34,11 @@ var (
 // An authenticator is an Authenticator and its keys on a real store, with one issuer. A test may edit doc at any time.
 type authenticator struct {
 	*storetest.Base
-	keys   *identity.Keys
-	auth   *identity.Authenticator
-	issuer *issuertest.Issuer
-	doc    config.Document
+	keys     *identity.Keys
+	auth     *identity.Authenticator
+	issuer   *issuertest.Issuer
+	doc      config.Document
+	fileKeys config.FileKeys
 }
 
 func newAuthenticator(t testing.TB) *authenticator { return authenticatorOn(storetest.New(t)) }
@@ -60,7 +64,13 @@ func authenticatorOn(b *storetest.Base) *authenticator {
 	return au
 }
 
-func (au *authenticator) view() *config.View { return config.NewView(&au.doc) }
+func (au *authenticator) view() *config.View {
+	return config.NewView(&au.doc).WithFileKeys(au.fileKeys)
+}
+
+func sameOperator(a, b identity.Operator) bool {
+	return cmp.Equal(a, b, cmpopts.IgnoreUnexported(identity.Operator{}))
+}
 
 func (au *authenticator) caller(bearer string) (identity.Caller, error) {
 	caller, _, err := au.auth.Caller(au.Context(), au.view(), bearer, endpoint)

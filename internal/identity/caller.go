@@ -49,29 +49,34 @@ func withSince(name string, since int) string {
 	return name + "~" + strconv.Itoa(since)
 }
 
+// CallerWithID returns as much of a caller as its ID holds.
+func CallerWithID(id string) (c Caller) {
+	cutName := func() (name string, since int) {
+		name, id, _ = strings.Cut(id, "/")
+		name, digits, _ := strings.Cut(name, "~")
+		since, _ = strconv.Atoi(digits)
+		return name, since
+	}
+	c.Tenant, c.TenantSince = cutName()
+	c.Agent, c.AgentSince = cutName()
+	c.Issuer, c.Subject, _ = strings.Cut(id, "#")
+	return c
+}
+
 // Current reports whether the tenant and the agent in a Caller's ID are still those that view has under their names.
 func Current(view *config.View, callerID string) bool {
-	_, rest, _ := strings.Cut(callerID, "/")
-	agentID, _, _ := strings.Cut(rest, "/")
-	if agentID == "" {
+	c := CallerWithID(callerID)
+	if c.Agent == "" {
 		return CurrentTenant(view, callerID)
 	}
-	name, _, _ := strings.Cut(agentID, "~")
-	agent := view.Agent(name)
-	return agent != nil && agentID == withSince(name, view.Since(config.KindAgent, name)) &&
-		agent.Tenant == tenantName(callerID) && CurrentTenant(view, callerID)
+	agent := view.Agent(c.Agent)
+	return agent != nil && agent.Tenant == c.Tenant && c.AgentSince == view.Since(config.KindAgent, c.Agent) && CurrentTenant(view, callerID)
 }
 
 // CurrentTenant is Current for the tenant alone. What a removed agent left is still its tenant's to read.
 func CurrentTenant(view *config.View, callerID string) bool {
-	name := tenantName(callerID)
-	return view.Tenant(name) != nil && strings.HasPrefix(callerID, withSince(name, view.Since(config.KindTenant, name))+"/")
-}
-
-func tenantName(callerID string) string {
-	tenantID, _, _ := strings.Cut(callerID, "/")
-	name, _, _ := strings.Cut(tenantID, "~")
-	return name
+	c := CallerWithID(callerID)
+	return view.Tenant(c.Tenant) != nil && c.TenantSince == view.Since(config.KindTenant, c.Tenant)
 }
 
 // in returns c as the holder that view has under its names.

@@ -14,6 +14,11 @@ type claims wire.Object
 
 func (c claims) get(name string) jsontext.Value { return wire.Object(c).Get(name) }
 
+// with returns c overlaid with other.
+func (c claims) with(other claims) claims {
+	return append(slices.DeleteFunc(slices.Clone(c), func(m wire.Member) bool { return other.get(m.Name) != nil }), other...)
+}
+
 func (c claims) hasAny(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return c.get(name) != nil })
 }

@@ -32,21 +32,22 @@ const (
 	KindOperator Kind = "operator"
 )
 
-// A Holder is whom a key stands for. The key stops working if its holder moves to another tenant.
+// A Holder is whom a key stands for. The key ends with it, and a later one of the same name is another holder.
 type Holder struct {
 	Kind   Kind   `json:"kind"`
 	ID     string `json:"id"`
 	Tenant string `json:"tenant,omitzero"`
+	Since  int    `json:"since,omitzero"` // see config.View.Since
 }
 
 // FindHolder returns the agent or operator with that id, and whether view has one.
 func FindHolder(view *config.View, kind Kind, id string) (Holder, bool) {
 	if agent := view.Agent(id); kind == KindAgent && agent != nil {
-		return Holder{kind, id, agent.Tenant}, true
+		return Holder{kind, id, agent.Tenant, view.Since(config.KindAgent, id)}, true
 	}
 	if kind == KindOperator {
 		if entry := operatorEntry(view, id); entry != nil {
-			return Holder{kind, id, entry.Tenant}, true
+			return Holder{kind, id, entry.Tenant, view.Since(config.KindOperator, id)}, true
 		}
 	}
 	return Holder{}, false
@@ -54,9 +55,10 @@ func FindHolder(view *config.View, kind Kind, id string) (Holder, bool) {
 
 func (h Holder) String() string { return string(h.Kind) + " " + h.ID }
 
-func (h Holder) in(view *config.View) bool {
+// In reports whether view still has this very holder.
+func (h Holder) In(view *config.View) bool {
 	current, ok := FindHolder(view, h.Kind, h.ID)
-	return ok && current == h
+	return ok && current.Tenant == h.Tenant && view.Same(config.Kind(h.Kind), h.ID, h.Since)
 }
 
 // A Key describes a key. It holds neither the secret nor its hash, so it is safe to show.
@@ -94,6 +96,9 @@ func (k Key) State(now time.Time) State {
 	}
 	return Active
 }
+
+// ending reports whether the key was revoked or rotated. It then keeps its item, so that no file revives it.
+func (k Key) ending() bool { return !k.Revoked.IsZero() || k.ReplacedBy != "" }
 
 // HashKey returns what is stored in place of a key. White space around it does
 // not count, as no header could carry it. Keys are long and random, so a slow hash would add nothing.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,8 +23,18 @@ var ErrInvalid = errors.New("invalid key")
 type Keys struct {
 	Table store.Table
 	Now   func() time.Time
-	// AdminToken, if set, gives the generated admin token, so that Import can refuse it as a key.
+	// AdminToken, if set, gives the generated admin token, so that PlanImport can refuse it as a key.
 	AdminToken func(context.Context) (string, error)
+
+	view *config.View
+}
+
+// In returns the keys of one version: the created ones, and those that it has from its file.
+// PlanImport, Mirror and RevokeOrphans need that. Without it the rest see only the stored items.
+func (k *Keys) In(view *config.View) *Keys {
+	in := *k
+	in.view = view
+	return &in
 }
 
 // KeyOptions are the choices for a new key.
@@ -56,7 +67,27 @@ type storedKey struct {
 	version store.Version
 }
 
-func (k *Keys) all(ctx context.Context) ([]storedKey, error) {
+func (k *Keys) all(ctx context.Context) (keys []storedKey, err error) {
+	items, err := k.items(ctx)
+	if err != nil || k.view == nil {
+		return items, err
+	}
+	hasItem := map[string]bool{}
+	for _, item := range items {
+		hasItem[item.hash] = true
+		if key := keyIn(k.view, item.hash, &item.Key); key != nil {
+			keys = append(keys, storedKey{*key, item.hash, item.version})
+		}
+	}
+	for _, hash := range slices.Sorted(maps.Keys(k.view.FileKeys())) {
+		if !hasItem[hash] {
+			keys = append(keys, storedKey{Key: *keyIn(k.view, hash, nil), hash: hash})
+		}
+	}
+	return keys, nil
+}
+
+func (k *Keys) items(ctx context.Context) ([]storedKey, error) {
 	items, err := k.Table.Query(ctx, store.Range{Partition: keyPartition})
 	if err != nil {
 		return nil, err
@@ -111,7 +142,7 @@ func (k *Keys) Revoke(ctx context.Context, id, author string) (Key, error) {
 
 func (k *Keys) revoke(ctx context.Context, found storedKey, author string) (Key, error) {
 	return store.Update(ctx, k.Table, keyAt(found.hash), func(key *Key, exists bool) (never time.Time, err error) {
-		if !exists { // An apply has just dropped it, and a later one must not bring it back.
+		if !exists || key.ID != found.ID && !key.ending() { // A file's key may have no item, or that of another version.
 			*key = found.Key
 		}
 		if !key.Revoked.IsZero() {
@@ -154,12 +185,12 @@ func (k *Keys) Rotate(ctx context.Context, id string, overlap time.Duration, aut
 	return key, secret, nil
 }
 
-// RevokeOrphans revokes and returns the created keys whose holders view no longer
-// has. They are refused anyway, but a later holder of the same id would inherit them.
-func (k *Keys) RevokeOrphans(ctx context.Context, view *config.View, author string) (revoked []Key, err error) {
+// RevokeOrphans marks as revoked, and returns, the created keys of the holders that the version or an earlier one ended.
+// They are refused anyway.
+func (k *Keys) RevokeOrphans(ctx context.Context, version int, author string) (revoked []Key, err error) {
 	stored, err := k.all(ctx)
 	for _, s := range stored {
-		if s.FromFile || s.State(k.Now()) != Active || s.Holder.in(view) {
+		if s.FromFile || s.State(k.Now()) != Active || s.Holder.Since > version || s.Holder.In(k.view) {
 			continue
 		}
 		key, err := k.revoke(ctx, s, author)

@@ -28,7 +28,7 @@ func TestKeysOpenOnlyTheirOwnDoor(t *testing.T) {
 	if diff := cmp.Diff(want, caller); err != nil || diff != "" {
 		t.Error(err, diff)
 	}
-	if got, err := au.operator(operatorSecret); got != (identity.Operator{Name: "ops", Entry: "ops", Role: config.RoleOperator, Tenant: "acme"}) {
+	if got, err := au.operator(operatorSecret); !sameOperator(got, identity.Operator{Name: "ops", Entry: "ops", Role: config.RoleOperator, Tenant: "acme"}) {
 		t.Error(got, err)
 	}
 	au.expectOperator(agentSecret, "does not open the admin API")
@@ -159,7 +159,7 @@ func TestKeyIsBoundToItsHolder(t *testing.T) {
 	au.expectCaller(moved, "moved to another tenant")
 	au.expectCaller(removed, "was removed")
 
-	if revoked, err := au.keys.RevokeOrphans(t.Context(), au.view(), "admin"); len(revoked) != 2 {
+	if revoked, err := au.keys.In(au.view()).RevokeOrphans(t.Context(), 0, "admin"); len(revoked) != 2 {
 		t.Error(revoked, err)
 	}
 	au.auth.Forget()
@@ -174,8 +174,9 @@ func fileKey(holder identity.Holder, secret string) identity.FileKey {
 
 func (au *authenticator) apply(keys ...identity.FileKey) identity.Imported {
 	au.Helper()
-	imported, err := au.keys.Import(au.Context(), keys, "admin")
+	imported, err := au.keys.In(au.view()).PlanImport(au.Context(), au.view(), keys, "admin")
 	assert.NoError(au, err)
+	au.fileKeys = imported.Named()
 	au.auth.Forget()
 	return imported
 }
@@ -197,7 +198,7 @@ func TestKeysFromTheFile(t *testing.T) {
 		t.Error(caller, err)
 	}
 
-	_, err := au.keys.Revoke(t.Context(), moved.Added[0].ID, "admin")
+	_, err := au.keys.In(au.view()).Revoke(t.Context(), moved.Added[0].ID, "admin")
 	assert.NoError(au, err)
 	au.apply()
 	if again := au.apply(fileKey(ci, second)); len(again.Dead) != 1 || again.Changed() {
@@ -220,7 +221,7 @@ func TestBadImportsChangeNothing(t *testing.T) {
 		"the admin token":         {fileKey(ci, adminToken)},
 		"not a hash":              {{Holder: ci, Hash: secret}},
 	} {
-		if _, err := au.keys.Import(t.Context(), keys, "admin"); !errors.Is(err, identity.ErrInvalid) || au.ConfigTable.Writes() > 0 {
+		if _, err := au.keys.In(au.view()).PlanImport(t.Context(), au.view(), keys, "admin"); !errors.Is(err, identity.ErrInvalid) || au.ConfigTable.Writes() > 0 {
 			t.Errorf("%s: %v, %d writes", name, err, au.ConfigTable.Writes())
 		}
 	}

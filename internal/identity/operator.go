@@ -1,12 +1,14 @@
 package identity
 
 import (
+	"strings"
+
 	"mcpgate/internal/config"
-	"mcpgate/internal/identity/discovery"
 )
 
 // An Operator is an authenticated user of the admin API and the console.
 type Operator struct {
+	// Name is how records name the operator. Compare it with Is.
 	Name   string
 	Role   config.Role
 	Tenant string // the one tenant that the role covers; "" for all
@@ -15,20 +17,34 @@ type Operator struct {
 	Subject string
 	// Entry is the id of the configuration's operator that gives the role; "" for the admin token.
 	Entry string
+
+	tenantSince int
+	// One of these is what the operator presented, unless that was the admin token.
+	person *Person
+	key    *storedKey
 }
 
-// Current returns the operator with the role that view gives it now, for a
-// session that has outlived the request which opened it. The error is a *Rejection.
+// Current returns the operator that the same key or claims make under view. The error is a *Rejection.
 func (o Operator) Current(view *config.View) (Operator, error) {
+	if o.person != nil {
+		return o.person.Operator(view)
+	}
 	if o.Entry == "" {
 		return o, nil
 	}
 	entry := operatorEntry(view, o.Entry)
-	if entry == nil || o.Issuer != "" && (!discovery.SameURL(entry.Issuer, o.Issuer) || issuerAt(view, o.Issuer) == nil) {
+	if entry == nil || o.key != nil && !o.key.Holder.In(view) {
 		return Operator{}, reject("This operator is no longer in the configuration.")
 	}
-	o.Role, o.Tenant = entry.Role, entry.Tenant
-	return o, nil
+	if o.key != nil && !o.key.stillIn(view) {
+		return Operator{}, reject("This key is no longer in the configuration.")
+	}
+	return o.as(view, entry), nil
+}
+
+func (o Operator) as(view *config.View, entry *config.Operator) Operator {
+	o.Entry, o.Role, o.Tenant, o.tenantSince = entry.ID, entry.Role, entry.Tenant, view.Since(config.KindTenant, entry.Tenant)
+	return o
 }
 
 func operatorEntry(view *config.View, id string) *config.Operator {
@@ -38,6 +54,24 @@ func operatorEntry(view *config.View, id string) *config.Operator {
 		}
 	}
 	return nil
+}
+
+// ServeName is the operator as which `mcpgate serve` applies its file.
+const ServeName = "serve"
+
+const namePrefix = "operator:"
+
+// operatorName keeps someone who has one of the gateway's own names from passing for it in records.
+func operatorName(name string) string {
+	if name == AdminName || name == ServeName {
+		return namePrefix + name
+	}
+	return name
+}
+
+// Is reports whether name, such as an agent's owner, names the operator.
+func (o Operator) Is(name string) bool {
+	return name != "" && (strings.EqualFold(name, o.Name) || strings.EqualFold(namePrefix+name, o.Name))
 }
 
 // Has reports whether the operator's role includes role: admin includes
@@ -55,3 +89,8 @@ func (o Operator) Has(role config.Role) bool {
 // Covers reports whether the operator may act on what belongs to tenant.
 // What belongs to no tenant is covered only by an unlimited role.
 func (o Operator) Covers(tenant string) bool { return o.Tenant == "" || o.Tenant == tenant }
+
+// CoversCaller is Covers for what a caller left, by its ID. An earlier tenant of the same name is another tenant.
+func (o Operator) CoversCaller(id string) bool {
+	return o.Tenant == "" || strings.HasPrefix(id, withSince(o.Tenant, o.tenantSince)+"/")
+}

@@ -5,8 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity/discovery"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // A Person is someone, or some client, whom an issuer has vouched for.
@@ -15,15 +19,40 @@ type Person struct {
 	Subject string
 	Name    string // readable, for records
 	claims  claims
+	// issuerSince tells the issuer that vouched from a later entry with its URL.
+	issuerSince int
 }
 
-func newPerson(issuer *config.Issuer, c claims) (*Person, error) {
+func newPerson(view *config.View, issuer *config.Issuer, c claims) (*Person, error) {
 	subject := c.subject()
 	if subject == "" {
 		return nil, reject("The token names no subject.")
 	}
 	name := c.first(issuer.PersonClaim, "email", "preferred_username", "upn", "unique_name", "username", "cognito:username", "sub")
-	return &Person{Issuer: issuer.URL, Subject: subject, Name: cmp.Or(name, subject), claims: c}, nil
+	return &Person{Issuer: issuer.URL, Subject: subject, Name: cmp.Or(name, subject), claims: c, issuerSince: view.Since(config.KindIssuer, issuer.URL)}, nil
+}
+
+// A Proof is what an issuer said at a sign-in, for a session to keep where nobody can alter it.
+type Proof struct {
+	Issuer string `json:"issuer"`
+	Since  int    `json:"since,omitzero"`
+	// Claims are all kept, since a later entry may match any of them.
+	Claims jsontext.Value `json:"claims"`
+}
+
+// Proof returns what Proof.Person needs to know the person again.
+func (p *Person) Proof() Proof {
+	return Proof{p.Issuer, p.issuerSince, wire.Object(p.claims).JSON()}
+}
+
+// Person returns whom a sign-in with the same claims would give under view. The error is a *Rejection.
+func (p Proof) Person(view *config.View) (*Person, error) {
+	issuer := issuerAt(view, p.Issuer)
+	c, err := wire.ParseObject(p.Claims)
+	if err != nil || issuer == nil || issuer.ClientID == "" || !view.Same(config.KindIssuer, p.Issuer, p.Since) {
+		return nil, reject("The issuer of this sign-in is no longer in the configuration.")
+	}
+	return newPerson(view, issuer, claims(c))
 }
 
 // Caller places the person in a tenant and a profile. The error is a *Rejection.
@@ -91,10 +120,28 @@ func (p *Person) scopes() (scopes []string) {
 
 // Operator returns the first of the configuration's operators that the person matches. The error is a *Rejection.
 func (p *Person) Operator(view *config.View) (Operator, error) {
-	for _, entry := range view.Operators {
-		if entry.Issuer != "" && discovery.SameURL(entry.Issuer, p.Issuer) && p.claims.contains(cmp.Or(entry.Claim, "sub"), entry.Value) {
-			return Operator{Name: p.Name, Issuer: p.Issuer, Subject: p.Subject, Entry: entry.ID}.Current(view)
+	if issuerAt(view, p.Issuer) == nil || !view.Same(config.KindIssuer, p.Issuer, p.issuerSince) {
+		return Operator{}, reject("The issuer of this sign-in is no longer in the configuration.")
+	}
+	var absent []string
+	for i := range view.Operators {
+		entry := &view.Operators[i]
+		if entry.Issuer == "" || !discovery.SameURL(entry.Issuer, p.Issuer) {
+			continue
+		}
+		claim := cmp.Or(entry.Claim, "sub")
+		if values := p.claims.values(claim); slices.Contains(values, entry.Value) {
+			return Operator{Name: operatorName(p.Name), Issuer: p.Issuer, Subject: p.Subject, person: p}.as(view, entry), nil
+		} else if len(values) == 0 && !slices.Contains(absent, claim) {
+			absent = append(absent, claim)
 		}
 	}
-	return Operator{}, reject("This account is not an operator. Ask an admin to add it under operators.")
+	account := visible.Line(visible.Clip(p.Name, maxAccountName))
+	if absent == nil {
+		return Operator{}, reject("The account %s is not an operator. Ask an admin to add it under operators.", account)
+	}
+	return Operator{}, reject("The account %s is not an operator. Its issuer sent no %s claim for it, or none that counts. "+
+		"Ask an admin to have the issuer send that, or to add the account under operators.", account, strings.Join(absent, " or "))
 }
+
+const maxAccountName = 128

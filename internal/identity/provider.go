@@ -33,11 +33,23 @@ const (
 // unknownKeyID is an id that no key has. Asking for it forces a fetch, at most once in refetchAfter.
 const unknownKeyID = "\x00"
 
+// An IssuerError is a fault of an issuer's, or of the way to it, and not of the gateway or the credential.
+type IssuerError struct {
+	Issuer string
+	Err    error
+}
+
+func (e *IssuerError) Error() string { return fmt.Sprintf("issuer %s: %v", e.Issuer, e.Err) }
+
+func (e *IssuerError) Unwrap() error { return e.Err }
+
 // issuerMetadata is what the gateway reads of an issuer's discovery document.
 type issuerMetadata struct {
 	Issuer                string   `json:"issuer"`
 	AuthorizationEndpoint string   `json:"authorization_endpoint"`
 	TokenEndpoint         string   `json:"token_endpoint"`
+	UserInfoEndpoint      string   `json:"userinfo_endpoint"`
+	Prompts               []string `json:"prompt_values_supported"`
 	JWKSURI               string   `json:"jwks_uri"`
 	TokenAuthMethods      []string `json:"token_endpoint_auth_methods_supported"`
 	Scopes                []string `json:"scopes_supported"`
@@ -119,7 +131,7 @@ func (p *provider) get(ctx context.Context, keyID string) (*snapshot, error) {
 		s = p.refresh(ctx, keyID)
 	}
 	if s.failure != nil && !s.has(keyID, p.now()) {
-		return nil, fmt.Errorf("issuer %s: %w", p.url, s.failure)
+		return nil, &IssuerError{p.url, s.failure}
 	}
 	return s.snapshot, nil
 }

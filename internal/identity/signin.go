@@ -24,6 +24,8 @@ const AttemptLifetime = 10 * time.Minute
 type SignIn struct {
 	Authenticator *Authenticator
 	Secrets       *secret.Resolver // for an issuer's client_secret
+	// AnotherAccount has Begin ask the issuer not to reuse its own session.
+	AnotherAccount bool
 }
 
 // An Attempt is a sign-in under way. The page keeps it, encrypted, in a cookie of the browser that began it.
@@ -53,14 +55,23 @@ func (s *SignIn) Begin(ctx context.Context, view *config.View, issuerURL, redire
 		return "", Attempt{}, err
 	}
 	if u, err := url.Parse(found.AuthorizationEndpoint); err != nil || u.Scheme != "https" && (u.Scheme != "http" || issuer.Network != config.NetworkPrivate) {
-		return "", Attempt{}, fmt.Errorf("issuer %s: its authorization_endpoint is not an https URL", issuer.URL)
+		return "", Attempt{}, &IssuerError{issuer.URL, errors.New("its authorization_endpoint is not an https URL")}
 	}
 	attempt = Attempt{
 		Issuer: issuer.URL, Redirect: redirect, State: rand.Text(), Nonce: rand.Text(),
 		Verifier: oauth2.GenerateVerifier(), Expires: s.Authenticator.Now().Add(AttemptLifetime),
 	}
-	link = oauthConfig(issuer, found, redirect).AuthCodeURL(attempt.State, oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce))
-	return link, attempt, nil
+	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce)}
+	if s.AnotherAccount {
+		prompt := "login" // Some issuers refuse select_account.
+		if slices.Contains(found.Prompts, "select_account") {
+			prompt = "select_account"
+		}
+		options = append(options, oauth2.SetAuthURLParam("prompt", prompt))
+	}
+	c := oauthConfig(issuer, found, redirect)
+	c.Scopes = signInScopes(view, issuer, found)
+	return c.AuthCodeURL(attempt.State, options...), attempt, nil
 }
 
 // Finish completes an attempt with the query that the browser came back with.
@@ -86,7 +97,14 @@ func (s *SignIn) Finish(ctx context.Context, view *config.View, attempt Attempt,
 	if err != nil {
 		return nil, err
 	}
-	return s.person(ctx, view, issuer, attempt, granted)
+	all, err := s.claims(ctx, view, issuer, attempt, granted)
+	if err == nil {
+		all, err = s.withUserInfo(ctx, view, issuer, found.UserInfoEndpoint, granted.AccessToken, all)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return newPerson(view, issuer, all)
 }
 
 func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) (*config.Issuer, *snapshot, error) {
@@ -98,20 +116,32 @@ func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) 
 	return issuer, found, err
 }
 
-func oauthConfig(issuer *config.Issuer, found *snapshot, redirect string) *oauth2.Config {
+// signInScopes asks for a claim that operators are matched by, such as groups, if the issuer offers a scope of its name.
+func signInScopes(view *config.View, issuer *config.Issuer, found *snapshot) []string {
 	scopes := []string{"openid"}
-	for _, scope := range [...]string{"email", "profile", "groups"} {
-		if slices.Contains(found.Scopes, scope) && (scope != "groups" || slices.Contains(issuer.Scopes, scope)) || found.Scopes == nil && scope != "groups" {
+	if found.Scopes == nil {
+		return append(scopes, "email", "profile")
+	}
+	wanted := append([]string{"email", "profile"}, operatorClaims(view, issuer)...)
+	if slices.Contains(issuer.Scopes, "groups") {
+		wanted = append(wanted, "groups")
+	}
+	for _, scope := range wanted {
+		if slices.Contains(found.Scopes, scope) && !slices.Contains(scopes, scope) {
 			scopes = append(scopes, scope)
 		}
 	}
+	return scopes
+}
+
+func oauthConfig(issuer *config.Issuer, found *snapshot, redirect string) *oauth2.Config {
 	// Left to guess the style, the library would send the code twice.
 	style := oauth2.AuthStyleInHeader
 	if issuer.ClientSecret == "" || found.TokenAuthMethods != nil && !slices.Contains(found.TokenAuthMethods, "client_secret_basic") {
 		style = oauth2.AuthStyleInParams
 	}
 	return &oauth2.Config{
-		ClientID: issuer.ClientID, RedirectURL: redirect, Scopes: scopes,
+		ClientID: issuer.ClientID, RedirectURL: redirect,
 		Endpoint: oauth2.Endpoint{AuthURL: found.AuthorizationEndpoint, TokenURL: found.TokenEndpoint, AuthStyle: style},
 	}
 }
@@ -126,18 +156,18 @@ func (s *SignIn) exchange(ctx context.Context, issuer *config.Issuer, found *sna
 	granted, err := c.Exchange(ctx, code, oauth2.VerifierOption(attempt.Verifier))
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its own text holds the body, which may echo the secret.
 		if refused.Response.StatusCode >= http.StatusInternalServerError {
-			return nil, fmt.Errorf("issuer %s: its token endpoint: status %d", issuer.URL, refused.Response.StatusCode)
+			return nil, &IssuerError{issuer.URL, fmt.Errorf("its token endpoint: status %d", refused.Response.StatusCode)}
 		}
 		return nil, reject("The issuer did not complete the sign-in (%s). Start again, or have an admin check its client_id and client_secret.", errorCode(refused.ErrorCode))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("issuer %s: its token endpoint: %w", issuer.URL, err)
+		return nil, &IssuerError{issuer.URL, fmt.Errorf("its token endpoint: %w", err)}
 	}
 	return granted, nil
 }
 
-// person checks the ID token (OpenID Connect Core, section 3.1.3.7).
-func (s *SignIn) person(ctx context.Context, view *config.View, issuer *config.Issuer, attempt Attempt, granted *oauth2.Token) (*Person, error) {
+// claims checks the ID token (OpenID Connect Core, section 3.1.3.7).
+func (s *SignIn) claims(ctx context.Context, view *config.View, issuer *config.Issuer, attempt Attempt, granted *oauth2.Token) (claims, error) {
 	compact, _ := granted.Extra("id_token").(string)
 	if compact == "" {
 		return nil, reject("The issuer sent no ID token. An admin must allow its client the openid scope.")
@@ -156,9 +186,9 @@ func (s *SignIn) person(ctx context.Context, view *config.View, issuer *config.I
 	all := id.claims
 	// Keycloak and Okta put roles and groups in the access token. Where both have a claim, the ID token's counts.
 	if access, err := s.Authenticator.verify(ctx, view, granted.AccessToken); err == nil && access.issuer == id.issuer && access.claims.subject() == id.claims.subject() {
-		all = slices.Concat(access.claims, id.claims)
+		all = access.claims.with(id.claims)
 	}
-	return newPerson(issuer, all)
+	return all, nil
 }
 
 // errorCode lets only standard codes through, since anyone can write the query of a link.

@@ -67,7 +67,7 @@ func (a *Authenticator) accessToken(ctx context.Context, view *config.View, bear
 	if err := audience(view, issuer, t, resource); err != nil {
 		return nil, err
 	}
-	return newPerson(issuer, t.claims)
+	return newPerson(view, issuer, t.claims)
 }
 
 var errIDToken = &Rejection{Reason: "The token is an ID token, or another that is not for calling an API. Send the access token."}

@@ -216,7 +216,7 @@ func TestOperatorsByToken(t *testing.T) {
 		return au.issuer.Token("", claims{"aud": audiences, "groups": []string{"staff", "admins"}})
 	}
 	operator, err := au.operator(token(base+"/v1", au.issuer.URL+"/userinfo"))
-	if operator != (identity.Operator{Name: issuertest.Email, Role: config.RoleAdmin, Issuer: au.issuer.URL, Subject: issuertest.Subject, Entry: "admins"}) {
+	if !sameOperator(operator, identity.Operator{Name: issuertest.Email, Role: config.RoleAdmin, Issuer: au.issuer.URL, Subject: issuertest.Subject, Entry: "admins"}) {
 		t.Error(operator, err)
 	}
 	au.expectCaller(token(base+"/v1"), "admin API")
@@ -232,5 +232,5 @@ func TestOperatorsByToken(t *testing.T) {
 	}
 	au.doc.Operators = nil
 	_, err = operator.Current(au.view())
-	au.expect(err, "no longer")
+	au.expect(err, "not an operator")
 }

@@ -6,7 +6,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
+	"github.com/go-jose/go-jose/v4"
 	"golang.org/x/oauth2"
 
 	"mcpgate/internal/mcp/wire"
@@ -62,6 +64,27 @@ func (i *Issuer) token(w http.ResponseWriter, r *http.Request) {
 			"id_token":     i.Sign("JWT", i.defaults().With(Claims{"aud": client, "nonce": g.request.Get("nonce")}).With(g.person)),
 		})
 	}
+}
+
+func (i *Issuer) serveUserInfo(w http.ResponseWriter, r *http.Request) {
+	var token struct {
+		Subject string `json:"sub"`
+		Scope   string `json:"scope"`
+	}
+	signed, err := jose.ParseSigned(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256})
+	if err != nil || wire.Unmarshal(signed.UnsafePayloadWithoutVerification(), &token) != nil {
+		reply(w, http.StatusUnauthorized, Claims{"error": "invalid_token"})
+		return
+	}
+	info := Claims{"sub": token.Subject}
+	i.change(func() {
+		for _, name := range append(strings.Fields(token.Scope), "sub") {
+			if value, ok := i.userInfo[name]; ok {
+				info[name] = value
+			}
+		}
+	})
+	reply(w, http.StatusOK, info)
 }
 
 // register makes any client a public one (RFC 7591).

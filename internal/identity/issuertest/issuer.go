@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -52,7 +53,9 @@ type Issuer struct {
 	listed   []jose.JSONWebKey
 	metadata Claims
 	person   Claims
+	userInfo Claims
 	secret   string
+	broken   string
 	down     bool
 	grants   map[string]grant
 	requests map[string]int
@@ -139,6 +142,12 @@ func (i *Issuer) SetMetadata(members Claims) { i.change(func() { i.metadata = me
 // SignInAs overlays the claims of the tokens that later sign-ins get.
 func (i *Issuer) SignInAs(claims Claims) { i.change(func() { i.person = claims }) }
 
+// SetUserInfo adds a UserInfo endpoint that gives claims, each only if the sign-in asked for the scope of its name.
+func (i *Issuer) SetUserInfo(claims Claims) { i.change(func() { i.userInfo = claims }) }
+
+// Break makes the requests for one path fail with 500. "" mends that.
+func (i *Issuer) Break(path string) { i.change(func() { i.broken = path }) }
+
 // RequireSecret makes the token endpoint want a client secret.
 func (i *Issuer) RequireSecret(secret string) { i.change(func() { i.secret = secret }) }
 
@@ -152,9 +161,13 @@ func (i *Issuer) Requests(path string) (n int) {
 }
 
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var down bool
-	i.change(func() { i.requests[r.URL.Path]++; down = i.down })
+	var down, broken bool
+	i.change(func() { i.requests[r.URL.Path]++; down, broken = i.down, i.broken == r.URL.Path })
 	switch path := r.URL.Path; {
+	case broken:
+		reply(w, http.StatusInternalServerError, Claims{"error": "server_error"})
+	case path == "/userinfo":
+		i.serveUserInfo(w, r)
 	case down:
 		reply(w, http.StatusServiceUnavailable, Claims{"error": "temporarily_unavailable"})
 	case path == "/.well-known/openid-configuration":
@@ -173,7 +186,7 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (i *Issuer) document() Claims {
-	return Claims{
+	document := Claims{
 		"issuer":                                i.URL,
 		"authorization_endpoint":                i.URL + "/authorize",
 		"token_endpoint":                        i.URL + "/token",
@@ -183,7 +196,11 @@ func (i *Issuer) document() Claims {
 		"subject_types_supported":               []string{"public"},
 		"id_token_signing_alg_values_supported": []string{i.key.Algorithm},
 		"code_challenge_methods_supported":      []string{"S256"},
-	}.With(i.metadata)
+	}
+	if i.userInfo != nil {
+		document["userinfo_endpoint"], document["scopes_supported"] = i.URL+"/userinfo", append(slices.Sorted(maps.Keys(i.userInfo)), "openid")
+	}
+	return document.With(i.metadata)
 }
 
 func reply(w http.ResponseWriter, status int, body any) {
