@@ -45,16 +45,16 @@ func (a *Admin) describeAgents(ctx context.Context, r *request, entries ...confi
 	if err != nil {
 		return nil, err
 	}
-	keys, err := a.keys().List(ctx)
-	active := map[identity.Holder]int{}
+	keys, err := a.keys().In(r.View).List(ctx)
+	active := map[string]int{}
 	for _, key := range keys {
-		if key.State(a.Now()) == identity.Active {
-			active[key.Holder]++
+		if key.Holder.Kind == identity.KindAgent && key.Holder.In(r.View) && key.State(a.Now()) == identity.Active {
+			active[key.Holder.ID]++
 		}
 	}
 	rules, servers, agents := policy.New(r.View), r.servers(), make([]Agent, len(entries))
 	for i, entry := range entries {
-		agents[i] = Agent{Agent: entry, ActiveKeys: active[identity.Holder{Kind: identity.KindAgent, ID: entry.ID, Tenant: entry.Tenant}]}
+		agents[i] = Agent{Agent: entry, ActiveKeys: active[entry.ID]}
 		access := accessOf(rules, &entry)
 		for _, server := range servers {
 			for _, name := range served[server.ID] {

@@ -61,7 +61,7 @@ func (a *Admin) Events(ctx context.Context, operator identity.Operator, q EventQ
 func (r *request) seesEvent(e event.Event) bool {
 	switch {
 	case !r.limited() || e.Tenant != "":
-		return r.operator.Covers(e.Tenant)
+		return r.operator.Covers(e.Tenant) && !e.Time.Before(r.View.TenantAdded(r.operator.Tenant))
 	case e.Type == event.ServerState || e.Type == event.BreakerState || e.Type == event.DiscoveryFailed:
 		return r.sees(r.View.Server(e.Server))
 	}

@@ -26,7 +26,7 @@ func (a *Admin) tokens(ctx context.Context, r *request, server string) ([]creden
 		return nil, err
 	}
 	tokens, err := a.Fleet.Credentials.Tokens(ctx, server)
-	tokens = slices.DeleteFunc(tokens, func(t credential.Token) bool { return !r.operator.Covers(t.Tenant) })
+	tokens = slices.DeleteFunc(tokens, func(t credential.Token) bool { return !r.operator.CoversCaller(t.Caller) })
 	if err == nil && len(tokens) == 0 && server != "" {
 		_, err = r.server(server) // Tokens can outlive their server, so an unknown id is an error only if it has none.
 	}

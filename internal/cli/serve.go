@@ -38,7 +38,7 @@ const (
 )
 
 // serveOperator stands for the user who starts the process. It owns the store, so it needs no token, which may have been turned off.
-var serveOperator = identity.Operator{Name: "serve", Role: config.RoleAdmin}
+var serveOperator = identity.Operator{Name: identity.ServeName, Role: config.RoleAdmin}
 
 func (c *cli) serve() *cobra.Command {
 	var options local.Options

@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"mcpgate/internal/config"
@@ -60,7 +59,7 @@ func (f *Fleet) endSessions(ctx context.Context, view *config.View, server *conf
 	return f.Upstream.EndSessions(ctx, server, idleFor, func(owner string) upstream.Credential {
 		var caller *identity.Caller
 		if server.Auth.PerUser && owner != "" {
-			caller = callerWithID(owner)
+			caller = new(identity.CallerWithID(owner))
 		}
 		// Without its credential a session is still forgotten here, and the server expires it.
 		signer, _ := f.Credentials.For(ctx, view, server, caller)
@@ -72,13 +71,4 @@ func (f *Fleet) endSessionsOrLog(ctx context.Context, view *config.View, server 
 	if err := f.endSessions(ctx, view, server, idleFor); err != nil && ctx.Err() == nil {
 		f.logger().WarnContext(ctx, "sessions not ended", "server", server.ID, "error", err)
 	}
-}
-
-// callerWithID returns as much of a caller as its ID holds, which is enough to find its token.
-func callerWithID(id string) *identity.Caller {
-	var c identity.Caller
-	c.Tenant, id, _ = strings.Cut(id, "/")
-	c.Agent, id, _ = strings.Cut(id, "/")
-	c.Issuer, c.Subject, _ = strings.Cut(id, "#")
-	return &c
 }

@@ -115,7 +115,7 @@ func (a Access) tenantApproval(effect config.Effect) string {
 // narrowest first.
 func (a Access) withCallerLimits(ofTool []rate.Limit) (limits []rate.Limit) {
 	if agent := a.policy.view.Agent(a.caller.Agent); agent != nil && agent.RateLimit.Calls > 0 {
-		limits = append(limits, a.limit(agent.RateLimit, "agent#"+agent.ID, "agent.rate_limit", "this agent"))
+		limits = append(limits, a.limit(agent.RateLimit, "agent#"+a.caller.AgentID(), "agent.rate_limit", "this agent"))
 	}
 	limits = append(limits, ofTool...)
 	if a.grant.RateLimit.Calls > 0 {
@@ -125,7 +125,7 @@ func (a Access) withCallerLimits(ofTool []rate.Limit) (limits []rate.Limit) {
 }
 
 func (a Access) limit(limit config.RateLimit, key, rule, of string) rate.Limit {
-	return rate.Limit{Key: a.caller.Tenant + "#" + key, Rule: rule, Of: of, Calls: limit.Calls, Per: limit.Period()}
+	return rate.Limit{Key: a.caller.TenantID() + "#" + key, Rule: rule, Of: of, Calls: limit.Calls, Per: limit.Period()}
 }
 
 func (a Access) checkCaller(t *tool, required requirements) *refusal.Error {

@@ -62,7 +62,7 @@ func TestKeysExpireAndAreRevokedOnEveryInstance(t *testing.T) {
 	keys, second := g.Identity.Keys, g.Instance()
 	with := func(key string) gatetest.Reply { return gatetest.NewClient(t, second.URL, key).Call("notes__get", "") }
 
-	holder := identity.Holder{Kind: identity.KindAgent, ID: "bot", Tenant: "acme"}
+	holder := identity.Holder{Kind: identity.KindAgent, ID: "bot", Tenant: "acme", Since: 1}
 	_, brief, err := keys.Create(t.Context(), holder, identity.KeyOptions{Expires: g.Clock.Now().Add(time.Hour)})
 	assert.NoError(t, err)
 	revokedID, revoked := g.NewKey("bot")

@@ -53,7 +53,7 @@ func (g *Gate) NewKey(agent string) (id, secret string) {
 	g.Helper()
 	live, err := g.Config.Load(g.Context(), nil)
 	assert.NoError(g, err)
-	holder := identity.Holder{Kind: identity.KindAgent, ID: agent, Tenant: live.View.Agent(agent).Tenant}
+	holder, _ := identity.FindHolder(live.View, identity.KindAgent, agent)
 	key, secret, err := g.Identity.Keys.Create(g.Context(), holder, identity.KeyOptions{})
 	assert.NoError(g, err)
 	return key.ID, secret

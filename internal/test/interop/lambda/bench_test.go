@@ -136,7 +136,7 @@ func fleetOf(b *testing.B, servers int) (variables map[string]string, key string
 	})
 	assert.NoError(b, err)
 
-	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme"}}}
+	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme", Since: live.Version + 1}}}
 	for n := range servers {
 		server := upstream.Config(fmt.Sprintf("s%d", n))
 		server.AllowTools, server.ReadOnlyTools = names, names
