@@ -119,7 +119,7 @@ func (r *Request) MayApprove(operator identity.Operator, view *config.View) bool
 	if tenant := view.Tenant(r.Tenant); tenant != nil && tenant.AllowSelfApproval {
 		return true
 	}
-	named := func(name string) bool { return name != "" && strings.EqualFold(name, operator.Name) }
+	named := operator.Is
 	if agent := view.Agent(r.Agent); agent != nil && named(agent.Owner) {
 		return false
 	}
