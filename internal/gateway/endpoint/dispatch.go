@@ -30,6 +30,8 @@ func (h *Handler) dispatch(ctx context.Context, x *exchange) {
 	case gateway.IsCall(method) && !broker:
 		h.call(ctx, x, h.Gateway.Call) // Whatever refuses these is recorded there, the off switch included.
 
+	case x.Lapsed():
+		x.answer(nil, h.Gateway.RefuseLapsed(&x.Request))
 	case x.Snapshot.Off.Off:
 		x.out.send(http.StatusServiceUnavailable, &wire.Message{ID: x.id, Error: wire.Errorf(wire.CodeRefused, "%s", gateway.SwitchedOff)})
 	case !x.exists():

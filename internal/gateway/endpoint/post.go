@@ -88,7 +88,7 @@ func (h *Handler) serveParsed(r *http.Request, request gateway.Request, message 
 		return wire.Errorf(wire.CodeInvalidRequest, "Invalid request: it has no id, and is not a notification")
 	}
 	if message.ID == nil || message.Method == "" { // A notification, or a response to nothing that was asked.
-		if message.Method == "notifications/cancelled" {
+		if message.Method == "notifications/cancelled" && !request.Lapsed() {
 			h.running.cancel(request.Caller.ID(), message.Params.Get("requestId"))
 		}
 		out.accept()
