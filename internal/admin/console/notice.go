@@ -14,6 +14,7 @@ type notice struct {
 	Warnings []string `json:"warnings,omitempty"`
 	Link     string   `json:"link,omitzero"`
 	Repeated bool     `json:"repeated,omitzero"` // the form had been sent before
+	Undone   bool     `json:"undone,omitzero"`   // the form did nothing
 }
 
 const (
