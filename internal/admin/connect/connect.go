@@ -4,6 +4,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -62,23 +63,31 @@ func (p *Pages) prepare(in *browser.Request) (r *request, err error) {
 	return r, err
 }
 
+// openLink refuses a link whose caller is gone, whose account nobody could use.
+func (r *request) openLink(token string) (err error) {
+	if r.link, err = r.Source.OpenLink(r.Context(), r.view, token); err == nil && r.link.Caller != nil && !identity.Current(r.view, r.link.Caller.ID()) {
+		return credential.ErrLink
+	}
+	return err
+}
+
 // offer shows what a link would do. It changes nothing, since chat programs fetch links to preview them.
-func (r *request) offer() (err error) {
+func (r *request) offer() error {
 	token := r.URL.Query().Get("link")
-	if r.link, err = r.Source.OpenLink(r.Context(), r.view, token); err != nil {
+	if err := r.openLink(token); err != nil {
 		return err
 	}
 	return r.showForm(http.StatusOK, token, "")
 }
 
 // start takes the form, and sends the browser on to prove who it is, or to authorize.
-func (r *request) start() (err error) {
+func (r *request) start() error {
 	// Otherwise a stranger could post their own link and key from another site, and collect this person's account.
 	if !r.hasFormToken() {
 		return errForm
 	}
 	token := r.PostFormValue("link")
-	if r.link, err = r.Source.OpenLink(r.Context(), r.view, token); err != nil {
+	if err := r.openLink(token); err != nil {
 		return err
 	}
 	switch {
@@ -94,6 +103,10 @@ func (r *request) start() (err error) {
 func (r *request) retryable(token string, err error) error {
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
 		return r.showForm(http.StatusForbidden, token, rejection.Reason)
+	}
+	if fault, ok := errors.AsType[*identity.IssuerError](err); ok {
+		cmp.Or(r.Logger, slog.Default()).ErrorContext(r.Context(), "connect sign-in failed at the issuer", "error", err)
+		return r.showForm(http.StatusBadGateway, token, "The issuer at "+browser.Host(fault.Issuer)+" failed or could not be reached. Try again.")
 	}
 	if errors.Is(err, credential.ErrWrongPerson) {
 		return r.showForm(http.StatusForbidden, token, "This link was made for someone else. To get your own, call one of the server's tools.")

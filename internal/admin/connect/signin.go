@@ -8,7 +8,6 @@ import (
 
 	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/secret"
 	"mcpgate/internal/upstream/credential"
 )
 
@@ -62,14 +61,13 @@ func (r *request) leaveForIssuer(token string) error {
 }
 
 func (r *request) returnFromIssuer() error {
-	var pending browser.Pending
 	signIn := r.issuerSignIn()
-	err := signIn.Cookie.Load(&pending)
-	if errors.Is(err, secret.ErrDecrypt) {
+	pending, err := signIn.Take()
+	if err == nil && pending.Link == "" {
 		return credential.ErrBrowser
 	}
 	if err == nil {
-		r.link, err = r.Source.OpenLink(r.Context(), r.view, pending.Link)
+		err = r.openLink(pending.Link)
 	}
 	if err != nil {
 		return err

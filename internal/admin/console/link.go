@@ -103,5 +103,5 @@ func signInWithLink(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.startSession(session{Credential: string(credential)}, "")
+	return r.startSession(proof{Credential: string(credential)}, browser.Pending{})
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -13,20 +14,36 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
 
 const sessionLife = 12 * time.Hour
 
-// A session lives in an encrypted cookie. It has a credential or a person.
+// A session lives in an encrypted cookie. It keeps what was presented, and never a role: that is worked out at each request.
 type session struct {
 	ID      string    `json:"id"`
 	Expires time.Time `json:"expires"`
-	// Credential is checked at each request, so the session ends when it does.
+	// Credential is "" if the session's proof is in the store, as a person's claims can outgrow a cookie.
 	Credential string `json:"credential,omitzero"`
-	// Person signed in at an issuer. Their role is looked up at each request.
-	Person *identity.Operator `json:"person,omitzero"`
+}
+
+// A proof is a credential, or a sign-in at an issuer.
+type proof struct {
+	Credential string          `json:"credential,omitzero"`
+	Person     *identity.Proof `json:"person,omitzero"`
+}
+
+const (
+	proofPurpose = "console proof"
+	// maxCookieCredential takes any key, and leaves a long token to the store.
+	maxCookieCredential = identity.MaxKeyLength
+)
+
+// proofKey holds only a digest of the id, without which the proof does not decrypt.
+func (s session) proofKey() store.Key {
+	return store.Key{Partition: "console#session", Sort: wire.Digest([]byte(s.ID))}
 }
 
 func (s session) endedKey() store.Key { return store.Key{Partition: "console#ended", Sort: s.ID} }
@@ -45,6 +62,9 @@ func signedIn(next handler) handler {
 		query := url.Values{}
 		if r.Method == http.MethodGet && r.here() != "" {
 			query.Set("next", r.here())
+		} else if r.Method == http.MethodPost && r.here() != signOutPath {
+			query.Set("next", cmp.Or(withinConsole(r.PostForm.Get("from")), r.pageAbove()))
+			query.Set("unsent", "1")
 		}
 		if r.sessionCookie().Get() != "" {
 			r.sessionCookie().Clear()
@@ -54,40 +74,85 @@ func signedIn(next handler) handler {
 	}
 }
 
-func (r *request) authenticate() (err error) {
-	ended := admin.Errorf(admin.ErrUnauthenticated, "the session has ended")
+func errEnded() error { return admin.Errorf(admin.ErrUnauthenticated, "the session has ended") }
+
+func (r *request) authenticate() error {
 	if err := r.sessionCookie().Load(&r.session); errors.Is(err, secret.ErrDecrypt) {
-		return ended
+		return errEnded()
 	} else if err != nil {
 		return err
 	}
 	if !r.admin.Now().Before(r.session.Expires) {
-		return ended
+		return errEnded()
 	}
-	if _, err := r.state.Get(r.ctx, r.session.endedKey()); err == nil {
-		return ended
-	} else if !errors.Is(err, store.ErrNotFound) {
+	p, err := r.loadProof()
+	if err != nil {
 		return err
 	}
-	if r.session.Person != nil {
-		r.operator, err = r.session.Person.Current(r.config.View)
-	} else {
-		r.operator, err = r.admin.Authenticate(r.ctx, r.session.Credential)
+	if p.Person == nil {
+		r.operator, err = r.admin.Authenticate(r.ctx, p.Credential)
+		return err
+	}
+	person, err := p.Person.Person(r.config.View)
+	if err == nil {
+		r.operator, err = person.Operator(r.config.View)
 	}
 	return err
 }
 
-func (r *request) startSession(s session, next string) error {
-	s.ID, s.Expires = rand.Text(), r.admin.Now().Add(sessionLife)
-	if err := r.sessionCookie().Save(s); err != nil {
-		return err
+// loadProof takes one read: of the proof, or for one in the cookie, of the mark that signing out leaves.
+func (r *request) loadProof() (p proof, err error) {
+	if r.session.Credential != "" {
+		if _, err = r.state.Get(r.ctx, r.session.endedKey()); errors.Is(err, store.ErrNotFound) {
+			return proof{Credential: r.session.Credential}, nil
+		}
+		return p, cmp.Or(err, errEnded())
 	}
-	return r.goTo(withinConsole(next))
+	encrypted, _, err := store.Load[string](r.ctx, r.state, r.session.proofKey())
+	if err == nil {
+		err = r.box.DecryptJSON(r.ctx, proofPurpose, encrypted, []byte(r.session.ID), &p)
+	}
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, secret.ErrDecrypt) {
+		return p, errEnded()
+	}
+	return p, err
 }
 
+func (r *request) startSession(p proof, to browser.Pending) error {
+	r.session = session{ID: rand.Text(), Expires: r.admin.Now().Add(sessionLife)}
+	if p.Person == nil && len(p.Credential) <= maxCookieCredential {
+		r.session.Credential = p.Credential
+	} else if err := r.saveProof(p); err != nil {
+		return err
+	}
+	if err := r.sessionCookie().Save(r.session); err != nil {
+		return err
+	}
+	if to.Unsent {
+		n := notice{Text: "Your session had ended when you sent the form, so nothing was done. Send it again if it is still right.", Undone: true}
+		return r.deliver(outcome{Address: withinConsole(to.Next), Notice: n})
+	}
+	return r.goTo(withinConsole(to.Next))
+}
+
+func (r *request) saveProof(p proof) error {
+	encrypted, err := r.box.EncryptJSON(r.ctx, proofPurpose, p, []byte(r.session.ID))
+	if err == nil {
+		_, err = store.Save(r.ctx, r.state, r.session.proofKey(), encrypted, r.session.Expires, store.IfAbsent)
+	}
+	return err
+}
+
+const signOutPath = "sign-out"
+
 // signOut also ends any copy of the cookie.
-func signOut(r *request) error {
-	if _, err := store.Save(r.ctx, r.state, r.session.endedKey(), true, r.session.Expires, store.Always); err != nil {
+func signOut(r *request) (err error) {
+	if r.session.Credential == "" {
+		err = r.state.Delete(r.ctx, r.session.proofKey(), store.Always)
+	} else {
+		_, err = store.Save(r.ctx, r.state, r.session.endedKey(), true, r.session.Expires, store.Always)
+	}
+	if err != nil {
 		return err
 	}
 	r.sessionCookie().Clear()

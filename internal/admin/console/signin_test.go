@@ -119,7 +119,7 @@ issuers: [{url: %q, network: private, tenant: acme, client_id: %q}]`, issuer.URL
 		}
 		return assert.Must(wire.ParseObject(assert.Must(secret.NewBox(g.SealKey).Decrypt(t.Context(), "console "+kind, cookie.Value, nil))))
 	}
-	pending := decrypt(b.get("sign-in/issuer?next=access&url="+url.QueryEscape(issuer.URL)), "sign-in", 600)
+	pending := decrypt(b.get("sign-in/issuer?moved=1&next=access&url="+url.QueryEscape(issuer.URL)), "sign-in", 600)
 	if len(pending) != 2 || pending.Text("next") != "access" || pending.Object("attempt").Text("redirect") != "https://gate.example/console/callback" {
 		t.Errorf("the sign-in is %s", pending.JSON())
 	}
@@ -138,7 +138,7 @@ func TestFormsFromOtherSitesAreRefused(t *testing.T) {
 	}
 	b.header = http.Header{}
 	b.get("switch?to=off").want(200, "Traffic is on")
-	newBrowser(t, g.URL).post("switch", "to", "off").at("sign-in")
+	newBrowser(t, g.URL).post("switch", "to", "off").at("sign-in?next=switch&unsent=1")
 	g.Client("ci").Call("notes__get_note", `{}`).Want(t, "ok")
 }
 
@@ -197,7 +197,7 @@ operators: [{id: %[3]s, role: %[4]s, issuer: %[1]q, claim: groups, value: ops}]`
 
 	g.Apply(configuration, issuer.URL, issuertest.ClientID, "ops", "auditor")
 	b.post("switch", "to", "off").want(403)
-	g.Apply(configuration, issuer.URL, issuertest.ClientID, "others", "admin")
+	g.Apply(strings.Replace(configuration, "value: ops", "value: others", 1), issuer.URL, issuertest.ClientID, "ops", "admin")
 	b.get("").at("sign-in?ended=1")
 }
 
