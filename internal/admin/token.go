@@ -26,7 +26,7 @@ func (a *Admin) tokens(ctx context.Context, r *request, server string) ([]creden
 		return nil, err
 	}
 	tokens, err := a.Fleet.Credentials.Tokens(ctx, server)
-	tokens = slices.DeleteFunc(tokens, func(t credential.Token) bool { return !r.operator.Covers(t.Tenant) })
+	tokens = slices.DeleteFunc(tokens, func(t credential.Token) bool { return !r.operator.CoversCaller(t.Caller) })
 	for i, t := range tokens {
 		if t.ID == credential.SharedID {
 			tokens[i].Warning = credential.RevocationWarning(r.View.Server(t.Server))
