@@ -98,6 +98,9 @@ func (a *Admin) RemoveAgent(ctx context.Context, operator identity.Operator, ref
 			return hasFileKey("agent", agent.ID)
 		}
 		users := issuersNaming(r.View, func(_, profile string) bool { return profile == agent.ID })
+		if r.limited() && len(users) > 0 {
+			users = []string{"an issuer"}
+		}
 		if err := stillUsed(ErrInvalid, "agent "+agent.ID, users, "first give those tokens another profile in the configuration file"); err != nil {
 			return err
 		}

@@ -91,7 +91,7 @@ func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, k
 }
 
 func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyInput) (Edit, error) {
-	if err := in.check(r.Live); err != nil {
+	if err := r.checkVersion(in.IfVersion); err != nil {
 		return Edit{}, err
 	}
 	result, discards := a.compare(r, d, in.DryRun), r.Edited

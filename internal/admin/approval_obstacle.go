@@ -39,7 +39,7 @@ func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, err
 		return o.toWorkflow(call, access), nil
 	}
 	server := o.view.Server(call.Server)
-	if cause := serverObstacle(call, server); cause != "" {
+	if cause := o.toServer(call, server); cause != "" {
 		return cause, nil
 	}
 	switch {
@@ -73,8 +73,8 @@ func (o *obstacles) toWorkflow(call *approval.Request, access policy.Access) str
 	return ""
 }
 
-func serverObstacle(call *approval.Request, server *config.Server) string {
-	if server == nil {
+func (o *obstacles) toServer(call *approval.Request, server *config.Server) string {
+	if server == nil || call.Basis.ServerSince != o.view.Since(config.KindServer, server.ID) {
 		return fmt.Sprintf("server %s has been removed", call.Server)
 	}
 	if !server.Enabled {

@@ -95,7 +95,7 @@ func (a *Admin) retryEdit(ctx context.Context, r *request, try func() (Edit, err
 }
 
 func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, change func(*draft) error) (Edit, error) {
-	if err := options.check(r.Live); err != nil {
+	if err := r.checkVersion(options.IfVersion); err != nil {
 		return Edit{}, err
 	}
 	d := &draft{Document: r.Document.Clone()}

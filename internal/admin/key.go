@@ -70,6 +70,8 @@ type CreateKeyInput struct {
 	Operator  string          `json:"operator,omitzero"`
 	Note      string          `json:"note,omitzero"`
 	ExpiresIn config.Duration `json:"expires_in,omitzero"` // zero for never
+	// IfVersion is the version of the configuration that was seen, which says what the key will open.
+	IfVersion *int `json:"if_version,omitzero"`
 }
 
 // maxNote is small because every key is read to find one by its id.
@@ -93,6 +95,9 @@ func (a *Admin) CreateKey(ctx context.Context, operator identity.Operator, in Cr
 			return NewKey{}, Errorf(ErrNotFound, "there is no %s %.64q; add it first", kind, id)
 		}
 		r.recordTenantOf(holder)
+		if err := r.checkVersion(in.IfVersion); err != nil {
+			return NewKey{}, err
+		}
 		options := identity.KeyOptions{Note: redact.MaskText(in.Note), Author: r.operator.Name}
 		if in.ExpiresIn != 0 {
 			options.Expires = a.Now().Add(in.ExpiresIn.Std()).UTC()

@@ -209,6 +209,8 @@ func (a *Admin) Rollups(ctx context.Context, operator identity.Operator, q Rollu
 		rollups, err := a.Sealer.Rollups(ctx, q.Since, q.Until)
 		for i, b := range rollups.Buckets {
 			switch {
+			case r.limited() && b.Start.Before(r.View.TenantAdded(tenant)): // It may count an earlier tenant of that name.
+				rollups.Buckets[i] = audit.Bucket{Start: b.Start}
 			case tenant != "":
 				rollups.Buckets[i] = audit.Bucket{Start: b.Start, Total: b.Tenants[tenant]}
 			case q.Server != "":

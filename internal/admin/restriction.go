@@ -14,6 +14,7 @@ func (d *draft) keepRestrictions(sel *selection) {
 	entry, ruled := d.server(sel.server.ID), toolsInRules(d.Rules)
 	for _, name := range sel.names {
 		tool := sel.withoutLoosening(name, entry.Tools[name])
+		tool.NotSecret = nil // It vouched for the definition as it was.
 		declare(entry, name, markRevoked(tool, ruled[sel.r.View.PublicName(entry.ID, name)]))
 	}
 }

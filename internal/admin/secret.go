@@ -109,7 +109,7 @@ type SetSecretInput struct {
 // SetSecret stores the value behind ${secret:NAME}.
 func (a *Admin) SetSecret(ctx context.Context, operator identity.Operator, in SetSecretInput) (Secret, error) {
 	return perform(ctx, a, operator, changing("secret:set", secretTarget(in.Name)).allTenants(), func(r *request) (Secret, error) {
-		if err := (EditOptions{IfVersion: in.IfVersion}).check(r.Live); err != nil {
+		if err := r.checkVersion(in.IfVersion); err != nil {
 			return Secret{}, err
 		}
 		users := secretUsers(r.View)[in.Name]

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -62,13 +61,14 @@ type EditOptions struct {
 	DryRun bool `json:"dry_run,omitzero"`
 }
 
-func (o EditOptions) check(live *config.Live) error {
-	if o.IfVersion == nil {
+// checkVersion tells a limited role only the numbers: the last change may have been another tenant's.
+func (r *request) checkVersion(seen *int) error {
+	if seen == nil {
 		return nil
 	}
-	now := fmt.Sprintf("it is at version %d, not %d", live.Version, *o.IfVersion)
-	if live.Author != "" {
-		now += fmt.Sprintf(", saved by %s at %s", live.Author, live.Time.Format(time.RFC3339))
+	now := fmt.Sprintf("it is at version %d, not %d", r.Version, *seen)
+	if r.Author != "" && !r.limited() {
+		now += fmt.Sprintf(", saved by %s at %s", r.Author, r.Time.Format(time.RFC3339))
 	}
-	return Seen{strconv.Itoa(*o.IfVersion)}.check(shown{what: "the configuration", version: strconv.Itoa(live.Version), now: now})
+	return Seen{strconv.Itoa(*seen)}.check(shown{what: "the configuration", version: strconv.Itoa(r.Version), now: now})
 }

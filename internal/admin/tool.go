@@ -71,14 +71,18 @@ func (a *Admin) addUses(ctx context.Context, r *request, server string, tools []
 	uses, err := a.Sealer.Tools(ctx, server)
 	for i := range tools {
 		use := uses[tools[i].Original]
-		if r.operator.Covers(use.LastCall.Tenant) {
+		if r.seesUse(use.LastCall) {
 			tools[i].LastCall = use.LastCall
 		}
-		if r.operator.Covers(use.LastError.Tenant) {
+		if r.seesUse(use.LastError) {
 			tools[i].LastError = use.LastError
 		}
 	}
 	return err
+}
+
+func (r *request) seesUse(use audit.Use) bool {
+	return r.operator.Covers(use.Tenant) && !use.Time.Before(r.View.TenantAdded(r.operator.Tenant))
 }
 
 // A ToolQuery selects tools.

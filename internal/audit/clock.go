@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"slices"
 	"time"
+
+	"mcpgate/internal/store"
 )
 
 // A clock that runs fast seals windows before their time, and once it is corrected, honest records are
@@ -17,8 +19,6 @@ import (
 // Someone who can only write to the table can make neither.
 
 const (
-	// maxSealerSkew is how far the clocks of two instances may differ with neither at fault.
-	maxSealerSkew = time.Minute
 	// These keep a seal within one item.
 	maxRewinds  = 100
 	maxHeld     = 2000
@@ -55,7 +55,7 @@ func (l *Log) dueRewind(newest *seal) (_ rewind, due bool) {
 		return rewind{}, false
 	}
 	now, from := l.Now().UTC(), newest.Through
-	if IsFuture(newest.Made, now) {
+	if store.InFuture(newest.Made, now) {
 		from = earlier(from, now.Add(-SealDelay-Window).Truncate(Window))
 	}
 	if late := l.lateWrite.Load(); late != 0 {
@@ -123,9 +123,6 @@ func (l *Log) horizon(newest *seal) time.Time {
 	latest := earlier(later(now, newest.fastestClock(0)), now.AddDate(maxYears, 0, 0))
 	return quarter(latest.Add(24*time.Hour), 1).Add(-1)
 }
-
-// IsFuture reports whether a stored time is later than a difference between clocks explains.
-func IsFuture(t, now time.Time) bool { return t.After(now.Add(maxSealerSkew)) }
 
 // ClockWarning says in a sentence that the log holds times in the future, or is "".
 func (s Status) ClockWarning() string {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"mcpgate/internal/store"
 )
 
 // expectNone reports each window before end that has records.
@@ -61,7 +63,7 @@ func (v *verifier) reopened(start time.Time) bool {
 
 // mayBeJoined reports whether a reopened window's time has come.
 func (v *verifier) mayBeJoined(start time.Time) bool {
-	return v.reopened(start) && !IsFuture(start, v.log.Now())
+	return v.reopened(start) && !store.InFuture(start, v.log.Now())
 }
 
 // readWindow digests the records that a window's seal must cover. mixed means that others could not be told from them.
@@ -121,7 +123,7 @@ func (v *verifier) differences(sealed, found []classDigest) map[string]differenc
 // sweptThrough is the time up to which items of the generation at hand may have expired: a fast clock expires them early.
 func (v *verifier) sweptThrough() time.Time {
 	now := v.log.Now()
-	if fastest := v.newest.fastestClock(v.generation); IsFuture(fastest, now) {
+	if fastest := v.newest.fastestClock(v.generation); store.InFuture(fastest, now) {
 		return fastest.Add(Window) // The clock ran on after its last seal.
 	}
 	return now

@@ -75,7 +75,7 @@ func (s *Sealer) status(newest *seal) Status {
 	if back, due := s.Log.dueRewind(newest); due {
 		status.Through = back.From
 	}
-	if fastest := newest.fastestClock(0); IsFuture(fastest, now) {
+	if fastest := newest.fastestClock(0); store.InFuture(fastest, now) {
 		status.ClockAhead = fastest
 	}
 	status.Overdue = now.Sub(status.Through) > overdueAfter

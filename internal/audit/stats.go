@@ -3,6 +3,8 @@ package audit
 import (
 	"slices"
 	"time"
+
+	"mcpgate/internal/store"
 )
 
 // LatencyBounds are the upper bounds, in milliseconds, of the bins of Stats.Latency. A last bin holds the rest.
@@ -118,7 +120,7 @@ func (u ToolUse) newest(other ToolUse, now time.Time) ToolUse {
 
 // newest does not let a call that is dated in the future hide those that follow it.
 func (u Use) newest(other Use, now time.Time) Use {
-	if other.Call != "" && (!other.Time.Before(u.Time) || IsFuture(u.Time, now)) {
+	if other.Call != "" && (!other.Time.Before(u.Time) || store.InFuture(u.Time, now)) {
 		return other
 	}
 	return u

@@ -41,7 +41,7 @@ func (v *verifier) countUnsealed(end time.Time, sealedEarly members) (found []en
 			found = append(found, e)
 			continue
 		}
-		if written := keyTime(item.Sort); written.Before(v.reopenedTo()) && IsFuture(written, v.log.Now()) {
+		if written := keyTime(item.Sort); written.Before(v.reopenedTo()) && store.InFuture(written, v.log.Now()) {
 			// The fast clock had passed this window when it sealed it, and the right one has not reached it.
 			if p := changeProblem(Inserted, written.Truncate(Window), 1); !v.knows(p) {
 				v.add(p)
@@ -64,7 +64,7 @@ func (v *verifier) reopenedTo() time.Time {
 }
 
 func (v *verifier) countFuture(item store.Item) {
-	if IsFuture(keyTime(item.Sort), v.started) {
+	if store.InFuture(keyTime(item.Sort), v.started) {
 		v.result.Future++
 	}
 }

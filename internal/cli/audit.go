@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
 )
 
@@ -62,7 +63,7 @@ mcpgate audit list --follow --server github`,
 			if err := list(c, page.Records, err, cmp.Or(page.Why, "No more records match."), recordHeadings, recordRow); err != nil {
 				return err
 			}
-			if slices.ContainsFunc(page.Records, func(r audit.Record) bool { return audit.IsFuture(r.Time, time.Now()) }) {
+			if slices.ContainsFunc(page.Records, func(r audit.Record) bool { return store.InFuture(r.Time, time.Now()) }) {
 				c.warn("some records are dated in the future: the clock that wrote them was fast, or this one is slow")
 			}
 			if page.More {

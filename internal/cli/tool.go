@@ -78,6 +78,7 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	fields.Field("Scopes", declared.Scopes)
 	fields.Field("Targets", declared.Targets)
 	fields.Field("Paths", declared.Paths)
+	fields.Field("Not secret", declared.NotSecret)
 	fields.Field("Timeout", when(declared.Timeout > 0, declared.Timeout.String()))
 	fields.Field("Rate limit", when(declared.RateLimit.Calls > 0, fmt.Sprintf("%s in %s", count(declared.RateLimit.Calls, "call"), config.Duration(declared.RateLimit.Period()))))
 	fields.Field("Tenants", tool.Tenants)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
 )
@@ -42,7 +43,7 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 	}
 	if p.server != nil {
-		asked.Target = urlWithoutQuery(p.server)
+		asked.Target, asked.ServerSince = urlWithoutQuery(p.server), c.view.Since(config.KindServer, p.server.ID)
 	}
 	if p.mapped.sandbox != nil && (p.tool == nil || len(p.server.Tools[p.name].Paths) > 0) {
 		asked.Root = p.mapped.sandbox.Root()

@@ -102,6 +102,8 @@ func explain(p plan, f *upstream.Failure) error {
 		told = refusal.New(refusal.UpstreamError, "", "The server %s answered with HTTP %d. Try again later.", id, f.Status)
 	case f.Kind == upstream.KindUnreadable, f.Kind == upstream.KindProtocol:
 		told = refusal.New(refusal.UpstreamError, "", "The server %s sent a reply that is not valid MCP. Try again later, or tell the user.", id)
+	case f.Kind == upstream.KindLocal:
+		told = refusal.New(refusal.ServerUnavailable, "", "The gateway met a fault of its own on the way to the server %s, and nothing was changed. Try again later.", id)
 	default:
 		told = refusal.New(refusal.ServerUnavailable, "", "The server %s could not be reached, and nothing was changed. Try again later.", id)
 	}

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/secret"
+	"mcpgate/internal/store"
 )
 
 // Secrets checks that the vault answers, and that the encryption key is there and opens what the vault holds.
@@ -57,22 +59,18 @@ func Seals(sealer *audit.Sealer) Check {
 	}
 }
 
-// maxSkew is how far the clocks of a gateway's instances may differ.
-const maxSkew = 2 * time.Minute
-
 // NotBehind checks the clock against the times at which the configuration and the newest seal were stored.
 func NotBehind(live func(context.Context) (*config.Live, error), sealer *audit.Sealer, now func() time.Time) Check {
 	return func(ctx context.Context) []Problem {
 		status, _ := sealer.Status(ctx) // Other checks report a store that fails.
-		what, newest := "newest seal", status.Sealed
+		what, newest := "newest seal", cmp.Or(status.ClockAhead, status.Sealed)
 		if live, err := live(ctx); err == nil && live.Time.After(newest) {
 			what, newest = "configuration", live.Time
 		}
-		ahead := newest.Sub(now())
-		if ahead <= maxSkew {
+		if !store.InFuture(newest, now()) {
 			return nil
 		}
-		return Found(fmt.Errorf("the %s is dated %s from now", what, ahead.Round(time.Minute)), Clock,
+		return Found(fmt.Errorf("the %s is dated %s from now", what, newest.Sub(now()).Round(time.Minute)), Clock,
 			"The clock is behind times that the gateway has stored.", "Correct the clock. If it is right now and was fast before, this passes once it reaches those times.")
 	}
 }

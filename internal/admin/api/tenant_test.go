@@ -125,11 +125,16 @@ func TestALimitedRoleIsNotOfferedAnothersIDs(t *testing.T) {
 tenants: [{id: acme}, {id: globex}]
 agents: [{id: staff-1, tenant: acme}, {id: staff-2, tenant: globex}]
 issuers: [{url: "http://127.0.0.1:1", network: private, agent: staff-1}]
+skills: [{id: globex-plans, prompts: [{name: plan, template: Plan.}]}]
 operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
-	refused(api.RemoveAgent(t.Context(), g.root, admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "staff-2")
+	told := refused(api.RemoveAgent(t.Context(), g.as("lead"), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "an issuer")
+	assert.NotContains(t, told.Error()+g.heard(), "staff-2", "127.0.0.1:1")
+
+	misspelt := admin.AddAgentInput{Agent: config.Agent{ID: "new", Tenant: "acme", Skills: []string{"globex-plan"}}}
+	refused(api.AddAgent(t.Context(), g.root, misspelt))(t, admin.ErrInvalid, "globex-plans")
 	g.heard()
-	told := refused(api.RemoveAgent(t.Context(), g.as("lead"), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "issuers[0].agent")
-	assert.NotContains(t, told.Error()+g.heard(), "staff-2")
+	told = refused(api.AddAgent(t.Context(), g.as("lead"), misspelt))(t, admin.ErrInvalid, "skills[0]")
+	assert.NotContains(t, told.Error()+g.heard(), "globex-plans")
 
 	// Advice that names nothing is kept.
 	unknownSkill := admin.AddAgentInput{Agent: config.Agent{ID: "new", Skills: []string{"triage"}}}

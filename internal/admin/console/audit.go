@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
 )
 
 const (
@@ -90,7 +91,7 @@ func timeValue(t time.Time, short time.Duration) string {
 }
 
 // Future reports whether a record's time is not to be trusted.
-func (d templateData) Future(t time.Time) bool { return audit.IsFuture(t, d.Now) }
+func (d templateData) Future(t time.Time) bool { return store.InFuture(t, d.Now) }
 
 type callPage struct {
 	audit.Record // all that is known

@@ -27,6 +27,7 @@ func createAgentKey(r *request) error { return r.createKey(admin.CreateKeyInput{
 func createOperatorKey(r *request) error { return r.createKey(admin.CreateKeyInput{Operator: r.id()}) }
 
 func (r *request) createKey(in admin.CreateKeyInput) (err error) {
+	in.IfVersion = r.edit().IfVersion
 	if in.Note = r.field("note"); r.field("expires") != "" {
 		if in.ExpiresIn, err = config.ParseDuration(r.field("expires")); err != nil {
 			return admin.Errorf(admin.ErrInvalid, "%v", err)

@@ -39,6 +39,8 @@ type Basis struct {
 	Pin string `json:"pin,omitzero"`
 	// Root is the directory that the call's paths are mapped into. The same logical path is another file in another run.
 	Root string `json:"root,omitzero"`
+	// ServerSince tells the server from a later one of its name. See config.View.Since.
+	ServerSince int `json:"server_since,omitzero"`
 }
 
 // WorkflowPin identifies a workflow's definition.
@@ -60,7 +62,11 @@ func bind(call Call) (*boundCall, error) {
 	if err != nil || notObject != nil {
 		return nil, refusal.New(refusal.InvalidArguments, call.Rule, "The arguments must be a JSON object. Correct them and call again.")
 	}
-	return &boundCall{call, members, digest(call.Caller.ID(), call.Server, call.Tool, call.Target, call.Pin+call.Root, string(canonical))}, nil
+	server := call.Server
+	if call.ServerSince != 0 {
+		server += "~" + strconv.Itoa(call.ServerSince)
+	}
+	return &boundCall{call, members, digest(call.Caller.ID(), server, call.Tool, call.Target, call.Pin+call.Root, string(canonical))}, nil
 }
 
 func digest(parts ...string) string {

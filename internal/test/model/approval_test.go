@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
+	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
 
@@ -18,6 +19,8 @@ type request struct {
 	tenantSerial   int
 	round          int
 	approved, used bool
+	withdrawn      bool
+	seen           string // the version that an operator was shown while it was pending
 }
 
 func (x *trial) call() {
@@ -38,7 +41,7 @@ func (x *trial) callWith(c *credential) {
 	for _, r := range x.requests {
 		if r.owner.serial == who.serial && r.used {
 			mine.round++
-		} else if r.owner.serial == who.serial {
+		} else if r.owner.serial == who.serial && !r.withdrawn {
 			mine = r
 		}
 	}
@@ -55,7 +58,7 @@ func (x *trial) callWith(c *credential) {
 	default:
 		x.expect(reply.Outcome(), "approval_required", "a call that nobody approved")
 		x.expect(fmt.Sprint(slices.ContainsFunc(x.requests, func(r *request) bool { return r.id == id })), "false", "it was given another caller's request")
-		mine.id = id
+		mine.id, mine.seen = id, assert.OK(api.Approval(x.Context(), x.root(), admin.Ref{ID: id}))(x).Version
 		x.requests = append(x.requests, mine)
 	}
 }
@@ -69,7 +72,11 @@ func (x *trial) approve() {
 			by, entry = &credential{label: "the admin token", secret: gatetest.AdminToken}, operator{id: "admin", role: config.RoleAdmin}
 		}
 		x.note("%s approves %+v", by.label, *r)
-		_, err := api.Approve(x.Context(), pick(x, x.gates).API(by.secret), admin.Decision{ID: r.id})
+		in, over := admin.Decision{ID: r.id}, admin.ErrConflict
+		if x.IntN(2) == 0 {
+			in.Seen, over = admin.Seen{r.seen}, admin.ErrVersion
+		}
+		_, err := api.Approve(x.Context(), pick(x, x.gates).API(by.secret), in)
 		switch got := outcomeOf(err); {
 		case entry.id == "":
 			x.expect(got, refused, "approving")
@@ -77,11 +84,33 @@ func (x *trial) approve() {
 			x.expect(got, string(admin.ErrForbidden), "approving")
 		case entry.tenant != "" && x.model.serials["tenant "+entry.tenant] != r.tenantSerial:
 			x.expect(got, string(admin.ErrNotFound), "approving for another tenant")
-		case r.approved:
-			x.expect(got, string(admin.ErrConflict), "approving again")
-		case slices.Contains(slices.Collect(maps.Values(x.model.serials)), r.owner.serial):
+		case r.approved || !x.stillThere(r.owner):
+			x.expect(got, string(over), "approving what is no longer pending")
+		default:
 			x.expect(got, "ok", "approving")
 		}
 		r.approved = r.approved || err == nil
+	}
+}
+
+func (x *trial) stillThere(who caller) bool {
+	return slices.Contains(slices.Collect(maps.Values(x.model.serials)), who.serial)
+}
+
+// withdraw takes back the latest approval, whatever has become of it.
+func (x *trial) withdraw() {
+	for _, r := range slices.Backward(x.requests) {
+		if !r.approved {
+			continue
+		}
+		x.note("withdraw %+v", *r)
+		want := "ok"
+		if r.used || r.withdrawn || !x.stillThere(r.owner) {
+			want = string(admin.ErrConflict)
+		}
+		_, err := api.Withdraw(x.Context(), x.root(), admin.Decision{ID: r.id})
+		x.expect(outcomeOf(err), want, "withdrawing")
+		r.withdrawn = r.withdrawn || err == nil
+		return
 	}
 }

@@ -99,7 +99,7 @@ func (x *trial) input(f file) admin.ApplyInput {
 		server.AllowTools = append(server.AllowTools, "put")
 	}
 	if f.putScoped {
-		server.Tools = map[string]config.Tool{"put": {Scopes: []string{"write"}}}
+		server.Tools = map[string]config.Tool{"put": {Scopes: []string{"write"}, Revoked: !f.putAllowed}}
 	}
 	doc := &config.Document{Servers: []config.Server{server}, Settings: config.Settings{PublicURL: x.gates[0].URL, AdminURL: x.gates[0].URL}}
 	for _, id := range slices.Sorted(maps.Keys(f.tenants)) {

@@ -49,6 +49,7 @@ func TestEveryCredentialCanDoWhatTheModelSays(t *testing.T) {
 				actions := []func(){
 					x.applyAnEdit, x.applyAnEdit, x.applyAnEdit, x.applyAnOldFile, x.applyTwiceAtOnce, x.failToApply,
 					x.replaceAnAgent, x.replaceAnAgent, x.addATenantOrOperator, x.editFromAStaleView, x.allowOrRevoke,
+					x.correctAnAgent, x.correctOrRemoveAnOperator, x.withdraw,
 					x.createKey, x.revokeKey, x.signInToTheConsole, x.call, x.call, x.approve, x.approve,
 				}
 				for range steps {
@@ -78,7 +79,6 @@ func (x *trial) edited() file {
 	}
 	maps.DeleteFunc(f.agents, func(_ string, a agent) bool { return !f.tenants[a.tenant] })
 	f.operators = slices.DeleteFunc(f.operators, func(o operator) bool { return o.tenant != "" && !f.tenants[o.tenant] || o.group != "" && !f.issuer })
-	f.putScoped = f.putScoped && f.putAllowed
 	return f
 }
 
@@ -256,7 +256,6 @@ func (x *trial) allowOrRevoke() {
 	} else {
 		x.note("revoke put")
 		assert.OK(api.RevokeTools(x.Context(), x.root(), admin.RevokeInput{Tools: []string{"notes__put"}}))(x)
-		f.putScoped = false
 	}
 	x.live(f)
 }

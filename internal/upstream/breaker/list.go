@@ -54,16 +54,6 @@ func (b *Store) State(ctx context.Context, id string) (State, error) {
 	return r.State, err
 }
 
-// States is State for every id that has one stored, from one query.
-func (b *Store) States(ctx context.Context) (map[string]State, error) {
-	records, err := b.records(ctx)
-	states := make(map[string]State, len(records))
-	for id, r := range records {
-		states[id] = r.State
-	}
-	return states, err
-}
-
 func (b *Store) records(ctx context.Context) (map[string]record, error) {
 	items, err := b.table.Query(ctx, store.Range{Partition: partition})
 	if err != nil {

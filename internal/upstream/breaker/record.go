@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/store"
 )
 
 // A Scope names one of a tenant's breakers at a server. The zero Scope names the server's own.
@@ -150,7 +151,7 @@ func newRequest(view *config.View, server *config.Server, scope Scope) request {
 // admit asks the server's breaker and then the tenant's. The pass is good once next is stored, if it holds a probe.
 func (r record) admit(q request, now time.Time) (next record, pass Pass, err error) {
 	whole := r.Trusted(q.server, now)
-	if wait := r.Takeover.Sub(now); q.check && !r.Takeover.IsZero() && (wait <= 0 || wait > ProbePatience+clockSkew) {
+	if wait := r.Takeover.Sub(now); q.check && !r.Takeover.IsZero() && (wait <= 0 || wait > ProbePatience+store.ClockSkew) {
 		whole.Until = time.Time{} // One tenant's slow or failing calls must not keep the server from the others.
 	}
 	admitted, permit, ok := whole.Admit(now, q.lease)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/store"
 )
 
 // A Phase says whether a breaker lets requests through.
@@ -71,9 +72,6 @@ func (s State) Clean() bool {
 // Blocks reports whether s lets nothing through at now.
 func (s State) Blocks(now time.Time) bool { return s.Phase != Closed && now.Before(s.Until) }
 
-// clockSkew is how far another instance's clock may be ahead.
-const clockSkew = time.Minute
-
 // Trusted returns s with a wait or a lease ended that is longer than the server's settings can give,
 // as one is that a fast clock wrote.
 func (s State) Trusted(server *config.Server, now time.Time) State {
@@ -87,7 +85,7 @@ func (s State) Trusted(server *config.Server, now time.Time) State {
 			longest = max(longest, tool.Timeout.Std())
 		}
 	}
-	if s.Until.Sub(now)-clockSkew > longest {
+	if s.Until.Sub(now)-store.ClockSkew > longest {
 		s.Until = now.UTC()
 	}
 	return s

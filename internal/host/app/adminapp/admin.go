@@ -3,7 +3,10 @@ package adminapp
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
@@ -23,7 +26,7 @@ import (
 
 // New builds an instance's admin operations, and adds the checks of health that take the admin function's role.
 func New(a *app.App) *admin.Admin {
-	a.Health.Add(health.Secrets(a.Secrets.Vault, a.Box), health.Seals(a.Sealer), health.NotBehind(a.Live, a.Sealer, a.Now))
+	a.Health.Add(health.Secrets(a.Secrets.Vault, a.Box), health.Seals(a.Sealer), health.NotBehind(a.Live, a.Sealer, a.Now), ownFaults(a.Fleet))
 	return &admin.Admin{
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
 		Audit: a.Audit, Sealer: a.Sealer, Health: a.Health,
@@ -32,6 +35,26 @@ func New(a *app.App) *admin.Admin {
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
+	}
+}
+
+// ownFaults reports what has kept checks and discoveries from being made.
+func ownFaults(f *fleet.Fleet) health.Check {
+	const named = 3 // One fault of the vault meets every server.
+	return func(ctx context.Context) []health.Problem {
+		faults, _ := f.OwnFaults(ctx) // Another check reports a store that fails.
+		var causes []string
+		for _, fault := range faults[:min(len(faults), named)] {
+			causes = append(causes, fault.Message)
+		}
+		if len(faults) > named {
+			causes = append(causes, fmt.Sprintf("and %d more", len(faults)-named))
+		}
+		if len(causes) == 0 {
+			return nil
+		}
+		return health.Found(errors.New(strings.Join(causes, "; ")), health.Checks,
+			"Checks or discoveries have met a fault of the gateway's own, which counts against no server.", "They are tried again. If this lasts, read the gateway's log.")
 	}
 }
 
@@ -64,7 +87,7 @@ func connected(ctx context.Context, a *app.App, link credential.Link) {
 		Operator: link.Login.Operator, Summary: "connected an account to " + link.Login.Server,
 	}
 	if caller := link.Caller; caller != nil {
-		record.Tenant, record.Agent, record.Person = caller.Tenant, caller.Agent, caller.Person
+		record.Tenant, record.TenantSince, record.Agent, record.Person = caller.Tenant, caller.TenantSince, caller.Agent, caller.Person
 		record.Issuer, record.Subject, record.Key = caller.Issuer, caller.Subject, caller.Key
 	}
 	_ = a.Audit.Write(ctx, &record, view.Settings.AuditRetention.Std()) // If this fails, Write logs the record.

@@ -69,10 +69,14 @@ func (i *Instance) run(ctx context.Context, kind fleet.JobKind, body string) err
 // Tick queues the coming minute's jobs, and reports the breakers that are open.
 func (i *Instance) Tick(ctx context.Context) error {
 	queueing := i.Fleet.Tick(ctx)
-	states, err := i.Fleet.Breakers.States(ctx)
+	view, err := i.View(ctx)
+	if err != nil {
+		return errors.Join(queueing, err)
+	}
+	all, err := i.Fleet.Breakers.List(ctx, view)
 	var open []string
-	for server, state := range states {
-		if state.Phase != breaker.Closed {
+	for server, breakers := range all {
+		if breakers.Server.Phase != breaker.Closed {
 			open = append(open, server)
 		}
 	}

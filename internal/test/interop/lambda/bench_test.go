@@ -136,7 +136,7 @@ func fleetOf(b *testing.B, servers int) (variables map[string]string, key string
 	})
 	assert.NoError(b, err)
 
-	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme", Since: live.Version + 1}}}
+	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme"}}}
 	for n := range servers {
 		server := upstream.Config(fmt.Sprintf("s%d", n))
 		server.AllowTools, server.ReadOnlyTools = names, names
@@ -150,7 +150,7 @@ func fleetOf(b *testing.B, servers int) (variables map[string]string, key string
 		_, err := instance.Fleet.Discover(ctx, server.ID)
 		assert.NoError(b, err)
 	}
-	_, key, err = instance.Identity.Keys.Create(ctx, identity.Holder{Kind: identity.KindAgent, ID: "bench", Tenant: "acme"}, identity.KeyOptions{})
+	_, key, err = instance.Identity.Keys.Create(ctx, identity.Holder{Kind: identity.KindAgent, ID: "bench", Tenant: "acme", Since: live.Version + 1}, identity.KeyOptions{})
 	assert.NoError(b, err)
 	return variables, key
 }
