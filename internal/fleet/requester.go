@@ -12,6 +12,11 @@ import (
 // minRequestInterval is the least time between two jobs of a kind that the gateway asks for.
 const minRequestInterval = 10 * time.Second
 
+const (
+	discoveryRequestPartition = "discovery#requests"
+	checkRequestPartition     = "check#requests"
+)
+
 // A Requester is how the gateway, which cannot write a catalog, asks for a discovery or a check.
 type Requester struct {
 	State   store.Table
@@ -28,14 +33,14 @@ type request struct {
 // closely on another is delayed, not dropped, so the last of a burst of changes is always seen.
 // A failure is only logged: the next health check notices a changed list too.
 func (r Requester) Discovery(ctx context.Context, server string) {
-	if err := r.request(ctx, JobDiscover, "discovery#requests", server, 0); err != nil {
+	if err := r.request(ctx, JobDiscover, discoveryRequestPartition, server, 0); err != nil {
 		slog.WarnContext(ctx, "discovery not requested", "server", server, "error", err)
 	}
 }
 
 // Check is Discovery for a health check, which is due no sooner than after.
 func (r Requester) Check(ctx context.Context, server string, after time.Duration) {
-	if err := r.request(ctx, JobCheck, "check#requests", server, after); err != nil {
+	if err := r.request(ctx, JobCheck, checkRequestPartition, server, after); err != nil {
 		slog.WarnContext(ctx, "check not requested", "server", server, "error", err)
 	}
 }

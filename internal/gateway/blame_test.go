@@ -12,7 +12,6 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app"
-	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
@@ -209,9 +208,9 @@ func TestAServerThatHangsOnEverythingIsCutOffByItsChecks(t *testing.T) {
 	t.Parallel()
 	g, s, client := gatetest.Setup{Server: "timeout: 1s\nbreaker: {threshold: 2}"}.Start(t)
 	s.Intercept(func(c *upstreamtest.Call) bool { c.Hang(); return true })
-	for range 2 {
-		client.Call("notes__get", "").Want(t, "timeout")
-		client.Call("notes__put", "")
+	// Each failure prompts a check, and neither is enough to open the tenant's own breaker.
+	for _, tool := range []string{"notes__get", "notes__put"} {
+		client.Call(tool, "")
 		g.RunJobs()
 		g.Clock.Advance(20 * time.Second)
 	}
@@ -313,8 +312,7 @@ func TestOperatorsSeeAndResetTheirOwnTenantsBreakers(t *testing.T) {
 		n.trip(n.acme, "notes__get")
 		n.trip(n.bolt, "notes__find")
 		root := g.API(gatetest.AdminToken)
-		_, key, err := g.Identity.Keys.Create(ctx, identity.Holder{Kind: identity.KindOperator, ID: "bolt-operator", Tenant: "bolt"}, identity.KeyOptions{})
-		assert.NoError(t, err)
+		key := assert.OK(api.CreateKey(ctx, root, admin.CreateKeyInput{Operator: "bolt-operator"}))(t).Secret
 
 		all := n.status(gatetest.AdminToken)
 		assert.Strings(t, open(all.TenantBreakers), "acme tool get", "bolt tool find")

@@ -129,6 +129,9 @@ func (s *scanner) assignment(name string, end int) int {
 	if sign+1 >= len(text) || text[sign] != '=' && text[sign] != ':' || text[sign+1] == '=' || text[sign+1] == ':' || !SecretName(name) {
 		return 0
 	}
+	if text[end] == ':' && strings.HasSuffix(text[:end], "${secret") { // A reference holds a name, and no value.
+		return 0
+	}
 	if strings.HasPrefix(text[sign:], "=>") {
 		sign++
 	}

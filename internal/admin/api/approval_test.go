@@ -87,7 +87,6 @@ agents: [{id: bot, tenant: acme}]
 		"revoked":           {"get, delete", "get", "delete: {paths", "get: {paths"},
 		"disabled":          {"enabled: true", "enabled: false"},
 		"moved":             {g.upstream.URL, gatetest.Notes(t, upstreamtest.Stateless).URL},
-		"removed":           {"notes", "other"},
 		"no longer granted": {"allow_servers: [notes]", "allow_tools: [notes__get]"},
 		"another directory": {"/srv/a", "/srv/b"},
 		"read-only":         {"tenant: acme}", "tenant: acme, read_only: true}"},
@@ -191,5 +190,18 @@ func TestARequestEndsWithItsCaller(t *testing.T) {
 		assert.Equal(t, len(assert.OK(api.ListApprovals(ctx, g.root, admin.ApprovalQuery{Status: approval.Pending}))(t).Items), 0)
 		refused(api.Approve(ctx, g.root, admin.Decision{ID: waiting.ID}))(t, admin.ErrConflict, "has been removed")
 		g.ask(`{"n":2}`)
+	})
+}
+
+func TestAServerThatIsAddedAgainInheritsNoApproval(t *testing.T) {
+	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
+		g, upstream := watch(inner), notesServer(t, upstreamtest.Stateless)
+		bot := g.notes(upstream, "")
+		id := bot.Call("notes__delete_note", `{}`).Want(t, "approval_required").Refusal().Text("approval")
+		assert.OK(api.Approve(t.Context(), g.root, admin.Decision{ID: id}))(t)
+		g.apply("tenants: [{id: acme}]\nagents: [{id: bot, tenant: acme}]")
+		g.apply(notesFile, upstream.URL, "")
+		bot.Call("notes__delete_note", `{}`).Want(t, "approval_required")
+		assert.Contains(t, assert.OK(api.Approval(t.Context(), g.root, admin.Ref{ID: id}))(t).Obstacle, "removed")
 	})
 }

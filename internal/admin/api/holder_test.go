@@ -1,12 +1,18 @@
 package api_test
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
+	"mcpgate/internal/fleet"
+	"mcpgate/internal/health"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
@@ -124,4 +130,44 @@ func TestAllowPinsTheDefinitionThatWasSeen(t *testing.T) {
 		advertise(`"c"`)
 		bot.Call("notes__one", `{"c":1}`).Want(t, "definition_changed")
 	})
+}
+
+func TestATenantThatIsAddedAgainInheritsNoCounts(t *testing.T) {
+	g, ctx, upstream := newGate(t), t.Context(), notesServer(t, upstreamtest.Stateless)
+	const lead = "operators: [{id: lead, role: admin, tenant: acme, key: '${lead}'}]"
+	g.notes(upstream, lead).Call("notes__get_note", `{}`).Want(t, "ok")
+	g.Settle()
+	seen := func() (calls int, last string) {
+		rollups := assert.OK(api.Rollups(ctx, g.as("lead"), admin.RollupQuery{}))(t)
+		return rollups.Sum().Total.Calls, assert.OK(api.Tool(ctx, g.as("lead"), admin.ToolRef{Name: "notes__get_note"}))(t).Tool.LastCall.Call
+	}
+	if calls, last := seen(); calls != 1 || last == "" {
+		t.Fatalf("the first tenant sees %d calls, the last being %q", calls, last)
+	}
+	g.Clock.Advance(time.Minute)
+	g.apply("servers: [{id: notes, url: %s, network: private}]", upstream.URL)
+	g.apply(notesFile, upstream.URL, lead)
+	if calls, last := seen(); calls != 0 || last != "" {
+		t.Errorf("the second tenant sees %d calls, the last being %q", calls, last)
+	}
+}
+
+func TestAKeyIsMadeOnlyForTheHolderThatWasSeen(t *testing.T) {
+	g := newGate(t)
+	g.notes(notesServer(t, upstreamtest.Stateless), "operators: [{id: guest, role: auditor}]")
+	seen := g.version()
+	assert.OK(api.UpdateOperator(t.Context(), g.root, admin.UpdateOperatorInput{ID: "guest", Role: new(config.RoleAdmin)}))(t)
+	refused(api.CreateKey(t.Context(), g.root, admin.CreateKeyInput{Operator: "guest", IfVersion: &seen}))(t, admin.ErrVersion)
+}
+
+func TestStatusShowsAFaultOfTheGatewaysOwn(t *testing.T) {
+	g := newGate(t)
+	g.notes(notesServer(t, upstreamtest.Stateless), "")
+	problems := func() []health.Problem { return assert.OK(api.Status(t.Context(), g.root))(t).Problems }
+	g.Fleet.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
+	assert.Equal(t, g.Fleet.Tick(t.Context()) != nil, true, "the tick failed")
+	assert.Contains(t, string(wire.MustMarshal(problems())), `"kind":"checks"`, "the queue is down")
+	g.Fleet.Enqueue = g.Enqueue
+	assert.NoError(t, g.Fleet.Tick(t.Context()))
+	assert.Equal(t, len(problems()), 0, "problems once it is mended")
 }

@@ -127,6 +127,7 @@ agents: [{id: staff-1, tenant: acme}, {id: staff-2, tenant: globex}]
 issuers: [{url: "http://127.0.0.1:1", network: private, agent: staff-1}]
 skills: [{id: globex-plans, prompts: [{name: plan, template: Plan.}]}]
 operators: [{id: lead, role: admin, tenant: acme, key: "${lead}"}]`)
+	g.heard()
 	told := refused(api.RemoveAgent(t.Context(), g.as("lead"), admin.EditRef{ID: "staff-1"}))(t, admin.ErrInvalid, "an issuer")
 	assert.NotContains(t, told.Error()+g.heard(), "staff-2", "127.0.0.1:1")
 

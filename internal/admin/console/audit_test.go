@@ -86,7 +86,8 @@ func TestADamagedRecordSaysWhatIsUnknown(t *testing.T) {
 	g := newTwoTenants(t)
 	b, client := g.as("oncall"), g.Client("ci")
 	read := g.Recorded(func() { client.Call("notes__get_note", `{}`) })
-	b.post(g.ask(client, "notes__delete_note", `{}`) + "/approve").want(200)
+	request := g.ask(client, "notes__delete_note", `{}`)
+	b.get(request).form(request + "/approve").press().want(200)
 	write := g.Recorded(func() { client.Call("notes__delete_note", `{}`).Want(t, "ok") })
 	b.get("audit/calls/"+write.Call).want(200, "Approved byoncall", "Sentyes")
 	var exported bytes.Buffer

@@ -45,7 +45,7 @@ agents: [{id: ci, tenant: acme}]`, upstream.URL)
 	client.Call(hostile, `{}`)
 	define("number")
 	g.Discover("s")
-	b.post("access/agents/ci/keys", "note", hostile).want(200)
+	b.get("access").submit("access/agents/ci/keys", "note", hostile).want(200)
 	b.post("switch", "to", "off", "reason", hostile).want(200)
 
 	check := func(p page) { p.lacks("<img src=x", "\u202e", "\x1b", "ZgotmplZ") }
@@ -224,7 +224,7 @@ func TestKeysAndGrants(t *testing.T) {
 	b := g.asAdmin()
 	agent := b.get("access").submit("access/agents", "id", "new", "tenant", "acme", "read_only", "on").at("access/agents/new")
 	agent.want(200, "notes__get_note read allowed")
-	created := b.post("access/agents/new/keys", "expires", "7d").want(200, g.URL+"/mcp")
+	created := agent.submit("access/agents/new/keys", "expires", "7d").want(200, g.URL+"/mcp")
 	client := gatetest.NewClient(t, g.URL, regexp.MustCompile(`mcpg_\w+`).FindString(created.body))
 	client.Call("notes__get_note", `{}`).Want(t, "ok")
 	b.get("servers/notes/tool?name=delete_note&agent=new").want(200, "would meet")

@@ -57,7 +57,7 @@ func TestALimitedRoleSeesOnlyItsTenant(t *testing.T) {
 	b.get("audit/run?name=rival-run").want(200).lacks("rival-bot")
 	b.post(theirs + "/approve").want(404)
 	b.post("access/agents/rival-bot/keys").want(404)
-	b.post("access/agents/ci/keys").want(200, "A new key for ci")
+	b.get("access").submit("access/agents/ci/keys").want(200, "A new key for ci")
 }
 
 func TestNobodyApprovesTheirOwnCall(t *testing.T) {

@@ -58,6 +58,7 @@ servers:
       fetch.url:
         targets: [request.url]
         paths: [save_to]
+        not_secret: [request.token]
       merge_branch:
         revoked: true
         scopes: ['repo:admin']

@@ -147,9 +147,10 @@ func (g *routedGate) demandCredentials(t *testing.T) {
 }
 
 // browse makes one request of the console, and returns the cookie that it sets, if any.
-func (g *routedGate) browse(t *testing.T, method, path, cookie string) (status int, set string) {
-	request := assert.OK(http.NewRequestWithContext(t.Context(), method, g.URL+path, nil))(t)
+func (g *routedGate) browse(t *testing.T, method, path, cookie string, form ...string) (status int, set string) {
+	request := assert.OK(http.NewRequestWithContext(t.Context(), method, g.URL+path, strings.NewReader(strings.Join(form, "&"))))(t)
 	request.Header.Set("Cookie", cookie)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := http.DefaultTransport.RoundTrip(request)
 	assert.NoError(t, err)
 	defer response.Body.Close()

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/host/app/discoveryapp"
 	"mcpgate/internal/identity"
@@ -34,6 +36,8 @@ func makeSet(t *testing.T) (s set) {
 	assert.OK(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
 	assert.OK(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: []byte(configuration)}, Confirm: true}))(t)
 	assert.OK(api.RemoveServer(ctx, operator, admin.EditRef{ID: "gone"}))(t)
+	pasted := config.Server{ID: "pasted", URL: "https://mcp.example.com/mcp"}
+	assert.OK(api.AddServers(ctx, operator, admin.AddServersInput{Servers: []config.Server{pasted}, Pasted: admin.Pasted{Token: "a-pasted-token"}}))(t)
 	s.Key = assert.OK(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot", Note: "in use"}))(t).Secret
 	revoked := assert.OK(api.CreateKey(ctx, operator, admin.CreateKeyInput{Agent: "bot"}))(t)
 	assert.OK(api.RevokeKey(ctx, operator, admin.Ref{ID: revoked.Key.ID}))(t)
@@ -54,6 +58,7 @@ func makeSet(t *testing.T) (s set) {
 	assert.NoError(t, discoveryapp.FindAnnounced(g.App)(ctx))
 	g.Discover("locked")
 	g.Gateway.Rediscover(ctx, "notes")
+	g.Gateway.Recheck(ctx, "notes", 0)
 	s.Login = g.logIn(t, operator, false)
 	consoleLink := func() string {
 		return strings.TrimPrefix(assert.OK(console.SignInLink(ctx, nil, g.URL, s.AdminToken))(t), g.URL)
@@ -61,6 +66,9 @@ func makeSet(t *testing.T) (s set) {
 	s.ConsoleLink = consoleLink()
 	_, s.EndedSession = g.browse(t, http.MethodGet, consoleLink(), "")
 	g.browse(t, http.MethodPost, console.Path+"sign-out", s.EndedSession)
+	// A credential too long for a cookie is kept in the store, as a person's claims are.
+	_, s.StoredSession = g.browse(t, http.MethodPost, console.Path+"sign-in", "", "credential="+s.AdminToken+strings.Repeat("+", identity.MaxKeyLength))
+	g.browse(t, http.MethodPost, console.Path+"access/tenants", s.StoredSession, sentForm(assert.OK(api.Status(ctx, operator))(t).Config.Version))
 	gatetest.NewClient(t, g.URL, s.Key).Call("notes__get", `{"name":"not yet sealed"}`).Want(t, "ok")
 
 	s.Time, s.Config, s.Records = clock.Now(), assert.OK(api.Export(ctx, operator))(t).YAML, len(g.Records())
@@ -121,3 +129,5 @@ func (g *routedGate) logIn(t *testing.T, operator *api.Client, finish bool) (id 
 	}
 	return login.ID
 }
+
+func sentForm(version int) string { return fmt.Sprintf("id=by-form&once=a-token&version=%d", version) }

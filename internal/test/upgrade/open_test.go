@@ -83,6 +83,15 @@ func (s set) openConsole(t *testing.T, g *routedGate) {
 			t.Errorf("the console answered the cookie %.40q with %d, want %d", cookie, status, want)
 		}
 	}
+	if s.StoredSession == "" {
+		return
+	}
+	// Acting again would be refused, since the form's version is no longer live.
+	sentAt := assert.OK(api.Status(t.Context(), g.API(s.AdminToken)))(t).Config.Version - 1
+	status, notice := g.browse(t, http.MethodPost, console.Path+"access/tenants", s.StoredSession, sentForm(sentAt))
+	assert.Equal(t, status, http.StatusSeeOther, "the answer to a form that was already sent")
+	assert.Contains(t, notice, "notice")
+	shows(t, assert.OK(api.ListSecrets(t.Context(), g.API(s.AdminToken), admin.Paging{}))(t), `"pasted":true`)
 }
 
 func (s set) callAsAgent(t *testing.T, g *routedGate) {

@@ -36,15 +36,16 @@ type facts struct {
 	Key        string `json:"key"`
 	RevokedKey string `json:"revoked_key"`
 
-	Session      string `json:"session"`
-	AccessToken  string `json:"access_token"`
-	Provider     string `json:"provider"`
-	Login        string `json:"login"`
-	RequestState string `json:"request_state"` // spent
-	Pending      string `json:"pending_approval"`
-	Records      int    `json:"records"`
-	ConsoleLink  string `json:"console_link"`   // unspent, from the root
-	EndedSession string `json:"console_cookie"` // signed out
+	Session       string `json:"session"`
+	AccessToken   string `json:"access_token"`
+	Provider      string `json:"provider"`
+	Login         string `json:"login"`
+	RequestState  string `json:"request_state"` // spent
+	Pending       string `json:"pending_approval"`
+	Records       int    `json:"records"`
+	ConsoleLink   string `json:"console_link"`            // unspent, from the root
+	EndedSession  string `json:"console_cookie"`          // signed out
+	StoredSession string `json:"stored_session,omitzero"` // from the second set on
 }
 
 // An item is a row. It is written and read beneath the tables' code, so that a change there shows too.

@@ -28,9 +28,6 @@ func Exposure(before, after *config.Server) string {
 		return config.Reference{}, false
 	}
 	describe := func(what any, from, to string) string {
-		if ref, ok := what.(config.Reference); ok && ref.Kind == config.ReferenceSecret {
-			what = "the secret " + ref.Name // Masking would take the name in ${secret:NAME} for a value.
-		}
 		return fmt.Sprintf("server %q would send %v to %s instead of %s", after.ID, what, originOf(to), originOf(from))
 	}
 	if !sameOrigin(before.URL, after.URL) {

@@ -181,7 +181,9 @@ func TestTickReportsOpenBreakers(t *testing.T) {
 		t.Errorf("an idle tick logged %s", &d.log)
 	}
 	server := &config.Server{ID: "notes", Breaker: config.Breaker{Threshold: 1, Base: config.Duration(time.Minute), Max: config.Duration(time.Minute)}}
-	d.Fleet.Breakers.Report(t.Context(), server, breaker.Permit{}, breaker.Failure)
+	live := assert.OK(d.Config.Save(t.Context(), nil, &config.Document{Servers: []config.Server{*server}}, "test", true))(t)
+	d.Forget()
+	d.Fleet.Breakers.Report(t.Context(), server, breaker.Permit{Since: live.Version}, breaker.Failure)
 	assert.NoError(t, d.Tick(t.Context()))
 	if lines := d.lines(t, "breakers open"); len(lines) != 1 || fmt.Sprint(lines[0].Servers) != "[notes]" {
 		t.Errorf("logged %s", &d.log)
