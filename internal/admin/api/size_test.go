@@ -51,7 +51,9 @@ func TestALargeConfigurationPassesLambda(t *testing.T) {
 			return
 		}
 		payload := assert.OK(door.URL.Serve(next, slog.New(slog.DiscardHandler))(r.Context(), event))(t)
-		response := assert.OK(doortest.Response(assert.OK(io.ReadAll(payload))(t), false))(t)
+		response, err := doortest.Response(assert.OK(io.ReadAll(payload))(t), false)
+		assert.NoError(t, err)
+		defer response.Body.Close()
 		defer response.Body.Close()
 		w.Header()["Content-Encoding"] = response.Header["Content-Encoding"]
 		w.WriteHeader(response.StatusCode)

@@ -88,7 +88,9 @@ func TestALongAnswerIsNotCut(t *testing.T) {
 				}
 			}))
 			fmt.Fprintf(conn, "POST /mcp HTTP/1.1\r\nHost: gateway.test\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
-			response := assert.OK(http.ReadResponse(bufio.NewReader(conn), nil))(t)
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			assert.NoError(t, err)
+			defer response.Body.Close()
 			defer response.Body.Close()
 			assert.Equal(t, string(assert.OK(io.ReadAll(response.Body))(t)), strings.Repeat(".", 10))
 		})

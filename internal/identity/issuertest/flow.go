@@ -71,7 +71,7 @@ func (i *Issuer) serveUserInfo(w http.ResponseWriter, r *http.Request) {
 		Subject string `json:"sub"`
 		Scope   string `json:"scope"`
 	}
-	signed, err := jose.ParseSigned(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256})
+	signed, err := jose.ParseSignedCompact(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256})
 	if err != nil || wire.Unmarshal(signed.UnsafePayloadWithoutVerification(), &token) != nil {
 		reply(w, http.StatusUnauthorized, Claims{"error": "invalid_token"})
 		return

@@ -42,7 +42,8 @@ func mayHaveOwnKey(message []byte) bool {
 			return true
 		}
 	}
-	for rest, found := message, true; ; {
+	for rest := message; ; {
+		var found bool
 		if _, rest, found = bytes.Cut(rest, []byte(`\u00`)); !found || len(rest) < 2 {
 			return false
 		}

@@ -163,7 +163,7 @@ func TestTheQueueIsInOrderOfArrival(t *testing.T) {
 		arrived := []string{old.Request.ID}
 
 		behind := ap.instance()
-		behind.Store.Now = func() time.Time { return ap.Clock.Now().Add(-time.Second) }
+		behind.Now = func() time.Time { return ap.Clock.Now().Add(-time.Second) }
 		for i := range 8 {
 			ap.view.Settings.Approvals.TTL = config.Duration(time.Duration(9-i) * time.Minute)
 			arrived = append(arrived, []approvalStore{ap, behind}[i%2].ask(refund(fmt.Sprintf(`{"n":%d}`, i))))

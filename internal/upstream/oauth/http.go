@@ -31,20 +31,20 @@ func newRequest(ctx context.Context, method, address, body string, header http.H
 	return request, nil
 }
 
-func roundTrip(client *http.Client, request *http.Request) (response *http.Response, body []byte, err error) {
-	response, err = client.Do(request)
+func roundTrip(client *http.Client, request *http.Request) (status int, header http.Header, body []byte, _ error) {
+	response, err := client.Do(request)
 	if err != nil {
-		return nil, nil, discovery.Unreachable(request.URL.String(), err)
+		return 0, nil, nil, discovery.Unreachable(request.URL.String(), err)
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	if err != nil {
-		return nil, nil, discovery.Unreachable(request.URL.String(), err)
+		return 0, nil, nil, discovery.Unreachable(request.URL.String(), err)
 	}
 	if len(body) > maxReply {
 		body = nil // No valid reply is this long, so it counts as empty.
 	}
-	return response, body, nil
+	return response.StatusCode, response.Header, body, nil
 }
 
 // printable makes another party's text safe to show on one line.

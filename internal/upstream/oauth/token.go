@@ -174,22 +174,22 @@ func (a Authority) post(ctx context.Context, client *http.Client, now time.Time,
 	if err != nil {
 		return reply, err
 	}
-	response, body, err := roundTrip(client, request)
+	status, answered, body, err := roundTrip(client, request)
 	if err != nil {
 		return reply, err
 	}
 	if wire.Unmarshal(body, &reply) != nil {
 		reply = tokenReply{}
 	}
-	if response.StatusCode/100 == 2 && reply.Error == "" {
+	if status/100 == 2 && reply.Error == "" {
 		return reply, nil
 	}
 	// A server may quote the request in its error.
 	sent := redact.NewSecrets(a.Client.Secret, header.Get("Authorization"),
 		form.Get("client_assertion"), form.Get("refresh_token"), form.Get("token"), form.Get("code"), form.Get("code_verifier"))
 	return reply, &Error{
-		Status: response.StatusCode, Code: printable(sent.Text(reply.Error)), Description: printable(sent.Text(reply.Description)),
-		RetryAfter: upstream.RetryAfter(response.Header, now),
+		Status: status, Code: printable(sent.Text(reply.Error)), Description: printable(sent.Text(reply.Description)),
+		RetryAfter: upstream.RetryAfter(answered, now),
 	}
 }
 
