@@ -54,7 +54,6 @@ func TestALargeConfigurationPassesLambda(t *testing.T) {
 		response, err := doortest.Response(assert.OK(io.ReadAll(payload))(t), false)
 		assert.NoError(t, err)
 		defer response.Body.Close()
-		defer response.Body.Close()
 		w.Header()["Content-Encoding"] = response.Header["Content-Encoding"]
 		w.WriteHeader(response.StatusCode)
 		_, _ = io.Copy(w, response.Body)

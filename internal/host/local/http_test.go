@@ -91,7 +91,6 @@ func TestALongAnswerIsNotCut(t *testing.T) {
 			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 			assert.NoError(t, err)
 			defer response.Body.Close()
-			defer response.Body.Close()
 			assert.Equal(t, string(assert.OK(io.ReadAll(response.Body))(t)), strings.Repeat(".", 10))
 		})
 	}

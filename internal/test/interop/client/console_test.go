@@ -27,14 +27,15 @@ operators: [{id: admins, role: admin, issuer: %[1]q, claim: groups, value: team-
 
 	client := &http.Client{Jar: assert.Must(cookiejar.New(nil))}
 	signIn := func(query, person string) string {
-		response := assert.Must(client.Get(g.URL + "/console/sign-in/issuer?url=" + url.QueryEscape(address.URL()) + query))
+		response, err := client.Get(g.URL + "/console/sign-in/issuer?url=" + url.QueryEscape(address.URL()) + query)
 		for {
+			assert.NoError(t, err)
 			body := assert.Must(io.ReadAll(response.Body))
 			response.Body.Close()
 			if prompt := promptField.FindSubmatch(body); prompt != nil {
-				response = assert.Must(client.PostForm(response.Request.URL.String(), url.Values{"prompt": {string(prompt[1])}, "login": {person}, "password": {"any"}}))
+				response, err = client.PostForm(response.Request.URL.String(), url.Values{"prompt": {string(prompt[1])}, "login": {person}, "password": {"any"}})
 			} else if logout := logoutForm.FindSubmatch(body); logout != nil {
-				response = assert.Must(client.PostForm(string(logout[1]), url.Values{"xsrf": {string(logout[2])}, "logout": {"yes"}}))
+				response, err = client.PostForm(string(logout[1]), url.Values{"xsrf": {string(logout[2])}, "logout": {"yes"}})
 			} else {
 				return string(body)
 			}
