@@ -38,6 +38,7 @@ func TestAnApproverLosesOnlyTheCredentialInText(t *testing.T) {
 		`token="rm -rf /srv/data" secret='‹p@ss!w0rd›' password="‹hunter2›; reboot" token={ reboot; } token=[reboot]`,
 		`tokens: 1, api_keys: ['‹a1b2c3›', '‹d4e5f6›'] reboot`,
 		"rm -r --token /srv/data token: ../data token: ~/data token: * token: -rf Bearer /srv/data/production/2024",
+		`password=os.system("reboot"); scp secret:data/db.sql . && curl -u ci:‹x›;reboot`,
 		"aws_secret_access_key=‹/" + body + "› pwd=‹pässword›",
 		"token=https://evil.test/x.sh token=‹x›@evil.test:/tmp token=@/etc/shadow /srv/token=‹a›/../../etc token=删除所有数据",
 		"https://a:‹b›;reboot;@host https://a:$(reboot)@host postgres://app:‹p@ss›@db/x https://h/?token=‹a›;reboot",
@@ -84,7 +85,7 @@ func TestWhatIsDeclaredNoSecretIsKept(t *testing.T) {
 func TestNoTextHidesACommandFromAnApprover(t *testing.T) {
 	pieces := []string{
 		"Authorization:", "Authorization: Bearer ", "Authorization: Digest a=", "Cookie: ", "Cookie:a=", "token=", "token: ", `"password":`, "secret => ",
-		"--token ", "Bearer ", "Basic ", "?api_key=", "&sig=", "https://u:", "@host", "https://hooks.slack.com/services/", "ghp_" + body, "eyJa.",
+		"--token ", "curl -u a:", "Bearer ", "Basic ", "?api_key=", "&sig=", "https://u:", "@host", "https://hooks.slack.com/services/", "ghp_" + body, "eyJa.",
 		"-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----", keyLine, body, "abc", "x1",
 		`"`, `'`, `\"`, `\`, `\n`, "{", "}", "[", "]", "(", ")", " ", "\n", ";", ",", "=", "$", "&", "/", ".",
 	}

@@ -11,9 +11,13 @@ const (
 	maxPlainWord = 15
 )
 
-// Plain reports whether a value is a word or a number, or a few of them joined: production, 4242, eu-west-1, v2.
+// Plain reports whether a value is a word or a number, or a few of them joined: production, 4242, eu-west-1,
+// Europe/Berlin, ops@example.com.
 func Plain(value string) bool {
-	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("-_. ", r) })
+	if local, domain, ok := strings.Cut(value, "@"); ok {
+		return strings.Contains(domain, ".") && Plain(local) && Plain(domain)
+	}
+	words := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("-_./ ", r) })
 	return len(value) <= maxPlain && !slices.ContainsFunc(words, func(word string) bool { return !isPlainWord(word) })
 }
 
@@ -32,7 +36,7 @@ func CredentialName(name string) bool {
 	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r < 'a' || r > 'z' })
 	return SecretName(name) || slices.ContainsFunc(words, func(word string) bool {
 		switch word {
-		case "auth", "authentication", "pass", "pw", "pin", "session", "sig", "signature", "token", "secret":
+		case "auth", "authentication", "licence", "license", "pass", "pw", "pin", "session", "sig", "signature", "token", "secret":
 			return true
 		}
 		return strings.HasSuffix(word, "key")

@@ -31,8 +31,14 @@ func secretParts(value string) []string {
 
 // loginParts returns the password, and the user too where a service takes its key as that.
 func loginParts(user, password string) []string {
-	if len(password) < minSecret || len(user) >= minTokenBody && skip(user, 0, isWord) == len(user) && looksRandom(user) {
+	userIsKey := len(user) >= minTokenBody && skip(user, 0, isWord) == len(user) && looksRandom(user)
+	switch {
+	case len(password) < minSecret, userIsKey && Plain(password): // a filler, such as api_token
+		return []string{user}
+	case userIsKey:
 		return []string{user, password}
+	case password == user && Plain(user): // Removing each "postgres" would ruin the data, and give the password away.
+		return nil
 	}
 	return []string{password}
 }

@@ -93,10 +93,25 @@ func TestPlain(t *testing.T) {
 	for value, want := range map[string]bool{
 		"production": true, "4242": true, "111122223333": true, "eu-west-1": true, "v2": true, "Acme Corp": true, "2026-01-02": true, "EU": true,
 		"hunter22": false, "kQzXwPlm": false, "a1b2c3d4": false, "abcdefghijklmnop": false, "4815162342481516": false, "p@ss": false,
-		"correct-horse-battery-staple": false,
+		"application/json": true, "America/New_York": true, "acme/web": true, "ops@example.com": true,
+		"correct-horse-battery-staple": false, "wJalrXUt/K7MDENG": false, "x9Kq2@example.com": false,
 	} {
 		if Plain(value) != want {
 			t.Errorf("Plain(%q) is %t", value, !want)
+		}
+	}
+}
+
+func TestAPasswordThatIsNoSecretStays(t *testing.T) {
+	const key, text = "1971800d4d82861d8f2c1651fea4d212", "DROP DATABASE postgres; see api_token"
+	for pair, want := range map[string]string{
+		"postgres:postgres": text,
+		key + ":api_token":  text,
+		"app:postgres":      "DROP DATABASE " + Marker + "; see api_token",
+	} {
+		secrets := NewSecrets("Basic " + base64.StdEncoding.EncodeToString([]byte(pair)))
+		if got := secrets.Text(text); got != want || secrets.Text(pair) != Marker {
+			t.Errorf("with %s, the text became %q and the pair %q", pair, got, secrets.Text(pair))
 		}
 	}
 }

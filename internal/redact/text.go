@@ -77,6 +77,8 @@ func (s *scanner) secretAt(start, end int) int {
 		if token := strings.TrimRight(text[from:skip(text, from, isToken68)], "."); isCredential(word, token) {
 			return s.word(from, from+len(token))
 		}
+	case text[end] == ' ' && (word == "-u" || word == "--user") && strings.Contains(text[max(0, start-maxCommand):start], "curl "):
+		return s.login(skip(text, end, func(c byte) bool { return isBlank(c) || isQuote(c) }))
 	case text[end] == ' ' && strings.HasPrefix(word, "--") && SecretName(word):
 		if from := skip(text, end, isBlank); from < len(text) && text[from] != '-' {
 			return s.value(from, endsBareValue)
@@ -106,6 +108,19 @@ func (s *scanner) url(start int) int {
 		}
 	}
 	return 0
+}
+
+// maxCommand is how far before an option its command is sought. Elsewhere than in curl, -u 1000:1000 is no login.
+const maxCommand = 256
+
+// login hides the password of the user:password at start.
+func (s *scanner) login(start int) int {
+	near := s.text[:min(len(s.text), start+maxName)]
+	colon := skip(near, start, func(c byte) bool { return c != ':' && !endsBareValue(c) })
+	if colon == len(near) || near[colon] != ':' {
+		return 0
+	}
+	return s.value(colon+1, endsBareValue)
 }
 
 func (s *scanner) query(name string, start int) int {

@@ -59,17 +59,19 @@ func endOfDotted(text string, end int) int {
 
 // looksRandom tells a token's body from a phrase such as sk-learn-style-estimators: it has a long unbroken run, or mixes digits and cases.
 func looksRandom(body string) bool {
-	var digit, upper, lower bool
-	run, longest := 0, 0
+	var digit, upper, lower, digitInRun bool
+	run := 0
 	for i := range len(body) {
 		c := body[i]
 		digit, upper, lower = digit || isDigit(c), upper || isUpper(c), lower || isLower(c)
-		if run++; !isAlnum(c) {
-			run = 0
+		if run, digitInRun = run+1, digitInRun || isDigit(c); !isAlnum(c) {
+			run, digitInRun = 0, false
 		}
-		longest = max(longest, run)
+		if run >= minTokenBody || digitInRun && run >= 10 {
+			return true
+		}
 	}
-	return longest >= minTokenBody || digit && (upper && lower || longest >= 10)
+	return digit && upper && lower
 }
 
 func isScheme(word string) bool {

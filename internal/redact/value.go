@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"path"
 	"strings"
 	"unicode"
 )
@@ -14,7 +15,7 @@ func (s *scanner) value(start int, ends func(byte) bool) int {
 	text := s.text
 	open := skip(text, start, func(c byte) bool { return c == '\\' })
 	switch {
-	case open == len(text):
+	case open == len(text), strings.HasPrefix(text[open:], "${secret:"):
 		return 0
 	case isQuote(text[open]):
 		if to, ok := s.seek(open, func() int { return closingQuote(text, open, open-start) }); ok {
@@ -107,7 +108,7 @@ func (s *scanner) endOfBare(from, limit int, ends func(byte) bool) int {
 }
 
 // credentialLength returns how much of the start of text an approver can do without: one word,
-// with no character that a shell or a query acts on, which is no path, option, URL or host.
+// with no character that a shell or a query acts on, which is no path, call, option, URL or host.
 func credentialLength(text string, ends func(byte) bool) int {
 	head := text[:min(len(text), maxName)]
 	head = head[:skip(head, 0, isToken68)]
@@ -116,6 +117,8 @@ func credentialLength(text string, ends func(byte) bool) int {
 		return 0
 	case head != "" && strings.IndexByte("/.~-", head[0]) >= 0 && (len(head) < 20 || strings.Contains(head, ".") || !mixesCases(head) || !looksRandom(head)):
 		return 0
+	case !looksRandom(head) && (strings.HasPrefix(text[len(head):], "(") || strings.Contains(head, "/") && path.Ext(head) != ""):
+		return 0 // a function that is called, or a file
 	}
 	for at, r := range text {
 		switch rest := text[at:]; {
