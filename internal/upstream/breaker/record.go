@@ -19,6 +19,7 @@ type Scope struct {
 type Subject struct {
 	Tenant string `json:"tenant"`
 	// Kind is tool, prompt, resource or completion. Only tools have a breaker each: callers can make up the others' names.
+	// The kind tool with no Tool stands for the tools that the record has no room for.
 	Kind string `json:"kind"`
 	Tool string `json:"tool,omitzero"` // the upstream's name
 }
@@ -35,8 +36,11 @@ func KindScope(view *config.View, tenant, kind string) Scope {
 
 // What names the calls, as in "tool search" or "prompts".
 func (s Subject) What() string {
-	if s.Tool != "" {
+	switch {
+	case s.Tool != "":
 		return "tool " + s.Tool
+	case s.Kind == "tool":
+		return "other tools"
 	}
 	return s.Kind + "s"
 }
@@ -49,6 +53,8 @@ const (
 	maxEntries   = 128
 	// entryLifetime is how long a tenant's breaker is kept after its last change, or the end of its wait.
 	entryLifetime = time.Hour
+	// crowdMemory is how long after its last failure, or the end of its wait, a breaker keeps its place in a full record.
+	crowdMemory = time.Minute
 	// ProbePatience is how long calls may keep a server half-open before a check may take the probe from them.
 	ProbePatience = 2 * time.Second
 )
@@ -89,6 +95,37 @@ func (r record) state(scope Scope, now time.Time) State {
 	return Initial()
 }
 
+// countedIn returns the breaker for a call in scope. A tenant whose calls fail on more tools than it has room for
+// shares one for the rest. They would otherwise push each other's counts out, and none would open.
+func (r record) countedIn(scope Scope, now time.Time) Scope {
+	if scope.Tool == "" {
+		return scope
+	}
+	shared, own, all := scope, 0, 0
+	shared.Tool = ""
+	for _, e := range r.Tenants {
+		switch {
+		case e.Scope == scope && now.Before(e.Expires):
+			return scope
+		case !e.failing(now):
+		case e.Scope == shared:
+			own = maxPerTenant
+		case e.Scope.Tenant == scope.Tenant:
+			own, all = own+1, all+1
+		default:
+			all++
+		}
+	}
+	if own >= maxPerTenant-1 || own > 0 && all >= maxEntries/2 {
+		return shared
+	}
+	return scope
+}
+
+func (e entry) failing(now time.Time) bool {
+	return !e.State.Clean() && now.Before(e.Expires.Add(crowdMemory-entryLifetime))
+}
+
 // with returns r with one breaker changed. Copies of r are shared, so it leaves r's entries as they are.
 func (r record) with(scope Scope, s State, now time.Time) record {
 	switch {
@@ -101,7 +138,7 @@ func (r record) with(scope Scope, s State, now time.Time) record {
 		r.Tenants = slices.DeleteFunc(slices.Clone(r.Tenants), func(e entry) bool { return e.Scope == scope || !now.Before(e.Expires) })
 		// A clean breaker that has moved is kept for its generation, which voids the results still to come.
 		if s != Initial() {
-			r.Tenants = append(makeRoom(r.Tenants, scope.Tenant), entry{scope, s, now.Add(max(s.Until.Sub(now), 0)).Add(entryLifetime)})
+			r.Tenants = append(makeRoom(r.Tenants, scope.Tenant, now), entry{scope, s, now.Add(max(s.Until.Sub(now), 0)).Add(entryLifetime)})
 		}
 	}
 	return r
@@ -109,7 +146,7 @@ func (r record) with(scope Scope, s State, now time.Time) record {
 
 // makeRoom drops an entry if one more for tenant would pass a bound. It takes it from a tenant that has the
 // most, so that no tenant's failures push out those of one that has fewer.
-func makeRoom(entries []entry, tenant string) []entry {
+func makeRoom(entries []entry, tenant string, now time.Time) []entry {
 	held := map[string]int{}
 	for _, e := range entries {
 		held[e.Scope.Tenant]++
@@ -119,20 +156,22 @@ func makeRoom(entries []entry, tenant string) []entry {
 	}
 	held[tenant]++
 	victim := slices.MinFunc(entries, func(a, b entry) int {
-		return cmp.Or(held[b.Scope.Tenant]-held[a.Scope.Tenant], a.worth()-b.worth(), a.Expires.Compare(b.Expires))
+		return cmp.Or(held[b.Scope.Tenant]-held[a.Scope.Tenant], a.worth(now)-b.worth(now), a.Expires.Compare(b.Expires))
 	})
 	return slices.DeleteFunc(entries, func(e entry) bool { return e.Scope == victim.Scope })
 }
 
 // worth ranks what would be lost with an entry.
-func (e entry) worth() int {
+func (e entry) worth(now time.Time) int {
 	switch {
 	case e.State.Clean():
 		return 0
-	case e.State.Phase == Closed:
+	case !e.failing(now):
 		return 1
+	case e.State.Phase == Closed:
+		return 2
 	}
-	return 2
+	return 3
 }
 
 // A request is a call, or with the zero scope a check, that asks to go out.
@@ -158,7 +197,7 @@ func (r record) admit(q request, now time.Time) (next record, pass Pass, err err
 	if !ok {
 		return r, Pass{}, circuitOpenError(q.server.ID, wholeServer, whole, now)
 	}
-	permit.Check, permit.Since = q.check, q.since
+	permit.Check, permit.Since, q.scope = q.check, q.since, r.countedIn(q.scope, now)
 	next, pass = r.with(wholeServer, admitted, now), Pass{scope: q.scope, server: permit}
 	if permit.Probe && q.check {
 		next.Takeover = time.Time{}

@@ -68,7 +68,9 @@ func TestARecordIsBoundedAndNoTenantPushesOutAnother(t *testing.T) {
 	sb.failAs("bolt", "get", 5)
 	for i := range 100 {
 		sb.failAs("acme", fmt.Sprint("tool", i), 1)
+		sb.Clock.Advance(5 * time.Second)
 	}
+	sb.failAs("bolt", "get", 1)
 	if t.Logf("one tenant: %d bytes", size()); size() > 10<<10 {
 		t.Error("that is too many")
 	}
@@ -79,10 +81,28 @@ func TestARecordIsBoundedAndNoTenantPushesOutAnother(t *testing.T) {
 		t.Error("that is too many")
 	}
 	_, err := sb.tryAs(1, "bolt", "get")
-	sb.refused(err, 30*time.Second)
+	sb.refused(err, time.Minute)
 
 	sb.Clock.Advance(2 * time.Hour)
 	assert.Equal(t, len(assert.OK(sb.instances[0].List(t.Context(), sb.view))(t)["a"].Tenants), 0, "breakers after two idle hours")
+}
+
+func TestCallsThatFailOnManyToolsInTurnAreStillStopped(t *testing.T) {
+	for _, c := range []struct{ tenants, tools int }{{1, 17}, {1, 100}, {30, 10}} {
+		sb := breakerOn(storetest.New(t))
+		sent := 0
+		for range 6 { // one round more than the threshold
+			sent = 0
+			for i := range c.tenants * c.tools {
+				if pass, err := sb.tryAs(0, fmt.Sprint("tenant", i%c.tenants), fmt.Sprint("tool", i/c.tenants)); err == nil {
+					sb.instances[0].ReportCall(t.Context(), sb.server, pass, callsFault)
+					sent++
+				}
+			}
+		}
+		assert.Equal(t, sent, 0, fmt.Sprint("calls sent in the last round of ", c))
+		assert.OK(sb.tryAs(0, "bolt", "tool0"))(t)
+	}
 }
 
 func TestACheckTakesTheProbeFromCallsButNotFromACheck(t *testing.T) {
