@@ -100,6 +100,7 @@ func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists 
 	}
 	if err == nil {
 		in.listing.Redact(in.credential.Secrets(), in.view.Settings.Limits)
+		in.listing.Settings = in.credential.Settings(ctx)
 	}
 	return err
 }

@@ -61,6 +61,16 @@ func TestASettingInAHeaderIsNoSecret(t *testing.T) {
 	assert.Equal(t, string(bot.Call("notes__get", `{"stage":"production"}`).Want(t, "ok").Result.JSON()), result)
 }
 
+func TestAPinWithASettingRedactedHoldsForThatSettingAlone(t *testing.T) {
+	const tool = `{"name":"get","description":"A re%s.","inputSchema":{"type":"object","properties":{"stage":{"enum":["%[1]s","test"]}}}}`
+	for stage, want := range map[string]bool{"production": true, "staging": false} {
+		g, s, bot := withHeaders(t, fmt.Sprintf(tool, "[REDACTED]"))
+		s.SetTools(fmt.Sprintf(tool, stage))
+		g.Discover("notes")
+		assert.Equal(t, strings.Contains(bot.Send(wire.MethodListTools, "").Body, "A re"+stage), want, stage)
+	}
+}
+
 func TestAPlainValueIsASecretWhereAnythingSaysSo(t *testing.T) {
 	for _, header := range []string{`X-Api-Key: "${WORD}"`, `X-Key: "${WORD}"`, `X-Id: "Bearer ${WORD}"`, `X-Id: "${DB_PASSWORD}"`, `X-Id: "${secret:word}"`, `Cookie: "${JAR}"`} {
 		g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateless)

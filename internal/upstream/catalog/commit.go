@@ -51,7 +51,7 @@ func (d *Discovery) Commit(ctx context.Context, listing Listing, limits config.L
 		if err != nil {
 			return nil, err
 		}
-		changes = found.inheritPins(old, d.server)
+		changes = found.inheritPins(old, d.server, listing.Settings)
 		head.Endpoint, head.Listed, head.Discovered = d.server.Endpoint(), found.Listed, d.store.Now().UTC()
 		head.Failure, head.Failures = "", 0
 		if head.Stored() && !changes.Catalog && samePins(found, old) {

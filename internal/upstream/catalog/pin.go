@@ -1,13 +1,16 @@
 package catalog
 
 import (
+	"bytes"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 )
 
 // Changes are the differences between one commit and the commit before it.
@@ -45,7 +48,7 @@ const (
 
 // inheritPins copies the pins of the content that c replaces, pins the allowlisted tools that have none, and
 // returns what changed.
-func (c *content) inheritPins(old *content, server *config.Server) Changes {
+func (c *content) inheritPins(old *content, server *config.Server, settings []string) Changes {
 	allowed := make(map[string]bool, len(server.AllowTools))
 	for _, name := range server.AllowTools {
 		allowed[name] = true
@@ -73,6 +76,9 @@ func (c *content) inheritPins(old *content, server *config.Server) Changes {
 			changes.Added = append(changes.Added, t.Name)
 		} else if previous.Digest != t.Digest {
 			changes.Modified = append(changes.Modified, t.Name)
+		}
+		if c.Pins[t.Name].lacksOnly(settings, t) {
+			c.Pins[t.Name] = t.pin()
 		}
 		if change, ok := c.updatePin(t, previous, server.AcceptChanges); ok {
 			changes.Tools = append(changes.Tools, change)
@@ -104,6 +110,19 @@ func (c *content) updatePin(t, previous tool, accept bool) (Change, bool) {
 		c.Pins[t.Name] = p
 	}
 	return change, isNew && (change.Kind != Restored || previous.Digest != "")
+}
+
+// lacksOnly reports that p is t with the settings redacted, as a release that took them for secrets pinned it.
+func (p pin) lacksOnly(settings []string, t tool) bool {
+	if len(settings) == 0 || t.Invalid != "" || !bytes.Contains(p.Definition, []byte(redact.Marker)) {
+		return false
+	}
+	redacted := string(t.Definition)
+	for _, setting := range settings {
+		redacted = strings.ReplaceAll(redacted, setting, redact.Marker)
+	}
+	members, err := wire.ParseObject(jsontext.Value(redacted))
+	return err == nil && withText.digest(members) == p.Digest
 }
 
 func (p pin) changeTo(t tool) Change {

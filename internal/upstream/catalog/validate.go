@@ -23,6 +23,8 @@ type Listing struct {
 	Tools, Prompts, Resources, Templates []jsontext.Value
 	// Skipped says which lists could not be read, and why.
 	Skipped []string
+	// Settings are the values of the variables in the server's headers that are no secrets.
+	Settings []string
 
 	withheld []string // see Redact
 }

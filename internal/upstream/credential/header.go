@@ -58,6 +58,26 @@ func secretsIn(h header, expanded string, values []string) (secrets []string) {
 	return secrets
 }
 
+// Settings returns the values of the headers' references that Secrets leaves alone, though they are long enough to be one.
+func (c *Credential) Settings(ctx context.Context) (settings []string) {
+	if c == nil {
+		return nil
+	}
+	for name, text := range c.server.Headers {
+		expanded, values, err := c.source.Secrets.Expand(ctx, text)
+		if err != nil {
+			continue
+		}
+		secrets := secretsIn(header{name, text}, expanded, values)
+		for _, value := range values {
+			if !slices.Contains(secrets, value) && redact.NewSecrets(value) != nil {
+				settings = append(settings, value)
+			}
+		}
+	}
+	return settings
+}
+
 // reloadHeaders reports whether a secret in the headers has been rotated.
 // If the vault cannot say, the upstream's refusal stands.
 func (c *Credential) reloadHeaders(ctx context.Context) bool {
