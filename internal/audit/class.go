@@ -41,7 +41,7 @@ func classOfRule(rule string) Class {
 	switch rule {
 	case "switch", "deadline", "protocol", "catalog.withdrawn", "server.allow_input":
 		return Refused
-	case RuleGateway, "store", "schema", "server.auth":
+	case RuleGateway, "store", "vault", "schema", "server.auth":
 		return Faulted
 	}
 	return Failed

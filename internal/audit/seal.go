@@ -78,7 +78,7 @@ func (s *Sealer) status(newest *seal) Status {
 	if fastest := newest.fastestClock(0); store.InFuture(fastest, now) {
 		status.ClockAhead = fastest
 	}
-	status.Overdue = now.Sub(status.Through) > overdueAfter
+	status.Overdue = now.Sub(later(status.Through, status.Began)) > overdueAfter // A new chain starts months back.
 	return status
 }
 

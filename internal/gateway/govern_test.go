@@ -1,10 +1,12 @@
 package gateway_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/host/app"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/test/assert"
@@ -363,4 +366,12 @@ func TestAMappedLinkCanBeReadBack(t *testing.T) {
 	assert.Contains(t, client.Send("resources/read", `{"uri":"file:///workspace/a"}`).Want(t, "ok").Body, `"file:///workspace/a"`, "see /workspace/b")
 	sent := s.Requests("resources/read")[0]
 	assert.Strings(t, []string{sent.Params.Text("uri"), sent.Header.Get(wire.HeaderName)}, "file:///srv/acme/a", "file:///srv/acme/a")
+}
+
+func TestAMissingEncryptionKeyIsNotBlamedOnTheStore(t *testing.T) {
+	g := gatetest.New(t, func(p *app.Platform) {
+		p.EncryptionKey = func(context.Context) ([]byte, error) { return nil, os.ErrNotExist }
+	})
+	bot := gatetest.Setup{Tenant: "require_approval: all"}.Apply(g, gatetest.Notes(t, upstreamtest.Stateless))
+	assert.Contains(t, bot.Call("notes__put", `{"password":"hunter2"}`).Want(t, "audit_unavailable").Text(), "encryption key", "Nothing was sent")
 }

@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/upstream"
 )
 
@@ -66,6 +67,10 @@ func failed(err error, d delivery) response {
 	if d != notSent {
 		return failed(&refusal.Error{Code: refusal.OutcomeUnknown, Cause: err,
 			Message: "The call was sent, but the gateway could not finish it. " + checkFirst}, d)
+	}
+	if errors.Is(err, secret.ErrUnavailable) {
+		return failed(&refusal.Error{Code: refusal.AuditUnavailable, Rule: "vault", Cause: err,
+			Message: "The gateway cannot load its encryption key, which this call needs. Nothing was sent. Try again shortly, and tell an operator if this lasts."}, d)
 	}
 	// Whatever else stops a check is the store, and a check that cannot be made refuses.
 	return failed(&refusal.Error{Code: refusal.AuditUnavailable, Rule: "store", Cause: err,
