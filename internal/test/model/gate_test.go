@@ -196,7 +196,8 @@ var (
 func (x *trial) roleInConsole(g *gatetest.Gate, c *credential) string {
 	request := assert.Must(http.NewRequestWithContext(x.Context(), http.MethodGet, g.URL+"/console/approvals/none", nil))
 	request.Header.Set("Cookie", c.cookie)
-	response := assert.Must(http.DefaultTransport.RoundTrip(request))
+	response, err := http.DefaultTransport.RoundTrip(request)
+	assert.NoError(x, err)
 	defer response.Body.Close()
 	text := tag.ReplaceAllString(string(assert.Must(io.ReadAll(response.Body))), " ")
 	if response.StatusCode == http.StatusSeeOther {
@@ -213,7 +214,9 @@ func (x *trial) signIn(method, path string, form url.Values) (cookie string) {
 	browser := &http.Client{Jar: assert.Must(cookiejar.New(nil))}
 	request := assert.Must(http.NewRequestWithContext(x.Context(), method, x.gates[0].URL+"/console/"+path, strings.NewReader(form.Encode())))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	assert.NoError(x, assert.Must(browser.Do(request)).Body.Close())
+	response, err := browser.Do(request)
+	assert.NoError(x, err)
+	assert.NoError(x, response.Body.Close())
 	for _, c := range browser.Jar.Cookies(request.URL) {
 		if strings.Contains(c.Name, "session") {
 			cookie = cmp.Or(cookie, c.String())

@@ -19,7 +19,8 @@ func TestAccessJobs(t *testing.T) {
 	upstream.SetTools(`{"name":"get_note","inputSchema":{"type":"object"}}`)
 	o := newOffice(t, `
 servers: [{id: notes, url: %q, network: private, enabled: true, allow_tools: [get_note]}]
-tenants: [{id: acme, allow_tools: [notes__get_note]}]`, upstream.URL)
+tenants: [{id: acme, allow_tools: [notes__get_note]}]
+agents: [{id: ci, tenant: acme}]`, upstream.URL)
 	typing := func(label, text string) func(*tab) { return func(b *tab) { b.fill(label, text) } }
 	for _, j := range []job{
 		{"access", "Add a tenant", typing("Name", "team"), "Add tenant", "Added team"},

@@ -17,6 +17,9 @@ import (
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
+// idleSession is stored before the first check, since an instance looks for such sessions only now and then.
+var idleSession = store.Item{Key: store.Key{Partition: "session#shop", Sort: "idle"}, Value: []byte("{}")}
+
 // useRemainingPermissions takes each function down the paths to AWS that the story does not.
 func (s *tale) useRemainingPermissions() {
 	t, ctx := s.t, s.t.Context()
@@ -33,19 +36,13 @@ func (s *tale) useRemainingPermissions() {
 		s.until("gateway", "dynamodb:DeleteItem", func() { s.agent.Call("reports__echo", "") })
 	})
 
-	// A worker ends idle sessions, hears of a changed list, and sees a server degrade.
-	state := s.instanceAt(0).Tables.State
+	// A worker hears of a changed list, has ended the idle session, and sees a server degrade.
 	s.toolless.Handle("ping", listChanged)
 	for kind, worker := range map[string]*function{"check": health, "discover": discovery} {
-		idle := store.Item{Key: store.Key{Partition: "session#shop", Sort: "idle"}, Value: []byte("{}")}
-		result(t, func() (store.Version, error) { return state.Put(ctx, idle, store.Always) })
-		eventually(t, func() error {
-			err := worker.work(s.job(kind, "shop", "billing", "reports", "toolless"))
-			if _, left := state.Get(ctx, idle.Key); !errors.Is(left, store.ErrNotFound) {
-				return errors.Join(err, errors.New("the idle session is still there"))
-			}
-			return err
-		})
+		eventually(t, func() error { return worker.work(s.job(kind, "shop", "billing", "reports", "toolless")) })
+	}
+	if _, err := s.instanceAt(0).Tables.State.Get(ctx, idleSession.Key); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("the idle session is still there (%v)", err)
 	}
 	s.shop.SetTools(upstreamtest.EchoTool, `{"name":"get_order","inputSchema":{"type":"object"}}`)
 	eventually(t, func() error { return health.work(s.job("check", "shop")) })

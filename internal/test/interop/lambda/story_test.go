@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/test/interop/lambda/standin"
@@ -91,6 +92,9 @@ func story(t *testing.T, moto string) {
 	s.applyAndDiscover()
 	s.call()
 	s.approve()
+	result(t, func() (store.Version, error) {
+		return s.instanceAt(0).Tables.State.Put(t.Context(), idleSession, store.Always)
+	})
 	s.tripAndRecover()
 	s.useRemainingPermissions()
 	s.sealAndVerify()

@@ -77,6 +77,7 @@ func emitted(t *testing.T) map[string]bool {
 	log := metric.Log{Logger: slog.New(slog.NewJSONHandler(&lines, nil)), Now: time.Now}
 	log.Call(&audit.Record{Outcome: audit.OutcomeToolError})
 	log.Call(&audit.Record{Outcome: audit.OutcomeNotFound})
+	log.Call(&audit.Record{Outcome: "audit_unavailable"})
 	log.Rejected()
 	log.Breakers([]string{"notes"})
 	metrics := map[string]bool{}
