@@ -82,8 +82,10 @@ func (a *Admin) UpdateAgent(ctx context.Context, operator identity.Operator, in 
 			r.record.Tenant = agent.Tenant // A move names two tenants, so neither may read of it.
 		}
 		r.summarize("updated agent %s", agent.ID)
-		d.warnIfReplaced(r, config.KindAgent, agent.ID)
-		return r.checkReach(*agent)
+		if err := r.checkReach(*agent); err != nil {
+			return err
+		}
+		return d.checkReplaced(r, config.KindAgent, agent.ID, agent.Key)
 	})
 }
 

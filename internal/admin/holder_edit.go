@@ -45,9 +45,15 @@ func hasFileKey(kind, id string) error {
 	return Errorf(ErrConflict, "%s %s has its key from the configuration file, so remove it there; to stop it now, revoke its keys; see `mcpgate keys revoke`", kind, id)
 }
 
-// warnIfReplaced says so if the draft's entry no longer stands for the holder that it did.
-func (d *draft) warnIfReplaced(r *request, kind config.Kind, id string) {
-	if r.Next(d.Document).Since(kind, id) != r.View.Since(kind, id) {
+// checkReplaced warns if the draft's entry no longer stands for the holder that it did. It refuses
+// if the entry has a key from the file, which the next apply would give to the new holder.
+func (d *draft) checkReplaced(r *request, kind config.Kind, id, fileKey string) error {
+	switch {
+	case r.Next(d.Document).Since(kind, id) == r.View.Since(kind, id):
+	case fileKey != "":
+		return Errorf(ErrConflict, "%s %s has its key from the configuration file, and this change would make it a new %[1]s; make it there, with a new key", kind, id)
+	default:
 		d.warn("%s %s now counts as a new one: its keys and all else that it held have ended, so create a new key if it needs one", kind, id)
 	}
+	return nil
 }

@@ -50,8 +50,7 @@ func (a *Admin) UpdateOperator(ctx context.Context, operator identity.Operator, 
 		setIfGiven(&entry.Claim, in.Claim)
 		setIfGiven(&entry.Value, in.Value)
 		r.summarize("updated operator %s, with the role %s", entry.ID, entry.Role)
-		d.warnIfReplaced(r, config.KindOperator, entry.ID)
-		return nil
+		return d.checkReplaced(r, config.KindOperator, entry.ID, entry.Key)
 	})
 }
 

@@ -93,6 +93,9 @@ func (c *cli) warnOfApproval(a admin.Approval) {
 		c.warn("something that looks like a secret is hidden from you in: %s%s",
 			cmp.Or(commas(a.Masked), "its name"), when(len(a.Markers) > 0, "; the masks are "+commas(a.Markers)))
 	}
+	if a.MasksMayHideMore() {
+		c.warn("the masks' lengths are not known, and one can cover the rest of a command; deny the request unless you know the call")
+	}
 	if a.Imitation {
 		c.warn("the caller wrote text that looks like a masked value, and the server gets it just as it reads")
 	}

@@ -51,6 +51,22 @@ func signInOf(s *config.Server) signInWay {
 	return signInWay{}
 }
 
+// othersIn names, in a sentence, the headers and parameters beside this one that hold a reference.
+func (w signInWay) othersIn(s *config.Server) string {
+	var others []string
+	for _, values := range []map[string]string{s.Headers, s.Query} {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			if refs, _ := config.References(values[name]); len(refs) > 0 && name != w.Header+w.Parameter {
+				others = append(others, name)
+			}
+		}
+	}
+	if others == nil {
+		return ""
+	}
+	return " It is still sent " + strings.Join(others, ", ") + ", which you can remove among its headers."
+}
+
 // secretsOnlyIn returns those of a server's secrets to which only the header or parameter refers.
 func (w signInWay) secretsOnlyIn(s *config.Server, secrets []admin.Secret) []admin.Secret {
 	all := slices.Concat(slices.Collect(maps.Values(s.Headers)), slices.Collect(maps.Values(s.Query)))
@@ -115,7 +131,7 @@ func changeCredential(r *request) (err error) {
 		in.RemoveQuery = []string{was.Parameter}
 	}
 	if r.field("auth") == "" {
-		return r.update(in, "Removed the credential of "+r.id()+".")
+		return r.update(in, "Removed the credential of "+r.id()+"."+was.othersIn(r.entry()))
 	}
 	return r.update(in, "Changed how the gateway signs in to "+r.id()+".")
 }

@@ -117,6 +117,7 @@ type form struct {
 	sent    url.Values
 	// before and shown are what the fields were filled in with, on the earlier page and on this one.
 	before, shown url.Values
+	clashes       []string // of the fields that were typed in, those that someone else has changed too
 }
 
 // Form returns the form whose address ends in action.
@@ -141,6 +142,9 @@ func (f *form) Value(name string, present any) string {
 	value := visible.Line(fmt.Sprint(present))
 	f.shown.Set(name, value)
 	if typed := f.sent.Get(name); f.Refused && (!f.before.Has(name) || typed != f.before.Get(name)) {
+		if f.before.Has(name) && value != f.before.Get(name) && value != typed {
+			f.clashes = append(f.clashes, label(name)+" is now "+cmp.Or(value, "empty"))
+		}
 		return visible.Line(typed)
 	}
 	return value
@@ -157,9 +161,12 @@ func (f *form) Checked(name string, present bool) bool {
 // Ticked reports whether value was among those ticked under one name.
 func (f *form) Ticked(name, value string) bool { return slices.Contains(f.sent[name], value) }
 
-// Shown goes last in a form whose fields begin with present values.
-func (f *form) Shown() template.HTML {
-	return template.HTML(`<input type="hidden" name="shown" value="` + template.HTMLEscapeString(f.shown.Encode()) + `">`)
+// Shown goes last in a form whose fields begin with present values. It warns of those that saving would overwrite.
+func (f *form) Shown() (out template.HTML) {
+	for _, clash := range f.clashes {
+		out += `<p class="alert"><b>Someone else has changed this too.</b> ` + text(clash) + `. Sending the form replaces that with what you typed.</p>`
+	}
+	return out + template.HTML(`<input type="hidden" name="shown" value="`+template.HTMLEscapeString(f.shown.Encode())+`">`)
 }
 
 // problem words a problem of the configuration for someone who filled in a form, and has no file.

@@ -230,9 +230,25 @@ func TestSavingAgainKeepsAnotherOperatorsChange(t *testing.T) {
 	assert.Equal(t, []any{saved.Description, saved.ReadOnly, saved.Owner}, []any{"Builds", true, "oncall"}, "the agent")
 }
 
-func TestRefusingToRemoveAnAgentSaysWhatToDo(t *testing.T) {
+func TestAFieldThatTwoOperatorsChangedIsNamed(t *testing.T) {
+	g := newTwoTenants(t)
+	const page, update = "access/agents/ci", "access/agents/ci/update"
+	mine := g.asAdmin().get(page).form(update, "description", "Builds", "owner", "me")
+	g.as("acme-admin").get(page).form(update, "owner", "oncall").press().want(200, "Saved ci")
+	mine.press().want(412, "Owner is now oncall").lacks("Description is now").form(update).press().want(200, "Saved ci")
+}
+
+func TestAClaimWithoutAnIssuerIsRefused(t *testing.T) {
+	newTwoTenants(t).asAdmin().get("access").form("access/operators", "id", "sre", "claim", "groups", "value", "sre").press().want(400, "belong to an issuer")
+}
+
+func TestOnlyTheFileEndsAHolderWhoseKeyItGives(t *testing.T) {
 	t.Parallel()
 	g := gatetest.New(t)
-	g.Apply("tenants: [{id: acme}]\nagents: [{id: ci, tenant: acme, key: '${CI}'}]")
-	signIn(t, g.URL, gatetest.AdminToken).get("access/agents/ci").form("access/agents/ci/remove").press().want(409, "remove it there", "revoke its keys")
+	g.Apply("tenants: [{id: acme}, {id: bolt}]\nagents: [{id: ci, tenant: acme, key: '${CI}'}]\noperators: [{id: ops, role: auditor, tenant: acme, key: '${OPS}'}]")
+	b := signIn(t, g.URL, gatetest.AdminToken)
+	b.get("access/agents/ci").form("access/agents/ci/remove").press().want(409, "remove it there", "revoke its keys")
+	b.get("access/agents/ci").form("access/agents/ci/update", "tenant", "bolt").press().want(409, "make it there, with a new key")
+	b.get("access/operators/ops").form("access/operators/ops/update", "tenant", "").press().want(409, "make it there, with a new key")
+	b.get("access/operators/ops").form("access/operators/ops/update", "role", "operator").press().want(200, "Saved ops")
 }

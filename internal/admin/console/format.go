@@ -106,12 +106,19 @@ func diff(unified string) template.HTML {
 
 var command = regexp.MustCompile("(^|`|: |run )mcpgate ")
 
+// formWords turns what is said of the file into what holds for a form.
+var formWords = strings.NewReplacer(
+	"set network: private", "tick “It is on a private network”",
+	"write several as a list: [a, b]", "put spaces between several",
+	"is in read_only_tools", "is also declared read-only",
+)
+
 // advice makes a sentence of a message from package admin, less the clauses that send its reader to the CLI.
 func advice(message string) template.HTML {
 	clauses := strings.Split(message, "; ")
 	kept := slices.DeleteFunc(clauses[1:], func(clause string) bool { return command.MatchString(clause) })
 	clauses[0], _, _ = strings.Cut(clauses[0], ": run `mcpgate ")
-	message = strings.ReplaceAll(strings.Join(clauses[:1+len(kept)], "; "), "set network: private", "tick “It is on a private network”")
+	message = formWords.Replace(strings.Join(clauses[:1+len(kept)], "; "))
 	// A message can begin with a name, whose case matters.
 	if word, _, _ := strings.Cut(message, " "); word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }) {
 		message = capitalized(message)

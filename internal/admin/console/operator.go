@@ -63,6 +63,8 @@ func addOperator(r *request) error {
 	entry, next := r.operatorEntry(), " Now create their key."
 	if entry.Issuer != "" {
 		next = " They can sign in at " + browser.Host(entry.Issuer) + "."
+	} else if r.field("claim")+r.field("value") != "" {
+		return admin.Errorf(admin.ErrInvalid, "a claim and its value belong to an issuer; choose one under “Signs in with”, or leave both empty")
 	}
 	edit, err := r.admin.AddOperator(r.ctx, r.operator, admin.AddOperatorInput{Operator: entry, EditOptions: r.edit()})
 	return r.edited(operatorAddress(entry.ID), "Added "+entry.ID+"."+next, edit, err)

@@ -75,6 +75,9 @@ func TestHeadersAndSettings(t *testing.T) {
 	send("header", "name", "X-Pin", "value", "planted-2", "secret", "on").want(200).lacks("planted")
 	send("header", "name", "Host", "value", "planted-3", "secret", "on").want(400, "sets this header itself").lacks("planted")
 	send("header", "name", "X-Token: planted-4", "value", "x").want(400, "not a valid header name").lacks("planted")
+	send("move", "url", "http://127.0.0.1:1/mcp").want(409, "} and ${secret:")
+	send("credential", "auth", "").want(200, "Removed the credential", "still sent X-Pin")
+	send("header", "name", "X-Api-Key", "value", "planted-1").want(200)
 	send("remove-header", "header", "X-Pin").want(200, "Removed the header X-Pin")
 	assert.Equal(t, g.secretCount(), 1, "secrets")
 

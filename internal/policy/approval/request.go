@@ -150,6 +150,9 @@ func (r *record) snapshotIn(view *config.View, now time.Time) *Request {
 // Open reports whether the call may yet run.
 func (r Request) Open() bool { return r.Status == Pending || r.Status == Approved }
 
+// MasksMayHideMore reports masks with no length or digest. The release that made them could hide the rest of a line.
+func (r Request) MasksMayHideMore() bool { return len(r.Masked) > 0 && len(r.Markers) == 0 }
+
 // State is the status in a word for people, which tells an Ending from an expiry.
 func (r Request) State() string { return cmp.Or(string(r.Ended), string(r.Status)) }
 

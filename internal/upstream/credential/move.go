@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
@@ -18,28 +19,29 @@ func Exposure(before, after *config.Server) string {
 	if before == nil || after == nil {
 		return ""
 	}
-	kept := func(texts ...string) (config.Reference, bool) {
+	kept := func(texts ...string) (names []string) {
 		old := references(append(headerTexts(before), before.Auth.ClientSecret, before.Auth.PrivateKey)...)
 		for _, ref := range references(texts...) {
-			if slices.Contains(old, ref) {
-				return ref, true
+			if slices.Contains(old, ref) && !slices.Contains(names, ref.String()) {
+				names = append(names, ref.String())
 			}
 		}
-		return config.Reference{}, false
+		return names
 	}
 	describe := func(what any, from, to string) string {
 		return fmt.Sprintf("server %q would send %v to %s instead of %s", after.ID, what, originOf(to), originOf(from))
 	}
 	if !sameOrigin(before.URL, after.URL) {
-		if ref, ok := kept(headerTexts(after)...); ok {
-			return describe(ref, before.URL, after.URL)
-		}
+		sent := kept(headerTexts(after)...)
 		if before.Auth.Type != "" && after.Auth.Type != "" {
-			return describe("its "+string(after.Auth.Type)+" credential", before.URL, after.URL)
+			sent = append(sent, "its "+string(after.Auth.Type)+" credential")
+		}
+		if sent != nil {
+			return describe(strings.Join(sent, " and "), before.URL, after.URL)
 		}
 	}
-	if ref, ok := kept(after.Auth.ClientSecret, after.Auth.PrivateKey); ok && !sameOrigin(authorityOf(before), authorityOf(after)) {
-		return describe(ref, authorityOf(before), authorityOf(after))
+	if sent := kept(after.Auth.ClientSecret, after.Auth.PrivateKey); sent != nil && !sameOrigin(authorityOf(before), authorityOf(after)) {
+		return describe(strings.Join(sent, " and "), authorityOf(before), authorityOf(after))
 	}
 	// A client's secret that becomes a header leaves its authorization server.
 	for _, ref := range references(before.Auth.ClientSecret, before.Auth.PrivateKey) {
