@@ -486,6 +486,15 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["rate#*"]
+              # A new request takes its place in the queue after the latest.
+              - Effect: Allow
+                Action: [dynamodb:Query]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesStateTable, !Ref StateTable, !Ref ExistingStateTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["approval#request"]
               # It adds records. It can read none, and can write no seal.
               - Effect: Allow
                 Action: [dynamodb:PutItem]

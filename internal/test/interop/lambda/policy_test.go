@@ -4,8 +4,11 @@ package lambda_test
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/aws/aws-lambda-go/events"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
@@ -36,6 +39,10 @@ func (s *tale) useRemainingPermissions() {
 		s.until("gateway", "dynamodb:DeleteItem", func() { s.agent.Call("reports__echo", "") })
 	})
 
+	// A call that fails has the gateway ask for a check.
+	s.reports.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Status(http.StatusInternalServerError, "broken") })
+	s.agent.Call("reports__echo", "")
+
 	// A worker hears of a changed list, has ended the idle session, and sees a server degrade.
 	s.toolless.Handle("ping", listChanged)
 	for kind, worker := range map[string]*function{"check": health, "discover": discovery} {
@@ -49,7 +56,8 @@ func (s *tale) useRemainingPermissions() {
 
 	// A discovery clears away a catalog that it could not finish storing.
 	s.refusing(stack.Permission{Action: "dynamodb:PutItem", Resource: "*", Key: "blob#*"}, func() {
-		if discovery.work(s.job("discover", "shop")) == nil {
+		lastRetry := events.SQSMessage{MessageId: "1", Body: `{"kind":"discover","servers":["shop"],"retries":3}`}
+		if discovery.work(encode(t, events.SQSEvent{Records: []events.SQSMessage{lastRetry}})) == nil {
 			t.Error("a discovery that stored nothing did not go back to its queue")
 		}
 	})

@@ -241,8 +241,9 @@ func (s *tale) sealAndVerify() {
 		t.Errorf("with the story sealed: %+v, after %+v", all, first)
 	}
 
-	outcome(t, "ok", s.getOrder) // Its window is sealed by now, so it looks forged.
-	if late := verify(); late.Intact || len(late.Problems) == 0 || late.Problems[0].Kind != audit.Inserted {
+	outcome(t, "ok", s.getOrder) // Its window was sealed early, which the seal function notices.
+	eventually(t, func() error { return s.functions["seal"].work(sample(t, "seal-tick")) })
+	if late := verify(); !late.Intact || len(late.ClockFaults) != 1 || late.Unsealed == 0 {
 		t.Errorf("with a late record: %+v", late)
 	}
 }
