@@ -36,6 +36,9 @@ func (c *cli) apply() *cobra.Command {
 			if err := c.await(ctx, applied.Discoveries, applied.Time, wait.Std()); err != nil || c.json {
 				return err
 			}
+			if moved, err := c.endpoint(ctx); err == nil { // The file may also set public_url.
+				endpoint = moved
+			}
 			c.out.Line("MCP endpoint: %s", endpoint)
 			c.advise(ctx, "")
 			return nil

@@ -1,9 +1,9 @@
 // Runs oidc-provider with its own login and consent pages, which take any name. Usage: issuer.ts PORT ISSUER [CONSOLE_CALLBACK]
-import Provider from "oidc-provider";
+import Provider, { type Configuration } from "oidc-provider";
 
 const [port, issuer, callback] = process.argv.slice(2);
 
-const forConsole = {
+const forConsole: Configuration = {
   clients: [{ client_id: "console", redirect_uris: [callback], token_endpoint_auth_method: "none" }],
   claims: { email: ["email"], groups: ["groups"] },
   findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, email: `${sub}@example.com`, groups: [`team-${sub}`] }) }),
