@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"mcpgate/internal/config"
@@ -51,7 +52,11 @@ func (b *bearer) sign(r *http.Request, _ []byte) error {
 
 func (b *bearer) secrets() []string {
 	grant := &b.state.grant
-	return []string{grant.Access, grant.Refresh, b.clientSecret, grant.Authority.Client.Secret}
+	all := []string{grant.Access, grant.Replaced, grant.Refresh}
+	for _, secret := range []string{b.clientSecret, grant.Authority.Client.Secret} {
+		all = append(all, secret, url.QueryEscape(secret)) // Basic authentication escapes it before base64.
+	}
+	return all
 }
 
 // renew reports whether it has put a different token in place.

@@ -8,14 +8,21 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
 	"testing"
+	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store/storetest"
+	"mcpgate/internal/test/assert"
+	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 )
 
@@ -122,4 +129,23 @@ func TestAClientStepsUpByItselfUnlessItsScopesAreSet(t *testing.T) {
 	}
 	src.server.Auth.Scopes = []string{"read"}
 	src.wantAdvice(alice, "auth.scopes")
+}
+
+func TestWhatTheServerHasSeenOfAClientIsSecret(t *testing.T) {
+	src := setUp(t, machine).withClient()
+	signed := func(src serverSource) (*credential.Credential, string) {
+		c := assert.OK(src.For(t.Context(), src.view, src.server, alice))(t)
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, src.server.URL, nil)
+		assert.NoError(t, c.Sign(request, nil))
+		return c, strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer ")
+	}
+	_, first := signed(src)
+	src.Clock.Advance(oauthtest.Life - time.Second)
+	signed(src)
+	c, second := signed(src.instance())
+	if first == second {
+		t.Fatal("the token was not refreshed")
+	}
+	basic := base64.StdEncoding.EncodeToString([]byte("gate:" + url.QueryEscape(clientSecret)))
+	assert.NotContains(t, c.Secrets().Text(first+" "+second+" "+basic), first, second, basic[8:24])
 }

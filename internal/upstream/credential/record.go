@@ -103,6 +103,8 @@ type grant struct {
 	Authority oauth.Authority `json:"authority"`
 	Access    string          `json:"access"`
 	Refresh   string          `json:"refresh,omitzero"`
+	// Replaced is the access token before this one, which the server has seen and may still accept.
+	Replaced string `json:"replaced,omitzero"`
 	// A configured client's secrets stay references, so that their rotation reaches every grant.
 	Auth    config.Auth    `json:"auth"`
 	Network config.Network `json:"network,omitzero"`

@@ -136,6 +136,7 @@ func (b *bearer) refresh(ctx context.Context, from *tokenState, n requirement) (
 		return nil, b.recordFailure(ctx, from, n, err)
 	}
 	next.Access, next.Refresh, next.Auth, next.Network = token.Access, token.Refresh, b.server.Auth, b.server.Network
+	next.Replaced = from.grant.Access
 	encrypted, err := s.encrypt(ctx, b.slot.key(), from.Binding, next)
 	if err != nil {
 		return nil, b.recordFailure(ctx, from, n, err)
