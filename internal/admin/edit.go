@@ -41,6 +41,7 @@ type draft struct {
 	*config.Document
 	keys      identity.Imported // of an apply; an edit keeps the live version's
 	confirmed bool              // the operator accepts any exposure
+	accepted  []string          // or only these
 	warnings  []string
 }
 
@@ -154,7 +155,7 @@ func (a *Admin) compare(r *request, d *draft, dryRun bool) Edit {
 
 // commit saves a valid draft, and brings the fleet and the keys into line with it.
 func (a *Admin) commit(ctx context.Context, r *request, d *draft, result Edit, applied bool) (Edit, error) {
-	if len(result.Exposures) > 0 && !d.confirmed {
+	if unseen := withoutNames(slices.Clone(result.Exposures), d.accepted...); len(unseen) > 0 && !d.confirmed {
 		failure := Errorf(ErrUnconfirmed, "nothing was changed: %s; if that is meant, confirm it", strings.Join(result.Exposures, "; "))
 		failure.Exposures = result.Exposures
 		return Edit{}, failure

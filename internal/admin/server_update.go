@@ -33,6 +33,8 @@ type UpdateServerInput struct {
 
 	// Confirm lets the server's credential go to a new origin.
 	Confirm bool `json:"confirm,omitzero"`
+	// Confirmed is Confirm for only these of a refusal's exposures.
+	Confirmed []string `json:"confirmed,omitempty"`
 	EditOptions
 }
 
@@ -43,7 +45,7 @@ func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in
 			return err
 		}
 		in.setIn(d, s)
-		d.confirmed = in.Confirm
+		d.confirmed, d.accepted = in.Confirm, in.Confirmed
 		r.summarize("updated %s", s.ID)
 		return secrets.paste(s, in.Pasted)
 	})

@@ -123,8 +123,8 @@ func TestAddingAServerWithAToken(t *testing.T) {
 	sends("Bearer planted-again")
 
 	move := []string{"url", "https://mcp.example.com/mcp"}
-	b.get("servers/docs").submit("servers/docs/move", move...).want(409, "Send its credential to the new host").
-		submit("servers/docs/move", append(move, "confirm", "on")...).want(200, "https://mcp.example.com/mcp")
+	warned := b.get("servers/docs").submit("servers/docs/move", move...).want(409, "Send its credential to the new host")
+	warned.submit("servers/docs/move", append(move, "confirm", warned.confirmation())...).want(200, "https://mcp.example.com/mcp")
 	b.crawl(func(p page) { p.lacks("planted") })
 }
 

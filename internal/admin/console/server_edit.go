@@ -64,7 +64,7 @@ func (r *request) address() (address string, allowQuery bool, _ error) {
 
 // update makes the change that a form asks for, and returns to the server's page.
 func (r *request) update(in admin.UpdateServerInput, did string) error {
-	in.ID, in.Confirm, in.EditOptions = r.id(), r.checked("confirm"), r.edit()
+	in.ID, in.Confirmed, in.EditOptions = r.id(), r.PostForm["confirm"], r.edit()
 	edit, err := r.admin.UpdateServer(r.ctx, r.operator, in)
 	return r.edited(serverAddress(r.id()), did, edit, err)
 }
