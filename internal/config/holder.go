@@ -53,6 +53,9 @@ func (v *View) Same(kind Kind, id string, since int) bool {
 	return now == since || now == 0 && since <= v.version
 }
 
+// Predates reports whether v is a version from before that one.
+func (v *View) Predates(version int) bool { return v.version != 0 && v.version < version }
+
 // TenantAdded returns when a tenant was added, or zero if no other can have had its name or the time is not known.
 func (v *View) TenantAdded(id string) time.Time { return v.holders.Added[id] }
 

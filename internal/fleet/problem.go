@@ -22,7 +22,8 @@ import (
 // maxMessage keeps a record within the one KB that a write is billed for.
 const maxMessage = 500
 
-const noCredential = "no credential: "
+// noCredential must not read as a secret's name, or the word after it is masked.
+const noCredential = "cannot sign in: "
 
 // A Problem is why a check or a discovery failed. It holds no credential, and is safe to print.
 type Problem struct {

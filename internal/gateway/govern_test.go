@@ -13,7 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
@@ -374,4 +376,17 @@ func TestAMissingEncryptionKeyIsNotBlamedOnTheStore(t *testing.T) {
 	})
 	bot := gatetest.Setup{Tenant: "require_approval: all"}.Apply(g, gatetest.Notes(t, upstreamtest.Stateless))
 	assert.Contains(t, bot.Call("notes__put", `{"password":"hunter2"}`).Want(t, "audit_unavailable").Text(), "encryption key", "Nothing was sent")
+}
+
+func TestAKeyOfAHolderThatAnInstanceHasYetToSeeIsNotCalledRemoved(t *testing.T) {
+	g := gatetest.New(t)
+	g.Apply("tenants: [{id: acme}]")
+	behind := g.Instance()
+	gatetest.NewClient(t, behind.URL, "unknown").Send("ping", "") // It loads the configuration.
+	assert.OK(g.Admin.AddAgent(t.Context(), gatetest.Operator, admin.AddAgentInput{Agent: config.Agent{ID: "late", Tenant: "acme"}}))(t)
+	key := assert.OK(g.Admin.CreateKey(t.Context(), gatetest.Operator, admin.CreateKeyInput{Agent: "late"}))(t)
+	client := gatetest.NewClient(t, behind.URL, key.Secret)
+	assert.Contains(t, client.Send("ping", "").Body, "Try again in 5 s")
+	g.Clock.Advance(5 * time.Second)
+	client.Send("ping", "").Want(t, "ok")
 }

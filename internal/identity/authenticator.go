@@ -187,6 +187,8 @@ func (a *Authenticator) checkKey(view *config.View, hash string, key *Key, kind 
 		return reject("An operator's key does not open the MCP endpoints. Use an agent's key.")
 	case key.State(a.Now()) != Active:
 		return reject("Key %s is %s. Ask an admin for %s.", key.ID, key.State(a.Now()), cmp.Or(key.ReplacedBy, "a new one"))
+	case view.Predates(key.Holder.Since):
+		return reject("The holder of key %s is newer than this instance's configuration. Try again in 5 s.", key.ID)
 	case !key.Holder.In(view):
 		return reject("The holder of key %s was removed, replaced, or moved to another tenant. Ask an admin for a new key.", key.ID)
 	case !(&storedKey{Key: *key, hash: hash}).stillIn(view):

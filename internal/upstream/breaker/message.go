@@ -60,7 +60,10 @@ func circuitOpenError(id string, scope Scope, s State, now time.Time) error {
 	rule, why := "server.breaker", "The server "+id+" keeps failing, so nothing was sent to it."
 	if scope != wholeServer {
 		rule = "tenant.breaker"
-		why = fmt.Sprintf("Calls by your tenant, %s, to %s of the server %s keep failing, so this one was not sent. This breaker holds back no other calls.", scope.Tenant, scope.What(), id)
+		why = fmt.Sprintf("Calls by your tenant, %s, to %s of the server %s keep failing, so this one was not sent.", scope.Tenant, scope.What(), id)
+		if scope.Tool != "" {
+			why += " This breaker holds back no other calls."
+		}
 	}
 	err := refusal.New(refusal.CircuitOpen, rule, "%s Try again in %d s.", why, int64(seconds))
 	err.RetryAfter = seconds * time.Second
