@@ -75,14 +75,14 @@ func (f *prefilter) anchoredNear(text []byte, at int) bool {
 	return false
 }
 
-// hasNeedlessEscape counts an escaped backslash too, as it may open an escape of the next layer.
+// hasNeedlessEscape counts an escaped backslash or percent sign too, as it may open an escape of the next layer.
 func hasNeedlessEscape(text []byte) bool {
 	for {
 		at := bytes.Index(text, []byte(`\u`))
 		if at < 0 {
 			return false
 		}
-		if r, ok := codeUnit(text[at:]); ok && r < 0x80 && (isWord(byte(r)) || r == '\\') {
+		if r, ok := codeUnit(text[at:]); ok && r < 0x80 && (isWord(byte(r)) || r == '\\' || r == '%') {
 			return true
 		}
 		text = text[at+2:]

@@ -89,7 +89,7 @@ func (s *Secrets) inJSON(v jsontext.Value) (spans []span) {
 }
 
 func (s *Secrets) provesAbsent(text []byte) bool {
-	return s.prefilter.provesAbsent(text) && !hasNeedlessPercent(text) && !bytes.Contains(text, []byte(`\u0025`))
+	return s.prefilter.provesAbsent(text) && !hasNeedlessPercent(text)
 }
 
 // inString finds the secrets between a JSON string's quotes, in spans that split no escape.
