@@ -97,10 +97,10 @@ func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists 
 	}
 	if err == nil && allLists {
 		err = in.listPromptsAndResources(limited)
+		in.listing.Settings = in.credential.Settings(ctx)
 	}
 	if err == nil {
 		in.listing.Redact(in.credential.Secrets(), in.view.Settings.Limits)
-		in.listing.Settings = in.credential.Settings(ctx)
 	}
 	return err
 }
