@@ -163,7 +163,13 @@ func (p page) at(address string) page {
 // hidden returns the value of the page's first hidden field of that name.
 func (p page) hidden(name string) string {
 	p.t.Helper()
-	found := regexp.MustCompile(`type="hidden" name="` + name + `" value="([^"]*)"`).FindStringSubmatch(p.body)
+	return p.value("hidden", name)
+}
+
+// value returns what an input of that type and name sends.
+func (p page) value(kind, name string) string {
+	p.t.Helper()
+	found := regexp.MustCompile(`type="` + kind + `" name="` + name + `" value="([^"]*)"`).FindStringSubmatch(p.body)
 	if found == nil {
 		p.t.Fatalf("%s has no field %s: %s", p.url, name, p.text())
 	}

@@ -124,7 +124,7 @@ func TestAddingAServerWithAToken(t *testing.T) {
 
 	move := []string{"url", "https://mcp.example.com/mcp"}
 	warned := b.get("servers/docs").submit("servers/docs/move", move...).want(409, "Send its credential to the new host")
-	warned.submit("servers/docs/move", append(move, "confirm", warned.confirmation())...).want(200, "https://mcp.example.com/mcp")
+	warned.submit("servers/docs/move", append(move, "confirm", warned.value("checkbox", "confirm"))...).want(200, "https://mcp.example.com/mcp")
 	b.crawl(func(p page) { p.lacks("planted") })
 }
 

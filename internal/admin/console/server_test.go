@@ -2,9 +2,7 @@ package console_test
 
 import (
 	"fmt"
-	"html"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -53,11 +51,6 @@ func TestEveryWayOfSigningInCanBeChosenLater(t *testing.T) {
 	choose("auth", "sigv4", "service", "lambda", "region", "nowhere").want(400, "Region: not a region")
 }
 
-// confirmation returns what ticking the page's confirmation sends.
-func (p page) confirmation() string {
-	return html.UnescapeString(regexp.MustCompile(`name="confirm" value="([^"]*)"`).FindStringSubmatch(p.body)[1])
-}
-
 func TestAKeyInAPastedURLIsNeverShown(t *testing.T) {
 	g := newTwoTenants(t)
 	b, address := g.asAdmin(), g.upstream.URL+"?region=eu&apiKey=planted-1"
@@ -66,7 +59,7 @@ func TestAKeyInAPastedURLIsNeverShown(t *testing.T) {
 
 	move := []string{"url", "http://127.0.0.1:1/mcp"}
 	warned := b.get("servers/docs").form("servers/docs/move", move...).press().want(409, "Send its credential to the new host")
-	tick := warned.confirmation()
+	tick := warned.value("checkbox", "confirm")
 	warned.form("servers/docs/move", "confirm", tick, "url", "http://127.0.0.1:2/mcp").press().want(409, "127.0.0.1:2").
 		form("servers/docs/move", append(move, "confirm", tick)...).press().want(200, "Changed the address")
 	b.get("servers/docs").form("servers/docs/remove-header", "parameter", "apiKey").press().want(200, "Removed the parameter", "was deleted")

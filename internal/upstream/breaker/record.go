@@ -101,22 +101,23 @@ func (r record) countedIn(scope Scope, now time.Time) Scope {
 	if scope.Tool == "" {
 		return scope
 	}
-	shared, own, all := scope, 0, 0
+	shared := scope
 	shared.Tool = ""
+	sharing, own, all := false, 0, 0
 	for _, e := range r.Tenants {
 		switch {
 		case e.Scope == scope && now.Before(e.Expires):
 			return scope
 		case !e.failing(now):
 		case e.Scope == shared:
-			own = maxPerTenant
+			sharing = true
 		case e.Scope.Tenant == scope.Tenant:
 			own, all = own+1, all+1
 		default:
 			all++
 		}
 	}
-	if own >= maxPerTenant-1 || own > 0 && all >= maxEntries/2 {
+	if sharing || own >= maxPerTenant-1 || own > 0 && all >= maxEntries/2 {
 		return shared
 	}
 	return scope
@@ -197,7 +198,8 @@ func (r record) admit(q request, now time.Time) (next record, pass Pass, err err
 	if !ok {
 		return r, Pass{}, circuitOpenError(q.server.ID, wholeServer, whole, now)
 	}
-	permit.Check, permit.Since, q.scope = q.check, q.since, r.countedIn(q.scope, now)
+	permit.Check, permit.Since = q.check, q.since
+	q.scope = r.countedIn(q.scope, now)
 	next, pass = r.with(wholeServer, admitted, now), Pass{scope: q.scope, server: permit}
 	if permit.Probe && q.check {
 		next.Takeover = time.Time{}
