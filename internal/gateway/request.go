@@ -43,9 +43,10 @@ type Request struct {
 
 // A Surface is the part of the gateway that an endpoint serves. The zero value is all of it.
 type Surface struct {
-	Server string // only this server, under its original names
-	Skill  string // only this skill
-	Via    string // how the record names the way in
+	Server   string // only this server, under its original names
+	Skill    string // only this skill
+	Workflow string // the call is one of its steps
+	Via      string // how the record names the way in
 }
 
 // Labels place a call in the caller's own work. None of them widens access.

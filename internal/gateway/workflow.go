@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/step"
 )
 
 // runWorkflow has the engine admit the workflow, and take each step through Call as the caller's own.
@@ -27,8 +28,7 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 	var last *Answer
 	report, err := c.gateway.Workflows.Run(ctx, workflow.Job{
 		Workflow: flow, Owner: c.Caller.ID(), Run: c.Run, Input: c.arguments,
-		MaxDepth: c.view.Settings.Limits.JSONDepth,
-		MaxBytes: c.view.Settings.Limits.RequestBytes,
+		Limits:   c.view.Settings.Limits,
 		Lifetime: 2 * c.view.Settings.Approvals.TTL.Std(),
 		Timeout:  c.stepTimeout,
 		Admit: func(ctx context.Context) (approver string, err error) {
@@ -36,9 +36,9 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 			p, _, err = c.admit(ctx, p, c.stepTimeout(&flow.Steps[0]))
 			return c.approvedBy(p), err
 		},
-		Call: func(ctx context.Context, run, approver string, step *config.Step, arguments jsontext.Value) workflow.Outcome {
-			last = c.callStep(ctx, flow, run, approver, step.Tool, arguments)
-			return workflow.Outcome{End: endOf(last), Truncated: last.truncated, Result: last.Result, Text: content.ResultText(last.Result)}
+		Call: func(ctx context.Context, run, approver string, next *config.Step, arguments jsontext.Value) workflow.Outcome {
+			last = c.callStep(ctx, flow, run, approver, next.Tool, arguments)
+			return workflow.Outcome{End: endOf(last), Truncated: last.truncated, Result: step.Result{Members: last.Result, Text: content.ResultText(last.Result)}}
 		},
 	})
 	if err != nil {
@@ -59,7 +59,7 @@ func (c *call) stepTimeout(step *config.Step) time.Duration {
 func (c *call) callStep(ctx context.Context, flow *config.Workflow, run, approver, tool string, arguments jsontext.Value) (answer *Answer) {
 	step := Request{
 		Snapshot: c.Snapshot, Caller: c.Caller, Identify: c.Identify, Labels: c.Labels, ReadOnly: c.ReadOnly,
-		Surface:  Surface{Skill: c.Skill, Via: "workflow:" + flow.ID},
+		Surface:  Surface{Skill: c.Skill, Workflow: flow.ID, Via: "workflow:" + flow.ID},
 		Revision: wire.Revision20251125, // A step has no client to give it input.
 		Method:   wire.MethodCallTool,
 		Params:   wire.Object{{Name: "name", Value: wire.Quote(tool)}, {Name: "arguments", Value: arguments}},

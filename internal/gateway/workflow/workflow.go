@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/step"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
@@ -32,9 +33,7 @@ type Job struct {
 	Owner    string
 	Run      string // "" to have one named
 	Input    jsontext.Value
-	MaxDepth int // of a step's arguments
-	// MaxBytes bounds what is filled into one step's arguments.
-	MaxBytes int
+	Limits   config.Limits // of a step's arguments
 	// Lifetime is how long a paused workflow can be resumed, and how long one with an unknown step is held.
 	Lifetime time.Duration
 	Timeout  func(*config.Step) time.Duration
@@ -47,8 +46,7 @@ type Job struct {
 type Outcome struct {
 	End       End
 	Truncated bool
-	Result    wire.Object
-	Text      string // of the result's content
+	Result    step.Result
 }
 
 // An End says what a step's call means for the workflow.
@@ -122,7 +120,7 @@ type execution struct {
 	key    store.Key
 	holder string
 	state  progress
-	values values
+	values step.Values
 }
 
 // Run starts the job, or resumes it, and goes on until it ends or a step is
@@ -134,7 +132,7 @@ func (e *Engine) Run(ctx context.Context, job Job) (*Report, error) {
 	}
 	identity := wire.MustMarshal([]jsontext.Value{wire.MustMarshal(job.Workflow), wire.Quote(job.Owner), wire.Quote(job.Run), input})
 	x := &execution{
-		Engine: e, Job: job, holder: rand.Text(), values: values{},
+		Engine: e, Job: job, holder: rand.Text(), values: step.Values{},
 		key: store.Key{Partition: "workflow#" + wire.Digest(identity), Sort: "progress"},
 	}
 	// A claim must be settled even if the caller leaves.
@@ -163,21 +161,15 @@ func (e *Engine) Run(ctx context.Context, job Job) (*Report, error) {
 
 // step sends the claimed step and settles it. It returns a refusal if the engine itself must stop.
 func (x *execution) step(ctx, detached context.Context) *refusal.Error {
-	step := &x.Workflow.Steps[x.state.Next]
-	if size := x.values.size(step.Arguments, x.Input); size > x.MaxBytes {
-		_ = x.end(detached, x.state.Next) // As below.
-		return refusal.New(refusal.TooLarge, "limits.request_bytes", "Its arguments would hold %d bytes, and a request may have %d.", size, x.MaxBytes)
-	}
-	arguments, err := x.values.fill(step.Arguments, x.Input)
-	if err == nil && !wire.IsStrict(arguments, x.MaxDepth) { // An earlier result has not had a request's strict parse.
-		err = errors.New("they would repeat a name, or be nested too deeply")
-	}
-	if err != nil {
+	current := &x.Workflow.Steps[x.state.Next]
+	arguments, refused := x.values.Arguments(current, x.Input, x.Limits)
+	if refused != nil {
 		_ = x.end(detached, x.state.Next) // If this fails, the claim falls overdue, which also stops repeats.
-		return refusal.New(refusal.InvalidArguments, "workflow.arguments", "Its arguments could not be made: %v.", err)
+		return refused
 	}
 
-	outcome := x.Call(ctx, x.state.Run, x.state.Approver, step, arguments)
+	var err error
+	outcome := x.Call(ctx, x.state.Run, x.state.Approver, current, arguments)
 	next := x.state.Next + 1
 	switch {
 	case outcome.End == Unchanged:
@@ -190,7 +182,7 @@ func (x *execution) step(ctx, detached context.Context) *refusal.Error {
 	case next == len(x.Workflow.Steps):
 		_ = x.end(detached, next) // As above.
 	default:
-		if wanted := x.values.keep(x.Workflow.Steps[next:], step.ID, outcome); wanted && outcome.Truncated {
+		if wanted := x.values.Keep(x.Workflow.Steps[next:], current.ID, outcome.Result); wanted && outcome.Truncated {
 			err = store.ErrTooLarge // Half a text must not be written on as if it were whole.
 		} else if err = x.advance(detached, next); err != nil {
 			x.state.Next = next
@@ -226,8 +218,8 @@ func (x *execution) whyNot() *refusal.Error {
 
 func (x *execution) report(stopped *refusal.Error) *Report {
 	r := &Report{Run: x.state.Run, Approver: x.state.Approver, Ran: []string{}, Refusal: stopped}
-	for _, step := range x.Workflow.Steps[:x.state.Next] {
-		r.Ran = append(r.Ran, step.ID)
+	for _, ran := range x.Workflow.Steps[:x.state.Next] {
+		r.Ran = append(r.Ran, ran.ID)
 	}
 	if x.state.Next < len(x.Workflow.Steps) {
 		r.StoppedAt = x.Workflow.Steps[x.state.Next].ID

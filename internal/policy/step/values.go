@@ -1,4 +1,5 @@
-package workflow
+// Package step makes the arguments of a workflow's steps from its input and the earlier results. It does no I/O.
+package step
 
 import (
 	"errors"
@@ -9,22 +10,29 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 )
 
-// values holds the parts of earlier results that later steps refer to, by placeholder.
+// Values holds the parts of earlier results that later steps refer to, by placeholder.
 // Only these are stored, since whole results can be large.
-type values map[string]jsontext.Value
+type Values map[string]jsontext.Value
 
-// keep notes what the later steps want of one step's outcome, and reports whether they want anything.
-func (v values) keep(later []config.Step, stepID string, outcome Outcome) (wanted bool) {
+// A Result is what a step's call returned.
+type Result struct {
+	Members wire.Object
+	Text    string // of its content
+}
+
+// Keep notes what the later steps want of one step's result, and reports whether they want anything.
+func (v Values) Keep(later []config.Step, stepID string, result Result) (wanted bool) {
 	for _, step := range later {
 		wire.MapStrings(step.Arguments, func(text string) string {
 			template, _ := config.ParseTemplate(text)
 			for _, part := range template {
 				if path := part.Path; len(path) >= 2 && path[0] == "steps" && path[1] == stepID {
 					wanted = true
-					if value := outcome.at(path[2:]); value != nil {
+					if value := result.at(path[2:]); value != nil {
 						v[strings.Join(path, ".")] = value
 					}
 				}
@@ -37,15 +45,15 @@ func (v values) keep(later []config.Step, stepID string, outcome Outcome) (wante
 
 // at looks a path up in the structured content, then in the text read as JSON,
 // then in the result itself. "text" is the text, unless one of those has such a field.
-func (o Outcome) at(path []string) jsontext.Value {
-	roots := []jsontext.Value{o.Result.Get("structuredContent")}
-	if text := jsontext.Value(strings.TrimSpace(o.Text)); text.IsValid() {
+func (r Result) at(path []string) jsontext.Value {
+	roots := []jsontext.Value{r.Members.Get("structuredContent")}
+	if text := jsontext.Value(strings.TrimSpace(r.Text)); text.IsValid() {
 		roots = append(roots, text)
 	}
 	if len(path) == 0 {
-		roots = append(roots, wire.Quote(o.Text))
+		roots = append(roots, wire.Quote(r.Text))
 	}
-	for _, root := range append(roots, o.Result.With("text", wire.Quote(o.Text)).JSON()) {
+	for _, root := range append(roots, r.Members.With("text", wire.Quote(r.Text)).JSON()) {
 		if value := descend(root, path); value != nil {
 			return value
 		}
@@ -68,15 +76,30 @@ func descend(value jsontext.Value, path []string) jsontext.Value {
 	return node.Raw()
 }
 
-func (v values) lookUp(path []string, input jsontext.Value) jsontext.Value {
+func (v Values) lookUp(path []string, input jsontext.Value) jsontext.Value {
 	if path[0] == "input" {
 		return descend(input, path[1:])
 	}
 	return v[strings.Join(path, ".")]
 }
 
+// Arguments returns those of a step, or why they cannot be made.
+func (v Values) Arguments(step *config.Step, input jsontext.Value, limits config.Limits) (jsontext.Value, *refusal.Error) {
+	if size := v.size(step.Arguments, input); size > limits.RequestBytes {
+		return nil, refusal.New(refusal.TooLarge, "limits.request_bytes", "Its arguments would hold %d bytes, and a request may have %d.", size, limits.RequestBytes)
+	}
+	arguments, err := v.fill(step.Arguments, input)
+	if err == nil && !wire.IsStrict(arguments, limits.JSONDepth) { // An earlier result has not had a request's strict parse.
+		err = errors.New("they would repeat a name, or be nested too deeply")
+	}
+	if err != nil {
+		return nil, refusal.New(refusal.InvalidArguments, "workflow.arguments", "Its arguments could not be made: %v.", err)
+	}
+	return arguments, nil
+}
+
 // size returns the length of all that fill would put in, which may be the input many times over.
-func (v values) size(arguments, input jsontext.Value) (size int) {
+func (v Values) size(arguments, input jsontext.Value) (size int) {
 	wire.MapStrings(arguments, func(text string) string {
 		template, _ := config.ParseTemplate(text)
 		for _, part := range template {
@@ -95,7 +118,7 @@ var errOptional = errors.New("was not given")
 // fill returns a step's arguments with their placeholders filled in. A string
 // that is one placeholder takes the value's own type, and a member that is one
 // placeholder for an input that was not given is left out.
-func (v values) fill(template, input jsontext.Value) (jsontext.Value, error) {
+func (v Values) fill(template, input jsontext.Value) (jsontext.Value, error) {
 	switch template.Kind() {
 	case 0:
 		return jsontext.Value("{}"), nil
@@ -127,7 +150,7 @@ func (v values) fill(template, input jsontext.Value) (jsontext.Value, error) {
 	return template, nil
 }
 
-func (v values) fillString(quoted, input jsontext.Value) (jsontext.Value, error) {
+func (v Values) fillString(quoted, input jsontext.Value) (jsontext.Value, error) {
 	text, _ := wire.Unquote(quoted)
 	template, err := config.ParseTemplate(text)
 	if err != nil {
