@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"mcpgate/internal/config"
@@ -51,17 +52,44 @@ func (r *request) checkReach(agent config.Agent) error {
 			return Errorf(ErrForbidden, "no agent of tenant %s has the scope %.64q, and a role that is limited to the tenant cannot bring it in", agent.Tenant, scope)
 		}
 	}
+	if r.limited() {
+		return r.checkGrants(agent)
+	}
+	return nil
+}
+
+// checkGrants is checkReach for skills and workflows, which can open more than the tenant's own grant does.
+func (r *request) checkGrants(agent config.Agent) error {
+	held := func(has func(config.Agent) bool) bool {
+		return slices.ContainsFunc(r.View.Agents, func(other config.Agent) bool { return other.Tenant == agent.Tenant && has(other) })
+	}
+	for _, id := range agent.AllowWorkflows {
+		if tenant := r.View.Tenant(agent.Tenant); tenant != nil && !slices.Contains(tenant.AllowWorkflows, id) &&
+			!held(func(other config.Agent) bool { return slices.Contains(other.AllowWorkflows, id) }) {
+			return Errorf(ErrForbidden, "neither tenant %s nor any of its agents was granted the workflow %.64q, and a role that is limited to the tenant cannot bring it in", agent.Tenant, id)
+		}
+	}
+	for i, id := range agent.Skills {
+		tenants, owned := r.View.SkillTenants()[id]
+		skill := r.View.Skill(id)
+		isOpen := skill != nil && len(skill.AllowWorkflows) == 0 && (!owned || slices.Contains(tenants, agent.Tenant))
+		if !isOpen && !held(func(other config.Agent) bool { return slices.Contains(other.Skills, id) }) {
+			// Another tenant's skill answers as a missing one.
+			return config.Problems{{Path: config.Path{}.To("agents").Entry(0, agent.ID).To("skills").Item(i).Label, Message: fmt.Sprintf("there is no skill %.64q", id), Suggestion: "add it under skills"}}
+		}
+	}
 	return nil
 }
 
 // UpdateAgentInput is the input of UpdateAgent. What is left out stays as it is.
 type UpdateAgentInput struct {
-	ID          string    `json:"-" path:"id"`
-	Tenant      *string   `json:"tenant,omitzero"` // moving it ends its keys
-	Description *string   `json:"description,omitzero"`
-	Owner       *string   `json:"owner,omitzero"`
-	Scopes      *[]string `json:"scopes,omitzero"`
-	ReadOnly    *bool     `json:"read_only,omitzero"`
+	ID             string    `json:"-" path:"id"`
+	Tenant         *string   `json:"tenant,omitzero"` // moving it ends its keys
+	Description    *string   `json:"description,omitzero"`
+	Owner          *string   `json:"owner,omitzero"`
+	Scopes         *[]string `json:"scopes,omitzero"`
+	AllowWorkflows *[]string `json:"allow_workflows,omitzero"`
+	ReadOnly       *bool     `json:"read_only,omitzero"`
 	EditOptions
 }
 
@@ -77,6 +105,7 @@ func (a *Admin) UpdateAgent(ctx context.Context, operator identity.Operator, in 
 		setIfGiven(&agent.Description, in.Description)
 		setIfGiven(&agent.Owner, in.Owner)
 		setIfGiven(&agent.Scopes, in.Scopes)
+		setIfGiven(&agent.AllowWorkflows, in.AllowWorkflows)
 		setIfGiven(&agent.ReadOnly, in.ReadOnly)
 		if agent.Tenant = cmp.Or(agent.Tenant, before.Tenant); agent.Tenant == before.Tenant {
 			r.record.Tenant = agent.Tenant // A move names two tenants, so neither may read of it.

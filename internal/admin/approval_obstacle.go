@@ -33,7 +33,7 @@ func (a *Admin) obstacles(view *config.View) *obstacles {
 func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, error) {
 	access := o.rules.For(identity.Caller{Tenant: call.Tenant}, policy.Restriction{})
 	if agent := o.view.Agent(call.Agent); agent != nil {
-		access = accessOf(o.rules, agent)
+		access = o.rules.For(identity.AgentCaller(o.view, agent), policy.Restriction{})
 	}
 	if call.Server == config.Self {
 		return o.toWorkflow(call, access), nil
@@ -83,8 +83,8 @@ func (o *obstacles) toServer(call *approval.Request, server *config.Server) stri
 	if target, _, _ := strings.Cut(server.URL, "?"); target != call.Target {
 		return fmt.Sprintf("server %s has moved to another address", call.Server)
 	}
-	// An error here means that the run's name is masked.
-	if paths, err := sandbox.For(server, call.Tenant, call.Run); call.Basis.Root != "" && err == nil && (paths == nil || paths.Root() != call.Basis.Root) {
+	// No root means that the run's name is masked.
+	if paths := sandbox.For(server, call.Tenant, call.Run); call.Basis.Root != "" && (paths == nil || paths.Root() != "" && paths.Root() != call.Basis.Root) {
 		return "its paths now lead into another directory"
 	}
 	return ""

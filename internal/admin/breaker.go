@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/upstream/breaker"
 )
 
@@ -14,13 +15,13 @@ func (r *request) tenantBreakers(all []breaker.TenantBreaker) []breaker.TenantBr
 }
 
 // heldBack says which breaker refuses a tenant's calls to a tool now, or "" if none does.
-func heldBack(breakers breaker.Breakers, tenant string, tool Tool, now time.Time) string {
+func heldBack(breakers breaker.Breakers, tenant string, tool judge.Target, now time.Time) string {
 	if breakers.Server.Blocks(now) {
-		return breakerOpen(tool.Server)
+		return breakerOpen(tool.Server.ID)
 	}
 	for _, b := range breakers.Tenants {
-		if b.Tenant == tenant && b.Tool == tool.Original && b.Blocks(now) {
-			return fmt.Sprintf("the breaker of tenant %s for this tool is %s; wait for its next probe, or run `mcpgate servers reset %s`", tenant, b.Phase, tool.Server)
+		if b.Tenant == tenant && b.Tool == tool.Name && b.Blocks(now) {
+			return fmt.Sprintf("the breaker of tenant %s for this tool is %s; wait for its next probe, or run `mcpgate servers reset %s`", tenant, b.Phase, tool.Server.ID)
 		}
 	}
 	return ""

@@ -13,6 +13,7 @@ import (
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
@@ -27,6 +28,9 @@ type Edit struct {
 	Diff    string `json:"diff,omitzero"` // not shown to a limited role
 	// Exposures say which credentials go to a new origin.
 	Exposures []string `json:"exposures,omitempty"`
+	// Access says who gains and who loses what. AccessPartial means that not all of that could be worked out.
+	Access        []judge.AccessChange `json:"access,omitempty"`
+	AccessPartial bool                 `json:"access_partial,omitzero"`
 	// Discoveries are the servers whose discovery was queued. Ask Discoveries about them, since Time.
 	Discoveries []string  `json:"discoveries,omitempty"`
 	Time        time.Time `json:"time"`
@@ -106,7 +110,7 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 	if err := a.validateEdit(r.Document, d.Document); err != nil {
 		return Edit{}, err
 	}
-	result := a.compare(r, d, options.DryRun)
+	result := a.compare(ctx, r, d, options.DryRun)
 	if options.DryRun {
 		r.Live = &config.Live{Version: r.Version, Document: d.Document, View: r.Next(d.Document)}
 		return result, nil
@@ -139,11 +143,14 @@ func (a *Admin) validateEdit(before, after *config.Document) error {
 }
 
 // compare returns what saving a draft would do.
-func (a *Admin) compare(r *request, d *draft, dryRun bool) Edit {
+func (a *Admin) compare(ctx context.Context, r *request, d *draft, dryRun bool) Edit {
 	diff := configfile.Diff(r.Document, d.Document)
 	result := Edit{Version: r.Version, Changed: diff != "", DryRun: dryRun, Time: a.Now().UTC(), Warnings: d.warnings}
 	if !r.limited() {
 		result.Diff = diff
+	}
+	if result.Changed {
+		a.reviewAccess(ctx, r, d.Document, &result)
 	}
 	for i := range d.Servers {
 		if exposure := credential.Exposure(r.View.Server(d.Servers[i].ID), &d.Servers[i]); exposure != "" {

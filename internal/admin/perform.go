@@ -3,11 +3,13 @@ package admin
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
 )
@@ -55,6 +57,17 @@ type request struct {
 	action   action
 	// record is what the audit log will say. The operation adds what it learns.
 	record audit.Record
+	rules  atomic.Pointer[policy.Policy]
+}
+
+// policy returns that of the version that the request now acts on.
+func (r *request) policy() *policy.Policy {
+	rules := r.rules.Load()
+	if rules == nil || rules.View() != r.View {
+		rules = policy.New(r.View)
+		r.rules.Store(rules)
+	}
+	return rules
 }
 
 // authorize works the operator's role out from the version that the request acts on, and checks the action against it.

@@ -2,15 +2,12 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 )
 
 // PlanInput is the input of Plan.
@@ -28,10 +25,14 @@ type Plan struct {
 	Changed bool   `json:"changed"` // the document or the keys
 	Diff    string `json:"diff,omitzero"`
 	// Edits is the difference that was made since the last apply. An apply discards it, if forced.
-	Edits     string            `json:"edits,omitzero"`
-	Exposures []string          `json:"exposures,omitempty"`
-	Keys      identity.Imported `json:"keys"`
-	Replay    *policy.Report    `json:"replay,omitzero"`
+	Edits     string   `json:"edits,omitzero"`
+	Exposures []string `json:"exposures,omitempty"`
+	// Access, AccessPartial and Warnings are as an Edit's.
+	Access        []judge.AccessChange `json:"access,omitempty"`
+	AccessPartial bool                 `json:"access_partial,omitzero"`
+	Warnings      []string             `json:"warnings,omitempty"`
+	Keys          identity.Imported    `json:"keys"`
+	Replay        *judge.Report        `json:"replay,omitzero"`
 	// ReplayPartial means that time ran out. The report covers the latest calls, and its unused grants may have been used earlier.
 	ReplayPartial bool `json:"replay_partial,omitzero"`
 }
@@ -43,8 +44,8 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 		if err != nil {
 			return Plan{}, err
 		}
-		edit := a.compare(r, &draft{Document: doc}, true)
-		plan := Plan{Revision: r.revision(), Diff: edit.Diff, Exposures: edit.Exposures}
+		edit := a.compare(ctx, r, &draft{Document: doc}, true)
+		plan := Plan{Revision: r.revision(), Diff: edit.Diff, Exposures: edit.Exposures, Access: edit.Access, AccessPartial: edit.AccessPartial, Warnings: edit.Warnings}
 		if plan.Edits, err = a.editsSinceApply(ctx, r.Live); err != nil {
 			return Plan{}, err
 		}
@@ -59,26 +60,15 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 		}
 		plan.Changed = edit.Changed || plan.Keys.Changed()
 		if in.Replay > 0 {
-			err = a.replay(ctx, r, config.NewView(doc), in.Replay.Std(), &plan)
+			err = a.replay(ctx, r, r.nextView(doc), in.Replay.Std(), &plan)
 		}
 		return plan, err
 	})
 }
 
 func (a *Admin) replay(ctx context.Context, r *request, proposed *config.View, period time.Duration, plan *Plan) error {
-	var failed error
-	views := map[string]serverView{}
-	annotations := func(server, tool string) jsontext.Value {
-		s, loaded := views[server]
-		if !loaded {
-			var err error
-			s.catalog, err = a.Fleet.Catalogs.Get(ctx, server)
-			views[server], failed = s, errors.Join(failed, err)
-		}
-		return s.annotations(tool)
-	}
 	calls := a.Audit.All(ctx, audit.Filter{Since: a.Now().Add(-period), Action: "mcp:"})
-	report, err := policy.Replay(r.View, proposed, annotations, untilDeadline(ctx, calls, &plan.ReplayPartial))
+	report, err := judge.Replay(ctx, r.View, proposed, a.storedCatalogs(), untilDeadline(ctx, calls, &plan.ReplayPartial))
 	plan.Replay = &report
-	return errors.Join(err, failed)
+	return err
 }

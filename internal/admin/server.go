@@ -96,10 +96,15 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 }
 
 func (a *Admin) statuses(ctx context.Context, r *request) (map[string]fleet.Status, error) {
+	faults, err := a.guardFaultsByServer(ctx, r)
+	if err != nil {
+		return nil, err
+	}
 	statuses, err := a.Fleet.Status(ctx, r.View)
 	byID := make(map[string]fleet.Status, len(statuses))
 	for _, status := range statuses {
 		status.TenantBreakers = r.tenantBreakers(status.TenantBreakers)
+		status.Tools = withGuardFaults(status.Tools, faults[status.ID])
 		byID[status.ID] = status
 	}
 	return byID, err
@@ -120,11 +125,12 @@ func grantedOnly(all fleet.ToolStatus, g grant) fleet.ToolStatus {
 		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !g.tools[name] })
 	}
 	t := fleet.ToolStatus{Allowed: len(g.tools), Invalid: granted(all.Invalid), Missing: granted(all.Missing), Changed: granted(all.Changed), Reworded: granted(all.Reworded)}
+	t.Unguarded, t.GuardWarnings = granted(all.Unguarded), granted(all.GuardWarnings)
 	if all.Advertised > 0 {
 		t.Advertised = t.Allowed - len(t.Missing)
 	}
 	if all.Served > 0 {
-		t.Served = t.Advertised - len(withNames(slices.Clone(t.Invalid), t.Changed...))
+		t.Served = t.Advertised - len(withNames(slices.Concat(t.Invalid, t.Unguarded), t.Changed...))
 	}
 	return t
 }

@@ -132,6 +132,16 @@ func (a *Admin) RemoveServer(ctx context.Context, operator identity.Operator, re
 
 // dropGrants takes a server that is being removed away from every tenant.
 func (d *draft) dropGrants(view *config.View, server *config.Server) error {
+	var users []string
+	for _, skill := range view.Skills {
+		ofServer := func(prompt string) bool { owner, _ := view.FindPrompt(prompt); return owner == view.Server(server.ID) }
+		if slices.Contains(skill.Servers, server.ID) || slices.ContainsFunc(skill.AllowPrompts, ofServer) {
+			users = append(users, "skill "+skill.ID)
+		}
+	}
+	if err := stillUsed(ErrConflict, "server "+server.ID, users, "change those in the configuration file first, or stop it with `mcpgate servers disable "+server.ID+"`"); err != nil {
+		return err
+	}
 	for i := range view.Tenants {
 		if tenant := &view.Tenants[i]; grantOf(view, tenant, server).any() {
 			d.warn("tenant %s loses its grant of server %s", tenant.ID, server.ID)

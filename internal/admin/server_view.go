@@ -10,8 +10,10 @@ import (
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/catalog"
@@ -103,7 +105,10 @@ func (s serverView) tool(name string) Tool {
 		t.Advertised, t.Description = true, visible.Clip(description(served.Definition), maxDescription)
 		t.Digest, t.Changed, t.Reworded = served.AdvertisedDigest, served.Changed, served.Reworded
 	}
-	t.State, t.Withheld = s.state(t, served)
+	if t.State, t.Withheld = s.state(t, served); served != nil && t.State != ToolUnguarded {
+		absent, unsure := judge.GuardWarnings(s.r.policy(), s.server, served)
+		t.Warnings = append(absent, unsure...)
+	}
 	return t
 }
 
@@ -123,6 +128,8 @@ func (s serverView) state(t Tool, served *catalog.Served) (ToolState, string) {
 		return ToolNotAllowed, ""
 	case served != nil && served.Changed:
 		return ToolChanged, "its constraints or annotations differ from the pinned ones; review the difference, then run `mcpgate tools accept " + t.Name + "`"
+	case served != nil && judge.Unguarded(s.server, served) != "":
+		return ToolUnguarded, judge.Unguarded(s.server, served)
 	case !s.server.Enabled:
 		return ToolDisabled, "its server is disabled"
 	case s.catalog == nil:
@@ -180,5 +187,8 @@ func (s serverView) offers() (prompts, resources []Offer) {
 		}
 		return offers
 	}
-	return list(s.catalog.Prompts, access.SeesPrompt), list(slices.Concat(s.catalog.Resources, s.catalog.Templates), access.SeesResource)
+	return list(s.catalog.Prompts, access.SeesPrompt), list(slices.Concat(s.catalog.Resources, s.catalog.Templates), func(server *config.Server, spelling string) bool {
+		normal, err := uri.Normal(spelling)
+		return err == nil && access.SeesResource(server, normal)
+	})
 }

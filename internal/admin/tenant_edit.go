@@ -13,6 +13,7 @@ type UpdateTenantInput struct {
 	ID              string                `json:"-" path:"id"`
 	Description     *string               `json:"description,omitzero"`
 	RequireApproval *config.ApprovalLevel `json:"require_approval,omitzero"`
+	AllowWorkflows  *[]string             `json:"allow_workflows,omitzero"`
 	// RevokeTools are public names that were granted to it one by one.
 	RevokeTools []string `json:"revoke_tools,omitempty"`
 	EditOptions
@@ -32,6 +33,7 @@ func (a *Admin) UpdateTenant(ctx context.Context, operator identity.Operator, in
 		}
 		tenant.AllowTools = withoutNames(tenant.AllowTools, in.RevokeTools...)
 		setIfGiven(&tenant.Description, in.Description)
+		setIfGiven(&tenant.AllowWorkflows, in.AllowWorkflows)
 		setIfGiven(&tenant.RequireApproval, in.RequireApproval)
 		r.summarize("updated tenant %s", in.ID)
 		return nil
@@ -46,8 +48,18 @@ func (a *Admin) RemoveTenant(ctx context.Context, operator identity.Operator, re
 		}
 		users := issuersNaming(r.View, func(tenant, _ string) bool { return tenant == ref.ID })
 		remedy := "remove those first, or move them to another tenant"
+		for _, skill := range r.View.Skills {
+			if slices.Contains(skill.Tenants, ref.ID) {
+				users = append(users, "skill "+skill.ID)
+			}
+		}
+		for _, workflow := range r.View.Workflows {
+			if slices.Contains(workflow.Tenants, ref.ID) {
+				users = append(users, "workflow "+workflow.ID)
+			}
+		}
 		if len(users) > 0 {
-			remedy += "; issuers are changed in the configuration file"
+			remedy += "; issuers, skills and workflows are changed in the configuration file"
 		}
 		for _, h := range holdersOf(r.Document) {
 			if h.Tenant == ref.ID {

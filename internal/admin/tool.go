@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy"
 )
 
@@ -29,6 +27,7 @@ const (
 	ToolMissing    ToolState = "missing"   // allowlisted, and not advertised
 	ToolChanged    ToolState = "changed"   // until its new definition is accepted
 	ToolInvalid    ToolState = "invalid"
+	ToolUnguarded  ToolState = "unguarded" // its paths, or its targets, name none of its arguments
 )
 
 // A Tool is one that a server advertises, or that its allowlist names.
@@ -41,8 +40,9 @@ type Tool struct {
 	Advertised bool      `json:"advertised"`
 	Allowed    bool      `json:"allowed"`
 	State      ToolState `json:"state"`
-	Withheld   string    `json:"withheld,omitzero"` // the reason for the state
-	Tenants    []string  `json:"tenants"`           // that were granted it
+	Withheld   string    `json:"withheld,omitzero"`  // the reason for the state
+	Warnings   []string  `json:"warnings,omitempty"` // of guards that name what its schema lacks
+	Tenants    []string  `json:"tenants"`            // that were granted it
 
 	Effect       config.Effect `json:"effect"`
 	EffectSource policy.Source `json:"effect_source"`
@@ -128,6 +128,8 @@ type ToolRef struct {
 	Server string `json:"server,omitzero"`
 	// Agent asks what that agent's call would meet.
 	Agent string `json:"agent,omitzero"`
+	// Endpoint is the path that the call would use, by default /mcp.
+	Endpoint string `json:"endpoint,omitzero"`
 }
 
 // A ToolDetail is all that is known of a tool.
@@ -153,7 +155,7 @@ func (d ToolDetail) ConfigVersion() int { return d.Version }
 func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRef) (ToolDetail, error) {
 	return perform(ctx, a, operator, reading("tool:show", ref.Name), func(r *request) (ToolDetail, error) {
 		if w := r.workflow(ref); w != nil {
-			return a.describeWorkflow(ctx, r, w, ref.Agent)
+			return a.describeWorkflow(ctx, r, w, ref)
 		}
 		selections, err := a.selectTools(ctx, r, ref.Server, []string{ref.Name}, false)
 		if err != nil {
@@ -172,40 +174,15 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 				detail.Change = new(s.change(served))
 			}
 		}
-		if ref.Agent != "" {
-			detail.Explanation, err = a.explainCall(ctx, s, detail.Tool, ref.Agent)
+		if ref.Agent == "" {
+			return detail, nil
+		}
+		x, err := a.explainer(ctx, r, ref.Agent, ref.Endpoint)
+		if err == nil {
+			detail.Explanation, err = x.explainTool(ctx, s.server, name)
 		}
 		return detail, err
 	})
-}
-
-// explainCall adds to policy's explanation the checks that depend on the gateway's present state.
-func (a *Admin) explainCall(ctx context.Context, s serverView, tool Tool, agentID string) (*policy.Explanation, error) {
-	agent, err := s.r.agent(agentID)
-	if err != nil {
-		return nil, err
-	}
-	breakers, err := a.Fleet.Breakers.List(ctx, s.r.View)
-	if err != nil {
-		return nil, err
-	}
-	e := accessOf(policy.New(s.r.View), agent).Explain(s.server, tool.Original, s.annotations(tool.Original))
-	refuse := func(check, detail string) {
-		e.Lines = append(e.Lines, policy.Line{Check: check, Verdict: policy.Refused, Detail: detail})
-		if e.Verdict != policy.Hidden {
-			e.Verdict = policy.Refused
-		}
-	}
-	if s.r.Off.Off {
-		refuse("switch", "all MCP traffic is turned off")
-	}
-	if tool.Allowed && s.server.Enabled && tool.State != ToolServed {
-		refuse("definition", tool.Withheld)
-	}
-	if why := heldBack(breakers[s.server.ID], agent.Tenant, tool, a.Now()); why != "" {
-		refuse("breaker", fmt.Sprintf("%s: %s", refusal.CircuitOpen, why))
-	}
-	return &e, nil
 }
 
 func undiscovered(id string) error {

@@ -3,91 +3,80 @@ package admin
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 )
 
-// workflow returns the workflow that a ToolRef names, if it names one and the operator sees all of its steps.
+// workflow returns the workflow that a ToolRef names, if it names one that the operator may know of.
 func (r *request) workflow(ref ToolRef) *config.Workflow {
-	id, prefixed := strings.CutPrefix(ref.Name, config.Self+r.View.Settings.ToolSeparator)
-	w := r.View.Workflow(id)
-	if w == nil || ref.Server != config.Self && (ref.Server != "" || !prefixed) {
-		return nil
+	id, prefixed := r.View.OwnName(ref.Name)
+	if !prefixed {
+		id = ref.Name
 	}
-	for _, step := range w.Steps {
-		if server, name := r.View.FindTool(step.Tool); server == nil || !r.seesTool(server)(name) {
-			return nil
-		}
+	w := r.View.Workflow(id)
+	if w == nil || ref.Server != config.Self && (ref.Server != "" || !prefixed) || r.limited() && !r.hasWorkflow(r.operator.Tenant, w) {
+		return nil
 	}
 	return w
 }
 
+// hasWorkflow reports whether a workflow is granted to a tenant or to any of its agents, though a server may be disabled.
+func (r *request) hasWorkflow(tenant string, w *config.Workflow) bool {
+	grants := func(c identity.Caller) bool { return r.policy().For(c, policy.Restriction{}).WorkflowGrant(w) != "" }
+	hasSteps := !slices.ContainsFunc(w.Steps, func(step config.Step) bool {
+		server, name := r.View.FindTool(step.Tool)
+		return server == nil || !grantOf(r.View, r.View.Tenant(tenant), server).tools[name]
+	})
+	return w.IsOpenTo(tenant) && (hasSteps || grants(identity.Caller{Tenant: tenant}) ||
+		slices.ContainsFunc(r.View.Agents, func(agent config.Agent) bool {
+			return agent.Tenant == tenant && grants(identity.AgentCaller(r.View, &agent))
+		}))
+}
+
 // describeWorkflow presents a workflow as the tool that clients see, which is as risky and as available as its worst step.
-func (a *Admin) describeWorkflow(ctx context.Context, r *request, w *config.Workflow, agentID string) (ToolDetail, error) {
+func (a *Admin) describeWorkflow(ctx context.Context, r *request, w *config.Workflow, ref ToolRef) (ToolDetail, error) {
 	tool := Tool{
 		Name: r.View.PublicName(config.Self, w.ID), Server: config.Self, Original: w.ID, Description: w.Description,
 		Advertised: true, Allowed: true, State: ToolServed, Effect: config.EffectRead, EffectSource: "steps",
 	}
 	for _, tenant := range r.tenants() {
-		tool.Tenants = append(tool.Tenants, tenant.ID)
-	}
-	detail := ToolDetail{Version: r.Version, Workflow: w, Definition: wire.MustMarshal(w)}
-	if agentID != "" {
-		agent, err := r.agent(agentID)
-		if err != nil {
-			return ToolDetail{}, err
+		if r.hasWorkflow(tenant.ID, w) {
+			tool.Tenants = append(tool.Tenants, tenant.ID)
 		}
-		detail.Explanation = explainStart(accessOf(policy.New(r.View), agent), w)
 	}
 	for _, step := range w.Steps {
 		server, name := r.View.FindTool(step.Tool)
+		if server == nil {
+			continue
+		}
 		s, err := a.loadServerView(ctx, r, server)
 		if err != nil {
 			return ToolDetail{}, err
 		}
-		called := s.tools([]string{name})[0]
-		tool.Tenants = slices.DeleteFunc(tool.Tenants, func(id string) bool { return !slices.Contains(called.Tenants, id) })
-		if called.Effect != config.EffectRead && tool.Effect != config.EffectDestructive {
-			tool.Effect = called.Effect
-		}
+		called := s.tool(name)
+		tool.Effect = policy.MoreSevere(tool.Effect, called.Effect)
 		if called.State != ToolServed && tool.State == ToolServed {
 			tool.State, tool.Withheld = called.State, "step "+step.ID+" calls "+called.Name+", and "+called.Withheld
 		}
-		if agentID != "" {
-			e, err := a.explainCall(ctx, s, called, agentID)
-			if err != nil {
-				return ToolDetail{}, err
-			}
-			addStep(detail.Explanation, step, e)
+		for _, warning := range called.Warnings {
+			tool.Warnings = append(tool.Warnings, "step "+step.ID+" calls "+called.Name+": "+warning)
 		}
 	}
-	detail.Tool = tool
-	return detail, nil
-}
-
-func explainStart(access policy.Access, w *config.Workflow) *policy.Explanation {
-	line := policy.Line{Check: "workflow", Verdict: policy.Allowed, Detail: "the agent may start it"}
-	switch d := access.DecideWorkflow(w); {
-	case !access.SeesWorkflow(w):
-		line.Verdict, line.Detail = policy.Hidden, "the agent does not see the tool of every step, or none of its skills names the workflow"
-	case d.Refusal != nil:
-		line.Verdict, line.Detail = policy.Refused, d.Refusal.Error()
-	case d.Approval != "":
-		line.Verdict, line.Detail = policy.NeedsApproval, "asked for by "+d.Approval
+	shown := *w
+	if r.limited() {
+		shown.Tenants = nil
 	}
-	return &policy.Explanation{Verdict: line.Verdict, Lines: []policy.Line{line}}
-}
-
-// addStep adds one line for a step: the check that decides it.
-func addStep(e *policy.Explanation, step config.Step, of *policy.Explanation) {
-	line := policy.Line{Check: "step " + step.ID, Verdict: of.Verdict, Detail: step.Tool}
-	if at := slices.IndexFunc(of.Lines, func(l policy.Line) bool { return l.Verdict == of.Verdict }); at >= 0 && of.Verdict != policy.Allowed {
-		line.Detail += ": " + of.Lines[at].Detail
+	detail := ToolDetail{Version: r.Version, Tool: tool, Workflow: &shown, Definition: wire.MustMarshal(shown)}
+	if ref.Agent == "" {
+		return detail, nil
 	}
-	e.Lines = append(e.Lines, line)
-	order := []policy.Verdict{policy.Allowed, policy.Depends, policy.NeedsApproval, policy.Refused, policy.Hidden}
-	e.Verdict = order[max(slices.Index(order, e.Verdict), slices.Index(order, of.Verdict))]
+	x, err := a.explainer(ctx, r, ref.Agent, ref.Endpoint)
+	if err == nil {
+		detail.Explanation, err = x.explain(ctx, judge.Tool, tool.Name)
+	}
+	return detail, err
 }

@@ -57,8 +57,9 @@ type Record struct {
 	Flow     string `json:"flow,omitzero"`
 	Task     string `json:"task,omitzero"`
 	Subtask  string `json:"subtask,omitzero"`
-	Trace    string `json:"trace,omitzero"` // W3C traceparent
-	Via      string `json:"via,omitzero"`   // broker, server, skill:<id> or workflow:<id>; "" for /mcp
+	Trace    string `json:"trace,omitzero"`    // W3C traceparent
+	Via      string `json:"via,omitzero"`      // broker, server, skill:<id> or workflow:<id>; "" for /mcp
+	Endpoint string `json:"endpoint,omitzero"` // its path, where Via and Server do not tell it
 	ReadOnly bool   `json:"read_only,omitzero"`
 
 	Server string `json:"server,omitzero"`

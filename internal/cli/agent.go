@@ -48,11 +48,11 @@ func (c *cli) updateAgent() (cmd *cobra.Command) {
 			edit, err := api.UpdateAgent(ctx, c.client, admin.UpdateAgentInput{
 				ID: args[0], Tenant: ifGiven(cmd, "tenant", agent.Tenant), Description: ifGiven(cmd, "description", agent.Description),
 				Owner: ifGiven(cmd, "owner", agent.Owner), Scopes: ifGiven(cmd, "scope", agent.Scopes), ReadOnly: ifGiven(cmd, "read-only", agent.ReadOnly),
-				EditOptions: options,
+				AllowWorkflows: ifGiven(cmd, "workflow", agent.AllowWorkflows), EditOptions: options,
 			})
 			return c.showEdit(edit, err, "Updated agent "+args[0])
 		})
-	cmd.Long = "Correct an agent. What you leave out stays, and --scope replaces all of its scopes.\nIn another tenant it is a new agent: its keys, approvals and runs end."
+	cmd.Long = "Correct an agent. What you leave out stays, and --scope and --workflow replace all that it has.\nIn another tenant it is a new agent: its keys, approvals and runs end."
 	return c.agentFlags(cmd, &agent)
 }
 
@@ -60,41 +60,17 @@ func (c *cli) agentFlags(cmd *cobra.Command, agent *config.Agent) *cobra.Command
 	c.nameFlag(cmd, &agent.Tenant, "tenant", "the `ID` of its tenant", c.tenantIDs)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&agent.Scopes, "scope", nil, "give it `SCOPE`")
+	workflowFlag(cmd, &agent.AllowWorkflows)
 	flags.BoolVar(&agent.ReadOnly, "read-only", false, "let it use only the tools that are declared read-only")
 	flags.StringVar(&agent.Owner, "owner", "", "the `PERSON` who answers for it, and so cannot approve its calls")
 	flags.StringVar(&agent.Description, "description", "", "what it is for, as `TEXT`")
 	return cmd
 }
 
-func (c *cli) showAgent() *cobra.Command {
-	return c.remote("show ID", "Show the tools that an agent sees, and what its calls would meet", "mcpgate agents show ci",
-		func(ctx context.Context, args []string) error {
-			detail, err := api.Agent(ctx, c.client, admin.Ref{ID: args[0]})
-			return c.show(detail, err, func() {
-				agent, fields := detail.Agent, c.out.Table()
-				fields.Field("Agent", agent.ID+when(agent.ReadOnly, " (read-only)"))
-				fields.Field("Description", oneLine(agent.Description))
-				fields.Field("Tenant", agent.Tenant)
-				fields.Field("Owner", agent.Owner)
-				fields.Field("Scopes", agent.Scopes)
-				fields.Field("Skills", agent.Skills)
-				fields.Field("Workflows", detail.Workflows)
-				fields.Field("Active keys", agent.ActiveKeys)
-				fields.Flush()
-				c.out.Line("")
-				if len(detail.Abilities) == 0 {
-					c.out.Line("It sees no tools.")
-					return
-				}
-				table := c.out.Table("TOOL", "STATE", "EFFECT", "VERDICT")
-				for _, a := range detail.Abilities {
-					table.Row(a.Tool, colored(a.State), colored(a.Effect), colored(a.Verdict))
-				}
-				table.Flush()
-			})
-		})
-}
-
 func (c *cli) removeAgent() *cobra.Command {
 	return c.editingByID("remove ID", "Remove an agent, and revoke its keys", "mcpgate agents remove ci", api.RemoveAgent, "Removed agent")
+}
+
+func workflowFlag(cmd *cobra.Command, ids *[]string) {
+	cmd.Flags().StringSliceVar(ids, "workflow", nil, "grant the workflow `ID` without the tools of its steps")
 }

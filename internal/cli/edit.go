@@ -11,6 +11,8 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/cli/terminal"
+	"mcpgate/internal/policy/judge"
 )
 
 // discoveryTimeout allows for a queue, a cold start and a slow server.
@@ -65,12 +67,28 @@ func (c *cli) printEdit(edit admin.Edit, did string) {
 		c.out.Line("Nothing to change.")
 	case edit.DryRun:
 		c.out.Diff(edit.Diff)
+		c.printAccess(c.out, edit.Access, edit.AccessPartial)
 		c.warnOfExposures(edit.Exposures)
 		c.notes.Line("This was a dry run, so nothing was changed.")
 	default:
 		c.out.Line("%s.", did)
+		c.printAccess(c.notes, edit.Access, edit.AccessPartial)
 	}
 	c.warnOfEach(edit.Warnings)
+}
+
+// printAccess says who gains and who loses what. The JSON has the names that it leaves out.
+func (c *cli) printAccess(w *terminal.Writer, changes []judge.AccessChange, partial bool) {
+	const namesInALine = 8
+	if len(changes) > 0 {
+		w.Heading("Access")
+	}
+	for _, change := range changes {
+		w.Line("  %s", change.Sentence(namesInALine))
+	}
+	if partial {
+		c.warn("%s", admin.AccessPartialWarning)
+	}
 }
 
 func (c *cli) warnOfExposures(exposures []string) {
@@ -110,6 +128,9 @@ func (c *cli) printDiscovery(d admin.Discovery) {
 	}
 	c.notes.Line("Discovered %s: %s, %d served.", d.Server, count(d.Tools.Advertised, "tool"), d.Tools.Served)
 	c.warnOfMissingTools(d)
+	for _, concern := range guardConcerns(d.Server, d.Tools) {
+		c.warn("server %s: %s", d.Server, concern)
+	}
 }
 
 func (c *cli) warnOfMissingTools(d admin.Discovery) {

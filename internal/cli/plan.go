@@ -9,7 +9,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
-	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 )
 
 func (c *cli) plan() *cobra.Command {
@@ -57,6 +57,7 @@ func (c *cli) printPlan(plan admin.Plan, path string) {
 	if !plan.Changed {
 		c.out.Line("No changes: the file matches version %d.", plan.Version)
 	}
+	c.printAccess(c.out, plan.Access, plan.AccessPartial)
 	discards := plan.Diff != "" && plan.Edits != ""
 	if discards {
 		c.out.Heading("Edits since the last apply, which the file would replace")
@@ -71,23 +72,24 @@ func (c *cli) printPlan(plan admin.Plan, path string) {
 	for _, key := range plan.Keys.Dead {
 		c.warn("the file's key for %s was revoked or rotated, and would stay so", key.Holder)
 	}
+	c.warnOfEach(plan.Warnings)
 	c.warnOfExposures(plan.Exposures)
 	if plan.Changed {
 		c.next("To make these changes", "apply -f %s%s", quote(path), when(discards, " --force"))
 	}
 }
 
-func (c *cli) printReplay(report *policy.Report) {
+func (c *cli) printReplay(report *judge.Report) {
 	c.out.Line("\nReplayed %s: %d would fare the same.", count(report.Calls, "call"), report.Unchanged)
 	for _, section := range []struct {
 		title  string
-		groups []policy.Group
+		groups []judge.Group
 	}{
 		{"Would now be refused", report.NowRefused},
 		{"Would now be allowed", report.NewlyAllowed},
 		{"Would now need approval", report.NowNeedApproval},
 		{"Would no longer need approval", report.NoLongerNeedApproval},
-		{"Cannot be judged, since their arguments were redacted or cut", report.Unjudged},
+		{"Cannot be judged, since an argument, a catalog or a step's result is not known", report.Unjudged},
 	} {
 		if len(section.groups) == 0 {
 			continue

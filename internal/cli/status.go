@@ -115,7 +115,7 @@ func concerns(s admin.Server) []string {
 	tools := func(names []string, format string) string {
 		return when(len(names) > 0, fmt.Sprintf(format, commas(names), s.ID))
 	}
-	return slices.DeleteFunc(append(tenantBreakerConcerns(s),
+	return slices.DeleteFunc(append(slices.Concat(tenantBreakerConcerns(s), guardConcerns(s.ID, s.Tools)),
 		when(!s.Credential.OK && s.Credential.Problem != "", s.Credential.Problem+when(s.Credential.Remedy != "", "; to mend it: "+s.Credential.Remedy)),
 		when(s.Enabled && s.Withdrawn != "", "no tool is served: "+s.Withdrawn),
 		when(s.Enabled && s.Breaker.Phase == breaker.Open, "its breaker is open until a probe succeeds; see why with `mcpgate audit list --server "+s.ID+"`, or close it with `mcpgate servers reset "+s.ID+"`"),
@@ -127,4 +127,15 @@ func concerns(s admin.Server) []string {
 		tools(s.Tools.Missing, "allowlisted, and not advertised: %s; see `mcpgate tools list --server %s`"),
 		tools(s.Tools.Invalid, "withheld as invalid: %s; see why with `mcpgate tools show --server %s TOOL`"),
 	), func(concern string) bool { return concern == "" })
+}
+
+func guardConcerns(server string, t fleet.ToolStatus) (concerns []string) {
+	const see = "%s: %s; see `mcpgate tools show --server %s TOOL`"
+	if len(t.Unguarded) > 0 {
+		concerns = append(concerns, fmt.Sprintf(see, "withheld, since its paths or targets name none of its arguments", commas(t.Unguarded), server))
+	}
+	if len(t.GuardWarnings) > 0 {
+		concerns = append(concerns, fmt.Sprintf(see, "a guard or a rule names an argument that its schema lacks", commas(t.GuardWarnings), server))
+	}
+	return concerns
 }

@@ -55,10 +55,11 @@ func (c *cli) updateTenant() (cmd *cobra.Command) {
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			edit, err := api.UpdateTenant(ctx, c.client, admin.UpdateTenantInput{
 				ID: args[0], Description: ifGiven(cmd, "description", tenant.Description), RequireApproval: ifGiven(cmd, "require-approval", tenant.RequireApproval),
-				RevokeTools: revoke, EditOptions: options,
+				AllowWorkflows: ifGiven(cmd, "workflow", tenant.AllowWorkflows), RevokeTools: revoke, EditOptions: options,
 			})
 			return c.showEdit(edit, err, "Updated tenant "+args[0])
 		})
+	cmd.Long = "Correct a tenant. What you leave out stays, and --workflow replaces all that it was granted."
 	cmd.Flags().StringSliceVar(&revoke, "revoke-tool", nil, "take away the tool `NAME`, which was granted by name")
 	return tenantFlags(cmd, &tenant)
 }
@@ -69,6 +70,7 @@ func (c *cli) removeTenant() *cobra.Command {
 
 func tenantFlags(cmd *cobra.Command, tenant *config.Tenant) *cobra.Command {
 	cmd.Flags().StringVar(&tenant.Description, "description", "", "who they are, as `TEXT`")
+	workflowFlag(cmd, &tenant.AllowWorkflows)
 	choiceFlag(cmd, &tenant.RequireApproval, "require-approval", "the mildest `CLASS` of call that waits for an operator", config.ApproveDestructive, config.ApproveWrite, config.ApproveAll)
 	return cmd
 }

@@ -43,9 +43,10 @@ func (c *cli) listTools() *cobra.Command {
 	return cmd
 }
 
-// toolSummary is a tool's description, or for an invalid tool the reason.
+// toolSummary is a tool's description, or what is wrong with it.
 func toolSummary(t admin.Tool) string {
-	return cmp.Or(when(t.State == admin.ToolInvalid, t.Withheld), when(t.Reworded, "(reworded upstream) ")+oneLine(t.Description))
+	return cmp.Or(when(t.State == admin.ToolInvalid || t.State == admin.ToolUnguarded, t.Withheld), when(len(t.Warnings) > 0, "warning: "+strings.Join(t.Warnings, "; ")),
+		when(t.Reworded, "(reworded upstream) ")+oneLine(t.Description))
 }
 
 func (c *cli) showTool() *cobra.Command {
@@ -58,6 +59,7 @@ func (c *cli) showTool() *cobra.Command {
 			return c.show(detail, err, func() { c.printTool(detail, ref.Agent) })
 		})
 	c.nameFlag(cmd, &ref.Agent, "agent", "explain what a call by the agent `ID` would meet", c.agentIDs)
+	endpointFlag(cmd, &ref.Endpoint)
 	return c.takesToolNames(cmd, &ref.Server)
 }
 
@@ -71,6 +73,9 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	}
 	fields.Field("State", colored(tool.State))
 	fields.Field("Because", tool.Withheld)
+	for _, warning := range tool.Warnings {
+		fields.Field("Warning", warning)
+	}
 	fields.Field("Version", tool.Digest)
 	effect := colored(tool.Effect)
 	effect.Value = fmt.Sprintf("%s (source: %s)", tool.Effect, tool.EffectSource)
@@ -87,7 +92,7 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	fields.Flush()
 
 	if detail.Explanation != nil {
-		c.printExplanation(detail.Explanation, agent)
+		c.printExplanation(detail.Explanation, "A call by "+agent)
 	} else if len(detail.Definition) > 0 {
 		c.out.Heading("Definition" + when(detail.Change != nil, ", as pinned"))
 		c.out.Block("  ", indentJSON(detail.Definition))
@@ -111,8 +116,8 @@ func describeUse(use audit.Use) string {
 	return when(use.Call != "", fmt.Sprintf("%s, %s (call %s)%s", ago(use.Time), use.Outcome, use.Call, when(use.Error != "", ": "+use.Error)))
 }
 
-func (c *cli) printExplanation(e *policy.Explanation, agent string) {
-	c.out.Line("\nA call by %s: %s", agent, colored(e.Verdict))
+func (c *cli) printExplanation(e *policy.Explanation, of string) {
+	c.out.Line("\n%s: %s", of, colored(e.Verdict))
 	table := c.out.Table("CHECK", "VERDICT", "DETAIL")
 	for _, line := range e.Lines {
 		table.Row(line.Check, colored(line.Verdict), line.Detail)

@@ -1,7 +1,11 @@
 // Package config defines, checks and stores the one document that describes a gateway.
 package config
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // A Document is a configuration as its author wrote it: no defaults filled in,
 // no references resolved. Code that acts on one reads it through a View.
@@ -24,6 +28,8 @@ type Tenant struct {
 	Description  string   `json:"description,omitzero"`
 	AllowServers []string `json:"allow_servers,omitempty"` // all that these servers allowlist
 	AllowTools   []string `json:"allow_tools,omitempty"`   // public names
+	// AllowWorkflows grants workflows, by id, without the tools of their steps.
+	AllowWorkflows []string `json:"allow_workflows,omitempty"`
 	// RequireApproval is the least risky class of call that waits for an operator.
 	RequireApproval   ApprovalLevel `json:"require_approval,omitzero"`
 	AllowSelfApproval bool          `json:"allow_self_approval,omitzero"`
@@ -57,10 +63,11 @@ type Agent struct {
 	Scopes      []string `json:"scopes,omitempty"`
 	ReadOnly    bool     `json:"read_only,omitzero"`
 	// Key is a ${VAR} reference, read and hashed where the file is applied.
-	Key          string    `json:"key,omitzero"`
-	Skills       []string  `json:"skills,omitempty"`
-	SystemPrompt string    `json:"system_prompt,omitzero"`
-	RateLimit    RateLimit `json:"rate_limit,omitzero"`
+	Key            string    `json:"key,omitzero"`
+	Skills         []string  `json:"skills,omitempty"`
+	AllowWorkflows []string  `json:"allow_workflows,omitempty"` // as a tenant's
+	SystemPrompt   string    `json:"system_prompt,omitzero"`
+	RateLimit      RateLimit `json:"rate_limit,omitzero"`
 }
 
 // A Rule is Cedar text whose forbid policies refuse a call or make it wait for approval.
@@ -82,13 +89,22 @@ const (
 
 // A Skill is a named set of tools and prompts.
 type Skill struct {
-	ID          string                  `json:"id"`
-	Description string                  `json:"description,omitzero"`
-	Tools       []string                `json:"tools,omitempty"` // public names, workflows included
-	Scopes      []string                `json:"scopes,omitempty"`
-	Overrides   map[string]ToolOverride `json:"overrides,omitempty"` // by public name
-	Prompts     []Prompt                `json:"prompts,omitempty"`
+	ID          string   `json:"id"`
+	Description string   `json:"description,omitzero"`
+	Tenants     Subset   `json:"tenants,omitzero"`  // the only ones that may use it
+	Tools       []string `json:"tools,omitempty"`   // public names, workflows included
+	Servers     []string `json:"servers,omitempty"` // every tool that these allow
+	// AllowWorkflows grants workflows to the agents that are given the skill, without the tools of their steps.
+	AllowWorkflows []string                `json:"allow_workflows,omitempty"`
+	AllowPrompts   Subset                  `json:"allow_prompts,omitzero"`   // public names of servers' prompts
+	AllowResources Subset                  `json:"allow_resources,omitzero"` // URI prefixes
+	Scopes         []string                `json:"scopes,omitempty"`
+	Overrides      map[string]ToolOverride `json:"overrides,omitempty"` // by public name
+	Prompts        []Prompt                `json:"prompts,omitempty"`
 }
+
+// A Subset is a list that narrows. Left out it narrows nothing, and empty it leaves nothing.
+type Subset []string
 
 // A ToolOverride tightens what a tool's server says about it.
 type ToolOverride struct {
@@ -118,8 +134,22 @@ type PromptArgument struct {
 type Workflow struct {
 	ID          string         `json:"id"`
 	Description string         `json:"description,omitzero"`
+	Tenants     Subset         `json:"tenants,omitzero"` // the only ones that may use it
 	InputSchema jsontext.Value `json:"input_schema,omitzero"`
 	Steps       []Step         `json:"steps"`
+}
+
+// Schema returns the schema of the workflow's input.
+func (w *Workflow) Schema() jsontext.Value {
+	if w.InputSchema == nil {
+		return jsontext.Value(`{"type":"object"}`)
+	}
+	return w.InputSchema
+}
+
+// IsOpenTo reports whether the workflow is not limited to other tenants.
+func (w *Workflow) IsOpenTo(tenant string) bool {
+	return len(w.Tenants) == 0 || slices.Contains(w.Tenants, tenant)
 }
 
 // A Step is one call of a Workflow.

@@ -24,6 +24,8 @@ type holders struct {
 	Since map[string]int `json:"since,omitempty"` // by holderName, without the zeros
 	// Added is when each tenant was added, by id.
 	Added map[string]time.Time `json:"added,omitempty"`
+	// SkillTenants holds the tenants of each skill whose last agent has gone, by id.
+	SkillTenants map[string][]string `json:"skill_tenants,omitempty"`
 	// Keys is nil until an apply names the file's keys.
 	Keys FileKeys `json:"keys,omitzero"`
 }
@@ -88,6 +90,7 @@ func (l *Live) Next(doc *Document) *View {
 	next.holders.Added, next.holders.Keys = maps.Clone(before.holders.Added), maps.Clone(before.holders.Keys)
 	maps.DeleteFunc(next.holders.Added, func(id string, _ time.Time) bool { return !kept[holderName(KindTenant, id)] })
 	maps.DeleteFunc(next.holders.Keys, func(_ string, key FileKey) bool { return !kept[holderName(key.Kind, key.Holder)] })
+	next.keepSkillTenants(before)
 	return next
 }
 

@@ -34,6 +34,23 @@ func (v *View) PublicName(server, name string) string {
 	return prefix + stem[:min(len(stem), room)] + suffix
 }
 
+// OwnName returns what follows the prefix of the gateway's own tools and prompts, if public has it.
+func (v *View) OwnName(public string) (string, bool) {
+	rest, ok := strings.CutPrefix(public, Self)
+	if !ok {
+		return "", false
+	}
+	return strings.CutPrefix(rest, v.Settings.ToolSeparator)
+}
+
+// SystemPrompt is the gateway's own prompt that holds the calling agent's.
+const SystemPrompt = "system"
+
+// SkillPromptName returns the public name of one of a skill's own prompts.
+func (v *View) SkillPromptName(skill, prompt string) string {
+	return v.PublicName(Self, skill+v.Settings.ToolSeparator+prompt)
+}
+
 func isPlainName(name string) bool {
 	return madeOf(name, "_-") && (!strings.Contains(name, "_x") || !digestSuffix.MatchString(name))
 }

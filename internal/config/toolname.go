@@ -32,6 +32,17 @@ func (v *View) lookUp(name string) namedTool {
 	return namedTool{}
 }
 
+// publicPrompt is lookUp for a server's prompt. It returns "" if there is none.
+func (v *View) publicPrompt(name string) string {
+	if server, _ := v.FindPrompt(name); server != nil {
+		return name
+	}
+	if server, prompt := v.splitName(name); server != nil && slices.Contains(server.AllowPrompts, prompt) {
+		return v.PublicName(server.ID, prompt)
+	}
+	return ""
+}
+
 // splitName returns the server whose id and separator start name, and the rest.
 func (v *View) splitName(name string) (*Server, string) {
 	for end := 1; end < len(name) && end <= maxID; end++ {
@@ -63,6 +74,9 @@ func (d *Document) Normalize() {
 	for i := range d.Skills {
 		skill := &d.Skills[i]
 		skill.Tools = list(skill.Tools)
+		for j, name := range skill.AllowPrompts {
+			skill.AllowPrompts[j] = cmp.Or(view.publicPrompt(name), name)
+		}
 		for _, name := range sortedKeys(skill.Overrides) {
 			override := skill.Overrides[name]
 			delete(skill.Overrides, name)

@@ -9,9 +9,8 @@ import (
 )
 
 func (c *checker) tenant(at Path, t *Tenant) {
-	c.exactNames(at.To("allow_servers"), t.AllowServers, func(at Path, id string) {
-		exists(c, at, "server", id, c.view.Server(id), c.doc.Servers)
-	})
+	c.serversExist(at.To("allow_servers"), t.AllowServers)
+	c.workflowGrants(at, t.AllowWorkflows, t.ID)
 	c.exactNames(at.To("allow_tools"), t.AllowTools, func(at Path, name string) { c.findTool(at, "tenant "+quote(t.ID), name) })
 	for i, entry := range t.TargetScope {
 		_, err := target.ParseScope([]string{entry})
@@ -24,8 +23,36 @@ func (c *checker) agent(at Path, a *Agent) {
 	c.key(at.To("key"), a.Key)
 	c.scopes(at.To("scopes"), a.Scopes)
 	c.exactNames(at.To("skills"), a.Skills, func(at Path, id string) {
-		exists(c, at, "skill", id, c.view.Skill(id), c.doc.Skills)
+		skill := c.view.Skill(id)
+		if exists(c, at, "skill", id, skill, c.doc.Skills); skill != nil && len(skill.Tenants) > 0 && !slices.Contains(skill.Tenants, a.Tenant) {
+			c.add(at, fmt.Sprintf("skill %s is not open to tenant %s", quote(id), quote(a.Tenant)), "add the tenant to the skill's tenants, or remove the skill here")
+		}
 	})
+	c.workflowGrants(at, a.AllowWorkflows, a.Tenant)
+}
+
+// workflowGrants checks an entry's allow_workflows. tenant is "" for a skill, which several may share.
+func (c *checker) workflowGrants(entry Path, ids []string, tenant string) {
+	c.exactNames(entry.To("allow_workflows"), ids, func(at Path, id string) {
+		w := c.view.Workflow(id)
+		if tool := c.view.lookUp(id); w == nil && c.view.Workflow(tool.name) != nil && tool.server == nil {
+			c.add(at, "a workflow is granted by its id, and not by its tool's name", "write "+quote(tool.name))
+		} else if exists(c, at, "workflow", id, w, c.doc.Workflows); w != nil && tenant != "" && !w.IsOpenTo(tenant) {
+			c.add(at, fmt.Sprintf("workflow %s is not open to tenant %s", quote(id), quote(tenant)), "add the tenant to the workflow's tenants, or remove the workflow here")
+		}
+	})
+}
+
+func (c *checker) serversExist(list Path, ids []string) {
+	c.exactNames(list, ids, func(at Path, id string) { exists(c, at, "server", id, c.view.Server(id), c.doc.Servers) })
+}
+
+// limitedTo checks the tenants that an entry names. An empty list would read as "nobody", and mean everybody.
+func (c *checker) limitedTo(entry Path, ids Subset) {
+	if ids != nil && len(ids) == 0 {
+		c.add(entry.To("tenants"), "is empty", "name the tenants that may use it, or remove the key")
+	}
+	c.exactNames(entry.To("tenants"), ids, func(at Path, id string) { exists(c, at, "tenant", id, c.view.Tenant(id), c.doc.Tenants) })
 }
 
 func (c *checker) tenantExists(entry Path, id string) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 
 	"mcpgate/internal/config/rule"
 )
@@ -27,6 +28,9 @@ func CheckFile(doc *Document, env Environment) []Finding {
 			c.entity(at, "rule "+quote(r.ID), entity)
 		}
 	}
+	for i := range doc.Skills {
+		c.skillPrefixes(Path{}.To("skills").Entry(i, doc.Skills[i].ID), &doc.Skills[i])
+	}
 	return append(check(doc, env), c.findings...)
 }
 
@@ -37,10 +41,12 @@ func (c *checker) entity(at Path, from string, e rule.Entity) {
 	case rule.TypeTenant:
 		exists(c, at, "tenant", e.ID, c.view.Tenant(e.ID), c.doc.Tenants)
 	case rule.TypeServer:
-		exists(c, at, "server", e.ID, c.view.Server(e.ID), c.doc.Servers)
+		if e.ID != Self {
+			exists(c, at, "server", e.ID, c.view.Server(e.ID), c.doc.Servers)
+		}
 	case rule.TypePrompt:
-		if server, _ := c.view.FindPrompt(e.ID); server == nil {
-			c.add(at, fmt.Sprintf("%s names %s, which is not the public name of a prompt in any allow_prompts", from, quote(e.ID)), "")
+		if server, _ := c.view.FindPrompt(e.ID); server == nil && !c.view.isOwnPrompt(e.ID) {
+			c.unknownPrompt(at, from, e.ID)
 		}
 	case rule.TypeTool:
 		if c.view.isRevoked(e.ID) {
@@ -54,6 +60,12 @@ func (c *checker) entity(at Path, from string, e rule.Entity) {
 			c.add(at, fmt.Sprintf("%s names %s, but rules know a tool by its public name", from, quote(e.ID)), "write "+quote(tool.public))
 		}
 	}
+}
+
+func (v *View) isOwnPrompt(public string) bool {
+	return public == v.PublicName(Self, SystemPrompt) || slices.ContainsFunc(v.Skills, func(s Skill) bool {
+		return slices.ContainsFunc(s.Prompts, func(p Prompt) bool { return v.SkillPromptName(s.ID, p.Name) == public })
+	})
 }
 
 func (v *View) isRevoked(public string) bool {

@@ -184,12 +184,20 @@ func (c *checker) allowlists(at Path, s *Server) {
 	c.publicNames(at.To("allow_tools"), s, s.AllowTools)
 	c.publicNames(at.To("allow_prompts"), s, s.AllowPrompts)
 	c.exactNames(at.To("read_only_tools"), s.ReadOnlyTools, func(at Path, name string) { c.allowed(at, s, name) })
-	for i, prefix := range s.AllowResources {
-		scheme, _, hasScheme := strings.Cut(prefix, ":")
-		switch at := at.To("allow_resources").Item(i); {
+	c.prefixes(at.To("allow_resources"), s.AllowResources)
+}
+
+func isPrefix(text string) bool {
+	scheme, _, hasScheme := strings.Cut(text, ":")
+	return hasScheme && madeOf(scheme, "+-._") && !strings.ContainsFunc(text, isInvisible) && !strings.Contains(text, "*")
+}
+
+func (c *checker) prefixes(list Path, prefixes []string) {
+	for i, prefix := range prefixes {
+		switch at := list.Item(i); {
 		case strings.Contains(prefix, "*"):
 			c.add(at, "there are no wildcards", "an entry is already a prefix: repo://acme/ allows everything below it")
-		case !hasScheme || !madeOf(scheme, "+-._") || strings.ContainsFunc(prefix, isInvisible):
+		case !isPrefix(prefix):
 			c.add(at, "expected the start of a URI, with its scheme", "write one like repo://acme/")
 		}
 	}

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"mcpgate/internal/mcp/uri"
 )
 
 func (c *checker) skill(at Path, s *Skill) {
 	from := "skill " + quote(s.ID)
-	included := map[string]bool{}
-	c.exactNames(at.To("tools"), s.Tools, func(at Path, name string) { included[c.findTool(at, from, name).public] = true })
+	included := c.skillReach(at, from, s)
 	c.scopes(at.To("scopes"), s.Scopes)
 	overridden := map[string]bool{}
 	for _, name := range sortedKeys(s.Overrides) {
@@ -36,6 +37,53 @@ func (c *checker) skill(at Path, s *Skill) {
 		}
 		c.prompts[name] = true
 		c.prompt(at, prompt)
+	}
+}
+
+// skillReach checks what a skill names, and returns the tools that its agents can come to call.
+func (c *checker) skillReach(at Path, from string, s *Skill) map[string]bool {
+	c.limitedTo(at, s.Tenants)
+	c.serversExist(at.To("servers"), s.Servers)
+	c.workflowGrants(at, s.AllowWorkflows, "")
+	c.exactNames(at.To("allow_prompts"), s.AllowPrompts, func(at Path, name string) {
+		if c.view.publicPrompt(name) == "" {
+			c.unknownPrompt(at, from, name)
+		}
+	})
+	c.prefixes(at.To("allow_resources"), s.AllowResources)
+
+	included := map[string]bool{}
+	c.exactNames(at.To("tools"), s.Tools, func(at Path, name string) { included[c.findTool(at, from, name).public] = true })
+	for _, public := range c.view.SkillTools(s) {
+		included[public] = true
+	}
+	for _, w := range c.view.Workflows {
+		for i := 0; i < len(w.Steps) && included[c.view.PublicName(Self, w.ID)]; i++ {
+			included[c.view.lookUp(w.Steps[i].Tool).public] = true
+		}
+	}
+	return included
+}
+
+func (c *checker) unknownPrompt(at Path, from, name string) {
+	var known []string
+	for i := range c.doc.Servers {
+		for _, prompt := range c.doc.Servers[i].AllowPrompts {
+			known = append(known, c.view.PublicName(c.doc.Servers[i].ID, prompt))
+		}
+	}
+	c.addHint(at, fmt.Sprintf("%s names %s, which is not the public name of a prompt in any allow_prompts", from, quote(name)), c.didYouMean(name, known, ""))
+}
+
+// skillPrefixes reports a prefix that no server's allow_resources meets, and that therefore names nothing.
+func (c *checker) skillPrefixes(at Path, s *Skill) {
+	for i, prefix := range s.AllowResources {
+		meets := func(other string) bool {
+			return uri.Under(other, uri.NormalPrefix(prefix)) || uri.Under(prefix, uri.NormalPrefix(other))
+		}
+		if !slices.ContainsFunc(c.doc.Servers, func(s Server) bool { return slices.ContainsFunc(s.AllowResources, meets) }) && isPrefix(prefix) {
+			c.add(at.To("allow_resources").Item(i), "no server's allow_resources has anything under this prefix", "a skill only narrows what servers allow")
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ func (c *checker) workflow(at Path, w *Workflow) {
 	if len(w.Steps) > MaxSteps {
 		c.add(at.To("steps"), fmt.Sprintf("there are %d steps, and the most is %d", len(w.Steps), MaxSteps), "split the workflow")
 	}
+	c.limitedTo(at, w.Tenants)
 	inputs := c.inputSchema(at.To("input_schema"), w)
 	var earlier []string
 	checkEach(c, at.To("steps"), w.Steps, "_-", func(at Path, step *Step) {

@@ -53,6 +53,10 @@ type ToolStatus struct {
 	Missing  []string `json:"missing,omitempty"`
 	Changed  []string `json:"changed,omitempty"`
 	Reworded []string `json:"reworded,omitempty"`
+	// The allowlisted tools that are withheld because a guard names none of their arguments, and those
+	// that are served though one names an argument that they lack. Package admin fills these in.
+	Unguarded     []string `json:"unguarded,omitempty"`
+	GuardWarnings []string `json:"guard_warnings,omitempty"`
 }
 
 // Status returns the status of each server in view, from four queries. It contacts none of them.

@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/judge"
 )
 
 // admit clears a checked call to be made, and returns the plan with its approval and deadline.
@@ -34,19 +35,19 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 // findApproval returns the approval of this very call, or nil if it needs none.
 // Otherwise it refuses, and sees to it that an operator is asked.
 func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, error) {
-	if p.decision.Approval == "" || p.round != nil && p.round.Approval != "" {
+	if p.Decision.Approval == "" || p.round != nil && p.round.Approval != "" {
 		return nil, nil // One approval covers all the rounds of a call.
 	}
 	asked := approval.Call{
-		Caller: c.Caller, Server: p.serverID(), Tool: p.name, PublicName: c.publicName(p.target),
-		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.decision.Effect, Arguments: c.arguments, Rule: p.decision.Approval,
+		Caller: c.Caller, Server: p.ServerID(), Tool: p.Name, PublicName: p.Public,
+		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.arguments, Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 	}
-	if p.server != nil {
-		asked.Target, asked.ServerSince = urlWithoutQuery(p.server), c.view.Since(config.KindServer, p.server.ID)
+	if p.Server != nil {
+		asked.Target, asked.ServerSince = urlWithoutQuery(p.Server), c.view.Since(config.KindServer, p.Server.ID)
 	}
-	if p.mapped.sandbox != nil && (p.tool == nil || len(p.server.Tools[p.name].Paths) > 0) {
-		asked.Root = p.mapped.sandbox.Root()
+	if p.Mapped.Sandbox != nil && (p.Tool == nil || len(p.Server.Tools[p.Name].Paths) > 0) {
+		asked.Root = p.Mapped.Sandbox.Root()
 	}
 	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
 	return c.gateway.Approvals.Find(ctx, asked, c.view.Settings.Approvals, link)
@@ -56,20 +57,20 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 // What has no definition is told apart by its method.
 func (c *call) pin(t target) string {
 	switch {
-	case t.tool != nil:
-		return t.tool.Digest
-	case t.workflow != nil:
-		return approval.WorkflowPin(t.workflow)
+	case t.Tool != nil:
+		return t.Tool.Digest
+	case t.Workflow != nil:
+		return approval.WorkflowPin(t.Workflow)
 	}
 	return c.Method
 }
 
 // notSecret returns the arguments that the operator has declared no secret. That holds for a refused call too.
 func (c *call) notSecret(t target) []string {
-	if t.server == nil || c.method.kind != kindTool {
+	if t.Server == nil || c.method.kind != judge.Tool {
 		return nil
 	}
-	return t.server.Tools[t.name].NotSecret
+	return t.Server.Tools[t.Name].NotSecret
 }
 
 // approvalID names the approval that covers the call, or that covered its first round.

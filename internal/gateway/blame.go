@@ -27,7 +27,7 @@ const pingTimeout = 2 * time.Second
 
 // blame decides which breaker a failure counts against. given is the time that the call had.
 func (c *call) blame(ctx context.Context, p plan, f *upstream.Failure, given time.Duration) blame {
-	timeout := min(p.decision.Timeout, cmp.Or(c.gateway.MaxTimeout, p.decision.Timeout))
+	timeout := min(p.Decision.Timeout, cmp.Or(c.gateway.MaxTimeout, p.Decision.Timeout))
 	switch {
 	case !f.CountsForBreaker():
 		return blameNobody
@@ -45,19 +45,19 @@ func (c *call) confirmDown(ctx context.Context, p plan) bool {
 	g := c.gateway
 	ctx, cancel := context.WithTimeout(ctx, g.timeLeft(ctx, pingTimeout))
 	defer cancel()
-	own, err := g.Credentials.For(ctx, c.view, p.server, nil)
+	own, err := g.Credentials.For(ctx, c.view, p.Server, nil)
 	if err != nil {
 		return false
 	}
-	err = g.Upstream.Ping(ctx, upstream.Target{Server: p.server, Protocol: p.catalog.Protocol, Credential: own})
+	err = g.Upstream.Ping(ctx, upstream.Target{Server: p.Server, Protocol: p.Catalog.Protocol, Credential: own})
 	f, failed := errors.AsType[*upstream.Failure](err)
 	return failed && (f.Unreachable() || f.Status == http.StatusServiceUnavailable)
 }
 
 // breakerScope names the tenant's breaker for a call.
 func (c *call) breakerScope(t target) breaker.Scope {
-	if t.tool != nil {
-		return breaker.ToolScope(c.view, c.Caller.Tenant, t.name)
+	if t.Tool != nil {
+		return breaker.ToolScope(c.view, c.Caller.Tenant, t.Name)
 	}
 	return breaker.KindScope(c.view, c.Caller.Tenant, cmp.Or(string(c.method.kind), "completion"))
 }

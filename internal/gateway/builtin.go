@@ -16,7 +16,7 @@ import (
 // builtins returns the caller's, ready to be called.
 func (c *call) builtins() builtin.Set {
 	return builtin.Set{
-		View: c.view, Caller: c.Caller, Access: c.access, Now: c.gateway.Now,
+		View: c.view, Caller: c.Caller, Access: c.judge.Access, Now: c.gateway.Now,
 		WaitForApproval: func(ctx context.Context, id string, limit time.Duration) (*approval.Request, error) {
 			return c.gateway.Approvals.Wait(ctx, c.Caller, id, c.gateway.timeLeft(ctx, limit))
 		},
@@ -30,28 +30,6 @@ func (c *call) builtins() builtin.Set {
 	}
 }
 
-func (c *call) resolveBuiltinTool(public, name string) (target, error) {
-	if name == config.ApprovalStatus {
-		return target{name: name, builtin: c.builtins().ApprovalStatus().Handler}, nil
-	}
-	for i := range c.view.Workflows {
-		flow := &c.view.Workflows[i]
-		if c.Server == "" && c.view.PublicName(config.Self, flow.ID) == public && c.access.SeesWorkflow(flow) {
-			return target{name: flow.ID, workflow: flow}, nil
-		}
-	}
-	return target{}, notFound(kindTool, public, "allowlist")
-}
-
-func findBuiltin(items []builtin.Item, kind kind, public string) (target, error) {
-	for _, item := range items {
-		if item.Public == public {
-			return target{name: item.Name, builtin: item.Handler}, nil
-		}
-	}
-	return target{}, notFound(kind, public, "allowlist")
-}
-
 func (c *call) serveBuiltin(ctx context.Context, p plan) response {
 	result, err := p.builtin(ctx, c.arguments)
 	if err != nil {
@@ -62,13 +40,13 @@ func (c *call) serveBuiltin(ctx context.Context, p plan) response {
 
 // builtins returns the caller's, to be listed only.
 func (l lister) builtins() builtin.Set {
-	return builtin.Set{View: l.Snapshot.View, Caller: l.Caller, Access: l.access}
+	return builtin.Set{View: l.Snapshot.View, Caller: l.Caller, Access: l.judge.Access}
 }
 
 func (l lister) builtinTools(upstream []Entry) (entries []Entry) {
 	view := l.Snapshot.View
 	for i := range view.Workflows {
-		if flow := &view.Workflows[i]; l.Server == "" && l.access.ListsWorkflow(flow) {
+		if flow := &view.Workflows[i]; l.Server == "" && l.judge.Access.ListsWorkflow(flow) {
 			entries = append(entries, l.workflowEntry(flow, upstream))
 		}
 	}
@@ -84,7 +62,7 @@ func (l lister) builtinTools(upstream []Entry) (entries []Entry) {
 // workflowEntry lists a workflow with the strongest effect and need of approval among its steps.
 func (l lister) workflowEntry(flow *config.Workflow, tools []Entry) Entry {
 	entry := Entry{Server: config.Self, Name: flow.ID, Definition: l.builtins().WorkflowDefinition(flow), Effect: config.EffectRead, Approval: policy.Never}
-	if l.access.DecideWorkflow(flow).Approval != "" {
+	if l.judge.Access.DecideWorkflow(flow).Approval != "" {
 		entry.Approval = policy.Always
 	}
 	for _, step := range flow.Steps {
@@ -92,7 +70,7 @@ func (l lister) workflowEntry(flow *config.Workflow, tools []Entry) Entry {
 		if server == nil {
 			continue
 		}
-		effect, need := l.access.Preview(server, name, nil)
+		effect, need := l.judge.Access.InWorkflow(flow).Preview(server, name, nil)
 		if at := slices.IndexFunc(tools, func(e Entry) bool { return e.Server == server.ID && e.Name == name }); at >= 0 {
 			effect, need = tools[at].Effect, tools[at].Approval // These know the annotations too.
 		}

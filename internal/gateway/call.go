@@ -9,7 +9,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 )
 
 // Call serves a request for which IsCall holds. It hands exactly one answer to
@@ -41,10 +41,10 @@ func (c *call) run(ctx context.Context) (plan, response) {
 	if err != nil {
 		return p, failed(err, notSent)
 	}
-	if p.workflow != nil { // admitted once, however often it resumes; each step comes back through Call
+	if p.Workflow != nil { // admitted once, however often it resumes; each step comes back through Call
 		return c.runWorkflow(ctx, p)
 	}
-	p, held, err := c.admit(ctx, p, p.decision.Timeout) // the approval, the claims and the record of intent
+	p, held, err := c.admit(ctx, p, p.Decision.Timeout) // the approval, the claims and the record of intent
 	if err != nil {
 		return p, failed(err, notSent)
 	}
@@ -66,7 +66,7 @@ type call struct {
 	gateway *Gateway
 	method  *callMethod
 	view    *config.View
-	access  policy.Access
+	judge   judge.Judge
 	id      string
 	began   time.Time
 	meta    wire.Object
@@ -84,7 +84,7 @@ func (g *Gateway) begin(r *Request) *call {
 		arguments = emptyObject
 	}
 	return &call{
-		Request: r, gateway: g, method: method, view: r.Snapshot.View, access: r.Access(),
+		Request: r, gateway: g, method: method, view: r.Snapshot.View, judge: g.judge(r),
 		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments, recorded: wire.Abridge(arguments, maxMasked),
 	}
 }

@@ -55,8 +55,8 @@ func (c *call) checkInputRequests(p plan, requests wire.Object) error {
 		request, _ := wire.ParseObject(member.Value)
 		method := request.Text("method")
 		capability, _, _ := strings.Cut(method, "/")
-		if !c.mayUse(p.server, capability) {
-			return inputRefused(p.server, visible.ClipWithin(c.exit(p).quote(method), maxNameInRecord), "")
+		if !c.mayUse(p.Server, capability) {
+			return inputRefused(p.Server, visible.ClipWithin(c.exit(p).quote(method), maxNameInRecord), "")
 		}
 		if !c.declares(capability) {
 			undeclared = undeclared.With(capability, emptyObject)
@@ -65,7 +65,7 @@ func (c *call) checkInputRequests(p plan, requests wire.Object) error {
 	if undeclared == nil {
 		return nil
 	}
-	missing := wire.Errorf(wire.CodeMissingCapability, "The server %s needs a capability that the client did not declare.", p.server.ID)
+	missing := wire.Errorf(wire.CodeMissingCapability, "The server %s needs a capability that the client did not declare.", p.Server.ID)
 	missing.Data = wire.Object{{Name: requiredCapabilities, Value: undeclared.JSON()}}.JSON()
 	return missing
 }

@@ -28,15 +28,15 @@ type claims struct {
 // only one wins it. A write that fails may have been made all the same, so held includes it.
 func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 	g := c.gateway
-	if held.quota, err = g.Rates.Take(ctx, p.decision.Limits); err != nil {
+	if held.quota, err = g.Rates.Take(ctx, p.Decision.Limits); err != nil {
 		return held, err
 	}
 	if !p.inGateway() {
-		if held.pass, err = g.Breakers.AdmitCall(ctx, c.view, p.server, c.breakerScope(p.target), p.deadline); err != nil {
+		if held.pass, err = g.Breakers.AdmitCall(ctx, c.view, p.Server, c.breakerScope(p.target), p.deadline); err != nil {
 			return held, err
 		}
 		if held.pass.ProbesServer() { // If this call is slow or proves nothing, a check takes over.
-			g.Recheck(ctx, p.server.ID, breaker.ProbePatience)
+			g.Recheck(ctx, p.Server.ID, breaker.ProbePatience)
 		}
 	}
 	if held.approval = p.approval; p.approval != nil {
@@ -54,7 +54,7 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 		}
 	}
 	if c.Run != "" && p.mayWrite() {
-		held.marker, err = g.Runs.Mark(ctx, c.Caller, c.Run, c.id, c.publicName(p.target), p.deadline)
+		held.marker, err = g.Runs.Mark(ctx, c.Caller, c.Run, c.id, p.Public, p.deadline)
 	}
 	return held, err
 }
@@ -63,7 +63,7 @@ func (c *call) claim(ctx context.Context, p plan) (held claims, err error) {
 func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 	g := c.gateway
 	if !p.inGateway() {
-		g.Breakers.ReportCall(ctx, p.server, held.pass, breaker.Verdict{})
+		g.Breakers.ReportCall(ctx, p.Server, held.pass, breaker.Verdict{})
 	}
 	err := errors.Join(g.Runs.Withdraw(ctx, held.marker), g.Rates.Return(ctx, held.quota))
 	if held.round != nil {
@@ -80,9 +80,9 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 // settle tells the breakers and the run how the call ended. It comes before
 // the answer is delivered, so that the caller's next call meets the result.
 func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) {
-	c.gateway.Breakers.ReportCall(ctx, p.server, held.pass, exchanged.verdict(p, o))
+	c.gateway.Breakers.ReportCall(ctx, p.Server, held.pass, exchanged.verdict(p, o))
 	if exchanged.wantsCheck() {
-		c.gateway.Recheck(ctx, p.server.ID, 0)
+		c.gateway.Recheck(ctx, p.Server.ID, 0)
 	}
 	if o.delivery == notSent {
 		if held.pass = (breaker.Pass{}); exchanged.failure.Declined() {

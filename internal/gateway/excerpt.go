@@ -17,7 +17,7 @@ const markerRoom = 640
 // excerpt makes a valid result from the first bytes of a reply that was too
 // large: the blocks that arrived whole, the start of a text that did not, and a marker.
 func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
-	m, limit := c.method, p.server.MaxResponseBytes
+	m, limit := c.method, p.Server.MaxResponseBytes
 	marker := fmt.Sprintf("[mcpgate: the reply was truncated at %d bytes. The call ran. To see the rest, ask for less at a time.]", limit)
 	tooLarge := refusal.New(refusal.TooLarge, "max_response_bytes", "%s", marker)
 
@@ -27,10 +27,10 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	// Neither of these is a success, which is what an excerpt would pass for.
 	if envelope.Get("error") != nil {
 		said := visible.ClipWithin(p.secrets().CutText(c.exit(p).quote(envelope.Object("error").Text("message"))), maxError)
-		return nil, refusal.New(refusal.UpstreamError, "max_response_bytes", "The server %s answered with an error of over %d bytes: %s", p.server.ID, limit, said)
+		return nil, refusal.New(refusal.UpstreamError, "max_response_bytes", "The server %s answered with an error of over %d bytes: %s", p.Server.ID, limit, said)
 	}
 	if result.Get("inputRequests") != nil || result.Get("requestState") != nil {
-		return nil, refusal.New(refusal.UpstreamError, "max_response_bytes", "The server %s asked for input in a reply of over %d bytes, so the call did not finish. Tell the user.", p.server.ID, limit)
+		return nil, refusal.New(refusal.UpstreamError, "max_response_bytes", "The server %s asked for input in a reply of over %d bytes, so the call did not finish. Tell the user.", p.Server.ID, limit)
 	}
 	if m.blocks == "" {
 		return nil, tooLarge
@@ -49,9 +49,9 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	}
 
 	cut := wire.Object{}
-	if p.tool != nil && result.True("isError") {
+	if p.Tool != nil && result.True("isError") {
 		cut = cut.With("isError", jsonTrue)
-	} else if p.tool != nil && hasOutputSchema(p.tool.Definition) {
+	} else if p.Tool != nil && hasOutputSchema(p.Tool.Definition) {
 		// A success must have the structured content that the tool promised (MCP, Tools: Output Schema).
 		cut = refusalResult(tooLarge)
 	}
@@ -75,7 +75,7 @@ func (c *call) withPartialText(p plan, blocks []jsontext.Value, partial jsontext
 	case c.method.textBlock != nil:
 		return append(blocks, c.method.textBlock(text))
 	case block.Get("uri") == nil:
-		block = block.With("uri", wire.Quote(p.name))
+		block = block.With("uri", wire.Quote(p.Name))
 	}
 	return append(blocks, block.With("text", wire.Quote(text+"\n"+marker)).JSON())
 }

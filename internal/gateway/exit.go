@@ -64,8 +64,8 @@ func (x exit) result(ctx context.Context, res response) wire.Object {
 		result = content.WithMeta(result, metaRedacted, wire.Quote("A number that is the server's credential was replaced with null."))
 	}
 	if !p.inGateway() {
-		result = c.router().publish(ctx, p.server, result)
-		if p.catalog.Protocol.Revision.Modern() && !c.Revision.Modern() {
+		result = c.publish(ctx, p.Server, result)
+		if p.Catalog.Protocol.Revision.Modern() && !c.Revision.Modern() {
 			result = downgrade(result)
 		}
 	}
@@ -86,7 +86,7 @@ func (x exit) finish(result wire.Object, res response) wire.Object {
 func (x exit) failure(failure *wire.Error) (*wire.Error, error) {
 	told := new(wire.Error)
 	if err := wire.Unmarshal(x.clean(wire.MustMarshal(failure)), told); err != nil {
-		return nil, refusal.New(refusal.UpstreamError, "", "The server %s answered with an error that cannot be shown.", x.plan.serverID())
+		return nil, refusal.New(refusal.UpstreamError, "", "The server %s answered with an error that cannot be shown.", x.plan.ServerID())
 	}
 	if told.Code == wire.CodeResourceNotFound {
 		told.Code = resourceNotFound(x.call.Revision)
@@ -143,12 +143,12 @@ func (x exit) secrets() *redact.Secrets { return x.plan.secrets() }
 // clean removes the upstream's credential from a value, and maps its sandbox paths back.
 // A path must not be mapped twice, so each value is cleaned once.
 func (x exit) clean(value jsontext.Value) jsontext.Value {
-	return x.plan.mapped.sandbox.Outward(x.secrets().JSON(value))
+	return x.plan.Mapped.Sandbox.Outward(x.secrets().JSON(value))
 }
 
 func (x exit) cleanMembers(object wire.Object) wire.Object {
 	secrets := x.secrets()
-	if secrets == nil && x.plan.mapped.sandbox == nil {
+	if secrets == nil && x.plan.Mapped.Sandbox == nil {
 		return object
 	}
 	cleaned := slices.Clone(object)

@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/upstream"
 )
 
@@ -40,12 +41,12 @@ func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_
 	case asks && len(res.result.Object("inputRequests")) == 0 && res.result.Get("requestState") == nil:
 		// As when another gateway offers its sign-in link, which is for this gateway's account and not the caller's.
 		return res, refusal.New(refusal.UpstreamError, "", "The server %s asked for input, but for none that the gateway may pass on. "+
-			"If it is another gateway, an operator may have to connect an account there. Tell the user.", p.server.ID)
+			"If it is another gateway, an operator may have to connect an account there. Tell the user.", p.Server.ID)
 	case asks:
 		return c.nextRound(ctx, p, res.result)
 	case !res.result.True("isError"):
 	case reply.RefusedMethod != "":
-		return res, inputRefused(p.server, reply.RefusedMethod, c.exit(p).quote(content.ResultText(res.result)))
+		return res, inputRefused(p.Server, reply.RefusedMethod, c.exit(p).quote(content.ResultText(res.result)))
 	case res.truncated && IsRefusal(res.result):
 		res.code = string(refusal.TooLarge)
 	default:
@@ -59,15 +60,15 @@ func (c *call) readError(ctx context.Context, p plan, reply *upstream.Reply) (re
 	said := func() string { return c.exit(p).quote(failure.Message) }
 	switch code := failure.Code; {
 	case reply.RefusedMethod != "":
-		return response{}, inputRefused(p.server, reply.RefusedMethod, said())
+		return response{}, inputRefused(p.Server, reply.RefusedMethod, said())
 	case code == wire.CodeHeaderMismatch, code == wire.CodeUnsupportedRevision:
 		// These concern the gateway's hop. Passed on, they would make the client renegotiate its own.
-		c.gateway.Rediscover(ctx, p.server.ID)
-		return response{}, refusal.New(refusal.UpstreamError, "", "The server %s has changed, and did not run the call (%s). Try again in a minute.", p.server.ID, said())
-	case code == wire.CodeMissingCapability && (!c.Revision.Modern() || c.withheldAnyOf(p.server, failure.Data)),
-		code == wire.CodeURLElicitation && (!p.server.AllowElicitation || c.Revision != wire.Revision20251125):
-		return response{}, inputRefused(p.server, "input from the client", said())
-	case c.method.kind == kindResource && code == resourceNotFound(p.catalog.Protocol.Revision):
+		c.gateway.Rediscover(ctx, p.Server.ID)
+		return response{}, refusal.New(refusal.UpstreamError, "", "The server %s has changed, and did not run the call (%s). Try again in a minute.", p.Server.ID, said())
+	case code == wire.CodeMissingCapability && (!c.Revision.Modern() || c.withheldAnyOf(p.Server, failure.Data)),
+		code == wire.CodeURLElicitation && (!p.Server.AllowElicitation || c.Revision != wire.Revision20251125):
+		return response{}, inputRefused(p.Server, "input from the client", said())
+	case c.method.kind == judge.Resource && code == resourceNotFound(p.Catalog.Protocol.Revision):
 		failure.Code = wire.CodeResourceNotFound // The exit gives it the code of the client's revision.
 	}
 	return response{outcome: outcome{code: audit.OutcomeRPCError}, failure: &failure, extra: reply.Extra}, nil
@@ -80,12 +81,12 @@ func explain(p plan, f *upstream.Failure) error {
 	if !f.Sent && errors.As(f.Err, &told) {
 		return told
 	}
-	id := p.server.ID
+	id := p.Server.ID
 	mayHaveWritten := f.Sent && p.mayWrite()
 	gaveUp := f.Status == http.StatusBadGateway || f.Status == http.StatusGatewayTimeout // a proxy's way to say "no answer"
 	switch {
 	case f.RefusedMethod != "" && !mayHaveWritten:
-		return inputRefused(p.server, f.RefusedMethod, "")
+		return inputRefused(p.Server, f.RefusedMethod, "")
 	case mayHaveWritten && f.Kind == upstream.KindStatus && !gaveUp:
 		told = refusal.New(refusal.UpstreamError, "", "The server %s answered with HTTP %d. %s", id, f.Status, checkFirst)
 	case mayHaveWritten && f.Kind == upstream.KindTimeout:

@@ -8,8 +8,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
+	"mcpgate/internal/policy/sandbox"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/upstream/catalog"
 )
@@ -41,8 +42,11 @@ func (g *Gateway) Listing(ctx context.Context, r *Request, method string) (*List
 	if err != nil {
 		return nil, g.unavailable(err)
 	}
-	l := lister{router{r, r.Access(), g.Catalogs}, listMethods[method], heads}
-	key := listKey{method: method, access: l.access.Key(), server: r.Server, modern: r.Revision.Modern()}
+	l := lister{r, g.judge(r), g.Catalogs, listMethods[method], heads}
+	key := listKey{method: method, access: l.judge.Access.Key(), server: r.Server, modern: r.Revision.Modern()}
+	if l.method.byRun && l.hasRunDirectories() {
+		key.run = r.Run
+	}
 	listing, err := g.lists.get(r.Snapshot.View, heads, key, func() (*Listing, error) { return l.build(context.WithoutCancel(ctx)) })
 	if err != nil {
 		return nil, g.unavailable(err)
@@ -52,9 +56,11 @@ func (g *Gateway) Listing(ctx context.Context, r *Request, method string) (*List
 
 // A lister builds one Listing.
 type lister struct {
-	router
-	method *listMethod
-	heads  *catalog.Heads
+	*Request
+	judge    judge.Judge
+	catalogs *catalog.Cache
+	method   *listMethod
+	heads    *catalog.Heads
 }
 
 const catalogsAtOnce = 16
@@ -85,26 +91,22 @@ func (l lister) build(ctx context.Context) (*Listing, error) {
 
 // servers returns the servers that may add to the list, so that no other's catalog is loaded.
 func (l lister) servers() []*config.Server {
-	return slices.DeleteFunc(l.Servers(), func(s *config.Server) bool { return len(l.method.allowlist(s)) == 0 })
+	return slices.DeleteFunc(l.judge.Servers(), func(s *config.Server) bool { return len(l.method.allowlist(s)) == 0 })
 }
 
-// Servers returns the servers of which the request may use something.
-func (r *Request) Servers() []*config.Server {
-	access, view := r.Access(), r.Snapshot.View
-	var servers []*config.Server
-	for i := range view.Servers {
-		if server := &view.Servers[i]; r.reaches(server.ID) && access.SeesServer(server) {
-			servers = append(servers, server)
+func (l lister) hasRunDirectories() bool {
+	servers := l.Snapshot.View.Servers
+	for i := range servers {
+		if sandbox.NeedsRun(&servers[i]) && len(servers[i].AllowResources) > 0 {
+			return true
 		}
 	}
-	return servers
+	return false
 }
 
 func (l lister) tools(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
 	for _, tool := range found.Tools() {
-		// Under its original name, an upstream's tool must not pass for the gateway's.
-		_, reserved := builtin.Name(l.Snapshot.View, tool.Name)
-		if !tool.Withheld() && l.access.Lists(server, tool.Name) && (!reserved || l.Server == "") {
+		if l.judge.Lists(server, tool) {
 			entries = append(entries, l.toolEntry(server, tool))
 		}
 	}
@@ -113,8 +115,8 @@ func (l lister) tools(_ context.Context, server *config.Server, found *catalog.C
 
 func (l lister) prompts(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
 	for _, prompt := range found.Prompts {
-		if l.access.SeesPrompt(server, prompt.Name) {
-			entries = append(entries, renamed(server, prompt, "name", l.servedName(server.ID, prompt.Name)))
+		if l.judge.Access.SeesPrompt(server, prompt.Name) {
+			entries = append(entries, renamed(server, prompt, "name", l.judge.ServedName(server.ID, prompt.Name)))
 		}
 	}
 	return entries
@@ -128,10 +130,16 @@ func (l lister) templates(ctx context.Context, server *config.Server, found *cat
 	return l.withPublicURIs(ctx, server, found.Templates, "uriTemplate")
 }
 
+// withPublicURIs lists resources under the URIs that lead the caller to them. Those in its sandbox get their logical ones.
 func (l lister) withPublicURIs(ctx context.Context, server *config.Server, resources []catalog.Entry, field string) (entries []Entry) {
+	paths := l.judge.Sandbox(server)
 	for _, resource := range resources {
-		if l.access.SeesResource(server, resource.Name) {
-			entries = append(entries, renamed(server, resource, field, l.publicURI(ctx, server, resource.Name)))
+		logical, _ := wire.Unquote(paths.Outward(wire.Quote(resource.Name)))
+		if public, ok := l.judge.PublicURI(ctx, server, logical); ok && logical != resource.Name {
+			resource.Definition = paths.Outward(resource.Definition)
+			entries = append(entries, renamed(server, resource, field, public))
+		} else if public, ok = l.judge.PublicURI(ctx, server, resource.Name); ok && (field != "uri" || !sandbox.Shadows(server, resource.Name)) {
+			entries = append(entries, renamed(server, resource, field, public))
 		}
 	}
 	return entries
@@ -139,14 +147,14 @@ func (l lister) withPublicURIs(ctx context.Context, server *config.Server, resou
 
 func (l lister) toolEntry(server *config.Server, tool *catalog.Served) Entry {
 	definition, _ := wire.ParseObject(tool.Definition)
-	if public := l.servedName(server.ID, tool.Name); public != tool.Name {
+	if public := l.judge.ServedName(server.ID, tool.Name); public != tool.Name {
 		definition = definition.With("name", wire.Quote(public))
 	}
 	// Before 2026-07-28 an output schema must be of an object, and some clients reject the whole list otherwise.
 	if !l.Revision.Modern() && definition.Object("outputSchema").Text("type") != "object" {
 		definition = definition.Without("outputSchema")
 	}
-	effect, need := l.access.Preview(server, tool.Name, tool.Annotations)
+	effect, need := l.judge.Access.Preview(server, tool.Name, tool.Annotations)
 	return Entry{Server: server.ID, Name: tool.Name, Definition: definition.JSON(), Effect: effect, Approval: need}
 }
 

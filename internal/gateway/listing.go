@@ -88,8 +88,8 @@ type listCache struct {
 }
 
 type listKey struct {
-	method, access, server string
-	modern                 bool
+	method, access, server, run string
+	modern                      bool
 }
 
 const (

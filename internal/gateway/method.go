@@ -8,19 +8,18 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/upstream/catalog"
 )
 
 // A callMethod holds all that differs between the methods that may reach an upstream.
 type callMethod struct {
 	// kind is what the method names, in nameParam. A completion has neither: its ref says.
-	kind           kind
+	kind           judge.Kind
 	nameParam      string
 	argumentsParam string
 	// outbound puts the upstream's own name and paths in the params.
 	outbound func(params wire.Object, p plan) wire.Object
-	// namesPath is set where the name itself is mapped into the sandbox.
-	namesPath bool
 
 	// action starts the record's action, which ends in the name if actionHasName is set.
 	action        string
@@ -39,17 +38,17 @@ type callMethod struct {
 
 var callMethods = map[string]*callMethod{
 	wire.MethodCallTool: {
-		kind: kindTool, nameParam: "name", argumentsParam: "arguments", outbound: withNameAndArguments,
+		kind: judge.Tool, nameParam: "name", argumentsParam: "arguments", outbound: withNameAndArguments,
 		action: "mcp:call", actionHasName: true, refusesInResult: true, mayAskForInput: true,
 		blocks: "content", textOf: blockText, textBlock: content.TextBlock,
 	},
 	wire.MethodGetPrompt: {
-		kind: kindPrompt, nameParam: "name", argumentsParam: "arguments", outbound: withNameAndArguments,
+		kind: judge.Prompt, nameParam: "name", argumentsParam: "arguments", outbound: withNameAndArguments,
 		action: "mcp:prompt", actionHasName: true, mayAskForInput: true,
 		blocks: "messages", textOf: messageText, textBlock: content.UserMessage,
 	},
 	wire.MethodReadResource: {
-		kind: kindResource, nameParam: "uri", argumentsParam: "arguments", outbound: withURI, namesPath: true,
+		kind: judge.Resource, nameParam: "uri", argumentsParam: "arguments", outbound: withURI,
 		action: "mcp:read", mayAskForInput: true, cacheable: true,
 		blocks: "contents", textOf: blockText,
 	},
@@ -63,13 +62,14 @@ type listMethod struct {
 	entries   func(lister, context.Context, *config.Server, *catalog.Catalog) []Entry
 	// builtins returns what the gateway adds to the upstreams' entries. It may be nil.
 	builtins func(l lister, upstream []Entry) []Entry
+	byRun    bool // a sandbox can give each run its own list
 }
 
 var listMethods = map[string]*listMethod{
-	wire.MethodListTools:     {"tools", allowedTools, lister.tools, lister.builtinTools},
-	wire.MethodListPrompts:   {"prompts", allowedPrompts, lister.prompts, lister.builtinPrompts},
-	wire.MethodListResources: {"resources", allowedResources, lister.resources, lister.builtinResources},
-	wire.MethodListTemplates: {"resourceTemplates", allowedResources, lister.templates, nil},
+	wire.MethodListTools:     {"tools", allowedTools, lister.tools, lister.builtinTools, false},
+	wire.MethodListPrompts:   {"prompts", allowedPrompts, lister.prompts, lister.builtinPrompts, false},
+	wire.MethodListResources: {"resources", allowedResources, lister.resources, lister.builtinResources, true},
+	wire.MethodListTemplates: {"resourceTemplates", allowedResources, lister.templates, nil, true},
 }
 
 // IsCall reports whether Gateway.Call serves a method.
@@ -86,43 +86,34 @@ func NameParam(method string) string {
 	return ""
 }
 
-// A kind is what a call names, in the word that its errors use.
-type kind string
-
-const (
-	kindTool     kind = "tool"
-	kindPrompt   kind = "prompt"
-	kindResource kind = "resource"
-)
-
 // isCompletion reports whether the method asks about a prompt or resource, and does not use it.
 func (m *callMethod) isCompletion() bool { return m.kind == "" }
 
 // reference returns what params name, as the client spells it. The kind is "" for a ref of an unknown type.
-func (m *callMethod) reference(params wire.Object) (kind, string) {
+func (m *callMethod) reference(params wire.Object) (judge.Kind, string) {
 	if !m.isCompletion() {
 		return m.kind, params.Text(m.nameParam)
 	}
 	ref := params.Object("ref")
 	switch ref.Text("type") {
 	case "ref/prompt":
-		return kindPrompt, ref.Text("name")
+		return judge.Prompt, ref.Text("name")
 	case "ref/resource":
-		return kindResource, ref.Text("uri")
+		return judge.Resource, ref.Text("uri")
 	}
 	return "", ref.Text("name")
 }
 
 func withNameAndArguments(params wire.Object, p plan) wire.Object {
-	params = params.With("name", wire.Quote(p.mapped.name))
-	if p.tool != nil || params.Get("arguments") != nil {
-		params = params.With("arguments", p.mapped.arguments)
+	params = params.With("name", wire.Quote(p.Mapped.Name))
+	if p.Tool != nil || params.Get("arguments") != nil {
+		params = params.With("arguments", p.Mapped.Arguments)
 	}
 	return params
 }
 
 func withURI(params wire.Object, p plan) wire.Object {
-	return params.With("uri", wire.Quote(p.mapped.name))
+	return params.With("uri", wire.Quote(p.Mapped.Name))
 }
 
 // withRef rebuilds the ref, so that nothing but the checked name can say what is meant.
@@ -131,7 +122,7 @@ func withRef(params wire.Object, p plan) wire.Object {
 	if ref.Text("type") == "ref/prompt" {
 		field = "name"
 	}
-	return params.With("ref", wire.Object{{Name: "type", Value: ref.Get("type")}, {Name: field, Value: wire.Quote(p.mapped.name)}}.JSON())
+	return params.With("ref", wire.Object{{Name: "type", Value: ref.Get("type")}, {Name: field, Value: wire.Quote(p.Mapped.Name)}}.JSON())
 }
 
 func blockText(block wire.Object) string     { return block.Text("text") }

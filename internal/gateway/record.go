@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/upstream"
@@ -77,15 +78,18 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 		Tenant: c.Caller.Tenant, TenantSince: c.Caller.TenantSince, Agent: c.Caller.Agent, Person: c.Caller.Person,
 		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key,
 		Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
-		Server: p.serverID(), Tool: label(c.publicName(p.target)), Name: label(p.name),
-		Effect: string(p.decision.Effect), Targets: p.decision.Targets, Approval: p.approvalID(), ApprovedBy: c.approvedBy(p),
+		Server: p.ServerID(), Tool: label(p.Public), Name: label(p.Name),
+		Effect: string(p.Decision.Effect), Targets: p.Decision.Targets, Approval: p.approvalID(), ApprovedBy: c.approvedBy(p),
 	}
 	c.recordRun(r, c.Run)
+	if c.Workflow != "" && c.Skill != "" || c.Server != "" && p.Server == nil {
+		r.Endpoint = label(judge.Endpoint{Server: c.Server, Skill: c.Skill}.Path())
+	}
 	if c.Caller.Subject != "" {
 		r.Scopes = c.Caller.Scopes
 	}
-	if p.server != nil {
-		r.Target = urlWithoutQuery(p.server)
+	if p.Server != nil {
+		r.Target = urlWithoutQuery(p.Server)
 	}
 	r.Action = c.method.action + ":" + r.Server
 	if c.method.actionHasName && r.Server != "" {
@@ -119,15 +123,6 @@ func (c *call) approvedBy(p plan) string {
 		return p.round.ApprovedBy
 	}
 	return c.approver
-}
-
-// publicName is the name under which /mcp serves what was called, whichever endpoint was used.
-func (c *call) publicName(t target) string {
-	kind, given := c.method.reference(c.Params)
-	if kind == kindResource || t.server == nil {
-		return given
-	}
-	return c.view.PublicName(t.server.ID, t.name)
 }
 
 // argumentsDigest is the same for the same arguments, whatever their key order.

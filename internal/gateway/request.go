@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 )
 
 // A Request is one parsed message from an authenticated caller.
@@ -57,18 +58,20 @@ type Labels struct {
 
 // Access returns what the request may see and do.
 func (r *Request) Access() policy.Access {
-	return r.Snapshot.Policy.For(r.Caller, policy.Restriction{ReadOnly: r.ReadOnly, Skill: r.Skill})
+	access := r.Snapshot.Policy.For(r.Caller, policy.Restriction{ReadOnly: r.ReadOnly, Skill: r.Skill})
+	if r.Workflow != "" {
+		return access.InWorkflow(r.Snapshot.View.Workflow(r.Workflow))
+	}
+	return access
 }
 
-// reaches reports whether the request's endpoint serves that server.
-func (r *Request) reaches(server string) bool { return r.Server == "" || r.Server == server }
+// Servers returns the servers of which the request may use something.
+func (r *Request) Servers() []*config.Server {
+	return judge.Judge{Access: r.Access(), Server: r.Server}.Servers()
+}
 
-// servedName is the name under which the request's endpoint serves a tool or prompt.
-func (r *Request) servedName(server, name string) string {
-	if r.Server == server {
-		return name
-	}
-	return r.Snapshot.View.PublicName(server, name)
+func (g *Gateway) judge(r *Request) judge.Judge {
+	return judge.Judge{Access: r.Access(), Server: r.Server, Run: r.Run, Catalogs: g.Catalogs}
 }
 
 // The keys of _meta that belong to the gateway. They are never passed on.

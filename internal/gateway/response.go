@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/upstream"
 )
@@ -55,8 +56,8 @@ func failed(err error, d delivery) response {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		return response{outcome: outcome{code: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
 	}
-	if missing, ok := errors.AsType[*notFoundError](err); ok {
-		return response{outcome: outcome{code: audit.OutcomeNotFound, rule: missing.rule, delivery: d}, failure: missing.reply()}
+	if missing, ok := errors.AsType[*judge.NotFoundError](err); ok {
+		return response{outcome: outcome{code: audit.OutcomeNotFound, rule: missing.Rule, delivery: d}, failure: notFoundReply(missing)}
 	}
 	if protocol, ok := errors.AsType[*wire.Error](err); ok {
 		return response{outcome: outcome{code: audit.OutcomeRPCError, rule: "protocol", delivery: d}, failure: protocol}

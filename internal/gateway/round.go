@@ -44,7 +44,7 @@ func (r *round) unspend(ctx context.Context, state store.Table, call string) err
 
 // roundBinding is what a round is valid for: this caller making this very call.
 func (c *call) roundBinding(t target) []byte {
-	return wire.MustMarshal([]string{c.Caller.ID(), c.Run, c.Method, t.server.ID, t.server.Endpoint(), t.name, c.pin(t), c.argumentsDigest()})
+	return wire.MustMarshal([]string{c.Caller.ID(), c.Run, c.Method, t.Server.ID, t.Server.Endpoint(), t.Name, c.pin(t), c.argumentsDigest()})
 }
 
 // resumeRound returns the round that the call continues, or nil.
@@ -89,7 +89,7 @@ func withRound(params wire.Object, p plan) wire.Object {
 		}
 		params = params.With("inputResponses", responses.JSON())
 	}
-	if !p.server.AllowElicitation && !p.server.AllowSampling && !p.server.AllowRoots {
+	if !p.Server.AllowElicitation && !p.Server.AllowSampling && !p.Server.AllowRoots {
 		return params.Without("inputResponses")
 	}
 	return params
@@ -101,7 +101,7 @@ func (c *call) nextRound(ctx context.Context, p plan, result wire.Object) (respo
 		return response{}, err
 	}
 	if !c.Revision.Modern() || !c.method.mayAskForInput {
-		return response{}, inputRefused(p.server, "another round", "")
+		return response{}, inputRefused(p.Server, "another round", "")
 	}
 	next := round{State: result.Get("requestState"), Approval: p.approvalID(), ApprovedBy: c.approvedBy(p), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
 	state, err := c.gateway.Box.EncryptJSON(ctx, roundPurpose, next, c.roundBinding(p.target))

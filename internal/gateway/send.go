@@ -21,7 +21,7 @@ type exchange struct {
 // send sends the call, once.
 func (c *call) send(ctx context.Context, p plan) exchange {
 	request := c.outbound(ctx, p)
-	to := upstream.Target{Server: p.server, Protocol: p.catalog.Protocol, Credential: p.credential, Caller: c.Caller.ID()}
+	to := upstream.Target{Server: p.Server, Protocol: p.Catalog.Protocol, Credential: p.credential, Caller: c.Caller.ID()}
 
 	given := p.deadline.Sub(c.gateway.Now())
 	limited, cancel := context.WithTimeout(ctx, given)
@@ -38,13 +38,13 @@ func (c *call) send(ctx context.Context, p plan) exchange {
 
 // outbound builds the upstream's request from the same parse that was checked.
 func (c *call) outbound(ctx context.Context, p plan) *upstream.Request {
-	request := &upstream.Request{Method: c.Method, Params: c.outboundParams(p), Write: p.mayWrite(), Capabilities: c.capabilities(p.server)}
+	request := &upstream.Request{Method: c.Method, Params: c.outboundParams(p), Write: p.mayWrite(), Capabilities: c.capabilities(p.Server)}
 	if c.method.nameParam != "" {
-		request.Name = p.mapped.name
+		request.Name = p.Mapped.Name
 	}
-	if p.tool != nil {
-		_, headers, _ := p.tool.InputSchema() // check has seen it succeed.
-		request.Header = wire.MirrorParams(headers, p.mapped.arguments)
+	if p.Tool != nil {
+		_, headers, _ := p.Tool.InputSchema() // check has seen it succeed.
+		request.Header = wire.MirrorParams(headers, p.Mapped.Arguments)
 	}
 	if c.Traceparent != "" {
 		if request.Header == nil {
@@ -56,7 +56,7 @@ func (c *call) outbound(ctx context.Context, p plan) *upstream.Request {
 		}
 	}
 	if c.Notify != nil {
-		x, level := c.exit(p), c.logLevel(ctx, p.catalog.Protocol)
+		x, level := c.exit(p), c.logLevel(ctx, p.Catalog.Protocol)
 		request.LogLevel, request.Notify = level, func(method string, params wire.Object) { x.notification(method, params, level) }
 	}
 	return request

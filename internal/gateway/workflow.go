@@ -18,8 +18,8 @@ import (
 
 // runWorkflow has the engine admit the workflow, and take each step through Call as the caller's own.
 func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
-	flow := p.workflow
-	if limit := p.decision.Timeout; limit > 0 {
+	flow := p.Workflow
+	if limit := p.Decision.Timeout; limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, limit+c.gateway.Reserve)
 		defer cancel()

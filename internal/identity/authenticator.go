@@ -99,11 +99,9 @@ func (a *Authenticator) Caller(ctx context.Context, view *config.View, bearer, r
 	if err != nil {
 		return Caller{}, false, err
 	}
-	agent := view.Agent(key.Holder.ID)
-	return Caller{
-		Tenant: agent.Tenant, Agent: agent.ID, Person: agent.Owner, Key: key.ID,
-		Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly,
-	}.in(view), stale, nil
+	caller = AgentCaller(view, view.Agent(key.Holder.ID))
+	caller.Key = key.ID
+	return caller, stale, nil
 }
 
 // Operator identifies the sender of a request to the admin API, whose base URL is resource.

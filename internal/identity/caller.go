@@ -2,6 +2,8 @@
 package identity
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,6 +26,33 @@ type Caller struct {
 	Scopes   []string
 	Skills   []string
 	ReadOnly bool
+}
+
+// AgentCaller returns who any key of an agent stands for.
+func AgentCaller(view *config.View, agent *config.Agent) Caller {
+	return Caller{Tenant: agent.Tenant, Agent: agent.ID, Person: agent.Owner, Scopes: agent.Scopes, Skills: agent.Skills, ReadOnly: agent.ReadOnly}.in(view)
+}
+
+// PlacedBy returns a token's caller in the tenant and the profile that a mapping names. The error is a *Rejection.
+func (c Caller) PlacedBy(view *config.View, mapping config.Mapping) (Caller, error) {
+	agent := view.Agent(mapping.Agent)
+	if agent != nil {
+		mapping.Tenant = cmp.Or(mapping.Tenant, agent.Tenant)
+	}
+	if view.Tenant(mapping.Tenant) == nil {
+		return Caller{}, reject("The token maps to no tenant. Ask an admin to add a mapping to its issuer.")
+	}
+	c.Tenant, c.Agent, c.Scopes = mapping.Tenant, mapping.Agent, slices.Concat(c.Scopes, mapping.Scopes)
+	if mapping.Agent != "" {
+		if agent == nil || agent.Tenant != mapping.Tenant { // Going on without the profile would lift its limits.
+			return Caller{}, reject("The token maps to a profile that its tenant does not have. Ask an admin to mend its issuer's mappings.")
+		}
+		c.Skills, c.ReadOnly = agent.Skills, agent.ReadOnly
+		c.Scopes = slices.DeleteFunc(c.Scopes, func(scope string) bool { return !slices.Contains(agent.Scopes, scope) })
+	}
+	slices.Sort(c.Scopes)
+	c.Scopes = slices.Compact(c.Scopes)
+	return c.in(view), nil
 }
 
 // ID is the stable identity that owns sessions, runs, approvals and upstream tokens.

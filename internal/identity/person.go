@@ -61,28 +61,7 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	if issuer == nil {
 		return Caller{}, reject("The token's issuer is not one that this gateway trusts.")
 	}
-	mapping := p.mapping(issuer)
-	agent := view.Agent(mapping.Agent)
-	if agent != nil {
-		mapping.Tenant = cmp.Or(mapping.Tenant, agent.Tenant)
-	}
-	if view.Tenant(mapping.Tenant) == nil {
-		return Caller{}, reject("The token maps to no tenant. Ask an admin to add a mapping to its issuer.")
-	}
-	caller := Caller{
-		Tenant: mapping.Tenant, Agent: mapping.Agent, Issuer: p.Issuer, Subject: p.Subject, Person: p.Name,
-		Scopes: append(p.scopes(), mapping.Scopes...),
-	}
-	if mapping.Agent != "" {
-		if agent == nil || agent.Tenant != mapping.Tenant { // Going on without the profile would lift its limits.
-			return Caller{}, reject("The token maps to a profile that its tenant does not have. Ask an admin to mend its issuer's mappings.")
-		}
-		caller.Skills, caller.ReadOnly = agent.Skills, agent.ReadOnly
-		caller.Scopes = slices.DeleteFunc(caller.Scopes, func(scope string) bool { return !slices.Contains(agent.Scopes, scope) })
-	}
-	slices.Sort(caller.Scopes)
-	caller.Scopes = slices.Compact(caller.Scopes)
-	return caller.in(view), nil
+	return Caller{Issuer: p.Issuer, Subject: p.Subject, Person: p.Name, Scopes: p.scopes()}.PlacedBy(view, p.mapping(issuer))
 }
 
 // mapping returns the first mapping that matches, with the issuer's tenant and profile if it names neither.

@@ -3,7 +3,6 @@ package policy
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -16,7 +15,14 @@ type Access struct {
 	grant    *grant // nil if the tenant is gone
 	readOnly bool
 	skill    string
+	steps    *config.Workflow // set for the calls of its steps
 }
+
+// Caller returns whose access it is.
+func (a Access) Caller() identity.Caller { return a.caller }
+
+// Policy returns the policy that gave it.
+func (a Access) Policy() *Policy { return a.policy }
 
 // Key is equal for accesses of one Policy that list the same things.
 func (a Access) Key() string {
@@ -60,10 +66,17 @@ func (a Access) find(server *config.Server, name string) *tool {
 		return nil
 	}
 	t := a.policy.tools(server)[name]
-	if t == nil || !a.granted(server, t) || !a.withinSkills(t.public) {
+	if t == nil || !a.reaches(server, t) {
 		return nil
 	}
 	return t
+}
+
+func (a Access) reaches(server *config.Server, t *tool) bool {
+	if a.steps != nil {
+		return slices.ContainsFunc(a.steps.Steps, func(step config.Step) bool { return step.Tool == t.public })
+	}
+	return a.granted(server, t) && a.withinSkills(t.public)
 }
 
 func (a Access) granted(server *config.Server, t *tool) bool {
@@ -81,50 +94,19 @@ func (a Access) missingScopes(required []string) (missing []string) {
 
 // SeesServer reports whether anything of a server exists for the caller.
 func (a Access) SeesServer(server *config.Server) bool {
-	return a.hasServerGrant(server) || a.seesAnyTool(server)
+	return a.skill == "" && a.hasServerGrant(server) || a.seesAnyTool(server) || a.seesAnyRead(server)
 }
 
-// hasServerGrant reports whether the caller has a server's prompts and resources, which a skill never names.
+// hasServerGrant reports whether the caller's tenant has a server's prompts and resources.
 func (a Access) hasServerGrant(server *config.Server) bool {
-	return a.grant != nil && server != nil && server.Enabled && a.skill == "" && a.grant.servers[server.ID]
+	return a.grant != nil && server != nil && server.Enabled && a.grant.servers[server.ID]
 }
 
 func (a Access) seesAnyTool(server *config.Server) bool {
 	return server != nil && slices.ContainsFunc(server.AllowTools, func(name string) bool { return a.Sees(server, name) })
 }
 
-// SeesPrompt reports whether one of a server's prompts exists for the caller.
-func (a Access) SeesPrompt(server *config.Server, name string) bool {
-	return a.hasServerGrant(server) && slices.Contains(server.AllowPrompts, name)
-}
-
-// SeesResource reports whether a URI, or a URI template, exists for the caller.
-// A ui:// resource is part of a tool, so it comes with any tool of its server.
-func (a Access) SeesResource(server *config.Server, uri string) bool {
-	granted := a.hasServerGrant(server) || strings.HasPrefix(uri, "ui://") && a.seesAnyTool(server)
-	return granted && slices.ContainsFunc(server.AllowResources, func(prefix string) bool { return underPrefix(prefix, uri) })
-}
-
-// SeesWorkflow reports whether a workflow exists for the caller: it sees the tool
-// of every step and, if it has skills, one of them names the workflow.
-func (a Access) SeesWorkflow(w *config.Workflow) bool {
-	return w != nil && len(w.Steps) > 0 && a.withinSkills(a.workflowName(w)) && a.everyStep(w, a.Sees)
-}
-
-// ListsWorkflow is to SeesWorkflow as Lists is to Sees.
-func (a Access) ListsWorkflow(w *config.Workflow) bool {
-	return a.SeesWorkflow(w) && a.everyStep(w, a.Lists) && a.permits(a.requirementsOf(a.workflowTool(w)))
-}
-
-func (a Access) workflowName(w *config.Workflow) string {
-	return a.policy.view.PublicName(config.Self, w.ID)
-}
-
-// workflowTool stands for the workflow itself, which does nothing but call its steps.
-func (a Access) workflowTool(w *config.Workflow) *tool {
-	return &tool{name: w.ID, public: a.workflowName(w), declaredRead: true}
-}
-
-func (a Access) everyStep(w *config.Workflow, holds func(*config.Server, string) bool) bool {
-	return !slices.ContainsFunc(w.Steps, func(step config.Step) bool { return !holds(a.policy.view.FindTool(step.Tool)) })
+func (a Access) seesAnyRead(server *config.Server) bool {
+	return a.hasServerGrant(server) &&
+		(slices.ContainsFunc(server.AllowPrompts, func(name string) bool { return a.SeesPrompt(server, name) }) || len(a.ResourcePrefixes(server)) > 0)
 }

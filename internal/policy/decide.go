@@ -20,6 +20,7 @@ type Call struct {
 	Tool        string
 	Annotations jsontext.Value // of the pinned definition
 	Arguments   jsontext.Value
+	Unknown     Unknown
 }
 
 // A Decision says whether a call may go on, and under which approval, rate limits and timeout.
@@ -35,8 +36,23 @@ type Decision struct {
 	Limits       []rate.Limit   // narrowest first
 	Timeout      time.Duration
 
-	// skippedChecks names the checks that need an argument that is not known. Only Replay has any.
-	skippedChecks []string
+	// Undecided names the checks that need something that is not known. A live call has none.
+	Undecided []string
+}
+
+// Verdict says how the call fares.
+func (d *Decision) Verdict() Verdict {
+	switch {
+	case d.Refusal != nil && d.Refusal.Rule == RuleGrant:
+		return Hidden
+	case d.Refusal != nil:
+		return Refused
+	case d.Approval != "":
+		return NeedsApproval
+	case len(d.Undecided) > 0:
+		return Depends
+	}
+	return Allowed
 }
 
 // checkedEffect is the effect that approval levels and rules go by.
@@ -47,19 +63,17 @@ func (d *Decision) checkedEffect() config.Effect {
 	return d.Effect
 }
 
-// ruleGrant is the rule of a call to something that the caller does not see.
-const ruleGrant = "tenant.grant"
+// RuleGrant is the rule of a call to something that the caller does not see.
+const RuleGrant = "tenant.grant"
 
 // notVisible refuses a call that Sees should have stopped.
 func notVisible() Decision {
-	return Decision{Effect: config.EffectWrite, Refusal: refusal.New(refusal.PolicyDenied, ruleGrant,
+	return Decision{Effect: config.EffectWrite, Refusal: refusal.New(refusal.PolicyDenied, RuleGrant,
 		"Nothing of that name is available to you. List what is, and choose from that.")}
 }
 
 // Decide judges a call of a tool.
-func (a Access) Decide(call Call) Decision { return a.decide(call, nil) }
-
-func (a Access) decide(call Call, unknown unknownFunc) Decision {
+func (a Access) Decide(call Call) Decision {
 	t := a.find(call.Server, call.Tool)
 	if t == nil {
 		return notVisible()
@@ -69,10 +83,10 @@ func (a Access) decide(call Call, unknown unknownFunc) Decision {
 	if d.Refusal = a.checkCaller(t, required); d.Refusal != nil {
 		return d
 	}
-	if d.Refusal = a.checkTargets(&d, t, call.Arguments, unknown); d.Refusal != nil {
+	if d.Refusal = a.checkTargets(&d, t, call.Arguments, call.Unknown); d.Refusal != nil {
 		return d
 	}
-	arguments, unknown := checkPaths(&d, call, t, unknown)
+	arguments, unknown := checkPaths(&d, call, t)
 	if d.Refusal == nil && len(a.policy.view.Rules) > 0 {
 		a.applyRules(&d, toolRequest(call.Server, t, arguments, unknown))
 	}
@@ -151,7 +165,7 @@ func (a Access) checkCaller(t *tool, required requirements) *refusal.Error {
 
 const ruleTargets = "tenant.target_scope"
 
-func (a Access) checkTargets(d *Decision, t *tool, arguments jsontext.Value, unknown unknownFunc) *refusal.Error {
+func (a Access) checkTargets(d *Decision, t *tool, arguments jsontext.Value, unknown Unknown) *refusal.Error {
 	if len(t.Targets) == 0 {
 		return nil
 	}
@@ -160,7 +174,7 @@ func (a Access) checkTargets(d *Decision, t *tool, arguments jsontext.Value, unk
 			"%s aims at a host, and no host is in scope for you. Ask an operator to set your tenant's target_scope.", t.public)
 	}
 	if unknown.anyAt(arguments, t.Targets) {
-		d.skippedChecks = append(d.skippedChecks, ruleTargets)
+		d.Undecided = append(d.Undecided, ruleTargets)
 		return nil
 	}
 	var err error
@@ -181,13 +195,14 @@ func joinFirst(entries []string, limit int) string {
 
 // checkPaths refuses a path that leaves the sandbox, and returns the arguments
 // as rules should see them, with each path normalized.
-func checkPaths(d *Decision, call Call, t *tool, unknown unknownFunc) (jsontext.Value, unknownFunc) {
+func checkPaths(d *Decision, call Call, t *tool) (jsontext.Value, Unknown) {
+	unknown := call.Unknown
 	if len(t.Paths) == 0 || call.Server.Sandbox.Root == "" {
 		return call.Arguments, unknown
 	}
 	if unknown.anyAt(call.Arguments, t.Paths) {
-		d.skippedChecks = append(d.skippedChecks, "sandbox.paths")
-		return nil, allUnknown
+		d.Undecided = append(d.Undecided, sandbox.RulePaths)
+		return nil, AllUnknown
 	}
 	arguments, err := sandbox.NormalizePaths(call.Server, call.Arguments, t.Paths)
 	d.Refusal, _ = errors.AsType[*refusal.Error](err)

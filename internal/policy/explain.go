@@ -24,9 +24,9 @@ const (
 	Hidden        Verdict = "hidden" // answered as if it did not exist
 )
 
-// An Explanation is what a caller's call of a tool would meet.
+// An Explanation is what a caller's call would meet.
 type Explanation struct {
-	Verdict Verdict `json:"verdict"` // the worst of the lines'
+	Verdict Verdict `json:"verdict"`
 	Lines   []Line  `json:"lines"`
 }
 
@@ -37,7 +37,16 @@ type Line struct {
 	Detail  string  `json:"detail"`
 }
 
-func (e *Explanation) add(check string, verdict Verdict, format string, args ...any) {
+// Because returns the first line that has the Explanation's verdict, or the zero Line.
+func (e *Explanation) Because() Line {
+	if at := slices.IndexFunc(e.Lines, func(l Line) bool { return l.Verdict == e.Verdict }); at >= 0 {
+		return e.Lines[at]
+	}
+	return Line{}
+}
+
+// Add adds a line, whose verdict becomes the Explanation's if it is worse.
+func (e *Explanation) Add(check string, verdict Verdict, format string, args ...any) {
 	e.Lines = append(e.Lines, Line{check, verdict, fmt.Sprintf(format, args...)})
 	if order := []Verdict{Allowed, Depends, NeedsApproval, Refused, Hidden}; slices.Index(order, verdict) > slices.Index(order, e.Verdict) {
 		e.Verdict = verdict
@@ -46,34 +55,77 @@ func (e *Explanation) add(check string, verdict Verdict, format string, args ...
 
 // Explain lists the checks that a call of the tool would meet, whatever its arguments.
 // It is for operators: it tells what Sees keeps from the caller.
-func (a Access) Explain(server *config.Server, name string, annotations jsontext.Value) Explanation {
+func (a Access) Explain(server *config.Server, name string, annotations jsontext.Value) []Line {
 	var e Explanation
 	t := a.find(server, name)
 	if t == nil {
-		e.add("grant", Hidden, "%s", a.whyHidden(server, name))
-		return e
+		e.Add("grant", Hidden, "%s", a.whyHidden(server, name))
+		return e.Lines
 	}
 	required := a.requirementsOf(t)
 	d := a.baseDecision(Call{Server: server, Tool: name, Annotations: annotations}, t, required)
-	if a.grant.servers[server.ID] {
-		e.add("grant", Allowed, "tenant %s has %s in allow_servers", a.grant.ID, server.ID)
-	} else {
-		e.add("grant", Allowed, "tenant %s has %s in allow_tools", a.grant.ID, t.public)
+	switch {
+	case a.steps != nil:
+		e.Add("grant", Allowed, "it is a step of workflow %s", a.steps.ID)
+	case a.grant.servers[server.ID]:
+		e.Add("grant", Allowed, "tenant %s has %s in allow_servers", a.grant.ID, server.ID)
+	default:
+		e.Add("grant", Allowed, "tenant %s has %s in allow_tools", a.grant.ID, t.public)
 	}
-	e.add("effect", Allowed, "%s", describeEffect(&d))
+	e.Add("effect", Allowed, "%s", describeEffect(&d))
 	a.explainCaller(&e, required)
 	a.explainArguments(&e, server, t)
 	a.explainRules(&e, server, t, &d)
 	if d.Approval != "" {
-		e.add("approval", NeedsApproval, "asked for by %s; the tenant's level is %s", d.Approval, a.grant.RequireApproval)
+		e.Add("approval", NeedsApproval, "asked for by %s; the tenant's level is %s", d.Approval, a.grant.RequireApproval)
 	} else {
-		e.add("approval", Allowed, "not needed at the tenant's level, which is %s", a.grant.RequireApproval)
+		e.Add("approval", Allowed, "not needed at the tenant's level, which is %s", a.grant.RequireApproval)
 	}
 	for _, limit := range d.Limits {
-		e.add("rate limit", Allowed, "%s", limit)
+		e.Add("rate limit", Allowed, "%s", limit)
 	}
-	e.add("timeout", Allowed, "%s", config.Duration(d.Timeout))
-	return e
+	e.Add("timeout", Allowed, "%s", config.Duration(d.Timeout))
+	return e.Lines
+}
+
+// ExplainRead lists the checks that a decision on a prompt or a resource has met. server is nil for the gateway's own.
+func (a Access) ExplainRead(server *config.Server, d Decision) []Line {
+	var e Explanation
+	if server == nil {
+		e.Add("grant", Allowed, "it is the gateway's own")
+	} else {
+		e.Add("grant", Allowed, "server %s allows it, and tenant %s has that server", server.ID, a.caller.Tenant)
+	}
+	for _, check := range d.Undecided {
+		e.Add(check, Depends, "%s applies to some requests", check)
+	}
+	if d.Refusal != nil {
+		e.Add(d.Refusal.Rule, Refused, "%s", d.Refusal.Message)
+	} else if d.Approval != "" {
+		e.Add("approval", NeedsApproval, "asked for by %s", d.Approval)
+	}
+	return e.Lines
+}
+
+// ExplainWorkflowGrant says why a workflow that the caller sees is the caller's.
+func (a Access) ExplainWorkflowGrant(w *config.Workflow) string {
+	if holder := a.WorkflowGrant(w); holder != "" {
+		return holder + " has it in allow_workflows"
+	}
+	return "it has the tool of every step"
+}
+
+// WhyWorkflowHidden says why the caller does not see a workflow.
+func (a Access) WhyWorkflowHidden(w *config.Workflow) string {
+	switch {
+	case !w.IsOpenTo(a.caller.Tenant):
+		return fmt.Sprintf("tenant %s is not among its tenants", a.caller.Tenant)
+	case !everyStep(w, a.withSteps(w), Access.Sees):
+		return "the server of one of its steps is not enabled"
+	case !a.withinSkills(a.workflowName(w)):
+		return "no skill that applies here names it"
+	}
+	return "the agent does not see the tool of every step, and was not granted the workflow in allow_workflows"
 }
 
 func (a Access) whyHidden(server *config.Server, name string) string {
@@ -115,30 +167,30 @@ func describeEffect(d *Decision) string {
 
 func (a Access) explainCaller(e *Explanation, required requirements) {
 	if a.readOnly && required.declaredRead {
-		e.add("read-only", Allowed, "the caller is read-only, and this is a declared read")
+		e.Add("read-only", Allowed, "the caller is read-only, and this is a declared read")
 	} else if a.readOnly {
-		e.add("read-only", Refused, "the caller is read-only, and this is not a declared read")
+		e.Add("read-only", Refused, "the caller is read-only, and this is not a declared read")
 	}
 	if missing := a.missingScopes(required.scopes); len(missing) > 0 {
-		e.add("scopes", Refused, "the caller lacks %s", strings.Join(missing, ", "))
+		e.Add("scopes", Refused, "the caller lacks %s", strings.Join(missing, ", "))
 	} else if len(required.scopes) > 0 {
-		e.add("scopes", Allowed, "the caller has %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(required.scopes))), ", "))
+		e.Add("scopes", Allowed, "the caller has %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(required.scopes))), ", "))
 	}
 }
 
 func (a Access) explainArguments(e *Explanation, server *config.Server, t *tool) {
 	if len(t.Targets) > 0 && len(a.grant.TargetScope) == 0 {
-		e.add("targets", Refused, "the tool names targets, and tenant %s has no target_scope", a.grant.ID)
+		e.Add("targets", Refused, "the tool names targets, and tenant %s has no target_scope", a.grant.ID)
 	} else if len(t.Targets) > 0 {
-		e.add("targets", Depends, "%s must be within %s", strings.Join(t.Targets, ", "), strings.Join(a.grant.TargetScope, ", "))
+		e.Add("targets", Depends, "%s must be within %s", strings.Join(t.Targets, ", "), strings.Join(a.grant.TargetScope, ", "))
 	}
 	if len(t.Paths) > 0 && server.Sandbox.Root != "" {
-		e.add("paths", Depends, "%s must be within %s", strings.Join(t.Paths, ", "), server.Sandbox.Logical)
+		e.Add("paths", Depends, "%s must be within %s", strings.Join(t.Paths, ", "), server.Sandbox.Logical)
 	}
 }
 
 func (a Access) explainRules(e *Explanation, server *config.Server, t *tool, d *Decision) {
-	request := a.withCaller(toolRequest(server, t, nil, allUnknown), d)
+	request := a.withCaller(toolRequest(server, t, nil, AllUnknown), d)
 	rules := a.policy.rules()
 	for i := range rules {
 		r, verdict, does := &rules[i], Refused, "forbids the call"
@@ -147,11 +199,11 @@ func (a Access) explainRules(e *Explanation, server *config.Server, t *tool, d *
 		}
 		switch matched, err := r.matches(request); {
 		case errors.Is(err, rule.ErrUnknown):
-			e.add("rule:"+r.ID, Depends, "%s, for some arguments", does)
+			e.Add("rule:"+r.ID, Depends, "%s, for some arguments", does)
 		case err != nil:
-			e.add("rule:"+r.ID, Refused, "fails, which refuses the call: %v", err)
+			e.Add("rule:"+r.ID, Refused, "fails, which refuses the call: %v", err)
 		case matched:
-			e.add("rule:"+r.ID, verdict, "%s", does)
+			e.Add("rule:"+r.ID, verdict, "%s", does)
 		}
 	}
 }

@@ -3,6 +3,8 @@
 package policy
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"mcpgate/internal/config"
@@ -15,7 +17,7 @@ type Policy struct {
 	view         *config.View
 	rules        func() []compiledRule
 	scopes       func() set // every scope that something requires
-	skillTenants func() map[string]set
+	skillTenants func() map[string][]string
 	servers      sync.Map // *config.Server to map[string]*tool
 	tenants      sync.Map // *config.Tenant to *grant
 	skills       sync.Map // *config.Skill to the set of its tools
@@ -27,9 +29,15 @@ func New(view *config.View) *Policy {
 		view:         view,
 		rules:        sync.OnceValue(func() []compiledRule { return compileRules(view) }),
 		scopes:       sync.OnceValue(func() set { return requiredScopes(view) }),
-		skillTenants: sync.OnceValue(func() map[string]set { return tenantsBySkill(view) }),
+		skillTenants: sync.OnceValue(view.SkillTenants),
 	}
 }
+
+// View returns the configuration that it decides by.
+func (p *Policy) View() *config.View { return p.view }
+
+// Scopes returns every scope that something requires.
+func (p *Policy) Scopes() []string { return slices.Sorted(maps.Keys(p.scopes())) }
 
 // A Restriction is what a request gives up of its caller's access.
 type Restriction struct {
@@ -88,7 +96,7 @@ func (p *Policy) tools(server *config.Server) map[string]*tool {
 }
 
 func (p *Policy) skillHas(skill *config.Skill, public string) bool {
-	return skill != nil && memo(&p.skills, skill, func() set { return set{}.add(skill.Tools) })[public]
+	return skill != nil && memo(&p.skills, skill, func() set { return set{}.add(p.view.SkillTools(skill)) })[public]
 }
 
 func memo[K, V any](m *sync.Map, key *K, build func() V) V {

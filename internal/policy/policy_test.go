@@ -206,6 +206,11 @@ func TestRules(t *testing.T) {
 	}
 }
 
+func readOf(server *config.Server, method, name string) Read {
+	completion := method == wire.MethodComplete
+	return Read{Server: server, Name: name, Completion: completion, IsPrompt: method == wire.MethodGetPrompt || completion && !strings.Contains(name, ":")}
+}
+
 func TestPromptsAndResources(t *testing.T) {
 	cd := compileDocument(document(t, config.Rule{ID: "r", Cedar: `forbid (principal == Agent::"root", action, resource == Prompt::"shop__triage");`}))
 	const hidden = "policy_denied tenant.grant"
@@ -213,7 +218,6 @@ func TestPromptsAndResources(t *testing.T) {
 		{"viewer", wire.MethodGetPrompt, "triage", "read"},
 		{"ci", wire.MethodGetPrompt, "other", hidden},
 		{"ci", wire.MethodGetPrompt, "shop://orders/1", hidden},
-		{"ci", "tools/call", "triage", hidden},
 		{"tiny", wire.MethodGetPrompt, "triage", hidden},
 		{"ci/orders", wire.MethodGetPrompt, "triage", hidden},
 		{"root", wire.MethodGetPrompt, "triage", "policy_denied rule:r"},
@@ -229,37 +233,9 @@ func TestPromptsAndResources(t *testing.T) {
 		{"strict", wire.MethodReadResource, "shop://orders/1", "approval tenant.require_approval"},
 		{"strict", wire.MethodComplete, "triage", "policy_denied tenant.require_approval"},
 	} {
-		if got := summary(cd.as(c.who).DecideRead(cd.Server("shop"), c.method, c.name, nil)); got != c.want {
+		if got := summary(cd.as(c.who).DecideRead(readOf(cd.Server("shop"), c.method, c.name))); got != c.want {
 			t.Errorf("%s, %s %s: got %s, want %s", c.who, c.method, c.name, got, c.want)
 		}
-	}
-}
-
-func TestAURIPrefixCannotBeEscaped(t *testing.T) {
-	const prefix = "repo://acme/docs/"
-	for _, rest := range []string{"", "a/b.md", "a..b/...", "a%20b", "100%", "caf%C3%A9", "{path}", "./a", "a?range=1..5"} {
-		if !underPrefix(prefix, prefix+rest) {
-			t.Errorf("%q is refused", rest)
-		}
-	}
-	for _, rest := range []string{
-		"..", "../x", "a/../../x", "%2e%2e/x", ".%2E/x", "..%2fx", "%252e%252e%252fx", `..\x`, "..%5cx", "..;/x", "..?a", ".\t./x", ".%0a./x",
-		"%c0%ae%c0%ae/x", "．．／x", "%EF%BC%8E%EF%BC%8E/x", "a%00", "%zz/%2e%2e/x", "%25252525252e%25252525252e/x", "?path=../x",
-	} {
-		if underPrefix(prefix, prefix+rest) {
-			t.Errorf("%q escapes", rest)
-		}
-	}
-	for uri, want := range map[string]bool{
-		"https://example.com": true, "https://example.com/a": true,
-		"https://example.com.evil.test/": false, "https://example.com@evil.test/": false, "https://example.com:1@evil.test/": false, "https://example.com#@evil.test": false,
-	} {
-		if underPrefix("https://example.com", uri) != want {
-			t.Errorf("%q: want %v", uri, want)
-		}
-	}
-	if !underPrefix("file:///a/.", "file:///a/./b") || underPrefix("file:///a/.", "file:///a/../b") || underPrefix("", "a") || !underPrefix("test://", "test://a") {
-		t.Error("a prefix that ends within a segment is misjudged")
 	}
 }
 
@@ -306,7 +282,7 @@ func TestSkillsAndWorkflows(t *testing.T) {
 
 func TestExplain(t *testing.T) {
 	cd := compileDocument(document(t, exampleRules...))
-	want := Explanation{NeedsApproval, []Line{
+	want := []Line{
 		{"grant", Allowed, "tenant acme has shop in allow_servers"},
 		{"effect", Allowed, "write, inferred from its name"},
 		{"scopes", Allowed, "the caller has pay"},
@@ -316,7 +292,7 @@ func TestExplain(t *testing.T) {
 		{"rate limit", Allowed, "2 per 1m for this tool in the skill refunds"},
 		{"rate limit", Allowed, "5 per 1m for this tool"},
 		{"timeout", Allowed, "5s"},
-	}}
+	}
 	assert.Equal(t, cd.as("clerk").Explain(cd.Server("shop"), "refund", nil), want)
 	for _, c := range []struct {
 		who, server, tool string
@@ -335,7 +311,8 @@ func TestExplain(t *testing.T) {
 		{"clerk", "shop", "save", Hidden, "skills"},
 	} {
 		got := cd.as(c.who).Explain(cd.Server(c.server), c.tool, nil)
-		if got.Verdict != c.verdict || !slices.ContainsFunc(got.Lines, func(l Line) bool { return strings.Contains(l.Detail, c.says) }) {
+		d := cd.as(c.who).Decide(Call{Server: cd.Server(c.server), Tool: c.tool, Unknown: AllUnknown})
+		if d.Verdict() != c.verdict || !slices.ContainsFunc(got, func(l Line) bool { return l.Verdict == c.verdict && strings.Contains(l.Detail, c.says) }) {
 			t.Errorf("%s, %s: got %v", c.who, c.tool, got)
 		}
 	}

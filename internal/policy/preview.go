@@ -30,7 +30,7 @@ func (a Access) Preview(server *config.Server, name string, annotations jsontext
 		return d.Effect, Always
 	}
 	need := Never
-	request := a.withCaller(toolRequest(server, t, nil, allUnknown), &d)
+	request := a.withCaller(toolRequest(server, t, nil, AllUnknown), &d)
 	for _, r := range a.policy.rules() {
 		if r.Action != config.RuleRequireApproval {
 			continue

@@ -10,7 +10,6 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/mcp/wire"
 )
 
 var (
@@ -81,9 +80,9 @@ func (s *situation) freedoms() map[string]int {
 			d := access.Decide(Call{Server: server, Tool: name, Arguments: jsontext.Value(`{"url":"example.com"}`)})
 			scores[id+" "+name] = score(access.Sees(server, name) || d.Refusal == nil, d)
 		}
-		scores[id+" prompt"] = score(access.SeesPrompt(server, "p"), access.DecideRead(server, wire.MethodGetPrompt, "p", nil))
+		scores[id+" prompt"] = score(access.SeesPrompt(server, "p"), access.DecideRead(Read{Server: server, Name: "p", IsPrompt: true}))
 		for _, uri := range []string{"ui://x", "doc://x"} {
-			scores[id+" "+uri] = score(access.SeesResource(server, uri), access.DecideRead(server, wire.MethodReadResource, uri, nil))
+			scores[id+" "+uri] = score(access.SeesResource(server, uri), access.DecideRead(Read{Server: server, Name: uri}))
 		}
 	}
 	return scores

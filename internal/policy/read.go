@@ -2,40 +2,84 @@ package policy
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/rule"
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/mcp/uri"
 )
 
-// DecideRead judges prompts/get, resources/read or completion/complete, which are
-// declared reads. name is the upstream's own name for the prompt, or the URI or URI template.
-func (a Access) DecideRead(server *config.Server, method, name string, arguments jsontext.Value) Decision {
-	return a.decideRead(server, method, name, arguments, nil)
+// SeesPrompt reports whether one of a server's prompts exists for the caller.
+func (a Access) SeesPrompt(server *config.Server, name string) bool {
+	if !a.hasServerGrant(server) || !slices.Contains(server.AllowPrompts, name) {
+		return false
+	}
+	named, narrowed := a.namedBySkills(skillPrompts)
+	return !narrowed || slices.Contains(named, a.policy.view.PublicName(server.ID, name))
 }
 
-func (a Access) decideRead(server *config.Server, method, name string, arguments jsontext.Value, unknown unknownFunc) Decision {
-	request := rule.Request{Name: name, Arguments: arguments, Unknown: unknown}
-	switch {
-	case (method == wire.MethodGetPrompt || method == wire.MethodComplete) && a.SeesPrompt(server, name):
-		request.Action, request.Resource = rule.ActionGetPrompt, rule.Entity{Type: rule.TypePrompt, ID: a.policy.view.PublicName(server.ID, name)}
-	case (method == wire.MethodReadResource || method == wire.MethodComplete) && a.SeesResource(server, name):
-		request.Action, request.Resource = rule.ActionReadResource, rule.Entity{Type: rule.TypeResource, ID: name}
-	default:
-		return notVisible()
+// SeesResource reports whether a URI or a URI template, in its normal form, exists for the caller.
+// A ui:// resource is part of a tool, so it comes with any tool of its server.
+func (a Access) SeesResource(server *config.Server, normal string) bool {
+	under := func(prefix string) bool { return uri.Under(prefix, normal) }
+	if server == nil || !slices.ContainsFunc(server.AllowResources, under) {
+		return false
 	}
-	if request.Server = server.ID; method == wire.MethodComplete {
+	if strings.HasPrefix(normal, "ui://") && a.seesAnyTool(server) {
+		return true
+	}
+	named, narrowed := a.namedBySkills(skillResources)
+	return a.hasServerGrant(server) && (!narrowed || slices.ContainsFunc(named, under))
+}
+
+// ResourcePrefixes returns those under which the caller sees all of a server's resources.
+func (a Access) ResourcePrefixes(server *config.Server) []string {
+	named, _ := a.namedBySkills(skillResources)
+	prefixes := slices.DeleteFunc(slices.Concat(server.AllowResources, named), func(prefix string) bool {
+		return !a.SeesResource(server, uri.NormalPrefix(prefix))
+	})
+	slices.Sort(prefixes)
+	return slices.Compact(prefixes)
+}
+
+// A Read is prompts/get, resources/read or completion/complete, which are declared reads.
+type Read struct {
+	Server *config.Server // nil for the gateway's own prompts and resources
+	// Name is the upstream's own name for a prompt, or a URI or URI template in its normal form.
+	Name       string
+	IsPrompt   bool
+	Completion bool
+	IsPrefix   bool // Name stands for every URI under it
+	Arguments  jsontext.Value
+	Unknown    Unknown
+}
+
+// DecideRead judges a read. Whether one of the gateway's own exists is for OwnPrompts and OwnResources to say.
+func (a Access) DecideRead(read Read) Decision {
+	d := Decision{Effect: config.EffectRead, DeclaredRead: true}
+	request := rule.Request{
+		Action: rule.ActionReadResource, Resource: rule.Entity{Type: rule.TypeResource, ID: read.Name},
+		Server: config.Self, Name: read.Name, IsPrefix: read.IsPrefix, Arguments: read.Arguments, Unknown: read.Unknown,
+	}
+	if server := read.Server; server != nil {
+		if read.IsPrompt && !a.SeesPrompt(server, read.Name) || !read.IsPrompt && !a.SeesResource(server, read.Name) {
+			return notVisible()
+		}
+		request.Server = server.ID
+		d.Timeout, d.Approval, d.Limits = server.Timeout.Std(), a.tenantApproval(config.EffectRead), a.withCallerLimits(nil)
+	}
+	if read.IsPrompt {
+		request.Action, request.Resource = rule.ActionGetPrompt, rule.Entity{Type: rule.TypePrompt, ID: a.promptName(read)}
+	}
+	if read.Completion {
 		request.Action = rule.ActionComplete
 	}
-	d := Decision{
-		Effect: config.EffectRead, DeclaredRead: true, Timeout: server.Timeout.Std(),
-		Approval: a.tenantApproval(config.EffectRead), Limits: a.withCallerLimits(nil),
-	}
 	a.applyRules(&d, &request)
-	if method == wire.MethodComplete && d.Approval != "" {
+	if read.Completion && d.Approval != "" {
 		// Nobody can approve each keystroke, and a completion reveals what a read would.
 		d.Refusal = cmp.Or(d.Refusal, refusal.New(refusal.PolicyDenied, d.Approval,
 			"Completions are not available where reading needs approval. Give the value in full."))
@@ -44,26 +88,9 @@ func (a Access) decideRead(server *config.Server, method, name string, arguments
 	return d
 }
 
-// DecideWorkflow judges the start of a workflow by what skills say of the workflow
-// itself: scopes, approval, rate limits and a timeout, which is zero if none is set.
-// Each step is then judged by Decide.
-func (a Access) DecideWorkflow(w *config.Workflow) Decision {
-	if !a.SeesWorkflow(w) {
-		return notVisible()
+func (a Access) promptName(read Read) string {
+	if read.Server == nil { // A long name has been shortened already.
+		return config.Self + a.policy.view.Settings.ToolSeparator + read.Name
 	}
-	self := a.workflowTool(w)
-	required := a.requirementsOf(self)
-	d := Decision{
-		Effect: cmp.Or(required.effect, config.EffectRead), DeclaredRead: required.declaredRead,
-		Refusal: a.checkCaller(self, required), Approval: required.approval, Limits: required.limits, Timeout: required.timeout,
-	}
-	if !d.DeclaredRead {
-		d.Approval = cmp.Or(d.Approval, a.tenantApproval(d.Effect))
-	}
-	// A workflow that is sure to be refused halfway should not start.
-	for _, step := range w.Steps {
-		t := a.find(a.policy.view.FindTool(step.Tool))
-		d.Refusal = cmp.Or(d.Refusal, a.checkCaller(t, a.requirementsOf(t)))
-	}
-	return d
+	return a.policy.view.PublicName(read.Server.ID, read.Name)
 }

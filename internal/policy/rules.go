@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,6 +29,35 @@ func compileRules(view *config.View) []compiledRule {
 	return rules
 }
 
+// A RuleUse is the arguments that one policy of a rule reads.
+type RuleUse struct {
+	Rule      string
+	Arguments []string // as dotted paths
+	IsShared  bool     // the policy names other tools too
+}
+
+// ArgumentsInRules returns the uses of the policies that name a tool.
+func (p *Policy) ArgumentsInRules(public string) (uses []RuleUse) {
+	for _, r := range p.rules() {
+		if r.err != nil {
+			continue
+		}
+		for _, use := range r.cedar.Uses() {
+			if len(use.Arguments) > 0 && slices.Contains(use.Tools, public) {
+				uses = append(uses, RuleUse{r.ID, use.Arguments, slices.ContainsFunc(use.Tools, func(other string) bool { return other != public })})
+			}
+		}
+	}
+	return uses
+}
+
+// SinglesOut reports whether a rule may treat an agent unlike another with the same entry.
+func (p *Policy) SinglesOut(agent string) bool {
+	return slices.ContainsFunc(p.rules(), func(r compiledRule) bool {
+		return r.err == nil && (r.cedar.IsPersonal() || slices.Contains(r.cedar.Entities(), rule.Entity{Type: rule.TypeAgent, ID: agent}))
+	})
+}
+
 func (r *compiledRule) matches(request *rule.Request) (bool, error) {
 	if r.err != nil {
 		return false, r.err
@@ -35,7 +65,7 @@ func (r *compiledRule) matches(request *rule.Request) (bool, error) {
 	return r.cedar.Matches(request)
 }
 
-func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unknown unknownFunc) *rule.Request {
+func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unknown Unknown) *rule.Request {
 	return &rule.Request{
 		Action: rule.ActionCall, Resource: rule.Entity{Type: rule.TypeTool, ID: t.public},
 		Server: server.ID, Name: t.name, Arguments: arguments, Unknown: unknown,
@@ -58,7 +88,7 @@ func (a Access) applyRules(d *Decision, request *rule.Request) {
 		r := &rules[i]
 		switch matched, err := r.matches(request); {
 		case errors.Is(err, rule.ErrUnknown):
-			d.skippedChecks = append(d.skippedChecks, "rule:"+r.ID)
+			d.Undecided = append(d.Undecided, "rule:"+r.ID)
 		case err != nil:
 			d.Refusal = r.errorRefusal(err)
 			return

@@ -17,27 +17,33 @@ func (a Access) withinSkills(public string) bool {
 	return len(a.caller.Skills) == 0 || slices.ContainsFunc(a.caller.Skills, has)
 }
 
+// mayUseSkill keeps a skill to its tenants: another may have the same tools, but must not read its prompts.
 func (a Access) mayUseSkill(id string) bool {
-	if len(a.caller.Skills) > 0 {
+	if len(a.caller.Skills) > 0 { // Validation has held these to the skill's tenants.
 		return slices.Contains(a.caller.Skills, id)
 	}
-	tenants := a.policy.skillTenants()[id]
-	return len(tenants) == 0 || tenants[a.caller.Tenant]
+	tenants, limited := a.policy.skillTenants()[id]
+	return !limited || slices.Contains(tenants, a.caller.Tenant)
 }
 
-// tenantsBySkill returns the tenants whose agents were given each skill. It is theirs
-// alone: another tenant may have the same tools, but must not read its prompts.
-func tenantsBySkill(view *config.View) map[string]set {
-	tenants := map[string]set{}
-	for i := range view.Agents {
-		for _, id := range view.Agents[i].Skills {
-			if tenants[id] == nil {
-				tenants[id] = set{}
+func skillPrompts(s *config.Skill) config.Subset   { return s.AllowPrompts }
+func skillResources(s *config.Skill) config.Subset { return s.AllowResources }
+
+// namedBySkills returns the prompts or the prefixes that skills leave the caller, if they narrow those.
+// A skill's endpoint has only what the skill names.
+func (a Access) namedBySkills(list func(*config.Skill) config.Subset) (named []string, narrowed bool) {
+	ids := a.caller.Skills
+	if narrowed = a.skill != ""; narrowed {
+		ids = []string{a.skill}
+	}
+	for _, id := range ids {
+		if skill := a.policy.view.Skill(id); skill != nil && list(skill) != nil {
+			if narrowed = true; a.mayUseSkill(id) && len(a.missingScopes(skill.Scopes)) == 0 {
+				named = append(named, list(skill)...)
 			}
-			tenants[id][view.Agents[i].Tenant] = true
 		}
 	}
-	return tenants
+	return named, narrowed
 }
 
 // SeesSkill reports whether a skill exists for the caller, whatever its scopes: it was given the
@@ -46,12 +52,18 @@ func (a Access) SeesSkill(skill *config.Skill) bool {
 	switch {
 	case a.grant == nil || skill == nil || a.skill != "" && a.skill != skill.ID || !a.mayUseSkill(skill.ID):
 		return false
-	case len(a.caller.Skills) > 0 || len(skill.Tools) == 0:
+	case len(a.caller.Skills) > 0 || len(skill.Tools)+len(skill.Servers)+len(skill.AllowWorkflows)+len(skill.AllowPrompts)+len(skill.AllowResources) == 0:
 		return true
 	}
 	view := a.policy.view
 	for i := range view.Workflows {
 		if w := &view.Workflows[i]; a.policy.skillHas(skill, a.workflowName(w)) && a.SeesWorkflow(w) {
+			return true
+		}
+	}
+	a.skill = skill.ID
+	for i := range view.Servers {
+		if server := &view.Servers[i]; slices.Contains(skill.Servers, server.ID) && a.seesAnyTool(server) || a.seesAnyRead(server) {
 			return true
 		}
 	}

@@ -11,16 +11,19 @@ import (
 	"mcpgate/internal/redact"
 )
 
-// An unknownFunc reports whether a value in a recorded call's arguments was masked or cut, so that the real
-// one is not known. Given nil, it answers for the arguments as a whole. It is nil for a live call.
-type unknownFunc func(jsontext.Value) bool
+// An Unknown reports whether a value in a call's arguments is, or holds, a placeholder for one that is not known:
+// masked in a record, or the result of a step to come. Given nil, it answers for the arguments as a whole.
+// It is nil for a live call.
+type Unknown func(jsontext.Value) bool
 
-func allUnknown(jsontext.Value) bool { return true }
+// AllUnknown is the Unknown of a call whose arguments are not known at all.
+func AllUnknown(jsontext.Value) bool { return true }
 
-func maskedUnknown(v jsontext.Value) bool { return bytes.Contains(v, []byte(redact.Marker)) }
+// Masked is the Unknown of arguments that have redact.Marker for what is not known.
+func Masked(v jsontext.Value) bool { return bytes.Contains(v, []byte(redact.Marker)) }
 
 // anyAt reports whether anything unknown lies at the dotted paths.
-func (u unknownFunc) anyAt(arguments jsontext.Value, paths []string) bool {
+func (u Unknown) anyAt(arguments jsontext.Value, paths []string) bool {
 	if u == nil || u(nil) {
 		return u != nil
 	}

@@ -14,7 +14,7 @@ import (
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
-	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
@@ -168,7 +168,7 @@ func TestPlanReplaysRecordedCalls(t *testing.T) {
 	plan := assert.OK(api.Plan(t.Context(), g.root, admin.PlanInput{File: proposed.File, Replay: config.Duration(7 * 24 * time.Hour)}))(t)
 	_, writes := g.Counts()
 	assert.Equal(t, fmt.Sprint(plan.Changed, plan.ReplayPartial, writes), "true false 0", "changed, partial and writes")
-	tool := func(g policy.Group) string { return g.Tool }
+	tool := func(g judge.Group) string { return g.Tool }
 	assert.Equal(t, each(plan.Replay.NowRefused, tool), []string{"notes__put_note"}, "now refused")
 	assert.Equal(t, each(plan.Replay.NewlyAllowed, tool), []string{"notes__list_notes"}, "newly allowed")
 	assert.Equal(t, each(plan.Replay.Unjudged, tool), []string{"notes__get_note"}, "unjudged")

@@ -25,12 +25,12 @@ func TestAnAgentIsCorrected(t *testing.T) {
 		bot := g.notes(notesServer(t, upstreamtest.Stateless), "operators: [{id: lead, role: admin, tenant: acme, key: '${lead}'}]")
 		assert.OK(api.UpdateAgent(ctx, g.root, admin.UpdateAgentInput{ID: "bot", ReadOnly: new(true), Scopes: &[]string{"notes"}}))(t)
 		assert.Equal(t, bot.Call("notes__put_note", `{}`).Outcome() == "ok", false, "a read-only agent wrote")
-		entry := assert.OK(api.Agent(ctx, g.root, admin.Ref{ID: "bot"}))(t).Agent
+		entry := assert.OK(api.Agent(ctx, g.root, admin.AgentRef{ID: "bot"}))(t).Agent
 		assert.Equal(t, entry.Owner, "olga", "what was left out")
 
 		assert.OK(api.UpdateAgent(ctx, g.as("lead"), admin.UpdateAgentInput{ID: "bot", ReadOnly: new(false), Scopes: &[]string{}}))(t)
 		bot.Call("notes__put_note", `{}`).Want(t, "ok")
-		assert.Equal(t, len(assert.OK(api.Agent(ctx, g.root, admin.Ref{ID: "bot"}))(t).Agent.Scopes), 0, "scopes")
+		assert.Equal(t, len(assert.OK(api.Agent(ctx, g.root, admin.AgentRef{ID: "bot"}))(t).Agent.Scopes), 0, "scopes")
 
 		assert.OK(api.AddTenant(ctx, g.root, admin.AddTenantInput{Tenant: config.Tenant{ID: "other", AllowServers: []string{"notes"}}}))(t)
 		refused(api.UpdateAgent(ctx, g.as("lead"), admin.UpdateAgentInput{ID: "bot", Scopes: &[]string{"root"}}))(t, admin.ErrForbidden)

@@ -56,7 +56,7 @@ func (g *twoTenants) operations() []operation {
 		{"Tool", auditor, anyTenant, "", admin.ToolRef{Name: "shared__put_note", Agent: "acme-bot"}},
 		{"Tenants", auditor, anyTenant, "", admin.Paging{}},
 		{"Agents", auditor, anyTenant, "", admin.AgentQuery{}},
-		{"Agent", auditor, anyTenant, "", admin.Ref{ID: "acme-bot"}},
+		{"Agent", auditor, anyTenant, "", admin.AgentRef{ID: "acme-bot"}},
 		{"Keys", auditor, anyTenant, "", admin.KeyQuery{}},
 		{"ListApprovals", auditor, anyTenant, "", admin.ApprovalQuery{}},
 		{"Approval", auditor, anyTenant, "", admin.Ref{ID: g.acme.approvals[0]}},

@@ -213,7 +213,7 @@ func TestStatusFollowsAFailingServer(t *testing.T) {
 	g, s, ctx := newGate(t), notesServer(t, upstreamtest.Stateless), t.Context()
 	bot := g.notes(s, "")
 	healthy := assert.OK(api.Status(ctx, g.root))(t).Servers[0]
-	assert.Equal(t, fmt.Sprintf("%s %v %v", healthy.State, healthy.Tools, healthy.LastDiscovery.IsZero()), "ready {4 3 3 [] [] [] []} false", "healthy")
+	assert.Equal(t, fmt.Sprintf("%s %v %v", healthy.State, healthy.Tools, healthy.LastDiscovery.IsZero()), "ready {4 3 3 [] [] [] [] [] []} false", "healthy")
 
 	s.Intercept(func(c *upstreamtest.Call) bool { c.Status(http.StatusBadGateway, "down"); return true })
 	refused(api.RefreshServer(ctx, g.root, notes))(t, admin.ErrUpstream, "transport")

@@ -37,7 +37,7 @@ func TestAnotherTenantsThingsAnswerAsMissingOnes(t *testing.T) {
 			{"Tool", "globex-crm", func(id string) any { return admin.ToolRef{Name: id + "__export"} }},
 			{"Tool", "globex_report", func(name string) any { return admin.ToolRef{Name: "shared__" + name} }},
 			{"Tool", "globex-bot", func(id string) any { return admin.ToolRef{Name: "shared__get_note", Agent: id} }},
-			{"Agent", "globex-bot", byID},
+			{"Agent", "globex-bot", func(id string) any { return admin.AgentRef{ID: id} }},
 			{"RemoveAgent", "globex-bot", func(id string) any { return admin.EditRef{ID: id} }},
 			{"AddAgent", "globex", func(id string) any { return admin.AddAgentInput{Agent: config.Agent{ID: "new", Tenant: id}} }},
 			{"AddAgent", "globex:all", func(scope string) any {
@@ -87,7 +87,7 @@ func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
 	status := assert.OK(api.Status(ctx, acme))(t)
 	shared := status.Servers[1]
 	assert.Equal(t, status.PendingApprovals, 2, "pending")
-	assert.Equal(t, fmt.Sprint(shared.Tools), "{3 3 2 [] [] [put_note] []}", "tools")
+	assert.Equal(t, fmt.Sprint(shared.Tools), "{3 3 2 [] [] [put_note] [] [] []}", "tools")
 	assert.Equal(t, shared.Prompts+shared.Resources, 0, "prompts and resources")
 
 	// Both tenants called the tool, and globex did so last.
@@ -206,7 +206,7 @@ func TestNoTenantReadsAnothers(t *testing.T) {
 				operator, other, granted := l.as(tenant), lotteryTenants[1-i], l.granted[tenant]
 				l.heard()
 				assert.Equal(t, each(assert.OK(api.Tools(ctx, operator, admin.ToolQuery{}))(t).Items, toolName), granted, tenant+"'s tools")
-				abilities := assert.OK(api.Agent(ctx, operator, admin.Ref{ID: tenant + "-bot"}))(t).Abilities
+				abilities := assert.OK(api.Agent(ctx, operator, admin.AgentRef{ID: tenant + "-bot"}))(t).Abilities
 				assert.Equal(t, each(abilities, func(a admin.Ability) string { return a.Tool }), granted, tenant+"'s abilities")
 				for operation, in := range map[string]any{
 					"Status": nil, "Connectors": admin.Paging{}, "Tenants": admin.Paging{}, "Agents": admin.AgentQuery{}, "Keys": admin.KeyQuery{},

@@ -16,7 +16,7 @@ type agentPage struct {
 
 func showAgent(r *request) (err error) {
 	var page agentPage
-	if page.AgentDetail, err = r.admin.Agent(r.ctx, r.operator, r.ref()); err != nil {
+	if page.AgentDetail, err = r.admin.Agent(r.ctx, r.operator, admin.AgentRef{ID: r.id(), Endpoint: r.field("endpoint"), Resource: r.field("resource")}); err != nil {
 		return err
 	}
 	if page.Tenants, err = r.tenants(); err != nil {

@@ -1,6 +1,8 @@
 package console
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"mcpgate/internal/admin"
@@ -12,6 +14,7 @@ import (
 type notice struct {
 	Text     string   `json:"text"`
 	Warnings []string `json:"warnings,omitempty"`
+	Access   []string `json:"access,omitempty"` // who gained and who lost what
 	Link     string   `json:"link,omitzero"`
 	Repeated bool     `json:"repeated,omitzero"` // the form had been sent before
 	Undone   bool     `json:"undone,omitzero"`   // the form did nothing
@@ -44,7 +47,19 @@ func (r *request) edited(address, text string, edit admin.Edit, err error) error
 	if !edit.Changed {
 		text = "That was already so. Nothing changed."
 	}
-	return r.done(address, notice{Text: text, Warnings: edit.Warnings})
+	return r.done(address, noticeOf(text, edit))
+}
+
+func noticeOf(text string, edit admin.Edit) notice {
+	const namesInALine = 4
+	n := notice{Text: text, Warnings: edit.Warnings}
+	for _, change := range edit.Access {
+		n.Access = append(n.Access, change.Sentence(namesInALine))
+	}
+	if edit.AccessPartial {
+		n.Warnings = append(n.Warnings, admin.AccessPartialWarning)
+	}
+	return n
 }
 
 // deliver answers a form with a redirect, so that a reload does not send it again. A new key
@@ -54,6 +69,10 @@ func (r *request) deliver(o outcome) error {
 	if o.Key != nil {
 		r.notice = &n
 		return r.show("key", "New key", o.Key)
+	}
+	for all := n.Access; len(n.Access) > 1 && len(wire.MustMarshal(n)) > maxNotice; {
+		kept := len(n.Access) - 2
+		n.Access = append(slices.Clone(all[:kept]), fmt.Sprintf("and %d more changes of access", len(all)-kept))
 	}
 	for len(n.Warnings) > 0 && len(wire.MustMarshal(n)) > maxNotice {
 		n.Warnings = n.Warnings[:len(n.Warnings)-1]

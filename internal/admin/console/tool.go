@@ -27,7 +27,7 @@ type toolPart struct {
 // showTool takes the name from the query: a front door may decode a path, and a name can hold anything.
 func showTool(r *request) (err error) {
 	var page toolPage
-	ref := admin.ToolRef{Server: r.id(), Name: r.Form.Get("name"), Agent: r.field("agent")}
+	ref := admin.ToolRef{Server: r.id(), Name: r.Form.Get("name"), Agent: r.field("agent"), Endpoint: r.field("endpoint")}
 	if page.ToolDetail, err = r.admin.Tool(r.ctx, r.operator, ref); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func allowTools(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done(serverAddress(r.id()), notice{Text: describeAllowed(r.entry(), result.Tools, r.checked("read_only")), Warnings: result.Warnings})
+	return r.done(serverAddress(r.id()), noticeOf(describeAllowed(r.entry(), result.Tools, r.checked("read_only")), result.Edit))
 }
 
 // describeAllowed counts only what is new since the entry was as given.

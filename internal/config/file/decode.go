@@ -114,6 +114,9 @@ func (d *decoder) mapping(at config.Path, node *tree.Node, v reflect.Value) {
 }
 
 func (d *decoder) list(at config.Path, node *tree.Node, v reflect.Value) {
+	if v.Type() == reflect.TypeFor[config.Subset]() {
+		v.Set(reflect.ValueOf(config.Subset{}))
+	}
 	items := node.Items
 	text, isScalar := node.Scalar()
 	switch ofText := v.Type().Elem().Kind() == reflect.String; {

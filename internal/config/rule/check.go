@@ -48,8 +48,18 @@ func (r *Rule) inspect(policy *ast.Policy) (err error) {
 			return fmt.Errorf("a condition must be true or false, but this one is a %s", kind)
 		}
 	}
+	r.uses = append(r.uses, Use{})
 	ast.Inspect(eval.PolicyToNode(policy), func(node ast.IsNode) bool {
-		if _, ok := argumentPath(node); ok || err != nil {
+		path, isArgument := argumentPath(node)
+		if has, ok := node.(ast.NodeTypeHas); ok {
+			if path, isArgument = argumentPath(has.Arg); isArgument {
+				path = append(path, string(has.Value))
+			}
+		}
+		if use := &r.uses[len(r.uses)-1]; len(path) > 0 {
+			use.Arguments = append(use.Arguments, strings.Join(path, "."))
+		}
+		if isArgument || err != nil {
 			return false
 		}
 		err = r.inspectNode(node)
@@ -123,6 +133,9 @@ func (r *Rule) inspectValue(value types.Value) error {
 		if entity.Type == TypeAction && !slices.Contains(actions, entity.ID) {
 			return fmt.Errorf("there is no action %q; use %s, and resource.effect for what a tool does", entity.ID, strings.Join(actions, ", "))
 		}
+		if use := &r.uses[len(r.uses)-1]; entity.Type == TypeTool {
+			use.Tools = append(use.Tools, entity.ID)
+		}
 		if !slices.Contains(r.entities, entity) {
 			r.entities = append(r.entities, entity)
 		}
@@ -132,6 +145,7 @@ func (r *Rule) inspectValue(value types.Value) error {
 
 func (r *Rule) inspectAttribute(n ast.StrOpNode) error {
 	variable, name := variableOf(n.Arg), string(n.Value)
+	r.personal = r.personal || name == "agent" || name == "person"
 	if variable == "" {
 		if _, direct := argumentPath(n.Arg); !direct {
 			r.fields = append(r.fields, name)

@@ -8,6 +8,7 @@ import (
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 	"github.com/cedar-policy/cedar-go/x/exp/eval"
 
+	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -18,11 +19,13 @@ import (
 // numbers of four decimal places. Here an argument is read only when a
 // condition reaches it, and numbers are exact.
 type evaluation struct {
-	rule    *Rule
-	request *Request
-	top     wire.Node // the arguments, once parsed
-	inexact bool      // a number was read that a float64 would round
-	rounded bool      // read numbers as a float64 would
+	rule     *Rule
+	request  *Request
+	top      wire.Node   // the arguments, once parsed
+	inexact  bool        // a number was read that a float64 would round
+	rounded  bool        // read numbers as a float64 would
+	reading  uri.Reading // of a resource's URI
+	readsURI bool        // a condition compared it
 }
 
 // Cedar's own messages can quote the values that it was given.
@@ -63,6 +66,11 @@ func (e *evaluation) condition(node ast.IsNode) (bool, error) {
 }
 
 func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
+	if e.request.Resource.Type == TypeResource {
+		if value, err := e.compareURI(node); value != nil || err != nil {
+			return value, err
+		}
+	}
 	switch n := node.(type) {
 	case ast.NodeValue:
 		return e.exactNumber(n.Value)

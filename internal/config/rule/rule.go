@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"mcpgate/internal/mcp/uri"
+
 	"github.com/cedar-policy/cedar-go"
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
@@ -43,6 +45,7 @@ type Request struct {
 	Resource Entity // a tool or prompt by its public name, or a resource by its URI
 	Server   string
 	Name     string // the upstream's own name for the resource
+	IsPrefix bool   // Name stands for every URI that starts with it, so a rule that compares it may end in ErrUnknown
 	Effect   string
 
 	Arguments jsontext.Value
@@ -60,8 +63,13 @@ type Rule struct {
 	policies []ast.IsNode
 	entities []Entity
 	// fields are the names that it may look up in an object that was converted whole.
-	fields []string
+	fields   []string
+	uses     []Use
+	personal bool
 }
+
+// A Use is the tools that one policy names, and the arguments that it reads, as dotted paths.
+type Use struct{ Tools, Arguments []string }
 
 // Parse reads a rule, and refuses one that is sure to fail or can never match.
 func Parse(text string) (*Rule, error) {
@@ -86,6 +94,12 @@ func Parse(text string) (*Rule, error) {
 // Entities returns what the rule names, so that each can be checked to exist.
 func (r *Rule) Entities() []Entity { return r.entities }
 
+// Uses returns one for each policy.
+func (r *Rule) Uses() []Use { return r.uses }
+
+// IsPersonal reports whether the rule reads an agent's id or its person, and so may tell apart agents that it does not name.
+func (r *Rule) IsPersonal() bool { return r.personal }
+
 // Matches reports whether any of the rule's policies applies to the request.
 // After an error, which quotes no argument's value, the call must be refused.
 func (r *Rule) Matches(request *Request) (bool, error) {
@@ -94,7 +108,11 @@ func (r *Rule) Matches(request *Request) (bool, error) {
 	if err == nil && !matched && e.inexact {
 		// Most upstreams read 6.99999999999999999999 as 7, so the rule must hold for that too.
 		e.rounded = true
-		return e.anyPolicy()
+		matched, err = e.anyPolicy()
+	}
+	for err == nil && !matched && e.readsURI && e.reading < uri.Hostless {
+		e.reading++
+		matched, err = e.anyPolicy()
 	}
 	return matched, err
 }

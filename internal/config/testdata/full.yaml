@@ -98,6 +98,7 @@ tenants:
     description: The product team
     allow_servers: [github]
     allow_tools: [github__get_issue]
+    allow_workflows: [copy]
     require_approval: write
     allow_self_approval: true
     target_scope: [example.com, 10.0.0.0/8]
@@ -112,6 +113,7 @@ agents:
     read_only: true
     key: ${CI_KEY}
     skills: [triage]
+    allow_workflows: [copy]
     system_prompt: |
       Be brief.
       Link each issue.
@@ -155,7 +157,12 @@ rules:
 skills:
   - id: triage
     description: Sort new issues
+    tenants: [acme]
     tools: [github__get_issue, github__create_issue, mcpgate__copy]
+    servers: [github]
+    allow_workflows: [copy]
+    allow_prompts: []
+    allow_resources: ['repo://acme/docs/']
     scopes: ['repo:admin']
     overrides:
       github__create_issue:
@@ -174,6 +181,7 @@ skills:
 workflows:
   - id: copy
     description: Copy an issue
+    tenants: [acme]
     input_schema:
       type: object
       properties:

@@ -40,11 +40,16 @@ type Set struct {
 	Now   func() time.Time
 }
 
-// Name returns what follows the prefix of the gateway's own tools and prompts, if public has it.
-func Name(view *config.View, public string) (string, bool) {
-	rest, ok := strings.CutPrefix(public, config.Self)
-	if !ok {
-		return "", false
+// Handler returns that of one of the caller's prompts or resources, by its public name or URI.
+func (s Set) Handler(public string) Handler {
+	items := s.Prompts
+	if strings.HasPrefix(public, policy.OwnScheme) {
+		items = s.Resources
 	}
-	return strings.CutPrefix(rest, view.Settings.ToolSeparator)
+	for _, item := range items() {
+		if item.Public == public {
+			return item.Handler
+		}
+	}
+	return nil
 }

@@ -8,37 +8,23 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 )
 
-// Prompts returns mcpgate__system, the agent's system prompt, and mcpgate__<skill>__<name> for each prompt of a skill.
+// Prompts returns the caller's own prompts.
 func (s Set) Prompts() (items []Item) {
-	if agent := s.View.Agent(s.Caller.Agent); agent != nil && agent.SystemPrompt != "" {
-		system := config.Prompt{Description: "The system prompt of the agent " + agent.ID + ".", Template: agent.SystemPrompt}
-		items = append(items, s.promptItem("system", prompt{Prompt: system, literal: true}))
-	}
-	for _, skill := range s.Access.Skills() {
-		for _, p := range skill.Prompts {
-			items = append(items, s.promptItem(skill.ID+s.View.Settings.ToolSeparator+p.Name, prompt{Prompt: p}))
-		}
+	for _, p := range s.Access.OwnPrompts() {
+		name, _ := s.View.OwnName(p.Public)
+		items = append(items, Item{Public: p.Public, Name: name, Handler: prompt(p).render, Definition: wire.MustMarshal(struct {
+			Name        string                  `json:"name"`
+			Description string                  `json:"description,omitzero"`
+			Arguments   []config.PromptArgument `json:"arguments,omitempty"`
+		}{p.Public, p.Description, p.Arguments})})
 	}
 	return items
 }
 
-type prompt struct {
-	config.Prompt
-	public  string
-	literal bool // the text has no placeholders
-}
-
-func (s Set) promptItem(name string, p prompt) Item {
-	p.public = s.View.PublicName(config.Self, name)
-	name, _ = Name(s.View, p.public) // A long one is recorded as it is served, shortened.
-	return Item{Public: p.public, Name: name, Handler: p.render, Definition: wire.MustMarshal(struct {
-		Name        string                  `json:"name"`
-		Description string                  `json:"description,omitzero"`
-		Arguments   []config.PromptArgument `json:"arguments,omitempty"`
-	}{p.public, p.Description, p.Arguments})}
-}
+type prompt policy.OwnPrompt
 
 // maxPromptArguments bounds what is filled into a prompt, whose template may repeat an argument.
 const maxPromptArguments = 4 << 20
@@ -52,14 +38,14 @@ func (p prompt) render(_ context.Context, arguments jsontext.Value) (wire.Object
 	}
 	for _, argument := range p.Arguments {
 		if _, ok := given[argument.Name]; argument.Required && !ok {
-			return nil, wire.Errorf(wire.CodeInvalidParams, "The prompt %s needs the argument %q.", p.public, argument.Name)
+			return nil, wire.Errorf(wire.CodeInvalidParams, "The prompt %s needs the argument %q.", p.Public, argument.Name)
 		}
 	}
 	text := p.Template
-	if !p.literal {
+	if !p.IsLiteral {
 		template, err := config.ParseTemplate(text)
 		if err != nil {
-			return nil, wire.Errorf(wire.CodeInternal, "The prompt %s cannot be read: %v", p.public, err)
+			return nil, wire.Errorf(wire.CodeInternal, "The prompt %s cannot be read: %v", p.Public, err)
 		}
 		filled := 0
 		text, err = template.Render(func(path []string) (string, error) {

@@ -3,50 +3,39 @@ package builtin
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 )
 
-// Scheme starts the URIs of the gateway's own resources.
-const Scheme = config.Self + "://"
-
-// Resources returns a status, and a description of each agent, skill and workflow of the caller's.
-// They leave out keys, other agents' prompts and steps' arguments, any of which may be confidential.
-func (s Set) Resources() []Item {
-	status := jsonResource("status", "status", "How much of each kind this caller can use.", s.status)
-	return slices.Concat([]Item{status}, s.agents(), s.skills(), s.workflows())
-}
-
-func (s Set) agents() (items []Item) {
-	for _, a := range s.View.Agents {
-		if a.Tenant == s.Caller.Tenant {
-			shown := config.Agent{ID: a.ID, Tenant: a.Tenant, Description: a.Description, Scopes: a.Scopes, ReadOnly: a.ReadOnly, Skills: a.Skills}
-			items = append(items, describe("agents", a.ID, a.Description, shown))
-		}
-	}
-	return items
-}
-
-func (s Set) skills() (items []Item) {
-	for _, skill := range s.Access.Skills() {
-		shown := config.Skill{ID: skill.ID, Description: skill.Description, Scopes: skill.Scopes, Prompts: skill.Prompts}
-		shown.Tools = slices.DeleteFunc(slices.Clone(skill.Tools), func(public string) bool { return !s.sees(public) })
-		items = append(items, describe("skills", skill.ID, skill.Description, shown))
-	}
-	return items
-}
-
-func (s Set) workflows() (items []Item) {
-	for _, flow := range s.View.Workflows {
-		if s.Access.SeesWorkflow(&flow) {
-			flow.Steps = slices.Clone(flow.Steps)
-			for i := range flow.Steps {
-				flow.Steps[i].Arguments = nil
-			}
-			items = append(items, describe("workflows", flow.ID, flow.Description, flow))
+// Resources returns the caller's own resources. They leave out keys, other tenants, other agents'
+// prompts and steps' arguments, any of which may be confidential.
+func (s Set) Resources() (items []Item) {
+	for _, r := range s.Access.OwnResources() {
+		switch a, skill, flow := r.Agent, r.Skill, r.Workflow; {
+		case a != nil:
+			items = append(items, describe(r.URI, a.ID, a.Description, func() config.Agent {
+				return config.Agent{ID: a.ID, Tenant: a.Tenant, Description: a.Description, Scopes: a.Scopes, ReadOnly: a.ReadOnly, Skills: a.Skills}
+			}))
+		case skill != nil:
+			items = append(items, describe(r.URI, skill.ID, skill.Description, func() config.Skill {
+				tools := slices.DeleteFunc(s.View.SkillTools(skill), func(public string) bool { return !s.sees(public) })
+				return config.Skill{ID: skill.ID, Description: skill.Description, Tools: tools, Scopes: skill.Scopes, Prompts: skill.Prompts}
+			}))
+		case flow != nil:
+			items = append(items, describe(r.URI, flow.ID, flow.Description, func() config.Workflow {
+				shown := config.Workflow{ID: flow.ID, Description: flow.Description, InputSchema: flow.InputSchema}
+				for _, step := range flow.Steps {
+					shown.Steps = append(shown.Steps, config.Step{ID: step.ID, Tool: step.Tool})
+				}
+				return shown
+			}))
+		default:
+			items = append(items, jsonResource(r.URI, "status", "How much of each kind this caller can use.", s.status))
 		}
 	}
 	return items
@@ -54,7 +43,7 @@ func (s Set) workflows() (items []Item) {
 
 // sees reports whether the caller may know of the tool or workflow with that public name.
 func (s Set) sees(public string) bool {
-	if id, own := Name(s.View, public); own {
+	if id, own := s.View.OwnName(public); own {
 		flow := s.View.Workflow(id)
 		return flow != nil && s.Access.SeesWorkflow(flow)
 	}
@@ -67,6 +56,11 @@ func (s Set) status(ctx context.Context) (jsontext.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	count := map[string]int{}
+	for _, r := range s.Access.OwnResources() {
+		kind, _, _ := strings.Cut(strings.TrimPrefix(r.URI, policy.OwnScheme), "/")
+		count[kind]++
+	}
 	return wire.Marshal(struct {
 		Tenant    string `json:"tenant"`
 		Agent     string `json:"agent,omitzero"`
@@ -75,16 +69,15 @@ func (s Set) status(ctx context.Context) (jsontext.Value, error) {
 		Agents    int    `json:"agents"`
 		Skills    int    `json:"skills"`
 		Workflows int    `json:"workflows"`
-	}{s.Caller.Tenant, s.Caller.Agent, servers, tools, len(s.agents()), len(s.skills()), len(s.workflows())})
+	}{s.Caller.Tenant, s.Caller.Agent, servers, tools, count["agents"], count["skills"], count["workflows"]})
 }
 
-func describe[T any](kind, id, description string, shown T) Item {
-	return jsonResource(kind+"/"+id, id, description, func(context.Context) (jsontext.Value, error) { return wire.Marshal(shown) })
+func describe[T any](uri, id, description string, shown func() T) Item {
+	return jsonResource(uri, id, description, func(context.Context) (jsontext.Value, error) { return wire.Marshal(shown()) })
 }
 
-func jsonResource(path, name, description string, read func(context.Context) (jsontext.Value, error)) Item {
+func jsonResource(uri, name, description string, read func(context.Context) (jsontext.Value, error)) Item {
 	const mimeType = "application/json"
-	uri := Scheme + path
 	definition := wire.MustMarshal(struct {
 		URI         string `json:"uri"`
 		Name        string `json:"name"`

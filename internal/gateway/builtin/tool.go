@@ -25,16 +25,8 @@ type toolDefinition struct {
 // WorkflowDefinition returns a workflow as a tool.
 func (s Set) WorkflowDefinition(flow *config.Workflow) jsontext.Value {
 	return wire.MustMarshal(toolDefinition{
-		Name: s.View.PublicName(config.Self, flow.ID), Description: flow.Description, InputSchema: WorkflowSchema(flow),
+		Name: s.View.PublicName(config.Self, flow.ID), Description: flow.Description, InputSchema: flow.Schema(),
 	})
-}
-
-// WorkflowSchema returns the schema of a workflow's arguments.
-func WorkflowSchema(flow *config.Workflow) jsontext.Value {
-	if flow.InputSchema == nil {
-		return jsontext.Value(`{"type":"object"}`)
-	}
-	return flow.InputSchema
 }
 
 const (

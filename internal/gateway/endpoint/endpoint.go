@@ -18,6 +18,7 @@ import (
 	"mcpgate/internal/gateway/broker"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 )
 
 // A Handler serves /mcp, the paths below it, and their OAuth metadata.
@@ -88,22 +89,15 @@ func (h *Handler) handle(w http.ResponseWriter, r *http.Request) error {
 
 const viaBroker = "broker"
 
-func surfaceAt(path string) (_ gateway.Surface, ok bool) {
-	switch path {
-	case "/mcp":
-		return gateway.Surface{}, true
-	case "/mcp/broker":
-		return gateway.Surface{Via: viaBroker}, true
+func surfaceAt(path string) (s gateway.Surface, ok bool) {
+	e, ok := judge.ParseEndpoint(path)
+	switch s.Server, s.Skill = e.Server, e.Skill; {
+	case e.Broker:
+		s.Via = viaBroker
+	case e.Server != "":
+		s.Via = "server"
+	case e.Skill != "":
+		s.Via = "skill:" + e.Skill
 	}
-	if id, ok := idAfter("/mcp/servers/", path); ok {
-		return gateway.Surface{Server: id, Via: "server"}, true
-	}
-	id, ok := idAfter("/mcp/skills/", path)
-	return gateway.Surface{Skill: id, Via: "skill:" + id}, ok
-}
-
-func idAfter(prefix, path string) (string, bool) {
-	const longestID = 128
-	id, ok := strings.CutPrefix(path, prefix)
-	return id, ok && id != "" && len(id) <= longestID && !strings.Contains(id, "/")
+	return s, ok
 }

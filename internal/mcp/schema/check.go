@@ -3,6 +3,7 @@ package schema
 import (
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
@@ -15,6 +16,8 @@ type check struct {
 	budget
 	memo   memo
 	scopes map[scope]*scope
+	// unknown, if set, reports a value that is or holds a placeholder.
+	unknown func(jsontext.Value) bool
 }
 
 // fits reports whether a value fits a subschema.
@@ -51,6 +54,13 @@ func (c *check) must(n *node, v wire.Node, s *scope, r *report) bool {
 // apply goes through a subschema's keywords.
 func (c *check) apply(n *node, v wire.Node, s *scope, r *report) bool {
 	c.spend(1)
+	if c.unknown != nil && !n.never && c.unknown(v.Raw()) {
+		return c.applyToKnown(n, v, s, r)
+	}
+	return c.applyKeywords(n, v, s, r)
+}
+
+func (c *check) applyKeywords(n *node, v wire.Node, s *scope, r *report) bool {
 	if n.never {
 		r.add(&kind.FalseSchema{})
 		return false

@@ -33,6 +33,7 @@ type node struct {
 
 	unevaluatedProperties, unevaluatedItems *node
 
+	fallback *any // its default, as the compiler keeps it
 	resource *resource
 	leaf     bool // it has no subschemas
 }
@@ -108,6 +109,7 @@ func (m nodeMap) additional(keyword any) (n *node, closed bool) {
 }
 
 func (m nodeMap) fill(n *node, s *jsonschema.Schema) {
+	n.fallback = s.Default
 	if n.ref = m[s.Ref]; n.ref != nil && s.DraftVersion < 2019 {
 		return // The older drafts ignore what stands beside a $ref.
 	}

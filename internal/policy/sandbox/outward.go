@@ -2,9 +2,9 @@ package sandbox
 
 import (
 	"bytes"
+	"net/url"
+	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,14 +17,26 @@ func (m *Mapping) Outward(v jsontext.Value) jsontext.Value {
 	if m == nil || m.root == "" || m.root == "/" {
 		return v
 	}
-	escaped := escape(m.root)
+	var roots []spelling
+	for _, spell := range spellings {
+		if s := (spelling{spell(m.root), spell(m.logical), spell("/")}); !slices.Contains(roots, s) {
+			roots = append(roots, s)
+		}
+	}
 	return mapStringsAndNames(v, func(text string) string {
-		text = replaceRoot(text, m.root, m.logical)
-		if escaped != m.root {
-			text = replaceRoot(text, escaped, escape(m.logical))
+		for _, s := range roots {
+			text = s.replace(text)
 		}
 		return text
 	})
+}
+
+// A spelling is the two roots, and a slash, written in one way.
+type spelling struct{ root, logical, slash string }
+
+// spellings write a path plainly, as in a URI, as in JSON that a result holds as text, and as in a URL's query.
+var spellings = []func(string) string{
+	func(p string) string { return p }, escape, func(p string) string { return strings.ReplaceAll(p, "/", `\/`) }, url.QueryEscape,
 }
 
 // mapStringsAndNames is wire.MapStrings for member names too, since results are often keyed by path.
@@ -52,7 +64,8 @@ func mapStringsAndNames(v jsontext.Value, change func(string) string) jsontext.V
 	return append(out, v[copied:]...)
 }
 
-func replaceRoot(text, root, logical string) string {
+func (s spelling) replace(text string) string {
+	root, logical := s.root, s.logical
 	var out strings.Builder
 	copied := 0
 	for at := 0; ; {
@@ -62,12 +75,13 @@ func replaceRoot(text, root, logical string) string {
 		}
 		start := at + found
 		end := start + len(root)
-		if !startsPath(text[:start]) || !endsName(text[end:]) {
+		goesOn := strings.HasPrefix(text[end:], s.slash)
+		if !startsPath(text[:start]) || !goesOn && !endsName(text[end:]) {
 			at = start + 1
 			continue
 		}
 		out.WriteString(text[copied:start])
-		if logical != "/" || !strings.HasPrefix(text[end:], "/") {
+		if logical != s.slash || !goesOn {
 			out.WriteString(logical)
 		}
 		at, copied = end, end
@@ -76,26 +90,4 @@ func replaceRoot(text, root, logical string) string {
 		return text
 	}
 	return out.String() + text[copied:]
-}
-
-// startsPath reports whether a path can begin after before. Results often hold
-// JSON as text, in which a line break is still a backslash and a letter.
-func startsPath(before string) bool {
-	for _, opener := range []string{"file://", "file://localhost", `\n`, `\t`} {
-		if strings.HasSuffix(before, opener) {
-			return true
-		}
-	}
-	last, _ := utf8.DecodeLastRuneInString(before)
-	return last != '/' && !isInName(last)
-}
-
-// endsName reports whether after begins outside a file's name. A full stop may end a sentence.
-func endsName(after string) bool {
-	next, _ := utf8.DecodeRuneInString(strings.TrimPrefix(after, "."))
-	return !isInName(next) && !strings.HasPrefix(after, "./")
-}
-
-func isInName(r rune) bool {
-	return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || strings.ContainsRune("._-~+@%", r)
 }

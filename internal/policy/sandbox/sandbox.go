@@ -18,45 +18,53 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/argument"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 )
 
 // A Mapping joins a logical root to the real one of a tenant and run. The nil Mapping changes nothing.
 type Mapping struct {
 	logical string
-	root    string // "" if it needs a run, and none is named
+	root    string
+	refused *refusal.Error // why there is no root
 }
+
+// The rules of a call that needs a run's directory and has no run that can name one, and of one with a path that is refused.
+const (
+	RuleRun   = "sandbox.run"
+	RulePaths = "sandbox.paths"
+)
 
 // For returns the mapping for a call to server, or nil if the server has no sandbox.
-// A run whose name cannot stand in the root is refused. If the root needs a run and
-// none is named, the mapping refuses the tools that take paths, and only those.
-func For(server *config.Server, tenant, run string) (*Mapping, error) {
+// If the root cannot be made, the mapping refuses what has paths, and only that.
+func For(server *config.Server, tenant, run string) *Mapping {
 	root := server.Sandbox.Root
 	if root == "" {
-		return nil, nil
+		return nil
 	}
 	m := &Mapping{logical: logicalRoot(server)}
-	if strings.Contains(root, "{tenant}") && !isSegment(tenant) {
-		return nil, refusal.New(refusal.PolicyDenied, "sandbox.root", "This tenant's id cannot name a directory of the server's sandbox. Ask an operator to rename it.")
+	switch err := checkRoot(root); {
+	case strings.Contains(root, "{tenant}") && !isSegment(tenant):
+		m.refused = refusal.New(refusal.PolicyDenied, "sandbox.root", "This tenant's id cannot name a directory of the server's sandbox. Ask an operator to rename it.")
+	case err != nil:
+		m.refused = refusal.New(refusal.PolicyDenied, "sandbox.root", "The server's sandbox root %v. Ask an operator to correct it.", err)
+	case NeedsRun(server) && run == "":
+		m.refused = refusal.New(refusal.InvalidArguments, RuleRun,
+			`This tool works in a directory that belongs to a run. Name one in the Mcpgate-Run header or in _meta["mcpgate/run"], and repeat the call.`)
+	case NeedsRun(server) && !isSegment(run):
+		m.refused = refusal.New(refusal.InvalidArguments, RuleRun,
+			"This server keeps a directory for each run, and the run's name cannot be one. "+
+				"Use up to 128 letters, digits, dots, dashes and underscores, starting with a letter or digit.")
+	default:
+		m.root = path.Clean(strings.NewReplacer("{tenant}", tenant, "{run}", run).Replace(root))
 	}
-	if err := checkRoot(root); err != nil {
-		return nil, refusal.New(refusal.PolicyDenied, "sandbox.root", "The server's sandbox root %v. Ask an operator to correct it.", err)
-	}
-	if strings.Contains(root, "{run}") {
-		if run == "" {
-			return m, nil
-		}
-		if !isSegment(run) {
-			return nil, refusal.New(refusal.InvalidArguments, "sandbox.run",
-				"This server keeps a directory for each run, and the run's name cannot be one. "+
-					"Use up to 128 letters, digits, dots, dashes and underscores, starting with a letter or digit.")
-		}
-	}
-	m.root = path.Clean(strings.NewReplacer("{tenant}", tenant, "{run}", run).Replace(root))
-	return m, nil
+	return m
 }
 
-// Root returns the real directory that the logical root stands for.
+// NeedsRun reports whether a server keeps a directory for each run.
+func NeedsRun(server *config.Server) bool { return strings.Contains(server.Sandbox.Root, "{run}") }
+
+// Root returns the real directory that the logical root stands for, or "" if it cannot be made.
 func (m *Mapping) Root() string { return m.root }
 
 // checkRoot refuses a root such as /srv/{tenant}-{run}, in which tenant a could
@@ -91,22 +99,37 @@ func (m *Mapping) Inward(arguments jsontext.Value, paths []string) (jsontext.Val
 	if m == nil || len(paths) == 0 {
 		return arguments, nil
 	}
-	if m.root == "" {
-		return nil, refusal.New(refusal.InvalidArguments, "sandbox.run",
-			`This tool works in a directory that belongs to a run. Name one in the Mcpgate-Run header or in _meta["mcpgate/run"], and repeat the call.`)
+	if m.refused != nil {
+		return nil, m.refused
 	}
 	return rewrite(arguments, paths, m.logical, m.inward)
 }
 
 // InwardURI returns the real URI of a resource under the logical root, which is
 // where the links in results lead. Any other URI stays as it is.
-func (m *Mapping) InwardURI(uri string) (string, error) {
-	if m == nil || !strings.HasPrefix(uri, "file://"+escape(strings.TrimSuffix(m.logical, "/"))+"/") {
-		return uri, nil
+func (m *Mapping) InwardURI(normal string) (string, error) {
+	if m == nil || !uri.Under("file://"+escape(strings.TrimSuffix(m.logical, "/"))+"/", normal+"/") {
+		return normal, nil
 	}
-	mapped, err := m.Inward(wire.Object{{Name: "uri", Value: wire.Quote(uri)}}.JSON(), []string{"uri"})
+	mapped, err := m.Inward(wire.Object{{Name: "uri", Value: wire.Quote(normal)}}.JSON(), []string{"uri"})
 	arguments, _ := wire.ParseObject(mapped)
 	return arguments.Text("uri"), err
+}
+
+// InwardTemplate is InwardURI for a URI template, whose variables are no part of a path.
+func (m *Mapping) InwardTemplate(normal string) (string, error) {
+	literal, _, _ := strings.Cut(normal, "{")
+	directory := literal[:strings.LastIndexByte(literal, '/')+1]
+	mapped, err := m.InwardURI(directory)
+	return mapped + normal[len(directory):], err
+}
+
+// Shadows reports whether an advertised URI lies both among the real roots and under the logical one,
+// as with the root /workspace/{tenant}. Unless Outward maps it, it is another's.
+func Shadows(server *config.Server, advertised string) bool {
+	fixed, _, varies := strings.Cut(server.Sandbox.Root, "{")
+	normal, err := uri.Normal(advertised)
+	return varies && err == nil && uri.Under("file://"+escape(fixed), normal) && uri.Under("file://"+escape(logicalRoot(server))+"/", normal)
 }
 
 // NormalizePaths returns arguments with each path cleaned and made absolute under the logical root, so that
@@ -127,13 +150,13 @@ func rewrite(arguments jsontext.Value, paths []string, logical string, change fu
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(paths))) {
 		if arguments, err = argument.Rewrite(arguments, name, change); err != nil {
 			if errors.Is(err, argument.ErrTooLong) {
-				return nil, refusal.New(refusal.TooLarge, "sandbox.paths", "The call was not sent: with its paths made absolute, %v. Give fewer paths.", err)
+				return nil, refusal.New(refusal.TooLarge, RulePaths, "The call was not sent: with its paths made absolute, %v. Give fewer paths.", err)
 			}
 			code := refusal.InvalidArguments
 			if errors.Is(err, errOutside) {
 				code = refusal.OutOfScope
 			}
-			return nil, refusal.New(code, "sandbox.paths", "The call was not sent: %v. Give a path inside %s, or relative to it.", err, logical)
+			return nil, refusal.New(code, RulePaths, "The call was not sent: %v. Give a path inside %s, or relative to it.", err, logical)
 		}
 	}
 	return arguments, nil

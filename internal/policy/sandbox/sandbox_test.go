@@ -11,7 +11,6 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/test/assert"
 )
 
 func server(root, logical string) *config.Server {
@@ -20,9 +19,7 @@ func server(root, logical string) *config.Server {
 
 func mapping(t testing.TB, root, logical string) *Mapping {
 	t.Helper()
-	m, err := For(server(root, logical), "acme", "r1")
-	assert.NoError(t, err)
-	return m
+	return For(server(root, logical), "acme", "r1")
 }
 
 func inward(m *Mapping, text string) (string, error) {
@@ -89,21 +86,24 @@ func TestInwardMapsOnlyNamedArguments(t *testing.T) {
 
 func TestRunNames(t *testing.T) {
 	for _, run := range []string{"..", ".", "../other", "a/b", `a\b`, "a\x00", "%2e%2e", "-rf", ".ssh", "a b", "{tenant}", "ｒ1", strings.Repeat("a", 129)} {
-		if _, err := For(server("/srv/{tenant}/{run}", ""), "acme", run); code(err) != refusal.InvalidArguments {
+		m := For(server("/srv/{tenant}/{run}", ""), "acme", run)
+		if _, err := inward(m, "a"); code(err) != refusal.InvalidArguments {
 			t.Errorf("%q: got %v", run, err)
 		}
-		if _, err := For(server("/srv/{tenant}", ""), "acme", run); err != nil {
+		if _, err := m.Inward(jsontext.Value(`{}`), nil); err != nil {
+			t.Errorf("%q blocks a tool without paths: %v", run, err)
+		}
+		if _, err := inward(For(server("/srv/{tenant}", ""), "acme", run), "a"); err != nil {
 			t.Errorf("%q is refused where the root has no use for it: %v", run, err)
 		}
 	}
-	if _, err := For(server("/srv/{tenant}-{run}", ""), "a", "b-1"); code(err) != refusal.PolicyDenied {
+	if _, err := inward(For(server("/srv/{tenant}-{run}", ""), "a", "b-1"), "a"); code(err) != refusal.PolicyDenied {
 		t.Errorf("a root in which tenants can collide: got %v", err)
 	}
 }
 
 func TestARootThatNeedsARun(t *testing.T) {
-	m, err := For(server("/srv/{run}", ""), "acme", "")
-	assert.NoError(t, err)
+	m := For(server("/srv/{run}", ""), "acme", "")
 	if _, err := inward(m, "a"); code(err) != refusal.InvalidArguments || !strings.Contains(err.Error(), "Mcpgate-Run") {
 		t.Errorf("got %v", err)
 	}
@@ -127,6 +127,13 @@ func TestOutward(t *testing.T) {
 		{"/srv/{run}", "", `"/srv/r10/a /srv/r1.bak /srv/r1-x /mnt/srv/r1/a https://h/srv/r1 ../srv/r1"`, `"/srv/r10/a /srv/r1.bak /srv/r1-x /mnt/srv/r1/a https://h/srv/r1 ../srv/r1"`},
 		{"/srv/{run}", "", `"/srv/r1/srv/r1"`, `"/workspace/srv/r1"`},
 		{"/srv/{run}", "", `{"\/srv/r1/a" : {"/srv/r1": "\ud800", "b": "/srv/r1"}}`, `{"/workspace/a" : {"/workspace": "\ud800", "b": "/workspace"}}`},
+		{"/srv/{run}", "", `"\u001b[1;31m/srv/r1/a\u001b[0m \u001b[K/srv/r1 \\u001b[0m/srv/r1 \\033[1m/srv/r1"`, `"\u001b[1;31m/workspace/a\u001b[0m \u001b[K/workspace \\u001b[0m/workspace \\033[1m/workspace"`},
+		{"/srv/{run}", "", `"cc -I/srv/r1/inc -isystem/srv/r1 -Wl,-L/srv/r1 @/srv/r1/args"`, `"cc -I/workspace/inc -isystem/workspace -Wl,-L/workspace @/workspace/args"`},
+		{"/srv/{run}", "", `"--- a/srv/r1/f\n+++ b/srv/r1/f\n-/srv/r1\n+/srv/r1"`, `"--- a/workspace/f\n+++ b/workspace/f\n-/workspace\n+/workspace"`},
+		{"/srv/{run}", "", `"已将/srv/r1/a复制到/srv/r1目录、ファイルは/srv/r1です"`, `"已将/workspace/a复制到/workspace目录、ファイルは/workspaceです"`},
+		{"/srv/{run}", "", `"{\"p\":\"\\/srv\\/r1\\/a\",\"u\":\"file:\\/\\/\\/srv\\/r1\",\"q\":\"\\r/srv/r1 \\u003e/srv/r1\"}"`, `"{\"p\":\"\\/workspace\\/a\",\"u\":\"file:\\/\\/\\/workspace\",\"q\":\"\\r/workspace \\u003e/workspace\"}"`},
+		{"/srv/{run}", "", `"sqlite:////srv/r1/db http://h/?p=%2Fsrv%2Fr1%2Fa&q=a%20/srv/r1"`, `"sqlite:////workspace/db http://h/?p=%2Fworkspace%2Fa&q=a%20/workspace"`},
+		{"/data", "", `"test/data example.com/data lib/a/data x-y/data \\/mnt\\/data %2Fmnt%2Fdata /dataé"`, `"test/data example.com/data lib/a/data x-y/data \\/mnt\\/data %2Fmnt%2Fdata /dataé"`},
 		{"/srv", "/", `["/srv","/srv/a"]`, `["/","/a"]`},
 		{"/my files", "", `"file:///my%20files/a"`, `"file:///workspace/a"`},
 	} {

@@ -27,20 +27,30 @@ type Result struct {
 // Keep notes what the later steps want of one step's result, and reports whether they want anything.
 func (v Values) Keep(later []config.Step, stepID string, result Result) (wanted bool) {
 	for _, step := range later {
-		wire.MapStrings(step.Arguments, func(text string) string {
-			template, _ := config.ParseTemplate(text)
-			for _, part := range template {
-				if path := part.Path; len(path) >= 2 && path[0] == "steps" && path[1] == stepID {
-					wanted = true
-					if value := result.at(path[2:]); value != nil {
-						v[strings.Join(path, ".")] = value
-					}
+		for _, path := range placeholders(step.Arguments) {
+			if len(path) >= 2 && path[0] == "steps" && path[1] == stepID {
+				wanted = true
+				if value := result.at(path[2:]); value != nil {
+					v[strings.Join(path, ".")] = value
 				}
 			}
-			return text
-		})
+		}
 	}
 	return wanted
+}
+
+// placeholders returns the path of each placeholder in a step's arguments.
+func placeholders(arguments jsontext.Value) (paths [][]string) {
+	wire.MapStrings(arguments, func(text string) string {
+		template, _ := config.ParseTemplate(text)
+		for _, part := range template {
+			if part.Path != nil {
+				paths = append(paths, part.Path)
+			}
+		}
+		return text
+	})
+	return paths
 }
 
 // at looks a path up in the structured content, then in the text read as JSON,
@@ -77,10 +87,10 @@ func descend(value jsontext.Value, path []string) jsontext.Value {
 }
 
 func (v Values) lookUp(path []string, input jsontext.Value) jsontext.Value {
-	if path[0] == "input" {
-		return descend(input, path[1:])
+	if value, ok := v[strings.Join(path, ".")]; ok || path[0] != "input" {
+		return value
 	}
-	return v[strings.Join(path, ".")]
+	return descend(input, path[1:])
 }
 
 // Arguments returns those of a step, or why they cannot be made.
@@ -100,15 +110,9 @@ func (v Values) Arguments(step *config.Step, input jsontext.Value, limits config
 
 // size returns the length of all that fill would put in, which may be the input many times over.
 func (v Values) size(arguments, input jsontext.Value) (size int) {
-	wire.MapStrings(arguments, func(text string) string {
-		template, _ := config.ParseTemplate(text)
-		for _, part := range template {
-			if part.Path != nil {
-				size += len(v.lookUp(part.Path, input))
-			}
-		}
-		return text
-	})
+	for _, path := range placeholders(arguments) {
+		size += len(v.lookUp(path, input))
+	}
 	return size
 }
 

@@ -1,0 +1,78 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/fleet"
+	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
+)
+
+// A guardFault is a name that an allowed tool's guard inspects, and that its schema lacks.
+type guardFault struct {
+	tool, text string
+	withholds  bool
+}
+
+// String follows the tool's name.
+func (f guardFault) String() string {
+	if f.withholds {
+		return " is withheld: " + f.text
+	}
+	return ": " + f.text
+}
+
+// guardFaults reads the server's catalog only if something inspects its tools' arguments.
+func guardFaults(ctx context.Context, rules *policy.Policy, server *config.Server, catalogs judge.Catalogs) (faults []guardFault, _ error) {
+	for _, name := range server.AllowTools {
+		if !judge.IsGuarded(rules, server, name) {
+			continue
+		}
+		found, _, err := catalogs.Get(ctx, server)
+		if err != nil || found == nil {
+			return nil, err
+		}
+		tool := found.Tool(name)
+		if tool == nil {
+			continue
+		}
+		if why := judge.Unguarded(server, tool); why != "" {
+			faults = append(faults, guardFault{name, why, true})
+			continue
+		}
+		absent, _ := judge.GuardWarnings(rules, server, tool)
+		for _, text := range absent {
+			faults = append(faults, guardFault{name, text, false})
+		}
+	}
+	return faults, nil
+}
+
+// guardFaultsByServer is guardFaults for each server that the operator sees.
+func (a *Admin) guardFaultsByServer(ctx context.Context, r *request) (map[string][]guardFault, error) {
+	servers, catalogs := r.servers(), a.storedCatalogs()
+	faults := make([][]guardFault, len(servers))
+	err := parallel(servers, func(i int, server *config.Server) (err error) {
+		faults[i], err = guardFaults(ctx, r.policy(), server, catalogs)
+		return err
+	})
+	byID := map[string][]guardFault{}
+	for i, server := range servers {
+		byID[server.ID] = faults[i]
+	}
+	return byID, err
+}
+
+func withGuardFaults(t fleet.ToolStatus, faults []guardFault) fleet.ToolStatus {
+	for _, fault := range faults {
+		switch {
+		case !fault.withholds:
+			t.GuardWarnings = withNames(t.GuardWarnings, fault.tool)
+		case !slices.Contains(t.Changed, fault.tool):
+			t.Unguarded, t.Served = append(t.Unguarded, fault.tool), max(0, t.Served-1)
+		}
+	}
+	return t
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
+)
+
+func (c *cli) showAgent() *cobra.Command {
+	var ref admin.AgentRef
+	cmd := c.remote("show ID", "Show all that an agent sees, and what its calls would meet",
+		"mcpgate agents show ci\nmcpgate agents show ci --endpoint /mcp/skills/triage\nmcpgate agents show ci --resource file:///workspace/.env",
+		func(ctx context.Context, args []string) error {
+			ref.ID = args[0]
+			detail, err := api.Agent(ctx, c.client, ref)
+			return c.show(detail, err, func() {
+				if detail.Explanation != nil {
+					c.printExplanation(detail.Explanation, "A read of "+ref.Resource+" by "+ref.ID)
+				} else {
+					c.printAgent(detail)
+				}
+			})
+		})
+	cmd.Flags().StringVar(&ref.Resource, "resource", "", "explain what its read of `URI` would meet")
+	endpointFlag(cmd, &ref.Endpoint)
+	return cmd
+}
+
+func endpointFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "endpoint", "", "judge the agent's calls on the endpoint at `PATH` (default /mcp)")
+}
+
+func (c *cli) printAgent(detail admin.AgentDetail) {
+	agent, fields := detail.Agent, c.out.Table()
+	fields.Field("Agent", agent.ID+when(agent.ReadOnly, " (read-only)"))
+	fields.Field("Description", oneLine(agent.Description))
+	fields.Field("Tenant", agent.Tenant)
+	fields.Field("Owner", agent.Owner)
+	fields.Field("Scopes", agent.Scopes)
+	fields.Field("Skills", agent.Skills)
+	fields.Field("Workflows", detail.Workflows)
+	fields.Field("Active keys", agent.ActiveKeys)
+	fields.Field("Endpoints", detail.Endpoints)
+	fields.Flush()
+	c.out.Line("")
+	if len(detail.Abilities) == 0 {
+		c.out.Line("It sees no tools%s.", when(detail.Endpoint != "/mcp", " on "+detail.Endpoint))
+	} else {
+		table := c.out.Table("TOOL", "STATE", "EFFECT", "VERDICT", "WHY")
+		for _, a := range detail.Abilities {
+			table.Row(a.Tool, colored(a.State), colored(a.Effect), colored(a.Verdict), a.Because)
+		}
+		table.Flush()
+	}
+	if len(detail.Others) > 0 {
+		c.out.Line("")
+		table := c.out.Table("KIND", "NAME OR PREFIX", "SERVER", "VERDICT", "WHY")
+		for _, a := range detail.Others {
+			table.Row(a.Kind, a.Name, a.Server, colored(a.Verdict), a.Because)
+		}
+		table.Flush()
+	}
+	for _, a := range detail.Abilities {
+		for _, warning := range a.Warnings {
+			c.warn("%s: %s", a.Tool, warning)
+		}
+	}
+}

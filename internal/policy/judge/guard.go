@@ -1,0 +1,96 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/schema"
+	"mcpgate/internal/policy"
+	"mcpgate/internal/text/visible"
+	"mcpgate/internal/upstream/catalog"
+)
+
+// A guard is a key of a tool's entry that names arguments.
+type guard struct {
+	key   string
+	names []string
+}
+
+func guardsOf(entry config.Tool) [2]guard {
+	return [...]guard{{"paths", entry.Paths}, {"targets", entry.Targets}}
+}
+
+// IsGuarded reports whether a tool's entry, or a rule that names the tool, inspects any of its arguments.
+func IsGuarded(rules *policy.Policy, server *config.Server, name string) bool {
+	entry := server.Tools[name]
+	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 ||
+		len(rules.View().Rules) > 0 && len(rules.ArgumentsInRules(rules.View().PublicName(server.ID, name))) > 0
+}
+
+// Unguarded says why a tool is withheld because none of the names in its paths, or in its targets,
+// is an argument that it takes. The guard would check nothing. It returns "" if the tool may be served.
+func Unguarded(server *config.Server, tool *catalog.Served) string {
+	for _, g := range guardsOf(server.Tools[tool.Name]) {
+		if len(g.names) == 0 {
+			continue
+		}
+		compiled, _, err := tool.InputSchema()
+		if err == nil && !slices.ContainsFunc(g.names, func(name string) bool { return compiled.Find(name, true) != schema.Absent }) {
+			return fmt.Sprintf("none of its %s (%s) is a text argument in its schema, so they would guard nothing; %s", g.key, strings.Join(g.names, ", "), argumentsOf(compiled))
+		}
+	}
+	return ""
+}
+
+// GuardWarnings names each argument that the tool's entry or a rule about it inspects, and that its schema does not have.
+// unsure has those of which the schema says nothing, since it leaves its names open.
+func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Served) (warnings, unsure []string) {
+	if !IsGuarded(rules, server, tool.Name) {
+		return nil, nil
+	}
+	entry, ruled := server.Tools[tool.Name], rules.ArgumentsInRules(rules.View().PublicName(server.ID, tool.Name))
+	compiled, _, err := tool.InputSchema()
+	if err != nil {
+		return nil, nil // It is withheld, and shown with that reason.
+	}
+	warn := func(format string, args ...any) {
+		if text := fmt.Sprintf(format, args...); !slices.Contains(warnings, text) {
+			warnings = append(warnings, text)
+		}
+	}
+	for _, g := range guardsOf(entry) {
+		for _, name := range g.names {
+			switch compiled.Find(name, true) {
+			case schema.Absent:
+				warn("%s names %s, which is no text argument in its schema; %s", g.key, name, argumentsOf(compiled))
+			case schema.Unlisted:
+				unsure = append(unsure, fmt.Sprintf("%s names %s, which its schema does not list; that holds only if the server takes this name", g.key, name))
+			case schema.Declared:
+			}
+		}
+	}
+	absent := func(name string) bool { return compiled.Find(name, false) == schema.Absent }
+	for _, name := range entry.NotSecret {
+		if absent(name) {
+			warn("not_secret names %s, which is not in its schema; %s", name, argumentsOf(compiled))
+		}
+	}
+	for _, use := range ruled {
+		// A policy about several tools may read one argument for each.
+		missing := slices.DeleteFunc(slices.Clone(use.Arguments), func(name string) bool { return !absent(name) })
+		for i := 0; i < len(missing) && (!use.IsShared || len(missing) == len(use.Arguments)); i++ {
+			warn("rule %s reads %s, which is not in its schema; %s", use.Rule, missing[i], argumentsOf(compiled))
+		}
+	}
+	return warnings, unsure
+}
+
+func argumentsOf(compiled *schema.Schema) string {
+	const longest = 200
+	if names := compiled.Arguments(); len(names) > 0 {
+		return "its arguments are " + visible.Clip(strings.Join(names, ", "), longest)
+	}
+	return "it takes no arguments"
+}

@@ -1,0 +1,164 @@
+package judge
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/policy"
+)
+
+// A Report says how a proposed configuration would treat recorded calls.
+type Report struct {
+	Calls     int `json:"calls"`
+	Unchanged int `json:"unchanged"`
+
+	NowRefused           []Group `json:"now_refused"`
+	NewlyAllowed         []Group `json:"newly_allowed"`
+	NowNeedApproval      []Group `json:"now_need_approval"`
+	NoLongerNeedApproval []Group `json:"no_longer_need_approval"`
+	// Unjudged are the calls for which a proposed check needs what is not known: a masked or cut
+	// argument, a catalog that is yet to be discovered, or the results of a workflow's new steps.
+	Unjudged []Group `json:"unjudged"`
+
+	UnusedGrants []UnusedGrant `json:"unused_grants"`
+}
+
+// A Group is the calls of one agent to one tool that change for one reason.
+type Group struct {
+	Tenant string `json:"tenant"`
+	Agent  string `json:"agent"`
+	Tool   string `json:"tool"` // a public name, or for anything but a tool the record's action
+	Rule   string `json:"rule"` // that now applies, or no longer does
+	Calls  int    `json:"calls"`
+	// Examples are the ids of the first few.
+	Examples []string `json:"examples"`
+}
+
+// An UnusedGrant is the tools of a server that a tenant would have, and has no allowed call to.
+type UnusedGrant struct {
+	Tenant string   `json:"tenant"`
+	Server string   `json:"server"`
+	Tools  []string `json:"tools"` // public names
+}
+
+// Replay judges records, one for each call, against both configurations. It keeps no record in memory.
+func Replay(ctx context.Context, live, proposed *config.View, catalogs Catalogs, records iter.Seq2[audit.Record, error]) (Report, error) {
+	r := replay{live: policy.New(live), proposed: policy.New(proposed), catalogs: catalogs, groups: map[groupKey]int{}, used: map[[2]string]bool{}}
+	for record, err := range records {
+		if call, ok := recordedCall(&record); err == nil && ok {
+			err = r.add(ctx, call)
+		}
+		if err != nil {
+			return Report{}, err
+		}
+	}
+	for _, groups := range [][]Group{r.NowRefused, r.NewlyAllowed, r.NowNeedApproval, r.NoLongerNeedApproval, r.Unjudged} {
+		slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Calls, a.Calls) })
+	}
+	r.findUnused()
+	return r.Report, nil
+}
+
+type replay struct {
+	Report
+	live, proposed *policy.Policy
+	catalogs       Catalogs
+	groups         map[groupKey]int   // the index in its list
+	used           map[[2]string]bool // by tenant and public name
+}
+
+type groupKey struct {
+	list                      *[]Group
+	tenant, agent, tool, rule string
+}
+
+func (r *replay) add(ctx context.Context, call recorded) error {
+	r.Calls++
+	before, err := call.judge(ctx, r.live, r.live, r.catalogs)
+	if err != nil {
+		return err
+	}
+	after, err := call.judge(ctx, r.proposed, r.live, r.catalogs)
+	if err != nil {
+		return err
+	}
+	if after.verdict != policy.Refused {
+		r.used[[2]string{call.Tenant, call.Tool}] = true
+	}
+	if before.verdict == policy.Depends {
+		before = recordedOutcome(call.Record)
+	}
+	if after.ifStepsHold && before.verdict == policy.Refused { // The steps that were never reached have no records.
+		after.outcome = outcome{policy.Depends, checkSteps}
+	}
+	switch {
+	case after.verdict == before.verdict:
+		r.Unchanged++
+	case after.verdict == policy.Depends:
+		r.count(&r.Unjudged, call, after.rule)
+	case after.verdict == policy.Refused:
+		r.count(&r.NowRefused, call, after.rule)
+	case before.verdict == policy.Refused:
+		r.count(&r.NewlyAllowed, call, before.rule)
+	case after.verdict == policy.NeedsApproval:
+		r.count(&r.NowNeedApproval, call, after.rule)
+	default:
+		r.count(&r.NoLongerNeedApproval, call, before.rule)
+	}
+	return nil
+}
+
+// recordedOutcome returns how the call fared when all of it was known.
+func recordedOutcome(record *audit.Record) judgement {
+	switch code := refusal.Code(record.Outcome); {
+	case code == refusal.PolicyDenied || code == refusal.OutOfScope || record.Outcome == audit.OutcomeNotFound:
+		return judgement{outcome: outcome{policy.Refused, record.Rule}}
+	case record.Approval != "":
+		return judgement{outcome: outcome{policy.NeedsApproval, record.Rule}}
+	}
+	return judgement{outcome: outcome{verdict: policy.Allowed}}
+}
+
+const maxExamples = 3
+
+func (r *replay) count(list *[]Group, call recorded, rule string) {
+	key := groupKey{list, call.Tenant, call.Agent, call.Tool, rule}
+	if !strings.HasPrefix(call.Action, "mcp:call:") {
+		key.tool = call.Action
+	}
+	at, ok := r.groups[key]
+	if !ok {
+		at, r.groups[key] = len(*list), len(*list)
+		*list = append(*list, Group{Tenant: key.tenant, Agent: key.agent, Tool: key.tool, Rule: rule})
+	}
+	group := &(*list)[at]
+	if group.Calls++; group.Calls <= maxExamples {
+		group.Examples = append(group.Examples, call.Record.Call)
+	}
+}
+
+func (r *replay) findUnused() {
+	view := r.proposed.View()
+	for _, tenant := range view.Tenants {
+		access := r.proposed.For(identity.Caller{Tenant: tenant.ID}, policy.Restriction{})
+		for i := range view.Servers {
+			server := &view.Servers[i]
+			unused := UnusedGrant{Tenant: tenant.ID, Server: server.ID}
+			for _, name := range server.AllowTools {
+				if public := view.PublicName(server.ID, name); access.Sees(server, name) && !r.used[[2]string{tenant.ID, public}] {
+					unused.Tools = append(unused.Tools, public)
+				}
+			}
+			if len(unused.Tools) > 0 {
+				r.UnusedGrants = append(r.UnusedGrants, unused)
+			}
+		}
+	}
+}
