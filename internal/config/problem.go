@@ -91,13 +91,14 @@ func quote(name string) string {
 
 // didYouMean suggests the candidate that name was probably meant to be, or else gives fallback.
 func didYouMean(name string, candidates []string, fallback string) hint {
-	if best := closest(name, candidates); best != "" {
+	if best := Closest(name, candidates); best != "" {
 		return hint{fmt.Sprintf("did you mean %s?", quote(best)), best}
 	}
 	return hint{suggestion: fallback}
 }
 
-func closest(name string, candidates []string) (best string) {
+// Closest returns the candidate that name is most likely a misspelling of, or "" if none is near.
+func Closest(name string, candidates []string) (best string) {
 	if len(name) > 256 {
 		return ""
 	}

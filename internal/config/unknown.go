@@ -31,7 +31,7 @@ func ExplainUnknownKey(t reflect.Type, name string) UnknownKey {
 	if madeOf(folded, ".$") { // Anything else may be a misplaced header, with its credential.
 		u.Message += " " + quote(name)
 	}
-	meant := closest(name, known)
+	meant := Closest(name, known)
 	if synonym := synonyms[folded]; slices.Contains(known, synonym) {
 		meant = synonym
 	}

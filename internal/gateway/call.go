@@ -35,7 +35,7 @@ func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
 func (c *call) run(ctx context.Context) (plan, response) {
 	t, err := c.resolve(ctx) // which server or built-in, and which of its names
 	if err != nil {
-		return plan{target: t}, failed(err, notSent)
+		return plan{target: t}, failed(c.explainUnknown(ctx, err), notSent)
 	}
 	p, err := c.check(ctx, t) // all that can refuse without asking an operator or using anything up
 	if err != nil {

@@ -68,6 +68,11 @@ func hasOutputSchema(definition jsontext.Value) bool {
 // Half an image is of no use, but half a text is.
 func (c *call) withPartialText(p plan, blocks []jsontext.Value, partial jsontext.Value, marker string) []jsontext.Value {
 	block, _ := wire.ParseObject(partial)
+	// An embedded resource stays one, so that its URI leads to the rest. The URI is whole if the text came after it.
+	if resource := block.Object("resource"); resource.Get("uri") != nil && resource[len(resource)-1].Name == "text" && block.Text("type") == "resource" {
+		start := p.secrets().CutText(resource.Text("text")) + visible.Ellipsis
+		return append(blocks, block.With("resource", resource.With("text", wire.Quote(start)).JSON()).JSON())
+	}
 	text := p.secrets().CutText(c.method.textOf(block)) // The exit would not know half a secret.
 	switch {
 	case text == "":

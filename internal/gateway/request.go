@@ -7,6 +7,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 )
@@ -39,6 +40,9 @@ type Request struct {
 	Builtin builtin.Handler
 	// Fit bounds a finished result further, and reports whether it cut it.
 	Fit func(wire.Object) (wire.Object, bool)
+	// ExplainUnknown gives a refusal to send in place of the protocol's error for an unknown name.
+	// It is not told why the name is unknown, so it cannot give a hidden one away.
+	ExplainUnknown func(context.Context) *refusal.Error
 }
 
 // A Surface is the part of the gateway that an endpoint serves. The zero value is all of it.

@@ -53,7 +53,11 @@ type response struct {
 // failed returns the response for an error that ended a call.
 func failed(err error, d delivery) response {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		return response{outcome: outcome{code: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
+		res := response{outcome: outcome{code: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
+		if missing, ok := errors.AsType[*notFoundError](refused.Cause); ok { // It is recorded as on any other endpoint.
+			res.code, res.rule = audit.OutcomeNotFound, missing.rule
+		}
+		return res
 	}
 	if missing, ok := errors.AsType[*notFoundError](err); ok {
 		return response{outcome: outcome{code: audit.OutcomeNotFound, rule: missing.rule, delivery: d}, failure: missing.reply()}
@@ -75,6 +79,17 @@ func failed(err error, d delivery) response {
 	// Whatever else stops a check is the store, and a check that cannot be made refuses.
 	return failed(&refusal.Error{Code: refusal.AuditUnavailable, Rule: "store", Cause: err,
 		Message: "The gateway cannot reach its store, so it cannot check and record this call. Nothing was sent. Try again shortly."}, d)
+}
+
+// explainUnknown puts the error for an unknown name in the endpoint's own words, if it has any.
+func (c *call) explainUnknown(ctx context.Context, err error) error {
+	missing, ok := errors.AsType[*notFoundError](err)
+	if !ok || c.ExplainUnknown == nil {
+		return err
+	}
+	told := c.ExplainUnknown(ctx)
+	told.Cause = missing
+	return told
 }
 
 const checkFirst = "It may or may not have taken effect. Check with a read, or ask the user, before you repeat it."

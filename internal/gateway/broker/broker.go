@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
@@ -63,82 +62,67 @@ func (b *Broker) Tools(r *gateway.Request) wire.Object {
 	return r.Cacheable(wire.Object{{Name: "tools", Value: wire.Array(tools)}}, 0)
 }
 
-// arguments are those of all three tools.
-type arguments struct {
-	Server    string         `json:"server"`
-	Tool      string         `json:"tool"`
-	Query     string         `json:"query"`
-	Offset    jsontext.Value `json:"offset"`
-	Arguments jsontext.Value `json:"arguments"`
-}
-
 // Call serves tools/call, as gateway.Gateway.Call does.
 func (b *Broker) Call(ctx context.Context, r *gateway.Request, deliver func(*gateway.Answer)) {
-	name := r.Params.Text("name")
-	var given arguments
-	var err error
-	if raw := r.Params.Get("arguments"); raw != nil && wire.Unmarshal(raw, &given) != nil {
-		err = invalid("they must be an object in which server, tool and query are strings")
-	} else if name != toolList && (given.Server == "" || given.Tool == "") {
-		err = invalid("server and tool are required; find them with " + toolList)
+	request, err := b.route(r)
+	if err != nil {
+		request = answeredBy(r, func(context.Context) (wire.Object, error) { return nil, err })
 	}
+	b.Gateway.Call(ctx, request, deliver)
+}
 
-	handler := func(context.Context, jsontext.Value) (wire.Object, error) { return nil, err }
-	switch {
-	case name != toolList && name != toolSchema && name != toolCall:
-		err = gateway.UnknownTool(name)
-	case err != nil:
-	case name == toolList:
-		handler = func(ctx context.Context, _ jsontext.Value) (wire.Object, error) { return b.list(ctx, r, given) }
-	case name == toolSchema:
-		handler = func(ctx context.Context, _ jsontext.Value) (wire.Object, error) { return b.schema(ctx, r, given) }
-	default:
-		var inner *gateway.Request
-		if inner, err = unwrap(r, given); err == nil {
-			limit := r.Snapshot.View.Settings.Broker.MaxResultChars
-			inner.Fit = func(result wire.Object) (wire.Object, bool) { return fit(result, limit) }
-			b.Gateway.Call(ctx, inner, deliver)
-			return
-		}
+// route returns the request that the gateway is to serve in place of r.
+func (b *Broker) route(r *gateway.Request) (*gateway.Request, error) {
+	name := r.Params.Text("name")
+	form, ok := forms[name]
+	if !ok {
+		return nil, gateway.UnknownTool(name)
 	}
+	given, err := form.read(r.Params.Get("arguments"), r.Snapshot.View.Settings.Limits.JSONDepth)
+	switch {
+	case err != nil:
+		return nil, err
+	case name == toolList:
+		return answeredBy(r, func(ctx context.Context) (wire.Object, error) { return b.list(ctx, r, given) }), nil
+	case name == toolSchema:
+		return answeredBy(r, func(ctx context.Context) (wire.Object, error) { return b.schema(ctx, r, given) }), nil
+	}
+	return b.unwrap(r, given)
+}
+
+func answeredBy(r *gateway.Request, answer func(context.Context) (wire.Object, error)) *gateway.Request {
 	own := *r
-	own.Builtin = handler
-	b.Gateway.Call(ctx, &own, deliver)
+	own.Builtin = func(ctx context.Context, _ jsontext.Value) (wire.Object, error) { return answer(ctx) }
+	return &own
 }
 
 // unwrap returns the call that call_mcp_tool stands for.
-func unwrap(r *gateway.Request, given arguments) (*gateway.Request, error) {
+func (b *Broker) unwrap(r *gateway.Request, given arguments) (*gateway.Request, error) {
 	view := r.Snapshot.View
-	// Small models often send the arguments as a string of JSON. It gets the same strict parse.
-	if text, ok := wire.Unquote(given.Arguments); ok {
-		given.Arguments = jsontext.Value(strings.TrimSpace(text))
-		if !wire.IsStrict(given.Arguments, view.Settings.Limits.JSONDepth) {
-			return nil, invalid("arguments must be a JSON object")
-		}
-	}
 	if limit := view.Settings.Broker.MaxArgumentChars; characters(limit, given.Arguments) > limit {
 		return nil, refusal.New(refusal.TooLarge, "broker.max_argument_chars", "The arguments are over %d characters. Nothing was sent. Send less.", limit)
 	}
 	inner := *r
 	inner.Header = nil // The client mirrored the broker's arguments, not the tool's.
-	inner.Params = r.Params.With("name", wire.Quote(publicName(view, given))).Without("arguments")
+	inner.Params = r.Params.With("name", wire.Quote(publicName(r, given))).Without("arguments")
 	if given.Arguments != nil {
 		inner.Params = inner.Params.With("arguments", given.Arguments)
 	}
+	inner.Fit = func(result wire.Object) (wire.Object, bool) {
+		return fit(result, view.Settings.Broker.MaxResultChars, r.Revision)
+	}
+	inner.ExplainUnknown = func(ctx context.Context) *refusal.Error { return b.unknown(ctx, r, given) }
 	return &inner, nil
 }
 
 // publicName also accepts a tool's public name, which refusals use, in place of its own.
-func publicName(view *config.View, given arguments) string {
+func publicName(r *gateway.Request, given arguments) string {
+	view := r.Snapshot.View
 	public := view.PublicName(given.Server, given.Tool)
-	if server, _ := view.FindTool(public); server == nil && strings.HasPrefix(given.Tool, given.Server+view.Settings.ToolSeparator) {
+	if !r.Access().Sees(view.FindTool(public)) && strings.HasPrefix(given.Tool, given.Server+view.Settings.ToolSeparator) {
 		return given.Tool
 	}
 	return public
-}
-
-func invalid(why string) error {
-	return refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: %s.", why)
 }
 
 // structured returns a result that holds value both as structured content and as text.

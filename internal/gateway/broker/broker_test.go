@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -101,7 +100,6 @@ func TestSearchAndPaging(t *testing.T) {
 		`{"query":"火车票"}`:                        {"s1/trains"},
 		`{"query":"postal code"}`:                {"s1/forecast"},
 		`{"query":"create issue","server":"s0"}`: nil,
-		`{"server":"s2"}`:                        nil,
 		`{"server":"s1","query":" ","offset":1}`: {"s1/trains", "s1/forecast"},
 		`{"server":null,"offset":"26"}`:          {"s1/forecast"},
 		`{"offset":9223372036854775807}`:         nil,
@@ -137,6 +135,102 @@ func TestSchemaIsWholeOrRefused(t *testing.T) {
 	assert.Contains(t, of("get").Want(t, "ok").Text(), `"effect":"read"`)
 }
 
+func TestOutputSchemaIsGivenWhereItFits(t *testing.T) {
+	t.Parallel()
+	const output = `"outputSchema":{"type":"object","properties":{"n":{"maximum":9007199254740993}}}`
+	_, client := serve(t, []string{
+		`{"name":"small","inputSchema":{"type":"object"},` + output + `}`,
+		`{"name":"large","inputSchema":{"type":"object"},"outputSchema":{"type":"object","title":"` + strings.Repeat("x", 12000) + `"}}`,
+		described("none", "", ""),
+	}, nil)
+	of := func(tool string) string {
+		return client.Call("mcp_tool_schema", `{"server":"s0","tool":"`+tool+`"}`).Want(t, "ok").Text()
+	}
+	assert.Contains(t, of("small"), output)
+	assert.Contains(t, of("large"), `"inputSchema"`, "outputSchema was left out")
+	assert.NotContains(t, of("none"), "outputSchema")
+}
+
+func TestNoArgumentIsDropped(t *testing.T) {
+	t.Parallel()
+	_, s, client := gatetest.Setup{}.Start(t)
+	client = client.At(path)
+	const put, callForm = `{"server":"notes","tool":"put",`, `"arguments": {"NAME": VALUE}}`
+	for _, test := range [][4]string{
+		{"call_mcp_tool", put + `"args":{"a":1}}`, `take "args"`, callForm},
+		{"call_mcp_tool", put + `"Arguments":"{\"a\":1}"}`, `take "Arguments"`, callForm},
+		{"call_mcp_tool", put + `"title":"x","query":"y"}`, `take "title", "query"`, callForm},
+		{"call_mcp_tool", put + `"offset":0}`, `take "offset"`, callForm},
+		{"call_mcp_tool", put + `"arguments":{"a":1},"due":null}`, `take "due"`, callForm},
+		{"call_mcp_tool", put + `"arguments":{"a":1},"a":2}`, `take "a"`, callForm},
+		{"call_mcp_tool", put + `"arguments":"a=1"}`, "JSON object", callForm},
+		{"call_mcp_tool", put + `"arguments":[1]}`, "JSON object", callForm},
+		{"call_mcp_tool", `{"server":"notes","name":"put"}`, `take "name"`, callForm},
+		{"call_mcp_tool", `"{\"server\":\"notes\",\"tool\":\"put\"}"`, "an object", callForm},
+		{"mcp_tool_schema", put + `"arguments":{"a":1}}`, `take "arguments"`, `"tool": "TOOL"}`},
+		{"list_mcp_tools", `{"q":"put","tool":"put"}`, `take "q", "tool"`, `{"query": `},
+	} {
+		assert.Contains(t, client.Call(test[0], test[1]).Want(t, "invalid_arguments").Text(), test[2], test[3], "Nothing was sent")
+	}
+	gatetest.WantCalls(t, s, 0)
+
+	for rest, sent := range map[string]string{
+		`"args":{},"params":null}`:                      `{}`,
+		`"arguments":null}`:                             `{}`,
+		`"arguments":{"a":1},"query":"","offset":0}`:    `{"a":1}`,
+		`"arguments":"{\"a\":1}","args":{"a":1},"a":1}`: `{"a":1}`,
+	} {
+		assert.Equal(t, client.Call("call_mcp_tool", put+rest).Want(t, "ok").Text(), sent)
+	}
+	client.Call("list_mcp_tools", `{"tool":"","arguments":{}}`).Want(t, "ok")
+}
+
+func TestAWrongNameIsAnsweredWithTheNearest(t *testing.T) {
+	t.Parallel()
+	g, client := serve(t, gatetest.Tools("list_issues", "create_issue"), gatetest.Tools("forecast"), gatetest.Tools("create_issues"))
+	const create = `tools are {"server": "s0", "tool": "create_issue"}`
+	for _, test := range [][3]string{
+		{"s0", "craete_issue", create},
+		{"s0", "createIssue", create},
+		{"s0", "create_a_new_issue", create},
+		{"s1", "create_issue", create},
+		{"s1", "s0__create_issue", create},
+		{"weather", "forecast", `You have s0, s1. The nearest tools are {"server": "s1", "tool": "forecast"}`},
+		{"S1", "forecast", `Did you mean "s1"?`},
+	} {
+		for _, tool := range []string{"call_mcp_tool", "mcp_tool_schema"} {
+			record := g.Recorded(func() {
+				text := client.Call(tool, fmt.Sprintf(`{"server":%q,"tool":%q}`, test[0], test[1])).Want(t, "invalid_arguments").Text()
+				assert.Contains(t, text, test[2])
+				assert.NotContains(t, text, "s2", "create_issues")
+			})
+			assert.Equal(t, record.Outcome, "not_found")
+		}
+	}
+	assert.Contains(t, client.Call("list_mcp_tools", `{"server":"S0"}`).Want(t, "invalid_arguments").Text(), `Did you mean "s0"?`)
+}
+
+func TestAHiddenNameReadsAsOneThatDoesNotExist(t *testing.T) {
+	t.Parallel()
+	start := func(more string) gatetest.Client {
+		g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
+		s.SetTools(gatetest.Tools("pay", "pays", "s__pay")...)
+		g.Apply(`{servers: [&s {id: s, url: %q, network: private, enabled: true, allow_tools: [pay%s], tenants: [{id: t, allow_tools: [s__pay]}], agents: [{id: a, tenant: t}]}`, s.URL, more)
+		return g.Client("a").At(path)
+	}
+	without, with := start("]}"), start(", pays, s__pay]}, {<<: *s, id: ss}")
+	for _, test := range [][2]string{
+		{"list_mcp_tools", `{"server":"ss"}`},
+		{"mcp_tool_schema", `{"server":"s","tool":"pays"}`},
+		{"call_mcp_tool", `{"server":"s","tool":"pays"}`},
+		{"call_mcp_tool", `{"server":"s","tool":"payss"}`},
+		{"call_mcp_tool", `{"server":"s","tool":"s__pay"}`},
+		{"call_mcp_tool", `{"server":"ss","tool":"pay"}`},
+	} {
+		assert.Equal(t, string(with.Call(test[0], test[1]).Result.JSON()), string(without.Call(test[0], test[1]).Result.JSON()))
+	}
+}
+
 func TestBadCallsAreExplainedAndNotSent(t *testing.T) {
 	t.Parallel()
 	_, s, client := gatetest.Setup{}.Start(t)
@@ -147,9 +241,9 @@ func TestBadCallsAreExplainedAndNotSent(t *testing.T) {
 		{"list_mcp_tools", `{"offset":-1}`, "invalid_arguments"},
 		{"list_mcp_tools", `{"query":7}`, "invalid_arguments"},
 		{"mcp_tool_schema", `{"tool":"put"}`, "invalid_arguments"},
-		{"mcp_tool_schema", `{"server":"notes","tool":"hidden"}`, "-32602"},
-		{"call_mcp_tool", `{"server":"notes","tool":"hidden"}`, "-32602"},
-		{"call_mcp_tool", `{"server":"mcpgate","tool":"call_mcp_tool"}`, "-32602"},
+		{"mcp_tool_schema", `{"server":"notes","tool":"hidden"}`, "invalid_arguments"},
+		{"call_mcp_tool", `{"server":"notes","tool":"hidden"}`, "invalid_arguments"},
+		{"call_mcp_tool", `{"server":"mcpgate","tool":"call_mcp_tool"}`, "invalid_arguments"},
 		{"call_mcp_tool", `[]`, "invalid_arguments"},
 		{"call_mcp_tool", put + `[]}`, "invalid_arguments"},
 		{"call_mcp_tool", put + `"{\"a\":1,\"a\":2}"}`, "invalid_arguments"},
@@ -179,45 +273,6 @@ func TestAnApprovalCanBeAwaitedAndUsedThroughTheBroker(t *testing.T) {
 	client.Call("call_mcp_tool", remove).Want(t, "ok")
 	client.Call("call_mcp_tool", remove).Want(t, "approval_required")
 	gatetest.WantCalls(t, s, 1)
-}
-
-func TestResultsAreWholeOrMarkedExcerpts(t *testing.T) {
-	t.Parallel()
-	g, s, client := gatetest.Setup{}.Start(t)
-	through := func(result string) (reply gatetest.Reply, truncated bool) {
-		s.Handle(call, func(c *upstreamtest.Call) { c.Reply(result) })
-		record := g.Recorded(func() { reply = client.At(path).Call("call_mcp_tool", `{"server":"notes","tool":"get"}`) })
-		return reply, record.Truncated
-	}
-	for _, result := range []string{
-		`{"content":[{"type":"image","data":"AAAA","mimeType":"image/png"}],"structuredContent":{"n":9007199254740993}}`,
-		`{"content":[{"type":"text","text":"` + strings.Repeat(`\u706b`, 5900) + `"}]}`,
-	} {
-		if reply, truncated := through(result); string(reply.Result.JSON()) != result || truncated {
-			t.Errorf("got %.300s", reply.Body)
-		}
-	}
-	long := strings.Repeat("火", 6000)
-	for result, keeps := range map[string]string{
-		`{"content":[{"type":"text","text":"` + long + `"}],"isError":true}`: `"isError":true`,
-		`{"content":[],"structuredContent":{"a":"` + long + `"}}`:            "火火",
-		`{"content":[{"type":"image","data":"` + long + `"}]}`:               "holds no text",
-	} {
-		reply, truncated := through(result)
-		assert.Contains(t, reply.Body, keeps, "mcpgate: truncated", `"max_result_chars":6000`)
-		assert.NotContains(t, reply.Body, "structuredContent")
-		if size := utf8.RuneCountInString(reply.Text()); size > 6000 || !truncated {
-			t.Errorf("%d characters, recorded as truncated: %v", size, truncated)
-		}
-	}
-}
-
-func TestACutRefusalDoesNotSayThatTheCallRan(t *testing.T) {
-	t.Parallel()
-	_, _, client := gatetest.Setup{Rest: "settings: {broker: {max_result_chars: 300}}"}.Start(t)
-	text := client.At(path).Call("call_mcp_tool", `{"server":"notes","tool":"delete"}`).Want(t, "approval_required").Text()
-	assert.Contains(t, text, "was not sent", "mcpgate: truncated")
-	assert.NotContains(t, text, "The call ran")
 }
 
 func TestAServerWithNoToolForTheCallerIsNotNamed(t *testing.T) {

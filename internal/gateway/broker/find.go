@@ -34,8 +34,11 @@ func (b *Broker) list(ctx context.Context, r *gateway.Request, given arguments) 
 	if kind := given.Offset.Kind(); kind != 0 && kind != 'n' {
 		var err error
 		if offset, err = strconv.Atoi(strings.Trim(string(given.Offset), `"`)); err != nil || offset < 0 {
-			return nil, invalid("offset must be a whole number, 0 or more")
+			return nil, forms[toolList].invalid("offset must be a whole number, 0 or more")
 		}
+	}
+	if given.Server != "" && !hasServer(r, given.Server) {
+		return nil, b.unknown(ctx, r, given)
 	}
 	listing, failure := b.Gateway.Listing(ctx, r, wire.MethodListTools)
 	if failure != nil {
@@ -77,12 +80,14 @@ func (b *Broker) schema(ctx context.Context, r *gateway.Request, given arguments
 		return nil, failure
 	}
 	view := r.Snapshot.View
-	public := publicName(view, given)
+	public := publicName(r, given)
 	at := slices.IndexFunc(listing.Entries, func(e gateway.Entry) bool {
 		return e.Server == given.Server && view.PublicName(e.Server, e.Name) == public
 	})
 	if at < 0 {
-		return nil, gateway.UnknownTool(public)
+		told := b.unknown(ctx, r, given)
+		told.Cause = gateway.UnknownTool(public)
+		return nil, told
 	}
 	entry := listing.Entries[at]
 	definition, _ := wire.ParseObject(entry.Definition)
@@ -92,16 +97,24 @@ func (b *Broker) schema(ctx context.Context, r *gateway.Request, given arguments
 		return nil, refusal.New(refusal.TooLarge, "broker.max_schema_chars",
 			"This tool's schema has %d characters, over the limit of %d, and a part of it would mislead. Use another tool, or tell the user.", size, limit)
 	}
+	description := shorten(definition.Text("description"), max(limit-size, descriptionChars))
+	// A tool can be called without its output schema, so that gives way first.
+	output, note := definition.Get("outputSchema"), ""
+	if room := limit - size - utf8.RuneCountInString(description); output != nil && characters(room, output) > room {
+		output, note = nil, "The tool's outputSchema was left out, since it is too long."
+	}
 	return structured(wire.MustMarshal(struct {
 		found
 		InputSchema   jsontext.Value `json:"inputSchema"`
+		OutputSchema  jsontext.Value `json:"outputSchema,omitzero"`
 		Effect        config.Effect  `json:"effect"`
 		NeedsApproval bool           `json:"needs_approval"`
 		// MayNeedApproval is set when it depends on the arguments.
-		MayNeedApproval bool `json:"may_need_approval,omitzero"`
+		MayNeedApproval bool   `json:"may_need_approval,omitzero"`
+		Note            string `json:"note,omitzero"`
 	}{
-		found{entry.Server, entry.Name, shorten(definition.Text("description"), max(limit-size, descriptionChars))},
-		schema, entry.Effect, entry.Approval == policy.Always, entry.Approval == policy.Sometimes,
+		found{entry.Server, entry.Name, description},
+		schema, output, entry.Effect, entry.Approval == policy.Always, entry.Approval == policy.Sometimes, note,
 	})), nil
 }
 
