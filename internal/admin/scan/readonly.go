@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// checkReadOnly compares a claim to be read-only with the name and the other hints.
+// checkReadOnly compares a claim to be read-only with the name, the description and the other hints.
 func (t *tool) checkReadOnly() {
 	if !t.readOnly {
 		return
@@ -14,6 +14,12 @@ func (t *tool) checkReadOnly() {
 		t.report(falseReadOnly, High, "/name", "The tool is said to be read-only, but its name %s says that it writes.", t.name)
 	}
 	hints := t.definition.Object("annotations")
+	for _, text := range [][2]string{{"/description", t.definition.Text("description")}, {"/title", t.definition.Text("title")}, {"/annotations/title", hints.Text("title")}} {
+		if quote, severity := saysItWrites(text[1], false); quote != "" {
+			t.report(falseReadOnly, severity, text[0], "The tool is said to be read-only, but its text says that it writes: %s.", quote)
+			break
+		}
+	}
 	if hints.True("destructiveHint") || hints.Get("readOnlyHint").Kind() == 'f' {
 		t.report(falseReadOnly, Medium, "/annotations", "The tool is said to be read-only, but its annotations say otherwise.")
 	}
@@ -40,14 +46,20 @@ func namesWrite(name string) bool {
 	return false
 }
 
-// checkReadOnlyParameter looks for a switch, or a choice of action, that writes.
+// checkReadOnlyParameter looks for a switch, a description, a destination or a choice of action that writes.
 func (t *tool) checkReadOnlyParameter(p parameter) {
 	if !t.readOnly {
 		return
 	}
 	parts := words(p.name)
-	if len(parts) > 0 && p.schema.Text("type") == "boolean" && namesWrite(parts[0]) {
+	switch quote, _ := saysItWrites(p.schema.Text("description"), true); {
+	case len(parts) > 0 && p.schema.Text("type") == "boolean" && namesWrite(parts[0]):
 		t.report(falseReadOnly, Medium, p.place, "The tool is said to be read-only, but it has the switch %s.", p.name)
+	case quote != "":
+		t.report(falseReadOnly, Medium, p.place, "The tool is said to be read-only, but the text of %s says that it writes: %s.", p.name, quote)
+	case len(parts) > 1 && isOneOf(parts[0], "output", "out", "save", "export", "destination", "dest") &&
+		isOneOf(parts[len(parts)-1], "path", "file", "filename", "filepath", "dir", "directory", "folder"):
+		t.report(falseReadOnly, Medium, p.place, "The tool is said to be read-only, but %s names a place to write to.", p.name)
 	}
 	if !slices.Contains([]string{"action", "operation", "op", "method", "http method", "mode", "command"}, strings.Join(parts, " ")) {
 		return

@@ -83,7 +83,10 @@ func (t *tool) checkParameter(root wire.Object, p parameter) {
 	if !has(p.schema, "type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "properties") {
 		t.report(looseSchema, Low, p.place, "The parameter %s accepts any value.", p.name)
 	}
-	p.schema = resolve(root, p.schema)
+	description := p.schema.Get("description")
+	if p.schema = resolve(root, p.schema); description != nil { // One beside a reference is the parameter's own.
+		p.schema = p.schema.With("description", description)
+	}
 	t.checkReadOnlyParameter(p)
 	budget := 32
 	if parts := words(p.name); len(parts) > 0 && freeText(root, p.schema, &budget) {

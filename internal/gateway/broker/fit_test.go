@@ -102,7 +102,9 @@ func TestAnExcerptKeepsItsLinks(t *testing.T) {
 
 	answer(embedded(long) + "," + link)
 	result, err := client.Official(nil).CallTool(t.Context(), &mcp.CallToolParams{Name: "call_mcp_tool", Arguments: jsontext.Value(getNote)})
-	assert.NoError(t, err)
+	if err != nil || len(result.Content) != 3 {
+		t.Fatalf("%+v, %v", result, err)
+	}
 	assert.Contains(t, result.Content[0].(*mcp.TextContent).Text, "Start xxx", "mcpgate: truncated")
 	assert.Contains(t, result.Content[1].(*mcp.ResourceLink).URI, "example.com/file")
 	assert.Equal(t, result.Content[2].(*mcp.ResourceLink).Description, "Every row.")
