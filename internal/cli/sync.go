@@ -34,6 +34,9 @@ mcpgate sync --sources                   # what Cloud Map and DNS announce`,
 			} else {
 				comparison, err = c.compareRegistry(ctx, client, search)
 			}
+			for _, w := range comparison.Withdrawn {
+				c.warn("server %s is %s in the registry, as %s; look for its successor, or remove it", w.Server, w.Status, w.Name)
+			}
 			if err != nil || len(args) == 0 && !all || all && len(comparison.Proposals) == 0 {
 				return c.show(comparison, err, func() { c.printComparison(comparison) })
 			}

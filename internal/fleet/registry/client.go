@@ -48,7 +48,8 @@ func (c *Client) List(ctx context.Context, search string) (Listing, error) {
 		return Listing{}, err
 	}
 	listing := Listing{Prefix: originPrefix(base), Network: c.Network}
-	query := url.Values{"limit": {"100"}, "version": {"latest"}}
+	// Without include_deleted, a search could not tell a deleted server from one that it did not match.
+	query := url.Values{"limit": {"100"}, "version": {"latest"}, "include_deleted": {"true"}}
 	if search != "" {
 		query.Set("search", search)
 	}

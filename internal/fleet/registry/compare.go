@@ -36,10 +36,18 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
+// Withdrawn is a server of the fleet that its registry has deprecated or deleted, and for which no removal is proposed.
+type Withdrawn struct {
+	Server string `json:"server"`
+	Name   string `json:"name"` // in the registry
+	Status Status `json:"status"`
+}
+
 // A Comparison is how listings differ from the fleet.
 type Comparison struct {
-	Proposals []Proposal `json:"proposals"`
-	Skipped   []Skipped  `json:"skipped"`
+	Proposals []Proposal  `json:"proposals"`
+	Skipped   []Skipped   `json:"skipped"`
+	Withdrawn []Withdrawn `json:"withdrawn,omitempty"`
 }
 
 // Compare matches listings with the fleet by Server.Origin. A server that did not
@@ -52,6 +60,7 @@ func Compare(view *config.View, listings ...Listing) Comparison {
 	}
 	for _, listing := range listings {
 		c.compare(listing)
+		c.findWithdrawn(listing)
 	}
 	return c.Comparison
 }
@@ -84,6 +93,29 @@ func (c *comparer) compare(listing Listing) {
 	for i, s := range c.view.Servers {
 		if listing.Complete && listing.Prefix != "" && strings.HasPrefix(s.Origin, listing.Prefix) && !listed[s.Origin] {
 			c.remove(&c.view.Servers[i], "it is no longer listed")
+		}
+	}
+}
+
+// findWithdrawn also looks for servers that came from elsewhere, by their URLs. One that
+// an active entry lists too is still offered, as after a change of name.
+func (c *comparer) findWithdrawn(listing Listing) {
+	byOrigin, byURL := map[string]Entry{}, map[string]Entry{}
+	for _, entry := range listing.Entries {
+		byOrigin[listing.Prefix+entry.Name] = entry
+		for _, remote := range entry.Remotes {
+			if other, seen := byURL[normalizeURL(remote.URL)]; !seen || other.Status.withdrawn() {
+				byURL[normalizeURL(remote.URL)] = entry
+			}
+		}
+	}
+	for _, s := range c.view.Servers {
+		entry, cameFromHere := byOrigin[s.Origin]
+		if !cameFromHere {
+			entry = byURL[normalizeURL(s.URL)]
+		}
+		if entry.Status.withdrawn() && (!cameFromHere || entry.Status != StatusDeleted) {
+			c.Withdrawn = append(c.Withdrawn, Withdrawn{s.ID, entry.Name, entry.Status})
 		}
 	}
 }

@@ -34,6 +34,8 @@ const (
 	StatusDeleted    Status = "deleted"
 )
 
+func (s Status) withdrawn() bool { return s == StatusDeprecated || s == StatusDeleted }
+
 // A Remote is one address of an Entry.
 type Remote struct {
 	URL       string           `json:"url"`

@@ -18,7 +18,7 @@ func fake(t *testing.T, pages map[string]string) *Client {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		page, ok := pages[r.FormValue("cursor")]
-		if !ok || r.URL.Path != "/team/v0.1/servers" || r.FormValue("version") != "latest" || r.Header.Get("Authorization") != "Bearer t" {
+		if !ok || r.URL.Path != "/team/v0.1/servers" || r.FormValue("version") != "latest" || r.FormValue("include_deleted") != "true" || r.Header.Get("Authorization") != "Bearer t" {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		fmt.Fprint(w, page)
