@@ -19,16 +19,19 @@ import (
 
 func (c *cli) importServers() *cobra.Command {
 	var options admin.EditOptions
-	var all, asYAML, storeVariables bool
+	var id string
+	var all, update, asYAML, storeVariables bool
 	cmd := c.withJSON(c.command("import FILE [ID...]", "Propose servers from a client's or a framework's file, and add those that you pick", `mcpgate import ~/.cursor/mcp.json            # show proposals
 mcpgate import ~/.cursor/mcp.json github     # add one
+mcpgate import server.json --id notes --all  # name the server of a file that is one entry
+mcpgate import agent.yaml --update           # take over the file's changed allowlists
 mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration file`,
 		func(ctx context.Context, args []string) error {
 			file, err := readFile(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			result, err := importer.Read(file.Name, file.Data)
+			result, err := importer.Read(file.Name, file.Data, id)
 			if err != nil {
 				return err
 			}
@@ -40,8 +43,12 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			for _, skipped := range result.Skipped {
 				c.notes.Line("Skipped %s (line %d): %s", skipped.Name, skipped.Line, skipped.Reason)
 			}
-			if len(args) == 1 && !all && !asYAML {
-				return c.show(result, nil, func() { c.printImportable(result.Proposals, args[0]) })
+			for _, note := range result.Notes {
+				c.notes.Line("Note: %s", note)
+			}
+			command := "import " + quote(args[0]) + when(id != "", " --id "+id)
+			if len(args) == 1 && !all && !update && !asYAML {
+				return c.showImportable(ctx, result, command)
 			}
 			picked, err := pick(result.Proposals, args[1:], all || len(args) == 1, func(p importer.Proposal) []string { return []string{p.Server.ID, p.Name} })
 			if err != nil {
@@ -50,20 +57,42 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			if asYAML {
 				return c.printEntries(picked)
 			}
-			return c.addImported(ctx, picked, options)
+			plan, err := c.planImport(ctx, picked)
+			if err != nil {
+				return err
+			}
+			if update {
+				return c.updateImported(ctx, plan, options)
+			}
+			return c.addImported(ctx, plan, command, options)
 		}))
 	cmd.Long = `Read the MCP configuration of Claude, Cursor, VS Code or an agent framework.
-What is added is disabled, and a credential in the file becomes a stored secret.`
+What is added is disabled, and a credential in the file becomes a stored secret.
+For a server that the gateway has already, a changed allowlist is proposed, and --update makes the change.`
 	flags := cmd.Flags()
 	flags.BoolVar(&all, "all", false, "add every proposed server")
+	flags.StringVar(&id, "id", "", "the `ID` for the server of a file that has only one")
+	flags.BoolVar(&update, "update", false, "give servers that the gateway has already the file's allowlists, and add none")
 	flags.BoolVar(&asYAML, "yaml", false, "print the entries instead of adding them")
 	flags.BoolVar(&storeVariables, "store-variables", false, "turn each ${VAR} into a secret with its value here, as a gateway on AWS needs")
 	editFlags(cmd, &options)
 	cmd.MarkFlagsMutuallyExclusive("yaml", "json")
+	cmd.MarkFlagsMutuallyExclusive("yaml", "update")
 	return completesFiles(cmd)
 }
 
-func (c *cli) printImportable(proposals []importer.Proposal, path string) {
+func (c *cli) showImportable(ctx context.Context, result *importer.Result, command string) error {
+	shown := struct {
+		*importer.Result
+		Updates []importer.Update `json:"updates,omitempty"`
+	}{result, c.updatesIfReachable(ctx, result.Proposals)}
+	return c.show(shown, nil, func() {
+		c.printImportable(result.Proposals, command)
+		c.proposeUpdates(shown.Updates, command)
+	})
+}
+
+func (c *cli) printImportable(proposals []importer.Proposal, command string) {
 	if len(proposals) == 0 {
 		c.out.Line("The file has no server that can be reached over HTTP.")
 		return
@@ -78,7 +107,7 @@ func (c *cli) printImportable(proposals []importer.Proposal, path string) {
 	}
 	table.Flush()
 	c.printImportNotes(proposals)
-	c.next("Nothing was changed. To add them all (or name the ids that you pick)", "import %s --all", quote(path))
+	c.next("Nothing was changed. To add them all (or name the ids that you pick)", "%s --all", command)
 }
 
 func (c *cli) printImportNotes(proposals []importer.Proposal) {
@@ -112,26 +141,17 @@ func (c *cli) printEntries(proposals []importer.Proposal) error {
 	return nil
 }
 
-func (c *cli) addImported(ctx context.Context, proposals []importer.Proposal, options admin.EditOptions) error {
-	if err := c.dial(ctx); err != nil {
-		return err
+func (c *cli) addImported(ctx context.Context, plan importPlan, command string, options admin.EditOptions) error {
+	for _, p := range plan.known {
+		c.notes.Line("Skipped %s: the gateway has it already", p.Server.ID)
 	}
-	fleet, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
-	if err != nil {
-		return err
-	}
-	proposals = slices.DeleteFunc(proposals, func(p importer.Proposal) bool {
-		known := slices.ContainsFunc(fleet, func(s admin.Server) bool { return s.ID == p.Server.ID && s.URL == p.Server.URL })
-		if known {
-			c.notes.Line("Skipped %s: the gateway has it already", p.Server.ID)
-		}
-		return known
-	})
+	c.proposeUpdates(plan.updates, command)
+	proposals := plan.fresh
 	if len(proposals) == 0 {
 		return c.show(admin.Edit{}, nil, func() { c.out.Line("Nothing to add.") })
 	}
 	for _, p := range proposals {
-		if slices.ContainsFunc(fleet, func(s admin.Server) bool { return strings.EqualFold(s.ID, p.Server.ID) }) {
+		if slices.ContainsFunc(plan.live.Document.Servers, func(s config.Server) bool { return strings.EqualFold(s.ID, p.Server.ID) }) {
 			return fmt.Errorf("nothing was changed: the gateway has another server called %s; rename the entry on line %d, or name only the others", p.Server.ID, p.Line)
 		}
 	}

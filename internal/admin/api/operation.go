@@ -33,6 +33,8 @@ var (
 	AllowTools   = declare("AllowTools", "POST /v1/mcp/allowlist/add", (*admin.Admin).AllowTools, "Allowlist tools")
 	RevokeTools  = declare("RevokeTools", "POST /v1/mcp/allowlist/remove", (*admin.Admin).RevokeTools, "Take tools off their allowlists")
 
+	ReplaceAllowlists = declare("ReplaceAllowlists", "POST /v1/mcp/allowlist/replace", (*admin.Admin).ReplaceAllowlists, "Replace all that servers allow")
+
 	ServerState   = declare("ServerState", "GET /v1/mcp/proxy/{id}", (*admin.Admin).ServerState, "Show a server's state and breaker")
 	EnableServer  = declare("EnableServer", "POST /v1/mcp/proxy/{id}/enable", (*admin.Admin).EnableServer, "Enable a server")
 	DisableServer = declare("DisableServer", "POST /v1/mcp/proxy/{id}/disable", (*admin.Admin).DisableServer, "Disable a server and end its sessions")

@@ -97,6 +97,7 @@ func (g *twoTenants) operations() []operation {
 		{"AllowTools", administrator, allTenants, "tool:allow", admin.AllowInput{Tools: []string{"shared__spare"}}},
 		{"SetTool", administrator, allTenants, "tool:set", admin.SetToolInput{Name: "shared__spare", Scopes: []string{"spare"}}},
 		{"RevokeTools", administrator, allTenants, "tool:revoke", admin.RevokeInput{Tools: []string{"shared__spare"}}},
+		{"ReplaceAllowlists", administrator, allTenants, "server:allowlist", admin.ReplaceAllowlistsInput{Allowlists: []admin.Allowlist{{Server: listed.ID, AllowTools: []string{"get"}}}}},
 		{"AddTenant", administrator, allTenants, "tenant:add", admin.AddTenantInput{Tenant: config.Tenant{ID: "initech"}}},
 		{"GrantServer", administrator, allTenants, "tenant:grant", admin.GrantInput{Tenant: "initech", Server: "shared"}},
 		{"RevokeServer", administrator, allTenants, "tenant:revoke", admin.GrantInput{Tenant: "initech", Server: "shared"}},

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/file/tree"
@@ -31,47 +32,89 @@ type builder struct {
 	Proposal
 	used   *usedNames
 	remote *remote
+	read   readValues
 }
 
 func (b *builder) note(format string, args ...any) {
 	b.Notes = append(b.Notes, fmt.Sprintf(format, args...))
 }
 
-func (b *builder) build(e entry) error {
+// build reads an entry. id is the one that the operator chose, if any.
+func (b *builder) build(e entry, id string) error {
 	u, err := b.address()
 	if err != nil {
 		return err
 	}
-	b.Server.ID = b.used.view.NewServerID(cmp.Or(redact.MaskText(e.name), u.Hostname()), b.used.ids)
-	b.Server.Description = text(e.node, "description")
+	b.identify(e, id, u.Hostname())
+	b.Server.Description = b.read.text(e.node, "description")
 	b.Server.Transport = b.remote.transport
 	for _, h := range b.remote.headers {
 		b.header(h)
 	}
-	b.credentialsRef(text(e.node, "credentialsref", "credentialref"))
-	b.oauth(field(e.node, "oauth", "auth"))
+	b.query(e.node)
+	auth := b.signIn(e.node)
 	b.allowlist(e.node)
-	seconds := text(e.node, "timeoutseconds", "timeoutsec", "tooltimeoutsec")
-	if timeout, err := config.ParseDuration(seconds); err == nil {
+	b.timeout(e.node)
+	if err := b.ownKeys(e.node, auth); err != nil {
+		return err
+	}
+	b.noteWhatIsLeft(e.node)
+	b.dropUnusedSecrets()
+	return nil
+}
+
+func (b *builder) identify(e entry, chosen, host string) {
+	b.Server.ID = cmp.Or(chosen, b.used.view.NewServerID(cmp.Or(redact.MaskText(e.name), host), b.used.ids))
+	for _, key := range nameKeys {
+		if text(e.node, key) == e.name {
+			b.read.text(e.node, key)
+		}
+	}
+	if chosen == "" && e.name != b.Server.ID && e.name != "" && text(e.node, "id") == e.name {
+		b.note("its id was changed, since it is long, is taken or is not a valid one")
+	}
+}
+
+func (b *builder) timeout(node *tree.Node) {
+	written, inSeconds := b.read.text(node, "timeoutseconds", "timeoutsec", "tooltimeoutsec"), true
+	if written == "" {
+		written, inSeconds = b.read.text(node, "timeout"), false
+	}
+	switch timeout, err := config.ParseDuration(written); {
+	case written == "":
+	case !inSeconds && !strings.ContainsFunc(written, unicode.IsLetter):
+		b.note("its timeout was left out, since some clients count seconds and others milliseconds; write it with a unit, such as 45s")
+	case err != nil:
+		b.note("its timeout was left out, since it is not a number of seconds or a duration such as 45s")
+	default:
 		b.Server.Timeout = timeout
-	} else if seconds != "" {
-		b.note("its timeout was left out, since it is not a number of seconds")
-	} else if field(e.node, "timeout") != nil {
-		b.note("its timeout was left out, since some clients count seconds and others milliseconds")
+	}
+}
+
+// noteWhatIsLeft says what is left to do, and names every key that nothing has read.
+func (b *builder) noteWhatIsLeft(node *tree.Node) {
+	if b.Server.Auth.Type == config.AuthAuthorizationCode {
+		b.note("register the gateway's callback URL with its OAuth client, then run `mcpgate servers login %s`", b.Server.ID)
+	}
+	enabled, disabled := fold(b.read.text(node, "enabled")), fold(b.read.text(node, "disabled"))
+	if off := []string{"false", "no", "n", "off", "0"}; enabled != "" && !slices.Contains(off, enabled) || slices.Contains(off, disabled) {
+		b.note("it is enabled in the file, and arrives disabled; review it, then run `mcpgate servers enable %s`", b.Server.ID)
 	}
 	if b.remote.unknownTransport {
 		b.note("its transport is neither streamable HTTP nor SSE, so the gateway will try both")
 	}
-	if field(e.node, "apikey", "token", "accesstoken") != nil {
+	if b.read.field(node, "apikey", "token", "accesstoken") != nil {
 		b.note("its key or token was left out, since the file does not say which header carries it; add that header")
 	}
-	if field(e.node, "headershelper", "envfile") != nil {
+	if b.read.field(node, "headershelper", "envfile") != nil {
 		b.note("its headers come from a command or a file, which was not read; add them as headers")
 	}
 	if b.remote.bridged && len(b.Server.Headers) == 0 && b.Server.Auth.Type == "" {
 		b.note("mcp-remote signs in by itself; if the server needs that, add auth with type: authorization-code")
 	}
-	return nil
+	if unread := slices.Concat(b.read.unread(node, ""), b.remote.unreadFlags); len(unread) > 0 {
+		b.note("left out as unknown or repeated: %s", strings.Join(unread, ", "))
+	}
 }
 
 // address sets the URL and the network that it needs.
@@ -144,56 +187,28 @@ func describeHeader(h header) string {
 	return "the header " + http.CanonicalHeaderKey(h.name)
 }
 
-// credentialsRef reads a framework's pointer to a token that is kept elsewhere.
-func (b *builder) credentialsRef(ref string) {
-	if ref == "" {
-		return
-	}
-	kind, name, _ := strings.Cut(ref, ":")
-	name = strings.TrimPrefix(name, "//")
-	switch {
-	case strings.HasPrefix(ref, "$") || redact.SecretValue(ref) && kind != "arn" && name == "":
-	case kind == "arn" && strings.Contains(ref, ":secretsmanager:"):
-		ref = "${secretsmanager:" + ref + "}"
-	case kind == "env" || kind == "secret" || kind == "secretsmanager":
-		ref = "${" + kind + ":" + name + "}"
-	default:
-		ref = "${secret:" + secretName(ref) + "}"
-	}
-	b.note("credentials_ref was taken to name a bearer token; change the header if the server expects another")
-	b.header(header{"Authorization", "Bearer " + ref})
-}
-
-func (b *builder) oauth(node *tree.Node) {
-	id := text(node, "clientid")
-	switch {
-	case node == nil:
-	case id == "" || strings.Contains(id, "$") || b.hasHeader("Authorization"):
-		b.note("its sign-in settings were left out; add an auth block if the server needs one")
-	default:
-		b.Server.Auth = config.Auth{Type: config.AuthAuthorizationCode, ClientID: id, Scopes: texts(field(node, "scopes", "scope"), ", ")}
-		if secret := text(node, "clientsecret"); secret != "" {
-			var err error
-			if b.Server.Auth.ClientSecret, err = b.credential("client-secret", secret); err != nil {
-				b.note("its client secret was left out: %v", err)
-			}
-		}
-		b.note("register the gateway's callback URL with its OAuth client, then run `mcpgate servers login %s`", b.Server.ID)
-	}
-}
-
 // allowlist takes the tools that the file allows. Lists such as autoApprove only skip a client's prompt, and are not allowlists.
 func (b *builder) allowlist(node *tree.Node) {
 	keys := []string{"allowtools", "allowlist", "allowedtools", "includetools", "enabledtools"}
-	list := cmp.Or(field(node, keys...), field(field(node, "toolconfiguration"), keys...))
-	denied := texts(field(node, "excludetools", "disabledtools", "denytools", "denylist"), ", ")
-	if list = cmp.Or(field(list, "tools"), list); list != nil && (list.Kind == tree.Bool || len(list.Fields) > 0) {
+	list := cmp.Or(b.read.field(node, keys...), b.read.field(field(node, "toolconfiguration"), keys...))
+	if list = cmp.Or(b.read.field(list, "tools"), list); list == nil {
+		return
+	}
+	names := texts(list, ", \n")
+	if list.Kind == tree.Bool || len(list.Fields) > 0 {
 		b.note("its allowlist was left out, since it is not a list of names; choose tools with `mcpgate tools allow --server %s`", b.Server.ID)
 		return
 	}
-	for _, name := range texts(list, ", \n") {
+	if slices.ContainsFunc(list.Items, func(item *tree.Node) bool { return !item.Absent() && len(item.Fields)+len(item.Items) > 0 }) {
+		b.Incomplete = true
+		b.note("what is not a name was left out of its allowlist")
+	}
+	denied := texts(b.read.field(node, "excludetools", "disabledtools", "denytools", "denylist"), ", ")
+	b.Server.AllowTools = []string{} // An empty list, unlike none, takes every tool away in an update.
+	for _, name := range names {
 		switch {
 		case strings.Contains(name, "*"):
+			b.Incomplete = true
 			b.note("a wildcard was left out of its allowlist; choose tools with `mcpgate tools allow --server %s`", b.Server.ID)
 		case name != "" && !slices.Contains(b.Server.AllowTools, name) && !slices.Contains(denied, name):
 			b.Server.AllowTools = append(b.Server.AllowTools, name)

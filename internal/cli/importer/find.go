@@ -37,11 +37,22 @@ func findEntries(root *tree.Node) (entries []entry, found bool) {
 	}
 	// The file may be the list itself.
 	entries = entriesOf(root)
-	return entries, slices.ContainsFunc(entries, func(e entry) bool { return field(e.node, urlKeys...) != nil || field(e.node, "command") != nil })
+	return entries, isEntry(root) || slices.ContainsFunc(entries, func(e entry) bool { return field(e.node, urlKeys...) != nil || field(e.node, "command") != nil })
+}
+
+// isEntry tells one server's entry from a mapping of them, in which a server may be called anything.
+func isEntry(node *tree.Node) bool {
+	_, hasURL := field(node, urlKeys...).Scalar()
+	command := field(node, "command")
+	if hasURL || command != nil && (command.Kind != tree.Map || field(command, "path") != nil) || fold(text(node, "type", "transport")) == "stdio" {
+		return true
+	}
+	inner := field(node, "transport", "connection", "params")
+	return inner != nil && (inner == field(node, "transport") || text(node, nameKeys...) != "") && isEntry(inner)
 }
 
 func entriesOf(list *tree.Node) (entries []entry) {
-	if _, single := field(list, urlKeys...).Scalar(); single { // one entry, without its dash
+	if isEntry(list) { // one entry, without its dash
 		return []entry{{text(list, nameKeys...), list.Line, list}}
 	}
 	for _, f := range list.Fields {

@@ -3,7 +3,7 @@
 package importer
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +19,7 @@ import (
 type Result struct {
 	Proposals []Proposal `json:"proposals"`
 	Skipped   []Skipped  `json:"skipped"`
+	Notes     []string   `json:"notes,omitempty"` // on the file as a whole
 }
 
 // A Proposal is a valid, disabled server, and what it needs.
@@ -28,6 +29,9 @@ type Proposal struct {
 	Server  config.Server `json:"server"`
 	Secrets []Secret      `json:"secrets,omitempty"`
 	Notes   []string      `json:"notes,omitempty"` // what was left out or assumed
+
+	// Incomplete means that the file's allowlist may stand for more tools than it names, as with a wildcard.
+	Incomplete bool `json:"-"`
 }
 
 // A Secret is one that a Proposal refers to as ${secret:Name}.
@@ -49,7 +53,8 @@ type Skipped struct {
 
 // Read proposes the remote servers in a JSON or YAML file. Its name is used in
 // errors and in each server's Origin. Ids are unique within the file only.
-func Read(name string, data []byte) (*Result, error) {
+// id, if it is not empty, is for the server of a file that has one.
+func Read(name string, data []byte, id string) (*Result, error) {
 	root, err := tree.Read(data, charset.ToUTF8)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -58,23 +63,35 @@ func Read(name string, data []byte) (*Result, error) {
 	if !found {
 		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers or proxy_servers", name)
 	}
+	if id != "" && len(entries) != 1 {
+		return nil, fmt.Errorf("%s: --id names the server of a file that has one, and this has %d", name, len(entries))
+	}
+	if id != "" && config.Validate(&config.Document{Servers: []config.Server{{ID: id, URL: "https://example.com"}}}, config.Environment{}) != nil {
+		return nil, fmt.Errorf("%.64q cannot be a server's id; try %s", id, config.NewView(&config.Document{}).NewServerID(id, map[string]bool{}))
+	}
 	result := &Result{}
+	if others := otherSections(root); others != nil {
+		result.Notes = append(result.Notes, "only servers are imported, so these were left out: "+strings.Join(others, ", ")+"; `mcpgate apply` takes a whole configuration")
+	}
 	used := &usedNames{view: config.NewView(&config.Document{}), ids: map[string]bool{}, secrets: map[string]bool{}, entries: map[[2]string]int{}}
 	origin := "import:" + name[strings.LastIndexAny(name, `/\`)+1:]
 	for _, e := range entries {
-		shown := redact.MaskText(e.name)
-		proposal, err := propose(e, used)
+		shown := cmp.Or(redact.MaskText(e.name), id)
+		proposal, err := propose(e, id, used)
 		if err != nil {
-			result.Skipped = append(result.Skipped, Skipped{shown, e.line, err.Error()})
+			result.Skipped = append(result.Skipped, Skipped{cmp.Or(shown, "the entry"), e.line, err.Error()})
 			continue
 		}
-		proposal.Name, proposal.Line, proposal.Server.Origin = shown, e.line, origin
+		proposal.Name, proposal.Line, proposal.Server.Origin = shown, e.line, cmp.Or(proposal.Server.Origin, origin)
+		if shown == "" && len(entries) == 1 {
+			proposal.Notes = append(proposal.Notes, "its id was made from its host; choose another with --id")
+		}
 		result.Proposals = append(result.Proposals, proposal)
 	}
 	return result, nil
 }
 
-func propose(e entry, used *usedNames) (Proposal, error) {
+func propose(e entry, id string, used *usedNames) (Proposal, error) {
 	// Claude Code repeats a server in each project that uses it.
 	if content, err := e.node.JSON(); err == nil {
 		key := [2]string{e.name, string(content)}
@@ -83,19 +100,13 @@ func propose(e entry, used *usedNames) (Proposal, error) {
 		}
 		used.entries[key] = e.line
 	}
-	r, err := readRemote(e.node)
+	read := readValues{}
+	r, err := readRemote(e.node, read)
 	if err != nil {
 		return Proposal{}, err
 	}
-	b := &builder{used: used, remote: r}
-	if err := b.build(e); err != nil {
-		return Proposal{}, err
-	}
-	err = config.Validate(&config.Document{Servers: []config.Server{b.Server}}, config.Environment{})
-	if problems, ok := errors.AsType[config.Problems](err); ok {
-		_, problems[0].Path, _ = strings.Cut(problems[0].Path, "].")
-		err = errors.New(problems[0].String())
-	}
+	b := &builder{used: used, remote: r, read: read}
+	err = b.build(e, id)
 	return b.Proposal, err
 }
 
@@ -113,10 +124,13 @@ func (p *Proposal) VariablesToSecrets(lookup func(name string) (string, bool)) {
 		}
 		return text
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.Server.Headers)) {
-		p.Server.Headers[name] = convert(p.Server.Headers[name])
+	for _, values := range []map[string]string{p.Server.Headers, p.Server.Query} {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			values[name] = convert(values[name])
+		}
 	}
-	p.Server.Auth.ClientSecret = convert(p.Server.Auth.ClientSecret)
+	auth := &p.Server.Auth
+	auth.ClientSecret, auth.PrivateKey = convert(auth.ClientSecret), convert(auth.PrivateKey)
 }
 
 // addSecret records a secret, once, and returns the reference to it.

@@ -25,7 +25,7 @@ func sample(t testing.TB, name string) string {
 // read also holds that the proposals are valid together, and that printing a result shows no credential.
 func read(t *testing.T, text string) *Result {
 	t.Helper()
-	result, err := Read(`C:\Users\me\f`, []byte(text))
+	result, err := Read(`C:\Users\me\f`, []byte(text), "")
 	assert.NoError(t, err)
 	checkProposals(t, result)
 	if shown := fmt.Sprintf("%s %+v", wire.MustMarshal(result), result); strings.Contains(shown, "hunter") {
@@ -56,7 +56,7 @@ func TestClientFile(t *testing.T) {
 				Headers: map[string]string{"Authorization": "Bearer ${secret:github-cafe.authorization}", "X-Team": "tools"},
 			},
 			Secrets: []Secret{{"github-cafe.authorization", "hunter2"}},
-			Notes:   []string{"the header Accept was left out: the gateway sets this header itself"},
+			Notes:   []string{"the header Accept was left out: the gateway sets this header itself", "left out as unknown or repeated: autoApprove"},
 		}, {
 			Name: "notes", Line: 12,
 			Server: config.Server{
@@ -159,11 +159,24 @@ func TestCredentials(t *testing.T) {
 
 func TestWhatIsLeftOutIsNoted(t *testing.T) {
 	for keys, note := range map[string]string{
-		`type: websocket`:        "transport",
-		`timeout_seconds: n/a`:   "timeout",
-		`api_key: hunter2`:       "key or token",
-		`allow_tools: true`:      "allowlist",
-		`allowlist: {get: true}`: "allowlist",
+		`type: websocket`:                                          "transport",
+		`timeout_seconds: n/a`:                                     "timeout",
+		`api_key: hunter2`:                                         "key or token",
+		`allow_tools: true`:                                        "allowlist",
+		`allowlist: {get: true}`:                                   "allowlist",
+		`timeout: 30000`:                                           "with a unit",
+		`enabled: yes`:                                             "arrives disabled",
+		`autoApprove: [get], cwd: /tmp, empty: []`:                 ": autoApprove, cwd",
+		`endpoint: https://other.example`:                          ": endpoint",
+		`breaker: {threshold: 2, treshold: 3}`:                     ": breaker.treshold",
+		`requestInit: {headers: {A: b}, mode: cors}`:               ": requestInit.mode",
+		`env: {A: b, B: hunter2}, headers: {A: "${A}"}`:            ": env.B",
+		`"Authorization: Bearer hunter2": x`:                       "a key on line 1",
+		`tools: [get], network: lan`:                               ": tools, network",
+		`max_response_bytes: lots`:                                 "max_response_bytes: expected a number",
+		`read_only_tools: [get]`:                                   `"get" is not in the allow_tools`,
+		`auth: {type: client-credentials, client_secret: hunter2}`: "auth.client_id: is required",
+		`auth: {header: X-Key, secret_ref: k, rotate: daily}`:      ": auth.rotate",
 	} {
 		got := read(t, "mcp_servers: {a: {url: https://example.com, "+keys+"}}").Proposals[0]
 		if len(got.Notes) != 1 || !strings.Contains(got.Notes[0], note) || got.Server.AllowTools != nil {
@@ -196,7 +209,7 @@ func TestUnreadableFiles(t *testing.T) {
 		"{\n\"token\": hunter2\n}": "mcp.json: line 2: invalid JSON",
 		"a: 1\nb: hunter\xe9":      "mcp.json: line 2: this is not UTF-8",
 	} {
-		if _, err := Read("mcp.json", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+		if _, err := Read("mcp.json", []byte(text), ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q gave %v", text, err)
 		}
 	}
@@ -205,8 +218,9 @@ func TestUnreadableFiles(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(sample(f, "clients.jsonc"))
 	f.Add(sample(f, "framework.yaml"))
+	f.Add(sample(f, "own.yaml"))
 	f.Fuzz(func(t *testing.T, text string) {
-		if result, err := Read("f", []byte(text)); err == nil {
+		if result, err := Read("f", []byte(text), ""); err == nil {
 			checkProposals(t, result)
 		}
 	})

@@ -20,13 +20,15 @@ type remote struct {
 	bridged   bool              // by mcp-remote
 
 	unknownTransport bool
+	envNode          *tree.Node
+	unreadFlags      []string // of mcp-remote
 }
 
 type header struct{ name, value string }
 
 var errStdio = errors.New("it is a stdio server; put it behind HTTP with a bridge such as mcp-proxy or supergateway, and add the bridge's URL")
 
-func readRemote(node *tree.Node) (*remote, error) {
+func readRemote(node *tree.Node, read readValues) (*remote, error) {
 	if url, ok := node.Scalar(); ok {
 		return &remote{url: strings.TrimSpace(url)}, nil
 	}
@@ -34,11 +36,11 @@ func readRemote(node *tree.Node) (*remote, error) {
 	if inner := field(node, "transport", "connection", "params"); field(inner, urlKeys...) != nil || field(inner, "command") != nil {
 		node = &tree.Node{Kind: tree.Map, Fields: slices.Concat(node.Fields, inner.Fields)}
 	}
-	r := &remote{url: text(node, urlKeys...), env: map[string]string{}}
-	for _, variable := range pairs(field(node, "env", "environment"), "=") {
+	r := &remote{url: read.text(node, urlKeys...), env: map[string]string{}, envNode: field(node, "env", "environment")}
+	for _, variable := range pairs(r.envNode, "=") {
 		r.env[variable.name] = variable.value
 	}
-	kind := cmp.Or(text(node, "transport"), text(node, "transporttype", "type", "protocol"))
+	kind := cmp.Or(read.text(node, "transport"), read.text(node, "transporttype", "type", "protocol"))
 	transport, known := config.ParseEnum[config.Transport](kind)
 	if known && transport != config.TransportAuto {
 		r.transport = transport
@@ -51,21 +53,24 @@ func readRemote(node *tree.Node) (*remote, error) {
 		return nil, errors.New("it has no url or endpoint")
 	case !r.readBridge(command):
 		return nil, errStdio
+	default:
+		read.field(node, "command")
+		read.field(node, "args")
 	}
-	r.readHeaders(node)
+	r.readHeaders(node, read)
 	return r, nil
 }
 
-func (r *remote) readHeaders(node *tree.Node) {
-	r.headers = append(r.headers, pairs(field(node, "headers", "httpheaders"), ":")...)
-	r.headers = append(r.headers, pairs(field(field(node, "requestinit", "requestoptions"), "headers"), ":")...)
-	for _, h := range pairs(field(node, "headersenv", "envhttpheaders"), ":=") {
+func (r *remote) readHeaders(node *tree.Node, read readValues) {
+	r.headers = append(r.headers, pairs(read.field(node, "headers", "httpheaders"), ":")...)
+	r.headers = append(r.headers, pairs(read.field(field(node, "requestinit", "requestoptions"), "headers"), ":")...)
+	for _, h := range pairs(read.field(node, "headersenv", "envhttpheaders"), ":=") {
 		r.headers = append(r.headers, header{h.name, asVariable(h.value)})
 	}
-	if token := text(node, "bearertoken", "authorizationtoken", "authtoken"); token != "" {
+	if token := read.text(node, "bearertoken", "authorizationtoken", "authtoken"); token != "" {
 		r.headers = append(r.headers, header{"Authorization", "Bearer " + strings.TrimPrefix(token, "Bearer ")})
 	}
-	if variable := text(node, "bearertokenenvvar"); variable != "" {
+	if variable := read.text(node, "bearertokenenvvar"); variable != "" {
 		r.headers = append(r.headers, header{"Authorization", "Bearer " + asVariable(variable)})
 	}
 }
@@ -172,6 +177,8 @@ func (r *remote) readBridge(command []string) bool {
 			r.transport, _ = config.ParseEnum[config.Transport](strings.TrimSuffix(value, "-only"))
 		case r.url == "" && (strings.HasPrefix(flag, "http") || strings.HasPrefix(flag, "$")):
 			r.url = args[0]
+		case strings.HasPrefix(flag, "--") && flag != "--allow-http":
+			r.unreadFlags = append(r.unreadFlags, keyName(tree.Field{Name: flag}))
 		}
 	}
 	r.bridged = true

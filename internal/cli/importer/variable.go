@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 )
 
 // variablePattern matches ${...}, and a last word such as $TOKEN. A $ elsewhere may be part of a password.
@@ -35,6 +36,7 @@ func isVariableName(name string) bool {
 func (b *builder) expandEnv(text string) (filled string, changed bool) {
 	filled = variablePattern().ReplaceAllStringFunc(text, func(match string) string {
 		if v := parseVariable(match); v.kind == "env" && b.remote.env[v.name] != "" {
+			b.read[cmp.Or(b.remote.envNode.Get(v.name), b.remote.envNode)] = true
 			return b.remote.env[v.name]
 		}
 		return match
@@ -78,6 +80,23 @@ func (b *builder) credential(name, value string) (string, error) {
 		failure = errors.New("it mixes a credential with a variable; store the whole value with `mcpgate secrets set`")
 	}
 	return value, failure
+}
+
+// secretValue is credential for a value that is a secret whatever it looks like.
+func (b *builder) secretValue(name, value string) (string, error) {
+	value, err := b.credential(name, value)
+	if err == nil && !strings.Contains(value, "${") {
+		value = b.toSecret(name, value)
+	}
+	return value, err
+}
+
+// dropUnusedSecrets forgets the secrets of what was left out.
+func (b *builder) dropUnusedSecrets() {
+	entry := string(wire.MustMarshal(b.Server))
+	b.Secrets = slices.DeleteFunc(b.Secrets, func(s Secret) bool {
+		return !strings.Contains(entry, config.Reference{Kind: config.ReferenceSecret, Name: s.Name}.String())
+	})
 }
 
 func (b *builder) reference(v variable) (string, error) {

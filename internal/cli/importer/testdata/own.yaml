@@ -1,0 +1,41 @@
+# Between them, these entries have every key of a server but enabled.
+servers:
+  - id: files
+    url: https://files.example.com/mcp?region=eu
+    description: Shared files
+    transport: sse
+    network: private
+    allow_query: true
+    origin: registry:com.example/files
+    headers: {X-Team: tools}
+    query: {key: "${secret:files-key}"}
+    auth:
+      type: client-credentials
+      client_id: gateway
+      client_secret: ${secret:files-client}
+      issuer: https://id.example.com
+      token_url: https://id.example.com/token
+      scopes: [files]
+    timeout: 45s
+    max_response_bytes: 2MiB
+    breaker: {threshold: 3, base: 10s, max: 5m}
+    allow_tools: [read, write]
+    read_only_tools: [read]
+    allow_prompts: [summarize]
+    allow_resources: ["file:///srv/"]
+    allow_elicitation: true
+    allow_sampling: true
+    allow_roots: true
+    accept_changes: true
+    tools:
+      write: {effect: destructive, scopes: [write], paths: [path], targets: [url], not_secret: [key], timeout: 10s, rate_limit: {calls: 5, per: 1m}}
+      drop: {revoked: true, effect: destructive}
+    sandbox: {root: "/srv/{tenant}", logical: /work}
+  - id: mail
+    url: https://mail.example.com/mcp
+    auth: {type: authorization-code, client_id: gateway, private_key: "${MAIL_KEY}", per_user: true}
+  - id: search
+    url: https://search.example.com/mcp
+    auth: {type: sigv4, service: lambda, region: eu-west-1, role_arn: "arn:aws:iam::123456789012:role/search"}
+tenants:
+  - {id: acme}
