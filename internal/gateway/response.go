@@ -55,8 +55,8 @@ type response struct {
 func failed(err error, d delivery) response {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
 		res := response{outcome: outcome{code: string(refused.Code), rule: refused.Rule, refusal: refused, delivery: d}}
-		if missing, ok := errors.AsType[*notFoundError](refused.Cause); ok { // It is recorded as on any other endpoint.
-			res.code, res.rule = audit.OutcomeNotFound, missing.rule
+		if missing, ok := errors.AsType[*judge.NotFoundError](refused.Cause); ok { // It is recorded as on any other endpoint.
+			res.code, res.rule = audit.OutcomeNotFound, missing.Rule
 		}
 		return res
 	}
@@ -84,7 +84,7 @@ func failed(err error, d delivery) response {
 
 // explainUnknown puts the error for an unknown name in the endpoint's own words, if it has any.
 func (c *call) explainUnknown(ctx context.Context, err error) error {
-	missing, ok := errors.AsType[*notFoundError](err)
+	missing, ok := errors.AsType[*judge.NotFoundError](err)
 	if !ok || c.ExplainUnknown == nil {
 		return err
 	}
