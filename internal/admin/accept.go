@@ -13,11 +13,51 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// AcceptInput is the input of AcceptTools.
+// A Change is an advertised definition that differs from its pin.
+type Change struct {
+	Type     catalog.Type `json:"type"`
+	Name     string       `json:"name"` // the public name, or the URI
+	Server   string       `json:"server"`
+	Original string       `json:"original"`
+	Withheld bool         `json:"withheld"`     // false if only text differs
+	New      bool         `json:"new,omitzero"` // a resource that is listed without its text
+	Pinned   string       `json:"pinned"`       // the pin's digest
+	Digest   string       `json:"digest"`       // what AcceptTools takes
+	Diff     string       `json:"diff"`
+}
+
+// AcceptInput is the input of AcceptTools. Each map holds the Digest of each Change of one type that the
+// operator was shown, by its Original name.
 type AcceptInput struct {
-	Server string `json:"-" path:"id"`
-	// Digests holds the Digest of each Change that the operator was shown, by its Original name.
-	Digests map[string]string `json:"digests"`
+	Server    string            `json:"-" path:"id"`
+	Digests   map[string]string `json:"digests,omitempty"` // of tools
+	Prompts   map[string]string `json:"prompts,omitempty"`
+	Resources map[string]string `json:"resources,omitempty"`
+	Templates map[string]string `json:"templates,omitempty"`
+}
+
+func (in *AcceptInput) byType() map[catalog.Type]*map[string]string {
+	return map[catalog.Type]*map[string]string{catalog.Tool: &in.Digests, catalog.Prompt: &in.Prompts, catalog.Resource: &in.Resources, catalog.Template: &in.Templates}
+}
+
+// Add names one version to accept. It ignores an unknown type.
+func (in *AcceptInput) Add(of catalog.Type, name, digest string) {
+	if digests := in.byType()[of]; digests != nil {
+		if *digests == nil {
+			*digests = map[string]string{}
+		}
+		(*digests)[name] = digest
+	}
+}
+
+func (in *AcceptInput) versions() map[catalog.Ref]string {
+	versions := map[catalog.Ref]string{}
+	for of, digests := range in.byType() {
+		for name, digest := range *digests {
+			versions[catalog.Ref{Type: of, Name: name}] = digest
+		}
+	}
+	return versions
 }
 
 // Accepted lists the pins that moved.
@@ -32,18 +72,23 @@ func (a *Admin) AcceptTools(ctx context.Context, operator identity.Operator, in 
 		if err != nil {
 			return Accepted{}, err
 		}
-		if len(in.Digests) == 0 {
-			return Accepted{}, Errorf(ErrInvalid, "give the digest of each definition to accept, as `mcpgate tools show` prints it")
+		versions := in.versions()
+		if len(versions) == 0 {
+			return Accepted{}, Errorf(ErrInvalid, "give the digest of each definition to accept, as `mcpgate tools show` or `servers show` prints it")
 		}
-		changes, err := a.Fleet.Accept(ctx, in.Server, in.Digests)
+		changes, err := a.Fleet.Accept(ctx, in.Server, versions)
 		if errors.Is(err, catalog.ErrNotAcceptable) {
-			return Accepted{}, a.whyNotAccepted(ctx, r, server, in.Digests, err)
+			return Accepted{}, a.whyNotAccepted(ctx, r, server, versions, err)
 		} else if err != nil {
 			return Accepted{}, err
 		}
 		moves := []string{fmt.Sprintf("accepted %d definitions", len(changes))}
 		for _, change := range changes {
-			moves = append(moves, fmt.Sprintf("%s at %s", r.View.PublicName(in.Server, change.Tool), change.To))
+			name := string(change.Type) + " " + change.Name
+			if change.Type == catalog.Tool {
+				name = r.View.PublicName(in.Server, change.Name)
+			}
+			moves = append(moves, name+" at "+change.To)
 		}
 		r.summarize("%s", strings.Join(moves, "; "))
 		return Accepted{Changes: changes}, nil
@@ -51,12 +96,12 @@ func (a *Admin) AcceptTools(ctx context.Context, operator identity.Operator, in 
 }
 
 // whyNotAccepted adds the differences from what was seen. The code stays ErrConflict, which clients of this operation expect.
-func (a *Admin) whyNotAccepted(ctx context.Context, r *request, server *config.Server, digests map[string]string, cause error) error {
+func (a *Admin) whyNotAccepted(ctx context.Context, r *request, server *config.Server, versions map[catalog.Ref]string, cause error) error {
 	s, err := a.loadServerView(ctx, r, server)
 	if err != nil {
 		return cause
 	}
-	stale, ok := errors.AsType[*Error](a.checkSeen(ctx, s, slices.Sorted(maps.Keys(digests)), slices.Collect(maps.Values(digests))))
+	stale, ok := errors.AsType[*Error](a.checkSeenRefs(ctx, s, slices.SortedFunc(maps.Keys(versions), catalog.Ref.Compare), slices.Collect(maps.Values(versions))))
 	if !ok {
 		return cause
 	}

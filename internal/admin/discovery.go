@@ -72,7 +72,7 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 	}
 	s := r.serverView(server, report.Catalog)
 	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), Tools: s.tools(s.names())}
-	if result.Prompts, result.Resources = s.offers(); !r.limited() {
+	if result.Prompts, result.Resources = s.offers().list(); !r.limited() {
 		result.Changes = report.Changes
 	}
 	r.summarize("discovered %s", server.ID)

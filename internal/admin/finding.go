@@ -9,7 +9,7 @@ import (
 	"mcpgate/internal/identity"
 )
 
-// Scan reviews the stored tools of one server or of all, the most severe finding first.
+// Scan reviews the stored definitions of one server or of all, the most severe finding first.
 func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQuery) (Page[scan.Finding], error) {
 	return perform(ctx, a, operator, reading("server:scan", q.Server), func(r *request) (page Page[scan.Finding], _ error) {
 		if _, err := r.serverOrAll(q.Server); err != nil {
@@ -23,7 +23,7 @@ func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQu
 			if err == nil && server.ID == q.Server && s.protocol() == nil {
 				return undiscovered(server.ID)
 			}
-			reviewed[i] = s.forScan(s.advertised()...)
+			reviewed[i] = s.forScan(append(s.advertised(), s.offers().all...)...)
 			return err
 		})
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A selection is some tools of one server, by the upstream's names.
@@ -107,13 +108,22 @@ func describeSelections(selections []*selection) string {
 
 // checkSeen refuses tools whose advertised definitions are not those that the operator saw, with the differences.
 func (a *Admin) checkSeen(ctx context.Context, s serverView, names []string, seen Seen) error {
-	differences := sync.OnceValue(func() func(string) string { return a.Fleet.Catalogs.Differences(ctx, s.catalog, seen) })
-	tools := make([]shown, len(names))
+	refs := make([]catalog.Ref, len(names))
 	for i, name := range names {
-		tools[i] = shown{what: "tool " + s.r.View.PublicName(s.server.ID, name), now: "its server does not advertise it"}
-		if served := s.served(name); served != nil {
-			tools[i].version, tools[i].now, tools[i].diff = served.AdvertisedDigest, "", func() string { return differences()(name) }
+		refs[i] = catalog.Ref{Type: catalog.Tool, Name: name}
+	}
+	return a.checkSeenRefs(ctx, s, refs, seen)
+}
+
+// checkSeenRefs is checkSeen for definitions of any type.
+func (a *Admin) checkSeenRefs(ctx context.Context, s serverView, refs []catalog.Ref, seen Seen) error {
+	differences := sync.OnceValue(func() func(*catalog.Served) string { return a.Fleet.Catalogs.Differences(ctx, s.catalog, seen) })
+	things := make([]shown, len(refs))
+	for i, ref := range refs {
+		things[i] = shown{what: string(ref.Type) + " " + s.publicName(ref), now: "its server does not advertise it"}
+		if served := s.catalog.Find(ref); served != nil {
+			things[i].version, things[i].now, things[i].diff = served.AdvertisedDigest, "", func() string { return differences()(served) }
 		}
 	}
-	return seen.check(tools...)
+	return seen.check(things...)
 }

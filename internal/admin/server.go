@@ -83,6 +83,7 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 				d.Tenants = append(d.Tenants, tenant.ID)
 			}
 		}
+		d.PendingOffers = r.pendingOffers(s, d.PendingOffers)
 		if r.limited() {
 			d.Tools = grantedOnly(d.Tools, r.grant(s))
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
@@ -140,6 +141,8 @@ type ServerDetail struct {
 	Tools []Tool `json:"tools"`
 	// Changes are the allowlisted tools that differ from their pins.
 	Changes []Change `json:"changes"`
+	// OfferChanges are the same for prompts, resources and templates.
+	OfferChanges []Change `json:"offer_changes,omitempty"`
 	// Findings leave out the rules that compare servers. Scan has those.
 	Findings  []scan.Finding `json:"findings"`
 	Prompts   []Offer        `json:"prompts"`
@@ -153,12 +156,6 @@ type ServerDetail struct {
 // ConfigVersion returns Version.
 func (d ServerDetail) ConfigVersion() int { return d.Version }
 
-// An Offer is a prompt or a resource that a server advertises.
-type Offer struct {
-	Name    string `json:"name"`
-	Allowed bool   `json:"allowed"`
-}
-
 // Server returns all that is known of a server, and does not contact it.
 func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref) (ServerDetail, error) {
 	return perform(ctx, a, operator, reading("server:show", ref.ID), func(r *request) (ServerDetail, error) {
@@ -170,11 +167,12 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		if err != nil {
 			return ServerDetail{}, err
 		}
+		offers := s.offers()
 		detail := ServerDetail{
 			Version: r.Version, Server: server, Protocol: s.protocol(), Tools: s.tools(s.names()), Changes: s.changes(),
-			Findings: scan.Review([]scan.Server{s.forScan(s.advertised()...)}),
+			OfferChanges: offers.changes(), Findings: scan.Review([]scan.Server{s.forScan(append(s.advertised(), offers.all...)...)}),
 		}
-		detail.Prompts, detail.Resources = s.offers()
+		detail.Prompts, detail.Resources = offers.list()
 		if !r.limited() {
 			detail.Entry = s.server
 			if detail.Secrets, err = a.secretsOf(ctx, r, s.server); err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
-	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/text/visible"
@@ -144,41 +143,29 @@ func (s serverView) changes() (changes []Change) {
 	return changes
 }
 
-func (s serverView) change(tool *catalog.Served) Change {
+func (s serverView) change(served *catalog.Served) Change {
 	return Change{
-		Name: s.r.View.PublicName(s.server.ID, tool.Name), Server: s.server.ID, Original: tool.Name,
-		Withheld: tool.Changed, Pinned: tool.Digest, Digest: tool.AdvertisedDigest, Diff: tool.Diff(),
+		Type: served.Type, Name: s.publicName(served.Ref), Server: s.server.ID, Original: served.Name,
+		Withheld: served.Changed, New: served.New, Pinned: served.Digest, Digest: served.AdvertisedDigest, Diff: served.Diff(),
 	}
 }
 
-func (s serverView) forScan(tools ...*catalog.Served) scan.Server {
+// publicName leaves a URI as it is advertised.
+func (s serverView) publicName(ref catalog.Ref) string {
+	if ref.Type == catalog.Tool || ref.Type == catalog.Prompt {
+		return s.r.View.PublicName(s.server.ID, ref.Name)
+	}
+	return ref.Name
+}
+
+func (s serverView) forScan(definitions ...*catalog.Served) scan.Server {
 	server := scan.Server{ID: s.server.ID, ReadOnly: s.server.ReadOnlyTools}
-	for _, tool := range tools {
-		if len(tool.Advertised) == 0 {
-			server.Dropped = append(server.Dropped, scan.Dropped{Name: tool.Name, Reason: tool.Invalid})
+	for _, served := range definitions {
+		if len(served.Advertised) == 0 {
+			server.Dropped = append(server.Dropped, scan.Dropped{Name: served.Name, Reason: served.Invalid})
 		} else {
-			server.Tools = append(server.Tools, tool.Advertised)
+			server.Add(served.Type, served.Advertised)
 		}
 	}
 	return server
-}
-
-// offers asks policy what a tenant that had the whole of the enabled server would see.
-func (s serverView) offers() (prompts, resources []Offer) {
-	if s.catalog == nil || s.r.limited() && !s.r.grant(s.server).whole {
-		return nil, nil
-	}
-	enabled := *s.server
-	enabled.Enabled = true
-	view := config.NewView(&config.Document{Servers: []config.Server{enabled}, Tenants: []config.Tenant{{ID: "any", AllowServers: []string{enabled.ID}}}})
-	access := policy.New(view).For(identity.Caller{Tenant: "any"}, policy.Restriction{})
-	list := func(entries []catalog.Entry, allows func(*config.Server, string) bool) (offers []Offer) {
-		for _, entry := range entries {
-			if allowed := allows(view.Server(enabled.ID), entry.Name); allowed || !s.r.limited() {
-				offers = append(offers, Offer{Name: entry.Name, Allowed: allowed})
-			}
-		}
-		return offers
-	}
-	return list(s.catalog.Prompts, access.SeesPrompt), list(slices.Concat(s.catalog.Resources, s.catalog.Templates), access.SeesResource)
 }

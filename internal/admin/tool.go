@@ -56,17 +56,6 @@ type Tool struct {
 	LastError audit.Use `json:"last_error,omitzero"`
 }
 
-// A Change is an advertised definition that differs from its pin.
-type Change struct {
-	Name     string `json:"name"` // the tool's public name
-	Server   string `json:"server"`
-	Original string `json:"original"`
-	Withheld bool   `json:"withheld"` // false if only text differs
-	Pinned   string `json:"pinned"`   // the pin's digest
-	Digest   string `json:"digest"`   // what AcceptTools takes
-	Diff     string `json:"diff"`
-}
-
 func (a *Admin) addUses(ctx context.Context, r *request, server string, tools []Tool) error {
 	uses, err := a.Sealer.Tools(ctx, server)
 	for i := range tools {

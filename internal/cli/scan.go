@@ -18,7 +18,7 @@ import (
 func (c *cli) scan() *cobra.Command {
 	format, threshold := "text", scan.Never
 	var headers []string
-	cmd := c.withJSON(c.command("scan [ID|URL|FILE]", "Review tool definitions for signs of risk, and call no tool", `mcpgate scan github
+	cmd := c.withJSON(c.command("scan [ID|URL|FILE]", "Review tools, prompts and resources for signs of risk, and call no tool", `mcpgate scan github
 mcpgate scan https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
 mcpgate scan tools.json --format sarif --fail-on high`,
 		func(ctx context.Context, args []string) error {
@@ -37,8 +37,8 @@ mcpgate scan tools.json --format sarif --fail-on high`,
 			}
 			return err
 		}))
-	cmd.Long = `Review the tools of a configured server, of a URL, or of a saved tools/list (- for
-standard input). Without an argument, review every configured server.
+	cmd.Long = `Review the tools, prompts and resources of a configured server, of a URL, or of saved
+lists (- for standard input). Without an argument, review every configured server.
 
 A URL is contacted from this machine, and neither it nor a file needs a gateway.`
 	choiceFlag(cmd, &format, "format", "the `FORMAT`", "text", "json", "sarif")
@@ -57,7 +57,7 @@ func (c *cli) findings(ctx context.Context, subject string, headers []string) (_
 	var servers []scan.Server
 	switch info, notFile := os.Stat(subject); {
 	case strings.Contains(subject, "://"):
-		servers, err = c.fetchTools(ctx, subject, headers)
+		servers, err = c.fetchLists(ctx, subject, headers)
 	case len(headers) > 0:
 		err = errors.New("--header applies only to a URL")
 	case subject == "-":

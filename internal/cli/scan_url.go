@@ -13,13 +13,16 @@ import (
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/release"
 	"mcpgate/internal/store/sqlite"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
 )
 
-// fetchTools lists a server's tools with the gateway's own client, and leaves no session behind.
-func (c *cli) fetchTools(ctx context.Context, address string, headers []string) (_ []scan.Server, err error) {
+// fetchLists lists all that a server has with the gateway's own client, and leaves no session behind.
+func (c *cli) fetchLists(ctx context.Context, address string, headers []string) (_ []scan.Server, err error) {
 	guard := &egress.Guard{}
 	if err := guard.CheckURL(address, true); err != nil {
 		return nil, err
@@ -51,12 +54,31 @@ func (c *cli) fetchTools(ctx context.Context, address string, headers []string) 
 	if target.Protocol, err = client.Detect(ctx, target.Server, credential); err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", u.Host, err)
 	}
-	tools, err := client.List(ctx, target, "tools/list", "tools", 0)
-	if err != nil {
-		err = fmt.Errorf("list the tools of %s: %w", u.Host, err)
-	}
+	server, err := listAll(ctx, client, target, u.Host)
 	ended := client.EndSessions(ctx, target.Server, 0, func(string) upstream.Credential { return credential })
-	return []scan.Server{{ID: u.Host, Tools: tools}}, errors.Join(err, ended)
+	return []scan.Server{server}, errors.Join(err, ended)
+}
+
+// listAll fails only for the tools. Another list that cannot be read is a finding, so that the rest is still reviewed.
+func listAll(ctx context.Context, client *upstream.Client, target upstream.Target, host string) (scan.Server, error) {
+	server, protocol := scan.Server{ID: host}, target.Protocol
+	for _, list := range scan.Lists {
+		advertised, isTools := protocol.Advertises(list.Capability), list.Type == catalog.Tool
+		if !advertised && !isTools { // Some servers have tools and do not say so.
+			continue
+		}
+		entries, err := client.List(ctx, target, list.Method, list.Field, 0)
+		answer, _ := errors.AsType[*wire.Error](err)
+		switch {
+		case err == nil:
+			server.Add(list.Type, entries...)
+		case isTools && (advertised || !protocol.Advertises("prompts") && !protocol.Advertises("resources")), ctx.Err() != nil:
+			return server, fmt.Errorf("list the %s of %s: %w", list.Field, host, err)
+		case answer == nil || answer.Code != wire.CodeMethodNotFound:
+			server.Unread = append(server.Unread, scan.Unread{Type: list.Type, Reason: redact.MaskText(err.Error())})
+		}
+	}
+	return server, nil
 }
 
 // fixedHeaders are an upstream.Credential that cannot be renewed.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -42,6 +43,7 @@ func (c *cli) showServer() *cobra.Command {
 			return c.show(detail, err, func() {
 				c.printServer(detail)
 				c.printOffers(detail.Tools, detail.Prompts, detail.Resources)
+				c.printOfferChanges(detail.OfferChanges)
 				for _, skipped := range detail.Skipped {
 					c.warn("left out: %s", skipped)
 				}
@@ -101,7 +103,7 @@ func (c *cli) printOffers(tools []admin.Tool, prompts, resources []admin.Offer) 
 		c.out.Line("")
 		table := c.out.Table(heading, "STATE")
 		for _, offer := range offers {
-			table.Row(offer.Name, colored(when(!offer.Allowed, "not_")+"allowed"))
+			table.Row(offer.Name, colored(cmp.Or(offer.Pending.Word(), when(!offer.Allowed, "not_")+"allowed")))
 		}
 		table.Flush()
 	}

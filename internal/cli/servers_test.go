@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -55,10 +56,11 @@ func startUpstream(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// advertise FILE has the scripted server list the tools in a file, one to a line. Those whose names end in "fail" do.
+// advertise FILE [METHOD] has the scripted server list the definitions in a file, one to a line, as tools unless
+// a list method is named. Tools whose names end in "fail" do.
 func advertise(ts *testscript.TestScript, _ bool, args []string) {
 	server := serversOf(ts).scripted
-	server.SetTools(strings.Split(strings.TrimSpace(ts.ReadFile(args[0])), "\n")...)
+	server.SetList(cmp.Or(optional(args, 1), "tools/list"), strings.Split(strings.TrimSpace(ts.ReadFile(args[0])), "\n")...)
 	server.Handle("tools/call", func(c *upstreamtest.Call) {
 		c.Reply(fmt.Sprintf(`{"content":[{"type":"text","text":"done"}],"isError":%t}`, strings.HasSuffix(c.Tool(), "fail")))
 	})

@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/health"
 	"mcpgate/internal/upstream/breaker"
+	"mcpgate/internal/upstream/catalog"
 )
 
 func (c *cli) status() *cobra.Command {
@@ -123,8 +124,23 @@ func concerns(s admin.Server) []string {
 		when(s.Slow, "it is slow: its last check took "+milliseconds(s.LatencyMS)),
 		when(!s.Retry.IsZero(), "its last discovery met a fault that may pass, and is tried again "+cmp.Or(when(time.Until(s.Retry) >= time.Second, "in "+roughDuration(time.Until(s.Retry))), "shortly")),
 		tools(s.Tools.Changed, "withheld, since its definition changed: %s; review with `mcpgate tools accept --server %s`"),
-		tools(s.Tools.Reworded, "reworded, and served with the pinned text: %s; review with `mcpgate tools accept --server %s`"),
+		tools(slices.Concat(s.Tools.Reworded, pendingNames(s, catalog.Reworded)), "reworded, and served with the pinned text: %s; review with `mcpgate tools accept --server %s`"),
+		tools(pendingNames(s, catalog.Redefined), "withheld, since its arguments changed: %s; review with `mcpgate tools accept --server %s`"),
+		tools(pendingNames(s, catalog.New), "new, and listed without its text: %s; review with `mcpgate tools accept --server %s`"),
 		tools(s.Tools.Missing, "allowlisted, and not advertised: %s; see `mcpgate tools list --server %s`"),
 		tools(s.Tools.Invalid, "withheld as invalid: %s; see why with `mcpgate tools show --server %s TOOL`"),
 	), func(concern string) bool { return concern == "" })
+}
+
+// pendingNames names the first few prompts and resources that wait with one kind of change.
+func pendingNames(s admin.Server, kind catalog.ChangeKind) (names []string) {
+	for _, p := range s.PendingOffers {
+		if p.Kind == kind {
+			names = append(names, string(p.Type)+" "+excerpt(p.Name))
+		}
+	}
+	if more := len(names) - maxShownChanges; more > 0 {
+		return append(names[:maxShownChanges], fmt.Sprintf("and %d more", more))
+	}
+	return names
 }

@@ -12,7 +12,6 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/audit"
-	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
 	"mcpgate/internal/policy"
 )
@@ -118,11 +117,6 @@ func (c *cli) printExplanation(e *policy.Explanation, agent string) {
 		table.Row(line.Check, colored(line.Verdict), line.Detail)
 	}
 	table.Flush()
-}
-
-func printChange(w *terminal.Writer, change admin.Change) {
-	w.Heading(change.Name + cmp.Or(when(change.Withheld, " has changed, and is withheld"), " was reworded, and is served with the pinned text"))
-	w.Diff(change.Diff)
 }
 
 func (c *cli) printFindings(findings []scan.Finding) {

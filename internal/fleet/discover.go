@@ -250,8 +250,8 @@ func (f *Fleet) withdraw(ctx context.Context, server *config.Server, discovery *
 	return problem
 }
 
-// Accept moves tools' pins to the versions that an operator was shown: see catalog.Store.Accept.
-func (f *Fleet) Accept(ctx context.Context, id string, versions map[string]string) ([]catalog.Change, error) {
+// Accept moves pins to the versions that an operator was shown: see catalog.Store.Accept.
+func (f *Fleet) Accept(ctx context.Context, id string, versions map[catalog.Ref]string) ([]catalog.Change, error) {
 	if _, _, err := f.server(ctx, id); err != nil {
 		return nil, err
 	}
@@ -260,6 +260,6 @@ func (f *Fleet) Accept(ctx context.Context, id string, versions map[string]strin
 		return nil, err
 	}
 	f.changed()
-	f.publishToolChanges(ctx, id, changes)
+	f.publishPinChanges(ctx, id, changes)
 	return changes, nil
 }

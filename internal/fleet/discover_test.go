@@ -247,7 +247,7 @@ func TestChangesAreAnnouncedShownAndAccepted(t *testing.T) {
 	c := f.discover()
 	want := fleet.ToolStatus{Advertised: 4, Allowed: 4, Served: 1, Invalid: []string{"bad"}, Missing: []string{"gone"}, Changed: []string{"echo"}, Reworded: []string{"text"}}
 	assert.Equal(t, f.statuses()[0].Tools, want)
-	_, err := f.Fleet.Accept(t.Context(), "a", map[string]string{"echo": c.Tool("echo").AdvertisedDigest})
+	_, err := f.Fleet.Accept(t.Context(), "a", map[catalog.Ref]string{c.Tool("echo").Ref: c.Tool("echo").AdvertisedDigest})
 	assert.NoError(f, err)
 	f.expect(fleet.Ready, breaker.Closed, 2)
 	for eventType, want := range map[string]int{event.CatalogChanged: 2, event.ToolChanged: 2, event.ToolWithheld: 1, event.ToolAccepted: 1} {

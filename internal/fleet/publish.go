@@ -10,9 +10,9 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// maxToolEvents bounds the events of each type that one commit makes, so that a server that
+// maxPinEvents bounds the events of each type that one commit makes, so that a server that
 // rewrites thousands of tools cannot outlast the function. The rest share one event.
-const maxToolEvents = 20
+const maxPinEvents = 20
 
 func (f *Fleet) publish(ctx context.Context, eventType, id, summary string, detail any) {
 	masked, _ := redact.Mask(wire.MustMarshal(detail))
@@ -28,36 +28,62 @@ func (f *Fleet) publishCatalogChanges(ctx context.Context, id string, c catalog.
 		summary := fmt.Sprintf("The catalog of %s changed. Tools added: %d, removed: %d, modified: %d", id, len(c.Added), len(c.Removed), len(c.Modified))
 		f.publish(ctx, event.CatalogChanged, id, summary, c)
 	}
-	f.publishToolChanges(ctx, id, c.Tools)
+	f.publishPinChanges(ctx, id, c.Pins)
 }
 
-func (f *Fleet) publishToolChanges(ctx context.Context, id string, changes []catalog.Change) {
-	sent, rest := map[string]int{}, map[string][]string{}
+func (f *Fleet) publishPinChanges(ctx context.Context, id string, changes []catalog.Change) {
+	type group struct {
+		eventType string
+		of        catalog.Type
+	}
+	sent, rest := map[group]int{}, map[group][]string{}
 	for _, change := range changes {
-		eventType, what := describeChange(change)
-		if sent[eventType]++; sent[eventType] > maxToolEvents {
-			rest[eventType] = append(rest[eventType], change.Tool)
+		g := group{eventTypeOf(change), change.Type}
+		if sent[g]++; sent[g] > maxPinEvents {
+			rest[g] = append(rest[g], change.Name)
 			continue
 		}
-		f.publish(ctx, eventType, id, fmt.Sprintf("The tool %s of %s %s", change.Tool, id, what), change)
+		f.publish(ctx, g.eventType, id, fmt.Sprintf("The %s %s of %s %s", change.Type, change.Name, id, describeChange(change)), change)
 	}
-	for eventType, tools := range rest {
-		f.publish(ctx, eventType, id, fmt.Sprintf("%d more tools of %s are affected", len(tools), id), struct {
-			Tools []string `json:"tools"`
-		}{tools})
+	for g, names := range rest {
+		detail := map[catalog.Type][]string{g.of + "s": names}
+		f.publish(ctx, g.eventType, id, fmt.Sprintf("%d more %ss of %s are affected", len(names), g.of, id), detail)
 	}
 }
 
-func describeChange(change catalog.Change) (eventType, what string) {
+func eventTypeOf(change catalog.Change) string {
+	changed, accepted := event.ResourceChanged, event.ResourceAccepted
+	switch change.Type {
+	case catalog.Tool:
+		changed, accepted = event.ToolChanged, event.ToolAccepted
+	case catalog.Prompt:
+		changed, accepted = event.PromptChanged, event.PromptAccepted
+	}
 	switch {
 	case change.Kind == catalog.Invalid:
-		return event.ToolWithheld, "is withheld: " + change.Reason
+		return event.ToolWithheld
 	case change.Accepted:
-		return event.ToolAccepted, fmt.Sprintf("changed its %s, and the change was accepted", change.Kind)
-	case change.Kind == catalog.Redefined:
-		return event.ToolChanged, "changed its schema or annotations, and is withheld until that is accepted"
-	case change.Kind == catalog.Reworded:
-		return event.ToolChanged, "changed its text; clients still get the pinned text"
+		return accepted
 	}
-	return event.ToolChanged, "matches its pin again"
+	return changed
+}
+
+func describeChange(change catalog.Change) string {
+	switch {
+	case change.Kind == catalog.Invalid:
+		return "is withheld: " + change.Reason
+	case change.Kind == catalog.New && change.Accepted:
+		return "is new, and its text was accepted"
+	case change.Kind == catalog.New:
+		return "is new, and is listed without its text until that is accepted"
+	case change.Accepted:
+		return fmt.Sprintf("changed its %s, and the change was accepted", change.Kind)
+	case change.Kind == catalog.Redefined && change.Type == catalog.Prompt:
+		return "changed its arguments, and is withheld until that is accepted"
+	case change.Kind == catalog.Redefined:
+		return "changed its schema or annotations, and is withheld until that is accepted"
+	case change.Kind == catalog.Reworded:
+		return "changed its text; clients still get the pinned text"
+	}
+	return "matches its pin again"
 }

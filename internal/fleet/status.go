@@ -38,6 +38,8 @@ type Status struct {
 	Prompts   int        `json:"prompts"`
 	Resources int        `json:"resources"`
 	Templates int        `json:"templates"`
+	// PendingOffers are the prompts, resources and templates that differ from their pins.
+	PendingOffers []catalog.Pending `json:"pending_offers,omitempty"`
 }
 
 // ToolStatus sets a server's allowlist against what it advertises.
@@ -99,7 +101,7 @@ func newStatus(server *config.Server, r lifecycleRecord, head catalog.Head, summ
 	s := Status{
 		ID: server.ID, Enabled: server.Enabled, State: r.State, Since: r.Since, LastCheck: r.Checked, LatencyMS: r.LatencyMS,
 		LastDiscovery: head.Discovered, Withdrawn: head.Withdrawn(server), Tools: toolStatus(server, summary),
-		Prompts: summary.Prompts, Resources: summary.Resources, Templates: summary.Templates,
+		Prompts: summary.Prompts, Resources: summary.Resources, Templates: summary.Templates, PendingOffers: summary.Pending,
 	}
 	// An edit of the configuration takes effect before any job has seen it.
 	state := Stopped

@@ -36,6 +36,9 @@ func (c *call) readResult(ctx context.Context, p plan, reply *upstream.Reply) (_
 			return res, err
 		}
 	}
+	if c.method.kind == kindPrompt {
+		res.result = withPinnedDescription(res.result, p.target)
+	}
 	switch asks := res.result.Text("resultType") == "input_required"; {
 	case asks && len(res.result.Object("inputRequests")) == 0 && res.result.Get("requestState") == nil:
 		// As when another gateway offers its sign-in link, which is for this gateway's account and not the caller's.

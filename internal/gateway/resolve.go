@@ -105,8 +105,7 @@ func (c *call) resolveTool(ctx context.Context, public string) (target, error) {
 	case tool == nil:
 		return t, notFound(kindTool, public, "catalog.not_advertised")
 	case tool.Changed:
-		return t, refusal.New(refusal.DefinitionChanged, "pin",
-			"The definition of %s has changed, and it is withheld until an operator accepts the change. Use another tool, or tell the user.", public)
+		return t, definitionChanged(kindTool, public)
 	case tool.Invalid != "":
 		return t, notFound(kindTool, public, "catalog.withheld")
 	}
@@ -122,7 +121,11 @@ func (c *call) resolvePrompt(ctx context.Context, public string) (target, error)
 	if t.server == nil || !c.access.SeesPrompt(t.server, t.name) {
 		return t, notFound(kindPrompt, public, "allowlist")
 	}
-	return c.withCatalog(ctx, t)
+	t, err := c.withCatalog(ctx, t)
+	if err == nil && t.catalog.PromptChanged(t.name) {
+		err = definitionChanged(kindPrompt, public)
+	}
+	return t, err
 }
 
 func (c *call) resolveResource(ctx context.Context, public string) (t target, err error) {

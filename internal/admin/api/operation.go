@@ -26,7 +26,7 @@ var (
 	Login        = declare("Login", "GET /v1/mcp/logins/{id}", (*admin.Admin).Login, "Say how far a login has come")
 	Tokens       = declare("Tokens", "GET /v1/mcp/tokens", (*admin.Admin).Tokens, "List stored OAuth tokens")
 	RevokeToken  = declare("RevokeToken", "DELETE /v1/mcp/servers/{id}/tokens/{token}", (*admin.Admin).RevokeToken, "Revoke a stored OAuth token")
-	Scan         = declare("Scan", "GET /v1/mcp/findings", (*admin.Admin).Scan, "Review stored tools for signs of risk")
+	Scan         = declare("Scan", "GET /v1/mcp/findings", (*admin.Admin).Scan, "Review stored definitions for signs of risk")
 	Tools        = declare("Tools", "GET /v1/mcp/tools", (*admin.Admin).Tools, "List advertised and allowlisted tools")
 	Tool         = declare("Tool", "GET /v1/mcp/tools/{name}", (*admin.Admin).Tool, "Show a tool, and what an agent's call would meet")
 	SetTool      = declare("SetTool", "PATCH /v1/mcp/tools/{name}", (*admin.Admin).SetTool, "Change what is declared about a tool")

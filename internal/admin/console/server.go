@@ -24,6 +24,7 @@ type serverPage struct {
 	Matching      int
 	Back, More    string // the addresses of the previous and the next tools
 	LaterChanges  []admin.Change
+	Offers        offerReview
 	Steps         []setupStep
 	Next          string // the first step that is not done
 	Tenants       []admin.Tenant
@@ -75,6 +76,8 @@ func showServer(r *request) (err error) {
 	if len(page.Changes) > changesPerPage {
 		page.Changes, page.LaterChanges = page.Changes[:changesPerPage], page.Changes[changesPerPage:]
 	}
+	page.Offers = reviewOffers(r, page.ServerDetail)
+	page.Findings = slices.DeleteFunc(page.Findings, isOfOffer)
 	if page.Entry != nil {
 		page.planSetup()
 		page.Fields = fieldsOf(page.Entry)

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream/catalog"
 )
 
 type toolPage struct {
@@ -136,7 +138,9 @@ func acceptTool(r *request) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.admin.AcceptTools(r.ctx, r.operator, admin.AcceptInput{Server: r.id(), Digests: map[string]string{names[0]: r.field("digest")}}); err != nil {
+	in := admin.AcceptInput{Server: r.id()}
+	in.Add(cmp.Or(catalog.Type(r.field("type")), catalog.Tool), names[0], r.field("digest"))
+	if _, err := r.admin.AcceptTools(r.ctx, r.operator, in); err != nil {
 		return err
 	}
 	return r.done(serverAddress(r.id()), notice{Text: "Accepted the new definition."})

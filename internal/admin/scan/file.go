@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,14 +15,15 @@ import (
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/charset"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // MaxFileBytes is the most that Read takes.
 const MaxFileBytes = 256 << 20
 
-var errNoList = errors.New("no tool list found: expected a tools/list reply or result, an array of tools, a map of server names to tools, or an SSE capture")
+var errNoList = errors.New("no tool list found: expected a reply or result that lists tools, prompts or resources, an array of tools, a map of server names to those, or an SSE capture")
 
-// ReadFile reads a saved tools/list. A list that names no server gets the file's name as its ID.
+// ReadFile reads saved lists. A list that names no server gets the file's name as its ID.
 func ReadFile(path string) ([]Server, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -57,8 +59,8 @@ func Read(id string, r io.Reader) ([]Server, error) {
 		return nil, err
 	}
 	data = bytes.TrimSpace(data)
-	server, err := toolList(id, data)
-	if errors.Is(err, errNoList) {
+	server := Server{ID: id}
+	if err := server.addPage(data, lastPages{}); errors.Is(err, errNoList) {
 		return readMap(object(data))
 	} else if err != nil {
 		return nil, err
@@ -76,28 +78,45 @@ func checkJSON(data []byte) error {
 	return err
 }
 
-// toolList returns the tools of a reply, a result or an array.
-func toolList(id string, v jsontext.Value) (server Server, err error) {
-	if server.ID = id; v.Kind() == '[' {
-		server.Tools, err = wire.ParseArray(v)
-		return server, err
+// lastPages says, for each list that was found, whether its latest page names a next one.
+type lastPages map[catalog.Type]bool
+
+// addPage adds the lists of a reply or a result, or an array of tools.
+func (s *Server) addPage(v jsontext.Value, more lastPages) error {
+	if v.Kind() == '[' {
+		s.Add(catalog.Tool, array(v)...)
+		return nil
 	}
 	members := object(v)
 	if failure := members.Object("error"); has(failure, "code") {
-		return server, fmt.Errorf("the saved reply is an error, so save it again: %s", safeClip(failure.Text("message"), 200))
+		return fmt.Errorf("the saved reply is an error, so save it again: %s", safeClip(failure.Text("message"), 200))
 	}
 	if result := members.Get("result"); result.Kind() == '{' {
 		members = object(result)
-	} else if len(members) > 1 && !slices.ContainsFunc(members, func(m wire.Member) bool { return m.Value.Kind() != '[' }) {
-		return server, errNoList // a map of servers, even if one is called "tools"
+	} else if isMapOfArrays(members) {
+		return errNoList
 	}
-	if tools := members.Get("tools"); tools.Kind() == '[' {
-		server.Tools, err = wire.ParseArray(tools)
-		server.Incomplete = members.Text("nextCursor") != ""
-		return server, err
+	err := errNoList
+	for _, list := range Lists {
+		if entries := members.Get(list.Field); entries.Kind() == '[' {
+			s.Add(list.Type, array(entries)...)
+			more[list.Type], err = members.Text("nextCursor") != "", nil
+		}
 	}
-	return server, errNoList
+	s.Incomplete = slices.Contains(slices.Collect(maps.Values(more)), true)
+	return err
 }
+
+// isMapOfArrays tells servers' arrays of tools from one server's lists, even if a server is called "tools" or "prompts".
+func isMapOfArrays(members wire.Object) bool {
+	isServer := func(m wire.Member) bool {
+		at := slices.IndexFunc(Lists, func(list List) bool { return list.Field == m.Name })
+		return at < 0 || Lists[at].Type != catalog.Tool && slices.ContainsFunc(array(m.Value), isTool)
+	}
+	return !slices.ContainsFunc(members, func(m wire.Member) bool { return m.Value.Kind() != '[' }) && slices.ContainsFunc(members, isServer)
+}
+
+func isTool(definition jsontext.Value) bool { return has(object(definition), "inputSchema") }
 
 func readMap(members wire.Object) ([]Server, error) {
 	if len(members) == 0 {
@@ -105,18 +124,18 @@ func readMap(members wire.Object) ([]Server, error) {
 	}
 	servers := make([]Server, len(members))
 	for i, member := range members {
-		var err error
-		if servers[i], err = toolList(member.Name, member.Value); err != nil {
+		servers[i].ID = member.Name
+		if err := servers[i].addPage(member.Value, lastPages{}); err != nil {
 			return nil, fmt.Errorf("under \"%s\": %w", safeClip(member.Name, 100), err)
 		}
 	}
 	return servers, nil
 }
 
-// readCapture joins the pages of tools in an event stream. Unlike a live stream,
+// readCapture joins the pages in an event stream. Unlike a live stream,
 // a capture may start with HTTP headers and lack its last blank line.
 func readCapture(id, capture string) ([]Server, error) {
-	server, found := Server{ID: id}, false
+	server, more := Server{ID: id}, lastPages{}
 	capture = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(capture)
 	for event := range strings.SplitSeq(capture, "\n\n") {
 		var data []byte
@@ -131,13 +150,11 @@ func readCapture(id, capture string) ([]Server, error) {
 		if err := checkJSON(data); err != nil {
 			return nil, err
 		}
-		if page, err := toolList(id, data); err == nil {
-			server.Tools, server.Incomplete, found = append(server.Tools, page.Tools...), page.Incomplete, true
-		} else if !errors.Is(err, errNoList) {
+		if err := server.addPage(data, more); err != nil && !errors.Is(err, errNoList) {
 			return nil, err
 		}
 	}
-	if !found {
+	if len(more) == 0 {
 		if first, _, _ := strings.Cut(capture, "\n"); strings.Contains(capture, `"inputSchema"`) {
 			return nil, fmt.Errorf("the file starts with \"%s\", which is not JSON; remove what stands around the JSON", safeClip(first, 40))
 		}

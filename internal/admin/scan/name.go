@@ -6,6 +6,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"mcpgate/internal/upstream/catalog"
 )
 
 const (
@@ -27,7 +29,7 @@ type nameIndex struct {
 func indexNames(tools []*tool) *nameIndex {
 	x := &nameIndex{map[[2]string]bool{}, map[string][]*tool{}, map[string][]*tool{}, map[string][]*tool{}}
 	for _, t := range tools {
-		if t.definition.Text("name") == "" {
+		if t.of != catalog.Tool || t.definition.Text("name") == "" {
 			continue
 		}
 		key := [2]string{t.server, t.name}

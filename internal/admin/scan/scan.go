@@ -1,5 +1,5 @@
-// Package scan reviews tool definitions for signs of risk. It is advice, not a
-// gate, and calls no tool. Review does no I/O; ReadFile loads a saved list for it.
+// Package scan reviews the definitions of tools, prompts and resources for signs of risk.
+// It is advice, not a gate, and calls no tool. Review does no I/O; ReadFile loads a saved list for it.
 package scan
 
 import (
@@ -14,18 +14,26 @@ import (
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A Server is what one server advertises.
 type Server struct {
-	ID    string
-	Tools []jsontext.Value
+	ID                                   string
+	Tools, Prompts, Resources, Templates []jsontext.Value
 	// ReadOnly names the tools that the operator declared read-only.
 	ReadOnly []string
 	// Dropped are the tools whose definitions the gateway did not keep.
 	Dropped []Dropped
-	// Incomplete means that the list ends in a page that names a next one.
+	// Incomplete means that a list ends in a page that names a next one.
 	Incomplete bool
+	Unread     []Unread
+}
+
+// An Unread is a list that the server would not give, and why.
+type Unread struct {
+	Type   catalog.Type
+	Reason string
 }
 
 // A Dropped is an advertised tool that cannot be reviewed, and why.
@@ -35,8 +43,9 @@ type Dropped struct{ Name, Reason string }
 // A mere mention of credentials is reported once.
 const maxPerRule = 5
 
-// A tool is a definition under review.
+// A tool is a definition under review, which may also be of a prompt or a resource.
 type tool struct {
+	of           catalog.Type
 	server, name string
 	raw          jsontext.Value
 	definition   wire.Object
@@ -49,24 +58,35 @@ type tool struct {
 func Review(servers []Server) []Finding {
 	var tools []*tool
 	for _, server := range servers {
-		for i, raw := range server.Tools {
-			tools = append(tools, parseTool(server, i, raw))
+		for _, list := range Lists {
+			for i, raw := range *server.list(list.Type) {
+				tools = append(tools, parse(server, list, i, raw))
+			}
 		}
 		for _, dropped := range server.Dropped {
-			t := &tool{server: server.ID, name: cmp.Or(dropped.Name, "(no name)")}
+			t := &tool{of: catalog.Tool, server: server.ID, name: cmp.Or(dropped.Name, "(no name)")}
 			t.report(malformed, Medium, "", "The gateway withholds the tool and keeps no definition to review: %s.", dropped.Reason)
 			tools = append(tools, t)
 		}
+		for _, unread := range server.Unread {
+			t := &tool{of: unread.Type, server: server.ID, name: "(" + string(unread.Type) + "s)"}
+			t.report(unreadList, Medium, "", "The list could not be read, so it was not reviewed: %s.", unread.Reason)
+			tools = append(tools, t)
+		}
 		if server.Incomplete {
-			t := &tool{server: server.ID, name: "(more tools)"}
-			t.report(incomplete, Medium, "", "The saved list is incomplete: it has a nextCursor, and the tools on later pages were not reviewed.")
+			t := &tool{of: catalog.Tool, server: server.ID, name: "(more tools)"}
+			t.report(incomplete, Medium, "", "The saved list is incomplete: it has a nextCursor, and its later pages were not reviewed.")
 			tools = append(tools, t)
 		}
 	}
 	names := indexNames(tools)
 	var findings []Finding
 	for _, t := range tools {
-		if t.definition != nil {
+		switch {
+		case t.definition == nil:
+		case t.of != catalog.Tool:
+			t.checkTexts(names)
+		default:
 			t.checkReadOnly()
 			t.checkSchema()
 			t.checkTexts(names)
@@ -78,16 +98,19 @@ func Review(servers []Server) []Finding {
 	return findings
 }
 
-func parseTool(server Server, position int, raw jsontext.Value) *tool {
+func parse(server Server, list List, position int, raw jsontext.Value) *tool {
 	definition, err := wire.ParseObject(raw)
-	t := &tool{server: server.ID, name: cmp.Or(definition.Text("name"), fmt.Sprintf("#%d", position+1)), raw: raw}
+	t := &tool{of: list.Type, server: server.ID, name: cmp.Or(definition.Text(list.key), fmt.Sprintf("#%d", position+1)), raw: raw}
+	if t.of != catalog.Tool {
+		t.name = string(t.of) + ":" + t.name
+	}
 	if err != nil || !raw.IsValid(jsontext.AllowInvalidUTF8(true)) {
 		// High, because a repeated member could otherwise hide text from the review.
 		t.report(malformed, High, "", "The definition is not a JSON object with distinct members, so it was not reviewed.")
 		return t
 	}
-	if definition.Text("name") == "" {
-		t.report(malformed, Medium, "/name", "The tool has no name.")
+	if definition.Text(list.key) == "" {
+		t.report(malformed, Medium, "/"+list.key, "The "+string(t.of)+" has no "+list.key+".")
 	}
 	t.definition = definition
 	t.readOnly = slices.Contains(server.ReadOnly, t.name) || definition.Object("annotations").True("readOnlyHint")
@@ -109,7 +132,7 @@ func (t *tool) report(r rule, severity Severity, place, format string, untrusted
 	for i, text := range untrusted {
 		quotes[i] = `"` + safeClip(text, 100) + `"`
 	}
-	t.findings = append(t.findings, Finding{Rule: r.id, Severity: severity, Server: safeClip(t.server, 200), Tool: safeClip(t.name, 200),
+	t.findings = append(t.findings, Finding{Rule: r.id, Severity: severity, Server: safeClip(t.server, 200), Tool: safeClip(t.name, 200), Type: t.of,
 		Place: safeClip(place, 300), Message: fmt.Sprintf(format, quotes...), Remedy: r.remedy})
 }
 
@@ -122,7 +145,7 @@ func (t *tool) checkTexts(names *nameIndex) {
 	for {
 		token, err := decoder.ReadToken()
 		if err != nil {
-			return // the end: parseTool found it valid
+			return // the end: parse found it valid
 		}
 		if token.Kind() == '"' {
 			text := token.String()

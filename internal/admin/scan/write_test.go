@@ -7,7 +7,7 @@ import (
 )
 
 func TestWriters(t *testing.T) {
-	findings := []Finding{{"r", High, "s", "t", "/name", "Says [a](b).", "Fix."}}
+	findings := []Finding{{"r", High, "s", "t", "tool", "/name", "Says [a](b).", "Fix."}}
 	var text, list, sarif, empty strings.Builder
 	if err := errors.Join(WriteText(&text, findings), WriteJSON(&list, findings), WriteSARIF(&sarif, findings, "my tools.json"),
 		WriteText(&empty, nil), WriteJSON(&empty, nil), WriteSARIF(&empty, nil, "")); err != nil {

@@ -14,13 +14,17 @@ import (
 
 // The types of event about the fleet. Rules on the bus match them, so none is ever renamed.
 const (
-	ServerState     = "server.state"
-	BreakerState    = "breaker.state"
-	DiscoveryFailed = "discovery.failed"
-	CatalogChanged  = "catalog.changed"
-	ToolChanged     = "tool.changed"
-	ToolWithheld    = "tool.withheld"
-	ToolAccepted    = "tool.accepted"
+	ServerState      = "server.state"
+	BreakerState     = "breaker.state"
+	DiscoveryFailed  = "discovery.failed"
+	CatalogChanged   = "catalog.changed"
+	ToolChanged      = "tool.changed"
+	ToolWithheld     = "tool.withheld"
+	ToolAccepted     = "tool.accepted"
+	PromptChanged    = "prompt.changed"
+	PromptAccepted   = "prompt.accepted"
+	ResourceChanged  = "resource.changed" // or a template
+	ResourceAccepted = "resource.accepted"
 )
 
 // An Event is one change. Whoever makes it masks any secret in it.

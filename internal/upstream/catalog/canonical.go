@@ -13,10 +13,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// pinnedMembers are what a pin covers. Other members, such as icons and _meta, follow the upstream.
-var pinnedMembers = []string{"name", "title", "description", "inputSchema", "outputSchema", "annotations"}
-
-// A canonicalForm normalizes a tool's definition for digesting, with or without its descriptive text.
+// A canonicalForm normalizes a definition for digesting, with or without its descriptive text.
 type canonicalForm bool
 
 const (
@@ -24,8 +21,8 @@ const (
 	withoutText canonicalForm = false
 )
 
-func (f canonicalForm) digest(definition wire.Object) string {
-	return canonicalDigest(f.tool(definition))
+func (f canonicalForm) digest(of Type, definition wire.Object) string {
+	return canonicalDigest(f.definition(of, definition))
 }
 
 func canonicalDigest(v jsontext.Value) string { return wire.Digest(canonical(v)) }
@@ -37,24 +34,55 @@ func canonical(v jsontext.Value) jsontext.Value {
 	return v
 }
 
-func (f canonicalForm) tool(definition wire.Object) jsontext.Value {
+// definition returns the members that a pin covers.
+func (f canonicalForm) definition(of Type, members wire.Object) jsontext.Value {
 	var out wire.Object
-	for _, m := range definition {
-		switch m.Name {
-		case "inputSchema", "outputSchema":
+	if of.hasURI() {
+		members = withVolatileAnnotations(members, nil)
+	}
+	for _, m := range members {
+		switch {
+		case !slices.Contains(pinnedMembers[of], m.Name):
+			continue
+		case m.Name == "inputSchema", m.Name == "outputSchema":
 			m.Value = f.schema(m.Value)
-		case "annotations":
+		case m.Name == "annotations" && of == Tool:
 			m.Value = f.annotations(m.Value)
-		case "title", "description":
+		case m.Name == "arguments":
+			m.Value = f.arguments(m.Value)
+		case m.Name == "title", m.Name == "description":
 			if f == withoutText {
 				continue
 			}
 		}
-		if m.Value != nil && slices.Contains(pinnedMembers, m.Name) {
+		if m.Value != nil {
 			out = append(out, m)
 		}
 	}
 	return out.JSON()
+}
+
+// arguments orders a prompt's arguments by name, which is how they are passed, and returns nil if there are none.
+func (f canonicalForm) arguments(v jsontext.Value) jsontext.Value {
+	elements, _ := wire.ParseArray(v)
+	if len(elements) == 0 {
+		return nil
+	}
+	arguments := make([]wire.Object, len(elements))
+	for i, element := range elements {
+		members, _ := wire.ParseObject(element)
+		arguments[i] = slices.DeleteFunc(members, func(m wire.Member) bool {
+			if m.Name == "required" {
+				return m.Value.Kind() == 'f'
+			}
+			return m.Name != "name" && f == withoutText
+		})
+	}
+	slices.SortStableFunc(arguments, func(a, b wire.Object) int { return strings.Compare(a.Text("name"), b.Text("name")) })
+	for i, argument := range arguments {
+		elements[i] = argument.JSON()
+	}
+	return wire.Array(elements)
 }
 
 // annotations leaves out the hints that have their default value (MCP 2026-07-28, Schema Reference,
@@ -135,9 +163,9 @@ func sortedSet(v jsontext.Value) jsontext.Value {
 
 // formatForReview returns the canonical form, indented. Characters that a terminal
 // would hide or obey are escaped, so a reviewer sees all that they accept.
-func formatForReview(definition jsontext.Value) string {
+func formatForReview(of Type, definition jsontext.Value) string {
 	members, _ := wire.ParseObject(definition)
-	indented := canonical(withText.tool(members))
+	indented := canonical(withText.definition(of, members))
 	_ = indented.Indent(jsontext.WithIndent("  ")) // On failure it stays on one line.
 	var out strings.Builder
 	for _, r := range string(indented) {

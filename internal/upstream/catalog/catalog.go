@@ -1,4 +1,4 @@
-// Package catalog stores what each server advertises, and pins the tools that are allowlisted.
+// Package catalog stores what each server advertises, and pins what is allowed.
 // Definitions stay raw JSON from the upstream to the client.
 package catalog
 
@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"mcpgate/internal/config"
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream"
 )
@@ -17,7 +14,8 @@ import (
 // A Catalog is one server's last good discovery, with its pins applied.
 // It is shared between requests, so nothing may change it.
 type Catalog struct {
-	Protocol                      upstream.Protocol
+	Protocol upstream.Protocol
+	// These are what clients get: the pinned definitions, less those that are withheld.
 	Prompts, Resources, Templates []Entry
 	// Skipped says which prompts, resources and templates were left out, and why.
 	Skipped []string
@@ -26,14 +24,10 @@ type Catalog struct {
 	replaced store.Blob
 	tools    []*Served
 	byName   map[string]*Served
+	offers   []list
+	prompts  map[string]*Served // advertised or pinned
 	// verifiedAddress has been compared with the head's endpoint, which saves computing a digest on each call.
 	verifiedAddress atomic.Pointer[address]
-}
-
-// An Entry is a prompt, a resource or a resource template.
-type Entry struct {
-	Name       string         `json:"name"` // or the URI, or the URI template
-	Definition jsontext.Value `json:"definition"`
 }
 
 type address struct {
@@ -44,11 +38,13 @@ type address struct {
 
 func newCatalog(head Head, c *content, schemas *schemaCache) *Catalog {
 	catalog := &Catalog{
-		Protocol: c.Protocol, Prompts: c.Prompts, Resources: c.Resources, Templates: c.Templates, Skipped: c.Skipped,
+		Protocol: c.Protocol, Skipped: c.Skipped,
+		Prompts: c.list(Prompt).entries(), Resources: c.list(Resource).entries(), Templates: c.list(Template).entries(),
+		offers: []list{c.list(Prompt), c.list(Resource), c.list(Template)}, prompts: c.list(Prompt).index(),
 		head: head, replaced: c.Replaced, tools: make([]*Served, len(c.Tools)), byName: make(map[string]*Served, len(c.Tools)),
 	}
 	for i, t := range c.Tools {
-		s := c.serve(t)
+		s := c.list(Tool).serve(t)
 		s.schemas = schemas
 		catalog.tools[i] = s
 		if t.Name != "" {
@@ -56,19 +52,6 @@ func newCatalog(head Head, c *content, schemas *schemaCache) *Catalog {
 		}
 	}
 	return catalog
-}
-
-// serve applies a tool's pin. A tool with none is served as stored, which is what the next commit pins.
-func (c *content) serve(t tool) *Served {
-	s := &Served{Name: t.Name, Definition: t.Definition, Digest: t.Digest, Invalid: t.Invalid, Advertised: t.Definition, AdvertisedDigest: t.Digest}
-	if p, ok := c.Pins[t.Name]; ok {
-		s.Pinned, s.Definition, s.Digest = true, p.Definition, p.Digest
-		s.Changed = t.Invalid == "" && p.Constraints != t.Constraints
-		s.Reworded = t.Invalid == "" && !s.Changed && p.Digest != t.Digest
-	}
-	members, _ := wire.ParseObject(s.Definition) // A tool that was not kept has no members.
-	s.Annotations = members.Get("annotations")
-	return s
 }
 
 // Tool returns the advertised tool with that name, or nil.

@@ -3,10 +3,7 @@ package catalog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	"mcpgate/internal/config"
@@ -47,14 +44,14 @@ func (d *Discovery) Commit(ctx context.Context, listing Listing, limits config.L
 		if err := d.claim(head); err != nil {
 			return nil, err
 		}
-		old, err := readContent(ctx, d.store.Table, *head)
+		old, err := readToEdit(ctx, d.store.Table, *head)
 		if err != nil {
 			return nil, err
 		}
-		changes = found.inheritPins(old, d.server, listing.Settings)
+		changes = found.inheritPins(old, *head, d.server, listing.Settings)
 		head.Endpoint, head.Listed, head.Discovered = d.server.Endpoint(), found.Listed, d.store.Now().UTC()
 		head.Failure, head.Failures = "", 0
-		if head.Stored() && !changes.Catalog && samePins(found, old) {
+		if head.Stored() && !changes.Catalog && samePins(found, old) && found.resourcesDigest() == old.resourcesDigest() {
 			return nil, nil
 		}
 		return found, nil
@@ -91,43 +88,6 @@ func (d *Discovery) stillCurrent(ctx context.Context) error {
 		return ErrEntryChanged
 	}
 	return err
-}
-
-// Accept moves the pins of the named tools to their advertised definitions, and returns those that moved.
-// versions holds the AdvertisedDigest that the operator saw for each. Unless all are current, none moves.
-func (s *Store) Accept(ctx context.Context, id string, versions map[string]string) (changes []Change, err error) {
-	err = s.editPins(ctx, id, nil, func(c *content) (err error) {
-		if changes, err = c.accept(versions); err == nil && len(changes) == 0 {
-			return store.ErrUnchanged
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return changes, nil
-}
-
-func (c *content) accept(versions map[string]string) (changes []Change, err error) {
-	for _, name := range slices.Sorted(maps.Keys(versions)) {
-		at := slices.IndexFunc(c.Tools, func(t tool) bool { return t.Name == name })
-		if at < 0 {
-			return nil, fmt.Errorf("%w: the server does not advertise %q", ErrNotAcceptable, name)
-		}
-		t := c.Tools[at]
-		if t.Invalid != "" {
-			return nil, fmt.Errorf("%w: %q is invalid: %s", ErrNotAcceptable, name, t.Invalid)
-		}
-		if t.Digest != versions[name] {
-			return nil, fmt.Errorf("%w: %q is no longer the version that was shown; review it again with `mcpgate tools show`", ErrNotAcceptable, name)
-		}
-		if p, pinned := c.Pins[name]; pinned && p.Digest != t.Digest {
-			change := p.changeTo(t)
-			c.Pins[name], change.Accepted = t.pin(), true
-			changes = append(changes, change)
-		}
-	}
-	return changes, nil
 }
 
 // An edit changes a head, and returns the content for it to point at, or nil to keep what it has.

@@ -119,7 +119,7 @@ func TestAcceptDuringACommitSurvives(t *testing.T) {
 		admin := &catalog.Store{Table: base.Unwatched.Config, Now: base.Clock.Now}
 		sc.ConfigTable.Fail(func(op storetest.Op, _ store.Key) (err error) {
 			if op.Writes() {
-				_, err = admin.Accept(t.Context(), "a", versions)
+				_, err = admin.Accept(t.Context(), "a", ofTools(versions))
 			}
 			return err
 		})

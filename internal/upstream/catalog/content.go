@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,43 +18,104 @@ import (
 type content struct {
 	Protocol  upstream.Protocol `json:"protocol"`
 	Listed    string            `json:"listed"`
-	Tools     []tool            `json:"tools,omitempty"`
-	Pins      map[string]pin    `json:"pins,omitempty"` // by name, advertised or not
-	Prompts   []Entry           `json:"prompts,omitempty"`
-	Resources []Entry           `json:"resources,omitempty"`
-	Templates []Entry           `json:"templates,omitempty"`
-	Skipped   []string          `json:"skipped,omitempty"`
+	Tools     []item            `json:"tools,omitempty"`
+	Prompts   []item            `json:"prompts,omitempty"`
+	Resources []item            `json:"resources,omitempty"`
+	Templates []item            `json:"templates,omitempty"`
+	// The pins are by name, advertised or not. Release 0bc33ae knows only those of tools.
+	ToolPins     map[string]pin `json:"pins,omitempty"`
+	PromptPins   map[string]pin `json:"prompt_pins,omitempty"`
+	ResourcePins map[string]pin `json:"resource_pins,omitempty"`
+	TemplatePins map[string]pin `json:"template_pins,omitempty"`
+	Skipped      []string       `json:"skipped,omitempty"`
 	// Replaced is the blob before this one, in which a definition that an operator saw may still be found.
 	Replaced store.Blob `json:"replaced,omitzero"`
 }
 
-// A tool is one advertised definition. A malformed one keeps only its name and why it is invalid.
-type tool struct {
+func newContent() *content {
+	return &content{ToolPins: map[string]pin{}, PromptPins: map[string]pin{}, ResourcePins: map[string]pin{}, TemplatePins: map[string]pin{}}
+}
+
+// An item is one advertised definition. A malformed tool keeps only its name and why it is invalid.
+// An offer's digests are stored only while it differs from its pin, since serving needs them for nothing else.
+type item struct {
 	Name        string         `json:"name"`
 	Definition  jsontext.Value `json:"definition,omitzero"`
-	Digest      string         `json:"digest"`
+	Digest      string         `json:"digest,omitzero"`
 	Constraints string         `json:"constraints,omitzero"` // the digest without descriptive text
 	Invalid     string         `json:"invalid,omitzero"`
 }
 
-// A pin is the definition of an allowlisted tool that clients are served. It is stored empty where it equals
-// the advertised tool, as most do.
+// digested returns t with its digests.
+func (t item) digested(of Type) item {
+	if t.Digest == "" {
+		members, _ := wire.ParseObject(t.Definition)
+		t.Digest = withText.digest(of, members)
+		if !of.hasURI() { // A resource is read by its URI alone, so no change withholds it.
+			t.Constraints = withoutText.digest(of, members)
+		}
+	}
+	return t
+}
+
+// A pin is the definition that clients are served. It is stored empty where it equals the advertised one, as most do.
 type pin struct {
 	Definition  jsontext.Value `json:"definition,omitzero"`
 	Digest      string         `json:"digest,omitzero"`
 	Constraints string         `json:"constraints,omitzero"`
+	Bare        bool           `json:"bare,omitzero"`   // see barePin
+	Absent      int64          `json:"absent,omitzero"` // the first discovery that missed a resource
 }
 
-func (t tool) pin() pin { return pin{t.Definition, t.Digest, t.Constraints} }
+func (t item) pin() pin {
+	return pin{Definition: t.Definition, Digest: t.Digest, Constraints: t.Constraints}
+}
+
+// A list is the part of a content that has one type. It shares the content's items and pins.
+type list struct {
+	of    Type
+	items []item
+	pins  map[string]pin
+}
+
+func (c *content) list(of Type) list {
+	switch of {
+	case Tool:
+		return list{of, c.Tools, c.ToolPins}
+	case Prompt:
+		return list{of, c.Prompts, c.PromptPins}
+	case Resource:
+		return list{of, c.Resources, c.ResourcePins}
+	case Template:
+		return list{of, c.Templates, c.TemplatePins}
+	}
+	return list{of: of}
+}
+
+// packed returns a copy of the items and pins as they are stored.
+func (l list) packed() ([]item, map[string]pin) {
+	items, pins := slices.Clone(l.items), maps.Clone(l.pins)
+	for i, t := range items {
+		p, pinned := pins[t.Name]
+		if pinned && !bytes.Equal(p.Definition, t.Definition) {
+			continue
+		}
+		if pinned {
+			pins[t.Name] = pin{}
+		}
+		if l.of != Tool {
+			items[i].Digest, items[i].Constraints = "", ""
+		}
+	}
+	return items, pins
+}
 
 func (c *content) write(ctx context.Context, table store.Table) (store.Blob, error) {
 	packed := *c
-	packed.Pins = maps.Clone(c.Pins)
-	for _, t := range c.Tools {
-		if p, ok := c.Pins[t.Name]; ok && bytes.Equal(p.Definition, t.Definition) {
-			packed.Pins[t.Name] = pin{}
-		}
-	}
+	packed.Tools, packed.ToolPins = c.list(Tool).packed()
+	packed.Prompts, packed.PromptPins = c.list(Prompt).packed()
+	packed.Resources, packed.ResourcePins = c.list(Resource).packed()
+	packed.Templates, packed.TemplatePins = c.list(Template).packed()
 	data, err := wire.Marshal(&packed)
 	if err != nil {
 		return store.Blob{}, err
@@ -63,7 +125,7 @@ func (c *content) write(ctx context.Context, table store.Table) (store.Blob, err
 
 // readContent returns what head points at, which is nothing if no discovery has succeeded.
 func readContent(ctx context.Context, table store.Table, head Head) (*content, error) {
-	c := &content{Pins: map[string]pin{}}
+	c := newContent()
 	if !head.Stored() {
 		return c, nil
 	}
@@ -74,29 +136,64 @@ func readContent(ctx context.Context, table store.Table, head Head) (*content, e
 	if err != nil {
 		return nil, fmt.Errorf("read a catalog: %w", err)
 	}
-	for _, t := range c.Tools {
-		if p, ok := c.Pins[t.Name]; ok && p.Definition == nil {
-			c.Pins[t.Name] = t.pin()
-		}
+	for _, of := range allTypes {
+		c.list(of).fillPins()
 	}
 	return c, nil
 }
 
-// advertisedDigest digests all that the server advertises, ignoring every order that means nothing.
+// readToEdit is readContent with every digest.
+func readToEdit(ctx context.Context, table store.Table, head Head) (*content, error) {
+	c, err := readContent(ctx, table, head)
+	if err != nil {
+		return nil, err
+	}
+	for _, of := range offerTypes {
+		l := c.list(of)
+		for i, t := range l.items {
+			l.items[i] = t.digested(of)
+		}
+		l.fillPins()
+	}
+	return c, nil
+}
+
+// fillPins completes the pins that were stored empty.
+func (l list) fillPins() {
+	for _, t := range l.items {
+		if p, ok := l.pins[t.Name]; ok && p.Digest == "" {
+			l.pins[t.Name] = t.pin()
+		}
+	}
+}
+
+// advertisedDigest digests what the server advertises, ignoring every order that means nothing and what
+// changes by nature.
 func (c *content) advertisedDigest() string {
 	parts := []string{canonicalDigest(wire.MustMarshal(c.Protocol)), fmt.Sprint("skipped ", len(c.Skipped))}
-	for _, t := range c.Tools {
-		members, _ := wire.ParseObject(t.Definition)
-		parts = append(parts, fmt.Sprint(t.Digest, t.Invalid != "", canonicalDigest(members.Without(pinnedMembers...).JSON())))
-	}
-	for _, entries := range [][]Entry{c.Prompts, c.Resources, c.Templates} {
-		for _, e := range entries {
-			parts = append(parts, canonicalDigest(e.Definition))
+	for _, of := range allTypes {
+		for _, t := range c.list(of).items {
+			members, _ := wire.ParseObject(t.Definition)
+			if of.hasURI() {
+				members = members.Without("size")
+			}
+			parts = append(parts, fmt.Sprint(t.Digest, t.Invalid != "", canonicalDigest(members.Without(pinnedMembers[of]...).JSON())))
 		}
 	}
 	return setDigest(parts)
 }
 
+// resourcesDigest covers what advertisedDigest leaves out, which is stored though it is no news.
+func (c *content) resourcesDigest() string {
+	var parts []string
+	for _, t := range slices.Concat(c.Resources, c.Templates) {
+		parts = append(parts, canonicalDigest(t.Definition))
+	}
+	return setDigest(parts)
+}
+
 func samePins(a, b *content) bool {
-	return maps.EqualFunc(a.Pins, b.Pins, func(p, q pin) bool { return p.Digest == q.Digest })
+	return !slices.ContainsFunc(allTypes, func(of Type) bool {
+		return !maps.EqualFunc(a.list(of).pins, b.list(of).pins, func(p, q pin) bool { return p.Digest == q.Digest })
+	})
 }

@@ -48,7 +48,7 @@ func TestWhatBreaksAPin(t *testing.T) {
 			sc.discover(original)
 			digest := sc.tool("t").Digest
 			var got catalog.ChangeKind
-			for _, change := range sc.discover(edited(t, c.from, c.to)).Tools {
+			for _, change := range sc.discover(edited(t, c.from, c.to)).Pins {
 				got += change.Kind
 			}
 			s := sc.tool("t")
@@ -58,7 +58,7 @@ func TestWhatBreaksAPin(t *testing.T) {
 			if string(s.Definition) != original || s.Digest != digest {
 				t.Errorf("the pin moved to %s", s.Definition)
 			}
-			if again := sc.discover(edited(t, c.from, c.to)); again.Catalog || len(again.Tools) != 0 {
+			if again := sc.discover(edited(t, c.from, c.to)); again.Catalog || len(again.Pins) != 0 {
 				t.Errorf("reported twice: %+v", again)
 			}
 		})
@@ -76,15 +76,15 @@ func TestAllowingPinsWhatWasStored(t *testing.T) {
 	sc := newCatalog(t)
 	changed := edited(t, "992", "993")
 	sc.discover(changed)
-	if changes := sc.discover(original); len(changes.Tools) != 0 || len(changes.Modified) != 1 {
+	if changes := sc.discover(original); len(changes.Pins) != 0 || len(changes.Modified) != 1 {
 		t.Errorf("a tool that is not allowlisted: %+v", changes)
 	}
 	sc.server.AllowTools = []string{"t"}
 	sc.serves("t", original)
-	if changes := sc.discover(changed); len(changes.Tools) != 1 || !sc.tool("t").Changed {
+	if changes := sc.discover(changed); len(changes.Pins) != 1 || !sc.tool("t").Changed {
 		t.Errorf("a change slipped through: %+v", changes)
 	}
-	if changes := sc.discover(original); len(changes.Tools) != 1 || changes.Tools[0].Kind != catalog.Restored {
+	if changes := sc.discover(original); len(changes.Pins) != 1 || changes.Pins[0].Kind != catalog.Restored {
 		t.Errorf("going back: %+v", changes)
 	}
 	sc.serves("t", original)
@@ -120,7 +120,7 @@ func TestAcceptTakesExactlyWhatWasShown(t *testing.T) {
 	sc.discover(latest, tool("u", `,"title":"U"`), `{"name":"bad"}`)
 
 	for _, versions := range []map[string]string{shown, {"gone": "x"}, {"t": ""}, {"bad": sc.tool("bad").AdvertisedDigest}} {
-		if _, err := sc.store.Accept(t.Context(), "a", versions); !errors.Is(err, catalog.ErrNotAcceptable) {
+		if _, err := sc.store.Accept(t.Context(), "a", ofTools(versions)); !errors.Is(err, catalog.ErrNotAcceptable) {
 			t.Errorf("Accept(%v): %v", versions, err)
 		}
 	}
@@ -128,7 +128,7 @@ func TestAcceptTakesExactlyWhatWasShown(t *testing.T) {
 
 	shown["t"] = sc.tool("t").AdvertisedDigest
 	for _, want := range []int{2, 0} {
-		if changes, err := sc.store.Accept(t.Context(), "a", shown); err != nil || len(changes) != want {
+		if changes, err := sc.store.Accept(t.Context(), "a", ofTools(shown)); err != nil || len(changes) != want {
 			t.Fatalf("accepted %+v, %v; want %d", changes, err, want)
 		}
 	}
@@ -142,7 +142,7 @@ func TestAcceptChanges(t *testing.T) {
 	changed := edited(t, "992", "993")
 	sc.discover(changed)
 	sc.server.AcceptChanges = true
-	if changes := sc.discover(changed).Tools; len(changes) != 1 || !changes[0].Accepted {
+	if changes := sc.discover(changed).Pins; len(changes) != 1 || !changes[0].Accepted {
 		t.Errorf("the change was not recorded: %+v", changes)
 	}
 	sc.discover(`{"name":"t"}`)
@@ -159,4 +159,12 @@ func TestDiffShowsHiddenText(t *testing.T) {
 	if !strings.Contains(diff, "\n"+`-  "description": "Reads.",`) || !strings.Contains(diff, "\n"+`+  "description": "Reads.\u200b\udb40\udc41",`) {
 		t.Errorf("the diff is\n%s", diff)
 	}
+}
+
+func ofTools(versions map[string]string) map[catalog.Ref]string {
+	refs := map[catalog.Ref]string{}
+	for name, version := range versions {
+		refs[catalog.Ref{Type: catalog.Tool, Name: name}] = version
+	}
+	return refs
 }

@@ -61,7 +61,7 @@ func (l *Listing) Redact(secrets *redact.Secrets, limits config.Limits) {
 }
 
 // withhold marks the tools that Redact has changed in more than their text.
-func (l *Listing) withhold(tools []tool) {
+func (l *Listing) withhold(tools []item) {
 	for i := range tools {
 		if _, found := slices.BinarySearch(l.withheld, tools[i].Name); found {
 			tools[i].Invalid = holdsCredential

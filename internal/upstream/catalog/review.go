@@ -3,6 +3,8 @@ package catalog
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -18,22 +20,56 @@ type Review func(*Catalog) error
 // Pin pins those of the named tools that have no pin, as they are advertised now.
 func (s *Store) Pin(ctx context.Context, id string, names []string, review Review) error {
 	return s.editPins(ctx, id, review, func(c *content) error {
-		before := len(c.Pins)
-		for _, t := range c.Tools {
-			if _, pinned := c.Pins[t.Name]; !pinned && t.Invalid == "" && slices.Contains(names, t.Name) {
-				c.Pins[t.Name] = t.pin()
-			}
-		}
-		if len(c.Pins) == before {
+		before := len(c.ToolPins)
+		c.list(Tool).addPins(c.Tools, func(name string) bool { return slices.Contains(names, name) }, item.pin)
+		if len(c.ToolPins) == before {
 			return store.ErrUnchanged
 		}
 		return nil
 	})
 }
 
+// Accept moves pins to their advertised definitions, and returns those that moved.
+// versions holds the AdvertisedDigest that the operator saw for each. Unless all are current, none moves.
+func (s *Store) Accept(ctx context.Context, id string, versions map[Ref]string) (changes []Change, err error) {
+	err = s.editPins(ctx, id, nil, func(c *content) (err error) {
+		if changes, err = c.accept(versions); err == nil && len(changes) == 0 {
+			return store.ErrUnchanged
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return changes, nil
+}
+
+func (c *content) accept(versions map[Ref]string) (changes []Change, err error) {
+	advertised := map[Type]map[string]item{}
+	for _, of := range allTypes {
+		advertised[of] = byName(c.list(of).items)
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(versions), Ref.Compare) {
+		t, found := advertised[ref.Type][ref.Name]
+		switch {
+		case !found:
+			return nil, fmt.Errorf("%w: the server does not advertise the %s %q", ErrNotAcceptable, ref.Type, ref.Name)
+		case t.Invalid != "":
+			return nil, fmt.Errorf("%w: %q is invalid: %s", ErrNotAcceptable, ref.Name, t.Invalid)
+		case t.Digest != versions[ref]:
+			return nil, fmt.Errorf("%w: the %s %q is no longer the version that was shown; review it again", ErrNotAcceptable, ref.Type, ref.Name)
+		}
+		l := c.list(ref.Type)
+		if p, pinned := l.pins[ref.Name]; pinned && p.Digest != t.Digest {
+			changes = append(changes, l.movePin(t))
+		}
+	}
+	return changes, nil
+}
+
 func (s *Store) editPins(ctx context.Context, id string, review Review, change func(*content) error) error {
 	err := s.replace(ctx, id, nil, func(head *Head) (*content, error) {
-		c, err := readContent(ctx, s.Table, *head)
+		c, err := readToEdit(ctx, s.Table, *head)
 		if err == nil && review != nil {
 			err = review(newCatalog(*head, c, nil))
 		}
@@ -51,33 +87,31 @@ func (s *Store) editPins(ctx context.Context, id string, review Review, change f
 // maxEarlier bounds the replaced catalogs that are searched for a definition.
 const maxEarlier = 5
 
-// Differences returns a function that gives a unified diff to a tool's advertised definition in c, from the
-// one with any of the digests. Replaced catalogs are kept for store.RetiredFor, and after that all of the definition is new.
-func (s *Store) Differences(ctx context.Context, c *Catalog, digests []string) func(name string) string {
-	seen := map[string]jsontext.Value{}
+// Differences returns a function that gives a unified diff to an advertised definition of c, from the one with
+// any of the digests. Replaced catalogs are kept for store.RetiredFor, and after that all of the definition is new.
+func (s *Store) Differences(ctx context.Context, c *Catalog, digests []string) func(*Served) string {
+	seen := map[Ref]jsontext.Value{}
 	for blob, i := c.replaced, 0; blob.ID != "" && i < maxEarlier; i++ {
 		earlier, err := readContent(ctx, s.Table, Head{Blob: blob})
 		if err != nil {
 			break
 		}
-		for _, t := range earlier.Tools {
-			if slices.Contains(digests, t.Digest) {
-				seen[t.Name] = t.Definition
+		for _, of := range allTypes {
+			for _, t := range earlier.list(of).items {
+				if t.Digest != "" && slices.Contains(digests, t.Digest) {
+					seen[Ref{of, t.Name}] = t.Definition
+				}
 			}
 		}
 		blob = earlier.Replaced
 	}
-	forReview := func(definition jsontext.Value) string {
-		if definition == nil {
-			return ""
+	return func(now *Served) string {
+		forReview := func(definition jsontext.Value) string {
+			if definition == nil {
+				return ""
+			}
+			return formatForReview(now.Type, definition)
 		}
-		return formatForReview(definition)
-	}
-	return func(name string) string {
-		var now jsontext.Value
-		if t := c.Tool(name); t != nil {
-			now = t.Advertised
-		}
-		return udiff.Unified(name+" as it was shown", name+" as it is now", forReview(seen[name]), forReview(now))
+		return udiff.Unified(now.Name+" as it was shown", now.Name+" as it is now", forReview(seen[now.Ref]), forReview(now.Advertised))
 	}
 }

@@ -12,20 +12,21 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// A Served is an advertised tool, as clients get it.
+// A Served is an advertised definition, as clients get it.
 type Served struct {
-	Name        string
+	Ref
 	Definition  jsontext.Value // the pinned one
 	Digest      string         // of the pin
-	Annotations jsontext.Value // of Definition; nil if it has none
+	Annotations jsontext.Value // of a tool's Definition; nil if it has none
 
 	// Advertised is the upstream's current definition. Accept takes its digest.
 	Advertised       jsontext.Value
 	AdvertisedDigest string
 
 	Pinned   bool   // false until a discovery has seen it allowlisted
-	Changed  bool   // its constraints or annotations differ from the pin: it is withheld
+	Changed  bool   // its constraints, annotations or arguments differ from the pin: it is withheld
 	Reworded bool   // only its descriptive text differs: it keeps working
+	New      bool   // it is a resource whose text no operator has seen; it is Reworded too
 	Invalid  string // why it is withheld, if it failed the checks at discovery
 
 	input   atomic.Pointer[compiledInput]
@@ -37,7 +38,35 @@ type compiledInput struct {
 	headers []wire.ParamHeader
 }
 
-// Withheld reports whether the tool may be neither listed nor called.
+// serve applies t's pin. With none it is served as stored, which is what the next commit pins.
+func (l list) serve(t item) *Served {
+	s := &Served{Ref: Ref{l.of, t.Name}, Definition: t.Definition, Digest: t.Digest, Invalid: t.Invalid, Advertised: t.Definition, AdvertisedDigest: t.Digest}
+	if p, ok := l.pins[t.Name]; ok {
+		kind := p.compare(t)
+		s.Pinned, s.Definition, s.Digest = true, p.Definition, p.Digest
+		s.Changed, s.Reworded, s.New = kind == Redefined, kind == Reworded || kind == New, kind == New
+	}
+	if l.of == Tool {
+		members, _ := wire.ParseObject(s.Definition) // A tool that was not kept has no members.
+		s.Annotations = members.Get("annotations")
+	}
+	return s
+}
+
+// Pending says what kind of change waits for review, or is empty.
+func (s *Served) Pending() ChangeKind {
+	switch {
+	case s.Changed:
+		return Redefined
+	case s.New:
+		return New
+	case s.Reworded:
+		return Reworded
+	}
+	return ""
+}
+
+// Withheld reports whether it may be neither listed nor called.
 func (s *Served) Withheld() bool { return s.Changed || s.Invalid != "" }
 
 // InputSchema returns the pinned input schema, compiled at first use, and the headers that it asks for.
@@ -77,7 +106,7 @@ func (s *Served) Diff() string {
 	if s.Digest == s.AdvertisedDigest || s.Advertised == nil {
 		return ""
 	}
-	return udiff.Unified("pinned", "advertised", formatForReview(s.Definition), formatForReview(s.Advertised))
+	return udiff.Unified("pinned", "advertised", formatForReview(s.Type, s.Definition), formatForReview(s.Type, s.Advertised))
 }
 
 // compiledBudget bounds the definitions whose schemas stay compiled, in bytes.

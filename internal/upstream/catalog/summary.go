@@ -12,15 +12,26 @@ const summaryPartition = "catalog#summaries"
 
 // A Summary is the names in a catalog: enough for a status page, which then reads no blob.
 type Summary struct {
-	Blob      string   `json:"blob"`
-	Tools     []string `json:"tools,omitempty"`
-	Invalid   []string `json:"invalid,omitempty"`
-	Changed   []string `json:"changed,omitempty"`
-	Reworded  []string `json:"reworded,omitempty"`
-	Prompts   int      `json:"prompts,omitzero"`
-	Resources int      `json:"resources,omitzero"`
-	Templates int      `json:"templates,omitzero"`
+	Blob      string    `json:"blob"`
+	Tools     []string  `json:"tools,omitempty"`
+	Invalid   []string  `json:"invalid,omitempty"`
+	Changed   []string  `json:"changed,omitempty"`
+	Reworded  []string  `json:"reworded,omitempty"`
+	Prompts   int       `json:"prompts,omitzero"`
+	Resources int       `json:"resources,omitzero"`
+	Templates int       `json:"templates,omitzero"`
+	Pending   []Pending `json:"pending,omitempty"`
 }
+
+// A Pending is an offer whose change waits for review.
+type Pending struct {
+	Type Type       `json:"type"`
+	Name string     `json:"name"`
+	Kind ChangeKind `json:"kind"`
+}
+
+// Ref names the offer.
+func (p Pending) Ref() Ref { return Ref{p.Type, p.Name} }
 
 func summaryKey(id string) store.Key { return store.Key{Partition: summaryPartition, Sort: id} }
 
@@ -28,13 +39,21 @@ func (c *content) summary(blob store.Blob) Summary {
 	sum := Summary{Blob: blob.ID, Prompts: len(c.Prompts), Resources: len(c.Resources), Templates: len(c.Templates)}
 	for _, t := range c.Tools {
 		sum.Tools = append(sum.Tools, t.Name)
-		switch s := c.serve(t); {
+		switch s := c.list(Tool).serve(t); {
 		case s.Invalid != "":
 			sum.Invalid = append(sum.Invalid, t.Name)
 		case s.Changed:
 			sum.Changed = append(sum.Changed, t.Name)
 		case s.Reworded:
 			sum.Reworded = append(sum.Reworded, t.Name)
+		}
+	}
+	for _, of := range offerTypes {
+		l := c.list(of)
+		for _, t := range l.items {
+			if kind := l.serve(t).Pending(); kind != "" {
+				sum.Pending = append(sum.Pending, Pending{of, t.Name, kind})
+			}
 		}
 	}
 	return sum

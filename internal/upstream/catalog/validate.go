@@ -39,7 +39,8 @@ const (
 
 // validate checks each entry of l on its own, so that a bad one does not take the others with it.
 func validate(l Listing, limits config.Limits) *content {
-	c := &content{Protocol: l.Protocol, Tools: readTools(l.Tools, limits), Skipped: slices.Clone(l.Skipped)}
+	c := newContent()
+	c.Protocol, c.Tools, c.Skipped = l.Protocol, readTools(l.Tools, limits), slices.Clone(l.Skipped)
 	c.Listed = listDigest(c.Tools)
 	for i := range c.Tools {
 		if t := &c.Tools[i]; t.Invalid == "" {
@@ -47,9 +48,9 @@ func validate(l Listing, limits config.Limits) *content {
 		}
 	}
 	l.withhold(c.Tools)
-	c.Prompts = c.validateEntries("prompt", "name", promptValidator(), l.Prompts, limits)
-	c.Resources = c.validateEntries("resource", "uri", resourceValidator("uri"), l.Resources, limits)
-	c.Templates = c.validateEntries("template", "uriTemplate", resourceValidator("uriTemplate"), l.Templates, limits)
+	c.Prompts = c.validateOffers(Prompt, "name", promptValidator(), l.Prompts, limits)
+	c.Resources = c.validateOffers(Resource, "uri", resourceValidator("uri"), l.Resources, limits)
+	c.Templates = c.validateOffers(Template, "uriTemplate", resourceValidator("uriTemplate"), l.Templates, limits)
 	return c
 }
 
@@ -59,7 +60,7 @@ func ListDigest(tools []jsontext.Value, limits config.Limits) string {
 	return listDigest(readTools(tools, limits))
 }
 
-func listDigest(tools []tool) string {
+func listDigest(tools []item) string {
 	digests := make([]string, len(tools))
 	for i, t := range tools {
 		digests[i] = t.Digest
@@ -73,8 +74,8 @@ func setDigest(parts []string) string {
 	return strings.TrimPrefix(wire.Digest([]byte(strings.Join(parts, "\n"))), "sha256:")[:kept]
 }
 
-func readTools(raw []jsontext.Value, limits config.Limits) []tool {
-	tools := make([]tool, 0, len(raw))
+func readTools(raw []jsontext.Value, limits config.Limits) []item {
+	tools := make([]item, 0, len(raw))
 	index := make(map[string]int, len(raw))
 	check := toolValidator()
 	for _, definition := range raw {
@@ -87,15 +88,15 @@ func readTools(raw []jsontext.Value, limits config.Limits) []tool {
 		case tools[at].Digest != t.Digest: // Pages that overlap repeat a tool harmlessly.
 			// Names should be unique (MCP 2026-07-28, Tools, "Tool Names"): nothing says which of these a
 			// call would reach.
-			tools[at] = tool{Name: t.Name, Digest: wire.Digest([]byte(t.Name)), Invalid: "the server lists different tools under this name"}
+			tools[at] = item{Name: t.Name, Digest: wire.Digest([]byte(t.Name)), Invalid: "the server lists different tools under this name"}
 		}
 	}
 	return tools
 }
 
-func readTool(raw jsontext.Value, check validator, limits config.Limits) tool {
+func readTool(raw jsontext.Value, check validator, limits config.Limits) item {
 	members, _ := wire.ParseObject(raw)
-	t := tool{Name: members.Text("name")}
+	t := item{Name: members.Text("name")}
 	definition, err := readDefinition(raw, check, limits)
 	switch {
 	case t.Name == "":
@@ -111,7 +112,7 @@ func readTool(raw jsontext.Value, check validator, limits config.Limits) tool {
 		t.Digest = wire.Digest([]byte(t.Name + "\n" + t.Invalid))
 		return t
 	}
-	t.Definition, t.Digest, t.Constraints = definition, withText.digest(members), withoutText.digest(members)
+	t.Definition, t.Digest, t.Constraints = definition, withText.digest(Tool, members), withoutText.digest(Tool, members)
 	return t
 }
 
@@ -171,8 +172,8 @@ func checkSchemas(definition jsontext.Value) error {
 	return nil
 }
 
-func (c *content) validateEntries(noun, key string, check validator, raw []jsontext.Value, limits config.Limits) []Entry {
-	var entries []Entry
+func (c *content) validateOffers(of Type, key string, check validator, raw []jsontext.Value, limits config.Limits) []item {
+	var entries []item
 	seen := make(map[string]bool, len(raw))
 	for _, v := range raw {
 		members, _ := wire.ParseObject(v)
@@ -183,10 +184,10 @@ func (c *content) validateEntries(noun, key string, check validator, raw []jsont
 		}
 		switch {
 		case err != nil && len(c.Skipped) < maxSkipped:
-			c.Skipped = append(c.Skipped, reasonText(fmt.Errorf("%s %.100q: %w", noun, name, err)))
+			c.Skipped = append(c.Skipped, reasonText(fmt.Errorf("%s %.100q: %w", of, name, err)))
 		case err == nil && !seen[name]:
 			seen[name] = true
-			entries = append(entries, Entry{Name: name, Definition: definition})
+			entries = append(entries, item{Name: name, Definition: definition}.digested(of))
 		}
 	}
 	return entries

@@ -76,10 +76,10 @@ func TestRepeatedNames(t *testing.T) {
 	tools := []string{tool("same", ""), tool("twin", ""), tool("same", ""), tool("twin", `,"title":"x"`), tool("twin", "")}
 	changes := sc.discover(tools...)
 	sc.serves("same", tool("same", ""))
-	if len(sc.catalog().Tools()) != 2 || sc.tool("twin").Invalid == "" || len(changes.Tools) != 1 || changes.Tools[0].Kind != catalog.Invalid {
+	if len(sc.catalog().Tools()) != 2 || sc.tool("twin").Invalid == "" || len(changes.Pins) != 1 || changes.Pins[0].Kind != catalog.Invalid {
 		t.Errorf("twin is %+v after %+v", sc.tool("twin"), changes)
 	}
-	if again := sc.discover(tools...); again.Catalog || len(again.Tools) != 0 {
+	if again := sc.discover(tools...); again.Catalog || len(again.Pins) != 0 {
 		t.Errorf("reported twice: %+v", again)
 	}
 }

@@ -1,0 +1,89 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/wire"
+)
+
+// An Entry is a prompt, a resource or a resource template, as clients get it.
+type Entry struct {
+	Name       string // or the URI, or the URI template
+	Definition jsontext.Value
+}
+
+func (l list) entries() []Entry {
+	entries := slices.Grow([]Entry(nil), len(l.items))
+	for _, t := range l.items {
+		if s := l.serve(t); !s.Withheld() {
+			entries = append(entries, Entry{s.Name, s.Definition})
+		}
+	}
+	return entries
+}
+
+// index also has what is pinned and no longer listed, since a server may still answer for it.
+func (l list) index() map[string]*Served {
+	index := map[string]*Served{}
+	for name, p := range l.pins {
+		index[name] = &Served{Ref: Ref{l.of, name}, Definition: p.Definition, Digest: p.Digest, Pinned: true}
+	}
+	for _, t := range l.items {
+		index[t.Name] = l.serve(t)
+	}
+	return index
+}
+
+// PromptChanged reports whether a prompt is withheld because its arguments differ from the pinned ones.
+func (c *Catalog) PromptChanged(name string) bool {
+	s := c.prompts[name]
+	return s != nil && s.Changed
+}
+
+// PromptDescription returns a prompt's pinned description, or nil if it has none.
+func (c *Catalog) PromptDescription(name string) jsontext.Value {
+	s := c.prompts[name]
+	if s == nil {
+		return nil
+	}
+	members, _ := wire.ParseObject(s.Definition)
+	return members.Get("description")
+}
+
+// Offers returns every advertised prompt, resource and template, withheld ones included. It computes their
+// digests each time, so it is for review and not for calls.
+func (c *Catalog) Offers() (offers []*Served) {
+	for _, l := range c.offers {
+		for _, t := range l.items {
+			offers = append(offers, l.forReview(t))
+		}
+	}
+	return offers
+}
+
+// Find returns the advertised definition of any type, or nil. A nil Catalog has none.
+func (c *Catalog) Find(ref Ref) *Served {
+	if c == nil {
+		return nil
+	}
+	if ref.Type == Tool {
+		return c.Tool(ref.Name)
+	}
+	for _, l := range c.offers {
+		if at := slices.IndexFunc(l.items, func(t item) bool { return t.Name == ref.Name }); at >= 0 && l.of == ref.Type {
+			return l.forReview(l.items[at])
+		}
+	}
+	return nil
+}
+
+func (l list) forReview(t item) *Served {
+	s := l.serve(t)
+	if t.Digest == "" {
+		s.Digest = t.digested(l.of).Digest
+		s.AdvertisedDigest = s.Digest
+	}
+	return s
+}

@@ -1,0 +1,90 @@
+package catalog
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config"
+)
+
+// A Type is one of the four things that a server lists. Each has its own names.
+type Type string
+
+// The types. All but tools are called offers.
+const (
+	Tool     Type = "tool"
+	Prompt   Type = "prompt"
+	Resource Type = "resource"
+	Template Type = "template"
+)
+
+var (
+	offerTypes = []Type{Prompt, Resource, Template}
+	allTypes   = []Type{Tool, Prompt, Resource, Template}
+)
+
+// A Ref names one of a server's definitions.
+type Ref struct {
+	Type Type   `json:"type"`
+	Name string `json:"name"` // the upstream's name, URI or URI template
+}
+
+// Compare orders by type, tools first, and then by name.
+func (r Ref) Compare(other Ref) int {
+	return cmp.Or(slices.Index(allTypes, r.Type)-slices.Index(allTypes, other.Type), strings.Compare(r.Name, other.Name))
+}
+
+func (t Type) hasURI() bool { return t == Resource || t == Template }
+
+// pinnedMembers are what a pin covers. Other members, such as icons, size and _meta, follow the upstream.
+var pinnedMembers = map[Type][]string{
+	Tool:     {"name", "title", "description", "inputSchema", "outputSchema", "annotations"},
+	Prompt:   {"name", "title", "description", "arguments"},
+	Resource: {"uri", "name", "title", "description", "mimeType", "annotations"},
+	Template: {"uriTemplate", "name", "title", "description", "mimeType", "annotations"},
+}
+
+// volatileAnnotations are those of a resource that change by nature. Their validators let no text through.
+var volatileAnnotations = []string{"lastModified", "priority"}
+
+// pinned returns a test for the names that get a pin. One allowed prefix pins every resource, so that no
+// spelling of a URI can be served without one.
+func (t Type) pinned(server *config.Server) func(name string) bool {
+	if t.hasURI() {
+		return func(string) bool { return len(server.AllowResources) > 0 }
+	}
+	names := server.AllowTools
+	if t == Prompt {
+		names = server.AllowPrompts
+	}
+	allowed := make(map[string]bool, len(names))
+	for _, name := range names {
+		allowed[name] = true
+	}
+	return func(name string) bool { return allowed[name] }
+}
+
+// MayBeAllowed reports whether a change to r deserves an operator's time. It grants nothing, and errs
+// toward yes: a sandbox's URIs are advertised under another root, and any URI has many spellings.
+func (r Ref) MayBeAllowed(server *config.Server) bool {
+	switch r.Type {
+	case Tool:
+		return slices.Contains(server.AllowTools, r.Name)
+	case Prompt:
+		return slices.Contains(server.AllowPrompts, r.Name)
+	}
+	uri := foldURI(r.Name)
+	unsure := server.Sandbox.Root != "" || strings.Contains(uri, "./")
+	return slices.ContainsFunc(server.AllowResources, func(prefix string) bool { return unsure || strings.HasPrefix(uri, foldURI(prefix)) })
+}
+
+var defaultAuthority = strings.NewReplacer("file://localhost/", "file:///", ":80/", "/", ":443/", "/")
+
+func foldURI(uri string) string {
+	if decoded, err := url.PathUnescape(uri); err == nil {
+		uri = decoded
+	}
+	return defaultAuthority.Replace(strings.ToLower(uri))
+}
