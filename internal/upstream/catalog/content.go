@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,7 +25,10 @@ type content struct {
 	PromptPins   map[string]pin `json:"prompt_pins,omitempty"`
 	ResourcePins map[string]pin `json:"resource_pins,omitempty"`
 	TemplatePins map[string]pin `json:"template_pins,omitempty"`
-	Skipped      []string       `json:"skipped,omitempty"`
+	// ResourcesPinned says that every listed resource and template has a pin, and that the empty ones are not
+	// stored. There can be thousands, and a list is built faster without them.
+	ResourcesPinned bool     `json:"resources_pinned,omitzero"`
+	Skipped         []string `json:"skipped,omitempty"`
 	// Replaced is the blob before this one, in which a definition that an operator saw may still be found.
 	Replaced store.Blob `json:"replaced,omitzero"`
 }
@@ -90,81 +91,6 @@ func (c *content) list(of Type) list {
 		return list{of, c.Templates, c.TemplatePins}
 	}
 	return list{of: of}
-}
-
-// packed returns a copy of the items and pins as they are stored.
-func (l list) packed() ([]item, map[string]pin) {
-	items, pins := slices.Clone(l.items), maps.Clone(l.pins)
-	for i, t := range items {
-		p, pinned := pins[t.Name]
-		if pinned && !bytes.Equal(p.Definition, t.Definition) {
-			continue
-		}
-		if pinned {
-			pins[t.Name] = pin{}
-		}
-		if l.of != Tool {
-			items[i].Digest, items[i].Constraints = "", ""
-		}
-	}
-	return items, pins
-}
-
-func (c *content) write(ctx context.Context, table store.Table) (store.Blob, error) {
-	packed := *c
-	packed.Tools, packed.ToolPins = c.list(Tool).packed()
-	packed.Prompts, packed.PromptPins = c.list(Prompt).packed()
-	packed.Resources, packed.ResourcePins = c.list(Resource).packed()
-	packed.Templates, packed.TemplatePins = c.list(Template).packed()
-	data, err := wire.Marshal(&packed)
-	if err != nil {
-		return store.Blob{}, err
-	}
-	return store.PutBlob(ctx, table, data)
-}
-
-// readContent returns what head points at, which is nothing if no discovery has succeeded.
-func readContent(ctx context.Context, table store.Table, head Head) (*content, error) {
-	c := newContent()
-	if !head.Stored() {
-		return c, nil
-	}
-	data, err := head.Blob.Read(ctx, table)
-	if err == nil {
-		err = wire.Unmarshal(data, c)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read a catalog: %w", err)
-	}
-	for _, of := range allTypes {
-		c.list(of).fillPins()
-	}
-	return c, nil
-}
-
-// readToEdit is readContent with every digest.
-func readToEdit(ctx context.Context, table store.Table, head Head) (*content, error) {
-	c, err := readContent(ctx, table, head)
-	if err != nil {
-		return nil, err
-	}
-	for _, of := range offerTypes {
-		l := c.list(of)
-		for i, t := range l.items {
-			l.items[i] = t.digested(of)
-		}
-		l.fillPins()
-	}
-	return c, nil
-}
-
-// fillPins completes the pins that were stored empty.
-func (l list) fillPins() {
-	for _, t := range l.items {
-		if p, ok := l.pins[t.Name]; ok && p.Digest == "" {
-			l.pins[t.Name] = t.pin()
-		}
-	}
 }
 
 // advertisedDigest digests what the server advertises, ignoring every order that means nothing and what

@@ -17,8 +17,10 @@ type Entry struct {
 func (l list) entries() []Entry {
 	entries := slices.Grow([]Entry(nil), len(l.items))
 	for _, t := range l.items {
-		if s := l.serve(t); !s.Withheld() {
-			entries = append(entries, Entry{s.Name, s.Definition})
+		if p, pinned := l.pins[t.Name]; !pinned {
+			entries = append(entries, Entry{t.Name, t.Definition})
+		} else if p.compare(t) != Redefined {
+			entries = append(entries, Entry{t.Name, p.Definition})
 		}
 	}
 	return entries

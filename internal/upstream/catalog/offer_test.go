@@ -144,6 +144,11 @@ func TestAllowingAnOfferPinsWhatWasStored(t *testing.T) {
 	sc.offer()
 	sc.offer(reworded("Back. ")...)
 	sc.lists(prompt, resource, template)
+
+	sc.offer(prompt, resource, template)
+	sc.server.AllowPrompts, sc.server.AllowResources = nil, nil
+	sc.offer(reworded("Revoked. ")...)
+	sc.lists(prompt, resource, template)
 }
 
 func TestPinsOfAbsentResourcesAreBounded(t *testing.T) {

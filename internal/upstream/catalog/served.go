@@ -23,7 +23,7 @@ type Served struct {
 	Advertised       jsontext.Value
 	AdvertisedDigest string
 
-	Pinned   bool   // false until a discovery has seen it allowlisted
+	Pinned   bool   // of a tool: false until a discovery has seen it allowlisted
 	Changed  bool   // its constraints, annotations or arguments differ from the pin: it is withheld
 	Reworded bool   // only its descriptive text differs: it keeps working
 	New      bool   // it is a resource whose text no operator has seen; it is Reworded too

@@ -1,0 +1,97 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store"
+)
+
+// packed returns a copy of the items and pins as they are stored.
+func (l list) packed() ([]item, map[string]pin) {
+	items, pins := slices.Clone(l.items), maps.Clone(l.pins)
+	for i, t := range items {
+		p, pinned := pins[t.Name]
+		if pinned && !bytes.Equal(p.Definition, t.Definition) {
+			continue
+		}
+		if pinned {
+			pins[t.Name] = pin{}
+		}
+		if l.of != Tool {
+			items[i].Digest, items[i].Constraints = "", ""
+		}
+	}
+	return items, pins
+}
+
+func (l list) allPinned() bool {
+	return !slices.ContainsFunc(l.items, func(t item) bool { return l.pins[t.Name].Definition == nil })
+}
+
+func (c *content) write(ctx context.Context, table store.Table) (store.Blob, error) {
+	packed := *c
+	packed.Tools, packed.ToolPins = c.list(Tool).packed()
+	packed.Prompts, packed.PromptPins = c.list(Prompt).packed()
+	packed.Resources, packed.ResourcePins = c.list(Resource).packed()
+	packed.Templates, packed.TemplatePins = c.list(Template).packed()
+	if packed.ResourcesPinned = c.list(Resource).allPinned() && c.list(Template).allPinned(); packed.ResourcesPinned {
+		isEmpty := func(_ string, p pin) bool { return p.Definition == nil }
+		maps.DeleteFunc(packed.ResourcePins, isEmpty)
+		maps.DeleteFunc(packed.TemplatePins, isEmpty)
+	}
+	data, err := wire.Marshal(&packed)
+	if err != nil {
+		return store.Blob{}, err
+	}
+	return store.PutBlob(ctx, table, data)
+}
+
+// readContent returns what head points at, which is nothing if no discovery has succeeded.
+func readContent(ctx context.Context, table store.Table, head Head) (*content, error) {
+	c := newContent()
+	if !head.Stored() {
+		return c, nil
+	}
+	data, err := head.Blob.Read(ctx, table)
+	if err == nil {
+		err = wire.Unmarshal(data, c)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read a catalog: %w", err)
+	}
+	for _, of := range allTypes {
+		c.list(of).fillPins()
+	}
+	return c, nil
+}
+
+// readToEdit is readContent with every digest and every pin.
+func readToEdit(ctx context.Context, table store.Table, head Head) (*content, error) {
+	c, err := readContent(ctx, table, head)
+	if err != nil {
+		return nil, err
+	}
+	for _, of := range offerTypes {
+		l := c.list(of)
+		for i, t := range l.items {
+			l.items[i] = t.digested(of)
+		}
+		l.fillPins()
+		l.addPins(l.items, func(string) bool { return of.hasURI() && c.ResourcesPinned }, item.pin)
+	}
+	return c, nil
+}
+
+// fillPins completes the pins that were stored empty.
+func (l list) fillPins() {
+	for _, t := range l.items {
+		if p, ok := l.pins[t.Name]; ok && p.Digest == "" {
+			l.pins[t.Name] = t.pin()
+		}
+	}
+}
