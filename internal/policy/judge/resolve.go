@@ -59,7 +59,10 @@ func (j Judge) Resolve(ctx context.Context, kind Kind, name string) (t Target, e
 		return t, err
 	}
 	if kind == Prompt {
-		return t, nil
+		if t.Catalog.PromptChanged(t.Name) {
+			err = definitionChanged(kind, name)
+		}
+		return t, err
 	}
 	switch tool := t.Catalog.Tool(t.Name); {
 	case tool == nil:

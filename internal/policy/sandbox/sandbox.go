@@ -18,8 +18,6 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/argument"
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/mcp/uri"
-	"mcpgate/internal/mcp/wire"
 )
 
 // A Mapping joins a logical root to the real one of a tenant and run. The nil Mapping changes nothing.
@@ -103,33 +101,6 @@ func (m *Mapping) Inward(arguments jsontext.Value, paths []string) (jsontext.Val
 		return nil, m.refused
 	}
 	return rewrite(arguments, paths, m.logical, m.inward)
-}
-
-// InwardURI returns the real URI of a resource under the logical root, which is
-// where the links in results lead. Any other URI stays as it is.
-func (m *Mapping) InwardURI(normal string) (string, error) {
-	if m == nil || !uri.Under("file://"+escape(strings.TrimSuffix(m.logical, "/"))+"/", normal+"/") {
-		return normal, nil
-	}
-	mapped, err := m.Inward(wire.Object{{Name: "uri", Value: wire.Quote(normal)}}.JSON(), []string{"uri"})
-	arguments, _ := wire.ParseObject(mapped)
-	return arguments.Text("uri"), err
-}
-
-// InwardTemplate is InwardURI for a URI template, whose variables are no part of a path.
-func (m *Mapping) InwardTemplate(normal string) (string, error) {
-	literal, _, _ := strings.Cut(normal, "{")
-	directory := literal[:strings.LastIndexByte(literal, '/')+1]
-	mapped, err := m.InwardURI(directory)
-	return mapped + normal[len(directory):], err
-}
-
-// Shadows reports whether an advertised URI lies both among the real roots and under the logical one,
-// as with the root /workspace/{tenant}. Unless Outward maps it, it is another's.
-func Shadows(server *config.Server, advertised string) bool {
-	fixed, _, varies := strings.Cut(server.Sandbox.Root, "{")
-	normal, err := uri.Normal(advertised)
-	return varies && err == nil && uri.Under("file://"+escape(fixed), normal) && uri.Under("file://"+escape(logicalRoot(server))+"/", normal)
 }
 
 // NormalizePaths returns arguments with each path cleaned and made absolute under the logical root, so that
