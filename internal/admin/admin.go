@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/secret"
 )
@@ -33,12 +34,13 @@ type Admin struct {
 	// Secrets also gives the vault.
 	Secrets *secret.Resolver
 	// Fleet also gives the catalogs, breakers, credentials, events and the queue.
-	Fleet     *fleet.Fleet
-	Approvals *approval.Store
-	Runs      *run.Store
-	Audit     *audit.Log
-	Sealer    *audit.Sealer
-	Health    *health.Monitor
+	Fleet      *fleet.Fleet
+	Approvals  *approval.Store
+	Runs       *run.Store
+	Executions *execution.Store
+	Audit      *audit.Log
+	Sealer     *audit.Sealer
+	Health     *health.Monitor
 
 	// Version is mcpgate's own.
 	Version   string

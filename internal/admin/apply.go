@@ -94,6 +94,7 @@ func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyI
 	if err := r.checkVersion(in.IfVersion); err != nil {
 		return Edit{}, err
 	}
+	a.warnOfExecutions(ctx, r, d)
 	result, discards := a.compare(r, d, in.DryRun), r.Edited
 	if discards = discards && result.Changed; discards && !in.Force {
 		edits, err := a.editsSinceApply(ctx, r.Live)

@@ -40,13 +40,21 @@ func (a *Admin) describeApprovals(ctx context.Context, r *request, requests ...*
 	for _, request := range requests {
 		one := r.describeApproval(request)
 		if request.Open() {
-			if one.Obstacle, err = obstacles.to(ctx, request); err != nil {
+			if one.Obstacle, err = a.obstacleTo(ctx, r, obstacles, request); err != nil {
 				return nil, err
 			}
 		}
 		described = append(described, one)
 	}
 	return described, nil
+}
+
+// obstacleTo asks about a step's execution before it asks about the call itself.
+func (a *Admin) obstacleTo(ctx context.Context, r *request, others *obstacles, call *approval.Request) (string, error) {
+	if cause, err := a.executionObstacle(ctx, r.View, call); cause != "" || err != nil {
+		return cause, err
+	}
+	return others.to(ctx, call)
 }
 
 // An ApprovalQuery selects requests for approval.
@@ -133,7 +141,7 @@ type Decision struct {
 func (a *Admin) Approve(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
 	return a.decide(ctx, operator, "approval:approve", in, func(r *request, asked *approval.Request) (*approval.Request, error) {
 		if asked.Status == approval.Pending {
-			cause, err := a.obstacles(r.View).to(ctx, asked)
+			cause, err := a.obstacleTo(ctx, r, a.obstacles(r.View), asked)
 			if err != nil {
 				return nil, err
 			}
@@ -171,6 +179,7 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 			return Approval{}, err
 		}
 		r.record.Tenant, r.record.Server, r.record.Run, r.record.Approval = request.Tenant, request.Server, request.Run, request.ID
+		r.record.Execution = request.Execution
 		// A withdrawal that comes too late is refused as well, but must still keep the approval from being given back.
 		tooLate := name == withdrawing && request.Status == approval.Used
 		if err := in.Seen.check(shownApproval(request)); err != nil && !tooLate {

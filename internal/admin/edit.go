@@ -106,6 +106,7 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 	if err := a.validateEdit(r.Document, d.Document); err != nil {
 		return Edit{}, err
 	}
+	a.warnOfExecutions(ctx, r, d)
 	result := a.compare(r, d, options.DryRun)
 	if options.DryRun {
 		r.Live = &config.Live{Version: r.Version, Document: d.Document, View: r.Next(d.Document)}

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
@@ -93,9 +94,9 @@ func classify(err error) *Error {
 		code = ErrInvalid
 	case isAny(approval.ErrRole, approval.ErrSelfApproval, secret.ErrRefused):
 		code = ErrForbidden
-	case isAny(approval.ErrNotFound, fleet.ErrUnknownServer):
+	case isAny(approval.ErrNotFound, execution.ErrNotFound, fleet.ErrUnknownServer):
 		code = ErrNotFound
-	case isAny(approval.ErrNotPending, approval.ErrNotApproved, catalog.ErrNotAcceptable, catalog.ErrEntryChanged, credential.ErrNoLogin, fleet.ErrDisabled, store.ErrConflict):
+	case isAny(approval.ErrNotPending, approval.ErrNotApproved, execution.ErrState, catalog.ErrNotAcceptable, catalog.ErrEntryChanged, credential.ErrNoLogin, fleet.ErrDisabled, store.ErrConflict):
 		code = ErrConflict
 	case isAny(store.ErrTooLarge):
 		code = ErrTooLarge

@@ -31,6 +31,7 @@ type Plan struct {
 	Edits     string            `json:"edits,omitzero"`
 	Exposures []string          `json:"exposures,omitempty"`
 	Keys      identity.Imported `json:"keys"`
+	Workflows []TouchedWorkflow `json:"workflows,omitempty"`
 	Replay    *policy.Report    `json:"replay,omitzero"`
 	// ReplayPartial means that time ran out. The report covers the latest calls, and its unused grants may have been used earlier.
 	ReplayPartial bool `json:"replay_partial,omitzero"`
@@ -56,6 +57,9 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 			if plan.Keys, err = a.keys().In(r.View).PlanImport(ctx, r.Next(doc), keys, r.operator.Name); err != nil {
 				return Plan{}, err
 			}
+		}
+		if plan.Workflows, err = a.touchedWorkflows(ctx, r, doc); err != nil {
+			return Plan{}, err
 		}
 		plan.Changed = edit.Changed || plan.Keys.Changed()
 		if in.Replay > 0 {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store"
@@ -36,25 +35,9 @@ func (a *Admin) ListRuns(ctx context.Context, operator identity.Operator, q RunQ
 
 // runsOf gathers runs from one tenant, or from all that the operator covers.
 func runsOf(r *request, tenant string, find func(tenant string) ([]run.Run, error)) ([]run.Run, error) {
-	tenant, err := r.tenantFilter(tenant)
-	if err != nil {
-		return nil, err
-	}
-	tenants := r.tenants()
-	if tenant != "" {
-		only, err := r.tenant(tenant)
-		if err != nil {
-			return nil, err
-		}
-		tenants = []*config.Tenant{only}
-	}
-	found := make([][]run.Run, len(tenants))
-	err = parallel(tenants, func(i int, tenant *config.Tenant) (err error) {
-		found[i], err = find(tenant.ID)
-		return err
-	})
+	found, err := acrossTenants(r, tenant, find)
 	var runs []run.Run
-	for _, one := range slices.Concat(found...) {
+	for _, one := range found {
 		if one, ownTenant := one.Within(r.View); ownTenant || !r.limited() {
 			runs = append(runs, one)
 		}
@@ -112,6 +95,8 @@ type ClearRunInput struct {
 type ClearedRun struct {
 	run.Run
 	ClearedWrites int `json:"cleared_writes"` // 0 if it was not fenced
+	// Warnings name the run's executions that stay stopped all the same.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ClearRun lifts a run's fence. If several callers' runs of that name are fenced, it asks for the id.
@@ -140,7 +125,10 @@ func (a *Admin) ClearRun(ctx context.Context, operator identity.Operator, in Cle
 			return ClearedRun{}, noRun(in.RunRef)
 		}
 		r.summarize("cleared %d uncertain writes", cleared)
-		return ClearedRun{after, cleared}, err
+		if err != nil {
+			return ClearedRun{}, err
+		}
+		return ClearedRun{after, cleared, a.heldInRun(ctx, r, first)}, nil
 	})
 }
 

@@ -112,6 +112,28 @@ func (r *request) tenantFilter(asked string) (string, error) {
 	return asked, nil
 }
 
+// acrossTenants gathers what find gives for one tenant, or with "" for all that the operator covers.
+func acrossTenants[T any](r *request, tenant string, find func(tenant string) ([]T, error)) ([]T, error) {
+	tenant, err := r.tenantFilter(tenant)
+	if err != nil {
+		return nil, err
+	}
+	tenants := r.tenants()
+	if tenant != "" {
+		only, err := r.tenant(tenant)
+		if err != nil {
+			return nil, err
+		}
+		tenants = []*config.Tenant{only}
+	}
+	found := make([][]T, len(tenants))
+	err = parallel(tenants, func(i int, tenant *config.Tenant) (err error) {
+		found[i], err = find(tenant.ID)
+		return err
+	})
+	return slices.Concat(found...), err
+}
+
 func (r *request) tenant(id string) (*config.Tenant, error) {
 	tenant := r.View.Tenant(id)
 	if tenant == nil || !r.operator.Covers(id) {

@@ -95,6 +95,7 @@ func columns(r *Record) [][2]string {
 		{"result_digest", r.ResultDigest}, {"result_bytes", strconv.Itoa(r.ResultBytes)},
 		{"summary", r.Summary}, {"truncated", flag(r.Truncated)},
 		{"approved_by", r.ApprovedBy}, {"run_id", r.RunID}, {"tenant_since", strconv.Itoa(r.TenantSince)},
+		{"execution", r.Execution},
 	}
 }
 

@@ -52,14 +52,16 @@ type Record struct {
 	// TenantSince tells the tenant from an earlier one of its name. See config.View.Since.
 	TenantSince int `json:"tenant_since,omitzero"`
 
-	Run      string `json:"run,omitzero"`
-	RunID    string `json:"run_id,omitzero"` // Run is masked and cut, and two callers can use one name
-	Flow     string `json:"flow,omitzero"`
-	Task     string `json:"task,omitzero"`
-	Subtask  string `json:"subtask,omitzero"`
-	Trace    string `json:"trace,omitzero"` // W3C traceparent
-	Via      string `json:"via,omitzero"`   // broker, server, skill:<id> or workflow:<id>; "" for /mcp
-	ReadOnly bool   `json:"read_only,omitzero"`
+	Run   string `json:"run,omitzero"`
+	RunID string `json:"run_id,omitzero"` // Run is masked and cut, and two callers can use one name
+	// Execution is the id of the workflow's execution that the call moved on, was a step of, or changed.
+	Execution string `json:"execution,omitzero"`
+	Flow      string `json:"flow,omitzero"`
+	Task      string `json:"task,omitzero"`
+	Subtask   string `json:"subtask,omitzero"`
+	Trace     string `json:"trace,omitzero"` // W3C traceparent
+	Via       string `json:"via,omitzero"`   // broker, server, skill:<id> or workflow:<id>; "" for /mcp
+	ReadOnly  bool   `json:"read_only,omitzero"`
 
 	Server string `json:"server,omitzero"`
 	// Tool is the public name, <server>__<tool>, or whatever unknown name the caller asked for.

@@ -57,6 +57,8 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Field("Version", a.Version)
 	fields.Field("Caller", caller(a.Tenant, a.Agent, a.Person))
 	fields.Field("Run", a.Run)
+	fields.Field("Workflow", a.Workflow+when(a.Step != "", ", step "+a.Step))
+	fields.Field("Execution", a.Execution)
 	fields.Field("Tool", a.Tool)
 	fields.Field("Upstream name", a.Name)
 	fields.Field("Effect", colored(a.Effect))
@@ -74,6 +76,7 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Flush()
 	c.out.Heading("Arguments")
 	c.out.Block("  ", cmp.Or(indentJSON(a.Arguments), "none"))
+	c.printSteps(a.Steps)
 	c.warnOfApproval(a)
 	switch {
 	case a.Status == approval.Approved:
@@ -136,7 +139,11 @@ func (c *cli) decision(use, short, example string, decide api.Operation[admin.De
 		decided, err := decide(ctx, c.client, in)
 		return c.show(decided, err, func() { text(decided) })
 	})
-	cmd.Flags().StringVar(&in.Reason, "reason", "", "the `TEXT` that is recorded, and told to the caller word for word")
+	reasonFlag(cmd, &in.Reason)
 	seenFlag(cmd, &in.Seen, "approvals show")
 	return cmd
+}
+
+func reasonFlag(cmd *cobra.Command, reason *string) {
+	cmd.Flags().StringVar(reason, "reason", "", "the `TEXT` that is recorded, and told to the caller word for word")
 }

@@ -31,11 +31,11 @@ func count(n int, noun string) string {
 // colored styles a state, an effect, a verdict or an outcome.
 func colored[T ~string](w T) terminal.Styled {
 	switch w {
-	case "ready", "closed", "served", "active", "ok", "allowed", "approved", "read", "done", "on":
+	case "ready", "closed", "served", "active", "ok", "allowed", "approved", "read", "done", "on", "ran", "completed":
 		return terminal.Green.Of(w)
-	case "starting", "degraded", "half-open", "pending", "write", "depends", "needs_approval", "approval_required", "in_flight", "input_required", "medium":
+	case "starting", "degraded", "half-open", "pending", "write", "depends", "needs_approval", "approval_required", "in_flight", "input_required", "medium", "running", "paused", "current":
 		return terminal.Yellow.Of(w)
-	case "stopped", "disabled", "not_allowed", "used", "expired", "revoked", "cancelled", "low":
+	case "stopped", "disabled", "not_allowed", "used", "expired", "revoked", "cancelled", "low", "to_come", "ended":
 		return terminal.Faint.Of(w)
 	}
 	return terminal.Red.Of(w)

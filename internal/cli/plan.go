@@ -72,6 +72,7 @@ func (c *cli) printPlan(plan admin.Plan, path string) {
 		c.warn("the file's key for %s was revoked or rotated, and would stay so", key.Holder)
 	}
 	c.warnOfExposures(plan.Exposures)
+	c.warnOfTouched(plan.Workflows)
 	if plan.Changed {
 		c.next("To make these changes", "apply -f %s%s", quote(path), when(discards, " --force"))
 	}

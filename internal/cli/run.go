@@ -91,9 +91,10 @@ func (c *cli) clearRun() *cobra.Command {
 			return c.show(after, err, func() {
 				if after.ClearedWrites == 0 {
 					c.out.Line("Run %s is not fenced, so there was nothing to clear.", after.Name)
-					return
+				} else {
+					c.out.Line("Cleared %s of run %s, which may write again.", count(after.ClearedWrites, "uncertain write"), after.Name)
 				}
-				c.out.Line("Cleared %s of run %s, which may write again.", count(after.ClearedWrites, "uncertain write"), after.Name)
+				c.warnOfEach(after.Warnings)
 			})
 		})
 	seenFlag(cmd, &in.Seen, "runs show")

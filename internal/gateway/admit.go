@@ -41,6 +41,7 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 		Caller: c.Caller, Server: p.serverID(), Tool: p.name, PublicName: c.publicName(p.target),
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.decision.Effect, Arguments: c.arguments, Rule: p.decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
+		Workflow: c.workflowOf(p.target),
 	}
 	if p.server != nil {
 		asked.Target, asked.ServerSince = urlWithoutQuery(p.server), c.view.Since(config.KindServer, p.server.ID)

@@ -72,6 +72,7 @@ func (l lister) builtinTools(upstream []Entry) (entries []Entry) {
 			entries = append(entries, l.workflowEntry(flow, upstream))
 		}
 	}
+	entries = l.withResumeTool(entries)
 	// The status tool is listed only to those who can come to need it.
 	mayWait := func(e Entry) bool { return e.Approval != policy.Never }
 	if slices.ContainsFunc(upstream, mayWait) || slices.ContainsFunc(entries, mayWait) {

@@ -15,7 +15,7 @@ import (
 // Call serves a request for which IsCall holds. It hands exactly one answer to
 // deliver, which must not keep it, and returns once the outcome is recorded.
 func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
-	c := g.begin(r)
+	c := g.begin(g.byID(ctx, r))
 	p, res := c.run(ctx)
 	defer res.source.Release()
 
@@ -35,14 +35,14 @@ func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
 func (c *call) run(ctx context.Context) (plan, response) {
 	t, err := c.resolve(ctx) // which server or built-in, and which of its names
 	if err != nil {
-		return plan{target: t}, failed(err, notSent)
+		return plan{target: t}, c.refuse(ctx, err)
 	}
 	p, err := c.check(ctx, t) // all that can refuse without asking an operator or using anything up
+	if p.workflow != nil {    // admitted once, however often it resumes; each step comes back through Call
+		return c.runWorkflow(ctx, p, err)
+	}
 	if err != nil {
 		return p, failed(err, notSent)
-	}
-	if p.workflow != nil { // admitted once, however often it resumes; each step comes back through Call
-		return c.runWorkflow(ctx, p)
 	}
 	p, held, err := c.admit(ctx, p, p.decision.Timeout) // the approval, the claims and the record of intent
 	if err != nil {

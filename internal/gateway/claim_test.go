@@ -48,7 +48,7 @@ func TestAWorkflowGivesBackClaimsWhoseRepliesWereLost(t *testing.T) {
 skills: [{id: s, tools: [mcpgate__w, notes__put], overrides: {mcpgate__w: {require_approval: true}}}]
 workflows: [{id: w, steps: [{id: only, tool: notes__put}]}]`}.Apply(g, s)
 		g.Decide(client.Call("mcpgate__w", "").Refusal().Text("approval"), true, "")
-		for _, claim := range []string{"workflow#", "approval#request"} {
+		for _, claim := range []string{"execution#exe", "execution#index", "approval#request"} {
 			loseReply(g, claim)
 			client.Call("mcpgate__w", "").Want(t, "audit_unavailable")
 		}

@@ -35,6 +35,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	record.DurationMS = float64(elapsed.Microseconds()) / 1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
+		record.Execution = answer.workflow.Execution
 		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
 		record.ApprovedBy = cmp.Or(record.ApprovedBy, answer.workflow.Approver) // A workflow that resumes is not admitted again.
 	}
@@ -81,6 +82,9 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 		Effect: string(p.decision.Effect), Targets: p.decision.Targets, Approval: p.approvalID(), ApprovedBy: c.approvedBy(p),
 	}
 	c.recordRun(r, c.Run)
+	if c.stepOf != nil {
+		r.Execution = c.stepOf.Execution.ID
+	}
 	if c.Caller.Subject != "" {
 		r.Scopes = c.Caller.Scopes
 	}
@@ -117,8 +121,10 @@ func (c *call) approvedBy(p plan) string {
 		return p.approval.DecidedBy
 	case p.round != nil:
 		return p.round.ApprovedBy
+	case c.stepOf != nil:
+		return c.stepOf.Execution.Approver
 	}
-	return c.approver
+	return ""
 }
 
 // publicName is the name under which /mcp serves what was called, whichever endpoint was used.

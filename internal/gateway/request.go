@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
 )
 
 // A Request is one parsed message from an authenticated caller.
@@ -23,8 +24,9 @@ type Request struct {
 
 	Surface
 	Labels
-	// approver is the operator who approved the workflow that this call is a step of.
-	approver string
+	// stepOf is the execution that this call is a step of, and resumes the id of one that its caller gave.
+	stepOf   *approval.Workflow
+	resumes  string
 	ReadOnly bool
 
 	Revision wire.Revision

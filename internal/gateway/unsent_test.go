@@ -32,7 +32,9 @@ func TestNoFaultAfterASendIsToldAsNothingSent(t *testing.T) {
 		} {
 			t.Run(door+" "+end, func(t *testing.T) {
 				g := gatetest.New(t, func(p *app.Platform) {
-					p.EncryptionKey = func(context.Context) ([]byte, error) { return nil, unforeseen }
+					if door != "workflow" { // which does not start without the key
+						p.EncryptionKey = func(context.Context) ([]byte, error) { return nil, unforeseen }
+					}
 				})
 				s := gatetest.Notes(t, upstreamtest.Modern)
 				client := gatetest.Setup{Rest: `workflows: [{id: w, steps: [{id: a, tool: notes__put}, {id: b, tool: notes__put}]}]`}.Apply(g, s)

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -13,12 +14,28 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/step"
 )
 
-// runWorkflow has the engine admit the workflow, and take each step through Call as the caller's own.
-func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
+// runWorkflow has the engine start or resume an execution, and take each step through Call as the caller's own.
+// checked is what check made of the call.
+func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, response) {
 	flow := p.workflow
+	// Input that the schema refuses only keeps an execution from starting: one that began under an earlier schema goes on.
+	var invalid error
+	if refused, ok := errors.AsType[*refusal.Error](checked); ok && refused.Rule == "schema" {
+		invalid = checked
+		if p.decision, checked = decided(c.access.DecideWorkflow(flow)); checked == nil {
+			checked = checkFreshness(p, c.Stale)
+		}
+	}
+	if checked != nil {
+		return p, c.refuse(ctx, checked)
+	}
 	if limit := p.decision.Timeout; limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, limit+c.gateway.Reserve)
@@ -26,91 +43,137 @@ func (c *call) runWorkflow(ctx context.Context, p plan) (plan, response) {
 	}
 
 	var last *Answer
+	var sent bool
 	report, err := c.gateway.Workflows.Run(ctx, workflow.Job{
-		Workflow: flow, Owner: c.Caller.ID(), Run: c.Run, Input: c.arguments,
-		Limits:   c.view.Settings.Limits,
-		Lifetime: 2 * c.view.Settings.Approvals.TTL.Std(),
-		Timeout:  c.stepTimeout,
-		Admit: func(ctx context.Context) (approver string, err error) {
+		Call: c.workflowCall(flow.ID), Workflow: flow, Settings: &c.view.Settings, Input: c.arguments,
+		Admit: func(ctx context.Context) (_ workflow.Admission, err error) {
+			if invalid != nil {
+				return workflow.Admission{}, invalid
+			}
 			// It claims only a rate and an approval, which need no settling. The first step's timeout bounds them.
-			p, _, err = c.admit(ctx, p, c.stepTimeout(&flow.Steps[0]))
-			return c.approvedBy(p), err
+			var held claims
+			p, held, err = c.admit(ctx, p, stepTimeout(c.view, &flow.Steps[0]))
+			return workflow.Admission{Approver: c.approvedBy(p), Undo: func(ctx context.Context, sent bool) {
+				if sent {
+					held.quota = rate.Quota{}
+				}
+				c.giveBack(ctx, p, held)
+			}}, err
 		},
-		Call: func(ctx context.Context, run, approver string, next *config.Step, arguments jsontext.Value) workflow.Outcome {
-			last = c.callStep(ctx, flow, run, approver, next.Tool, arguments)
-			return workflow.Outcome{End: endOf(last), Truncated: last.truncated, Result: step.Result{Members: last.Result, Text: content.ResultText(last.Result)}}
+		Prepare: func(ctx context.Context, next *config.Step) workflow.Prepared {
+			return c.prepareStep(ctx, flow, next, func(answer *Answer) { last, sent = answer, sent || answer.delivery != notSent })
 		},
 	})
 	if err != nil {
-		return p, failed(err, notSent) // as the engine promises of its errors
+		return p, unstarted(err)
 	}
-	return p, workflowResponse(report, last)
+	return p, workflowResponse(report, last, deliveryOf(sent))
 }
 
 // stepTimeout is the most that a step's call can take. Overrides only shorten it.
-func (c *call) stepTimeout(step *config.Step) time.Duration {
-	server, name := c.view.FindTool(step.Tool)
+func stepTimeout(view *config.View, step *config.Step) time.Duration {
+	server, name := view.FindTool(step.Tool)
 	if server == nil {
 		return 0
 	}
 	return max(server.Timeout, server.Tools[name].Timeout).Std()
 }
 
-func (c *call) callStep(ctx context.Context, flow *config.Workflow, run, approver, tool string, arguments jsontext.Value) (answer *Answer) {
-	step := Request{
+// prepareStep fixes the configuration that a step is claimed and sent under. observe is given the step's answer.
+func (c *call) prepareStep(ctx context.Context, flow *config.Workflow, next *config.Step, observe func(*Answer)) workflow.Prepared {
+	r := &Request{
 		Snapshot: c.Snapshot, Caller: c.Caller, Identify: c.Identify, Labels: c.Labels, ReadOnly: c.ReadOnly,
 		Surface:  Surface{Skill: c.Skill, Workflow: flow.ID, Via: "workflow:" + flow.ID},
 		Revision: wire.Revision20251125, // A step has no client to give it input.
 		Method:   wire.MethodCallTool,
-		Params:   wire.Object{{Name: "name", Value: wire.Quote(tool)}, {Name: "arguments", Value: arguments}},
 	}
-	step.Run, step.approver = run, approver
-	c.gateway.Renew(ctx, &step)
-	c.gateway.Call(ctx, &step, func(delivered *Answer) {
-		kept := *delivered
-		if kept.Result != nil {
-			kept.Result, _ = wire.ParseObject(kept.Result.JSON())
-		}
-		answer = &kept
-	})
-	return answer
+	c.gateway.Renew(ctx, r)
+	view := r.Snapshot.View
+	server, name := view.FindTool(next.Tool)
+	return workflow.Prepared{
+		MayWrite: !r.Access().Decide(policy.Call{Server: server, Tool: name, Arguments: emptyObject}).DeclaredRead,
+		Timeout:  stepTimeout(view, next), Lifetime: execution.Lifetime(view.Settings.Approvals),
+		Send: func(ctx context.Context, e *execution.Execution, arguments jsontext.Value) (outcome workflow.Outcome) {
+			r.Params = wire.Object{{Name: "name", Value: wire.Quote(next.Tool)}, {Name: "arguments", Value: arguments}}
+			r.Run, r.stepOf = e.Run, c.inWorkflow(flow, e)
+			c.gateway.Call(ctx, r, func(delivered *Answer) {
+				kept := *delivered
+				if kept.Result != nil {
+					kept.Result, _ = wire.ParseObject(kept.Result.JSON())
+				}
+				observe(&kept)
+				outcome = workflow.Outcome{
+					Code: kept.code, Refusal: kept.refusal, Sent: kept.delivery != notSent, Truncated: kept.truncated,
+					Result: step.Result{Members: kept.Result, Text: content.ResultText(kept.Result)},
+				}
+			})
+			return outcome
+		},
+	}
 }
 
-func endOf(step *Answer) workflow.End {
-	unanswered := step.refusal != nil || step.code == audit.OutcomeCancelled
-	switch {
-	case step.code == audit.OutcomeOK:
-		return workflow.Succeeded
-	case step.delivery == notSent, unanswered && !step.mayWrite:
-		return workflow.Unchanged
-	case unanswered:
-		return workflow.Unknown
+// inWorkflow is what a request for approval says of a workflow's start, or with e of its step.
+func (c *call) inWorkflow(flow *config.Workflow, e *execution.Execution) *approval.Workflow {
+	return &approval.Workflow{Definition: flow, Execution: e, Tool: c.view.PublicName(config.Self, flow.ID), ResumeTool: resumeToolFor(c.view, flow)}
+}
+
+// workflowOf returns the workflow that a call starts or is a step of, or nil.
+func (c *call) workflowOf(t target) *approval.Workflow {
+	if t.workflow != nil {
+		return c.inWorkflow(t.workflow, nil)
 	}
-	return workflow.Failed
+	return c.stepOf
 }
 
 // workflowResponse is the last step's result on success. Otherwise it says which steps ran, and why
 // the next did not. last is nil if this call took no step.
-func workflowResponse(report *workflow.Report, last *Answer) (res response) {
-	delivery := deliveryOf(last != nil && (last.delivery != notSent || len(report.Ran) > 0))
+func workflowResponse(report *workflow.Report, last *Answer, delivery delivery) (res response) {
 	stopped := func(why refusal.Error) response {
-		why.Message = report.Progress() + " " + why.Message
+		why.Message = report.Explain(string(why.Code), why.Message)
 		return failed(&why, delivery)
 	}
 	switch {
 	case report.Refusal != nil:
 		res = stopped(*report.Refusal)
-	case report.StoppedAt == "":
+	case report.State == execution.Completed:
 		res = response{outcome: outcome{code: audit.OutcomeOK, delivery: delivery}, result: last.Result}
 	case last.refusal != nil:
 		res = stopped(*last.refusal)
-	case last.Error != nil:
-		res = stopped(*refusal.New(refusal.UpstreamError, last.rule, "%s", last.Error.Message))
+	case last.Error != nil: // These may be the server's words, which are not reworded.
+		res = failed(refusal.New(refusal.UpstreamError, last.rule, "%s %s", report.Explain(last.code, ""), last.Error.Message), delivery)
 	default:
 		blocks, _ := wire.ParseArray(last.Result.Get("content"))
-		blocks = slices.Insert(blocks, 0, content.TextBlock(report.Progress()))
+		blocks = slices.Insert(blocks, 0, content.TextBlock(report.Explain(last.code, "")))
 		res = response{outcome: outcome{code: last.code, delivery: delivery}, result: last.Result.With("content", wire.Array(blocks))}
 	}
 	res.workflow, res.truncated = report, last != nil && last.truncated
+	return res
+}
+
+// unstarted answers a workflow's call that sent no step and met no execution. After a fault there may be one all the same.
+func unstarted(err error) response {
+	res := failed(err, notSent)
+	if res.refusal != nil && res.refusal.Code == refusal.AuditUnavailable {
+		res.refusal.Message = workflow.AboutThisCall(res.refusal.Message)
+	}
+	return res
+}
+
+// refuse answers a call that resolve or check refused. If it repeats a workflow that has written, it says so, even if the workflow is gone.
+func (c *call) refuse(ctx context.Context, err error) response {
+	id, ok := c.namedWorkflow()
+	if !ok || c.renewErr != nil {
+		return failed(err, notSent)
+	}
+	res := unstarted(err)
+	switch report := c.gateway.Workflows.Standing(ctx, c.workflowCall(id)); {
+	case report == nil:
+	case res.refusal != nil:
+		told := *res.refusal
+		told.Message = report.Explain(res.code, told.Message)
+		res.refusal, res.workflow = &told, report
+	case res.failure != nil:
+		res.failure = wire.Errorf(res.failure.Code, "%s. %s", res.failure.Message, report.Explain(audit.OutcomeNotFound, ""))
+	}
 	return res
 }

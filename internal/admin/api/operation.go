@@ -80,6 +80,11 @@ var (
 	Run           = declare("Run", "GET /v1/runs/detail", (*admin.Admin).Run, "Show what a run changed, and what is uncertain")
 	ClearRun      = declare("ClearRun", "POST /v1/runs/clear", (*admin.Admin).ClearRun, "Lift a run's fence")
 
+	ListExecutions   = declare("ListExecutions", "GET /v1/executions", (*admin.Admin).ListExecutions, "List the unfinished executions of workflows")
+	Execution        = declare("Execution", "GET /v1/executions/{id}", (*admin.Admin).Execution, "Show an execution's input, and which of its steps ran")
+	CancelExecution  = declare("CancelExecution", "POST /v1/executions/{id}/cancel", (*admin.Admin).CancelExecution, "Give up an unfinished execution")
+	ResolveExecution = declare("ResolveExecution", "POST /v1/executions/{id}/resolve", (*admin.Admin).ResolveExecution, "Say whether a write that failed or was lost took effect")
+
 	Records = declare("Records", "GET /v1/audit/records", (*admin.Admin).Records, "List or follow the audit log")
 	Call    = declare("Call", "GET /v1/audit/records/{id}", (*admin.Admin).Call, "Show one call's records")
 	Verify  = declare("Verify", "GET /v1/audit/verification", (*admin.Admin).Verify, "Compare the audit log with its seals")

@@ -47,11 +47,14 @@ func showApproval(r *request) error {
 	if err != nil {
 		return err
 	}
-	page := approvalPage{Approval: found}
-	if r.refusal != nil {
-		page.Typed = r.refusal.sent.Get("reason")
+	return r.show("approval", "Approval of "+found.Tool, approvalPage{found, r.typedReason()})
+}
+
+func (r *request) typedReason() string {
+	if r.refusal == nil {
+		return ""
 	}
-	return r.show("approval", "Approval of "+found.Tool, page)
+	return r.refusal.sent.Get("reason")
 }
 
 func (r *request) decision() admin.Decision {

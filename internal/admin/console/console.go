@@ -89,6 +89,12 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	action("approvals/{id}/deny", deny)
 	action("approvals/{id}/withdraw", withdraw)
 
+	page("executions", showExecutions)
+	page("executions/{id}", showExecution)
+	action("executions/{id}/cancel", cancelExecution)
+	action("executions/{id}/took-effect", resolveExecution(true))
+	action("executions/{id}/no-effect", resolveExecution(false))
+
 	page("audit", showAudit)
 	page("audit/calls/{id}", showCall)
 	page("audit/runs", showRuns)

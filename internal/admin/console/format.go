@@ -143,13 +143,13 @@ func pill(state any) template.HTML {
 
 func tone(state string) string {
 	switch state {
-	case "ok", "ready", "served", "active", "approved", "allowed", "intact":
+	case "ok", "ready", "served", "active", "approved", "allowed", "intact", "ran", "completed":
 		return "good"
-	case "stopped", "disabled", "not_allowed", "expired", "revoked", "hidden", "cancelled", "closed", "read", "low":
+	case "stopped", "disabled", "not_allowed", "expired", "revoked", "hidden", "cancelled", "closed", "read", "low", "to_come", "ended":
 		return "calm"
-	case "starting", "used", "write", "depends", "in_flight", "input_required":
+	case "starting", "used", "write", "depends", "in_flight", "input_required", "running":
 		return "info"
-	case "failed", "open", "invalid", "denied", "refused", "destructive", "high", "fenced", "overdue", "unreadable",
+	case "failed", "open", "invalid", "denied", "refused", "destructive", "high", "fenced", "lost", "overdue", "unreadable",
 		"tool_error", "rpc_error", "server_unavailable", "upstream_error", "timeout", "outcome_unknown", "audit_unavailable", "unavailable":
 		return "bad"
 	}

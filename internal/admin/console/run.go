@@ -129,5 +129,5 @@ func clearRun(r *request) error {
 	if after.ClearedWrites == 0 {
 		text = "The run was no longer fenced, so there was nothing to clear."
 	}
-	return r.done("audit/run?"+query("id", after.ID, "tenant", after.Tenant), notice{Text: text})
+	return r.done("audit/run?"+query("id", after.ID, "tenant", after.Tenant), notice{Text: text, Warnings: after.Warnings})
 }

@@ -57,7 +57,7 @@ func TestKeptValuesAreSealed(t *testing.T) {
 	g, _, client := move("delete").Start(t)
 	var keys []store.Key
 	g.StateTable.Fail(func(op storetest.Op, key store.Key) error {
-		if op.Writes() && strings.HasPrefix(key.Partition, "workflow#") {
+		if op.Writes() && strings.HasPrefix(key.Partition, "execution#exe") {
 			keys = append(keys, key)
 		}
 		return nil
@@ -66,6 +66,6 @@ func TestKeptValuesAreSealed(t *testing.T) {
 	g.FailStore(nil)
 	item, err := g.StateTable.Get(t.Context(), keys[0])
 	assert.NoError(t, err)
-	assert.Contains(t, string(item.Value), `"values"`)
+	assert.Contains(t, string(item.Value), `"values"`, `"start"`)
 	assert.NotContains(t, string(item.Value), "private-body", "9007199254740993")
 }

@@ -151,7 +151,7 @@ func TestAStepIsNotSentAgainAfterACrash(t *testing.T) {
 		survivor := client.On(g.Instance())
 		survivor.Call(flow, input).Want(t, "policy_denied")
 		g.Clock.Advance(5 * time.Minute)
-		assert.Contains(t, survivor.Call(flow, input).Want(t, "outcome_unknown").Text(), "These steps ran: fetch.", "stopped at step copy")
+		assert.Contains(t, survivor.Call(flow, input).Want(t, "outcome_unknown").Text(), "These steps ran: fetch.", "lost at step copy")
 		wantSent(t, s, "get", "put")
 		survivor.With("Mcpgate-Run", "anew").Call(flow, input).Want(t, "ok")
 	})
@@ -161,7 +161,7 @@ func TestNoStepIsSentWithoutItsClaim(t *testing.T) {
 	t.Parallel()
 	g, s, client := move("put").Start(t)
 	g.StateTable.Fail(func(op storetest.Op, key store.Key) error {
-		if op.Writes() && strings.HasPrefix(key.Partition, "workflow#") {
+		if op.Writes() && strings.HasPrefix(key.Partition, "execution#index") {
 			return storetest.ErrDown
 		}
 		return nil
@@ -180,10 +180,12 @@ func TestWhatARepeatDoesAfterEachKindOfFailure(t *testing.T) {
 		repeat        string
 		repeatSends   []string
 	}{
-		"tool error":       {"put", toolError, "tool_error", "would run them again.\ndisk full", "ok", []string{"get", "put", "put"}},
-		"protocol error":   {"put", func(c *upstreamtest.Call) { c.Fail(-32603, "broken") }, "upstream_error", "broken", "ok", []string{"get", "put", "put"}},
-		"unanswered write": {"put", (*upstreamtest.Call).Drop, "outcome_unknown", "stopped at step finish.", "outcome_unknown", nil},
-		"unanswered read":  {"get", func(c *upstreamtest.Call) { c.Status(http.StatusBadGateway, "") }, "upstream_error", "paused", "ok", []string{"get"}},
+		"tool error":            {"put", toolError, "tool_error", "run copy again.\ndisk full", "policy_denied", nil},
+		"protocol error":        {"put", func(c *upstreamtest.Call) { c.Fail(-32603, "broken") }, "upstream_error", "broken", "policy_denied", nil},
+		"read's tool error":     {"get", toolError, "tool_error", "paused", "ok", []string{"get"}},
+		"read's protocol error": {"get", func(c *upstreamtest.Call) { c.Fail(-32603, "broken") }, "upstream_error", "paused", "ok", []string{"get"}},
+		"unanswered write":      {"put", (*upstreamtest.Call).Drop, "outcome_unknown", "lost at step finish", "outcome_unknown", nil},
+		"unanswered read":       {"get", func(c *upstreamtest.Call) { c.Status(http.StatusBadGateway, "") }, "upstream_error", "paused", "ok", []string{"get"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -31,6 +31,7 @@ type Call struct {
 	CallID    string
 	ID        string          // the request that the caller named in _meta, if it did
 	Secrets   *redact.Secrets // the upstream's credentials, kept out of the request
+	Workflow  *Workflow       // nil for a call outside any
 }
 
 // A Basis is what an approval depends on, besides what its request shows.
@@ -43,14 +44,13 @@ type Basis struct {
 	ServerSince int `json:"server_since,omitzero"`
 }
 
-// WorkflowPin identifies a workflow's definition.
-func WorkflowPin(flow *config.Workflow) string { return wire.Digest(wire.MustMarshal(flow)) }
-
 // A boundCall is a Call with the digest that an approval is bound to.
 type boundCall struct {
 	Call
 	canonical wire.Object
+	text      string // of canonical
 	binding   string
+	denial    string // what a denial is bound to: the binding, unless the call is a step
 }
 
 func bind(call Call) (*boundCall, error) {
@@ -62,11 +62,21 @@ func bind(call Call) (*boundCall, error) {
 	if err != nil || notObject != nil {
 		return nil, refusal.New(refusal.InvalidArguments, call.Rule, "The arguments must be a JSON object. Correct them and call again.")
 	}
-	server := call.Server
-	if call.ServerSince != 0 {
-		server += "~" + strconv.Itoa(call.ServerSince)
+	c := &boundCall{Call: call, canonical: members, text: string(canonical)}
+	c.binding = c.bindingOn(c.Basis)
+	c.denial = c.binding
+	if e := c.execution(); e != nil {
+		c.bindStep(e)
 	}
-	return &boundCall{call, members, digest(call.Caller.ID(), server, call.Tool, call.Target, call.Pin+call.Root, string(canonical))}, nil
+	return c, nil
+}
+
+func (c *boundCall) bindingOn(basis Basis) string {
+	server := c.Server
+	if basis.ServerSince != 0 {
+		server += "~" + strconv.Itoa(basis.ServerSince)
+	}
+	return digest(c.Caller.ID(), server, c.Tool, c.Target, basis.Pin+basis.Root, c.text)
 }
 
 func digest(parts ...string) string {

@@ -52,6 +52,10 @@ func (index *callerIndex) remove(id string) {
 	index.Entries = slices.DeleteFunc(index.Entries, func(e indexEntry) bool { return e.ID == id })
 }
 
+func (index *callerIndex) rebind(id, binding string) {
+	index.Entries[slices.IndexFunc(index.Entries, func(e indexEntry) bool { return e.ID == id })].Binding = binding
+}
+
 func (index *callerIndex) keepUntil() (latest time.Time) {
 	for _, e := range index.Entries {
 		if e.latestEnd().After(latest) {

@@ -63,10 +63,19 @@ func (l *lookup) find(ctx context.Context) (*record, error) {
 			return l.finishOpening(ctx, own)
 		case err != nil && !errors.Is(err, ErrNotFound):
 			return nil, err
-		case r != nil && !r.Request.ended(l.now):
+		case r == nil || r.Request.ended(l.now):
+			l.index.remove(own.ID)
+		case r.Binding == own.Binding:
 			return r, nil
+		default: // A workflow has inherited it.
+			l.index.rebind(own.ID, r.Binding)
 		}
-		l.index.remove(own.ID)
+	}
+	if r, err := l.inherit(ctx); r != nil || err != nil {
+		return r, err
+	}
+	if r, err := l.standingDenial(ctx); r != nil || err != nil {
+		return r, err
 	}
 	if r, err := l.findByID(ctx); r != nil || err != nil {
 		return r, err
@@ -150,10 +159,16 @@ func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, tt
 		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: c.Target, Effect: c.Effect,
 		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID,
 	}}
+	if c.denial != c.binding {
+		r.Denial = c.denial
+	}
+	if c.Workflow != nil {
+		c.Workflow.place(&r.Request)
+	}
 	if err := l.show(ctx, c, &r.Request); err != nil {
 		return nil, err
 	}
-	if r.Request.Earlier, err = l.lastRejection(ctx, c.binding); err != nil {
+	if r.Request.Earlier, err = l.lastRejection(ctx, c.denial); err != nil {
 		return nil, err
 	}
 	if l.link != nil {
@@ -185,8 +200,14 @@ func (l *lookup) answer(ctx context.Context, r *record) (*Request, error) {
 		request.callID = l.call.CallID
 		return request, nil
 	}
+	if request.Status == Denied && r.Binding != l.call.binding { // Its advice is for this call, not for the one that was denied.
+		request.Workflow, request.Execution = "", ""
+		if l.call.Workflow != nil {
+			l.call.Workflow.place(request)
+		}
+	}
 	refused := request.refusal(l.now)
-	if request.Status == Pending {
+	if request.Status == Pending && request.Execution == "" {
 		refused.Message = "The call needs approval and was not sent. " + l.similarRequestHint(ctx, r) + refused.Message
 	}
 	return nil, refused

@@ -81,6 +81,9 @@ const maxNamed = 10
 // explainMismatch says why another request of the caller's does not cover the call.
 func (l *lookup) explainMismatch(r *record) string {
 	about := fmt.Sprintf("Your %s request %s", r.Request.Status, r.Request.ID)
+	if r.Request.Execution != "" {
+		return fmt.Sprintf("%s is for step %s of workflow %s (execution %s), and serves no other call.", about, r.Request.Step, r.Request.Workflow, r.Request.Execution)
+	}
 	if r.Request.Server != l.call.Server || r.Tool != "" && r.Tool != l.call.toolKey() {
 		return fmt.Sprintf("%s is for another tool, %s.", about, r.Request.Tool)
 	}

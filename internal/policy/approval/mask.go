@@ -11,32 +11,58 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
 )
 
-// show fills in what the operator sees of the call. A resource's name is its URI, and so is masked as an argument is.
-func (s *Store) show(ctx context.Context, c *boundCall, r *Request) (err error) {
+// A Masker masks what one tenant's caller sent, for an operator to read.
+type Masker struct {
+	mark    func(hidden string) string
+	markers map[string]bool // those that it has made
+	// Err is set if the key of the digests could not be loaded. What was masked must then not be shown.
+	Err error
+}
+
+// Masker returns one for use within ctx.
+func (s *Store) Masker(ctx context.Context, tenant string) *Masker {
 	var key []byte
-	markers := map[string]bool{redact.Marker: true}
-	mark := func(hidden string) string {
-		if key == nil && err == nil { // Most calls have nothing to mask, and need no key.
-			key, err = s.Box.Key(ctx, "approval marker")
+	m := &Masker{markers: map[string]bool{}}
+	m.mark = func(hidden string) string {
+		if key == nil && m.Err == nil { // Most calls have nothing to mask, and need no key.
+			key, m.Err = s.Box.Key(ctx, "approval marker")
 		}
 		// With the tenant in it, one tenant's calls cannot test guesses at another's values.
 		mac := hmac.New(sha256.New, key)
-		mac.Write([]byte(digest(c.Caller.Tenant, hidden)))
+		mac.Write([]byte(digest(tenant, hidden)))
 		marker := fmt.Sprintf("[REDACTED %d bytes #%x]", len(hidden), mac.Sum(nil)[:6])
-		markers[marker] = true
+		m.markers[marker] = true
 		return marker
 	}
-	r.Arguments = redact.MaskForApprover(c.Secrets.JSON(c.Arguments), c.NotSecret, mark)
-	r.Name, _ = wire.Unquote(redact.MaskForApprover(wire.Quote(c.Secrets.Text(c.Tool)), nil, mark))
-	if err != nil {
-		return fmt.Errorf("mask an approval request: %w", err)
+	return m
+}
+
+// JSON masks a value, which may be absent, but for the dotted paths in notSecret.
+func (m *Masker) JSON(value jsontext.Value, notSecret ...string) jsontext.Value {
+	if value == nil {
+		return nil
 	}
-	markers[redact.Marker] = c.Secrets.Text(c.Tool) != c.Tool || !bytes.Equal(c.Secrets.JSON(c.Arguments), c.Arguments)
-	r.Markers = markersIn(r.Name+string(r.Arguments), markers)
+	return redact.MaskForApprover(value, notSecret, m.mark)
+}
+
+// show fills in what the operator sees of the call. A resource's name is its URI, and so is masked as an argument is.
+func (s *Store) show(ctx context.Context, c *boundCall, r *Request) error {
+	m := s.Masker(ctx, c.Caller.Tenant)
+	r.Arguments = m.JSON(c.Secrets.JSON(c.Arguments), c.NotSecret...)
+	r.Name, _ = wire.Unquote(m.JSON(wire.Quote(c.Secrets.Text(c.Tool))))
+	for i, step := range r.Steps {
+		r.Steps[i].Arguments = m.JSON(c.Secrets.JSON(step.Arguments))
+	}
+	if m.Err != nil {
+		return fmt.Errorf("mask an approval request: %w", m.Err)
+	}
+	m.markers[redact.Marker] = c.Secrets.Text(c.Tool) != c.Tool || !bytes.Equal(c.Secrets.JSON(c.Arguments), c.Arguments)
+	r.Markers = markersIn(r.Name+string(r.Arguments), m.markers)
 	r.Masked = c.maskedFields(r.Arguments)
 	r.Imitation = strings.Contains(strings.ToUpper(c.Tool+visible.JSON(string(c.Arguments))), markerStart)
 	return nil
@@ -78,5 +104,6 @@ func (c *boundCall) maskText(text string, limit int) string {
 func (c *boundCall) announcement(r Request) *Request {
 	r.Arguments, _ = redact.Mask(c.Secrets.JSON(c.Arguments), c.NotSecret...)
 	r.Name, r.Masked, r.Markers, r.Earlier = c.maskText(c.Tool, maxToolName), c.maskedFields(r.Arguments), nil, nil
+	r.Steps = execution.WithoutArguments(r.Steps)
 	return &r
 }

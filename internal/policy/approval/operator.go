@@ -15,8 +15,8 @@ import (
 // MaxReason is the most characters that a reason may have.
 const MaxReason = 1000
 
-// checkDecision returns the reason as the caller will read it: whole and unmasked, since the operator wrote it for them.
-func checkDecision(operator identity.Operator, reason string) (string, error) {
+// CheckDecision returns the reason as the caller will read it: whole and unmasked, since the operator wrote it for them.
+func CheckDecision(operator identity.Operator, reason string) (string, error) {
 	reason = strings.TrimSpace(reason)
 	switch length := utf8.RuneCountInString(reason); {
 	case !operator.Has(config.RoleOperator):
@@ -32,7 +32,7 @@ func checkDecision(operator identity.Operator, reason string) (string, error) {
 // Decide approves or denies a pending request, and returns it. The decision lasts
 // as long as the request could have waited. The caller is told the reason.
 func (s *Store) Decide(ctx context.Context, id string, operator identity.Operator, approve bool, reason string, view *config.View) (*Request, error) {
-	reason, err := checkDecision(operator, reason)
+	reason, err := CheckDecision(operator, reason)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (s *Store) Decide(ctx context.Context, id string, operator identity.Operato
 // Withdraw takes back an approval that no call has spent, and returns its request.
 // Of a Withdraw and a Spend that race, one succeeds.
 func (s *Store) Withdraw(ctx context.Context, id string, operator identity.Operator, reason string, view *config.View) (*Request, error) {
-	reason, err := checkDecision(operator, reason)
+	reason, err := CheckDecision(operator, reason)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +108,8 @@ func (r Request) Standing() string {
 	switch {
 	case r.Ended == CallerGone:
 		return "the agent or tenant that made this request has been removed"
+	case r.Ended == ExecutionOver:
+		return "execution " + r.Execution + ", which made this request, was cancelled or has ended"
 	case r.Status == Pending:
 		return "this request is still pending"
 	}

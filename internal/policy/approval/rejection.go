@@ -1,9 +1,11 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"mcpgate/internal/store"
@@ -40,7 +42,7 @@ func rejectionKey(binding string) store.Key {
 
 // noteRejection keeps a no for the next request for the same call to show. An approval supersedes it.
 func (s *Store) noteRejection(ctx context.Context, r *record) error {
-	request, key := &r.Request, rejectionKey(r.Binding)
+	request, key := &r.Request, rejectionKey(cmp.Or(r.Denial, r.Binding))
 	rejection := request.Withdrawal
 	if request.Status == Denied {
 		rejection = &Rejection{Request: request.ID, By: request.DecidedBy, Time: request.Decided, Reason: request.Reason}
@@ -50,6 +52,23 @@ func (s *Store) noteRejection(ctx context.Context, r *record) error {
 	}
 	_, err := store.Save(ctx, s.State, key, rejection, r.keepUntil(), store.Always)
 	return err
+}
+
+// standingDenial returns the request whose denial still holds for the call, although another execution or a direct call opened it.
+func (l *lookup) standingDenial(ctx context.Context) (*record, error) {
+	decided := func(e indexEntry) bool { return e.Decided && e.Tool == l.call.toolKey() }
+	if !slices.ContainsFunc(l.index.Entries, decided) { // This saves most calls the read.
+		return nil, nil
+	}
+	rejection, err := l.lastRejection(ctx, l.call.denial)
+	if err != nil || rejection == nil || rejection.Withdrawn {
+		return nil, err
+	}
+	r, err := l.load(ctx, rejection.Request)
+	if errors.Is(err, ErrNotFound) || err == nil && r.Request.ended(l.now) {
+		return nil, nil
+	}
+	return r, err
 }
 
 func (s *Store) lastRejection(ctx context.Context, binding string) (*Rejection, error) {

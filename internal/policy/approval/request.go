@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/execution"
 )
 
 // A Status is where a request stands.
@@ -29,8 +30,9 @@ type Ending string
 
 // The endings.
 const (
-	Withdrawn  Ending = "withdrawn"
-	CallerGone Ending = "caller_gone" // its tenant or agent was removed
+	Withdrawn     Ending = "withdrawn"
+	CallerGone    Ending = "caller_gone"    // its tenant or agent was removed
+	ExecutionOver Ending = "execution_over" // it was for a step of an execution that was cancelled or has ended
 )
 
 const (
@@ -64,6 +66,16 @@ type Request struct {
 	Rule   string        `json:"rule"`
 	Run    string        `json:"run,omitzero"`
 	Call   string        `json:"call,omitzero"` // the call that opened it
+
+	// Workflow is the id of the workflow that the call starts, or is a step of. Only a step has an Execution.
+	Workflow  string `json:"workflow,omitzero"`
+	Execution string `json:"execution,omitzero"`
+	Step      string `json:"step,omitzero"`
+	// Steps are all of the workflow's, as they stood when the request was opened.
+	Steps []execution.Step `json:"steps,omitempty"`
+	// WorkflowTool and ResumeTool are what the caller is told to go on with.
+	WorkflowTool string `json:"workflow_tool,omitzero"`
+	ResumeTool   string `json:"resume_tool,omitzero"`
 
 	// Arguments are complete, but for what Masked lists.
 	Arguments jsontext.Value `json:"arguments,omitzero"`
@@ -102,7 +114,8 @@ type record struct {
 	Request Request           `json:"request"`
 	Caller  string            `json:"caller"`
 	Binding string            `json:"binding"`
-	Tool    string            `json:"tool,omitzero"` // a toolKey
+	Denial  string            `json:"denial,omitzero"` // what a denial is bound to, if not the Binding
+	Tool    string            `json:"tool,omitzero"`   // a toolKey
 	Basis   Basis             `json:"basis,omitzero"`
 	Fields  map[string]string `json:"fields"` // by masked name
 	TTL     config.Duration   `json:"ttl"`
@@ -160,23 +173,17 @@ func (r *record) keepUntil() time.Time { return r.Request.endTime().Add(Retentio
 
 // Advice tells the caller's model where the request stands, and what to do next.
 func (r *Request) Advice(now time.Time) string {
+	if r.Execution != "" {
+		return r.stepAdvice(now)
+	}
 	switch r.statusAt(now) {
 	case Pending:
-		page := ""
-		if r.Link != "" {
-			page = " An operator decides at " + r.Link // Last, so that no full stop sticks to it.
-		}
-		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for an operator. Once it is approved, repeat exactly the same call. "+
-			"The gateway's approval_status tool waits for the decision. The request expires in %s.%s", r.ID, r.Tool, remaining(r.Expires, now), page)
+		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for an operator. Once it is approved, repeat exactly the same call. %s", r.ID, r.Tool, r.howToWait(now))
 	case Approved:
 		return fmt.Sprintf("Approval request %s was approved. Repeat the call to %s within %s, with exactly the same arguments. It will run once.%s",
 			r.ID, r.Tool, remaining(r.Expires, now), quoteReason(r.Reason))
 	case Denied:
-		lasts := "The denial has ended."
-		if !r.ended(now) {
-			lasts = fmt.Sprintf("The denial ends in %s.", remaining(r.Expires, now))
-		}
-		return fmt.Sprintf("Approval request %s for %s was denied. Do not repeat the call or work around it; tell the user. %s%s", r.ID, r.Tool, lasts, quoteReason(r.Reason))
+		return fmt.Sprintf("Approval request %s for %s was denied. Do not repeat the call or work around it; tell the user. %s%s", r.ID, r.Tool, r.denialLasts(now), quoteReason(r.Reason))
 	case Used:
 		return fmt.Sprintf("Approval %s was already used by a call to %s, which may have run and has not been sent again. "+
 			"Do not repeat it. If you did not get its result, check its effect with a read-only tool.", r.ID, r.Tool)
@@ -185,6 +192,21 @@ func (r *Request) Advice(now time.Time) string {
 		return fmt.Sprintf("An operator withdrew approval %s, and the call to %s was not sent. Tell the user before you ask again.%s", r.ID, r.Tool, quoteReason(r.Withdrawal.Reason))
 	}
 	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.", r.ID, r.Tool)
+}
+
+func (r *Request) howToWait(now time.Time) string {
+	text := fmt.Sprintf("The gateway's approval_status tool waits for the decision. The request expires in %s.", remaining(r.Expires, now))
+	if r.Link != "" {
+		text += " An operator decides at " + r.Link // Last, so that no full stop sticks to it.
+	}
+	return text
+}
+
+func (r *Request) denialLasts(now time.Time) string {
+	if r.ended(now) {
+		return "The denial has ended."
+	}
+	return fmt.Sprintf("The denial ends in %s.", remaining(r.Expires, now))
 }
 
 // quoteReason ends a message, so that nothing is added to the operator's words.

@@ -27,7 +27,7 @@ var (
 type Store struct {
 	State store.Table
 	Now   func() time.Time
-	// Box keys the digests of masked values. Only Find needs it.
+	// Box keys the digests of masked values. Only Find and Masker need it.
 	Box *secret.Box
 	// Announce, if set, is called once for each new request, within the Find that opened it.
 	Announce func(context.Context, *Request)

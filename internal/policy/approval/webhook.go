@@ -98,6 +98,11 @@ func slackText(r *Request) string {
 	if r.Person != "" {
 		fmt.Fprintf(&text, ", for `%s`", escapeSlack(visible.Clip(r.Person, 200)))
 	}
+	if r.Execution != "" {
+		fmt.Fprintf(&text, "\nStep `%s` of workflow `%s`, execution `%s`", escapeSlack(r.Step), escapeSlack(r.Workflow), r.Execution)
+	} else if r.Workflow != "" {
+		fmt.Fprintf(&text, "\nThe start of workflow `%s`", escapeSlack(r.Workflow))
+	}
 	fmt.Fprintf(&text, "\n```%s```\n", escapeSlack(visible.Clip(string(r.Arguments), maxExcerpt)))
 	if len(r.Arguments) > maxExcerpt {
 		text.WriteString("These are not all of the arguments. Read the rest before you decide.\n")

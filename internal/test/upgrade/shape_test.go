@@ -24,6 +24,9 @@ import (
 
 var addFlag = flag.String("add", "", "store today's set as testdata/`NAME`.jsonl; the newest name must sort last")
 
+// inherited is a kind that is still read, and no longer begun. TestAReleasesWorkflowGoesOn reads each of its fields.
+const inherited = "workflow#"
+
 // The same use that made a set is made again. A field that is no longer written was dropped or renamed,
 // and so what old stores hold in it is no longer read.
 func TestNoFieldIsDropped(t *testing.T) {
@@ -36,7 +39,7 @@ func TestNoFieldIsDropped(t *testing.T) {
 	written := today.fields(t, kinds)
 	eachSet(t, func(t *testing.T, s set) {
 		for _, field := range slices.Sorted(maps.Keys(s.fields(t, kinds))) {
-			if !written[field] {
+			if !written[field] && !strings.HasPrefix(field, "state/"+inherited) {
 				t.Errorf("the set holds %s, which is no longer written", field)
 			}
 		}
@@ -48,7 +51,7 @@ func TestNewestSetHasEveryKind(t *testing.T) {
 	newest := readSet(t, slices.Max(setPaths(t)))
 	kinds := storedKinds(t)
 	for _, kind := range kinds {
-		if !slices.ContainsFunc(newest.items, func(i item) bool { return kindOf(i, kinds) == kind && i.Format == store.Format }) {
+		if kind != inherited && !slices.ContainsFunc(newest.items, func(i item) bool { return kindOf(i, kinds) == kind && i.Format == store.Format }) {
 			t.Errorf("the newest set has no item of format %d in %s; %s", store.Format, kind, remedy)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"mcpgate/internal/health"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
@@ -30,7 +31,8 @@ func New(a *app.App) *admin.Admin {
 	return &admin.Admin{
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
 		Audit: a.Audit, Sealer: a.Sealer, Health: a.Health,
-		Approvals:   &approval.Store{State: a.Tables.State, Now: a.Now},
+		Approvals:   &approval.Store{State: a.Tables.State, Now: a.Now, Box: a.Box},
+		Executions:  &execution.Store{State: a.Tables.State, Now: a.Now, Box: a.Box},
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
 		Addresses:   a.Addresses,

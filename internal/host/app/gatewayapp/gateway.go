@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/release"
@@ -24,15 +25,15 @@ func New(a *app.App) *gateway.Gateway {
 	g := &gateway.Gateway{
 		Config: a.Config, Catalogs: catalog.NewCache(a.Catalogs, a.Now), Credentials: a.Credentials,
 		Upstream: a.Upstream, Breakers: a.Breakers, Audit: a.Audit, State: state, Box: a.Box,
-		Rates:     &rate.Limiter{State: state, Now: a.Now},
-		Runs:      &run.Store{State: state, Now: a.Now},
-		Workflows: &workflow.Engine{State: state, Box: a.Box, Now: a.Now},
+		Rates: &rate.Limiter{State: state, Now: a.Now},
+		Runs:  &run.Store{State: state, Now: a.Now},
 
 		Rediscover: a.Rediscover, Recheck: a.Recheck, Observe: a.Observe,
 		Streams: a.Door.Streams, Reserve: app.Reserve, MaxTimeout: a.Door.MaxTimeout, Logger: a.Logger, Now: a.Now,
 	}
 	approvals := notifier{a, g}
 	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Box: a.Box, Announce: approvals.announce}, approvals.link
+	g.Workflows = &workflow.Engine{Executions: &execution.Store{State: state, Box: a.Box, Now: a.Now}, Approvals: g.Approvals}
 	return g
 }
 
