@@ -62,6 +62,8 @@ func (g *twoTenants) operations() []operation {
 		{"Approval", auditor, anyTenant, "", admin.Ref{ID: g.acme.approvals[0]}},
 		{"ListRuns", auditor, anyTenant, "", admin.RunQuery{}},
 		{"Run", auditor, anyTenant, "", admin.RunRef{Run: "acme-run"}},
+		{"ListExecutions", auditor, anyTenant, "", admin.ExecutionQuery{}},
+		{"Execution", auditor, anyTenant, "", admin.Ref{ID: g.acme.execution}},
 		{"Records", auditor, anyTenant, "", admin.RecordQuery{}},
 		{"Call", auditor, anyTenant, "", admin.Ref{ID: g.acme.call}},
 		{"Seals", auditor, anyTenant, "", nil},
@@ -83,6 +85,8 @@ func (g *twoTenants) operations() []operation {
 		{"Withdraw", operator, anyTenant, "approval:withdraw", admin.Decision{ID: g.acme.approvals[0]}},
 		{"Deny", operator, anyTenant, "approval:deny", admin.Decision{ID: g.acme.approvals[1], Reason: "no"}},
 		{"ClearRun", operator, anyTenant, "run:clear", admin.ClearRunInput{RunRef: admin.RunRef{Run: "acme-run"}}},
+		{"ResolveExecution", operator, anyTenant, "execution:resolve", admin.ResolveInput{ID: g.acme.execution, TookEffect: new(false)}},
+		{"CancelExecution", operator, anyTenant, "execution:cancel", admin.CancelInput{ID: g.acme.execution}},
 		{"SetSwitch", operator, allTenants, "switch:on", admin.SwitchInput{Off: new(false)}},
 
 		{"Apply", administrator, allTenants, "config:apply", g.file},
@@ -212,6 +216,6 @@ func (g *twoTenants) checkDiscretion(name string) {
 	heard := g.heard()
 	assert.NotContains(g, heard, "the-shared-credential", keyOf(""), g.acme.agent.Key)
 	if name[:5] == "acme-" {
-		assert.NotContains(g, heard, "globex", "initech", g.globex.key, g.globex.call, g.globex.token)
+		assert.NotContains(g, heard, "globex", "initech", g.globex.key, g.globex.call, g.globex.token, g.globex.execution)
 	}
 }

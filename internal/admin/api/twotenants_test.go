@@ -30,6 +30,7 @@ type twoTenants struct {
 type belongings struct {
 	agent            gatetest.Client
 	key, call, token string
+	execution        string // stopped at a write that failed
 	approvals        [2]string
 }
 
@@ -56,6 +57,8 @@ tenants:
 agents:
   - {id: acme-bot, tenant: acme}
   - {id: globex-bot, tenant: globex, scopes: [globex:all]}
+workflows:
+  - {id: save, steps: [{id: one, tool: shared__put_note}, {id: two, tool: shared__put_note, arguments: {fail: "{{input.of}}"}}]}
 operators:
   - {id: globex-admin, role: admin, tenant: globex, key: "${globex_admin}"}
 %s`
@@ -96,13 +99,14 @@ func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
 	return g
 }
 
-// use has a tenant's agent make a key's worth of history: a call, a fenced run, two requests for approval and a token.
+// use has a tenant's agent make a key's worth of history: a call, a fenced run, an execution, two requests for approval and a token.
 func (g *twoTenants) use(tenant string) (b belongings) {
 	t, ctx := g.TB, g.Context()
 	key := assert.OK(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)
 	b.key, b.agent = key.Key.ID, gatetest.NewClient(t, g.URL, key.Secret)
 	b.call = g.Recorded(func() { b.agent.Call("shared__get_note", `{"of":"`+tenant+`"}`).Want(t, "ok") }).Call
 	b.agent.With("Mcpgate-Run", tenant+"-run").Call("shared__put_note", `{"fail":"`+tenant+`"}`).Want(t, "tool_error")
+	b.execution = executionOf(b.agent.Call("mcpgate__save", `{"of":"`+tenant+`"}`).Want(t, "tool_error"))
 	for i := range b.approvals {
 		b.approvals[i] = b.agent.Call("shared__delete_note", fmt.Sprintf(`{%q:%d}`, tenant, i)).Want(t, "approval_required").Refusal().Text("approval")
 	}

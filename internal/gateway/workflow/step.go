@@ -64,11 +64,10 @@ func (a *attempt) advance(ctx context.Context, outcome Outcome) *Report {
 	if len(later) == 0 && outcome.Code == audit.OutcomeOK {
 		return a.leave(ctx, execution.Completed, nil)
 	}
-	tooLarge := refusal.New(refusal.TooLarge, "workflow.values", "What later steps need of the earlier results is too large to keep.")
-	if len(later) == 0 { // The caller gets an error, and may well repeat.
-		tooLarge.Rule, tooLarge.Message = "max_response_bytes", "The last step's result is too large to return."
-		return a.halt(ctx, execution.Stopped, tooLarge)
+	if len(later) == 0 { // Its result is too large. The caller gets an error, and may well repeat.
+		return a.leave(ctx, execution.Stopped, nil)
 	}
+	tooLarge := refusal.New(refusal.TooLarge, "workflow.values", "What later steps need of the earlier results is too large to keep.")
 	if wanted := a.values.Keep(later, ran, outcome.Result); wanted && outcome.Truncated {
 		return a.halt(ctx, execution.Stopped, tooLarge) // Half a text must not be written on as if it were whole.
 	}

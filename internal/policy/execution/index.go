@@ -44,7 +44,7 @@ const (
 
 // Limit returns how many executions of one workflow a caller may have unfinished. It leaves room for
 // those that wait for approval, as far as an index can hold them.
-func Limit(settings config.Approvals) int { return min(max(200, 2*settings.MaxPending), 1500) }
+func Limit(settings config.Approvals) int { return min(max(200, 2*settings.MaxPending), 1000) }
 
 // short is a digest of 128 bits.
 func short(text string) string {
