@@ -85,8 +85,8 @@ func TestALimitedRoleCountsOnlyItsOwn(t *testing.T) {
 
 	calls := assert.OK(api.Records(ctx, acme, admin.RecordQuery{Action: "mcp:"}))(t).Records
 	total := assert.OK(api.Rollups(ctx, acme, admin.RollupQuery{Detail: true}))(t).Sum()
-	assert.Equal(t, []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{6, 6, 0, 0}, "calls, listed and counted")
-	assert.Equal(t, assert.OK(api.Rollups(ctx, g.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 15, "everyone's calls")
+	assert.Equal(t, []int{len(calls), total.Total.Calls, len(total.Servers), len(total.Tenants)}, []int{9, 9, 0, 0}, "calls, listed and counted")
+	assert.Equal(t, assert.OK(api.Rollups(ctx, g.root, admin.RollupQuery{}))(t).Sum().Total.Calls, 21, "everyone's calls")
 
 	status := assert.OK(api.Status(ctx, acme))(t)
 	shared := status.Servers[1]

@@ -33,9 +33,10 @@ func (r *request) report() (parsed workflow.Report) {
 // An order is what the upstream's books and the replies say of one execution. The gateway's store is no witness.
 type order struct {
 	subject
-	id, run   string
-	wrote     map[string]bool
-	approvals int
+	id, run     string
+	wrote       map[string]bool
+	approvals   int
+	cancelledAt string // a step
 	// free is from when its caller, who has been told that it finished, may start over. It is zero until then.
 	free time.Time
 }
@@ -180,8 +181,11 @@ func (w *world) checkSteps(r *request, o *order, raced bool) {
 	} else if !ok && (!strings.Contains(text, o.id) || !strings.Contains(text, strings.Join(told.Ran, ", "))) {
 		w.broke("the text does not name the execution and the steps that ran")
 	}
-	if strings.Contains(text, "Nothing was written") && len(o.wrote) > 0 {
-		w.broke("the reply says that nothing was written, and %v was", o.wrote)
+	if (told.State == execution.Ended || strings.Contains(text, "Nothing was written")) && len(o.wrote) > 0 {
+		w.broke("the execution ended as if nothing was written, and %v was", o.wrote)
+	}
+	if slices.Contains(told.Ran, o.cancelledAt) {
+		w.broke("step %s ran after the execution was cancelled", o.cancelledAt)
 	}
 	if told.State.Unfinished() && !told.Expires.After(w.Clock.Now().Add(-time.Second)) {
 		w.broke("the execution is said to hold until %s", told.Expires)

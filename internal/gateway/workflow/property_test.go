@@ -165,16 +165,18 @@ func (w *world) operate() {
 		w.withCrash()
 	case n < 62:
 		w.race()
-	case n < 70:
+	case n < 66:
+		w.interleave(w.promisingRequest())
+	case n < 72:
 		w.decide()
-	case n < 78:
+	case n < 79:
 		w.edit()
-	case n < 87:
+	case n < 88:
 		wait := pick(w, 20*time.Second, 2*time.Minute, 2*time.Minute, 2*time.Minute, 40*time.Minute, 130*time.Minute)
 		w.note("wait %s", wait)
 		w.Clock.Advance(wait)
 	case n < 91:
-		w.cancel()
+		w.cancel(w.recentOrder())
 	case n < 97:
 		w.resolve(w.recentOrder())
 	default:
@@ -246,8 +248,12 @@ func (w *world) withUpstreamFault() {
 	faults := map[string]string{pick(w, "look", "order", "clear", "peek", "peek", "ship", "ship"): pick(w, upstreamFaults...)}
 	w.note("upstream: %v", faults)
 	w.setFaults(faults)
-	w.judge(w.promisingRequest().send())
+	failed := w.promisingRequest().send()
+	w.judge(failed)
 	w.setFaults(nil)
+	if failed.report().Resumable {
+		w.interleave(w.address(&request{subject: failed.subject, run: failed.run}))
+	}
 }
 
 // withCrash has the store fail at some write of one call: for good, as for an instance that dies, or only that once.
@@ -273,6 +279,36 @@ func (w *world) withCrash() {
 	w.judge(r)
 }
 
+// interleave holds a call just before one of its writes of an execution, while the same call is made again or an operator cancels.
+func (w *world) interleave(first *request) {
+	second, at, cancels := w.address(&request{subject: first.subject, run: first.run}), pick[int64](w, 1, 1, 2, 3), w.random.IntN(4) == 0
+	w.note("interleave at write %d, cancel %t", at, cancels)
+	var writes atomic.Int64
+	held, resume := make(chan bool, 2), make(chan bool)
+	w.Settle()
+	w.StateTable.Fail(func(op storetest.Op, key store.Key) error {
+		if op.Writes() && strings.HasPrefix(key.Partition, "execution#") && writes.Add(1) == at {
+			held <- true
+			<-resume
+		}
+		return nil
+	})
+	var group sync.WaitGroup
+	group.Go(func() { first.send(); held <- false })
+	requests := []*request{first}
+	func() {
+		defer close(resume)
+		if waits := <-held; waits && cancels {
+			w.cancel(w.repeated(first))
+		} else if waits {
+			requests = append(requests, second.send())
+		}
+	}()
+	group.Wait()
+	w.FailStore(nil)
+	w.judge(requests...)
+}
+
 // race makes one call four times at once, and may cancel an execution meanwhile.
 func (w *world) race() {
 	first := w.promisingRequest()
@@ -286,7 +322,7 @@ func (w *world) race() {
 		group.Go(func() { r.send() })
 	}
 	if w.random.IntN(3) == 0 {
-		w.cancel()
+		w.cancel(w.repeated(first))
 	}
 	group.Wait()
 	w.judge(requests...)
@@ -332,13 +368,16 @@ func (w *world) edit() {
 	w.edits.setup().Apply(w.Gate, w.upstream)
 }
 
-func (w *world) cancel() {
-	if o := w.recentOrder(); o != nil {
-		_, err := w.Admin.CancelExecution(w.Context(), gatetest.Operator, admin.CancelInput{ID: o.id})
-		w.note("cancel %s: %v", o.id, err)
-		if err != nil && !errors.Is(err, admin.ErrConflict) {
-			w.broke("cancel: %v", err)
-		}
+func (w *world) cancel(o *order) {
+	if o == nil {
+		return
+	}
+	cancelled, err := w.Admin.CancelExecution(w.Context(), gatetest.Operator, admin.CancelInput{ID: o.id})
+	w.note("cancel %s: %v", o.id, err)
+	if err == nil {
+		o.cancelledAt = cancelled.Step
+	} else if !errors.Is(err, admin.ErrConflict) {
+		w.broke("cancel: %v", err)
 	}
 }
 
