@@ -184,6 +184,9 @@ func (w *world) checkSteps(r *request, o *order, raced bool) {
 	if (told.State == execution.Ended || strings.Contains(text, "Nothing was written")) && len(o.wrote) > 0 {
 		w.broke("the execution ended as if nothing was written, and %v was", o.wrote)
 	}
+	if strings.Contains(text, "coupon") {
+		w.broke("the execution was held to a schema that came after it")
+	}
 	if slices.Contains(told.Ran, o.cancelledAt) {
 		w.broke("step %s ran after the execution was cancelled", o.cancelledAt)
 	}

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -22,6 +24,10 @@ workflows: [{id: checkout, steps: [{id: order, tool: notes__put}, {id: clear, to
 	paused := bot.Call("mcpgate__checkout", "").Want(t, "approval_required")
 
 	o.openInBoth("executions/" + paused.Result.Object("_meta").Object("mcpgate/workflow").Text("execution"))
+	o.first.do(chromedp.EmulateViewport(360, 740))
+	if evaluate[bool](o.first, `document.documentElement.scrollWidth > innerWidth`) {
+		t.Error("the page is wider than a phone")
+	}
 	o.first.fill("Reason", "refunded by hand")
 	o.doubleClick(o.first, "Cancel this execution")
 	o.first.shows("sent twice, and acted once", "Cancelled.")
