@@ -305,6 +305,17 @@ func TestARepeatIsToldOfAnExpiry(t *testing.T) {
 	wantSent(t, s, "get", "put")
 }
 
+func TestAnExpiredRequestDoesNotAdviseARepeat(t *testing.T) {
+	t.Parallel()
+	g, _, client, paused := pausedMove(t)
+	g.Clock.Advance(61 * time.Minute)
+	g.Decide(approvalOf(t, client.Call(flow, input)), true, "")
+	client.Call(flow, input).Want(t, "ok")
+	advice := client.Call("mcpgate__approval_status", byID(approvalOf(t, paused))).Text()
+	assert.Contains(t, advice, "expired", resume)
+	assert.NotContains(t, advice, "repeat")
+}
+
 func TestAnExecutionHasOneDirectory(t *testing.T) {
 	t.Parallel()
 	g, s, client := gatetest.Setup{

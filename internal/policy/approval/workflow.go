@@ -135,6 +135,8 @@ func (r *Request) stepAdvice(now time.Time) string {
 		return fmt.Sprintf("%s was withdrawn by an operator, and the step was not sent. Tell the user before you ask again.%s", about, quoteReason(r.Withdrawal.Reason))
 	case r.Ended == ExecutionOver:
 		return about + " has ended with its execution, and the step was not sent. Tell the user."
+	case r.ResumeTool != "": // The execution may have finished since, under a later request, and a repeat would then start another.
+		return fmt.Sprintf("%s expired unused. If the step is still wanted, call %s with the execution's id.", about, r.ResumeTool)
 	}
-	return fmt.Sprintf("%s expired, and the step was not sent. If it is still wanted, %s.", about, resume)
+	return fmt.Sprintf("%s expired unused. If the step is still wanted, and the workflow has not finished since, %s.", about, resume)
 }
