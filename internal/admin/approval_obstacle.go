@@ -3,17 +3,19 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/policy/sandbox"
-	"mcpgate/internal/upstream/catalog"
 )
 
 // obstacles finds out why calls that were asked for could no longer spend an approval.
@@ -21,44 +23,50 @@ import (
 type obstacles struct {
 	view     *config.View
 	rules    *policy.Policy
-	catalogs *catalog.Store
-	loaded   map[string]*catalog.Catalog
+	catalogs judge.Catalogs
 }
 
-func (a *Admin) obstacles(view *config.View) *obstacles {
-	return &obstacles{view, policy.New(view), a.Fleet.Catalogs, map[string]*catalog.Catalog{}}
+func (a *Admin) obstacles(r *request) *obstacles {
+	return &obstacles{r.View, r.policy(), a.storedCatalogs()}
 }
 
 // to returns the cause as a clause, or "" if the call can run.
 func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, error) {
-	access := o.rules.For(identity.Caller{Tenant: call.Tenant}, policy.Restriction{})
+	caller := identity.Caller{Tenant: call.Tenant}
 	if agent := o.view.Agent(call.Agent); agent != nil {
-		access = o.rules.For(identity.AgentCaller(o.view, agent), policy.Restriction{})
+		caller = identity.AgentCaller(o.view, agent)
 	}
-	if call.Server == config.Self {
-		return o.toWorkflow(call, access), nil
+	j := judge.Judge{Access: o.rules.For(caller, policy.Restriction{}), Run: call.Run, Catalogs: o.catalogs}
+	kind := map[string]judge.Kind{wire.MethodGetPrompt: judge.Prompt, wire.MethodReadResource: judge.Resource}[call.Basis.Pin]
+	if call.Server == config.Self && kind == "" {
+		return o.toWorkflow(call, j.Access), nil
+	} else if call.Server == config.Self {
+		return o.toPolicy(ctx, j, kind, call.Tool, call)
 	}
 	server := o.view.Server(call.Server)
 	if cause := o.toServer(call, server); cause != "" {
 		return cause, nil
 	}
-	switch {
-	case call.Basis.Pin == wire.MethodGetPrompt && !access.SeesPrompt(server, call.Name):
-		return "the prompt is no longer allowed for this caller", nil
-	case call.Basis.Pin == wire.MethodReadResource && !access.SeesResource(server, call.Name):
-		return "the resource is no longer allowed for this caller", nil
-	case call.Basis.Pin == wire.MethodGetPrompt, call.Basis.Pin == wire.MethodReadResource,
-		call.Basis.Pin == "" && (access.SeesPrompt(server, call.Name) || access.SeesResource(server, call.Name)):
+	if call.Execution != "" {
+		j.Access = j.Access.InWorkflow(o.view.Workflow(call.Workflow))
+	}
+	switch j.Server = server.ID; {
+	case kind != "":
+		return o.toPolicy(ctx, j, kind, call.Name, call)
+	case call.Basis.Pin == "" && (j.Access.SeesPrompt(server, call.Name) || j.Access.SeesResource(server, call.Name)):
 		return "", nil
 	case !slices.Contains(server.AllowTools, call.Name):
 		return "the tool has been revoked", nil
+	case j.Access.Sees(server, call.Name):
 	case !o.rules.For(identity.Caller{Tenant: call.Tenant}, policy.Restriction{}).Sees(server, call.Name):
 		return fmt.Sprintf("tenant %s is no longer granted the tool", call.Tenant), nil
+	default:
+		return "the tool is no longer among the agent's skills", nil
 	}
-	if cause := policyObstacle(call, server, access); cause != "" {
-		return cause, nil
+	if cause, err := o.toDefinition(ctx, call, server); cause != "" || err != nil {
+		return cause, err
 	}
-	return o.toDefinition(ctx, call, server)
+	return o.toPolicy(ctx, j, judge.Tool, call.Name, call)
 }
 
 func (o *obstacles) toWorkflow(call *approval.Request, access policy.Access) string {
@@ -90,34 +98,34 @@ func (o *obstacles) toServer(call *approval.Request, server *config.Server) stri
 	return ""
 }
 
-// policyObstacle judges as much as is known: a token's scopes are not, nor is a masked argument.
-func policyObstacle(call *approval.Request, server *config.Server, access policy.Access) string {
-	switch {
-	case !access.Sees(server, call.Name):
-		return "the tool is no longer among the agent's skills"
-	case call.Subject != "":
-	case !access.Lists(server, call.Name):
-		return "the agent is now read-only, or lacks a scope that the tool needs"
-	case len(call.Masked) == 0:
-		// Without the tool's annotations the effect may come out lower, and a rule may read it.
-		d := access.Decide(policy.Call{Server: server, Tool: call.Name, Arguments: call.Arguments})
-		if d.Refusal != nil && d.Effect == call.Effect {
-			return "the policy now refuses it (" + d.Refusal.Rule + ")"
-		}
+// toPolicy judges as much as is known: a masked argument is not, nor are a token's scopes and claims.
+func (o *obstacles) toPolicy(ctx context.Context, j judge.Judge, kind judge.Kind, name string, call *approval.Request) (string, error) {
+	asked := judge.Call{Arguments: call.Arguments, Unknown: policy.Masked}
+	if len(call.Masked) > 0 {
+		asked.Unknown = policy.AllUnknown
 	}
-	return ""
+	_, _, err := j.Try(ctx, kind, name, asked)
+	missing, isMissing := errors.AsType[*judge.NotFoundError](err)
+	refused, isRefused := errors.AsType[*refusal.Error](err)
+	switch {
+	case isMissing && kind == judge.Tool:
+		return "the tool is withheld (" + missing.Rule + ")", nil
+	case isMissing && (call.Subject == "" || call.Server != config.Self):
+		return "the " + string(kind) + " is no longer allowed for this caller", nil
+	case isMissing, isRefused && call.Subject != "", errors.Is(err, judge.ErrWithdrawn):
+		return "", nil
+	case isRefused && (refused.Code == refusal.ReadOnly || refused.Code == refusal.ScopeMissing):
+		return "the agent is now read-only, or lacks a scope that the tool needs", nil
+	case isRefused:
+		return "the policy now refuses it (" + refused.Rule + ")", nil
+	}
+	return "", err
 }
 
-func (o *obstacles) toDefinition(ctx context.Context, call *approval.Request, server *config.Server) (_ string, err error) {
-	tools, ok := o.loaded[server.ID]
-	if !ok {
-		if tools, err = o.catalogs.Get(ctx, server.ID); err != nil {
-			return "", err
-		}
-		o.loaded[server.ID] = tools
-	}
+func (o *obstacles) toDefinition(ctx context.Context, call *approval.Request, server *config.Server) (string, error) {
+	tools, _, err := o.catalogs.Get(ctx, server)
 	if tools == nil {
-		return "", nil
+		return "", err
 	}
 	switch tool := tools.Tool(call.Name); {
 	case tool == nil && tools.Withdrawn(server) != "":

@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
+	"mcpgate/internal/policy/step"
 )
 
 // admit clears a checked call to be made, and returns the plan with its approval and deadline.
@@ -38,10 +39,20 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 	if p.Decision.Approval == "" || p.round != nil && p.round.Approval != "" {
 		return nil, nil // One approval covers all the rounds of a call.
 	}
+	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
+	return c.gateway.Approvals.Find(ctx, c.askedFor(p), c.view.Settings.Approvals, link)
+}
+
+// askedFor returns what an approval of the call is bound to, and what its request shows.
+func (c *call) askedFor(p plan) approval.Call {
 	asked := approval.Call{
 		Caller: c.Caller, Server: p.ServerID(), Tool: p.Name, PublicName: p.Public,
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.arguments, Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
+		Workflow: c.workflowOf(p.target),
+	}
+	if p.Workflow != nil { // Its defaults are part of what is approved.
+		asked.Arguments = step.Input(p.Workflow, c.arguments)
 	}
 	if p.Server != nil {
 		asked.Target, asked.ServerSince = urlWithoutQuery(p.Server), c.view.Since(config.KindServer, p.Server.ID)
@@ -49,8 +60,7 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 	if p.Mapped.Sandbox != nil && (p.Tool == nil || len(p.Server.Tools[p.Name].Paths) > 0) {
 		asked.Root = p.Mapped.Sandbox.Root()
 	}
-	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
-	return c.gateway.Approvals.Find(ctx, asked, c.view.Settings.Approvals, link)
+	return asked
 }
 
 // pin identifies the definition that an approval or a round was given for.

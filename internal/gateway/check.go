@@ -45,6 +45,12 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	if t.inGateway() {
 		return p, checkFreshness(p, c.Stale)
 	}
+	return c.checkState(ctx, p)
+}
+
+// checkState is the part of check that turns on what passes: breakers, the store, the run, the round and the credential.
+func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
+	t := p.target
 	staleBreaker, err := c.gateway.Breakers.PeekCall(ctx, c.view, t.Server, c.breakerScope(t))
 	if err != nil {
 		return p, err

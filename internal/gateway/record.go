@@ -36,6 +36,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 	record.DurationMS = float64(elapsed.Microseconds()) / 1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
+		record.Execution = answer.workflow.Execution
 		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
 		record.ApprovedBy = cmp.Or(record.ApprovedBy, answer.workflow.Approver) // A workflow that resumes is not admitted again.
 	}
@@ -85,6 +86,9 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 	if c.Workflow != "" && c.Skill != "" || c.Server != "" && p.Server == nil {
 		r.Endpoint = label(judge.Endpoint{Server: c.Server, Skill: c.Skill}.Path())
 	}
+	if c.stepOf != nil {
+		r.Execution = c.stepOf.Execution.ID
+	}
 	if c.Caller.Subject != "" {
 		r.Scopes = c.Caller.Scopes
 	}
@@ -121,8 +125,10 @@ func (c *call) approvedBy(p plan) string {
 		return p.approval.DecidedBy
 	case p.round != nil:
 		return p.round.ApprovedBy
+	case c.stepOf != nil:
+		return c.stepOf.Execution.Approver
 	}
-	return c.approver
+	return ""
 }
 
 // argumentsDigest is the same for the same arguments, whatever their key order.

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
 )
 
@@ -25,8 +26,9 @@ type Request struct {
 
 	Surface
 	Labels
-	// approver is the operator who approved the workflow that this call is a step of.
-	approver string
+	// stepOf is the execution that this call is a step of, and resumes the id of one that its caller gave.
+	stepOf   *approval.Workflow
+	resumes  string
 	ReadOnly bool
 
 	Revision wire.Revision

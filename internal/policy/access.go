@@ -73,10 +73,8 @@ func (a Access) find(server *config.Server, name string) *tool {
 }
 
 func (a Access) reaches(server *config.Server, t *tool) bool {
-	if a.steps != nil {
-		return slices.ContainsFunc(a.steps.Steps, func(step config.Step) bool { return step.Tool == t.public })
-	}
-	return a.granted(server, t) && a.withinSkills(t.public)
+	return a.granted(server, t) && a.withinSkills(t.public) ||
+		a.steps != nil && slices.ContainsFunc(a.steps.Steps, func(step config.Step) bool { return step.Tool == t.public })
 }
 
 func (a Access) granted(server *config.Server, t *tool) bool {

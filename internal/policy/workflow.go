@@ -46,11 +46,11 @@ func (a Access) agentHasWorkflow(w *config.Workflow) bool {
 	return agent != nil && slices.Contains(agent.AllowWorkflows, w.ID)
 }
 
-// InWorkflow returns the access of a workflow's steps: their tools and nothing else, for as long as the caller
+// InWorkflow returns the access of a workflow's steps, which has their tools for as long as the caller
 // sees the workflow. All that those tools require of a caller still holds.
 func (a Access) InWorkflow(w *config.Workflow) Access {
 	if !a.SeesWorkflow(w) {
-		return a.withSteps(&config.Workflow{})
+		return a
 	}
 	return a.withSteps(w)
 }

@@ -1,11 +1,14 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/store"
 )
 
@@ -40,7 +43,7 @@ func rejectionKey(binding string) store.Key {
 
 // noteRejection keeps a no for the next request for the same call to show. An approval supersedes it.
 func (s *Store) noteRejection(ctx context.Context, r *record) error {
-	request, key := &r.Request, rejectionKey(r.Binding)
+	request, key := &r.Request, rejectionKey(cmp.Or(r.Denial, r.Binding))
 	rejection := request.Withdrawal
 	if request.Status == Denied {
 		rejection = &Rejection{Request: request.ID, By: request.DecidedBy, Time: request.Decided, Reason: request.Reason}
@@ -50,6 +53,41 @@ func (s *Store) noteRejection(ctx context.Context, r *record) error {
 	}
 	_, err := store.Save(ctx, s.State, key, rejection, r.keepUntil(), store.Always)
 	return err
+}
+
+// standingDenial returns the request whose denial still holds for the call, although another execution or a direct call opened it.
+func (l *lookup) standingDenial(ctx context.Context) (*record, error) {
+	decided := func(e indexEntry) bool { return e.Decided && e.Tool == l.call.toolKey() }
+	if !slices.ContainsFunc(l.index.Entries, decided) { // This saves most calls the read.
+		return nil, nil
+	}
+	return l.denialOf(ctx, l.call.denial, l.now)
+}
+
+func (s *Store) denialOf(ctx context.Context, binding string, now time.Time) (*record, error) {
+	rejection, err := s.lastRejection(ctx, binding)
+	if err != nil || rejection == nil || rejection.Withdrawn {
+		return nil, err
+	}
+	r, err := s.load(ctx, rejection.Request)
+	if errors.Is(err, ErrNotFound) || err == nil && r.Request.ended(now) {
+		return nil, nil
+	}
+	return r, err
+}
+
+// CheckNotDenied returns a *refusal.Error if an operator's denial still holds for a call. It opens no request.
+func (s *Store) CheckNotDenied(ctx context.Context, call Call) error {
+	c, err := bind(call)
+	if err != nil {
+		return err
+	}
+	r, err := s.denialOf(ctx, c.denial, s.now())
+	if r == nil {
+		return err
+	}
+	return refusal.New(refusal.ApprovalDenied, "approval.denied", "An operator has denied that call, in request %s. Tell the user, and do not work around it. %s%s",
+		r.Request.ID, r.Request.denialLasts(s.now()), quoteReason(r.Request.Reason))
 }
 
 func (s *Store) lastRejection(ctx context.Context, binding string) (*Rejection, error) {

@@ -22,7 +22,7 @@ type Explanation struct {
 // Explain judges a call of a name on the endpoint, with its arguments and its run unknown. The error is the store's.
 func (j Judge) Explain(ctx context.Context, kind Kind, name string) (Explanation, error) {
 	j.Run = UnknownRun
-	t, d, err := j.judge(ctx, kind, name, Call{Unknown: policy.AllUnknown})
+	t, d, err := j.Try(ctx, kind, name, Call{Unknown: policy.AllUnknown})
 	if t.Workflow != nil {
 		return j.explainWorkflow(ctx, t.Workflow, d, err)
 	}

@@ -61,7 +61,7 @@ func recordedCall(record *audit.Record) (c recorded, ok bool) {
 	case record.Arguments == nil:
 		c.call.Arguments = []byte("{}")
 	}
-	isWorkflow := strings.HasPrefix(record.Tool, config.Self) && record.Name != config.ApprovalStatus
+	isWorkflow := strings.HasPrefix(record.Tool, config.Self) && record.Name != config.ApprovalStatus && record.Name != record.Tool
 	return c, ok && (record.Server != config.Self || c.kind != Tool || isWorkflow)
 }
 
@@ -85,12 +85,15 @@ func (c recorded) judge(ctx context.Context, rules, live *policy.Policy, catalog
 	}
 	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Run: c.Run, Catalogs: catalogs}
 	if flow := view.Workflow(c.workflow); c.workflow != "" {
-		if j.Access.SeesWorkflow(flow) && !sameSteps(flow, live.View().Workflow(flow.ID)) {
+		if !j.Access.SeesWorkflow(flow) {
+			return judgement{outcome: outcome{policy.Refused, policy.RuleGrant}}, nil
+		}
+		if !sameSteps(flow, live.View().Workflow(flow.ID)) {
 			return judgement{outcome: outcome{policy.Depends, checkSteps}}, nil // It may be made with other arguments, or not at all.
 		}
 		j.Access = j.Access.InWorkflow(flow)
 	}
-	t, d, err := j.judge(ctx, c.kind, c.name, c.call)
+	t, d, err := j.Try(ctx, c.kind, c.name, c.call)
 	ruled, err := replayed(d, err)
 	if err != nil || t.Workflow == nil || ruled.verdict == policy.Refused {
 		return judgement{outcome: ruled}, err

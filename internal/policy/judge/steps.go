@@ -15,10 +15,11 @@ import (
 
 // A StepRuling is how one step of a workflow would fare.
 type StepRuling struct {
-	Step     *config.Step
-	Target   Target
-	Decision policy.Decision
-	Err      error // what would stop it; with ErrWithdrawn, Decision still holds policy's
+	Step      *config.Step
+	Target    Target
+	Decision  policy.Decision
+	Arguments jsontext.Value // nil unless all of them are known
+	Err       error          // what would stop it; with ErrWithdrawn, Decision still holds policy's
 }
 
 // Steps judges a workflow's steps from next on, as far as its input and the results so far decide them.
@@ -33,16 +34,18 @@ func (j Judge) Steps(ctx context.Context, w *config.Workflow, next int, input js
 		call := Call{Arguments: arguments, Unknown: policy.Masked}
 		if arguments == nil {
 			call.Unknown = policy.AllUnknown
+		} else if !call.Unknown(arguments) {
+			r.Arguments = arguments
 		}
-		if r.Target, r.Decision, r.Err = j.judge(ctx, Tool, r.Step.Tool, call); r.Err == nil && refused != nil {
+		if r.Target, r.Decision, r.Err = j.Try(ctx, Tool, r.Step.Tool, call); r.Err == nil && refused != nil {
 			r.Err = refused
 		}
 	}
 	return rulings
 }
 
-// judge is Resolve and Decide, for a call that is not being made.
-func (j Judge) judge(ctx context.Context, kind Kind, name string, call Call) (Target, policy.Decision, error) {
+// Try is Resolve and Decide, for a call that is not being made.
+func (j Judge) Try(ctx context.Context, kind Kind, name string, call Call) (Target, policy.Decision, error) {
 	t, err := j.Resolve(ctx, kind, name)
 	return j.decideResolved(ctx, t, err, call)
 }

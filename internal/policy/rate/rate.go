@@ -3,6 +3,7 @@ package rate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -37,10 +38,13 @@ func (l Limit) windowAt(now time.Time) window {
 	return window{l, now.Truncate(l.Per).Add(l.Per)}
 }
 
+func (w window) key() store.Key {
+	return store.Key{Partition: "rate#" + w.Key, Sort: w.Per.String() + "#" + strconv.FormatInt(w.end.UnixMilli(), 10)}
+}
+
 func (w window) add(ctx context.Context, table store.Table, delta int64) (int64, error) {
-	key := store.Key{Partition: "rate#" + w.Key, Sort: w.Per.String() + "#" + strconv.FormatInt(w.end.UnixMilli(), 10)}
 	// The extra minute keeps the count for an instance whose clock is behind.
-	return table.Add(ctx, key, delta, w.end.Add(time.Minute))
+	return table.Add(ctx, w.key(), delta, w.end.Add(time.Minute))
 }
 
 func (w window) refusal(now time.Time) error {
@@ -95,6 +99,20 @@ func (l *Limiter) Take(ctx context.Context, limits []Limit) (Quota, error) {
 		}
 	}
 	return taken, nil
+}
+
+// Peek returns the refusal that Take would, and counts nothing.
+func (l *Limiter) Peek(ctx context.Context, limit Limit) error {
+	now := l.Now()
+	w := limit.windowAt(now)
+	item, err := l.State.Get(ctx, w.key())
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("read a rate limit: %w", err)
+	}
+	if count, _ := strconv.Atoi(string(item.Value)); count >= w.Calls {
+		return w.refusal(now)
+	}
+	return nil
 }
 
 // Return gives back the quota of a call that was not sent, even if ctx has ended. Call it once at most.
