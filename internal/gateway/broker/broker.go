@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
@@ -36,6 +37,9 @@ func (b *Broker) Tools(r *gateway.Request) wire.Object {
 		if slices.ContainsFunc(server.AllowTools, func(tool string) bool { return access.Lists(server, tool) }) {
 			names = append(names, server.ID)
 		}
+	}
+	if slices.ContainsFunc(r.Snapshot.View.Workflows, func(w config.Workflow) bool { return access.ListsWorkflow(&w) }) {
+		names = append(names, config.Self)
 	}
 	if len(names) == 0 {
 		names = []string{"none"}

@@ -189,7 +189,7 @@ func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, 
 	if group.callers[side] == nil {
 		return verdicts, nil
 	}
-	j := Judge{Access: c.rules[side].For(*group.callers[side], policy.Restriction{}), Catalogs: c.catalogs, assumesServed: true}
+	j := Judge{Access: c.rules[side].For(*group.callers[side], policy.Restriction{}), Catalogs: c.catalogs, compares: true}
 	items, err := j.OwnItems(ctx)
 	for i := 0; i < len(servers) && err == nil; i++ {
 		if server := j.view().Server(servers[i]); server != nil {

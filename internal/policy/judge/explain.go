@@ -46,7 +46,8 @@ func (j Judge) explain(t Target, d policy.Decision, failure error) (Explanation,
 	_, isOwn := j.view().OwnName(t.Public)
 	ruled, err := outcomeOf(d, failure)
 	switch {
-	case err != nil:
+	case err != nil || j.compares:
+		e.Verdict = ruled.verdict
 		return e, err
 	case t.Kind == Tool && (t.Server != nil || !isOwn):
 		var annotations []byte
@@ -110,13 +111,14 @@ func (j Judge) explainWorkflow(ctx context.Context, w *config.Workflow, d policy
 	if err != nil {
 		return e, err
 	}
-	detail := "the agent may start it: " + j.Access.ExplainWorkflowGrant(w)
-	if start.verdict == policy.Refused {
-		detail = failure.Error()
-	} else if start.verdict == policy.NeedsApproval {
-		detail = "asked for by " + start.rule
+	switch {
+	case failure != nil:
+		e.Add("workflow", start.verdict, "%v", failure)
+	case d.Approval != "":
+		e.Add("workflow", start.verdict, "asked for by %s", d.Approval)
+	default:
+		e.Add("workflow", start.verdict, "the agent may start it: %s", j.Access.ExplainWorkflowGrant(w))
 	}
-	e.Add("workflow", start.verdict, "%s", detail)
 
 	inner := j
 	inner.Access = j.Access.InWorkflow(w)

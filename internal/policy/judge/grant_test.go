@@ -96,6 +96,7 @@ rules: [{id: cap, cedar: 'forbid (principal, action, resource == Tool::"shop__re
 		}
 	}
 	s.Client("bystander").At("/mcp/skills/door").Call("mcpgate__refund_one", `{"amount":5}`).Want(t, "-32602")
+	assert.Contains(t, s.Client("member").At("/mcp/broker").Send(wire.MethodListTools, "").Body, "Servers: mcpgate.")
 	s.Client("member").Call("mcpgate__refund_one", `{"amount":500}`).Want(t, "policy_denied")
 	assert.NotContains(t, read(s.Client("member"), "mcpgate://workflows/refund_one").Want(t, "ok").Body, "acme")
 

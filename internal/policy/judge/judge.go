@@ -19,7 +19,8 @@ type Judge struct {
 	Run      string
 	Catalogs Catalogs
 
-	assumesServed bool // it looks past a catalog that withholds the target for now
+	// compares is set for Compare, which wants no reasons, and looks past a catalog that withholds the target for now.
+	compares bool
 }
 
 // Catalogs gives a server's catalog, or nil if no discovery has been tried. stale reports that it could not be refreshed.

@@ -95,7 +95,8 @@ func (r *replay) add(ctx context.Context, call recorded) error {
 	if before.verdict == policy.Depends {
 		before = recordedOutcome(call.Record)
 	}
-	if after.ifStepsHold && before.verdict == policy.Refused { // The steps that were never reached have no records.
+	// The steps that were never reached have no records, and one that turns on a result may still need an approval.
+	if after.ifStepsHold && (before.verdict == policy.Refused || before.verdict == policy.NeedsApproval && after.verdict == policy.Allowed) {
 		after.outcome = outcome{policy.Depends, checkSteps}
 	}
 	switch {
@@ -140,7 +141,7 @@ func (r *replay) count(list *[]Group, call recorded, rule string) {
 	}
 	group := &(*list)[at]
 	if group.Calls++; group.Calls <= maxExamples {
-		group.Examples = append(group.Examples, call.Record.Call)
+		group.Examples = append(group.Examples, call.Call)
 	}
 }
 

@@ -51,14 +51,14 @@ func (j Judge) Try(ctx context.Context, kind Kind, name string, call Call) (Targ
 }
 
 func (j Judge) decideResolved(ctx context.Context, t Target, err error, call Call) (Target, policy.Decision, error) {
-	if stopped, _ := outcomeOf(policy.Decision{}, err); j.assumesServed && stopped.verdict == policy.Refused {
+	if stopped, _ := outcomeOf(policy.Decision{}, err); j.compares && stopped.verdict == policy.Refused {
 		t, err = assumeServed(t)
 	}
 	if err != nil && !errors.Is(err, ErrWithdrawn) {
 		return t, policy.Decision{}, err
 	}
 	r, refused := j.Decide(ctx, t, call)
-	if j.assumesServed {
+	if j.compares {
 		r.Decision.Undecided = slices.DeleteFunc(r.Decision.Undecided, func(check string) bool { return check == checkCatalog })
 	}
 	return t, r.Decision, cmp.Or(refused, err)
