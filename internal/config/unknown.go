@@ -14,6 +14,7 @@ var synonyms = map[string]string{
 	"name": "id", "type": "transport", "servers": "allow_servers",
 	"endpoint": "url", "uri": "url", "serverurl": "url", "baseurl": "url",
 	"allowlist": "allow_tools", "allowedtools": "allow_tools", "tools": "allow_tools",
+	"allowservers": "servers", "workflows": "allow_workflows", "resources": "allow_resources",
 	"args": "arguments", "params": "arguments", "apikey": "key", "token": "key",
 }
 

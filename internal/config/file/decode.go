@@ -35,6 +35,10 @@ func (d *decoder) addAt(at config.Path, position tree.Position, message, suggest
 }
 
 func (d *decoder) value(at config.Path, node *tree.Node, v reflect.Value) {
+	// A key whose entries were all commented out must not come to mean "everything".
+	if v.Type() == reflect.TypeFor[config.Subset]() && (!node.Absent() || node != nil && node.Text == "") {
+		v.Set(reflect.ValueOf(config.Subset{}))
+	}
 	switch {
 	case node.Absent():
 	case v.Type() == reflect.TypeFor[jsontext.Value]():
@@ -114,9 +118,6 @@ func (d *decoder) mapping(at config.Path, node *tree.Node, v reflect.Value) {
 }
 
 func (d *decoder) list(at config.Path, node *tree.Node, v reflect.Value) {
-	if v.Type() == reflect.TypeFor[config.Subset]() {
-		v.Set(reflect.ValueOf(config.Subset{}))
-	}
 	items := node.Items
 	text, isScalar := node.Scalar()
 	switch ofText := v.Type().Elem().Kind() == reflect.String; {

@@ -131,7 +131,7 @@ tenants: [{id: acme, allow_servers: [shop]}, {id: globex, allow_servers: [shop]}
 skills:
   - {id: one, tools: [shop__get]}
   - {id: whole, tenants: [globex], servers: [shop], allow_prompts: [shop__reply], allow_resources: ['shop://orders/']}
-  - {id: bare, tools: [shop__get], allow_prompts: [], allow_resources: []}
+  - {id: bare, tools: [shop__get], allow_prompts: [], allow_resources: }
 agents:
   - {id: wide, tenant: acme, skills: [one]}
   - {id: narrow, tenant: globex, skills: [one, whole]}
