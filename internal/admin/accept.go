@@ -24,6 +24,8 @@ type Change struct {
 	Pinned   string       `json:"pinned"`       // the pin's digest
 	Digest   string       `json:"digest"`       // what AcceptTools takes
 	Diff     string       `json:"diff"`
+	// Warnings are of the new definition: the guards that would no longer fit it, and the scanner's high findings.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // AcceptInput is the input of AcceptTools. Each map holds the Digest of each Change of one type that the
@@ -62,7 +64,8 @@ func (in *AcceptInput) versions() map[catalog.Ref]string {
 
 // Accepted lists the pins that moved.
 type Accepted struct {
-	Changes []catalog.Change `json:"changes"`
+	Changes  []catalog.Change `json:"changes"`
+	Warnings []string         `json:"warnings,omitempty"` // of guards that do not fit the new definitions
 }
 
 // AcceptTools moves pins to exactly the definitions that were shown. If the server has changed any again, none moves.
@@ -91,7 +94,14 @@ func (a *Admin) AcceptTools(ctx context.Context, operator identity.Operator, in 
 			moves = append(moves, name+" at "+change.To)
 		}
 		r.summarize("%s", strings.Join(moves, "; "))
-		return Accepted{Changes: changes}, nil
+		accepted := Accepted{Changes: changes}
+		faults, _ := guardFaults(ctx, r.policy(), server, a.storedCatalogs()) // The pins have moved either way.
+		for _, fault := range faults {
+			if in.Digests[fault.tool] != "" {
+				accepted.Warnings = append(accepted.Warnings, r.View.PublicName(server.ID, fault.tool)+fault.String())
+			}
+		}
+		return accepted, nil
 	})
 }
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -32,8 +33,8 @@ func (a *Admin) reviewAccess(ctx context.Context, r *request, doc *config.Docume
 	for _, skill := range next.Skills {
 		_, was := r.View.LastSkillTenants(skill.ID)
 		if tenants, is := next.LastSkillTenants(skill.ID); is && !was && !r.limited() {
-			result.Warnings = append(result.Warnings, fmt.Sprintf("no agent holds skill %s any more, and it stays closed to all tenants but [%s]; "+
-				"a new deployment of the same file would open it, so give it tenants there", skill.ID, strings.Join(tenants, ", ")))
+			result.Warnings = append(result.Warnings, fmt.Sprintf("no agent holds skill %s any more, and it stays with %s; "+
+				"a new deployment of the same file would open it, so give it tenants there", skill.ID, cmp.Or(strings.Join(tenants, ", "), "no tenant")))
 		}
 	}
 }

@@ -70,12 +70,15 @@ func (r *request) checkGrants(agent config.Agent) error {
 		}
 	}
 	for i, id := range agent.Skills {
+		if held(func(other config.Agent) bool { return slices.Contains(other.Skills, id) }) {
+			continue
+		}
 		tenants, owned := r.View.SkillTenants()[id]
-		skill := r.View.Skill(id)
-		isOpen := skill != nil && len(skill.AllowWorkflows) == 0 && (!owned || slices.Contains(tenants, agent.Tenant))
-		if !isOpen && !held(func(other config.Agent) bool { return slices.Contains(other.Skills, id) }) {
-			// Another tenant's skill answers as a missing one.
+		switch skill := r.View.Skill(id); {
+		case skill == nil || len(skill.AllowWorkflows) > 0 || owned && !slices.Contains(tenants, agent.Tenant): // Another tenant's skill answers as a missing one.
 			return config.Problems{{Path: config.Path{}.To("agents").Entry(0, agent.ID).To("skills").Item(i).Label, Message: fmt.Sprintf("there is no skill %.64q", id), Suggestion: "add it under skills"}}
+		case len(skill.Tenants) == 0 && (len(tenants) > 1 || !owned && len(r.View.Tenants) > 1):
+			return Errorf(ErrForbidden, "skill %s is shared, and giving it to an agent would take it from the other tenants; ask an admin of all tenants to give it tenants", id)
 		}
 	}
 	return nil

@@ -92,7 +92,7 @@ func (x explainer) addAbilities(ctx context.Context, detail *AgentDetail) error 
 	for _, item := range slices.Concat(append(byServer, summarizeOwnResources(own))...) {
 		e, because := x.withState(item.Explanation), ""
 		if e.Verdict != policy.Allowed {
-			because = e.Because().Check + ": " + e.Because().Detail
+			because = e.Because().String()
 		}
 		switch {
 		case item.Kind == judge.Tool && item.Server != config.Self:

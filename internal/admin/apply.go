@@ -94,7 +94,6 @@ func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyI
 	if err := r.checkVersion(in.IfVersion); err != nil {
 		return Edit{}, err
 	}
-	a.warnOfExecutions(ctx, r, d)
 	result, discards := a.compare(ctx, r, d, in.DryRun), r.Edited
 	if discards = discards && result.Changed; discards && !in.Force {
 		edits, err := a.editsSinceApply(ctx, r.Live)

@@ -32,11 +32,7 @@ func (a *Admin) obstacles(r *request) *obstacles {
 
 // to returns the cause as a clause, or "" if the call can run.
 func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, error) {
-	caller := identity.Caller{Tenant: call.Tenant}
-	if agent := o.view.Agent(call.Agent); agent != nil {
-		caller = identity.AgentCaller(o.view, agent)
-	}
-	j := judge.Judge{Access: o.rules.For(caller, policy.Restriction{}), Run: call.Run, Catalogs: o.catalogs}
+	j := judge.Judge{Access: accessOf(o.rules, call.Tenant, call.Agent), Run: call.Run, Catalogs: o.catalogs}
 	kind := map[string]judge.Kind{wire.MethodGetPrompt: judge.Prompt, wire.MethodReadResource: judge.Resource}[call.Basis.Pin]
 	if call.Server == config.Self && kind == "" {
 		return o.toWorkflow(call, j.Access), nil
@@ -47,8 +43,11 @@ func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, err
 	if cause := o.toServer(call, server); cause != "" {
 		return cause, nil
 	}
-	if call.Execution != "" {
-		j.Access = j.Access.InWorkflow(o.view.Workflow(call.Workflow))
+	if flow := o.view.Workflow(call.Workflow); call.Execution != "" {
+		if cause := workflowObstacle(flow, j.Access, call.Subject != ""); cause != "" {
+			return cause, nil
+		}
+		j.Access = j.Access.InWorkflow(flow)
 	}
 	switch j.Server = server.ID; {
 	case kind != "":
@@ -75,10 +74,28 @@ func (o *obstacles) toWorkflow(call *approval.Request, access policy.Access) str
 		return "the workflow has been removed"
 	case cmp.Or(call.Basis.Pin, approval.WorkflowPin(flow)) != approval.WorkflowPin(flow):
 		return "the workflow's definition has changed"
-	case !access.SeesWorkflow(flow):
+	default:
+		return workflowObstacle(flow, access, call.Subject != "")
+	}
+}
+
+// workflowObstacle says why a caller can no longer call a workflow, or is "". The scopes of a token are not known.
+func workflowObstacle(flow *config.Workflow, access policy.Access, isToken bool) string {
+	switch d := access.DecideWorkflow(flow); {
+	case d.Verdict() == policy.Hidden:
 		return "the workflow, or one of its tools, is no longer allowed for this caller"
+	case d.Refusal != nil && !isToken:
+		return "the agent is now read-only, or lacks a scope that the workflow needs"
 	}
 	return ""
+}
+
+// accessOf returns as much of a caller's access as its tenant and its agent tell.
+func accessOf(rules *policy.Policy, tenant, agent string) policy.Access {
+	if entry := rules.View().Agent(agent); entry != nil {
+		return rules.For(identity.AgentCaller(rules.View(), entry), policy.Restriction{})
+	}
+	return rules.For(identity.Caller{Tenant: tenant}, policy.Restriction{})
 }
 
 func (o *obstacles) toServer(call *approval.Request, server *config.Server) string {

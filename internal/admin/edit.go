@@ -110,7 +110,6 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 	if err := a.validateEdit(r.Document, d.Document); err != nil {
 		return Edit{}, err
 	}
-	a.warnOfExecutions(ctx, r, d)
 	result := a.compare(ctx, r, d, options.DryRun)
 	if options.DryRun {
 		r.Live = &config.Live{Version: r.Version, Document: d.Document, View: r.Next(d.Document)}
@@ -152,6 +151,7 @@ func (a *Admin) compare(ctx context.Context, r *request, d *draft, dryRun bool) 
 	}
 	if result.Changed {
 		a.reviewAccess(ctx, r, d.Document, &result)
+		a.warnOfExecutions(ctx, r, d.Document, &result)
 	}
 	for i := range d.Servers {
 		if exposure := credential.Exposure(r.View.Server(d.Servers[i].ID), &d.Servers[i]); exposure != "" {

@@ -3,19 +3,25 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/judge"
 )
 
-// A TouchedWorkflow is one whose steps a change replaces or removes, while it has unfinished executions.
+// A TouchedWorkflow is one that a change edits, removes or takes from a caller, while it has unfinished executions.
 type TouchedWorkflow struct {
 	Workflow string `json:"workflow"`
 	Removed  bool   `json:"removed,omitzero"`
 	// Held have written, and are refused until the steps are put back. Restarted have not, and so start afresh.
 	Held      []string `json:"held,omitempty"`
 	Restarted []string `json:"restarted,omitempty"`
+	// Stranded are those whose callers lose the workflow.
+	Stranded []string `json:"stranded,omitempty"`
 }
 
 // Warnings says it in words.
@@ -30,6 +36,9 @@ func (t TouchedWorkflow) Warnings() (warnings []string) {
 	if len(t.Restarted) > 0 {
 		warnings = append(warnings, fmt.Sprintf("this %s, so these unfinished executions, which have written nothing, are given up with their approvals: %s", change, someOf(t.Restarted)))
 	}
+	if len(t.Stranded) > 0 {
+		warnings = append(warnings, fmt.Sprintf("this takes workflow %s from the callers of these unfinished executions, which then cannot go on: %s", t.Workflow, someOf(t.Stranded)))
+	}
 	return warnings
 }
 
@@ -41,16 +50,19 @@ func someOf(ids []string) string {
 	return strings.Join(ids, ", ")
 }
 
-// touchedWorkflows reads the store only for a workflow whose steps next does not keep.
-func (a *Admin) touchedWorkflows(ctx context.Context, r *request, next *config.Document) (touched []TouchedWorkflow, _ error) {
+// touchedWorkflows reads the store only for a workflow whose steps next does not keep, or that somebody loses by it.
+func (a *Admin) touchedWorkflows(ctx context.Context, r *request, next *config.Document, access []judge.AccessChange) (touched []TouchedWorkflow, _ error) {
 	if len(r.View.Workflows) == 0 {
 		return nil, nil
 	}
-	proposed := config.NewView(&config.Document{Workflows: next.Workflows})
+	proposed := policy.New(r.nextView(next))
 	for i := range r.View.Workflows {
 		live := &r.View.Workflows[i]
-		after := proposed.Workflow(live.ID)
-		if after != nil && execution.Pin(after) == execution.Pin(live) {
+		after := proposed.View().Workflow(live.ID)
+		lost := slices.ContainsFunc(access, func(c judge.AccessChange) bool {
+			return c.Change == judge.Loses && slices.Contains(c.Names, r.View.PublicName(config.Self, live.ID))
+		})
+		if after != nil && execution.Pin(after) == execution.Pin(live) && !lost {
 			continue
 		}
 		ids, err := a.listedExecutions(ctx, r, "", live.ID)
@@ -63,28 +75,34 @@ func (a *Admin) touchedWorkflows(ctx context.Context, r *request, next *config.D
 		}
 		one := TouchedWorkflow{Workflow: live.ID, Removed: after == nil}
 		for _, e := range found {
+			stops := func(rules *policy.Policy) bool {
+				owner := e.Owner()
+				return !identity.Current(rules.View(), e.Caller) || workflowObstacle(rules.View().Workflow(live.ID), accessOf(rules, owner.Tenant, owner.Agent), owner.Subject != "") != ""
+			}
 			switch {
-			case e.Fits(after): // The change puts its steps back.
+			case e.Fits(after) && stops(proposed) && !stops(r.policy()):
+				one.Stranded = append(one.Stranded, e.ID)
+			case e.Fits(after) || after != nil && execution.Pin(after) == execution.Pin(live): // The change puts its steps back, or leaves them.
 			case e.Wrote() || e.State == execution.Running && e.At().Writes:
 				one.Held = append(one.Held, e.ID)
 			default:
 				one.Restarted = append(one.Restarted, e.ID)
 			}
 		}
-		if len(one.Held)+len(one.Restarted) > 0 {
+		if len(one.Held)+len(one.Restarted)+len(one.Stranded) > 0 {
 			touched = append(touched, one)
 		}
 	}
 	return touched, nil
 }
 
-// warnOfExecutions adds the executions that a draft touches to its warnings. A store that fails does not hold an edit back.
-func (a *Admin) warnOfExecutions(ctx context.Context, r *request, d *draft) {
-	touched, err := a.touchedWorkflows(ctx, r, d.Document)
+// warnOfExecutions adds the executions that an edit touches to its warnings. A store that fails does not hold an edit back.
+func (a *Admin) warnOfExecutions(ctx context.Context, r *request, next *config.Document, result *Edit) {
+	touched, err := a.touchedWorkflows(ctx, r, next, result.Access)
 	if err != nil {
-		d.warn("this changes a workflow whose unfinished executions could not be read; see `mcpgate executions list`")
+		result.Warnings = append(result.Warnings, "this bears on a workflow whose unfinished executions could not be read; see `mcpgate executions list`")
 	}
 	for _, one := range touched {
-		d.warnings = append(d.warnings, one.Warnings()...)
+		result.Warnings = append(result.Warnings, one.Warnings()...)
 	}
 }

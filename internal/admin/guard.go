@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/judge"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A guardFault is a name that an allowed tool's guard inspects, and that its schema lacks.
@@ -34,20 +35,22 @@ func guardFaults(ctx context.Context, rules *policy.Policy, server *config.Serve
 		if err != nil || found == nil {
 			return nil, err
 		}
-		tool := found.Tool(name)
-		if tool == nil {
-			continue
-		}
-		if why := judge.Unguarded(server, tool); why != "" {
-			faults = append(faults, guardFault{name, why, true})
-			continue
-		}
-		absent, _ := judge.GuardWarnings(rules, server, tool)
-		for _, text := range absent {
-			faults = append(faults, guardFault{name, text, false})
+		if tool := found.Tool(name); tool != nil {
+			faults = append(faults, guardFaultsOf(rules, server, tool)...)
 		}
 	}
 	return faults, nil
+}
+
+func guardFaultsOf(rules *policy.Policy, server *config.Server, tool *catalog.Served) (faults []guardFault) {
+	if why := judge.Unguarded(server, tool); why != "" {
+		return []guardFault{{tool.Name, why, true}}
+	}
+	absent, _ := judge.GuardWarnings(rules, server, tool)
+	for _, text := range absent {
+		faults = append(faults, guardFault{tool.Name, text, false})
+	}
+	return faults
 }
 
 // guardFaultsByServer is guardFaults for each server that the operator sees.

@@ -59,7 +59,7 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 				return Plan{}, err
 			}
 		}
-		if plan.Workflows, err = a.touchedWorkflows(ctx, r, doc); err != nil {
+		if plan.Workflows, err = a.touchedWorkflows(ctx, r, doc, edit.Access); err != nil {
 			return Plan{}, err
 		}
 		plan.Changed = edit.Changed || plan.Keys.Changed()

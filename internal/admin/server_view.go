@@ -153,7 +153,22 @@ func (s serverView) change(served *catalog.Served) Change {
 	return Change{
 		Type: served.Type, Name: s.publicName(served.Ref), Server: s.server.ID, Original: served.Name,
 		Withheld: served.Changed, New: served.New, Pinned: served.Digest, Digest: served.AdvertisedDigest, Diff: served.Diff(),
+		Warnings: s.warningsOfChange(served),
 	}
+}
+
+func (s serverView) warningsOfChange(served *catalog.Served) (warnings []string) {
+	if served.Type == catalog.Tool && served.Changed {
+		for _, fault := range guardFaultsOf(s.r.policy(), s.server, &catalog.Served{Ref: served.Ref, Definition: served.Advertised}) {
+			warnings = append(warnings, "once accepted, "+s.publicName(served.Ref)+fault.String())
+		}
+	}
+	for _, finding := range scan.Review([]scan.Server{s.forScan(served)}) {
+		if finding.Severity == scan.High {
+			warnings = append(warnings, "the scanner finds "+finding.Rule+": "+finding.Message)
+		}
+	}
+	return warnings
 }
 
 // publicName leaves a URI as it is advertised.

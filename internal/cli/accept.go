@@ -45,6 +45,7 @@ mcpgate tools accept --server github`,
 				for _, change := range changes {
 					c.out.Line("Accepted the new definition of %s.", changeName(change))
 				}
+				c.warnOfEach(accepted.Warnings)
 			})
 		})
 	cmd.Long = `Show how definitions differ from their pins, and once you agree, pin exactly the versions shown.
@@ -114,6 +115,9 @@ func printChange(w *terminal.Writer, change admin.Change) {
 		when(change.New, " is new, and is listed without its text"),
 		" was reworded, and is served with the pinned text"))
 	w.Diff(change.Diff)
+	for _, warning := range change.Warnings {
+		w.Line("%s %s", terminal.Yellow.Of("warning:"), warning)
+	}
 }
 
 // maxShownChanges keeps a server's summary readable when thousands of its resources are new.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,10 @@ func (c *cli) printAgent(detail admin.AgentDetail) {
 	fields.Field("Endpoints", detail.Endpoints)
 	fields.Flush()
 	c.out.Line("")
+	if !slices.Contains(detail.Endpoints, detail.Endpoint) {
+		c.out.Line("It has no endpoint %s: a client that connects there gets 404.", detail.Endpoint)
+		return
+	}
 	if len(detail.Abilities) == 0 {
 		c.out.Line("It sees no tools%s.", when(detail.Endpoint != "/mcp", " on "+detail.Endpoint))
 	} else {

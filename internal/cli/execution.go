@@ -121,9 +121,3 @@ func (c *cli) resolveExecution() *cobra.Command {
 	seenFlag(cmd, &in.Seen, "executions show")
 	return cmd
 }
-
-func (c *cli) warnOfTouched(touched []admin.TouchedWorkflow) {
-	for _, one := range touched {
-		c.warnOfEach(one.Warnings())
-	}
-}

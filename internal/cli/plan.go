@@ -74,7 +74,6 @@ func (c *cli) printPlan(plan admin.Plan, path string) {
 	}
 	c.warnOfEach(plan.Warnings)
 	c.warnOfExposures(plan.Exposures)
-	c.warnOfTouched(plan.Workflows)
 	if plan.Changed {
 		c.next("To make these changes", "apply -f %s%s", quote(path), when(discards, " --force"))
 	}

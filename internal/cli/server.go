@@ -49,7 +49,7 @@ func (c *cli) showServer() *cobra.Command {
 				}
 				c.printConcerns(detail.Server)
 				if len(detail.Findings) > 0 {
-					c.next("The scanner has "+count(len(detail.Findings), "finding"), "scan %s", detail.Server.ID)
+					c.next("The scanner has "+count(len(detail.Findings), "finding")+", and may have more beside other servers", "scan %s", detail.Server.ID)
 				}
 			})
 		})

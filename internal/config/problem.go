@@ -106,12 +106,22 @@ func Closest(name string, candidates []string) (best string) {
 	limit := min(3, 1+len(name)/4)
 	for _, candidate := range candidates {
 		if folded := fold(candidate); max(len(folded)-len(name), len(name)-len(folded)) <= limit {
-			if distance := levenshtein.ComputeDistance(name, folded); distance <= limit && distance < len(name) {
+			if distance := editDistance(name, folded); distance <= limit && distance < len(name) {
 				best, limit = candidate, distance-1
 			}
 		}
 	}
 	return best
+}
+
+// editDistance counts two neighbours that have changed places as one slip, which is the commonest.
+func editDistance(a, b string) int {
+	for i := 0; len(a) == len(b) && i+1 < len(a); i++ {
+		if a[i] != b[i] && a[:i]+a[i+1:i+2]+a[i:i+1]+a[i+2:] == b {
+			return 1
+		}
+	}
+	return levenshtein.ComputeDistance(a, b)
 }
 
 // fold drops the differences between the ways in which people spell one word: Streamable_HTTP, streamable-http.

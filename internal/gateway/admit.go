@@ -7,9 +7,9 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
-	"mcpgate/internal/policy/step"
 )
 
 // admit clears a checked call to be made, and returns the plan with its approval and deadline.
@@ -40,19 +40,22 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 		return nil, nil // One approval covers all the rounds of a call.
 	}
 	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
-	return c.gateway.Approvals.Find(ctx, c.askedFor(p), c.view.Settings.Approvals, link)
+	return c.gateway.Approvals.Find(ctx, c.askedFor(ctx, p), c.view.Settings.Approvals, link)
 }
 
 // askedFor returns what an approval of the call is bound to, and what its request shows.
-func (c *call) askedFor(p plan) approval.Call {
+func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 	asked := approval.Call{
 		Caller: c.Caller, Server: p.ServerID(), Tool: p.Name, PublicName: p.Public,
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.arguments, Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 		Workflow: c.workflowOf(p.target),
 	}
-	if p.Workflow != nil { // Its defaults are part of what is approved.
-		asked.Arguments = step.Input(p.Workflow, c.arguments)
+	if p.Workflow != nil { // What is approved is its input with the defaults, and all that its steps can do.
+		asked.Arguments = asked.Workflow.Input
+		for _, ruling := range c.judge.Steps(ctx, p.Workflow, 0, asked.Arguments, nil) {
+			asked.Effect = policy.MoreSevere(asked.Effect, ruling.Decision.Effect)
+		}
 	}
 	if p.Server != nil {
 		asked.Target, asked.ServerSince = urlWithoutQuery(p.Server), c.view.Since(config.KindServer, p.Server.ID)

@@ -1,43 +1,38 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/policy/rate"
-	"mcpgate/internal/policy/step"
 )
 
-// checkSteps returns the refusal that one of a workflow's steps is sure to meet as things are, or nil.
-// next is the first that has not run, and the first skip from there are left out.
-func (c *call) checkSteps(ctx context.Context, flow *config.Workflow, run string, next, skip int, input jsontext.Value, values step.Values) *refusal.Error {
-	if next+skip == len(flow.Steps) {
-		return nil
-	}
-	r := *c.Request
-	r.Run = run
-	c.gateway.Renew(ctx, &r)
-	peeked := map[rate.Limit]bool{}
-	for _, ruling := range c.gateway.judge(&r).Steps(ctx, flow, next, input, values)[skip:] {
+// checkSteps returns the refusal that one of an execution's remaining steps is sure to meet as things are, or nil.
+// later is false if that is the step at hand.
+func (c *call) checkSteps(ctx context.Context, flow *config.Workflow, at workflow.Position) (later bool, _ *refusal.Error) {
+	r := c.stepRequest(ctx, flow, at.Skill)
+	r.Run = at.Run
+	needs := map[rate.Limit]int{}
+	for i, ruling := range c.gateway.judge(r).Steps(ctx, flow, at.Next, at.Input, at.Values) {
 		r.Params = wire.Object{{Name: "arguments", Value: ruling.Arguments}}
-		err := c.gateway.begin(&r).checkStep(ctx, ruling, run == c.Run, peeked)
-		if refused := failed(err, notSent).refusal; err != nil && refused != nil {
-			foreseen := *refused
-			foreseen.Message = "Step " + ruling.Step.ID + " would be refused. " + refused.Message
-			return &foreseen
+		if err := c.gateway.begin(r).checkStep(ctx, ruling, at.Named, needs); err != nil {
+			foreseen := *cmp.Or(failed(err, notSent).refusal, refusal.New(refusal.Timeout, "deadline", "The request ended first."))
+			foreseen.Message = "Step " + ruling.Step.ID + " would be refused. " + foreseen.Message
+			return i > 0, &foreseen
 		}
 	}
-	return nil
+	return false, nil
 }
 
 // checkStep adds to the judge's ruling what check and admit would find in the store, and claims nothing.
-func (c *call) checkStep(ctx context.Context, ruling judge.StepRuling, runIsNamed bool, peeked map[rate.Limit]bool) error {
+// needs counts the places in each rate limit that the steps so far would take.
+func (c *call) checkStep(ctx context.Context, ruling judge.StepRuling, runIsNamed bool, needs map[rate.Limit]int) error {
 	switch missing, isMissing := errors.AsType[*judge.NotFoundError](ruling.Err); {
 	case isMissing:
 		return refusal.New(refusal.ServerUnavailable, missing.Rule, "Its tool is not available. Tell the user.")
@@ -52,12 +47,13 @@ func (c *call) checkStep(ctx context.Context, ruling judge.StepRuling, runIsName
 	}
 	p, err := c.checkState(ctx, p)
 	for _, limit := range p.Decision.Limits {
-		if err == nil && !peeked[limit] {
-			peeked[limit], err = true, c.gateway.Rates.Peek(ctx, limit)
+		// Steps that no one window can hold may still run, with a pause.
+		if needs[limit]++; err == nil && needs[limit] <= limit.Calls {
+			err = c.gateway.Rates.Peek(ctx, limit, needs[limit])
 		}
 	}
 	if err == nil && p.Decision.Approval != "" && ruling.Arguments != nil {
-		err = c.gateway.Approvals.CheckNotDenied(ctx, c.askedFor(p))
+		err = c.gateway.Approvals.CheckNotDenied(ctx, c.askedFor(ctx, p))
 	}
 	return err
 }

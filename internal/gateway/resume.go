@@ -14,7 +14,9 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/step"
 )
 
 const metaExecution = MetaPrefix + "execution"
@@ -72,11 +74,27 @@ func (g *Gateway) byID(ctx context.Context, r *Request) *Request {
 		if resumed.resumes, _ = wire.Unquote(id); !execution.IsID(resumed.resumes) {
 			err = workflow.UnknownExecution()
 		}
+	} else if id := r.Params.Object("_meta").Text(metaApproval); id != "" {
+		resumed.resumes, err = g.executionWaitingFor(ctx, r, id)
 	}
 	if err != nil {
 		resumed.Builtin = func(context.Context, jsontext.Value) (wire.Object, error) { return nil, err }
 	}
 	return &resumed
+}
+
+// executionWaitingFor returns the execution that an open request for approval is for, or "". A caller who passes its id means that one.
+func (g *Gateway) executionWaitingFor(ctx context.Context, r *Request, id string) (string, error) {
+	request, err := g.Approvals.Wait(ctx, r.Caller, id, 0)
+	if errors.Is(err, approval.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", unstarted(err).refusal
+	}
+	if flow, _ := r.namedWorkflow(); !request.Open() || request.Workflow != flow {
+		return "", nil
+	}
+	return request.Execution, nil
 }
 
 // callOfExecution replaces a call of the resume tool with the call that its execution began with.
@@ -109,7 +127,11 @@ func (g *Gateway) callOfExecution(ctx context.Context, r *Request) error {
 }
 
 func (c *call) workflowCall(id string) workflow.Call {
+	flow, input := c.view.Workflow(id), c.arguments
+	if flow != nil {
+		input = step.Input(flow, c.arguments)
+	}
 	return workflow.Call{
-		Caller: c.Caller, WorkflowID: id, Given: c.arguments, RunName: c.Run, Execution: c.resumes, ResumeTool: resumeToolFor(c.view, c.view.Workflow(id)),
+		Caller: c.Caller, WorkflowID: id, Given: c.arguments, Input: input, Skill: c.Skill, RunName: c.Run, Execution: c.resumes, ResumeTool: resumeToolFor(c.view, flow),
 	}
 }

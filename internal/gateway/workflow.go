@@ -46,15 +46,16 @@ func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, re
 
 	var last *Answer
 	var sent bool
-	input := step.Input(flow, c.arguments)
+	called := c.workflowCall(flow.ID)
 	report, err := c.gateway.Workflows.Run(ctx, workflow.Job{
-		Call: c.workflowCall(flow.ID), Workflow: flow, Settings: &c.view.Settings, Input: input,
+		Call: called, Workflow: flow, Settings: &c.view.Settings,
 		Admit: func(ctx context.Context) (_ workflow.Admission, err error) {
 			if invalid != nil {
 				return workflow.Admission{}, invalid
 			}
 			if p.Decision.Approval != "" { // No operator is asked about a workflow that would be refused anyway.
-				if refused := c.checkSteps(ctx, flow, cmp.Or(c.Run, flow.ID), 0, 0, input, nil); refused != nil {
+				start := &execution.Execution{Run: cmp.Or(c.Run, flow.ID), Named: c.Run != "", Skill: c.Skill}
+				if _, refused := c.checkSteps(ctx, flow, workflow.Position{Execution: start, Input: called.Input}); refused != nil {
 					return workflow.Admission{}, workflow.NotStarted(refused)
 				}
 			}
@@ -68,11 +69,17 @@ func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, re
 				c.giveBack(ctx, p, held)
 			}}, err
 		},
-		Check: func(ctx context.Context, run string, next int, input jsontext.Value, values step.Values) *refusal.Error {
-			return c.checkSteps(ctx, flow, run, next, 1, input, values) // Step next is checked as it is called.
+		Check: func(ctx context.Context, at workflow.Position) *refusal.Error {
+			if at.Next+1 == len(flow.Steps) {
+				return nil
+			}
+			if later, refused := c.checkSteps(ctx, flow, at); later {
+				return refused
+			}
+			return nil // The step at hand is refused, and recorded, as it is called.
 		},
-		Prepare: func(ctx context.Context, next *config.Step) workflow.Prepared {
-			return c.prepareStep(ctx, flow, next, func(answer *Answer) { last, sent = answer, sent || answer.delivery != notSent })
+		Prepare: func(ctx context.Context, skill string, next *config.Step) workflow.Prepared {
+			return c.prepareStep(c.stepRequest(ctx, flow, skill), flow, next, func(answer *Answer) { last, sent = answer, sent || answer.delivery != notSent })
 		},
 	})
 	if err != nil {
@@ -90,23 +97,30 @@ func stepTimeout(view *config.View, step *config.Step) time.Duration {
 	return max(server.Timeout, server.Tools[name].Timeout).Std()
 }
 
-// prepareStep fixes the configuration that a step is claimed and sent under. observe is given the step's answer.
-func (c *call) prepareStep(ctx context.Context, flow *config.Workflow, next *config.Step, observe func(*Answer)) workflow.Prepared {
+// stepRequest returns the request for a step, under the configuration as it is now. skill is the execution's.
+func (c *call) stepRequest(ctx context.Context, flow *config.Workflow, skill string) *Request {
 	r := &Request{
 		Snapshot: c.Snapshot, Caller: c.Caller, Identify: c.Identify, Labels: c.Labels, ReadOnly: c.ReadOnly,
-		Surface:  Surface{Skill: c.Skill, Workflow: flow.ID, Via: "workflow:" + flow.ID},
+		Surface:  Surface{Skill: skill, Workflow: flow.ID, Via: "workflow:" + flow.ID},
 		Revision: wire.Revision20251125, // A step has no client to give it input.
 		Method:   wire.MethodCallTool,
 	}
-	c.gateway.Renew(ctx, r)
+	if c.gateway.Renew(ctx, r); skill != c.Skill && !r.Access().SeesWorkflow(r.Snapshot.View.Workflow(flow.ID)) {
+		r.Skill = c.Skill // The execution's skill has since lost the workflow.
+	}
+	return r
+}
+
+// prepareStep fixes the configuration that a step is claimed and sent under. observe is given the step's answer.
+func (c *call) prepareStep(r *Request, flow *config.Workflow, next *config.Step, observe func(*Answer)) workflow.Prepared {
 	view := r.Snapshot.View
 	server, name := view.FindTool(next.Tool)
 	return workflow.Prepared{
 		MayWrite: !r.Access().Decide(policy.Call{Server: server, Tool: name, Arguments: emptyObject}).DeclaredRead,
 		Timeout:  stepTimeout(view, next), Lifetime: execution.Lifetime(view.Settings.Approvals),
-		Send: func(ctx context.Context, e *execution.Execution, arguments jsontext.Value) (outcome workflow.Outcome) {
+		Send: func(ctx context.Context, at workflow.Position, arguments jsontext.Value) (outcome workflow.Outcome) {
 			r.Params = wire.Object{{Name: "name", Value: wire.Quote(next.Tool)}, {Name: "arguments", Value: arguments}}
-			r.Run, r.stepOf = e.Run, c.inWorkflow(flow, e)
+			r.Run, r.stepOf = at.Run, c.inWorkflow(flow, at)
 			c.gateway.Call(ctx, r, func(delivered *Answer) {
 				kept := *delivered
 				if kept.Result != nil {
@@ -123,15 +137,18 @@ func (c *call) prepareStep(ctx context.Context, flow *config.Workflow, next *con
 	}
 }
 
-// inWorkflow is what a request for approval says of a workflow's start, or with e of its step.
-func (c *call) inWorkflow(flow *config.Workflow, e *execution.Execution) *approval.Workflow {
-	return &approval.Workflow{Definition: flow, Execution: e, Tool: c.view.PublicName(config.Self, flow.ID), ResumeTool: resumeToolFor(c.view, flow)}
+// inWorkflow is what a request for approval says of a workflow's step, or without an execution of its start.
+func (c *call) inWorkflow(flow *config.Workflow, at workflow.Position) *approval.Workflow {
+	return &approval.Workflow{
+		Definition: flow, Execution: at.Execution, Input: at.Input, Values: at.Values,
+		Tool: c.view.PublicName(config.Self, flow.ID), ResumeTool: resumeToolFor(c.view, flow),
+	}
 }
 
 // workflowOf returns the workflow that a call starts or is a step of, or nil.
 func (c *call) workflowOf(t target) *approval.Workflow {
 	if t.Workflow != nil {
-		return c.inWorkflow(t.Workflow, nil)
+		return c.inWorkflow(t.Workflow, workflow.Position{Input: step.Input(t.Workflow, c.arguments)})
 	}
 	return c.stepOf
 }

@@ -37,6 +37,8 @@ type Line struct {
 	Detail  string  `json:"detail"`
 }
 
+func (l Line) String() string { return l.Check + ": " + l.Detail }
+
 // Because returns the first line that has the Explanation's verdict, or the zero Line.
 func (e *Explanation) Because() Line {
 	if at := slices.IndexFunc(e.Lines, func(l Line) bool { return l.Verdict == e.Verdict }); at >= 0 {
@@ -97,7 +99,7 @@ func (a Access) ExplainRead(server *config.Server, d Decision) []Line {
 		e.Add("grant", Allowed, "server %s allows it, and tenant %s has that server", server.ID, a.caller.Tenant)
 	}
 	for _, check := range d.Undecided {
-		e.Add(check, Depends, "%s applies to some requests", check)
+		e.Add(check, Depends, "it applies to some requests")
 	}
 	if d.Refusal != nil {
 		e.Add(d.Refusal.Rule, Refused, "%s", d.Refusal.Message)

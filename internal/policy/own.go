@@ -14,6 +14,9 @@ type OwnPrompt struct {
 
 // OwnPrompts returns mcpgate__system, the agent's system prompt, and mcpgate__<skill>__<name> for each prompt of a skill.
 func (a Access) OwnPrompts() (prompts []OwnPrompt) {
+	if a.lacksEndpoint() {
+		return nil
+	}
 	view := a.policy.view
 	if agent := view.Agent(a.caller.Agent); agent != nil && agent.SystemPrompt != "" {
 		system := config.Prompt{Description: "The system prompt of the agent " + agent.ID + ".", Template: agent.SystemPrompt}
@@ -37,6 +40,9 @@ type OwnResource struct {
 
 // OwnResources returns a status, each agent of the caller's tenant, and each skill and workflow of the caller's.
 func (a Access) OwnResources() []OwnResource {
+	if a.lacksEndpoint() {
+		return nil
+	}
 	view, resources := a.policy.view, []OwnResource{{URI: OwnScheme + "status"}}
 	for i := range view.Agents {
 		if agent := &view.Agents[i]; agent.Tenant == a.caller.Tenant {
@@ -53,3 +59,6 @@ func (a Access) OwnResources() []OwnResource {
 	}
 	return resources
 }
+
+// lacksEndpoint reports whether the request came to the endpoint of a skill that the caller does not have.
+func (a Access) lacksEndpoint() bool { return a.skill != "" && len(a.Skills()) == 0 }

@@ -36,15 +36,19 @@ type RuleUse struct {
 	IsShared  bool     // the policy names other tools too
 }
 
-// ArgumentsInRules returns the uses of the policies that name a tool.
-func (p *Policy) ArgumentsInRules(public string) (uses []RuleUse) {
+// ArgumentsInRules returns the uses of the policies that name a tool, by its public name or its server's own.
+func (p *Policy) ArgumentsInRules(server, name string) (uses []RuleUse) {
 	for _, r := range p.rules() {
 		if r.err != nil {
 			continue
 		}
 		for _, use := range r.cedar.Uses() {
-			if len(use.Arguments) > 0 && slices.Contains(use.Tools, public) {
-				uses = append(uses, RuleUse{r.ID, use.Arguments, slices.ContainsFunc(use.Tools, func(other string) bool { return other != public })})
+			if len(use.Arguments) == 0 {
+				continue
+			}
+			byOwnName := slices.Contains(use.Names, name) && (use.Servers == nil || slices.Contains(use.Servers, server))
+			if byOwnName || slices.Contains(use.Tools, p.view.PublicName(server, name)) {
+				uses = append(uses, RuleUse{r.ID, use.Arguments, len(use.Tools)+len(use.Names) > 1})
 			}
 		}
 	}

@@ -24,7 +24,7 @@ workflows: [{id: checkout, steps: [{id: order, tool: notes__put}, {id: clear, to
 	fenced := b.get(address).followRun()
 	b.post("audit/run", "id", fenced.hidden("id"), "seen", fenced.hidden("seen")).want(200, "Cleared the fence")
 	asked := "approvals/" + repeat().Want(t, "approval_required").Refusal().Text("approval")
-	b.get(asked).want(200, "This is step clear of workflow checkout", "ran", "current", "to come", "{{input.to}}")
+	b.get(asked).want(200, "This is step clear of workflow checkout", "ran", "current", "to come").lacks("{{input.to}}", "<s>", "<i>", "<u>")
 	b.post(address+"/cancel", "seen", b.get(address).hidden("seen"), "reason", "by hand").want(200, "Cancelled.", "by hand").lacks("Cancel this execution")
 	b.get(asked).want(200, "Its execution was cancelled").lacks("Approve this call")
 	b.get("executions").want(200, "No execution is unfinished")

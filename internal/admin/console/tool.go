@@ -140,8 +140,9 @@ func acceptTool(r *request) error {
 	}
 	in := admin.AcceptInput{Server: r.id()}
 	in.Add(cmp.Or(catalog.Type(r.field("type")), catalog.Tool), names[0], r.field("digest"))
-	if _, err := r.admin.AcceptTools(r.ctx, r.operator, in); err != nil {
+	accepted, err := r.admin.AcceptTools(r.ctx, r.operator, in)
+	if err != nil {
 		return err
 	}
-	return r.done(serverAddress(r.id()), notice{Text: "Accepted the new definition."})
+	return r.done(serverAddress(r.id()), notice{Text: "Accepted the new definition.", Warnings: accepted.Warnings})
 }

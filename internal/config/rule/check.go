@@ -56,8 +56,15 @@ func (r *Rule) inspect(policy *ast.Policy) (err error) {
 				path = append(path, string(has.Value))
 			}
 		}
-		if use := &r.uses[len(r.uses)-1]; len(path) > 0 {
+		use := &r.uses[len(r.uses)-1]
+		if len(path) > 0 {
 			use.Arguments = append(use.Arguments, strings.Join(path, "."))
+		}
+		switch n := node.(type) {
+		case ast.NodeTypeEquals:
+			use.Names = slices.Concat(use.Names, namesBeside(n.Left, n.Right), namesBeside(n.Right, n.Left))
+		case ast.NodeTypeContains:
+			use.Names = append(use.Names, namesBeside(n.Right, n.Left)...)
 		}
 		if isArgument || err != nil {
 			return false
@@ -135,6 +142,8 @@ func (r *Rule) inspectValue(value types.Value) error {
 		}
 		if use := &r.uses[len(r.uses)-1]; entity.Type == TypeTool {
 			use.Tools = append(use.Tools, entity.ID)
+		} else if entity.Type == TypeServer {
+			use.Servers = append(use.Servers, entity.ID)
 		}
 		if !slices.Contains(r.entities, entity) {
 			r.entities = append(r.entities, entity)

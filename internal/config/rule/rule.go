@@ -68,8 +68,12 @@ type Rule struct {
 	personal bool
 }
 
-// A Use is the tools that one policy names, and the arguments that it reads, as dotted paths.
-type Use struct{ Tools, Arguments []string }
+// A Use is what one policy names, and the arguments that it reads, as dotted paths.
+type Use struct {
+	Tools, Servers []string
+	Names          []string // that it compares resource.name with
+	Arguments      []string
+}
 
 // Parse reads a rule, and refuses one that is sure to fail or can never match.
 func Parse(text string) (*Rule, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -21,37 +22,29 @@ func (e *evaluation) compareURI(node ast.IsNode) (types.Value, error) {
 			constants, compare = patternText(n.Value), e.reading.Like
 		}
 	case ast.NodeTypeEquals:
-		constants = append(urisBeside(n.Left, n.Right), urisBeside(n.Right, n.Left)...)
+		constants = append(namesBeside(n.Left, n.Right), namesBeside(n.Right, n.Left)...)
 	case ast.NodeTypeNotEquals:
-		constants, negated = append(urisBeside(n.Left, n.Right), urisBeside(n.Right, n.Left)...), true
+		constants, negated = append(namesBeside(n.Left, n.Right), namesBeside(n.Right, n.Left)...), true
 	case ast.NodeTypeIn:
-		constants = urisBeside(n.Left, n.Right)
+		constants = namesBeside(n.Left, n.Right)
 	case ast.NodeTypeIsIn:
 		if n.EntityType == TypeResource {
-			constants = urisBeside(n.Left, n.Entity)
+			constants = namesBeside(n.Left, n.Entity)
 		}
 	case ast.NodeTypeContains:
-		constants = urisBeside(n.Right, n.Left)
+		constants = namesBeside(n.Right, n.Left)
 	}
 	if constants == nil {
 		return nil, nil
 	}
 	name := e.request.Name
 	if e.readsURI = true; e.request.IsPrefix {
-		return comparePrefix(name, constants, negated)
-	}
-	return types.Boolean(slices.ContainsFunc(constants, func(c string) bool { return compare(name, c) }) != negated), nil
-}
-
-// comparePrefix knows the answer only where no constant can lie under the prefix.
-func comparePrefix(prefix string, constants []string, negated bool) (types.Value, error) {
-	scheme, _, _ := strings.Cut(prefix, ":")
-	for _, constant := range constants {
-		if other, _, ok := strings.Cut(constant, ":"); !ok || strings.Contains(other, "*") || strings.EqualFold(other, scheme) {
+		if slices.ContainsFunc(constants, func(c string) bool { return uri.MayMeet(name, c) }) {
 			return nil, ErrUnknown
 		}
+		return types.Boolean(negated), nil
 	}
-	return types.Boolean(negated), nil
+	return types.Boolean(slices.ContainsFunc(constants, func(c string) bool { return compare(name, c) }) != negated), nil
 }
 
 func isName(node ast.IsNode) bool {
@@ -59,12 +52,12 @@ func isName(node ast.IsNode) bool {
 	return ok && variableOf(access.Arg) == "resource" && access.Value == "name"
 }
 
-// urisBeside returns the URIs in a constant or a set of them, if subject is the resource or its name.
+// namesBeside returns the names or URIs in a constant or a set of them, if subject is the resource or its name.
 // It returns nil if anything else is among them.
-func urisBeside(subject, constant ast.IsNode) (uris []string) {
+func namesBeside(subject, constant ast.IsNode) (uris []string) {
 	if set, ok := constant.(ast.NodeTypeSet); ok {
 		for _, element := range set.Elements {
-			found := urisBeside(subject, element)
+			found := namesBeside(subject, element)
 			if found == nil {
 				return nil
 			}

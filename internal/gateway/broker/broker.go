@@ -4,6 +4,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -68,7 +69,7 @@ func (b *Broker) Tools(r *gateway.Request) wire.Object {
 
 // Call serves tools/call, as gateway.Gateway.Call does.
 func (b *Broker) Call(ctx context.Context, r *gateway.Request, deliver func(*gateway.Answer)) {
-	request, err := b.route(r)
+	request, err := b.route(ctx, r)
 	if err != nil {
 		request = answeredBy(r, func(context.Context) (wire.Object, error) { return nil, err })
 	}
@@ -76,7 +77,7 @@ func (b *Broker) Call(ctx context.Context, r *gateway.Request, deliver func(*gat
 }
 
 // route returns the request that the gateway is to serve in place of r.
-func (b *Broker) route(r *gateway.Request) (*gateway.Request, error) {
+func (b *Broker) route(ctx context.Context, r *gateway.Request) (*gateway.Request, error) {
 	name := r.Params.Text("name")
 	form, ok := forms[name]
 	if !ok {
@@ -90,6 +91,9 @@ func (b *Broker) route(r *gateway.Request) (*gateway.Request, error) {
 		return answeredBy(r, func(ctx context.Context) (wire.Object, error) { return b.list(ctx, r, given) }), nil
 	case name == toolSchema:
 		return answeredBy(r, func(ctx context.Context) (wire.Object, error) { return b.schema(ctx, r, given) }), nil
+	}
+	if wrapper := b.wrapperOf(ctx, r, given); wrapper != "" {
+		return nil, form.invalid(fmt.Sprintf("the tool does not take %q, and would ignore all that is inside it", wrapper))
 	}
 	return b.unwrap(r, given)
 }

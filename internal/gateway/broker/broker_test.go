@@ -185,6 +185,14 @@ func TestNoArgumentIsDropped(t *testing.T) {
 	client.Call("list_mcp_tools", `{"tool":"","arguments":{}}`).Want(t, "ok")
 }
 
+func TestArgumentsThatAreWrappedTwiceAreRefused(t *testing.T) {
+	t.Parallel()
+	_, client := serve(t, []string{described("note", "", `"title":{}`), described("run", "", `"args":{}`)}, nil)
+	assert.Contains(t, client.Call("call_mcp_tool", `{"server":"s0","tool":"note","arguments":{"args":{"title":"x"}}}`).Want(t, "invalid_arguments").Text(), `not take "args"`)
+	client.Call("call_mcp_tool", `{"server":"s0","tool":"run","arguments":{"args":{"title":"x"}}}`).Want(t, "ok")
+	assert.Contains(t, client.Call("call_mcp_tool", `{"server":"s0","tool":"rnu"}`).Text(), `"tool": "run"`)
+}
+
 func TestAWrongNameIsAnsweredWithTheNearest(t *testing.T) {
 	t.Parallel()
 	g, client := serve(t, gatetest.Tools("list_issues", "create_issue"), gatetest.Tools("forecast"), gatetest.Tools("create_issues"))

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/text/visible"
@@ -80,19 +81,16 @@ func (b *Broker) schema(ctx context.Context, r *gateway.Request, given arguments
 		return nil, failure
 	}
 	view := r.Snapshot.View
-	public := publicName(r, given)
-	at := slices.IndexFunc(listing.Entries, func(e gateway.Entry) bool {
-		return e.Server == given.Server && view.PublicName(e.Server, e.Name) == public
-	})
+	at := positionOf(r, listing, given)
 	if at < 0 {
 		told := b.unknown(ctx, r, given)
-		told.Cause = gateway.UnknownTool(public)
+		told.Cause = gateway.UnknownTool(publicName(r, given))
 		return nil, told
 	}
 	entry := listing.Entries[at]
 	definition, _ := wire.ParseObject(entry.Definition)
-	schema, limit := definition.Get("inputSchema"), view.Settings.Broker.MaxSchemaChars
-	size := characters(limit, schema)
+	input, limit := definition.Get("inputSchema"), view.Settings.Broker.MaxSchemaChars
+	size := characters(limit, input)
 	if size > limit {
 		return nil, refusal.New(refusal.TooLarge, "broker.max_schema_chars",
 			"This tool's schema has %d characters, over the limit of %d, and a part of it would mislead. Use another tool, or tell the user.", size, limit)
@@ -114,7 +112,7 @@ func (b *Broker) schema(ctx context.Context, r *gateway.Request, given arguments
 		Note            string `json:"note,omitzero"`
 	}{
 		found{entry.Server, entry.Name, description},
-		schema, output, entry.Effect, entry.Approval == policy.Always, entry.Approval == policy.Sometimes, note,
+		input, output, entry.Effect, entry.Approval == policy.Always, entry.Approval == policy.Sometimes, note,
 	})), nil
 }
 
@@ -124,4 +122,30 @@ func shorten(text string, limit int) string {
 		return text
 	}
 	return visible.ClipChars(text, limit-1)
+}
+
+// positionOf returns where the listing has the tool that was named, or -1.
+func positionOf(r *gateway.Request, listing *gateway.Listing, given arguments) int {
+	public := publicName(r, given)
+	return slices.IndexFunc(listing.Entries, func(e gateway.Entry) bool {
+		return e.Server == given.Server && r.Snapshot.View.PublicName(e.Server, e.Name) == public
+	})
+}
+
+// wrapperOf returns the name in which a tool's arguments were wrapped once too often, or "".
+func (b *Broker) wrapperOf(ctx context.Context, r *gateway.Request, given arguments) string {
+	inner, _ := wire.ParseNode(given.Arguments)
+	at := slices.IndexFunc(otherWords, func(word string) bool { return inner.Get(word).Kind() == '{' && inner.Get(word).Len() > 0 })
+	if at < 0 {
+		return ""
+	}
+	listing, failure := b.Gateway.Listing(ctx, r, wire.MethodListTools)
+	if failure != nil || positionOf(r, listing, given) < 0 {
+		return "" // The call itself says what is wrong.
+	}
+	definition, _ := wire.ParseObject(listing.Entries[positionOf(r, listing, given)].Definition)
+	if compiled, err := schema.Compile(definition.Get("inputSchema")); err != nil || compiled.Find(otherWords[at], false) != schema.Absent {
+		return ""
+	}
+	return otherWords[at]
 }

@@ -67,6 +67,7 @@ func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire
 	if err != nil {
 		return nil, err
 	}
+	request.PlaceInEarlierWorkflow(s.View)
 	advice := request.Advice(s.Now())
 	status := wire.Object{
 		{Name: "id", Value: wire.Quote(request.ID)},

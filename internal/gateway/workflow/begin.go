@@ -26,7 +26,7 @@ func (e *Engine) find(ctx context.Context, call Call, given string) ([]*executio
 		if err != nil {
 			return nil, nil, err
 		}
-		found, err := e.Executions.Find(ctx, index, given, call.RunName)
+		found, err := e.Executions.Find(ctx, index, given, execution.Digest(call.Input), call.RunName)
 		return found, index, err
 	}
 	x, err := e.Executions.GetOwn(ctx, call.Caller.ID(), call.Execution)

@@ -1,6 +1,7 @@
 package workflow_test
 
 import (
+	"fmt"
 	"testing"
 
 	"mcpgate/internal/mcp/wire"
@@ -49,12 +50,13 @@ func TestWhatIsKnownOfLaterStepsIsCheckedBeforeTheFirstWrite(t *testing.T) {
 		arguments, server, rest, want string
 		before                        func(scene)
 	}{
-		"an input of the wrong type": {arguments: `{cart: "{{input.note}}", order: "{{steps.order.id}}"}`, want: "invalid_arguments"},
-		"an absent input in a text":  {arguments: `{path: "to {{input.cart.name}}"}`, want: "invalid_arguments"},
-		"what a read did not give":   {arguments: `{cart: "{{steps.look.cart}}"}`, want: "invalid_arguments"},
-		"a rule on a read's result":  {arguments: `{cart: "{{steps.look.total}}", order: "{{steps.order.id}}"}`, rest: rule("context.arguments.cart > 500"), want: "policy_denied"},
-		"a path out of the sandbox":  {arguments: `{path: ../x}`, server: "sandbox: {root: '/srv/{run}'}, tools: {clear: {paths: [path]}}", want: "out_of_scope"},
-		"a guard that fits nothing":  {arguments: cart, server: "tools: {clear: {targets: [url]}}", want: "server_unavailable"},
+		"an input of the wrong type":  {arguments: `{cart: "{{input.note}}", order: "{{steps.order.id}}"}`, want: "invalid_arguments"},
+		"an absent input in a text":   {arguments: `{path: "to {{input.cart.name}}"}`, want: "invalid_arguments"},
+		"text where a number belongs": {arguments: `{cart: "x{{steps.order.id}}"}`, want: "invalid_arguments"},
+		"what a read did not give":    {arguments: `{cart: "{{steps.look.cart}}"}`, want: "invalid_arguments"},
+		"a rule on a read's result":   {arguments: `{cart: "{{steps.look.total}}", order: "{{steps.order.id}}"}`, rest: rule("context.arguments.cart > 500"), want: "policy_denied"},
+		"a path out of the sandbox":   {arguments: `{path: ../x}`, server: "sandbox: {root: '/srv/{run}'}, tools: {clear: {paths: [path]}}", want: "out_of_scope"},
+		"a guard that fits nothing":   {arguments: cart, server: "tools: {clear: {targets: [url]}}", want: "server_unavailable"},
 		"a changed definition": {arguments: cart, want: "definition_changed", before: func(s scene) {
 			s.later.SetTools(gatetest.Tools("clear")...)
 			s.g.Discover("later")
@@ -96,6 +98,35 @@ func TestNoOperatorIsAskedToStartWhatWouldBeRefused(t *testing.T) {
 	client = client.At("/mcp/skills/s")
 	assert.Contains(t, client.Call("mcpgate__checkout", `{"cart":"seven"}`).Want(t, "invalid_arguments").Text(), "was not started. Step clear would be refused.")
 	id := client.Call("mcpgate__checkout", `{"cart":7}`).Want(t, "approval_required").Refusal().Text("approval")
-	assert.Equal(t, string(g.Decide(id, true, "").Arguments), `{"cart":7,"limit":10}`, "what the approver sees")
+	asked := g.Decide(id, true, "")
+	assert.Equal(t, fmt.Sprintf("%s %s %s", asked.Effect, asked.Arguments, asked.Steps[2].Arguments), `destructive {"cart":7,"limit":10} {"cart":7}`, "what the approver sees")
 	gatetest.WantCalls(t, first, 0)
+}
+
+func TestNoOtherWayOfAskingGetsPastAPausedStep(t *testing.T) {
+	t.Parallel()
+	g, first, later, client := startChecked(t, `{cart: "{{steps.look.total}}"}`, "tools: {clear: {effect: write}}",
+		"skills: [{id: s, servers: [notes, later], tools: [mcpgate__checkout], overrides: {later__clear: {require_approval: true}}}]")
+	id := client.At("/mcp/skills/s").With("Mcpgate-Run", "a").Call("mcpgate__checkout", `{"cart":7}`).Want(t, "approval_required").Refusal().Text("approval")
+	withID := func(arguments string) gatetest.Reply {
+		return client.With("Mcpgate-Run", "b").Send(call, `{"name":"mcpgate__checkout","arguments":`+arguments+`,"_meta":{"mcpgate/approval":"`+id+`"}}`)
+	}
+	for _, repeat := range []gatetest.Reply{client.Call("mcpgate__checkout", `{"cart":7}`), client.Call("mcpgate__checkout", `{"limit":10,"cart":7}`), withID(`{"cart":7}`)} {
+		assert.Equal(t, repeat.Want(t, "approval_required").Refusal().Text("approval"), id)
+	}
+	assert.Contains(t, withID(`{"cart":8}`).Want(t, "invalid_arguments").Text(), "began with other input")
+	g.Decide(id, false, "")
+	client.Call("mcpgate__checkout", `{"cart":7}`).Want(t, "approval_denied")
+	gatetest.WantCalls(t, first, 2)
+	gatetest.WantCalls(t, later, 0)
+}
+
+func TestARateLimitMustHaveAPlaceForEachStep(t *testing.T) {
+	t.Parallel()
+	_, s, client := gatetest.Setup{Agent: "rate_limit: {calls: 3, per: 1h}", Rest: "workflows: [{id: two, steps: [{id: a, tool: notes__put}, {id: b, tool: notes__put}]}]"}.Start(t)
+	client.Call("mcpgate__two", "{}").Want(t, "ok")
+	assert.Contains(t, client.Call("mcpgate__two", "{}").Want(t, "rate_limited").Text(), "Step b would be refused")
+	client.Call("notes__put", "{}").Want(t, "ok")
+	assert.NotContains(t, client.Call("mcpgate__two", "{}").Want(t, "rate_limited").Text(), "Step b")
+	gatetest.WantCalls(t, s, 3)
 }

@@ -126,7 +126,7 @@ func (a *attempt) inherited(ctx context.Context, id string, p progress) (*execut
 	x, err := a.newExecution(ctx, id)
 	x.Run, x.Approver, x.Expires = p.Run, p.Approver, p.Expires.UTC()
 	for i := range min(p.Next+1, len(x.Steps)) {
-		if x.Steps[i].Writes = a.Prepare(ctx, &a.Workflow.Steps[i]).MayWrite; i < p.Next {
+		if x.Steps[i].Writes = a.Prepare(ctx, a.Skill, &a.Workflow.Steps[i]).MayWrite; i < p.Next {
 			x.Succeed()
 		}
 	}

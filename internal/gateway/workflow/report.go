@@ -126,7 +126,8 @@ func (r *Report) standing(code string) string {
 	case r.unstored:
 		return fmt.Sprintf("%s went no further, because the gateway could not store its progress. The same call says where it stands, and sends no finished write again.", name)
 	case x.State == execution.Running:
-		return fmt.Sprintf("%s is running step %s now, in another call, and was not started twice.", name, r.StoppedAt)
+		return fmt.Sprintf("%s is running step %s now, in another call, and was not started twice. By %s it is known how that step ended, or that it was lost.",
+			name, r.StoppedAt, x.Deadline.Format(time.RFC3339))
 	case x.State == execution.Paused:
 		return holds + r.howToResume(code)
 	case x.State.Unfinished() && x.At().InDoubt():
@@ -136,7 +137,7 @@ func (r *Report) standing(code string) string {
 	case x.State == execution.Completed:
 		return name + " has finished." + r.howToStartOver()
 	case x.State == execution.Cancelled:
-		return fmt.Sprintf("%s was cancelled by an operator %s. Tell the user.%s", name, at, r.howToStartOver())
+		return fmt.Sprintf("%s was cancelled by an operator %s. Tell the user, and start it again only if they ask.%s", name, at, r.howToStartOver())
 	case x.State == execution.Expired:
 		return fmt.Sprintf("%s expired %s. Tell the user.%s", name, at, r.howToStartOver())
 	}

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,7 +17,8 @@ const settleWithin = 15 * time.Second
 
 // claim makes step x.Next this attempt's, once x is stored. An overdue claim on a write is never taken over: its step may have run.
 func (a *attempt) claim(ctx context.Context, x *execution.Execution) {
-	a.x, a.prepared = x, a.Prepare(ctx, &a.Workflow.Steps[x.Next])
+	x.Skill = cmp.Or(x.Skill, a.Skill)
+	a.x, a.prepared = x, a.Prepare(ctx, x.Skill, &a.Workflow.Steps[x.Next])
 	x.State, x.Holder, x.Steps[x.Next].Writes = execution.Running, a.holder, a.prepared.MayWrite
 	x.Deadline = a.now().Add(a.prepared.Timeout + settleWithin)
 	x.Extend(x.Deadline.Add(a.prepared.Lifetime))
@@ -30,13 +32,14 @@ func (a *attempt) step(ctx, detached context.Context) *Report {
 	if refused != nil {
 		return a.halt(detached, execution.Stopped, refused)
 	}
+	at := Position{x, a.input, a.values}
 	if writes && !x.Wrote() {
-		if foreseen := a.Check(ctx, x.Run, x.Next, a.input, a.values); foreseen != nil {
+		if foreseen := a.Check(ctx, at); foreseen != nil {
 			return a.haltUnlessAsked(detached, string(foreseen.Code), foreseen)
 		}
 	}
 
-	outcome := a.prepared.Send(ctx, x, arguments)
+	outcome := a.prepared.Send(ctx, at, arguments)
 	a.sent, x.Cause = a.sent || outcome.Sent, outcome.Code
 	switch {
 	case outcome.Code == audit.OutcomeOK, outcome.Code == string(refusal.TooLarge) && outcome.Sent && writes:

@@ -29,8 +29,11 @@ type Call struct {
 	Caller     identity.Caller
 	WorkflowID string
 	Given      jsontext.Value // the input as the caller gave it
-	RunName    string         // "" if the caller named none
-	Execution  string         // its id, if the caller gave that
+	// Input is Given with its defaults, which the steps of a new execution get. One that resumes keeps its own.
+	Input     jsontext.Value
+	Skill     string // of the endpoint
+	RunName   string // "" if the caller named none
+	Execution string // its id, if the caller gave that
 	// ResumeTool is the public name of the tool that resumes by id, or "" if the caller is not offered it.
 	ResumeTool string
 }
@@ -40,14 +43,19 @@ type Job struct {
 	Call
 	Workflow *config.Workflow
 	Settings *config.Settings
-	// Input is what the steps of a new execution get. One that resumes keeps its own.
-	Input jsontext.Value
 	// Admit is asked only before a new execution starts.
 	Admit func(context.Context) (Admission, error)
-	// Check is asked each time that step next is about to be sent as the execution's first write. It gives the refusal that a later step would meet.
-	Check func(ctx context.Context, run string, next int, input jsontext.Value, values step.Values) *refusal.Error
+	// Check is asked each time that a step is about to be sent as the execution's first write. It gives the refusal that a later step would meet.
+	Check func(context.Context, Position) *refusal.Error
 	// Prepare is called before each step is claimed.
-	Prepare func(context.Context, *config.Step) Prepared
+	Prepare func(_ context.Context, skill string, _ *config.Step) Prepared
+}
+
+// A Position is an execution at step Next, with what its steps' arguments are made of.
+type Position struct {
+	*execution.Execution
+	Input  jsontext.Value
+	Values step.Values
 }
 
 // An Admission lets a new execution start.
@@ -62,7 +70,7 @@ type Prepared struct {
 	MayWrite bool
 	Timeout  time.Duration
 	Lifetime time.Duration // of the execution, if it stays at this step
-	Send     func(ctx context.Context, e *execution.Execution, arguments jsontext.Value) Outcome
+	Send     func(ctx context.Context, at Position, arguments jsontext.Value) Outcome
 }
 
 // An Outcome is how a step's call ended.

@@ -1,9 +1,9 @@
 package schema
 
 import (
+	"bytes"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
@@ -16,8 +16,8 @@ type check struct {
 	budget
 	memo   memo
 	scopes map[scope]*scope
-	// unknown, if set, reports a value that is or holds a placeholder.
-	unknown func(jsontext.Value) bool
+	// placeholder, if set, stands for what is not known.
+	placeholder string
 }
 
 // fits reports whether a value fits a subschema.
@@ -54,7 +54,7 @@ func (c *check) must(n *node, v wire.Node, s *scope, r *report) bool {
 // apply goes through a subschema's keywords.
 func (c *check) apply(n *node, v wire.Node, s *scope, r *report) bool {
 	c.spend(1)
-	if c.unknown != nil && !n.never && c.unknown(v.Raw()) {
+	if c.placeholder != "" && !n.never && bytes.Contains(v.Raw(), []byte(c.placeholder)) {
 		return c.applyToKnown(n, v, s, r)
 	}
 	return c.applyKeywords(n, v, s, r)

@@ -30,7 +30,7 @@ func list(count int, item string) string { return "[" + strings.Repeat(item+",",
 // steps returns the work of a check, which must end with the verdict given.
 func steps(t *testing.T, s *Schema, arguments string, valid bool) int {
 	t.Helper()
-	spent, err := s.validate(t.Context(), jsontext.Value(arguments), nil)
+	spent, err := s.validate(t.Context(), jsontext.Value(arguments), "")
 	if (err == nil) != valid || errors.Is(err, ErrTooCostly) {
 		t.Fatalf("%.60s: got %v", arguments, err)
 	}

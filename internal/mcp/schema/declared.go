@@ -18,7 +18,7 @@ const (
 
 // Find looks for the argument at a dotted path, entering lists at every level. With isText, one that cannot hold a string is absent.
 func (s *Schema) Find(path string, isText bool) Presence {
-	return find([]*node{s.root}, path, isText)
+	return find([]*node{s.root}, path, isText, true)
 }
 
 // Arguments returns the names that the schema declares at its top level.
@@ -33,7 +33,8 @@ func (s *Schema) Arguments() []string {
 	return slices.Compact(names)
 }
 
-func find(at []*node, path string, isText bool) Presence {
+// find takes a bare "additionalProperties": true at its word only below the top, since generators write it there for every tool.
+func find(at []*node, path string, isText, isTop bool) Presence {
 	at = related(at, true)
 	if path == "" {
 		if isText && !mayBe(at, "string") {
@@ -48,12 +49,12 @@ func find(at []*node, path string, isText bool) Presence {
 			continue
 		}
 		listed = listed || o.closed || len(o.properties) > 0
-		if len(o.patterns) > 0 || o.additional != nil && !o.closed && !o.additional.allowsAll() {
+		if len(o.patterns) > 0 || o.additional != nil && !o.closed && (!isTop || !o.additional.allowsAll()) {
 			found = max(found, Unlisted)
 		}
 		for name, property := range o.properties { // A name may itself hold dots.
 			if rest, ok := strings.CutPrefix(path+".", name+"."); ok {
-				found = max(found, find([]*node{property}, strings.TrimSuffix(rest, "."), isText))
+				found = max(found, find([]*node{property}, strings.TrimSuffix(rest, "."), isText, false))
 			}
 		}
 	}

@@ -1,10 +1,7 @@
 package schema
 
 import (
-	"bytes"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/test/assert"
 )
@@ -14,10 +11,10 @@ func TestFind(t *testing.T) {
 		"oneOf":[{"properties":{"either":{"type":"string"}}}],
 		"properties":{"path":{"type":"string"},"maybe":{"anyOf":[{"type":"string"},{"type":"null"}]},"any":{},"count":{"type":"integer"},"a.b":{"type":"string"},
 			"paths":{"type":"array","items":{"type":"string"}},"list":{"type":"array"},"ids":{"type":"array","items":{"type":"integer"}},
-			"edits":{"type":"array","items":{"$ref":"#/$defs/edit"}},"options":{"type":"object"},"map":{"properties":{"a":{}},"additionalProperties":{"type":"string"}}}}`
+			"edits":{"type":"array","items":{"$ref":"#/$defs/edit"}},"options":{"type":"object"},"loose":{"properties":{"a":{}},"additionalProperties":{}},"map":{"properties":{"a":{}},"additionalProperties":{"type":"string"}}}}`
 	for want, paths := range map[Presence][]string{
 		Declared: {"path", "maybe", "any", "a.b", "paths", "list", "either", "edits.file", "edits.next.next.file"},
-		Unlisted: {"options.url", "map.b", "any.thing"},
+		Unlisted: {"options.url", "map.b", "loose.path", "any.thing"},
 		Absent:   {"file_path", "Path", "count", "ids", "options", "path.more", "edits.path", "a"},
 	} {
 		for _, path := range paths {
@@ -41,13 +38,14 @@ func TestWithDefaults(t *testing.T) {
 }
 
 func TestValidateKnownFindsOnlyCertainFaults(t *testing.T) {
-	unknown := func(v jsontext.Value) bool { return bytes.Contains(v, []byte("?")) }
 	for _, c := range []struct {
 		schema, arguments string
 		valid             bool
 	}{
 		{`{"properties":{"a":{"type":"integer"},"b":{"type":"integer"}}}`, `{"a":"?","b":1}`, true},
 		{`{"properties":{"a":{"type":"integer"},"b":{"type":"integer"}}}`, `{"a":"?","b":"one"}`, false},
+		{`{"properties":{"a":{"type":"integer"}}}`, `{"a":"x?"}`, false},
+		{`{"properties":{"a":{"type":"string","pattern":"^y"}}}`, `{"a":"?x"}`, true},
 		{`{"required":["b"]}`, `{"a":"?"}`, false},
 		{`{"additionalProperties":false}`, `{"a":"?"}`, false},
 		{`{"if":{"properties":{"a":{"const":1}}},"then":{"required":["b"]}}`, `{"a":"?"}`, true},
@@ -56,7 +54,7 @@ func TestValidateKnownFindsOnlyCertainFaults(t *testing.T) {
 		{`{"oneOf":[{"required":["b"]},{"required":["c"]}]}`, `{"a":"?"}`, false},
 		{`{"properties":{"a":{"uniqueItems":true,"enum":[[1,2]]}}}`, `{"a":["?","?"]}`, true},
 	} {
-		err := assert.Must(Compile([]byte(c.schema))).ValidateKnown(t.Context(), []byte(c.arguments), unknown)
+		err := assert.Must(Compile([]byte(c.schema))).ValidateKnown(t.Context(), []byte(c.arguments), "?")
 		assert.Equal(t, err == nil, c.valid, c.schema+" "+c.arguments)
 	}
 }

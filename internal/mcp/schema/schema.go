@@ -66,18 +66,18 @@ func Compile(raw jsontext.Value) (s *Schema, err error) {
 // Validate returns an error that names each faulty field and what was expected, and quotes no value. Absent
 // arguments are an empty object. A check that reaches no verdict returns ErrTooCostly, or the context's error.
 func (s *Schema) Validate(ctx context.Context, arguments jsontext.Value) error {
-	return s.ValidateKnown(ctx, arguments, nil)
+	return s.ValidateKnown(ctx, arguments, "")
 }
 
-// ValidateKnown is Validate for arguments with placeholders in them. unknown reports each value that
-// is or holds one. It finds only the faults that the arguments have whatever those stand for.
-func (s *Schema) ValidateKnown(ctx context.Context, arguments jsontext.Value, unknown func(jsontext.Value) bool) error {
-	_, err := s.validate(ctx, arguments, unknown)
+// ValidateKnown is Validate for arguments in which a placeholder stands for values, or parts of texts, that are not
+// known. It finds only the faults that the arguments have whatever those are.
+func (s *Schema) ValidateKnown(ctx context.Context, arguments jsontext.Value, placeholder string) error {
+	_, err := s.validate(ctx, arguments, placeholder)
 	return err
 }
 
 // validate also returns the steps that it took.
-func (s *Schema) validate(ctx context.Context, arguments jsontext.Value, unknown func(jsontext.Value) bool) (steps int, err error) {
+func (s *Schema) validate(ctx context.Context, arguments jsontext.Value, placeholder string) (steps int, err error) {
 	if len(arguments) == 0 {
 		arguments = jsontext.Value("{}")
 	}
@@ -90,7 +90,7 @@ func (s *Schema) validate(ctx context.Context, arguments jsontext.Value, unknown
 	case value.RepeatedName().Kind() != 0:
 		return 0, fmt.Errorf("the arguments cannot be checked: %w", errDuplicate)
 	}
-	c := &check{budget: newBudget(ctx, s.subschemas, len(arguments)), unknown: unknown}
+	c := &check{budget: newBudget(ctx, s.subschemas, len(arguments)), placeholder: placeholder}
 	var valid bool
 	if err := untilStopped(func() { valid = c.fits(s.root, value, nil) }); err != nil || valid {
 		return c.spent, err

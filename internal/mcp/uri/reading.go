@@ -33,6 +33,16 @@ func (r Reading) Like(normal, pattern string) bool {
 	return fits(normal, parts) || r != AsWritten && fits(normal+"/", parts)
 }
 
+// MayMeet reports whether some URI under a prefix could fit a pattern, in any reading.
+func MayMeet(prefix, pattern string) bool {
+	if strings.ContainsAny(prefix, "@;?#") || strings.HasPrefix(prefix, "file:") && !strings.HasPrefix(prefix, "file:///") {
+		prefix, _ = cutBefore(prefix, ":") // Dropping a part may take most of it.
+	}
+	start, _, isOpen := strings.Cut(fold(normalPattern(pattern)), "*")
+	prefix = strings.TrimRight(fold(prefix), ". ")
+	return strings.HasPrefix(start, prefix) || isOpen && strings.HasPrefix(prefix, start)
+}
+
 // A droppedPart is one that some parsers leave out of a URI.
 type droppedPart struct {
 	from  Reading

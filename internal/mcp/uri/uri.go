@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/net/idna"
 )
 
 // ErrAmbiguous marks a URI that parsers would take for different resources.
@@ -62,6 +64,8 @@ func isUnreserved(r rune) bool {
 	return r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-._~", r))
 }
 
+func isNotASCII(r rune) bool { return r >= utf8.RuneSelf }
+
 func cutBefore(text, delimiters string) (before, rest string) {
 	if at := strings.IndexAny(text, delimiters); at >= 0 {
 		return text[:at], text[at:]
@@ -69,15 +73,21 @@ func cutBefore(text, delimiters string) (before, rest string) {
 	return text, ""
 }
 
-// normalHost refuses a host that some parser would rewrite: one that is not ASCII, or another spelling of an address.
+// normalHost writes a name in ASCII, and refuses an escaped one or another spelling of an address.
 func normalHost(authority, defaultPort string) (_ string, ok bool) {
 	at := strings.LastIndexByte(authority, '@') + 1
 	user, host, port := authority[:at], strings.ToLower(authority[at:]), ""
 	if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {
 		host, port = host[:colon], host[colon+1:]
 	}
+	if strings.ContainsFunc(host, isNotASCII) {
+		var err error
+		if host, err = idna.New(idna.MapForLookup(), idna.StrictDomainName(false)).ToASCII(host); err != nil {
+			return "", false
+		}
+	}
 	if host = strings.TrimSuffix(host, "."); host == "" || strings.HasSuffix(host, ".") || strings.Contains(authority, `\`) ||
-		strings.ContainsFunc(authority[at:], func(r rune) bool { return r == '%' || r <= ' ' || r >= utf8.RuneSelf }) {
+		strings.ContainsAny(host+port, `% /\?#@`) || strings.ContainsFunc(port, isNotASCII) {
 		return "", false
 	}
 	if literal, isIPv6 := strings.CutPrefix(host, "["); isIPv6 {

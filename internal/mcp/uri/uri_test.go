@@ -14,12 +14,13 @@ func TestNormal(t *testing.T) {
 		"http://[2001:DB8:0::1]:8080/":          "http://[2001:db8::1]:8080/",
 		"users://Pat/a%2fb//c/./100%":           "users://Pat/a%2Fb//c/100%",
 		"fetch://https://example.com/a":         "fetch://https://example.com/a",
+		"https://Bücher.ｅxample/x":              "https://xn--bcher-kva.example/x",
 		"urn:isbn:1/./2":                        "urn:isbn:1/./2",
 		"repo://a/b?range=1..5":                 "repo://a/b?range=1..5",
 
 		"": ambiguous, "no scheme": ambiguous, " file:///a": ambiguous, "file:///%%32e/a": ambiguous,
 		"https:example.com": ambiguous, "https:///example.com": ambiguous, `https://a.test\@b.test/`: ambiguous,
-		"http://0x7f.1/": ambiguous, "http://2130706433/": ambiguous, "http://[::ffff:10.0.0.1]/": ambiguous, "https://ｅxample.com/": ambiguous,
+		"http://0x7f.1/": ambiguous, "http://2130706433/": ambiguous, "http://[::ffff:10.0.0.1]/": ambiguous, "https://a.test／b.test/": ambiguous, "https://%C3%BC.test/": ambiguous,
 	} {
 		if got, err := Normal(given); got != want || (err != nil) != (want == ambiguous) {
 			t.Errorf("%q: got %q and %v, want %q", given, got, err, want)
@@ -57,6 +58,7 @@ func TestAPrefixCannotBeEscaped(t *testing.T) {
 		{"https://example.com", "https://example.com@evil.test/", false},
 		{"https://example.com", "https://example.com:1@evil.test/", false},
 		{"https://example.com", "https://example.com#@evil.test", false},
+		{"https://bücher.example/", "https://xn--bcher-kva.example/x", true},
 		{"https://", "https://example.com/", true},
 		{"file:///a/.", "file:///a/.b", true},
 		{"file:///a/.", "file:///a/./b", false},

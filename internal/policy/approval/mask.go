@@ -55,16 +55,18 @@ func (s *Store) show(ctx context.Context, c *boundCall, r *Request) error {
 	m := s.Masker(ctx, c.Caller.Tenant)
 	r.Arguments = m.JSON(c.Secrets.JSON(c.Arguments), c.NotSecret...)
 	r.Name, _ = wire.Unquote(m.JSON(wire.Quote(c.Secrets.Text(c.Tool))))
+	var given, shown string // of the steps, which hold the caller's text too
 	for i, step := range r.Steps {
 		r.Steps[i].Arguments = m.JSON(c.Secrets.JSON(step.Arguments))
+		given, shown = given+string(step.Arguments), shown+string(r.Steps[i].Arguments)
 	}
 	if m.Err != nil {
 		return fmt.Errorf("mask an approval request: %w", m.Err)
 	}
 	m.markers[redact.Marker] = c.Secrets.Text(c.Tool) != c.Tool || !bytes.Equal(c.Secrets.JSON(c.Arguments), c.Arguments)
-	r.Markers = markersIn(r.Name+string(r.Arguments), m.markers)
+	r.Markers = markersIn(r.Name+string(r.Arguments)+shown, m.markers)
 	r.Masked = c.maskedFields(r.Arguments)
-	r.Imitation = strings.Contains(strings.ToUpper(c.Tool+visible.JSON(string(c.Arguments))), markerStart)
+	r.Imitation = strings.Contains(strings.ToUpper(c.Tool+visible.JSON(string(c.Arguments)+given)), markerStart)
 	return nil
 }
 

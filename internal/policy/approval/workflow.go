@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/step"
 	"mcpgate/internal/store"
 )
 
@@ -17,6 +21,8 @@ import (
 type Workflow struct {
 	Definition *config.Workflow
 	Execution  *execution.Execution // nil for the start
+	Input      jsontext.Value
+	Values     step.Values // of the results so far
 	// Tool and ResumeTool are public names. ResumeTool is "" if the caller is not offered it.
 	Tool, ResumeTool string
 }
@@ -43,7 +49,7 @@ func (c *boundCall) bindStep(e *execution.Execution) {
 
 // place says in a request where its call stands in its workflow.
 func (w *Workflow) place(r *Request) {
-	r.Workflow, r.WorkflowTool, r.Steps = w.Definition.ID, w.Tool, execution.Outline(w.Definition)
+	r.Workflow, r.WorkflowTool, r.Steps = w.Definition.ID, w.Tool, execution.Outline(w.Values.Preview(w.Definition, w.Input))
 	if e := w.Execution; e != nil {
 		r.Execution, r.Step, r.ResumeTool, r.Steps = e.ID, e.At().ID, w.ResumeTool, e.Progress(r.Steps)
 	}
@@ -139,4 +145,17 @@ func (r *Request) stepAdvice(now time.Time) string {
 		return fmt.Sprintf("%s expired unused. If the step is still wanted, call %s with the execution's id.", about, r.ResumeTool)
 	}
 	return fmt.Sprintf("%s expired unused. If the step is still wanted, and the workflow has not finished since, %s.", about, resume)
+}
+
+// PlaceInEarlierWorkflow marks a request that release 0bc33ae opened for a step, so that its advice does not name the
+// step's tool. Only the name that the gateway gave its run tells of that.
+func (r *Request) PlaceInEarlierWorkflow(view *config.View) {
+	const suffix = len("-0123456789")
+	if r.Workflow != "" || len(r.Run) <= suffix || r.Run[len(r.Run)-suffix] != '-' {
+		return
+	}
+	flow := view.Workflow(r.Run[:len(r.Run)-suffix])
+	if flow != nil && slices.ContainsFunc(flow.Steps, func(s config.Step) bool { return s.Tool == r.Tool }) {
+		r.Tool = view.PublicName(config.Self, flow.ID)
+	}
 }

@@ -50,6 +50,8 @@ type Execution struct {
 	Run      string `json:"run"`
 	Named    bool   `json:"named,omitzero"` // by the caller, rather than the gateway
 	Approver string `json:"approver,omitzero"`
+	// Skill is that of the first skill's endpoint on which it ran. Its overrides then hold on any other.
+	Skill string `json:"skill,omitzero"`
 
 	// Given and Input are digests: of the input as the caller gave it, and as the steps get it.
 	Given  string `json:"given"`

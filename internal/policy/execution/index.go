@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ type Index struct {
 
 type entry struct {
 	ID    string `json:"id"`
-	Given string `json:"given"` // short, like Run
+	Given string `json:"given"`          // short, like Run
+	Input string `json:"input,omitzero"` // if defaults made it differ
 	Run   string `json:"run"`
 	Named bool   `json:"named,omitzero"`
 	// Holds is until when it counts as unfinished. It is zero once it is known to have finished.
@@ -69,15 +71,17 @@ func (s *Store) Index(ctx context.Context, caller, workflow string) (*Index, err
 	return &index, nil
 }
 
-// Find returns the execution that a call repeats, or several if it could mean any of them. given is the Digest of its input.
+// Find returns the execution that a call repeats, or several if it could mean any of them. given and input are the Digests
+// of its input without and with its defaults.
 // A call without a run name means the one that began without, and otherwise any.
-func (s *Store) Find(ctx context.Context, index *Index, given, run string) ([]*Execution, error) {
-	given, name := short(given), short(run)
-	found, err := s.answering(ctx, index, func(e entry) bool { return e.Given == given && (e.Run == name || run == "" && !e.Named) })
+func (s *Store) Find(ctx context.Context, index *Index, given, input, run string) ([]*Execution, error) {
+	given, input, name := short(given), short(input), short(run)
+	same := func(e entry) bool { return e.Given == given || cmp.Or(e.Input, e.Given) == input }
+	found, err := s.answering(ctx, index, func(e entry) bool { return same(e) && (e.Run == name || run == "" && !e.Named) })
 	if err != nil || len(found) > 0 || run != "" {
 		return found, err
 	}
-	return s.answering(ctx, index, func(e entry) bool { return e.Given == given })
+	return s.answering(ctx, index, same)
 }
 
 // answering returns the unfinished executions among the entries that match, or else the latest finished one that
@@ -124,6 +128,9 @@ func (s *Store) Add(ctx context.Context, index *Index, e *Execution) error {
 
 func entryOf(e *Execution) entry {
 	listed := entry{ID: e.ID, Given: short(e.Given), Run: short(e.Run), Named: e.Named, Keep: e.keepUntil().Add(slack)}
+	if e.Input != e.Given {
+		listed.Input = short(e.Input)
+	}
 	if e.State.Unfinished() {
 		listed.Holds = e.Expires.Add(slack)
 	} else if !e.Untold && e.Told.IsZero() {

@@ -46,7 +46,11 @@ func (e *Execution) Cancel(view *config.View, operator, reason string, now time.
 func (e *Execution) Resolve(view *config.View, operator string, tookEffect bool, now time.Time) error {
 	flow, doubted := view.Workflow(e.Workflow), e.At()
 	switch {
-	case !e.StateIn(view).Unfinished() || !doubted.InDoubt():
+	case !e.StateIn(view).Unfinished():
+		return fmt.Errorf("%s and cannot go on, so %w", e.Standing(view), ErrState)
+	case e.State == Running:
+		return fmt.Errorf("%s, so %w; unless that step ends first, it counts as lost from %s", e.Standing(view), ErrState, e.Deadline.Format(time.RFC3339))
+	case !doubted.InDoubt():
 		return fmt.Errorf("%s, with no write in doubt, so %w", e.Standing(view), ErrState)
 	case !e.Fits(flow):
 		return fmt.Errorf("workflow %s no longer has the steps that this execution began with, so %w; put them back, or cancel it", e.Workflow, ErrState)

@@ -28,7 +28,7 @@ type Step struct {
 	State StepState `json:"state"`
 	// Writes means that it was no declared read when it was last tried.
 	Writes bool `json:"writes,omitzero"`
-	// Arguments are the definition's, with their placeholders. Very long ones are left out.
+	// Arguments are the definition's, and in a request for approval have what is known filled in. Very long ones are left out.
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	// ResolvedBy is the operator who said whether the step took effect.
 	ResolvedBy string `json:"resolved_by,omitzero"`

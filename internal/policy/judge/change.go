@@ -19,7 +19,8 @@ type AccessChange struct {
 	// Who names agents, an issuer's tokens, and the tenant itself, which stands for a caller with every scope and no skills.
 	Who    []string `json:"who"`
 	Change Change   `json:"change"`
-	Kind   string   `json:"kind"` // tool, workflow, prompt, resource or skill
+	Checks []string `json:"checks,omitempty"` // that now limit, or no longer do
+	Kind   string   `json:"kind"`             // tool, workflow, step, prompt, resource or skill
 	Names  []string `json:"names"`
 	// More counts the names that are left out.
 	More int `json:"more,omitzero"`
@@ -42,10 +43,11 @@ var changeOrder = []Change{Gains, NoApproval, NotLimited, Loses, NowApproval, No
 
 // Sentence says it in words, with at most limit names of each sort.
 func (c AccessChange) Sentence(limit int) string {
+	limited := " limited by " + strings.Join(c.Checks, ", ") + " in the use of"
 	does := map[Change][2]string{
 		Gains: {"gains", "gain"}, Loses: {"loses", "lose"},
 		NowApproval: {"now needs approval for", "now need approval for"}, NoApproval: {"no longer needs approval for", "no longer need approval for"},
-		NowLimited: {"is now limited in the use of", "are now limited in the use of"}, NotLimited: {"is no longer limited in the use of", "are no longer limited in the use of"},
+		NowLimited: {"is now" + limited, "are now" + limited}, NotLimited: {"is no longer" + limited, "are no longer" + limited},
 	}[c.Change][min(len(c.Who), 2)-1]
 	kind := c.Kind
 	if len(c.Names) > 1 || kind == string(Resource) && !strings.HasPrefix(c.Names[0], policy.OwnScheme) {
@@ -80,7 +82,7 @@ func Compare(ctx context.Context, before, after *config.View, catalogs Catalogs,
 			break
 		}
 		for _, change := range found {
-			key := fmt.Sprintf("%q", append([]string{group.tenant, string(change.Change), change.Kind}, change.Names...))
+			key := fmt.Sprintf("%q", append([]string{group.tenant, string(change.Change), change.Kind, fmt.Sprint(change.Checks)}, change.Names...))
 			if _, ok := merged[key]; !ok {
 				change.Tenant, change.More = group.tenant, max(0, len(change.Names)-maxNames)
 				change.Names = change.Names[:len(change.Names)-change.More]
@@ -98,9 +100,17 @@ func Compare(ctx context.Context, before, after *config.View, catalogs Catalogs,
 // A thing is an Item, or a skill, as it is matched between two configurations.
 type thing struct{ kind, name, server string }
 
+// A standing is a verdict, and the checks that turn on the call.
+type standing struct {
+	verdict   policy.Verdict
+	undecided []string
+}
+
+func (s standing) usable() bool { return s.verdict != policy.Hidden && s.verdict != policy.Refused }
+
 // compare returns the changes for one group, without Tenant and Who.
 func (c *comparison) compare(ctx context.Context, group callerGroup) (changes []AccessChange, err error) {
-	var verdicts [2]map[thing]policy.Verdict
+	var verdicts [2]map[thing]standing
 	servers := c.serversFor(group)
 	for side := range verdicts {
 		if verdicts[side], err = c.verdicts(ctx, side, group, servers); err != nil {
@@ -113,32 +123,37 @@ func (c *comparison) compare(ctx context.Context, group callerGroup) (changes []
 		return cmp.Or(cmp.Compare(b.kind, a.kind), cmp.Compare(a.server, b.server), cmp.Compare(a.name, b.name))
 	}) {
 		was, now := verdictOf(verdicts[0], t), verdictOf(verdicts[1], t)
-		change := changeBetween(was, now)
 		// The gateway's own resources only describe what comes and goes anyway.
-		if change == "" || t.server == config.Self && t.kind == string(Resource) && (was == policy.Hidden || now == policy.Hidden) {
+		if t.server == config.Self && t.kind == string(Resource) && (was.verdict == policy.Hidden || now.verdict == policy.Hidden) {
 			continue
 		}
-		at := slices.IndexFunc(changes, func(c AccessChange) bool { return c.Change == change && c.Kind == t.kind })
-		if at < 0 {
-			at, changes = len(changes), append(changes, AccessChange{Change: change, Kind: t.kind})
+		for _, change := range changesBetween(was, now) {
+			at := slices.IndexFunc(changes, func(c AccessChange) bool {
+				return c.Change == change.Change && c.Kind == t.kind && slices.Equal(c.Checks, change.Checks)
+			})
+			if change.Kind = t.kind; at < 0 {
+				at, changes = len(changes), append(changes, change)
+			}
+			changes[at].Names = append(changes[at].Names, t.describe(verdicts, change.Change))
 		}
-		changes[at].Names = append(changes[at].Names, t.describe(verdicts, change))
 	}
 	return changes, nil
 }
 
 // verdictOf gives a prefix that is not listed the verdict of one that covers it.
-func verdictOf(verdicts map[thing]policy.Verdict, t thing) policy.Verdict {
-	if verdict, ok := verdicts[t]; ok || !t.isPrefix() {
-		return cmp.Or(verdict, policy.Hidden)
+func verdictOf(verdicts map[thing]standing, t thing) standing {
+	if found, ok := verdicts[t]; ok {
+		return found
 	}
-	var longest thing
-	for other := range verdicts {
-		if other.covers(t) && len(other.name) > len(longest.name) {
-			longest = other
+	found, longest := standing{verdict: policy.Hidden}, 0
+	if t.isPrefix() {
+		for other, its := range verdicts {
+			if other.covers(t) && len(other.name) > longest {
+				found, longest = its, len(other.name)
+			}
 		}
 	}
-	return cmp.Or(verdicts[longest], policy.Hidden)
+	return found
 }
 
 func (t thing) isPrefix() bool { return t.kind == string(Resource) && t.server != config.Self }
@@ -148,13 +163,13 @@ func (t thing) covers(other thing) bool {
 }
 
 // describe names a thing. Of a prefix that is gained or lost, it leaves out the parts that the caller has on both sides.
-func (t thing) describe(verdicts [2]map[thing]policy.Verdict, change Change) string {
+func (t thing) describe(verdicts [2]map[thing]standing, change Change) string {
 	if !t.isPrefix() {
 		return t.name
 	}
 	var except []string
-	for other, verdict := range verdicts[map[Change]int{Gains: 0, Loses: 1}[change]] {
-		if (change == Gains || change == Loses) && t.covers(other) && verdict != policy.Refused {
+	for other, its := range verdicts[map[Change]int{Gains: 0, Loses: 1}[change]] {
+		if (change == Gains || change == Loses) && t.covers(other) && its.usable() {
 			except = append(except, other.name)
 		}
 	}
@@ -164,28 +179,44 @@ func (t thing) describe(verdicts [2]map[thing]policy.Verdict, change Change) str
 	return fmt.Sprintf("under %s of %s", t.name, t.server)
 }
 
-func changeBetween(was, now policy.Verdict) Change {
-	had, has := was != policy.Hidden && was != policy.Refused, now != policy.Hidden && now != policy.Refused
+func changesBetween(was, now standing) (changes []AccessChange) {
 	switch {
-	case was == now || !had && !has:
-		return ""
-	case !had:
-		return Gains
-	case !has:
-		return Loses
-	case now == policy.NeedsApproval:
-		return NowApproval
-	case was == policy.NeedsApproval:
-		return NoApproval
-	case now == policy.Depends:
-		return NowLimited
+	case !was.usable() && !now.usable():
+		return nil
+	case !was.usable():
+		return []AccessChange{{Change: Gains}}
+	case !now.usable():
+		return []AccessChange{{Change: Loses}}
+	case now.verdict == policy.NeedsApproval && was.verdict != now.verdict:
+		changes = []AccessChange{{Change: NowApproval}}
+	case was.verdict == policy.NeedsApproval && was.verdict != now.verdict:
+		changes = []AccessChange{{Change: NoApproval}}
 	}
-	return NotLimited
+	if checks := onlyIn(now.undecided, was.undecided); len(checks) > 0 {
+		changes = append(changes, AccessChange{Change: NowLimited, Checks: checks})
+	}
+	if checks := onlyIn(was.undecided, now.undecided); len(checks) > 0 {
+		changes = append(changes, AccessChange{Change: NotLimited, Checks: checks})
+	}
+	return changes
+}
+
+func onlyIn(these, notThose []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(these))), func(name string) bool { return slices.Contains(notThose, name) })
+}
+
+func (c *comparison) seesOnAnySide(group callerGroup, tool string) bool {
+	for side, caller := range group.callers {
+		if caller != nil && c.rules[side].For(*caller, policy.Restriction{}).Sees(c.rules[side].View().FindTool(tool)) {
+			return true
+		}
+	}
+	return false
 }
 
 // verdicts returns all that a group has on one side: of the named servers, and of the gateway's own.
-func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, servers []string) (map[thing]policy.Verdict, error) {
-	verdicts := map[thing]policy.Verdict{}
+func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, servers []string) (map[thing]standing, error) {
+	verdicts := map[thing]standing{}
 	if group.callers[side] == nil {
 		return verdicts, nil
 	}
@@ -199,10 +230,16 @@ func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, 
 		}
 	}
 	for _, item := range items {
-		verdicts[thing{item.KindName(), item.Name, item.Server}] = item.Verdict
+		verdicts[thing{item.KindName(), item.Name, item.Server}] = standing{item.Verdict, item.Undecided}
+		// A workflow's steps are access of their own where the caller lacks their tools.
+		for i := 0; i < len(item.Targets) && item.Workflow != nil && item.Verdict != policy.Refused; i++ {
+			if t := item.Targets[i]; !c.seesOnAnySide(group, t.Public) {
+				verdicts[thing{kind: "step", name: fmt.Sprintf("%s (%s) of %s", item.Workflow.Steps[i].ID, t.Public, item.Name)}] = standing{verdict: policy.Allowed}
+			}
+		}
 	}
 	for _, skill := range j.Access.Skills() {
-		verdicts[thing{kind: "skill", name: skill.ID}] = policy.Allowed
+		verdicts[thing{kind: "skill", name: skill.ID}] = standing{verdict: policy.Allowed}
 	}
 	return verdicts, err
 }

@@ -119,7 +119,11 @@ func decided(d policy.Decision) (policy.Decision, error) {
 
 // validate checks the arguments against a schema. Only a check that reached a verdict calls them invalid.
 func validate(ctx context.Context, compiled *schema.Schema, call Call) error {
-	switch err := compiled.ValidateKnown(ctx, call.Arguments, call.Unknown); {
+	placeholder := ""
+	if call.Unknown != nil {
+		placeholder = redact.Marker
+	}
+	switch err := compiled.ValidateKnown(ctx, call.Arguments, placeholder); {
 	case err == nil, errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, context.DeadlineExceeded):

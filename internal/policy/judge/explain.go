@@ -17,6 +17,8 @@ import (
 type Explanation struct {
 	policy.Explanation
 	Targets []Target // the one that the name stands for, or those of a workflow's steps
+	// Undecided names the checks that turn on the call.
+	Undecided []string
 }
 
 // Explain judges a call of a name on the endpoint, with its arguments and its run unknown. The error is the store's.
@@ -42,7 +44,7 @@ func (j Judge) ExplainPrefix(ctx context.Context, server *config.Server, prefix 
 
 // explain takes the verdict from the decision. The lines only give the reasons.
 func (j Judge) explain(t Target, d policy.Decision, failure error) (Explanation, error) {
-	e := Explanation{Targets: []Target{t}}
+	e := Explanation{Targets: []Target{t}, Undecided: d.Undecided}
 	_, isOwn := j.view().OwnName(t.Public)
 	ruled, err := outcomeOf(d, failure)
 	switch {
@@ -129,10 +131,10 @@ func (j Judge) explainWorkflow(ctx context.Context, w *config.Workflow, d policy
 		}
 		detail := r.Step.Tool
 		if of.Verdict != policy.Allowed {
-			detail += ": " + of.Because().Detail
+			detail += ": " + of.Because().String()
 		}
 		e.Add("step "+r.Step.ID, of.Verdict, "%s", detail)
-		e.Targets = append(e.Targets, r.Target)
+		e.Targets, e.Undecided = append(e.Targets, r.Target), append(e.Undecided, of.Undecided...)
 	}
 	return e, nil
 }

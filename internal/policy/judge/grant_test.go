@@ -107,10 +107,27 @@ rules: [{id: cap, cedar: 'forbid (principal, action, resource == Tool::"shop__re
 	skilled.Call("mcpgate__refund_one", `{"amount":5}`).Want(t, "ok")
 }
 
+func TestAPlanSaysWhatBecomesOfAGrantedWorkflow(t *testing.T) {
+	live := fmt.Sprintf(refundOne, "") + "tenants: [{id: acme, require_approval: write}]\nagents: [{id: bot, tenant: acme, allow_workflows: [refund_one]}]"
+	s := newShop(t, "", live)
+	longer := strings.Replace(live, "steps: [", "steps: [{id: note, tool: shop__save}, ", 1)
+	assert.Strings(t, sentences(s.plan("", longer).Access), "agent bot gains the step note (shop__save) of mcpgate__refund_one")
+
+	reply := s.Client("bot").Call("mcpgate__refund_one", `{"amount":5}`).Want(t, "approval_required")
+	execution := reply.Result.Object("_meta").Object("mcpgate/workflow").Text("execution")
+	for server, rest := range map[string]string{"": strings.Replace(live, ", allow_workflows: [refund_one]", "", 1), "tools: {get: {scopes: [look]}}": live} {
+		s.Apply("%s", s.file("", live).Data)
+		assert.Contains(t, strings.Join(s.plan(server, rest).Warnings, ""), "takes workflow refund_one from", execution)
+		s.Apply("%s", s.file(server, rest).Data)
+		_, err := s.Admin.Approve(t.Context(), gatetest.Operator, admin.Decision{ID: reply.Refusal().Text("approval")})
+		assert.Contains(t, fmt.Sprint(err), "can no longer run", "workflow")
+	}
+}
+
 func TestALimitedAdminCannotBringInAWorkflowOrAnothersSkill(t *testing.T) {
 	s := newShop(t, "", fmt.Sprintf(refundOne, "")+`
 tenants: [{id: acme}, {id: globex}]
-skills: [{id: door, allow_workflows: [refund_one]}, {id: theirs}, {id: open}]
+skills: [{id: door, allow_workflows: [refund_one]}, {id: theirs}, {id: open}, {id: both, tenants: [acme, globex]}]
 agents: [{id: g, tenant: globex, skills: [theirs]}]`)
 	lead := identity.Operator{Name: "lead", Role: config.RoleAdmin, Tenant: "acme"}
 	add := func(agent config.Agent) error {
@@ -118,7 +135,8 @@ agents: [{id: g, tenant: globex, skills: [theirs]}]`)
 		_, err := s.Admin.AddAgent(t.Context(), lead, admin.AddAgentInput{Agent: agent, EditOptions: admin.EditOptions{DryRun: true}})
 		return err
 	}
-	assert.NoError(t, add(config.Agent{Skills: []string{"open"}}))
+	assert.NoError(t, add(config.Agent{Skills: []string{"both"}}))
+	assert.Contains(t, fmt.Sprint(add(config.Agent{Skills: []string{"open"}})), "would take it from the other tenants")
 	assert.Contains(t, fmt.Sprint(add(config.Agent{AllowWorkflows: []string{"refund_one"}})), "cannot bring it in")
 	for _, skill := range []string{"door", "theirs", "none"} {
 		assert.Contains(t, fmt.Sprint(add(config.Agent{Skills: []string{skill}})), `there is no skill "`+skill+`"`)
@@ -149,7 +167,7 @@ agents:
 		{"narrow", "/mcp/servers/shop", 5, "reply shop://orders/"},
 		{"bare", "/mcp", 1, "mcpgate://"},
 		{"plain", "/mcp/skills/whole", 5, "shop__reply shop://orders/ mcpgate://"},
-		{"stranger", "/mcp/skills/whole", 0, "mcpgate://"},
+		{"stranger", "/mcp/skills/whole", 0, ""},
 	} {
 		detail := assert.OK(s.Admin.Agent(t.Context(), gatetest.Operator, admin.AgentRef{ID: c.agent, Endpoint: c.endpoint}))(t)
 		var others []string
@@ -204,6 +222,11 @@ skills: [{id: orders, tenants: [acme], servers: [shop], allow_resources: ['shop:
 		token+" and agent a lose the resources under file:///workspace/ of shop and under shop:// of shop (but for shop://orders/)")
 	assert.Strings(t, sentences(s.plan("tools: {refund: {scopes: [pay]}}", fmt.Sprintf(callers, "", ", scopes: [pay]")).Access),
 		token+" and agent b lose the tool shop__refund")
+	const ruled = `rules: [{id: env, cedar: 'forbid (principal == Agent::"b", action, resource) when { resource.name like "file:///workspace/.env*" || resource.name == "shop" };'}]`
+	const root = "sandbox: {root: '/srv/{run}'}"
+	s.Apply("%s", s.file(root, fmt.Sprintf(callers, "", "")+ruled).Data)
+	assert.Strings(t, sentences(s.plan(root, fmt.Sprintf(callers, "", "")).Access), "agent b is no longer limited by rule:env in the use of the resources under file:///workspace/ of shop")
+	s.Apply("%s", s.file("", fmt.Sprintf(callers, "", "")).Data)
 	assert.Strings(t, sentences(s.plan("", fmt.Sprintf(callers, ", require_approval: write", "")).Access),
 		token+", agent a, agent b and 1 more now need approval for the tools shop__fetch, shop__refund and shop__save")
 }

@@ -25,8 +25,7 @@ func guardsOf(entry config.Tool) [2]guard {
 // IsGuarded reports whether a tool's entry, or a rule that names the tool, inspects any of its arguments.
 func IsGuarded(rules *policy.Policy, server *config.Server, name string) bool {
 	entry := server.Tools[name]
-	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 ||
-		len(rules.View().Rules) > 0 && len(rules.ArgumentsInRules(rules.View().PublicName(server.ID, name))) > 0
+	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || len(rules.ArgumentsInRules(server.ID, name)) > 0
 }
 
 // Unguarded says why a tool is withheld because none of the names in its paths, or in its targets,
@@ -50,7 +49,7 @@ func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Se
 	if !IsGuarded(rules, server, tool.Name) {
 		return nil, nil
 	}
-	entry, ruled := server.Tools[tool.Name], rules.ArgumentsInRules(rules.View().PublicName(server.ID, tool.Name))
+	entry, ruled := server.Tools[tool.Name], rules.ArgumentsInRules(server.ID, tool.Name)
 	compiled, _, err := tool.InputSchema()
 	if err != nil {
 		return nil, nil // It is withheld, and shown with that reason.

@@ -12,8 +12,9 @@ import (
 type Item struct {
 	Kind Kind
 	// Name is as the endpoint serves it. For a server's resources it is a prefix.
-	Name   string
-	Server string // config.Self for the gateway's own
+	Name     string
+	Server   string           // config.Self for the gateway's own
+	Workflow *config.Workflow // if it is one
 	Explanation
 }
 
@@ -58,7 +59,7 @@ func (j Judge) OwnItems(ctx context.Context) (items []Item, err error) {
 	view := j.view()
 	for i := range view.Workflows {
 		if w := &view.Workflows[i]; j.Access.SeesWorkflow(w) {
-			items = append(items, Item{Kind: Tool, Name: view.PublicName(config.Self, w.ID)})
+			items = append(items, Item{Kind: Tool, Name: view.PublicName(config.Self, w.ID), Workflow: w})
 		}
 	}
 	for _, prompt := range j.Access.OwnPrompts() {

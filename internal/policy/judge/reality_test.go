@@ -197,7 +197,7 @@ func withChanges(usable map[string]bool, changes []judge.AccessChange) map[strin
 			for _, name := range c.Names {
 				if key := who + " " + name; c.Change == judge.Loses {
 					delete(usable, key)
-				} else if c.Change == judge.Gains && strings.HasPrefix(who, "agent") && c.Kind != "resource" && c.Kind != "skill" {
+				} else if c.Change == judge.Gains && strings.HasPrefix(who, "agent") && slices.Contains([]string{"tool", "workflow", "prompt"}, c.Kind) {
 					usable[key] = true
 				}
 			}
@@ -274,8 +274,9 @@ func (x *trial) checkEdit(doc *config.Document, requests []request, seen map[str
 			x.Errorf("%+v is shown as %s, and was %s: %+v\n%s", q, shown, after, records[len(records)-1], file)
 		}
 		// A workflow's change may show in the records of its steps, where it turns on their results.
-		want := listFor(before[i], after)
-		if agrees := slices.Contains(all[i], want) || want == "" && first[i] == nil; !agrees && !slices.Contains(all[i], "unjudged") {
+		// The last record of one that such a step had wait does not show that it waited.
+		want, byResult := listFor(before[i], after), q.name == "mcpgate__pay" && after == policy.NeedsApproval && slices.Equal(first[i], []string{"approval"})
+		if agrees := slices.Contains(all[i], want) || want == "" && (first[i] == nil || byResult); !agrees && !slices.Contains(all[i], "unjudged") {
 			x.Errorf("%+v went from %s to %s, and the replay said %q: %+v\n%s", q, before[i], after, all[i], records[len(records)-1], file)
 		}
 		seen["shown "+string(shown)]++

@@ -86,7 +86,7 @@ func (c recorded) judge(ctx context.Context, rules, live *policy.Policy, catalog
 	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Run: c.Run, Catalogs: catalogs}
 	if flow := view.Workflow(c.workflow); c.workflow != "" {
 		if !j.Access.SeesWorkflow(flow) {
-			return judgement{outcome: outcome{policy.Refused, policy.RuleGrant}}, nil
+			return judgement{outcome: outcome{policy.Refused, "workflow:" + c.workflow}}, nil
 		}
 		if !sameSteps(flow, live.View().Workflow(flow.ID)) {
 			return judgement{outcome: outcome{policy.Depends, checkSteps}}, nil // It may be made with other arguments, or not at all.

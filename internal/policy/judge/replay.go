@@ -92,8 +92,8 @@ func (r *replay) add(ctx context.Context, call recorded) error {
 	if after.verdict != policy.Refused {
 		r.used[[2]string{call.Tenant, call.Tool}] = true
 	}
-	if before.verdict == policy.Depends {
-		before = recordedOutcome(call.Record)
+	if was := recordedOutcome(call.Record); before.verdict == policy.Depends || before.ifStepsHold && was.verdict == policy.Refused {
+		before = was
 	}
 	// The steps that were never reached have no records, and one that turns on a result may still need an approval.
 	if after.ifStepsHold && (before.verdict == policy.Refused || before.verdict == policy.NeedsApproval && after.verdict == policy.Allowed) {

@@ -47,7 +47,7 @@ func TestAReplayGivesNoFalseAllClear(t *testing.T) {
 	}{
 		{"no change", root, live, []string{"6 of 6 same"}},
 		{"the workflow goes", root, oneAgent + "skills: [{id: s, servers: [shop]}]", []string{
-			"3 of 6 same", "refused 1 mcpgate__refund_one tenant.grant", "refused 1 shop__get tenant.grant", "refused 1 shop__refund tenant.grant"}},
+			"3 of 6 same", "refused 1 mcpgate__refund_one tenant.grant", "refused 1 shop__get workflow:refund_one", "refused 1 shop__refund workflow:refund_one"}},
 		{"an override for a step", root, oneAgent + flow + fmt.Sprintf(skill, ", overrides: {shop__refund: {require_approval: true}}"), []string{
 			"4 of 6 same", "approval 1 mcpgate__refund_one skill:s.require_approval", "approval 1 shop__refund skill:s.require_approval"}},
 		{"other steps", root, strings.Replace(live, `"{{input.amount}}"`, "five", 1), []string{

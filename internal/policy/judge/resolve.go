@@ -35,7 +35,7 @@ func (e *NotFoundError) Advice() string {
 	if e.Rule != ruleAmbiguous {
 		return ""
 	}
-	return ` (servers would read this URI in different ways: write it in full, with no ".." and no control character)`
+	return ` (servers would read this URI in different ways: write it in full, with a plain host, no ".." and no control character)`
 }
 
 func (e *NotFoundError) Error() string { return "unknown " + string(e.Kind) }

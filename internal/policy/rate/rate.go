@@ -101,15 +101,15 @@ func (l *Limiter) Take(ctx context.Context, limits []Limit) (Quota, error) {
 	return taken, nil
 }
 
-// Peek returns the refusal that Take would, and counts nothing.
-func (l *Limiter) Peek(ctx context.Context, limit Limit) error {
+// Peek returns the refusal that one of that many calls would get from Take, and counts nothing.
+func (l *Limiter) Peek(ctx context.Context, limit Limit, calls int) error {
 	now := l.Now()
 	w := limit.windowAt(now)
 	item, err := l.State.Get(ctx, w.key())
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return fmt.Errorf("read a rate limit: %w", err)
 	}
-	if count, _ := strconv.Atoi(string(item.Value)); count >= w.Calls {
+	if count, _ := strconv.Atoi(string(item.Value)); count+calls > w.Calls {
 		return w.refusal(now)
 	}
 	return nil

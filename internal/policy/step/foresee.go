@@ -69,3 +69,28 @@ func isRequired(w *config.Workflow, name string) bool {
 	}
 	return wire.Unmarshal(w.Schema(), &top) == nil && slices.Contains(top.Required, name)
 }
+
+// maxPreview bounds what is filled into one step that is only shown.
+const maxPreview = 4 << 10
+
+// Preview returns a workflow for a person to read, with the input and the results so far in place of their placeholders.
+func (v Values) Preview(w *config.Workflow, input jsontext.Value) *config.Workflow {
+	shown := *w
+	shown.Steps = slices.Clone(w.Steps)
+	for i, step := range w.Steps {
+		known := Values{}
+		for _, path := range placeholders(step.Arguments) {
+			name := strings.Join(path, ".")
+			if known[name] = v.lookUp(path, input); known[name] == nil && path[0] != "input" {
+				known[name] = wire.Quote("{{" + name + "}}")
+			}
+		}
+		if step.Arguments == nil || known.size(step.Arguments, input) > maxPreview {
+			continue
+		}
+		if filled, err := known.fill(step.Arguments, input); err == nil {
+			shown.Steps[i].Arguments = filled
+		}
+	}
+	return &shown
+}

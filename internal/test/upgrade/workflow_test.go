@@ -45,6 +45,9 @@ func TestAReleasesWorkflowGoesOn(t *testing.T) {
 
 	t.Run("paused", func(t *testing.T) {
 		g, bot := open(t, "{}")
+		requests := assert.OK(g.Admin.ListApprovals(t.Context(), gatetest.Operator, admin.ApprovalQuery{}))(t).Items
+		step := requests[slices.IndexFunc(requests, func(a admin.Approval) bool { return a.Run == paused.Text("run") })]
+		assert.Contains(t, bot.Call("mcpgate__approval_status", `{"id":"`+step.ID+`"}`).Text(), "the call to "+tidy)
 		// Wherever its inheriting is cut short, the next repeat goes on with it.
 		for _, partition := range []string{"execution#exe", "execution#index", "approval#request"} {
 			g.StateTable.Fail(func(op storetest.Op, key store.Key) error {
