@@ -13,8 +13,12 @@ include infra/deploy.mk
 build: ## Build bin/mcpgate
 	go build -o bin/mcpgate ./cmd/mcpgate
 
-test: ## Run the tests with the race detector (needs only Go and a C compiler)
-	CGO_ENABLED=1 go test -race ./...
+# These are about size and not about races, and the detector makes them ten times slower.
+LARGE = ^Test(MemoryOfOneRequest|OneLimitOnAConfiguration|ALargeConfigurationPassesLambda|StatusCountsLargeRequests|ARunAmongManyRecordsIsOnTheFirstPage)$$
+
+test: ## Run the tests, most with the race detector (needs only Go and a C compiler)
+	CGO_ENABLED=1 go test -race -skip '$(LARGE)' ./...
+	go test -run '$(LARGE)' ./internal/admin/api ./internal/admin/console ./internal/test/soak
 
 lint: tools ## Check the Go, Python and TypeScript sources
 	@unformatted=$$(gofmt -l $(wildcard cmd functions internal)) && test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }

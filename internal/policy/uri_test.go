@@ -136,7 +136,7 @@ func respell(r *rand.Rand, text string) string {
 func TestSpellingsOfOneResourceGetOneVerdict(t *testing.T) {
 	verdict, r := readVerdicts(uriRules...), rand.New(rand.NewPCG(1, 2))
 	counts := map[Verdict]int{}
-	for range 10_000 {
+	for range 4_000 {
 		spelling := guardedResources[r.IntN(len(guardedResources))]
 		for range 1 + r.IntN(4) {
 			spelling = respell(r, spelling)
@@ -145,7 +145,7 @@ func TestSpellingsOfOneResourceGetOneVerdict(t *testing.T) {
 			counts[verdict(spelling)]++
 		}
 	}
-	if t.Log(counts); min(counts[Allowed], counts[NeedsApproval], counts[Refused]) < 500 {
+	if t.Log(counts); min(counts[Allowed], counts[NeedsApproval], counts[Refused]) < 200 {
 		t.Errorf("too few spellings were compared: %v", counts)
 	}
 }

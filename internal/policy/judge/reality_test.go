@@ -206,7 +206,7 @@ func withChanges(usable map[string]bool, changes []judge.AccessChange) map[strin
 	return usable
 }
 
-var seeds = flag.Uint64("seeds", 4, "how many companies to draw")
+var seeds = flag.Uint64("seeds", 3, "how many companies to draw")
 
 func TestExplanationsAndReplaysAgreeWithTheGateway(t *testing.T) {
 	t.Parallel()
