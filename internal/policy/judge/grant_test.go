@@ -222,6 +222,8 @@ skills: [{id: orders, tenants: [acme], servers: [shop], allow_resources: ['shop:
 		token+" and agent a lose the resources under file:///workspace/ of shop and under shop:// of shop (but for shop://orders/)")
 	assert.Strings(t, sentences(s.plan("tools: {refund: {scopes: [pay]}}", fmt.Sprintf(callers, "", ", scopes: [pay]")).Access),
 		token+" and agent b lose the tool shop__refund")
+	assert.Contains(t, strings.Join(sentences(s.plan("", strings.Replace(fmt.Sprintf(callers, "", ""), "allow_servers: [shop]", "allow_servers: []", 1)).Access), "\n"),
+		"lose the tools shop__close, shop__fetch, shop__get and 2 more", "lose the prompts shop__reply and shop__triage")
 	const ruled = `rules: [{id: env, cedar: 'forbid (principal == Agent::"b", action, resource) when { resource.name like "file:///workspace/.env*" || resource.name == "shop" };'}]`
 	const root = "sandbox: {root: '/srv/{run}'}"
 	s.Apply("%s", s.file(root, fmt.Sprintf(callers, "", "")+ruled).Data)
