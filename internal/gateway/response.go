@@ -85,7 +85,7 @@ func failed(err error, d delivery) response {
 // explainUnknown puts the error for an unknown name in the endpoint's own words, if it has any.
 func (c *call) explainUnknown(ctx context.Context, err error) error {
 	missing, ok := errors.AsType[*judge.NotFoundError](err)
-	if !ok || c.ExplainUnknown == nil {
+	if !ok || c.ExplainUnknown == nil || c.resumes != "" { // What is unknown then is a workflow, and not the name that the caller gave.
 		return err
 	}
 	told := c.ExplainUnknown(ctx)

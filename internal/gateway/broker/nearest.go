@@ -30,9 +30,9 @@ func (b *Broker) unknown(ctx context.Context, r *gateway.Request, given argument
 	if listing, failure := b.Gateway.Listing(ctx, r, wire.MethodListTools); failure == nil { // The name is wrong even with the store down.
 		entries, tools = listing.Entries, nearestTools(r.Snapshot.View, listing, given)
 	}
-	message := fmt.Sprintf("The server %.64q has no tool %.128q that you can use. Nothing was sent.", given.Server, given.Tool)
+	message := fmt.Sprintf("The server %.64q has no tool %.128q that you can use.", given.Server, given.Tool)
 	if !hasServer(r, given.Server) {
-		message = fmt.Sprintf("There is no server %.64q that you can use. Nothing was sent.", given.Server) + adviseServer(given.Server, entries)
+		message = fmt.Sprintf("There is no server %.64q that you can use.", given.Server) + adviseServer(given.Server, entries)
 	}
 	if len(tools) > 0 {
 		names := make([]string, len(tools))
