@@ -17,7 +17,8 @@ func (s *Schema) WithDefaults(arguments jsontext.Value) jsontext.Value {
 }
 
 func withDefaults(at []*node, value jsontext.Value) jsontext.Value {
-	if at = certain(at); len(at) == 0 {
+	// Taking a value apart costs many times its size, so one with no object to fill stays whole.
+	if at = certain(at); !slices.ContainsFunc(related(at, true), func(n *node) bool { return n.object != nil }) {
 		return value
 	}
 	switch value.Kind() {
