@@ -21,13 +21,13 @@ const longestReview = 5 * time.Second
 const AccessPartialWarning = "not all gains and losses of access could be worked out; see `mcpgate agents show`"
 
 // reviewAccess adds to an edit who would gain and who would lose what, and the guards that it would leave without effect.
-func (a *Admin) reviewAccess(ctx context.Context, r *request, doc *config.Document, result *Edit) {
+func (a *Admin) reviewAccess(ctx context.Context, r *request, proposed *policy.Policy, result *Edit) {
 	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx, 2*longestReview)/2)
 	defer cancel()
-	next, catalogs := r.nextView(doc), a.storedCatalogs()
+	next, catalogs := proposed.View(), a.storedCatalogs()
 	var err error
 	if result.Access, err = judge.Compare(ctx, r.View, next, catalogs, r.operator.Tenant); err == nil && !r.limited() {
-		err = warnOfNewGuardFaults(ctx, r.policy(), policy.New(next), catalogs, result)
+		err = warnOfNewGuardFaults(ctx, r.policy(), proposed, catalogs, result)
 	}
 	result.AccessPartial = err != nil
 	for _, skill := range next.Skills {

@@ -13,6 +13,7 @@ import (
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
@@ -142,23 +143,36 @@ func (a *Admin) validateEdit(before, after *config.Document) error {
 	return problems
 }
 
-// compare returns what saving a draft would do.
+// compare is review for an edit, which a store that fails does not hold back.
 func (a *Admin) compare(ctx context.Context, r *request, d *draft, dryRun bool) Edit {
+	result, _, err := a.review(ctx, r, d, dryRun)
+	if err != nil {
+		result.Warnings = append(result.Warnings, "this bears on a workflow whose unfinished executions could not be read; see `mcpgate executions list`")
+	}
+	return result
+}
+
+// review returns what saving a draft would do. After an error, only the executions that it touches are missing.
+func (a *Admin) review(ctx context.Context, r *request, d *draft, dryRun bool) (_ Edit, touched []TouchedWorkflow, err error) {
 	diff := configfile.Diff(r.Document, d.Document)
 	result := Edit{Version: r.Version, Changed: diff != "", DryRun: dryRun, Time: a.Now().UTC(), Warnings: d.warnings}
 	if !r.limited() {
 		result.Diff = diff
 	}
 	if result.Changed {
-		a.reviewAccess(ctx, r, d.Document, &result)
-		a.warnOfExecutions(ctx, r, d.Document, &result)
+		next := policy.New(r.nextView(d.Document))
+		a.reviewAccess(ctx, r, next, &result)
+		touched, err = a.touchedWorkflows(ctx, r, next, result.Access)
+	}
+	for _, one := range touched {
+		result.Warnings = append(result.Warnings, one.Warnings()...)
 	}
 	for i := range d.Servers {
 		if exposure := credential.Exposure(r.View.Server(d.Servers[i].ID), &d.Servers[i]); exposure != "" {
 			result.Exposures = append(result.Exposures, exposure)
 		}
 	}
-	return result
+	return result, touched, err
 }
 
 // commit saves a valid draft, and brings the fleet and the keys into line with it.

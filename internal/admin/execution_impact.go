@@ -50,19 +50,16 @@ func someOf(ids []string) string {
 	return strings.Join(ids, ", ")
 }
 
-// touchedWorkflows reads the store only for a workflow whose steps next does not keep, or that somebody loses by it.
-func (a *Admin) touchedWorkflows(ctx context.Context, r *request, next *config.Document, access []judge.AccessChange) (touched []TouchedWorkflow, _ error) {
-	if len(r.View.Workflows) == 0 {
-		return nil, nil
-	}
-	proposed := policy.New(r.nextView(next))
+// touchedWorkflows reads the store only for a workflow whose steps the proposal does not keep, or that somebody loses by it.
+func (a *Admin) touchedWorkflows(ctx context.Context, r *request, proposed *policy.Policy, access []judge.AccessChange) (touched []TouchedWorkflow, _ error) {
 	for i := range r.View.Workflows {
 		live := &r.View.Workflows[i]
 		after := proposed.View().Workflow(live.ID)
 		lost := slices.ContainsFunc(access, func(c judge.AccessChange) bool {
 			return c.Change == judge.Loses && slices.Contains(c.Names, r.View.PublicName(config.Self, live.ID))
 		})
-		if after != nil && execution.Pin(after) == execution.Pin(live) && !lost {
+		sameSteps := after != nil && execution.Pin(after) == execution.Pin(live)
+		if sameSteps && !lost {
 			continue
 		}
 		ids, err := a.listedExecutions(ctx, r, "", live.ID)
@@ -82,7 +79,7 @@ func (a *Admin) touchedWorkflows(ctx context.Context, r *request, next *config.D
 			switch {
 			case e.Fits(after) && stops(proposed) && !stops(r.policy()):
 				one.Stranded = append(one.Stranded, e.ID)
-			case e.Fits(after) || after != nil && execution.Pin(after) == execution.Pin(live): // The change puts its steps back, or leaves them.
+			case e.Fits(after) || sameSteps: // The change puts its steps back, or leaves them.
 			case e.Wrote() || e.State == execution.Running && e.At().Writes:
 				one.Held = append(one.Held, e.ID)
 			default:
@@ -94,15 +91,4 @@ func (a *Admin) touchedWorkflows(ctx context.Context, r *request, next *config.D
 		}
 	}
 	return touched, nil
-}
-
-// warnOfExecutions adds the executions that an edit touches to its warnings. A store that fails does not hold an edit back.
-func (a *Admin) warnOfExecutions(ctx context.Context, r *request, next *config.Document, result *Edit) {
-	touched, err := a.touchedWorkflows(ctx, r, next, result.Access)
-	if err != nil {
-		result.Warnings = append(result.Warnings, "this bears on a workflow whose unfinished executions could not be read; see `mcpgate executions list`")
-	}
-	for _, one := range touched {
-		result.Warnings = append(result.Warnings, one.Warnings()...)
-	}
 }

@@ -45,8 +45,11 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 		if err != nil {
 			return Plan{}, err
 		}
-		edit := a.compare(ctx, r, &draft{Document: doc}, true)
-		plan := Plan{Revision: r.revision(), Diff: edit.Diff, Exposures: edit.Exposures, Access: edit.Access, AccessPartial: edit.AccessPartial, Warnings: edit.Warnings}
+		edit, touched, err := a.review(ctx, r, &draft{Document: doc}, true)
+		if err != nil {
+			return Plan{}, err
+		}
+		plan := Plan{Revision: r.revision(), Diff: edit.Diff, Exposures: edit.Exposures, Access: edit.Access, AccessPartial: edit.AccessPartial, Warnings: edit.Warnings, Workflows: touched}
 		if plan.Edits, err = a.editsSinceApply(ctx, r.Live); err != nil {
 			return Plan{}, err
 		}
@@ -58,9 +61,6 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 			if plan.Keys, err = a.keys().In(r.View).PlanImport(ctx, r.Next(doc), keys, r.operator.Name); err != nil {
 				return Plan{}, err
 			}
-		}
-		if plan.Workflows, err = a.touchedWorkflows(ctx, r, doc, edit.Access); err != nil {
-			return Plan{}, err
 		}
 		plan.Changed = edit.Changed || plan.Keys.Changed()
 		if in.Replay > 0 {

@@ -135,10 +135,14 @@ func (l lister) withPublicURIs(ctx context.Context, server *config.Server, resou
 	paths := l.judge.Sandbox(server)
 	for _, resource := range resources {
 		logical, _ := wire.Unquote(paths.Outward(wire.Quote(resource.Name)))
-		if public, ok := l.judge.PublicURI(ctx, server, logical); ok && logical != resource.Name {
-			resource.Definition = paths.Outward(resource.Definition)
-			entries = append(entries, renamed(server, resource, field, public))
-		} else if public, ok = l.judge.PublicURI(ctx, server, resource.Name); ok && (field != "uri" || !sandbox.Shadows(server, resource.Name)) {
+		if logical != resource.Name {
+			if public, ok := l.judge.PublicURI(ctx, server, logical); ok {
+				resource.Definition = paths.Outward(resource.Definition)
+				entries = append(entries, renamed(server, resource, field, public))
+				continue
+			}
+		}
+		if public, ok := l.judge.PublicURI(ctx, server, resource.Name); ok && (field != "uri" || !sandbox.Shadows(server, resource.Name)) {
 			entries = append(entries, renamed(server, resource, field, public))
 		}
 	}
