@@ -22,6 +22,8 @@ type Issuer struct {
 	Scopes []string `json:"scopes,omitempty"`
 	// CorrectMetadata has the gateway publish the issuer's metadata with PKCE support stated.
 	CorrectMetadata bool `json:"correct_metadata,omitzero"`
+	// StepUp answers a call that lacks a scope with HTTP 403 and a challenge, so that the client can ask for that scope.
+	StepUp bool `json:"step_up,omitzero"`
 }
 
 // A Mapping places the tokens whose claim is, or contains, a value.

@@ -1,5 +1,7 @@
 package config
 
+import "mcpgate/internal/mcp/wire"
+
 // A Server is one upstream, and what may be used of it.
 type Server struct {
 	ID          string    `json:"id"`
@@ -9,6 +11,9 @@ type Server struct {
 	Transport   Transport `json:"transport,omitzero"`
 	Network     Network   `json:"network,omitzero"`
 	AllowQuery  bool      `json:"allow_query,omitzero"` // the URL may have a query
+	// Revision is the version of MCP to speak to the server. Without it the gateway chooses.
+	Revision Revision     `json:"revision,omitzero"`
+	Session  SessionScope `json:"session,omitzero"`
 	// Origin records where the entry was found, such as registry:io.github.acme/notes.
 	Origin  string            `json:"origin,omitzero"`
 	Headers map[string]string `json:"headers,omitempty"`
@@ -20,18 +25,47 @@ type Server struct {
 	MaxResponseBytes int      `json:"max_response_bytes,omitzero"`
 	Breaker          Breaker  `json:"breaker,omitzero"`
 
-	AllowTools       []string `json:"allow_tools,omitempty"`
-	ReadOnlyTools    []string `json:"read_only_tools,omitempty"`
-	AllowPrompts     []string `json:"allow_prompts,omitempty"`
-	AllowResources   []string `json:"allow_resources,omitempty"` // URI prefixes
-	AllowElicitation bool     `json:"allow_elicitation,omitzero"`
-	AllowSampling    bool     `json:"allow_sampling,omitzero"`
-	AllowRoots       bool     `json:"allow_roots,omitzero"`
+	AllowTools        []string      `json:"allow_tools,omitempty"`
+	ReadOnlyTools     []string      `json:"read_only_tools,omitempty"`
+	AllowPrompts      []string      `json:"allow_prompts,omitempty"`
+	AllowResources    []string      `json:"allow_resources,omitempty"` // URI prefixes
+	AllowElicitation  bool          `json:"allow_elicitation,omitzero"`
+	AllowSampling     bool          `json:"allow_sampling,omitzero"`
+	AllowRoots        bool          `json:"allow_roots,omitzero"`
+	AllowInstructions bool          `json:"allow_instructions,omitzero"`
+	CheckArguments    ArgumentCheck `json:"check_arguments,omitzero"`
 	// AcceptChanges updates a tool's pin without review when its definition changes.
 	AcceptChanges bool            `json:"accept_changes,omitzero"`
 	Tools         map[string]Tool `json:"tools,omitempty"`
 	Sandbox       Sandbox         `json:"sandbox,omitzero"`
 }
+
+// AllowsQuestions reports whether the server may ask anything of a client.
+func (s *Server) AllowsQuestions() bool { return s.AllowElicitation || s.AllowSampling || s.AllowRoots }
+
+// A Revision is a version of MCP, as a file may name it.
+type Revision wire.Revision
+
+// Older reports whether r names a revision before 2026-07-28.
+func (r Revision) Older() bool { return r != "" && !wire.Revision(r).Modern() }
+
+// A SessionScope says whom an upstream session belongs to.
+type SessionScope string
+
+// With SessionClient it is the named run's, or else the client session's.
+const (
+	SessionCaller SessionScope = "caller"
+	SessionClient SessionScope = "client"
+)
+
+// An ArgumentCheck says what becomes of arguments that do not fit a tool's schema as they are spelled.
+type ArgumentCheck string
+
+// CheckLenient corrects spellings such as "5" for 5.
+const (
+	CheckStrict  ArgumentCheck = "strict"
+	CheckLenient ArgumentCheck = "lenient"
+)
 
 // A Transport is how an upstream carries MCP over HTTP.
 type Transport string
@@ -67,6 +101,9 @@ type Tool struct {
 	// Revoked keeps the entry of a tool that is not allowed, for when it is allowed again.
 	// Without it such an entry is an error, since a misspelt name would restrict nothing.
 	Revoked bool `json:"revoked,omitzero"`
+
+	// Description is served in place of the server's own.
+	Description string `json:"description,omitzero"`
 
 	Effect Effect   `json:"effect,omitzero"`
 	Scopes []string `json:"scopes,omitempty"`

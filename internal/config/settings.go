@@ -49,4 +49,6 @@ type Limits struct {
 	SchemaBytes    int `json:"schema_bytes,omitzero"`
 	ToolsPerServer int `json:"tools_per_server,omitzero"`
 	Servers        int `json:"servers,omitzero"`
+	// SessionsPerCaller bounds the runs and client sessions for which one caller holds a session with one server.
+	SessionsPerCaller int `json:"sessions_per_caller,omitzero"`
 }

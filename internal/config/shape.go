@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"mcpgate/internal/mcp/wire"
 )
 
 // A key is a field of one of the Document's structs.
@@ -54,8 +56,11 @@ func asStrings[T ~string](values ...T) []string {
 func (Transport) values() []string {
 	return asStrings(TransportAuto, TransportStreamable, TransportSSE)
 }
-func (Network) values() []string { return asStrings(NetworkPublic, NetworkPrivate) }
-func (Effect) values() []string  { return asStrings(EffectRead, EffectWrite, EffectDestructive) }
+func (Revision) values() []string      { return asStrings(wire.Revisions...) }
+func (SessionScope) values() []string  { return asStrings(SessionCaller, SessionClient) }
+func (ArgumentCheck) values() []string { return asStrings(CheckStrict, CheckLenient) }
+func (Network) values() []string       { return asStrings(NetworkPublic, NetworkPrivate) }
+func (Effect) values() []string        { return asStrings(EffectRead, EffectWrite, EffectDestructive) }
 func (ApprovalLevel) values() []string {
 	return asStrings(ApproveDestructive, ApproveWrite, ApproveAll)
 }
@@ -99,6 +104,7 @@ func (d *Document) unknownChoice() (key string) {
 		}
 	}
 	for i := range d.Servers {
+		note("session", string(d.Servers[i].Session), d.Servers[i].Session)
 		for _, tool := range d.Servers[i].Tools {
 			note("effect", string(tool.Effect), tool.Effect)
 		}

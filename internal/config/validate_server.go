@@ -27,6 +27,9 @@ func (c *checker) server(at Path, s *Server) {
 	if u != nil && (u.RawQuery != "" || u.ForceQuery) && !s.AllowQuery {
 		c.add(at.To("url"), "the URL has a query, where credentials often hide", "remove it, or set allow_query: true if it holds none")
 	}
+	if s.Transport == TransportSSE && wire.Revision(s.Revision).Modern() {
+		c.add(at.To("revision"), "the transport sse has only the revisions before "+string(wire.Revision20260728), "remove one of the two keys")
+	}
 	c.headers(at.To("headers"), s)
 	c.query(at.To("query"), s, u)
 	c.auth(at.To("auth"), s)

@@ -84,6 +84,7 @@ func (s *Settings) fillDefaults() {
 	s.Limits.SchemaBytes = cmp.Or(s.Limits.SchemaBytes, 256<<10)
 	s.Limits.ToolsPerServer = cmp.Or(s.Limits.ToolsPerServer, 5_000)
 	s.Limits.Servers = cmp.Or(s.Limits.Servers, 500)
+	s.Limits.SessionsPerCaller = cmp.Or(s.Limits.SessionsPerCaller, 32)
 }
 
 func (s *Server) fillDefaults() {

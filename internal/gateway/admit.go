@@ -47,7 +47,7 @@ func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, err
 func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 	asked := approval.Call{
 		Caller: c.Caller, Server: p.ServerID(), Tool: p.Name, PublicName: p.Public,
-		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.arguments, Rule: p.Decision.Approval,
+		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.argumentsOf(p), Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 		Workflow: c.workflowOf(p.target),
 	}

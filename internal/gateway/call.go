@@ -70,10 +70,8 @@ type call struct {
 	id      string
 	began   time.Time
 	meta    wire.Object
-	// arguments are as the caller sent them, which is how policy, approvals and records see them.
+	// arguments are as the caller sent them.
 	arguments jsontext.Value
-	// recorded is as much of them as is masked for the record, which keeps only their start.
-	recorded jsontext.Value
 }
 
 func (g *Gateway) begin(r *Request) *call {
@@ -85,11 +83,8 @@ func (g *Gateway) begin(r *Request) *call {
 	}
 	return &call{
 		Request: r, gateway: g, method: method, view: r.Snapshot.View, judge: g.judge(r),
-		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments, recorded: wire.Abridge(arguments, maxMasked),
+		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments,
 	}
 }
-
-// maxMasked bounds the memory that masking takes, which is up to thirty times its input.
-const maxMasked = 512 << 10
 
 var emptyObject = jsontext.Value("{}")

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/redact"
@@ -27,6 +29,14 @@ type plan struct {
 
 // mayWrite is true of every upstream tool that the operator has not declared read-only.
 func (p plan) mayWrite() bool { return p.Tool != nil && !p.Decision.DeclaredRead }
+
+// argumentsOf returns the arguments as policy, approvals and records see them.
+func (c *call) argumentsOf(p plan) jsontext.Value {
+	if p.Corrected != nil {
+		return p.Corrected
+	}
+	return c.arguments
+}
 
 // secrets returns the values in the upstream's credential, which nothing that leaves the gateway may hold.
 func (p plan) secrets() *redact.Secrets {
@@ -63,7 +73,7 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 			return p, err
 		}
 	}
-	if p.round, err = c.resumeRound(ctx, t); err != nil {
+	if p.round, err = c.resumeRound(ctx, p); err != nil {
 		return p, err
 	}
 	p.credential, err = c.gateway.Credentials.For(ctx, c.view, t.Server, &c.Caller)

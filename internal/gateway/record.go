@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
@@ -102,11 +104,12 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 		r.Action += ":" + r.Tool
 	}
 
-	r.ArgumentsDigest = c.argumentsDigest()
-	scrubbed := p.secrets().JSON(c.recorded)
+	r.ArgumentsDigest = c.argumentsDigest(p)
+	recorded := c.recordedOf(p)
+	scrubbed := p.secrets().JSON(recorded)
 	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed, c.notSecret(p.target)...)
-	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(c.recorded)
-	if len(r.Arguments) > audit.MaxArguments || len(c.recorded) < len(c.arguments) {
+	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(recorded)
+	if len(r.Arguments) > audit.MaxArguments || len(recorded) < len(c.argumentsOf(p)) {
 		r.Arguments, r.ArgumentsCut = quoteWithin(r.Arguments, audit.MaxArguments), true
 	}
 	return r
@@ -132,13 +135,20 @@ func (c *call) approvedBy(p plan) string {
 }
 
 // argumentsDigest is the same for the same arguments, whatever their key order.
-func (c *call) argumentsDigest() string {
-	canonical, err := wire.Canonical(c.arguments)
+func (c *call) argumentsDigest(p plan) string {
+	arguments := c.argumentsOf(p)
+	canonical, err := wire.Canonical(arguments)
 	if err != nil {
-		canonical = c.arguments
+		canonical = arguments
 	}
 	return wire.Digest(canonical)
 }
+
+// recordedOf returns as much of the arguments as is masked for the record, which keeps only their start.
+func (c *call) recordedOf(p plan) jsontext.Value { return wire.Abridge(c.argumentsOf(p), maxMasked) }
+
+// maxMasked bounds the memory that masking takes, which is up to thirty times its input.
+const maxMasked = 512 << 10
 
 // urlWithoutQuery leaves out the part of a server's URL that may hold anything.
 func urlWithoutQuery(server *config.Server) string {

@@ -32,8 +32,10 @@ type Request struct {
 	ReadOnly bool
 
 	Revision wire.Revision
-	Method   string
-	Params   wire.Object
+	// Capabilities are the client's. They are nil if it is not known what it can do.
+	Capabilities wire.Object
+	Method       string
+	Params       wire.Object
 	// Header is set when the client had to mirror arguments in Mcp-Param-* headers.
 	Header http.Header
 	// Notify relays a notification to the client. It is nil where that cannot be done.

@@ -43,12 +43,12 @@ func (r *round) unspend(ctx context.Context, state store.Table, call string) err
 }
 
 // roundBinding is what a round is valid for: this caller making this very call.
-func (c *call) roundBinding(t target) []byte {
-	return wire.MustMarshal([]string{c.Caller.ID(), c.Run, c.Method, t.Server.ID, t.Server.Endpoint(), t.Name, c.pin(t), c.argumentsDigest()})
+func (c *call) roundBinding(p plan) []byte {
+	return wire.MustMarshal([]string{c.Caller.ID(), c.Run, c.Method, p.Server.ID, p.Server.Endpoint(), p.Name, c.pin(p.target), c.argumentsDigest(p)})
 }
 
 // resumeRound returns the round that the call continues, or nil.
-func (c *call) resumeRound(ctx context.Context, t target) (*round, error) {
+func (c *call) resumeRound(ctx context.Context, p plan) (*round, error) {
 	if !wellFormedResponses(c.Params.Get("inputResponses")) {
 		return nil, wire.Errorf(wire.CodeInvalidParams, "inputResponses must be an object that holds an object for each answer.")
 	}
@@ -58,7 +58,7 @@ func (c *call) resumeRound(ctx context.Context, t target) (*round, error) {
 	}
 	encrypted, _ := wire.Unquote(state)
 	resumed := new(round)
-	err := c.gateway.Box.DecryptJSON(ctx, roundPurpose, encrypted, c.roundBinding(t), resumed)
+	err := c.gateway.Box.DecryptJSON(ctx, roundPurpose, encrypted, c.roundBinding(p), resumed)
 	if errors.Is(err, secret.ErrDecrypt) || err == nil && c.gateway.Now().After(resumed.Expires) {
 		err = wire.Errorf(wire.CodeInvalidParams, "The requestState has expired, or was not issued for this caller and call. Start the call again without it.")
 	}
@@ -104,7 +104,7 @@ func (c *call) nextRound(ctx context.Context, p plan, result wire.Object) (respo
 		return response{}, inputRefused(p.Server, "another round", "")
 	}
 	next := round{State: result.Get("requestState"), Approval: p.approvalID(), ApprovedBy: c.approvedBy(p), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
-	state, err := c.gateway.Box.EncryptJSON(ctx, roundPurpose, next, c.roundBinding(p.target))
+	state, err := c.gateway.Box.EncryptJSON(ctx, roundPurpose, next, c.roundBinding(p))
 	if err != nil {
 		return response{}, &refusal.Error{Code: refusal.ServerUnavailable, Rule: audit.RuleGateway, Cause: err,
 			Message: "The server asked for input, but the gateway could not load its encryption key. Try again shortly."}

@@ -27,6 +27,7 @@ settings:
     schema_bytes: 262144
     tools_per_server: 5000
     servers: 500
+    sessions_per_caller: 32
 
 servers:
   - id: github
@@ -35,6 +36,8 @@ servers:
     enabled: true
     transport: streamable-http
     network: public
+    revision: "2025-11-25"
+    session: client
     origin: registry:com.example/github
     headers:
       Authorization: Bearer ${secret:github}
@@ -48,9 +51,12 @@ servers:
     allow_elicitation: true
     allow_sampling: true
     allow_roots: true
+    allow_instructions: true
+    check_arguments: lenient
     accept_changes: true
     tools:
       delete_repo:
+        description: Deletes a repository for good.
         effect: destructive
         scopes: ['repo:admin']
         timeout: 20s
@@ -137,6 +143,7 @@ issuers:
     client_secret: ${secret:console}
     scopes: [openid]
     correct_metadata: true
+    step_up: true
 
 operators:
   - id: oncall

@@ -27,8 +27,7 @@ func (h *Handler) info() wire.Object {
 }
 
 // describe states the endpoint's capabilities. No list is said to announce its
-// changes, since that needs a held stream. An upstream's own instructions are
-// not passed on: they would be text for the model that no pin covers.
+// changes, since that needs a held stream.
 func (h *Handler) describe(ctx context.Context, x *exchange) wire.Object {
 	offered := wire.Object{{Name: "tools", Value: emptyObject}}
 	if x.Via != viaBroker {
@@ -41,8 +40,8 @@ func (h *Handler) describe(ctx context.Context, x *exchange) wire.Object {
 		offered = offered.With("extensions", extensions)
 	}
 	result := wire.Object{{Name: "capabilities", Value: offered.JSON()}}
-	if x.Via == viaBroker {
-		result = result.With("instructions", wire.Quote("Find a tool with list_mcp_tools, read its schema with mcp_tool_schema, then run it with call_mcp_tool."))
+	if instructions := h.Gateway.Instructions(ctx, &x.Request); instructions != "" {
+		result = result.With("instructions", wire.Quote(instructions))
 	}
 	return result
 }

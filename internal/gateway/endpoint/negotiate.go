@@ -41,7 +41,7 @@ func negotiate(r *gateway.Request, header http.Header, meta wire.Object) *wire.E
 	if field := gateway.NameParam(r.Method); field != "" && !mirrors(header, wire.HeaderName, r.Params.Text(field)) {
 		return wire.HeaderMismatch(wire.HeaderName, "params."+field)
 	}
-	r.Header = header
+	r.Header, r.Capabilities = header, meta.Object(wire.MetaCapabilities)
 	if meta.Get(wire.MetaLogLevel) != nil {
 		return gateway.CheckLogLevel(meta.Text(wire.MetaLogLevel))
 	}

@@ -12,6 +12,9 @@ const (
 	Revision20260728 Revision = "2026-07-28"
 )
 
+// Revisions are all of them, newest first.
+var Revisions = []Revision{Revision20260728, Revision20251125, Revision20250618, Revision20250326, Revision20241105}
+
 // ClientRevisions are those served to clients, newest first.
 var ClientRevisions = []Revision{Revision20260728, Revision20251125, Revision20250618, Revision20250326}
 

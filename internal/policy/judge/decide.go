@@ -31,8 +31,10 @@ func (c Call) allUnknown() bool { return c.Unknown != nil && c.Unknown(nil) }
 
 // A Ruling is policy's decision, and the call as the upstream is to get it. That of a refused call holds as much as was settled.
 type Ruling struct {
-	Decision policy.Decision
-	Mapped   Mapped
+	// Corrected holds the arguments, if a lenient check changed them. They are what is approved, recorded and sent.
+	Corrected jsontext.Value
+	Decision  policy.Decision
+	Mapped    Mapped
 }
 
 // Mapped is a call's name and arguments with their paths inside the sandbox.
