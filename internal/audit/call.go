@@ -48,23 +48,36 @@ func (l *Log) find(ctx context.Context, id string) ([]Record, error) {
 		if first.Phase != PhaseIntent {
 			return []Record{first}, nil
 		}
-		for item, err := range l.scanCall(ctx, l.outcomeRange(&first), id) {
-			if err != nil {
-				return nil, err
-			}
-			if item.Sort[timeKeyLength:] == keySuffix(id, PhaseOutcome) {
-				return []Record{first, decode(item)}, nil
-			}
-		}
-		first.Outcome = l.pendingOutcome(&first)
-		return []Record{first}, nil
+		return l.followIntent(ctx, first, item.Sort)
 	}
 	return nil, store.ErrNotFound
 }
 
-// outcomeRange is where an intent's outcome is stored, if it has one.
+// followIntent returns an intent, stored under the sort key at, with its outcome, or else the last intent that renewed it.
+func (l *Log) followIntent(ctx context.Context, intent Record, at string) ([]Record, error) {
+	for latest := intent; ; {
+		from := at
+		for item, err := range l.scanCall(ctx, l.outcomeRange(&latest), intent.Call) {
+			if err != nil {
+				return nil, err
+			}
+			if suffix := item.Sort[timeKeyLength:]; suffix == keySuffix(intent.Call, PhaseOutcome) {
+				return []Record{intent, decode(item)}, nil
+			} else if suffix == keySuffix(intent.Call, renewal) && item.Sort > at {
+				latest, at = decode(item), item.Sort
+				break
+			}
+		}
+		if at == from {
+			latest.Outcome = l.pendingOutcome(&latest)
+			return []Record{latest}, nil
+		}
+	}
+}
+
+// outcomeRange is where an intent's outcome or renewal is stored, if it has one.
 func (l *Log) outcomeRange(intent *Record) keyRange {
-	end := intent.Deadline.Add(SealDelay)
+	end := later(intent.Deadline, intent.Latest).Add(SealDelay)
 	if intent.Deadline.Before(intent.Time) {
 		end = intent.Time.Add(maxCallDuration)
 	}

@@ -96,7 +96,7 @@ func columns(r *Record) [][2]string {
 		{"summary", r.Summary}, {"truncated", flag(r.Truncated)},
 		{"approved_by", r.ApprovedBy}, {"run_id", r.RunID}, {"tenant_since", strconv.Itoa(r.TenantSince)},
 		{"execution", r.Execution},
-		{"endpoint", r.Endpoint},
+		{"endpoint", r.Endpoint}, {"parent", r.Parent}, {"latest", timestamp(r.Latest)},
 	}
 }
 

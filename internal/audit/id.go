@@ -25,6 +25,12 @@ func NewID(now time.Time) string {
 	return idEncoding.EncodeToString(id[:])
 }
 
+// IsID reports whether text has the form of a call's id.
+func IsID(text string) bool {
+	_, ok := idTime(text)
+	return ok && len(text) == idEncoding.EncodedLen(idBytes)
+}
+
 func idTime(id string) (time.Time, bool) {
 	decoded, err := idEncoding.DecodeString(id)
 	if err != nil || len(decoded) != idBytes {

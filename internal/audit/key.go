@@ -9,7 +9,8 @@ import (
 	"mcpgate/internal/store"
 )
 
-// A record's partition is "audit#<quarter>#<shard>", and its sort key "<write time>#<call>#<i|o>".
+// A record's partition is "audit#<quarter>#<shard>", and its sort key "<write time>#<call>#<i|j|o>", for an
+// intent, one that renews it, or an outcome.
 // Everything that the sealer writes has a partition that starts with "seal#".
 //
 // A DynamoDB partition takes 1,000 writes of 1 KB a second. 10,000 records of 2 KB over 32 shards
@@ -34,10 +35,17 @@ func quarter(t time.Time, offset int) time.Time {
 // timeKey sorts after the keys of all records written before t, and before all others.
 func timeKey(t time.Time) string { return fmt.Sprintf("%016x", max(0, t.UnixNano())) }
 
+// renewal is the phase of a renewed intent, in its key alone. It sorts between the other two.
+const renewal Phase = "j"
+
 func keySuffix(call string, phase Phase) string { return "#" + call + "#" + string(phase[:1]) }
 
 func recordKey(r *Record) store.Key {
-	return store.Key{Partition: partition(r.Time, shardOf(r.Call)), Sort: timeKey(r.Time) + keySuffix(r.Call, r.Phase)}
+	phase := r.Phase
+	if phase == PhaseIntent && !r.Latest.IsZero() {
+		phase = renewal
+	}
+	return store.Key{Partition: partition(r.Time, shardOf(r.Call)), Sort: timeKey(r.Time) + keySuffix(r.Call, phase)}
 }
 
 // keyTime returns the time at the start of a sort key, or zero if there is none.

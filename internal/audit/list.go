@@ -46,13 +46,13 @@ type Page struct {
 }
 
 // List returns one row per call, newest first unless the filter says otherwise: the call's
-// outcome, or else its intent, which reads as in_flight until its deadline and outcome_unknown after.
+// outcome, or else its latest intent, which reads as in_flight until its deadline and outcome_unknown after.
 func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
 	s, err := l.rangeOf(ctx, &f)
 	if err != nil {
 		return Page{}, err
 	}
-	p := pager{log: l, filter: &f, seen: map[string]bool{}, terms: f.terms(), began: time.Now()}
+	p := pager{log: l, filter: &f, seen: map[string]string{}, terms: f.terms(), began: time.Now()}
 	stop, err := p.fillQuarters(ctx, s)
 	if err != nil {
 		return Page{}, err
@@ -193,7 +193,7 @@ type pager struct {
 	filter      *Filter
 	rows        []Record
 	work, bytes int
-	seen        map[string]bool // the key suffixes of the records read lately
+	seen        map[string]string // the latest key with each suffix, of the records read lately
 	terms       []term
 	inScope     bool // a record has been read that the reader may know of
 	began       time.Time
@@ -247,7 +247,7 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 			continue
 		}
 		if r.Phase == PhaseIntent && !r.Damaged() {
-			if pending, err := p.lacksOutcome(ctx, &r); err != nil {
+			if pending, err := p.isLatest(ctx, &r, item.Sort); err != nil {
 				return "", err
 			} else if !pending {
 				continue
@@ -260,13 +260,15 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 
 func (p *pager) markSeen(item store.Item) {
 	p.work++
-	p.seen[item.Sort[timeKeyLength:]] = true
+	suffix := item.Sort[timeKeyLength:]
+	p.seen[suffix] = max(p.seen[suffix], item.Sort)
 }
 
-// lacksOutcome reports whether an intent has no outcome.
-func (p *pager) lacksOutcome(ctx context.Context, intent *Record) (bool, error) {
-	outcome := keySuffix(intent.Call, PhaseOutcome)
-	if p.seen[outcome] {
+// isLatest reports whether the intent with the sort key at has no outcome, and was not renewed.
+func (p *pager) isLatest(ctx context.Context, intent *Record, at string) (bool, error) {
+	outcome, renewed := keySuffix(intent.Call, PhaseOutcome), keySuffix(intent.Call, renewal)
+	followed := func() bool { return p.seen[outcome] != "" || p.seen[renewed] > at }
+	if followed() {
 		return false, nil
 	}
 	p.work += searchCost
@@ -277,9 +279,9 @@ func (p *pager) lacksOutcome(ctx context.Context, intent *Record) (bool, error) 
 			return false, err
 		}
 		p.markSeen(item)
-		if read++; read >= searchBatch && p.seen[outcome] {
+		if read++; read >= searchBatch && followed() {
 			break
 		}
 	}
-	return !p.seen[outcome], nil
+	return !followed(), nil
 }

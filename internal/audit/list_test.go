@@ -106,7 +106,7 @@ func TestWorkForAPageIsBounded(t *testing.T) {
 		t.Error("a listing with no start does not reach back to the oldest seal")
 	}
 
-	p := pager{log: sl.log, filter: &Filter{Tenant: "rare", Limit: 10}, seen: map[string]bool{}, work: maxExamined - 1}
+	p := pager{log: sl.log, filter: &Filter{Tenant: "rare", Limit: 10}, seen: map[string]string{}, work: maxExamined - 1}
 	first := sl.write(call(OutcomeOK))
 	sl.Clock.Advance(time.Second)
 	sl.write(Record{Tenant: "rare"})

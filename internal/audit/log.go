@@ -97,7 +97,7 @@ func decode(item store.Item) Record {
 	// The key still says which record it was.
 	call, phase, _ := strings.Cut(strings.TrimPrefix(item.Sort[timeKeyLength:], "#"), "#")
 	r = Record{Call: call, Phase: PhaseOutcome, Time: keyTime(item.Sort), Outcome: OutcomeUnreadable, Error: "it names no call"}
-	if phase == string(PhaseIntent[:1]) {
+	if phase == string(PhaseIntent[:1]) || phase == string(renewal) {
 		r.Phase = PhaseIntent
 	}
 	if err != nil {

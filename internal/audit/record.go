@@ -23,9 +23,16 @@ const (
 	OutcomeRPCError      = "rpc_error"      // the upstream, or the gateway, answered with a JSON-RPC error
 	OutcomeInputRequired = "input_required" // one round of a call that goes on
 	OutcomeNotFound      = "not_found"      // no such name, or one that the caller may not see
-	OutcomeCancelled     = "cancelled"      // the caller left, and nothing can have been written
+	OutcomeCancelled     = "cancelled"      // the caller left and nothing can have been written, or a task was cancelled
 	OutcomeInFlight      = "in_flight"      // never stored: how an intent reads until its deadline
 	OutcomeUnreadable    = "unreadable"     // never stored: how a damaged record reads
+)
+
+// These start the actions of what passes within a call. Such a record names that call as its Parent.
+const (
+	ActionQuestion = "question"
+	ActionAnswer   = "answer"
+	ActionTask     = "task"
 )
 
 // MaxArguments bounds the redacted arguments that a record holds.
@@ -38,8 +45,9 @@ type Record struct {
 	Phase Phase     `json:"phase"`
 	Time  time.Time `json:"time"` // when the record was written; set by Log.Write
 	// Action is mcp:call:<server>:<tool>, mcp:prompt:<server>:<name>, mcp:read:<server>,
-	// mcp:complete:<server>, or admin:<noun>:<verb>.
+	// mcp:complete:<server>, admin:<noun>:<verb>, or question, answer or task with :<server>:<method>.
 	Action string `json:"action"`
+	Parent string `json:"parent,omitzero"`
 
 	Tenant   string   `json:"tenant"`
 	Agent    string   `json:"agent"`
@@ -83,6 +91,9 @@ type Record struct {
 	Approval   string    `json:"approval,omitzero"`
 	ApprovedBy string    `json:"approved_by,omitzero"` // the operator who approved the call, or the workflow that it is a step of
 	Deadline   time.Time `json:"deadline,omitzero"`    // of an intent: when its outcome is overdue
+	// Latest is set in an intent that renews an earlier one, for a call that waits or has become a task. It is
+	// the last moment at which a record of the call can follow.
+	Latest time.Time `json:"latest,omitzero"`
 
 	Outcome      string  `json:"outcome"`
 	Rule         string  `json:"rule,omitzero"`

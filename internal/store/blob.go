@@ -27,6 +27,11 @@ func (b Blob) key(chunk int) Key {
 
 // PutBlob stores data under a new id.
 func PutBlob(ctx context.Context, table Table, data []byte) (Blob, error) {
+	return PutBlobUntil(ctx, table, data, time.Time{})
+}
+
+// PutBlobUntil is PutBlob for data that expires, and so need not be retired.
+func PutBlobUntil(ctx context.Context, table Table, data []byte, expires time.Time) (Blob, error) {
 	var compressed bytes.Buffer
 	compressor := gzip.NewWriter(&compressed)
 	if _, err := compressor.Write(data); err != nil {
@@ -37,7 +42,7 @@ func PutBlob(ctx context.Context, table Table, data []byte) (Blob, error) {
 	}
 	blob := Blob{ID: string(NewVersion()), Size: len(data)}
 	for ; compressed.Len() > 0; blob.Chunks++ {
-		if _, err := table.Put(ctx, Item{Key: blob.key(blob.Chunks), Value: compressed.Next(MaxValue)}, Always); err != nil {
+		if _, err := table.Put(ctx, Item{Key: blob.key(blob.Chunks), Value: compressed.Next(MaxValue), Expires: expires}, Always); err != nil {
 			// Nothing will refer to these chunks, so nothing else would ever remove them.
 			for i := range blob.Chunks + 1 {
 				if table.Delete(context.WithoutCancel(ctx), blob.key(i), Always) != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,15 @@ type Marker struct {
 	stored store.Item
 }
 
+// MarkerOf returns the marker of a write that began at that time, by which a later request can settle it.
+func MarkerOf(caller identity.Caller, name, call, tool string, began time.Time) *Marker {
+	began, key := began.UTC().Truncate(time.Millisecond), keyOf(caller.Tenant, caller.ID(), name)
+	return &Marker{write: Write{Call: call, Tool: tool, Time: began}, key: key, initial: Run{
+		ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Started: began,
+		Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Holder: caller.TenantID() + "/" + caller.AgentID(),
+	}}
+}
+
 // Check returns a *refusal.Error if the caller's run may not write. An empty name is no run.
 func (s *Store) Check(ctx context.Context, caller identity.Caller, name string) error {
 	if name == "" {
@@ -50,13 +60,8 @@ func (s *Store) Mark(ctx context.Context, caller identity.Caller, name, call, to
 	if name == "" {
 		return nil, nil
 	}
-	now, key := s.now(), keyOf(caller.Tenant, caller.ID(), name)
-	m := &Marker{
-		write:   Write{Call: call, Tool: tool, Time: now, Deadline: deadline.UTC()},
-		key:     key,
-		initial: Run{ID: key.Sort, Name: visible.Clip(strings.ToValidUTF8(redact.MaskText(name), "\uFFFD"), maxName), Tenant: caller.Tenant, Agent: caller.Agent, Person: caller.Person, Started: now},
-	}
-	m.initial.Holder = caller.TenantID() + "/" + caller.AgentID()
+	m := MarkerOf(caller, name, call, tool, s.Now())
+	m.write.Deadline = deadline.UTC()
 	err := s.update(ctx, m, func(run *Run) error {
 		err := run.checkWritable()
 		run.InFlight = append(run.InFlight, m.write)
@@ -86,6 +91,24 @@ func (s *Store) Settle(ctx context.Context, m *Marker, outcome string, uncertain
 			run.Uncertain = append(run.Uncertain, write)
 		} else {
 			run.addChange(write)
+		}
+		return nil
+	})
+}
+
+// Extend moves the deadline of a write that is known to be still under way, which lifts its fence if it was overdue.
+// One whose end is known stays so.
+func (s *Store) Extend(ctx context.Context, m *Marker, deadline time.Time) error {
+	if m == nil {
+		return nil
+	}
+	write := m.write
+	write.Deadline = deadline.UTC()
+	return s.update(ctx, m, func(run *Run) error {
+		settled := func(w Write) bool { return w.Call == write.Call && w.Outcome != string(refusal.OutcomeUnknown) }
+		if !slices.ContainsFunc(run.Changes, settled) && !slices.ContainsFunc(run.Uncertain, settled) {
+			run.forget(write.Call)
+			run.InFlight = append(run.InFlight, write)
 		}
 		return nil
 	})
