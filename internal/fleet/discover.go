@@ -129,7 +129,7 @@ func (a *attempt) prepare(ctx context.Context) (err error) {
 	if f.noteFuture(ctx, a.head.Began); !a.test {
 		a.listing.Protocol, err = f.storedProtocol(ctx, a.server, a.head)
 	}
-	if lacksAllowed(a.listing.Protocol, a.server) {
+	if lacksAllowed(a.listing.Protocol, a.server) || a.listing.Protocol.Outdated(a.server) {
 		a.listing.Protocol = upstream.Protocol{} // Detect again: it may have gained the capability.
 	}
 	return err

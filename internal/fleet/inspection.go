@@ -113,8 +113,7 @@ func (in *inspection) knock(ctx context.Context, timeout time.Duration) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err = in.fleet.Upstream.Send(ctx, upstream.Target{Server: in.server, Protocol: protocol}, &upstream.Request{Method: "ping", Params: wire.Object{}})
-	return err
+	return in.fleet.Upstream.Ping(ctx, upstream.Target{Server: in.server, Protocol: protocol})
 }
 
 // connect lists the tools by the stored protocol, and detects one only if there is none or it has stopped working.
@@ -163,10 +162,7 @@ func (in *inspection) listTools(ctx context.Context) (err error) {
 		in.listing.Tools, err = in.fleet.Upstream.List(ctx, in.target(), wire.MethodListTools, "tools", in.view.Settings.Limits.ToolsPerServer)
 		return err
 	}
-	// With no tools to list, any answer to a ping shows that the server is up. That includes "method not
-	// found", since 2026-07-28 has no ping.
-	_, err = in.fleet.Upstream.Send(ctx, in.target(), &upstream.Request{Method: "ping", Params: wire.Object{}})
-	return err
+	return in.fleet.Upstream.Ping(ctx, in.target()) // With no tools to list, that shows that the server is up.
 }
 
 func (in *inspection) listPromptsAndResources(ctx context.Context) error {

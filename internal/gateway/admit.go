@@ -23,7 +23,10 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 		return p, claims{}, err
 	}
 	ctx = context.WithoutCancel(ctx) // A claim must be used or given back, even if the caller leaves.
-	if held, err = c.claim(ctx, p); err == nil {
+	if held, err = c.claim(ctx, p); err == nil && !p.inGateway() {
+		err = c.recordAnswers(ctx, p, p.round.asked(), c.inputResponses(p))
+	}
+	if err == nil {
 		err = c.recordIntent(ctx, p)
 	}
 	if err != nil {

@@ -49,7 +49,7 @@ func (c *call) confirmDown(ctx context.Context, p plan) bool {
 	if err != nil {
 		return false
 	}
-	err = g.Upstream.Ping(ctx, upstream.Target{Server: p.Server, Protocol: p.Catalog.Protocol, Credential: own})
+	err = g.Upstream.Ping(ctx, upstream.Target{Server: p.Server, Protocol: p.route.protocol, Credential: own})
 	f, failed := errors.AsType[*upstream.Failure](err)
 	return failed && (f.Unreachable() || f.Status == http.StatusServiceUnavailable)
 }

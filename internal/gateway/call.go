@@ -21,12 +21,14 @@ func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
 
 	// The outcome is stored even if the caller has left. A read's answer need not wait for it.
 	ctx = context.WithoutCancel(ctx)
-	answer := c.exit(p).answer(ctx, res)
-	if p.mayWrite() {
+	switch answer := c.exit(p).answer(ctx, res); {
+	case answer.task != nil: // A poll will learn the outcome.
+		deliver(answer)
+	case p.mayWrite():
 		c.recordOutcome(ctx, p, answer)
-		deliver(answer)
-	} else {
-		deliver(answer)
+		deliver(c.asFinishedTask(ctx, p, answer))
+	default:
+		deliver(c.asFinishedTask(ctx, p, answer))
 		c.recordOutcome(ctx, p, answer)
 	}
 }
@@ -51,7 +53,8 @@ func (c *call) run(ctx context.Context) (plan, response) {
 	if p.builtin != nil {
 		return p, c.serveBuiltin(ctx, p)
 	}
-	exchanged := c.send(ctx, p) // once, within the deadline and the response bound
+	exchanged := c.send(ctx, p, held) // once, within the deadline and the response bound
+	p.route = exchanged.route
 
 	// What was claimed must be settled even if the caller has left.
 	detached := context.WithoutCancel(ctx)

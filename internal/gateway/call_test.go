@@ -29,7 +29,7 @@ func TestEveryClientReachesEveryUpstream(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		s.SetTools(gatetest.Tools("get", "put", "delete", "hidden")...)
 		client := gatetest.Setup{}.Apply(gatetest.New(t), s)
-		for _, revision := range wire.ClientRevisions {
+		for _, revision := range wire.Revisions {
 			client.Revision = revision
 			assert.Strings(t, client.Tools(), "notes__get", "notes__put", "notes__delete", "mcpgate__approval_status")
 			reply := client.Call("notes__put", `{"n":9007199254740993}`).Want(t, "ok")
@@ -38,7 +38,7 @@ func TestEveryClientReachesEveryUpstream(t *testing.T) {
 				t.Errorf("%s got %s", revision, reply.Body)
 			}
 		}
-		gatetest.WantCalls(t, s, len(wire.ClientRevisions))
+		gatetest.WantCalls(t, s, len(wire.Revisions))
 		if s.Count("tools/list") != 0 {
 			t.Error("listing reached the upstream")
 		}

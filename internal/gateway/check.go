@@ -7,6 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/gateway/task"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/redact"
@@ -19,12 +22,15 @@ type plan struct {
 
 	// From check.
 	judge.Ruling
+	route      route
 	round      *round
 	credential *credential.Credential
 
 	// From admit.
 	approval *approval.Request
 	deadline time.Time
+
+	task *task.Task // set for a poll
 }
 
 // mayWrite is true of every upstream tool that the operator has not declared read-only.
@@ -61,6 +67,9 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 // checkState is the part of check that turns on what passes: breakers, the store, the run, the round and the credential.
 func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 	t := p.target
+	if p.route, err = c.routeTo(t); err != nil {
+		return p, err
+	}
 	staleBreaker, err := c.gateway.Breakers.PeekCall(ctx, c.view, t.Server, c.breakerScope(t))
 	if err != nil {
 		return p, err
@@ -92,6 +101,27 @@ func (c *call) decide(ctx context.Context, t target) (judge.Ruling, error) {
 		defer cancel()
 	}
 	return c.judge.Decide(ctx, t.Target, judge.Call{Arguments: c.arguments, Completion: c.method.isCompletion(), Header: c.Header})
+}
+
+// authorize judges a call that is already under way at the server with that identity, as it would be judged now.
+// Its arguments need no longer fit the schema. If they are abridged, only the rules that do not read them apply.
+func (c *call) authorize(ctx context.Context, server string, abridged bool) (p plan, err error) {
+	if p.target, err = c.resolve(ctx); err != nil {
+		return p, err
+	}
+	if p.Server == nil || c.serverIdentity(p.Server) != server {
+		return p, refusal.New(refusal.ServerUnavailable, "server.changed", "Its server has moved, or was replaced.")
+	}
+	if !abridged {
+		p.Ruling, err = c.decide(ctx, p.target)
+	}
+	if refused, ok := errors.AsType[*refusal.Error](err); abridged || ok && refused.Rule == "schema" {
+		p.Ruling, err = c.judge.Decide(ctx, p.Target, judge.Call{Unknown: policy.AllUnknown})
+	}
+	if err == nil && (c.Stale || p.Stale) {
+		err = errStale
+	}
+	return p, err
 }
 
 var errStale = errors.New("the store is down, and the configuration could not be refreshed")

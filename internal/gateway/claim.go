@@ -3,7 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
-	"slices"
+	"time"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/refusal"
@@ -91,11 +91,23 @@ func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchan
 		c.giveBack(ctx, p, held)
 		return
 	}
-	if held.marker != nil {
-		// If this write fails, the marker falls overdue and fences the run.
-		if err := c.gateway.Runs.Settle(ctx, held.marker, o.code, uncertain(exchanged, o)); err != nil {
-			c.warn(p, "a run marker could not be settled", err)
-		}
+	if o.task != nil {
+		c.extendMarker(ctx, p, held.marker, o.task.Deadline)
+	} else {
+		c.settleMarker(ctx, p, held.marker, o.code, uncertain(exchanged, o))
+	}
+}
+
+// If the write of settleMarker or extendMarker fails, the marker falls overdue and fences the run.
+func (c *call) settleMarker(ctx context.Context, p plan, marker *run.Marker, outcome string, uncertain bool) {
+	if err := c.gateway.Runs.Settle(ctx, marker, outcome, uncertain); err != nil {
+		c.warn(p, "a run marker could not be settled", err)
+	}
+}
+
+func (c *call) extendMarker(ctx context.Context, p plan, marker *run.Marker, deadline time.Time) {
+	if err := c.gateway.Runs.Extend(ctx, marker, deadline); err != nil {
+		c.warn(p, "a run marker could not be extended", err)
 	}
 }
 
@@ -105,15 +117,7 @@ func uncertain(exchanged exchange, o outcome) bool {
 	case audit.OutcomeOK, audit.OutcomeInputRequired, string(refusal.TooLarge):
 		return false
 	}
-	return exchanged.reply == nil || !neverStarted(exchanged.reply.Error)
-}
-
-// neverStarted reports whether an upstream's error says that it did not start the call.
-func neverStarted(err *wire.Error) bool {
-	return err != nil && slices.Contains([]int64{
-		wire.CodeParse, wire.CodeInvalidRequest, wire.CodeMethodNotFound, wire.CodeInvalidParams,
-		wire.CodeHeaderMismatch, wire.CodeMissingCapability, wire.CodeUnsupportedRevision,
-	}, err.Code)
+	return exchanged.reply == nil || exchanged.ofTask || !neverStarted(exchanged.reply.Error, exchanged.route.protocol.Revision)
 }
 
 func (c *call) warn(p plan, message string, err error) {

@@ -9,7 +9,9 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/upstream"
 )
 
 const metaRedacted = MetaPrefix + "redacted"
@@ -22,6 +24,22 @@ type Answer struct {
 
 	outcome
 	mayWrite bool
+}
+
+// MissingScopes returns those for want of which nothing was sent.
+func (a *Answer) MissingScopes() []string {
+	if a.refusal == nil || a.delivery != notSent {
+		return nil
+	}
+	return a.refusal.Scopes
+}
+
+// Refusal returns the gateway's refusal as a JSON-RPC error, or nil.
+func (a *Answer) Refusal() *wire.Error {
+	if a.refusal == nil {
+		return nil
+	}
+	return exit{}.refusalError(a.refusal)
 }
 
 // An exit is the one way from a call to its caller: for results, errors, refusals and notifications,
@@ -45,7 +63,7 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 	case res.refusal != nil:
 		a.Result, a.Error = x.refusal(res)
 	case res.requestState != "":
-		a.Result = x.cleanMembers(res.result).With("requestState", wire.Quote(res.requestState))
+		a.Result = x.call.Complete(x.cleanMembers(res.result).With("requestState", wire.Quote(res.requestState)))
 	default:
 		a.Result = x.result(ctx, res)
 	}
@@ -64,12 +82,12 @@ func (x exit) result(ctx context.Context, res response) wire.Object {
 		result = content.WithMeta(result, metaRedacted, wire.Quote("A number that is the server's credential was replaced with null."))
 	}
 	if !p.inGateway() {
-		result = c.publish(ctx, p.Server, result)
-		if p.Catalog.Protocol.Revision.Modern() && !c.Revision.Modern() {
+		result = x.withOwnTask(c.publish(ctx, p.Server, result))
+		if p.route.modern() && !c.Revision.Modern() {
 			result = downgrade(result)
 		}
 	}
-	return x.finish(result, res)
+	return x.finish(content.ForRevision(result, c.Revision), res)
 }
 
 // finish adds what the gateway itself says in a finished result.
@@ -88,7 +106,7 @@ func (x exit) failure(failure *wire.Error) (*wire.Error, error) {
 	if err := wire.Unmarshal(x.clean(wire.MustMarshal(failure)), told); err != nil {
 		return nil, refusal.New(refusal.UpstreamError, "", "The server %s answered with an error that cannot be shown.", x.plan.ServerID())
 	}
-	if told.Code == wire.CodeResourceNotFound {
+	if told.Code == wire.CodeResourceNotFound && x.call.method.kind != judge.Tool {
 		told.Code = resourceNotFound(x.call.Revision)
 	}
 	return told, nil
@@ -100,24 +118,57 @@ func (x exit) refusal(res response) (wire.Object, *wire.Error) {
 	told.Message = x.secrets().Text(told.Message)
 	switch {
 	case !x.plan.inGateway() && x.call.canElicitLink(&told):
-		return elicitLink(&told), nil
-	case x.call.method.refusesInResult:
+		return x.call.Complete(elicitLink(&told)), nil
+	case x.call.method.refusesInResult && !x.call.wantsTask(x.plan):
 		return x.finish(refusalResult(&told), res), nil
 	}
-	return nil, &wire.Error{Code: wire.CodeRefused, Message: told.Message, Data: errorMeta(&told).JSON()}
+	return nil, x.refusalError(&told)
 }
 
-// notification passes on one that belongs to this call, and drops the rest. level is the least severe that the client wants.
-func (x exit) notification(method string, params wire.Object, level string) {
-	c := x.call
+func (x exit) refusalError(r *refusal.Error) *wire.Error {
+	return &wire.Error{Code: wire.CodeRefused, Message: x.secrets().Text(r.Message), Data: errorMeta(r).JSON()}
+}
+
+// question returns the params of a server's question. The client is never asked to make a task of it.
+func (x exit) question(q upstream.Question) wire.Object {
+	if q.Params == nil {
+		return nil
+	}
+	return x.withOwnTask(x.cleanMembers(q.Params.Without("task")))
+}
+
+// withOwnTask names a message's task by the gateway's id. A task that the client has no id for goes unnamed.
+func (x exit) withOwnTask(message wire.Object) wire.Object {
+	switch related := relatedTask(message); {
+	case related == "":
+		return message
+	case x.plan.task != nil && related == x.plan.task.Upstream.ID:
+		return withRelatedTask(message, x.plan.task.ID)
+	}
+	return withRelatedTask(message, "")
+}
+
+// notification passes on one that belongs to this call, and drops the rest. level is the least severe that the
+// client wants, and progress the token that the server was given.
+func (x exit) notification(method string, params wire.Object, level string, progress jsontext.Value) {
+	c, t := x.call, x.plan.task
+	cleaned := func() wire.Object { return x.withOwnTask(x.cleanMembers(params)) }
 	switch method {
 	case "notifications/progress":
-		if token := c.meta.Get("progressToken"); token != nil {
-			c.Notify(method, maskMember(x.cleanMembers(params), "message").With("progressToken", token))
+		if token := c.meta.Get("progressToken"); token != nil && wire.SameID(progress, params.Get("progressToken")) {
+			c.Notify(method, maskMember(cleaned(), "message").With("progressToken", token))
 		}
 	case "notifications/message":
 		if c.wantsLog(params.Text("level"), level) {
-			c.Notify(method, maskMember(x.cleanMembers(params), "data"))
+			c.Notify(method, maskMember(cleaned(), "data"))
+		}
+	case "notifications/tasks/status":
+		if t != nil && !c.Revision.Modern() && params.Text("taskId") == t.Upstream.ID {
+			c.Notify(method, cleaned().With("taskId", wire.Quote(t.ID)))
+		}
+	case "notifications/elicitation/complete":
+		if c.Revision == wire.Revision20251125 && x.plan.Server.AllowElicitation && x.plan.route.ownSession() {
+			c.Notify(method, cleaned())
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/question"
+	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
@@ -36,6 +38,8 @@ type Gateway struct {
 	Rates       *rate.Limiter
 	Runs        *run.Store
 	Workflows   *workflow.Engine
+	Questions   *question.Store
+	Tasks       *task.Store
 	Audit       *audit.Log
 	State       store.Table // for rounds and log levels
 	Box         *secret.Box

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,7 +16,7 @@ import (
 // logLevels are MCP's, least severe first.
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
-// logLevelLifetime stands in for the end of a session, which a stateless endpoint never sees.
+// logLevelLifetime stands in for the end of a session, which the gateway never sees.
 const logLevelLifetime = 24 * time.Hour
 
 // CheckLogLevel refuses a level that MCP does not have.
@@ -34,7 +35,7 @@ func (c *call) logLevel(ctx context.Context, server upstream.Protocol) string {
 	if !server.Advertises("logging") {
 		return ""
 	}
-	level, _, _ := c.gateway.logLevels.Get(ctx, c.Caller.ID()) // Without the store, the upstream's default applies.
+	level, _, _ := c.gateway.logLevels.Get(ctx, c.logLevelOwner()) // Without the store, the upstream's default applies.
 	return level
 }
 
@@ -44,19 +45,22 @@ func (c *call) wantsLog(level, least string) bool {
 	return (least != "" || !c.Revision.Modern()) && slices.Index(logLevels, level) >= slices.Index(logLevels, least)
 }
 
-// SetLogLevel serves logging/setLevel. With no session to hold it, the level belongs to the caller.
+// SetLogLevel serves logging/setLevel.
 func (g *Gateway) SetLogLevel(ctx context.Context, r *Request) *wire.Error {
 	g.prepare()
 	level := r.Params.Text("level")
 	if failure := CheckLogLevel(level); failure != nil {
 		return failure
 	}
-	if _, err := store.Save(ctx, g.State, logLevelKey(r.Caller.ID()), level, g.Now().Add(logLevelLifetime), store.Always); err != nil {
+	if _, err := store.Save(ctx, g.State, logLevelKey(r.logLevelOwner()), level, g.Now().Add(logLevelLifetime), store.Always); err != nil {
 		return g.unavailable(err)
 	}
-	g.logLevels.Set(r.Caller.ID(), level)
+	g.logLevels.Set(r.logLevelOwner(), level)
 	return nil
 }
+
+// logLevelOwner is the client session, or without one the caller.
+func (r *Request) logLevelOwner() string { return cmp.Or(r.Session.ID, r.Caller.ID()) }
 
 func (g *Gateway) loadLogLevel(ctx context.Context, caller, _ string) (string, error) {
 	level, _, err := store.Load[string](ctx, g.State, logLevelKey(caller))

@@ -83,6 +83,9 @@ func NameParam(method string) string {
 	if m := callMethods[method]; m != nil {
 		return m.nameParam
 	}
+	if method == wire.MethodGetTask || method == wire.MethodUpdateTask || method == wire.MethodCancelTask {
+		return "taskId"
+	}
 	return ""
 }
 

@@ -11,7 +11,8 @@ import (
 
 // chatty answers each call after one notification of each kind.
 func chatty(c *upstreamtest.Call) {
-	c.Notify("notifications/progress", `{"progressToken":"another","progress":0.50}`)
+	c.Notify("notifications/progress", `{"progressToken":"another","progress":0.25}`)
+	c.Progress(`"progress":0.50`)
 	c.Notify("notifications/message", `{"level":"debug","data":1}`)
 	c.Notify("notifications/message", `{"level":"error","data":2}`)
 	c.Notify("notifications/resources/updated", `{"uri":"file:///private"}`)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -23,8 +24,8 @@ func (c *call) recordIntent(ctx context.Context, p plan) error {
 	if !p.mayWrite() {
 		return nil
 	}
-	record := c.record(p, audit.PhaseIntent)
-	record.Deadline = p.deadline
+	record := c.record(p)
+	record.Phase, record.Deadline = audit.PhaseIntent, p.deadline
 	if err := c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std()); err != nil {
 		return &refusal.Error{Code: refusal.AuditUnavailable, Rule: "audit", Cause: err,
 			Message: "The gateway could not record this call, so it did not send it. Try again shortly."}
@@ -32,10 +33,39 @@ func (c *call) recordIntent(ctx context.Context, p plan) error {
 	return nil
 }
 
+// renewIntent records that a call is still under way, when it is overdue, and how late it can yet be heard of.
+// If that fails, the call reads as lost until its outcome comes.
+func (c *call) renewIntent(ctx context.Context, record *audit.Record, deadline, latest time.Time) {
+	record.Phase, record.Deadline, record.Latest = audit.PhaseIntent, deadline, latest
+	_ = c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std())
+}
+
+// recordMessage records a question, an answer or a poll. Within a call that may write, one that cannot be stored is not passed on.
+func (c *call) recordMessage(ctx context.Context, p plan, action, method string, params wire.Object, o outcome) error {
+	r := c.recordCaller(p)
+	r.Call, r.Parent, r.Action = "", c.id, action+":"+r.Server+":"+label(p.secrets().Text(method))
+	if p.task != nil {
+		r.Parent = p.task.ID
+	}
+	if params != nil {
+		recordArguments(r, p, params.JSON(), nil)
+	}
+	r.Outcome, r.Rule, r.Sent = o.code, o.rule, o.delivery != notSent
+	if o.refusal != nil {
+		r.Error = keepCause(maskError(p.secrets().Text(o.refusal.Message)), maxError)
+	}
+	if err := c.gateway.Audit.Write(ctx, r, c.view.Settings.AuditRetention.Std()); err != nil && p.mayWrite() {
+		return err
+	}
+	return nil
+}
+
 func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
-	elapsed := c.gateway.Now().Sub(c.began)
-	record := c.record(p, audit.PhaseOutcome)
-	record.DurationMS = float64(elapsed.Microseconds()) / 1000
+	c.writeOutcome(ctx, c.record(p), c.began, p, answer)
+}
+
+func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began time.Time, p plan, answer *Answer) {
+	record.Phase, record.DurationMS = audit.PhaseOutcome, float64(c.gateway.Now().Sub(began).Microseconds())/1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	if answer.workflow != nil {
 		record.Execution = answer.workflow.Execution
@@ -75,14 +105,27 @@ func isOwnFault(refused *refusal.Error) bool {
 }
 
 // record returns what the intent and the outcome have in common.
-func (c *call) record(p plan, phase audit.Phase) *audit.Record {
+func (c *call) record(p plan) *audit.Record {
+	r := c.recordCaller(p)
+	r.Effect, r.Targets, r.Approval, r.ApprovedBy = string(p.Decision.Effect), p.Decision.Targets, p.approvalID(), c.approvedBy(p)
+	r.Action = c.method.action + ":" + r.Server
+	if c.method.actionHasName && r.Server != "" {
+		r.Action += ":" + r.Name
+	} else if c.method.actionHasName {
+		r.Action += ":" + r.Tool
+	}
+	recordArguments(r, p, c.argumentsOf(p), c.notSecret(p.target))
+	return r
+}
+
+// recordCaller returns a record of who calls what.
+func (c *call) recordCaller(p plan) *audit.Record {
 	r := &audit.Record{
-		Call: c.id, Phase: phase, Via: c.Via, ReadOnly: c.ReadOnly,
+		Call: c.id, Via: c.Via, ReadOnly: c.ReadOnly,
 		Tenant: c.Caller.Tenant, TenantSince: c.Caller.TenantSince, Agent: c.Caller.Agent, Person: c.Caller.Person,
 		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key,
 		Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
 		Server: p.ServerID(), Tool: label(p.Public), Name: label(p.Name),
-		Effect: string(p.Decision.Effect), Targets: p.Decision.Targets, Approval: p.approvalID(), ApprovedBy: c.approvedBy(p),
 	}
 	c.recordRun(r, c.Run)
 	if c.Workflow != "" && c.Skill != "" || c.Server != "" && p.Server == nil {
@@ -97,22 +140,18 @@ func (c *call) record(p plan, phase audit.Phase) *audit.Record {
 	if p.Server != nil {
 		r.Target = urlWithoutQuery(p.Server)
 	}
-	r.Action = c.method.action + ":" + r.Server
-	if c.method.actionHasName && r.Server != "" {
-		r.Action += ":" + r.Name
-	} else if c.method.actionHasName {
-		r.Action += ":" + r.Tool
-	}
+	return r
+}
 
-	r.ArgumentsDigest = c.argumentsDigest(p)
-	recorded := c.recordedOf(p)
+func recordArguments(r *audit.Record, p plan, arguments jsontext.Value, notSecret []string) {
+	r.ArgumentsDigest = digestOf(arguments)
+	recorded := wire.Abridge(arguments, maxMasked)
 	scrubbed := p.secrets().JSON(recorded)
-	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed, c.notSecret(p.target)...)
+	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed, notSecret...)
 	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(recorded)
-	if len(r.Arguments) > audit.MaxArguments || len(recorded) < len(c.argumentsOf(p)) {
+	if len(r.Arguments) > audit.MaxArguments || len(recorded) < len(arguments) {
 		r.Arguments, r.ArgumentsCut = quoteWithin(r.Arguments, audit.MaxArguments), true
 	}
-	return r
 }
 
 func (c *call) recordRun(r *audit.Record, name string) {
@@ -134,18 +173,14 @@ func (c *call) approvedBy(p plan) string {
 	return ""
 }
 
-// argumentsDigest is the same for the same arguments, whatever their key order.
-func (c *call) argumentsDigest(p plan) string {
-	arguments := c.argumentsOf(p)
+// digestOf is the same for the same arguments, whatever their key order.
+func digestOf(arguments jsontext.Value) string {
 	canonical, err := wire.Canonical(arguments)
 	if err != nil {
 		canonical = arguments
 	}
 	return wire.Digest(canonical)
 }
-
-// recordedOf returns as much of the arguments as is masked for the record, which keeps only their start.
-func (c *call) recordedOf(p plan) jsontext.Value { return wire.Abridge(c.argumentsOf(p), maxMasked) }
 
 // maxMasked bounds the memory that masking takes, which is up to thirty times its input.
 const maxMasked = 512 << 10

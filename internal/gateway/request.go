@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway/builtin"
 	"mcpgate/internal/identity"
@@ -34,12 +36,17 @@ type Request struct {
 	Revision wire.Revision
 	// Capabilities are the client's. They are nil if it is not known what it can do.
 	Capabilities wire.Object
+	Session      ClientSession
 	Method       string
 	Params       wire.Object
 	// Header is set when the client had to mirror arguments in Mcp-Param-* headers.
 	Header http.Header
 	// Notify relays a notification to the client. It is nil where that cannot be done.
 	Notify func(method string, params wire.Object)
+	// Ask sends the client a request on the same stream, and reports whether that is still open. It is set with Notify.
+	Ask func(*wire.Message) bool
+	// ServerInfo names the gateway in results.
+	ServerInfo jsontext.Value
 
 	// Builtin answers the call, if it is to one of the endpoint's own tools.
 	Builtin builtin.Handler
@@ -57,6 +64,9 @@ type Surface struct {
 	Workflow string // the call is one of its steps
 	Via      string // how the record names the way in
 }
+
+// ViaBroker is the Via of the broker's endpoint.
+const ViaBroker = "broker"
 
 // Labels place a call in the caller's own work. None of them widens access.
 type Labels struct {

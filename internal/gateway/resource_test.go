@@ -190,18 +190,18 @@ func TestOneServerUnderItsOwnNames(t *testing.T) {
 	const app = `"_meta":{"ui":{"resourceUri":"ui://app/main"}}`
 	g, s := gatetest.New(t), resourceServer(t, upstreamtest.Modern, "one")
 	s.SetTools(`{"name":"show.board","inputSchema":{"type":"object"},`+app+`}`, gatetest.Tools("hidden")[0])
-	s.SetCapabilities(`{"tools":{},"prompts":{},"resources":{},"extensions":{"io.modelcontextprotocol/ui":{},"io.modelcontextprotocol/tasks":{}}}`)
+	s.SetCapabilities(`{"tools":{},"prompts":{},"resources":{},"extensions":{"io.modelcontextprotocol/ui":{},"com.example/task":{}}}`)
 	g.Apply(`
 servers: [{id: notes, url: %q, network: private, enabled: true, allow_tools: [show.board], allow_prompts: [triage], allow_resources: ['file:///docs/', 'ui://']}]
 tenants: [{id: whole, allow_servers: [notes]}, {id: tool, allow_tools: [notes__show.board]}, {id: nothing}]
 agents: [{id: whole, tenant: whole}, {id: tool, tenant: tool}, {id: nothing, tenant: nothing}]`, s.URL)
 	of := func(agent string) gatetest.Client {
-		return g.Client(agent).At("/mcp/servers/notes").Modern(`{"extensions":{"io.modelcontextprotocol/ui":{},"io.modelcontextprotocol/tasks":{}}}`)
+		return g.Client(agent).At("/mcp/servers/notes").Modern(`{"extensions":{"io.modelcontextprotocol/ui":{},"com.example/task":{}}}`)
 	}
 
 	whole := of("whole")
 	assert.Contains(t, whole.Send("server/discover", "").Body, `"extensions":{"io.modelcontextprotocol/ui":{}}`)
-	assert.NotContains(t, whole.At("/mcp").Send("server/discover", "").Body, "extensions")
+	assert.NotContains(t, whole.At("/mcp").Send("server/discover", "").Body, "modelcontextprotocol/ui")
 	assert.Strings(t, whole.Tools(), "show.board")
 	assert.Contains(t, whole.Send("tools/list", "").Body, app)
 	assert.Strings(t, whole.Names("prompts/list", "prompts", "name"), "triage")

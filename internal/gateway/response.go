@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
@@ -37,7 +38,11 @@ type outcome struct {
 	delivery  delivery
 	truncated bool
 	workflow  *workflow.Report // how far a workflow got
+	task      *task.Task       // what the call has become, if it goes on
 }
+
+// passedOn is the outcome of a question, an answer or a poll that went through.
+var passedOn = outcome{code: audit.OutcomeOK, delivery: maybeRan}
 
 // A response is what a call came to. It may hold secrets, and reaches the caller only through the exit.
 // It has a result, a failure or a refusal.

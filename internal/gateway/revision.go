@@ -7,12 +7,16 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// Complete gives a finished result the resultType that MCP 2026-07-28 requires (Base Protocol: Result Responses).
+// Complete gives a result what MCP 2026-07-28 asks of all: a resultType (Base Protocol: Result Responses),
+// and the name of who answers, which is the gateway.
 func (r *Request) Complete(result wire.Object) wire.Object {
-	if r.Revision.Modern() && result.Get("resultType") == nil {
-		return result.With("resultType", resultComplete)
+	if !r.Revision.Modern() {
+		return result
 	}
-	return result
+	if result.Get("resultType") == nil {
+		result = result.With("resultType", quotedComplete)
+	}
+	return content.WithMeta(result, wire.MetaServerInfo, r.ServerInfo)
 }
 
 // Cacheable is Complete for results that must say how they may be cached (Caching: Cacheable Results).
@@ -28,13 +32,13 @@ func (r *Request) Cacheable(result wire.Object, ttlMS int64) wire.Object {
 }
 
 var (
-	resultComplete = jsontext.Value(`"complete"`)
+	quotedComplete = wire.Quote(resultComplete)
 	scopePrivate   = jsontext.Value(`"private"`)
 )
 
 // downgrade restates a result of 2026-07-28 for a client of an earlier revision.
 func downgrade(result wire.Object) wire.Object {
-	result = result.Without("resultType", "ttlMs", "cacheScope")
+	result = content.WithoutMeta(result.Without("resultType", "ttlMs", "cacheScope"), wire.MetaServerInfo)
 	// Those allow only an object as structured content. Other values go as text.
 	if structured := result.Get("structuredContent"); structured != nil && structured.Kind() != '{' {
 		result = result.Without("structuredContent")
@@ -43,12 +47,4 @@ func downgrade(result wire.Object) wire.Object {
 		}
 	}
 	return result
-}
-
-// resourceNotFound returns the error code, which MCP 2026-07-28 changed (Resources: Error Handling).
-func resourceNotFound(revision wire.Revision) int64 {
-	if revision.Modern() {
-		return wire.CodeInvalidParams
-	}
-	return wire.CodeResourceNotFound
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,11 +21,12 @@ import (
 // retry. The client carries it as requestState: encrypted, short-lived, and bound to its caller and
 // call, as MCP 2026-07-28 asks (Multi Round-Trip Requests: Server Requirements).
 type round struct {
-	State      jsontext.Value `json:"state,omitzero"` // the upstream's own requestState
-	Approval   string         `json:"approval,omitzero"`
-	ApprovedBy string         `json:"approved_by,omitzero"`
-	Nonce      string         `json:"nonce"`
-	Expires    time.Time      `json:"expires"`
+	State      jsontext.Value    `json:"state,omitzero"` // the upstream's own requestState
+	Approval   string            `json:"approval,omitzero"`
+	ApprovedBy string            `json:"approved_by,omitzero"`
+	Asked      map[string]string `json:"asked,omitempty"` // the methods of its questions, by their keys
+	Nonce      string            `json:"nonce"`
+	Expires    time.Time         `json:"expires"`
 }
 
 const (
@@ -44,13 +46,13 @@ func (r *round) unspend(ctx context.Context, state store.Table, call string) err
 
 // roundBinding is what a round is valid for: this caller making this very call.
 func (c *call) roundBinding(p plan) []byte {
-	return wire.MustMarshal([]string{c.Caller.ID(), c.Run, c.Method, p.Server.ID, p.Server.Endpoint(), p.Name, c.pin(p.target), c.argumentsDigest(p)})
+	return wire.MustMarshal([]string{c.Caller.ID(), c.Run, c.Method, p.Server.ID, p.Server.Endpoint(), p.Name, c.pin(p.target), digestOf(c.argumentsOf(p))})
 }
 
 // resumeRound returns the round that the call continues, or nil.
 func (c *call) resumeRound(ctx context.Context, p plan) (*round, error) {
 	if !wellFormedResponses(c.Params.Get("inputResponses")) {
-		return nil, wire.Errorf(wire.CodeInvalidParams, "inputResponses must be an object that holds an object for each answer.")
+		return nil, errMalformedResponses
 	}
 	state := c.Params.Get("requestState")
 	if state == nil || state.Kind() == 'n' {
@@ -68,6 +70,8 @@ func (c *call) resumeRound(ctx context.Context, p plan) (*round, error) {
 	return resumed, nil
 }
 
+var errMalformedResponses = wire.Errorf(wire.CodeInvalidParams, "inputResponses must be an object that holds an object for each answer.")
+
 func wellFormedResponses(raw jsontext.Value) bool {
 	if raw == nil || raw.Kind() == 'n' {
 		return true
@@ -76,34 +80,114 @@ func wellFormedResponses(raw jsontext.Value) bool {
 	return err == nil && !slices.ContainsFunc(responses, func(m wire.Member) bool { return m.Value.Kind() != '{' })
 }
 
+func (r *round) asked() map[string]string {
+	if r == nil {
+		return nil
+	}
+	return r.Asked
+}
+
+// maxAnswers bounds the questions or answers of one round, since each is recorded.
+const maxAnswers = 64
+
+// inputResponses returns those of the request that its server may have.
+func (c *call) inputResponses(p plan) wire.Object {
+	if !p.Server.AllowsQuestions() {
+		return nil
+	}
+	responses := slices.DeleteFunc(c.Params.Object("inputResponses"), func(m wire.Member) bool {
+		kind := kindOfMethod(p.round.asked()[m.Name])
+		return m.Name == authorizeKey || kind != nil && !kind.allowed(p.Server)
+	})
+	return responses[:min(len(responses), maxAnswers)]
+}
+
 // withRound puts the upstream's own state in place of the gateway's, and keeps only the responses that it may have.
-func withRound(params wire.Object, p plan) wire.Object {
-	params = params.Without("requestState")
+func (c *call) withRound(params wire.Object, p plan) wire.Object {
+	params = params.Without("requestState", "inputResponses")
 	if p.round != nil && p.round.State != nil {
 		params = params.With("requestState", p.round.State)
 	}
-	responses := params.Object("inputResponses")
-	if responses.Get(authorizeKey) != nil {
-		if responses = responses.Without(authorizeKey); len(responses) == 0 {
-			return params.Without("inputResponses")
-		}
-		params = params.With("inputResponses", responses.JSON())
-	}
-	if !p.Server.AllowElicitation && !p.Server.AllowSampling && !p.Server.AllowRoots {
-		return params.Without("inputResponses")
+	if responses := c.inputResponses(p); len(responses) > 0 {
+		params = params.With("inputResponses", inwardAnswers(p, responses).JSON())
 	}
 	return params
 }
 
+func inwardAnswers(p plan, responses wire.Object) wire.Object {
+	responses = slices.Clone(responses)
+	for i, member := range responses {
+		answer, _ := wire.ParseObject(member.Value)
+		responses[i].Value = inwardAnswer(p, answer).JSON()
+	}
+	return responses
+}
+
+// methodsOf returns the method of each member of inputRequests.
+func methodsOf(requests wire.Object) map[string]string {
+	methods := make(map[string]string, len(requests))
+	for _, member := range requests {
+		methods[member.Name] = questionIn(member).Method
+	}
+	return methods
+}
+
+func (c *call) recordQuestions(ctx context.Context, p plan, requests wire.Object) error {
+	for _, member := range requests {
+		q := questionIn(member)
+		if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, c.exit(p).question(q), passedOn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *call) recordAnswers(ctx context.Context, p plan, methods map[string]string, responses wire.Object) error {
+	for _, member := range responses {
+		answer, _ := wire.ParseObject(member.Value)
+		if err := c.recordMessage(ctx, p, audit.ActionAnswer, methods[member.Name], answer, passedOn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkInputRequests refuses a request that the operator has not allowed, or that the client
+// has not declared support for (MCP 2026-07-28, Multi Round-Trip Requests: Server Requirements).
+func (c *call) checkInputRequests(ctx context.Context, p plan, requests wire.Object) error {
+	if len(requests) > maxAnswers {
+		return inputRefused(fmt.Sprintf("The server %s asked over %d questions at once.", p.Server.ID, maxAnswers), "")
+	}
+	var undeclared wire.Object
+	for _, member := range requests {
+		q := questionIn(member)
+		kind := kindOfMethod(q.Method)
+		if why := c.whyUnasked(p, kind); why != "" {
+			return c.refuseMessage(ctx, p, audit.ActionQuestion, q, inputRefused(c.notAsked(p, q.Method, why), ""))
+		}
+		if lacking := c.lacks(kind, q.Params); lacking != nil {
+			undeclared = undeclared.With(kind.capability, lacking)
+		}
+	}
+	if undeclared != nil {
+		return missingCapability(undeclared, "The server %s needs a capability that the client did not declare.", p.Server.ID)
+	}
+	return nil
+}
+
 // nextRound relays an input_required result, if all that it asks for may be asked.
 func (c *call) nextRound(ctx context.Context, p plan, result wire.Object) (response, error) {
-	if err := c.checkInputRequests(p, result.Object("inputRequests")); err != nil {
+	requests := result.Object("inputRequests")
+	if err := c.checkInputRequests(ctx, p, requests); err != nil {
 		return response{}, err
 	}
 	if !c.Revision.Modern() || !c.method.mayAskForInput {
-		return response{}, inputRefused(p.Server, "another round", "")
+		return response{}, inputRefused(c.notAsked(p, "another round", "this request cannot take one"), "")
 	}
-	next := round{State: result.Get("requestState"), Approval: p.approvalID(), ApprovedBy: c.approvedBy(p), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
+	if err := c.recordQuestions(ctx, p, requests); err != nil {
+		return response{}, err
+	}
+	next := round{State: result.Get("requestState"), Asked: methodsOf(requests), Approval: p.approvalID(), ApprovedBy: c.approvedBy(p), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
 	state, err := c.gateway.Box.EncryptJSON(ctx, roundPurpose, next, c.roundBinding(p))
 	if err != nil {
 		return response{}, &refusal.Error{Code: refusal.ServerUnavailable, Rule: audit.RuleGateway, Cause: err,

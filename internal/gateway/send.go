@@ -1,87 +1,148 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net/http"
-	"slices"
-	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
 )
 
-// An exchange is what came of sending a call: a reply, or a failure that says whether it was sent.
+// An exchange is what came of sending a call: a reply, a failure that says whether it was sent, or the gateway's reason to stop midway.
 type exchange struct {
 	reply   *upstream.Reply
 	failure *upstream.Failure
+	stopped error
 	blame   blame
+	ofTask  bool // the call had become a task, so no error shows that it never started
+
+	route      route          // as it was in the end
+	progress   jsontext.Value // the token that the server was given
+	unanswered string         // what became of a question that got no answer
 }
 
-// send sends the call, once.
-func (c *call) send(ctx context.Context, p plan) exchange {
-	request := c.outbound(ctx, p)
-	to := upstream.Target{Server: p.Server, Protocol: p.Catalog.Protocol, Credential: p.credential, Caller: c.Caller.ID()}
+// maxWait bounds what waiting for a person, or for a task's result, adds to a request where the front door has no limit.
+const maxWait = 15 * time.Minute
 
-	given := p.deadline.Sub(c.gateway.Now())
-	limited, cancel := context.WithTimeout(ctx, given)
-	defer cancel()
-	reply, err := c.gateway.Upstream.Send(limited, to, request)
+// A sender takes one call through all the requests that it needs of its server.
+type sender struct {
+	call *call
+	plan plan
+	held claims
+	ctx  context.Context
+	// given is the time that the server has.
+	given time.Duration
+
+	// These are set if the client can be asked.
+	timeout         *pausingTimeout
+	end, lastAnswer time.Time
+	extendOnce      sync.Once
+
+	progress jsontext.Value
+	failure  atomic.Pointer[string]
+}
+
+// send sends the call, once, and does for the client what its revision cannot: further rounds, and following a task.
+func (c *call) send(ctx context.Context, p plan, held claims) exchange {
+	s, stop := c.newSender(ctx, p, held)
+	defer stop()
+	request := s.outbound()
+	x := s.send(request)
+	if s.demandsTask(x) { // It has not run the call.
+		x.reply.Release()
+		request = s.asTask()
+		x = s.send(request)
+	}
+	x = s.answerRounds(request, x)
+	if state := s.createdTask(x); state != nil && !c.takesTask(s.plan) {
+		x = s.drive(state, x.reply)
+	}
+	return s.finish(ctx, x)
+}
+
+func (c *call) newSender(ctx context.Context, p plan, held claims) (_ *sender, stop func()) {
+	s := &sender{call: c, plan: p, held: held, given: p.deadline.Sub(c.gateway.Now())}
+	if c.Ask == nil || c.Revision.Modern() || len(c.Capabilities) == 0 || !p.Server.AllowsQuestions() {
+		var cancel context.CancelFunc
+		s.ctx, cancel = context.WithTimeoutCause(ctx, s.given, errCallTimeout)
+		return s, cancel
+	}
+	limit := max(s.given, c.gateway.longestWait(ctx, s.given))
+	s.end = time.Now().Add(limit)
+	s.lastAnswer = s.end.Add(-min(limit/10, 2*time.Second)) // which leaves the server time to end the call itself
+	ctx, cancel := context.WithDeadline(ctx, s.end)
+	var cancelTimeout context.CancelFunc
+	s.ctx, s.timeout, cancelTimeout = withPausingTimeout(ctx, s.given)
+	return s, func() { cancelTimeout(); cancel() }
+}
+
+// longestWait returns how long a request may take if it waits as well as works.
+func (g *Gateway) longestWait(ctx context.Context, work time.Duration) time.Duration {
+	return g.timeLeft(ctx, cmp.Or(g.MaxTimeout, work+maxWait))
+}
+
+func (s *sender) send(request *upstream.Request) exchange {
+	reply, err := s.call.gateway.Upstream.Send(s.ctx, s.call.upstreamTarget(s.plan), request)
 	if err == nil {
 		return exchange{reply: reply}
 	}
 	if failure, ok := errors.AsType[*upstream.Failure](err); ok {
-		return exchange{failure: failure, blame: c.blame(ctx, p, failure, given)}
+		return exchange{failure: failure}
 	}
 	return exchange{failure: &upstream.Failure{Kind: upstream.KindLocal, Sent: true, Err: err}} // Nothing shows that it was not.
 }
 
-// outbound builds the upstream's request from the same parse that was checked.
-func (c *call) outbound(ctx context.Context, p plan) *upstream.Request {
-	request := &upstream.Request{Method: c.Method, Params: c.outboundParams(p), Write: p.mayWrite(), Capabilities: c.capabilities(p.Server)}
-	if c.method.nameParam != "" {
-		request.Name = p.Mapped.Name
+// sendFurther sends a later request of a call, which has been sent whatever becomes of this one.
+func (s *sender) sendFurther(request *upstream.Request) exchange {
+	x := s.send(request)
+	if x.failure != nil {
+		x.failure.Sent = true
 	}
-	if p.Tool != nil {
-		_, headers, _ := p.Tool.InputSchema() // check has seen it succeed.
-		request.Header = wire.MirrorParams(headers, p.Mapped.Arguments)
-	}
-	if c.Traceparent != "" {
-		if request.Header == nil {
-			request.Header = http.Header{}
-		}
-		request.Header.Set("Traceparent", c.Traceparent)
-		if c.Tracestate != "" {
-			request.Header.Set("Tracestate", c.Tracestate)
-		}
-	}
-	if c.Notify != nil {
-		x, level := c.exit(p), c.logLevel(ctx, p.Catalog.Protocol)
-		request.LogLevel, request.Notify = level, func(method string, params wire.Object) { x.notification(method, params, level) }
-	}
-	return request
+	return x
 }
 
-func (c *call) outboundParams(p plan) wire.Object {
-	// Tasks are not offered, and a peer that does not offer them ignores the field.
-	params := withRound(c.method.outbound(c.Params.Without("task"), p), p)
-	if c.meta == nil {
-		return params
+func (s *sender) finish(ctx context.Context, x exchange) exchange {
+	x.route, x.progress = s.plan.route, s.progress
+	if why := s.failure.Load(); why != nil {
+		x.unanswered = *why
 	}
-	meta := slices.DeleteFunc(slices.Clone(c.meta), func(m wire.Member) bool { return c.isForGateway(m.Name) })
-	if len(meta) == 0 {
-		return params.Without("_meta")
+	if x.failure != nil {
+		given := s.given
+		if s.timeout != nil && !errors.Is(context.Cause(s.ctx), errCallTimeout) {
+			given = 0 // The client has used up the server's time.
+		}
+		x.blame = s.call.blame(ctx, s.plan, x.failure, given)
 	}
-	return params.With("_meta", meta.JSON())
+	return x
 }
 
-// isForGateway reports whether a key of _meta is not to be passed on.
-func (c *call) isForGateway(key string) bool {
-	switch key {
-	case wire.MetaRevision, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel:
-		return true
-	case "progressToken":
-		return !c.gateway.Streams
+// explainFailure keeps, and returns, what the caller is told if the call now fails.
+func (s *sender) explainFailure(why string) string {
+	s.failure.Store(&why)
+	return why
+}
+
+// extendClaims keeps a write that waits for its client from being taken for lost.
+func (s *sender) extendClaims() {
+	c, p := s.call, s.plan
+	if !p.mayWrite() || p.task != nil {
+		return
 	}
-	return strings.HasPrefix(key, MetaPrefix)
+	ctx, until := context.WithoutCancel(s.ctx), c.gateway.Now().Add(time.Until(s.end))
+	c.renewIntent(ctx, c.record(p), until, until)
+	c.extendMarker(ctx, p, s.held.marker, until)
+}
+
+// result returns the reply's result, or nil.
+func (x exchange) result() wire.Object {
+	if x.reply == nil {
+		return nil
+	}
+	return x.reply.Result
 }

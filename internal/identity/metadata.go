@@ -24,7 +24,7 @@ func Challenge(view *config.View, base, path string) string {
 	if len(view.Issuers) == 0 {
 		return challenge
 	}
-	challenge += ", resource_metadata=" + quote(strings.TrimSuffix(base, "/")+discovery.ResourcePath+path)
+	challenge += ", resource_metadata=" + resourceMetadata(base, path)
 	if scopes := view.Issuers[0].Scopes; len(scopes) > 0 { // Clients sign in at the first issuer.
 		challenge += ", scope=" + quote(strings.Join(scopes, " "))
 	}
@@ -37,6 +37,27 @@ func (r *Rejection) Challenge(view *config.View, base, path string) string {
 		return Challenge(view, base, path)
 	}
 	return Challenge(view, base, path) + `, error="invalid_token", error_description=` + quote(r.Reason)
+}
+
+// StepUpChallenge returns the WWW-Authenticate value that asks a client to get the missing scopes too (MCP, Authorization:
+// Scope Challenge Handling). It is "" unless the caller's issuer has step_up, and a token with them would be let through.
+func StepUpChallenge(view *config.View, caller Caller, missing []string, base, path string) string {
+	at := slices.IndexFunc(view.Issuers, func(i config.Issuer) bool { return i.URL == caller.Issuer && i.StepUp })
+	profile := view.Agent(caller.Agent)
+	if at < 0 || profile != nil && slices.ContainsFunc(missing, func(scope string) bool { return !slices.Contains(profile.Scopes, scope) }) {
+		return ""
+	}
+	issuer := view.Issuers[at]
+	// A client may ask for exactly these, so they include what it has. The issuer does not know those that a mapping adds.
+	held := slices.DeleteFunc(slices.Clone(caller.Scopes), func(scope string) bool {
+		return slices.ContainsFunc(issuer.Mappings, func(m config.Mapping) bool { return slices.Contains(m.Scopes, scope) })
+	})
+	scopes := slices.Compact(slices.Sorted(slices.Values(slices.Concat(issuer.Scopes, held, missing))))
+	return `Bearer realm="mcpgate", error="insufficient_scope", scope=` + quote(strings.Join(scopes, " ")) + ", resource_metadata=" + resourceMetadata(base, path)
+}
+
+func resourceMetadata(base, path string) string {
+	return quote(strings.TrimSuffix(base, "/") + discovery.ResourcePath + path)
 }
 
 // quote drops what RFC 6750 does not allow in a parameter.

@@ -11,6 +11,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,6 +19,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
 
@@ -26,6 +28,7 @@ import (
 type Client struct {
 	Guard *egress.Guard
 	State store.Table // holds the sessions, for all instances
+	Box   *secret.Box // encrypts their cookies, which without it stay in memory
 	Now   func() time.Time
 	// Version is the gateway's own, sent in clientInfo and User-Agent.
 	Version string
@@ -35,25 +38,9 @@ type Client struct {
 	once      sync.Once
 	info      jsontext.Value
 	userAgent []string
+	lastID    atomic.Uint32
 	sessions  sessionCache
 	stats     sync.Map // server id to *serverStats
-}
-
-// A Protocol is the result of detection: a server's transport and revision, and what it says of itself.
-type Protocol struct {
-	Transport    config.Transport `json:"transport"`
-	Revision     wire.Revision    `json:"revision"`
-	Stateful     bool             `json:"stateful,omitzero"` // it issues session ids over streamable HTTP
-	Capabilities jsontext.Value   `json:"capabilities,omitzero"`
-	Info         jsontext.Value   `json:"info,omitzero"`
-	Instructions string           `json:"instructions,omitzero"`
-}
-
-// Advertises reports whether the upstream has a capability, such as "prompts".
-func (p Protocol) Advertises(capability string) bool {
-	capabilities, _ := wire.ParseObject(p.Capabilities)
-	kind := capabilities.Get(capability).Kind()
-	return kind == '{' || kind == 't'
 }
 
 // A Credential signs the requests to one upstream.
@@ -70,6 +57,9 @@ type Target struct {
 	Protocol   Protocol
 	Credential Credential // nil for none
 	Caller     string     // whose session to use; "" for the gateway's own
+	// Run, or else ClientSession, chooses among the caller's sessions. MaxSessions bounds those.
+	Run, ClientSession string
+	MaxSessions        int
 }
 
 // A Request is one JSON-RPC call.
@@ -81,11 +71,12 @@ type Request struct {
 	// Write marks a call that may change something. It is retried in a new session only on stricter evidence
 	// that the old one was rejected: see rejectsSession.
 	Write bool
-	// Capabilities are declared to a 2026-07-28 upstream.
-	Capabilities jsontext.Value
+	// Capabilities are declared to a 2026-07-28 upstream, and to an older one as a session starts.
+	Capabilities wire.Object
 	LogLevel     string
-	// Notify, if set, is given each notification but list_changed, on Send's goroutine.
+	// Notify, if set, is given each notification but list_changed. Neither it nor Ask is called from one goroutine only.
 	Notify func(method string, params wire.Object)
+	Ask    Asker // nil refuses every question
 }
 
 // A Reply is an upstream's answer. One of Result, Error and Cut is set.
@@ -95,18 +86,22 @@ type Reply struct {
 	Extra  wire.Object // envelope members that JSON-RPC does not define
 	// Truncated holds the first bytes of a message that exceeded the server's MaxResponseBytes.
 	Truncated []byte
-	// RefusedMethod is the method of a request that the upstream made during the call, and was refused.
-	RefusedMethod string
 
-	buffer *buffer
+	buffer     *buffer
+	standalone *standaloneStream // set while questions are open on it
 }
 
-// Release lets the reply's memory be reused. It is optional, and nothing of the reply may be used afterwards.
+// Release lets the reply's memory be reused, and nothing of the reply may be used afterwards. It first
+// waits for the answers to any questions that the session's standalone stream has brought.
 func (r *Reply) Release() {
-	if r != nil && r.buffer != nil {
-		r.buffer.release()
-		*r = Reply{}
+	if r == nil || r.buffer == nil {
+		return
 	}
+	if r.standalone != nil {
+		r.standalone.linger()
+	}
+	r.buffer.release()
+	*r = Reply{}
 }
 
 // Send makes one call, within ctx's deadline or else the server's timeout.
@@ -123,23 +118,29 @@ func (c *Client) Send(ctx context.Context, target Target, request *Request) (*Re
 	}
 	reply, failure := conn.call(ctx, request, limit)
 	if failure != nil {
-		failure.RefusedMethod = conn.refusedMethod
 		return nil, failure
 	}
-	reply.RefusedMethod, reply.buffer, conn.buffer = conn.refusedMethod, conn.buffer, nil
+	if conn.standalone != nil && conn.standalone.pending.questions.close() {
+		reply.standalone, conn.standalone = conn.standalone, nil
+	}
+	reply.buffer, conn.buffer = conn.buffer, nil
 	return reply, nil
 }
 
-// Ping asks whether a server is up. Any reply will do, even "method not found", since 2026-07-28 has no ping.
+// Ping asks whether a server is up. Any reply will do, even an error.
 func (c *Client) Ping(ctx context.Context, target Target) error {
-	reply, err := c.Send(ctx, target, &Request{Method: "ping", Params: wire.Object{}})
+	request := &Request{Method: "ping", Params: wire.Object{}, Capabilities: ownCapabilities(target.Server, target.Protocol)}
+	if target.Protocol.Revision.Modern() { // It has no ping.
+		request.Method = methodDiscover
+	}
+	reply, err := c.Send(ctx, target, request)
 	reply.Release()
 	return err
 }
 
 // The limits for a server whose configuration has not had its defaults filled in.
 const (
-	defaultResponseBytes = 1 << 20
+	defaultResponseBytes = 4 << 20
 	defaultTimeout       = 45 * time.Second
 )
 

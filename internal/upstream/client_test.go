@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream"
@@ -41,7 +42,8 @@ func undetected(t testing.TB, url string) *targetClient {
 // instance returns the client of another instance, which shares only the store.
 func (cl *targetClient) instance() *targetClient {
 	other := *cl
-	other.client = &upstream.Client{Guard: new(egress.Guard), State: cl.StateTable, Now: cl.Clock.Now, Version: "1.2.3"}
+	other.client = &upstream.Client{Guard: new(egress.Guard), State: cl.StateTable, Now: cl.Clock.Now, Version: "1.2.3",
+		Box: secret.NewBox(func(context.Context) ([]byte, error) { return []byte("a key of sixteen bytes"), nil })}
 	cl.Cleanup(other.client.Guard.Client(true).CloseIdleConnections)
 	return &other
 }

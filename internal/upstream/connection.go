@@ -3,8 +3,9 @@ package upstream
 import (
 	"cmp"
 	"context"
+	"errors"
+	"math"
 	"math/rand/v2"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -18,27 +19,34 @@ import (
 // span several HTTP requests, and owns no socket.
 type connection struct {
 	Target
-	client    *Client
-	buffer    *buffer          // holds the latest reply
-	sessionID string           // sent as Mcp-Session-Id, unless ""
-	legacySSE *legacySSEStream // the open stream of a legacy SSE upstream
-	renewed   atomic.Bool      // the credential is renewed at most once
+	client     *Client
+	buffer     *buffer           // holds the latest reply
+	sessionID  string            // sent as Mcp-Session-Id, unless ""
+	legacySSE  *legacySSEStream  // the open stream of a legacy SSE upstream
+	standalone *standaloneStream // the session's, while it is listened to
+	jar        cookieJar
+	renewed    atomic.Bool // the credential is renewed at most once
 
 	listChanged    func(ctx context.Context, server string) // nil once called
-	refusedMethod  string                                   // becomes Reply.Refused
-	serverRequests int                                      // how many requests the server has made
+	serverRequests atomic.Int32                             // how many requests the server has made
 }
 
-func (c *Client) newConnection(target Target) *connection {
+func (c *Client) prepare() {
 	c.once.Do(func() {
 		version := cmp.Or(c.Version, "dev")
 		c.info = wire.Object{}.With("name", wire.Quote("mcpgate")).With("version", wire.Quote(version)).JSON()
 		c.userAgent = []string{"mcpgate/" + version}
+		c.lastID.Store(rand.Uint32())
 	})
+}
+
+func (c *Client) newConnection(target Target) *connection {
+	c.prepare()
 	return &connection{Target: target, client: c, buffer: newBuffer()}
 }
 
 func (c *connection) close() {
+	c.standalone.close()
 	if c.legacySSE != nil {
 		c.legacySSE.close()
 	}
@@ -47,49 +55,68 @@ func (c *connection) close() {
 	}
 }
 
-// A pendingRequest is a Request that has been given an id and awaits its reply.
+// A pendingRequest is a Request that has been given an id and awaits its reply. Without an id,
+// it only listens to the standalone stream.
 type pendingRequest struct {
 	*Request
 	id    jsontext.Value
 	limit int // the most bytes to read of any one message from the server
+
+	questions openQuestions
+	refused   bool        // one was refused
+	abort     func(error) // ends the wait with a *Failure
 }
+
+func (p *pendingRequest) standalone() bool { return p.id == nil }
 
 // call sends a request after whatever handshake the upstream needs. The reply is valid until the next call.
 func (c *connection) call(ctx context.Context, request *Request, limit int) (*Reply, *Failure) {
 	switch {
 	case c.Protocol.Transport == config.TransportSSE && c.legacySSE == nil:
-		if failure := c.openLegacySSE(ctx, request.LogLevel); failure != nil {
+		if failure := c.openLegacySSE(ctx, request); failure != nil {
 			return nil, failure
 		}
 	case c.Protocol.Stateful && c.legacySSE == nil:
 		return c.callInSession(ctx, request, limit)
 	}
-	return c.send(ctx, request, limit)
+	reply, failure := c.send(ctx, request, limit)
+	// A server without sessions may still want a handshake, once after each start.
+	if failure != nil && failure.sessionLost && c.legacySSE == nil {
+		if failure = c.initialize(ctx, request.Capabilities); failure == nil {
+			defer c.abandonSession(ctx)
+			return c.send(ctx, request, limit)
+		}
+	}
+	return reply, failure
 }
 
 // send sends a request in the current session, if there is one, and waits for the reply.
 func (c *connection) send(ctx context.Context, request *Request, limit int) (reply *Reply, failure *Failure) {
-	pending := &pendingRequest{Request: request, id: newID(), limit: limit}
+	pending := &pendingRequest{Request: request, id: c.client.NewID(), limit: limit}
+	ctx, pending.abort = context.WithCancelCause(ctx)
+	defer pending.abort(nil)
 	if c.legacySSE != nil {
 		reply, failure = c.sendLegacySSE(ctx, pending)
 	} else {
 		reply, failure = c.sendStreamable(ctx, pending)
 	}
+	pending.questions.cancelAll()
 	switch {
 	case failure == nil:
 	case failure.errorReply != nil:
 		return failure.errorReply, nil
-	case failure.Sent && (ctx.Err() != nil || c.refusedMethod != ""):
+	case failure.Sent && (ctx.Err() != nil || pending.refused):
 		c.sendCancellation(ctx, pending)
 	}
 	return reply, failure
 }
 
-// newID is random, because an id may not repeat within a session (MCP 2025-11-25, Overview, "Requests"), and
-// instances share a session without sharing a counter.
-func newID() jsontext.Value {
-	id := append(make([]byte, 0, 16), '"', 'g')
-	return append(strconv.AppendUint(id, rand.Uint64(), 36), '"')
+// NewID returns a number that is not in use in any session, for a request's id or its progress token. Neither may repeat
+// there (MCP 2025-11-25, Overview, "Requests"), and instances share a session without sharing a counter, so each
+// counts from a random start. Some servers take only an integer, and only one of 32 bits.
+func (c *Client) NewID() jsontext.Value {
+	c.prepare()
+	return wire.Int(1 + int64(c.lastID.Add(1)%math.MaxInt32))
 }
 
 func (c *connection) encode(pending *pendingRequest) []byte {
@@ -102,15 +129,11 @@ func (c *connection) encode(pending *pendingRequest) []byte {
 
 // requestMeta returns the request's _meta with the keys that replace the handshake (MCP 2026-07-28, Overview, "_meta").
 func (c *connection) requestMeta(request *Request) jsontext.Value {
-	capabilities := request.Capabilities
-	if len(capabilities) == 0 {
-		capabilities = jsontext.Value("{}")
-	}
 	own := request.Params.Object("_meta").Without(wire.MetaRevision, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel)
 	meta := append(append(make(wire.Object, 0, 8), own...),
 		wire.Member{Name: wire.MetaRevision, Value: wire.Quote(string(c.Protocol.Revision))},
 		wire.Member{Name: wire.MetaClientInfo, Value: c.client.info},
-		wire.Member{Name: wire.MetaCapabilities, Value: capabilities})
+		wire.Member{Name: wire.MetaCapabilities, Value: request.Capabilities.JSON()})
 	if request.LogLevel != "" {
 		meta = append(meta, wire.Member{Name: wire.MetaLogLevel, Value: wire.Quote(request.LogLevel)})
 	}
@@ -132,12 +155,12 @@ func (c *connection) sendCancellation(ctx context.Context, pending *pendingReque
 		return
 	}
 	reason := "the request was cancelled"
-	if ctx.Err() == context.DeadlineExceeded {
+	if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 		reason = "the request timed out"
 	}
 	ctx, stop := cleanupContext(ctx)
 	defer stop()
 	c.renewed.Store(true) // There is no time for a renewal.
 	params := wire.Object{}.With("requestId", pending.id).With("reason", wire.Quote(reason))
-	_ = c.post(ctx, wire.Message{Method: "notifications/cancelled", Params: params}) // The call has failed either way.
+	_ = c.post(ctx, wire.Message{Method: wire.MethodCancelled, Params: params}) // The call has failed either way.
 }

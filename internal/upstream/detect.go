@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,13 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
-// Detect finds the newest protocol that a server speaks, within its configured transport. It tries
+// Detect finds the newest protocol that a server speaks, within its configured transport and revision. It tries
 // server/discover, then initialize, then a legacy SSE stream (MCP 2026-07-28, Streamable HTTP, "Backward
 // Compatibility"). It calls no tool, and leaves no session behind.
 func (c *Client) Detect(ctx context.Context, server *config.Server, credential Credential) (Protocol, error) {
@@ -30,19 +29,47 @@ func (c *Client) Detect(ctx context.Context, server *config.Server, credential C
 	case config.TransportSSE:
 		probes = probes[2:]
 	}
+	if wire.Revision(server.Revision).Modern() {
+		probes = probes[:1]
+	} else if server.Revision.Older() && server.Transport != config.TransportSSE {
+		probes = probes[1:]
+	}
 	var failures []*Failure
-	for i, probe := range probes {
+	for _, probe := range probes {
 		failure := probe(ctx)
 		if failure == nil {
-			return conn.Protocol, nil
+			return conn.withOlderEra(ctx), nil
 		}
 		// Older servers answer server/discover with any kind of error, so only a later probe's can confirm a transport.
-		if ctx.Err() != nil || failure.endsDetection() || i > 0 && failure.confirmsTransport() {
+		if ctx.Err() != nil || failure.endsDetection() || !conn.Protocol.Revision.Modern() && failure.confirmsTransport() {
 			return Protocol{}, failure
 		}
 		failures = append(failures, failure)
 	}
+	if server.Revision != "" {
+		failures[0].Err = fmt.Errorf("the entry's revision is %s, which the server may not speak: %w", server.Revision, failures[0].Err)
+		return Protocol{}, failures[0]
+	}
 	return Protocol{}, mostInformative(failures)
+}
+
+// olderEraTimeout bounds the wait for a handshake that a 2026-07-28 server need not answer.
+const olderEraTimeout = 5 * time.Second
+
+// withOlderEra returns the protocol that was found, and in it the older one, if the entry has a use for that.
+func (c *connection) withOlderEra(ctx context.Context) Protocol {
+	found := c.Protocol
+	if found.Requested = c.Server.Revision; !found.Revision.Modern() || !wantsBothEras(c.Server) {
+		return found
+	}
+	deadline, _ := ctx.Deadline()
+	ctx, cancel := context.WithTimeout(ctx, min(olderEraTimeout, time.Until(deadline)/2))
+	defer cancel()
+	if c.probeStreamable(ctx) == nil && c.Protocol.Stateful {
+		found.Older = new(c.Protocol)
+		found.Older.Instructions = ""
+	}
+	return found
 }
 
 func (c *connection) probeModern(ctx context.Context) *Failure {
@@ -51,7 +78,7 @@ func (c *connection) probeModern(ctx context.Context) *Failure {
 	ctx, cancel := context.WithTimeout(ctx, time.Until(deadline)/2)
 	defer cancel()
 	c.Protocol = Protocol{Transport: config.TransportStreamable, Revision: wire.Revision20260728}
-	discover := &Request{Method: methodDiscover, Capabilities: jsontext.Value(ownCapabilities)}
+	discover := &Request{Method: methodDiscover, Capabilities: ownCapabilities(c.Server, c.Protocol)}
 	result, failure := c.ownRequest(ctx, discover)
 	if failure != nil && failure.offersModern() {
 		result, failure = c.ownRequest(ctx, discover)
@@ -69,16 +96,52 @@ func (c *connection) probeModern(ctx context.Context) *Failure {
 }
 
 func (c *connection) probeStreamable(ctx context.Context) *Failure {
-	c.Protocol = Protocol{Transport: config.TransportStreamable}
-	failure := c.initialize(ctx)
-	c.Protocol.Stateful = c.sessionID != ""
-	c.abandonSession(ctx)
-	return failure
+	return c.negotiate(ctx, config.TransportStreamable, func(capabilities wire.Object) *Failure {
+		failure := c.initialize(ctx, capabilities)
+		c.Protocol.Stateful = c.sessionID != ""
+		c.abandonSession(ctx)
+		return failure
+	})
 }
 
 func (c *connection) probeLegacySSE(ctx context.Context) *Failure {
-	c.Protocol = Protocol{Transport: config.TransportSSE}
-	return c.openLegacySSE(ctx, "")
+	return c.negotiate(ctx, config.TransportSSE, func(capabilities wire.Object) *Failure {
+		if c.legacySSE != nil {
+			c.legacySSE.close()
+			c.legacySSE = nil
+		}
+		return c.openLegacySSE(ctx, &Request{Capabilities: capabilities})
+	})
+}
+
+// negotiate tries plainer and older handshakes for as long as the server objects to one. A server should answer a revision
+// that it lacks with one that it has, and ignore capabilities that it does not know, but strict ones refuse both.
+func (c *connection) negotiate(ctx context.Context, transport config.Transport, handshake func(capabilities wire.Object) *Failure) (first *Failure) {
+	revisions := wire.OlderRevisions
+	if c.Server.Revision.Older() {
+		revisions = []wire.Revision{wire.Revision(c.Server.Revision)}
+	}
+	for _, revision := range revisions {
+		for _, noExtensions := range [...]bool{false, true} {
+			c.Protocol = Protocol{Transport: transport, Revision: revision, NoExtensions: noExtensions}
+			failure := handshake(ownCapabilities(c.Server, c.Protocol))
+			if failure == nil {
+				return nil
+			}
+			if first = cmp.Or(first, failure); ctx.Err() != nil || !failure.objectsToHandshake() {
+				return first
+			}
+		}
+	}
+	return first
+}
+
+// objectsToHandshake reports whether a server read initialize, and found fault with what it said.
+func (f *Failure) objectsToHandshake() bool {
+	if refused, ok := errors.AsType[*wire.Error](f); ok {
+		return refused.Code != wire.CodeMethodNotFound && refused.Code != wire.CodeHeaderMismatch && !f.offersModern()
+	}
+	return f.Status == http.StatusBadRequest || f.Status == http.StatusUnprocessableEntity
 }
 
 // offersModern reports whether a server refused 2026-07-28 while listing it as supported, as its replicas

@@ -228,7 +228,7 @@ func TestListIsBounded(t *testing.T) {
 		"array":        `"tools":{}`,
 	} {
 		s.Handle(wire.MethodListTools, func(c *upstreamtest.Call) {
-			c.Send(`{"id":` + string(c.ID) + `,"result":{"nextCursor":` + string(c.ID) + `,` + members + `}}`)
+			c.Send(`{"id":` + string(c.ID) + `,"result":{"nextCursor":"` + string(c.ID) + `",` + members + `}}`)
 		})
 		_, err := cl.tools(0)
 		if !strings.Contains(wantFailure(t, err, upstream.KindUnreadable, false).Error(), says) {

@@ -41,14 +41,13 @@ type Failure struct {
 	Status int  // the HTTP status, if that is what went wrong
 	// RetryAfter is the response's Retry-After, or zero.
 	RetryAfter time.Duration
-	// RefusedMethod is as in Reply.
-	RefusedMethod string
-	Err           error
+	Err        error
 
 	errorReply  *Reply // the JSON-RPC error in a 4xx body
 	body        string // see Body
 	sessionLost bool   // the upstream does not know the session that was sent
 	unreachable bool   // no connection could be made
+	forbidden   bool   // see Forbidden
 	beforeCall  bool   // it befell a step such as the handshake
 }
 
@@ -77,6 +76,9 @@ func (f *Failure) Unreachable() bool { return f.unreachable }
 
 // Declined reports whether the server received the call and turned it away without running it, as with a 429.
 func (f *Failure) Declined() bool { return !f.Sent && f.Status != 0 && !f.beforeCall }
+
+// Forbidden reports a 403 that says nothing of the credential. A firewall sends one for what a single call holds.
+func (f *Failure) Forbidden() bool { return f.forbidden && !f.beforeCall }
 
 // inStep attributes f to a step other than the call itself, such as the handshake, so the call was not sent.
 func (f *Failure) inStep(step string) *Failure {
@@ -108,9 +110,11 @@ func rpcFailure(e *wire.Error) *Failure {
 
 // networkFailure classifies an error from the network. If ctx has ended, that is the cause, and err may be nil.
 func networkFailure(ctx context.Context, err error, sent bool) *Failure {
-	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return &Failure{Kind: KindTimeout, Sent: sent, Err: safeError{"the server did not answer in time", ctx.Err()}}
+	switch aborted, isFailure := errors.AsType[*Failure](context.Cause(ctx)); {
+	case isFailure:
+		return new(*aborted)
+	case errors.Is(context.Cause(ctx), context.DeadlineExceeded):
+		return &Failure{Kind: KindTimeout, Sent: sent, Err: safeError{"the server did not answer in time", context.DeadlineExceeded}}
 	case ctx.Err() != nil:
 		return &Failure{Kind: KindCancelled, Sent: sent, Err: safeError{"the request was cancelled", ctx.Err()}}
 	case !sent && (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)):

@@ -1,12 +1,15 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -16,11 +19,29 @@ const (
 
 	maxHandshakeBytes = 1 << 20
 	maxSessionID      = 4096
-
-	// ownCapabilities declares only the MCP Apps extension (MCP 2026-07-28, Versioning, "Extension
-	// Negotiation"). Servers hide their apps without it, and it lets them make no request of the gateway.
-	ownCapabilities = `{"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}}`
 )
+
+// appsExtension declares MCP Apps (MCP 2026-07-28, Versioning, "Extension Negotiation"). Servers hide their apps
+// without it, and it lets them make no request of the gateway.
+var appsExtension = wire.Object{{Name: wire.ExtensionApps, Value: jsontext.Value(`{"mimeTypes":["text/html;profile=mcp-app"]}`)}}
+
+// ownCapabilities are all that any caller's client may come to declare, since a server may list a tool
+// only to a client that can answer its questions.
+func ownCapabilities(server *config.Server, protocol Protocol) (all wire.Object) {
+	if server.AllowElicitation {
+		all = all.With("elicitation", jsontext.Value(`{"form":{},"url":{}}`))
+	}
+	if server.AllowRoots {
+		all = all.With("roots", jsontext.Value(`{}`))
+	}
+	if server.AllowSampling {
+		all = all.With("sampling", jsontext.Value(`{"tools":{}}`))
+	}
+	if protocol.Revision.Modern() {
+		all = all.With("extensions", appsExtension.With(wire.ExtensionTasks, jsontext.Value(`{}`)).JSON())
+	}
+	return all
+}
 
 var errNoRevision = errors.New("the server speaks none of the MCP revisions from 2024-11-05 to 2026-07-28")
 
@@ -40,17 +61,23 @@ func (c *connection) ownRequest(ctx context.Context, request *Request) (wire.Obj
 }
 
 // initialize performs the handshake of revisions before 2026-07-28, and fills in the connection's protocol
-// and session id (MCP 2025-11-25, Lifecycle, "Initialization").
-func (c *connection) initialize(ctx context.Context) (failure *Failure) {
+// and session id (MCP 2025-11-25, Lifecycle, "Initialization"). It asks for the protocol's revision, if that is known.
+func (c *connection) initialize(ctx context.Context, capabilities wire.Object) (failure *Failure) {
 	defer func() {
 		if failure != nil {
 			c.abandonSession(ctx)
 		}
 	}()
-	c.sessionID, c.Protocol.Revision = "", ""
+	wanted := cmp.Or(c.Protocol.Revision, wire.Revision20251125)
+	if c.sessionID, c.Protocol.Revision = "", ""; c.legacySSE == nil {
+		c.jar.set(nil) // They may lead to a node that has lost the last session.
+	}
+	if !c.Protocol.NoExtensions {
+		capabilities = capabilities.With("extensions", appsExtension.JSON())
+	}
 	result, failure := c.ownRequest(ctx, &Request{Method: methodInitialize, Params: wire.Object{
-		{Name: "protocolVersion", Value: wire.Quote(string(wire.Revision20251125))},
-		{Name: "capabilities", Value: jsontext.Value(ownCapabilities)},
+		{Name: "protocolVersion", Value: wire.Quote(string(wanted))},
+		{Name: "capabilities", Value: capabilities.JSON()},
 		{Name: "clientInfo", Value: c.client.info},
 	}})
 	if failure != nil {
@@ -60,12 +87,11 @@ func (c *connection) initialize(ctx context.Context) (failure *Failure) {
 		return unreadableFailure("the session id is longer than %d bytes", maxSessionID).inStep(methodInitialize)
 	}
 	// The server may answer with another revision than was asked for (MCP 2025-11-25, Lifecycle, "Version Negotiation").
-	switch revision := wire.Revision(result.Text("protocolVersion")); revision {
-	case wire.Revision20251125, wire.Revision20250618, wire.Revision20250326, wire.Revision20241105:
-		c.Protocol.setFromResult(revision, result, result.Get("serverInfo"))
-	default:
+	revision := wire.Revision(result.Text("protocolVersion"))
+	if !slices.Contains(wire.OlderRevisions, revision) {
 		return &Failure{Kind: KindProtocol, Err: errNoRevision}
 	}
+	c.Protocol.setFromResult(revision, result, result.Get("serverInfo"))
 	const initialized = "notifications/initialized"
 	// Some servers without sessions reject every notification, and work regardless.
 	if failure := c.post(ctx, wire.Message{Method: initialized}); failure != nil &&
@@ -73,12 +99,6 @@ func (c *connection) initialize(ctx context.Context) (failure *Failure) {
 		return failure.inStep(initialized)
 	}
 	return nil
-}
-
-// setFromResult copies in the result of initialize or server/discover.
-func (p *Protocol) setFromResult(revision wire.Revision, result wire.Object, info jsontext.Value) {
-	p.Revision, p.Instructions = revision, result.Text("instructions")
-	p.Capabilities, p.Info = result.Get("capabilities").Clone(), info.Clone()
 }
 
 // setLogLevel sets the session's level (MCP 2025-11-25, Logging, "Setting Log Level"). It fails only if the

@@ -82,17 +82,20 @@ func (c *connection) roundTrip(ctx context.Context, url string, r httpRequest) (
 			return nil, localFailure("signing the request", err)
 		}
 	}
+	c.jar.addTo(request)
 	response, err := c.client.Guard.Client(c.Server.Network.Private()).Transport.RoundTrip(request)
 	if err != nil {
 		return nil, networkFailure(ctx, err, connected.Load())
 	}
-	return response, nil
+	c.jar.takeFrom(response, c.client.now())
+	return response, decompress(response)
 }
 
 // Header values that all requests share, which is safe because Header.Set and Add do not write into them.
 var (
 	acceptBoth   = []string{"application/json, " + sse.ContentType}
 	acceptStream = []string{sse.ContentType}
+	identity     = []string{"identity"}
 	contentJSON  = []string{"application/json"}
 )
 
@@ -112,7 +115,7 @@ func (c *connection) setHeaders(header http.Header, r httpRequest) {
 			header[wire.HeaderName] = []string{wire.EncodeHeader(r.rpc.Name)}
 		}
 	}
-	header["User-Agent"] = c.client.userAgent
+	header["User-Agent"], header["Accept-Encoding"] = c.client.userAgent, identity // Without it, any encoding is acceptable (RFC 9110, section 12.5.3).
 	// The sections named below are those of MCP 2025-11-25, Transports.
 	switch r.method {
 	case http.MethodPost: // "Sending Messages to the Server"

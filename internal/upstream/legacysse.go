@@ -26,16 +26,18 @@ type legacySSEStream struct {
 }
 
 // openLegacySSE opens the stream and initializes a session on it.
-func (c *connection) openLegacySSE(ctx context.Context, logLevel string) *Failure {
+func (c *connection) openLegacySSE(ctx context.Context, request *Request) *Failure {
+	known := c.Protocol.Revision
 	c.Protocol.Revision = ""
 	if failure := c.getLegacySSEStream(ctx); failure != nil {
 		return failure.inStep("opening the event stream")
 	}
-	if failure := c.initialize(ctx); failure != nil {
+	c.Protocol.Revision = known
+	if failure := c.initialize(ctx, request.Capabilities); failure != nil {
 		return failure
 	}
-	if logLevel != "" && c.Protocol.Advertises("logging") {
-		return c.setLogLevel(ctx, logLevel)
+	if request.LogLevel != "" && c.Protocol.Advertises("logging") {
+		return c.setLogLevel(ctx, request.LogLevel)
 	}
 	return nil
 }
@@ -117,6 +119,7 @@ func (c *connection) sendLegacySSE(ctx context.Context, pending *pendingRequest)
 		posted <- failure
 	}()
 
+	defer context.AfterFunc(ctx, func() { c.legacySSE.pipe.Close() })()
 	c.legacySSE.events.Limit = pending.limit
 	reply, failure := c.awaitReply(ctx, pending, c.legacySSE.events, c.legacySSE.pipe)
 	c.buffer.bytes = c.legacySSE.events.Buffer()

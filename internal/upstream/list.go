@@ -30,7 +30,7 @@ func (c *Client) List(ctx context.Context, target Target, method, field string, 
 		limit = MaxListItems
 	}
 	list := listing{field: field, limit: limit, bytesLeft: MaxListBytes, items: []jsontext.Value{}, seen: map[digest]int{}}
-	request := &Request{Method: method, Params: wire.Object{}, Capabilities: jsontext.Value(ownCapabilities)}
+	request := &Request{Method: method, Params: wire.Object{}, Capabilities: ownCapabilities(target.Server, target.Protocol)}
 	cursors := map[digest]bool{}
 	for page := range MaxListPages {
 		reply, failure := conn.call(ctx, request, list.bytesLeft)

@@ -96,7 +96,6 @@ func TestOfficialServersWithSessions(t *testing.T) {
 			})
 			reply := p.reply(toolCall("ask", "{}"))
 			assert.Equal(t, textOf(t, reply), "<nil> true", "ping's error, and whether sampling failed")
-			assert.Equal(t, reply.RefusedMethod, "sampling/createMessage", "refused")
 
 			ctx, cancel := context.WithCancel(t.Context())
 			stopped := make(chan struct{})

@@ -1,10 +1,8 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"time"
@@ -14,18 +12,13 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/text/visible"
 )
 
 var errNoReply = errors.New("the server's stream ended without a reply")
 
-const (
-	// maxServerRequests bounds the requests that an upstream may make in one operation, since each costs a POST.
-	maxServerRequests = 256
-	// refusalTimeout is how long a server without sessions has to reply after its own request was refused.
-	// It may be unable to match the refusal to the call, and would then wait for ever.
-	refusalTimeout = 2 * time.Second
-)
+// refusalTimeout is how long a server without sessions has to reply after its own request was refused.
+// It may be unable to match the refusal to the call, and would then wait for ever.
+const refusalTimeout = 2 * time.Second
 
 // awaitReply reads events until the reply to pending. The server's own requests and notifications may come
 // first (MCP 2025-11-25, Transports, "Sending Messages to the Server"). Closing source ends the wait.
@@ -50,7 +43,7 @@ func (c *connection) awaitReply(ctx context.Context, pending *pendingRequest, ev
 		default:
 			return nil, networkFailure(ctx, err, true)
 		}
-		if c.refusedMethod != "" && refusalTimer == nil && c.sessionID == "" && c.legacySSE == nil {
+		if pending.refused && refusalTimer == nil && c.sessionID == "" && c.legacySSE == nil {
 			refusalTimer = time.AfterFunc(refusalTimeout, func() { source.Close() })
 		}
 	}
@@ -89,8 +82,8 @@ func (c *connection) receiveMessage(ctx context.Context, pending *pendingRequest
 	m, err := wire.ParseReply(content.WithoutOwnKeys(data))
 	switch {
 	case m.Method != "" && hasID(m.ID): // A request needs an answer even if its params are malformed.
-		return nil, c.answerServerRequest(ctx, m)
-	case err != nil && bytes.Equal(m.ID, pending.id):
+		return nil, c.answerServerRequest(ctx, pending, m)
+	case err != nil && pending.hasID(m.ID):
 		return nil, unreadableFailure("%w", safeError{"the server's reply is not valid JSON-RPC", err})
 	case err != nil: // Some servers send keep-alives as data.
 	case m.Method != "":
@@ -108,8 +101,10 @@ func hasID(id jsontext.Value) bool { return id != nil && id.Kind() != 'n' }
 // answeredBy reports whether m is the response to p. An error has a null id, or none, if the server could
 // not read the request's (JSON-RPC 2.0, section 5).
 func (p *pendingRequest) answeredBy(m wire.Message) bool {
-	return bytes.Equal(m.ID, p.id) || m.Error != nil && !hasID(m.ID)
+	return p.hasID(m.ID) || m.Error != nil && !hasID(m.ID) && !p.standalone()
 }
+
+func (p *pendingRequest) hasID(id jsontext.Value) bool { return wire.SameID(p.id, id) }
 
 // receiveTruncated is receive for a message of which only the first bytes were read.
 func (p *pendingRequest) receiveTruncated(prefix []byte) (*Reply, *Failure) {
@@ -119,7 +114,7 @@ func (p *pendingRequest) receiveTruncated(prefix []byte) (*Reply, *Failure) {
 		return nil, nil
 	case m.Method != "", m.Params != nil, jsontext.Value(prefix).Kind() != '{':
 		return nil, unreadableFailure("the server sent over %d bytes that are not a reply", p.limit)
-	case hasID(m.ID) && !bytes.Equal(m.ID, p.id):
+	case p.standalone(), hasID(m.ID) && !p.hasID(m.ID):
 		return nil, nil
 	}
 	return &Reply{Truncated: prefix}, nil
@@ -128,40 +123,18 @@ func (p *pendingRequest) receiveTruncated(prefix []byte) (*Reply, *Failure) {
 func (c *connection) relayNotification(ctx context.Context, pending *pendingRequest, m wire.Message) {
 	switch m.Method {
 	case "notifications/tools/list_changed", "notifications/prompts/list_changed", "notifications/resources/list_changed":
+		if pending.standalone() { // Many servers say so to each new session. Health checks notice a real change.
+			return
+		}
 		if changed := c.listChanged; changed != nil && (c.legacySSE == nil || c.serverStats().legacyListChangedDue(c.client.now())) {
 			c.listChanged = nil
 			changed(ctx, c.Server.ID)
 		}
+	case wire.MethodCancelled:
+		pending.questions.cancel(m.Params.Get("requestId"))
 	default:
 		if pending.Notify != nil {
-			params, _ := wire.ParseObject(m.Params.JSON()) // A copy, as the next event takes this one's memory.
-			pending.Notify(m.Method, params)
+			pending.Notify(m.Method, cloneObject(m.Params)) // The next event takes this one's memory.
 		}
 	}
-}
-
-// answerServerRequest answers a ping with an empty result (MCP 2025-11-25, Ping, "Behavior Requirements"),
-// and refuses any other request. It cannot be relayed to the caller's client, whose answer could arrive at
-// another instance.
-func (c *connection) answerServerRequest(ctx context.Context, m wire.Message) *Failure {
-	response := wire.Message{ID: m.ID, Result: wire.Object{}}
-	if m.Method != "ping" {
-		const maxMethod = 64
-		c.refusedMethod = visible.Cut(m.Method, maxMethod)
-		response.Error = wire.Errorf(wire.CodeMethodNotFound, "The gateway does not relay requests from a server to its client")
-	}
-	if c.Protocol.Revision.Modern() { // MCP 2026-07-28, Streamable HTTP, "Receiving Messages"
-		return &Failure{Kind: KindProtocol, Sent: true, Err: fmt.Errorf("the server made a request of its own, which %s forbids", c.Protocol.Revision)}
-	}
-	if c.serverRequests++; c.serverRequests > maxServerRequests {
-		return unreadableFailure("the server made over %d requests of its own", maxServerRequests)
-	}
-	failure := c.post(ctx, response)
-	switch {
-	case failure == nil, response.Error == nil: // The call may well survive an unanswered ping.
-		return nil
-	case ctx.Err() != nil:
-		return networkFailure(ctx, nil, true)
-	}
-	return &Failure{Kind: KindProtocol, Sent: true, Err: fmt.Errorf("the server made a request of its own, and did not take the refusal: %s", failure.Error())}
 }

@@ -28,11 +28,9 @@ func TestPingIsAnsweredAndTheRestRefused(t *testing.T) {
 		})
 		reply := cl.reply(toolCall("ping", "{}"))
 		assert.Equal(t, textOf(t, reply), "{}", "pong")
-		assert.Equal(t, reply.RefusedMethod, "", "refused")
 		for _, method := range []string{"sampling/createMessage", "elicitation/create", "roots/list", "unheard/of"} {
 			reply := cl.reply(toolCall(method, "{}"))
 			assert.Equal(t, textOf(t, reply), "-32601", "code")
-			assert.Equal(t, reply.RefusedMethod, method, "refused")
 		}
 	}
 }
@@ -54,13 +52,12 @@ func TestServerRequestsNeverHang(t *testing.T) {
 	t.Run("under 2026-07-28", func(t *testing.T) {
 		s, cl := start(t, upstreamtest.Modern)
 		s.Handle(callTool, ask)
-		assert.Equal(t, cl.fails(upstream.KindProtocol, true).RefusedMethod, "elicitation/create", "refused")
+		assert.Contains(t, cl.fails(upstream.KindProtocol, true).Error(), "which 2026-07-28 forbids")
 	})
 	t.Run("the refusal is lost", func(t *testing.T) {
 		s, cl := start(t, upstreamtest.Stateless)
 		s.Handle(callTool, ask)
 		failure := cl.fails(upstream.KindProtocol, true)
-		assert.Equal(t, failure.RefusedMethod, "elicitation/create", "refused")
 		assert.Equal(t, failure.CountsForBreaker(), false, "counts")
 		assert.Equal(t, transcript(s), "tools/call POST notifications/cancelled", "requests")
 	})

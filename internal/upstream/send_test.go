@@ -54,7 +54,7 @@ func TestEachRevisionGetsItsOwnMetadata(t *testing.T) {
 	upstreamtest.Each(t, func(t *testing.T, s *upstreamtest.Server) {
 		cl := connect(t, s)
 		request := toolCall("météo", "{}")
-		request.LogLevel, request.Capabilities = "debug", jsontext.Value(`{"elicitation":{}}`)
+		request.LogLevel, request.Capabilities = "debug", wire.Object{}.With("elicitation", jsontext.Value("{}"))
 		request.Header = http.Header{"Mcp-Param-Region": {"eu"}, "Traceparent": {"00-1-2-01"}}
 		cl.text(request)
 

@@ -9,6 +9,7 @@ import (
 // serverStats is what this instance has observed of one server, kept to avoid wasted work.
 type serverStats struct {
 	streamsLeftOpen atomic.Uint32 // streams in a row that did not end after their reply
+	noStandalone    atomic.Int64  // when it last said that it has no standalone stream, in Unix nanoseconds
 	lastListChanged atomic.Int64  // when a legacy list_changed was last passed on, in Unix nanoseconds
 }
 
@@ -46,4 +47,13 @@ const legacyListChangedInterval = 10 * time.Minute
 func (s *serverStats) legacyListChangedDue(now time.Time) bool {
 	last := s.lastListChanged.Load()
 	return now.Sub(time.Unix(0, last)).Abs() >= legacyListChangedInterval && s.lastListChanged.CompareAndSwap(last, now.UnixNano())
+}
+
+// standaloneRecheck is how long a server is believed that has said that it has no standalone stream.
+const standaloneRecheck = 10 * time.Minute
+
+func (s *serverStats) noteNoStandalone(now time.Time) { s.noStandalone.Store(now.UnixNano()) }
+
+func (s *serverStats) lacksStandalone(now time.Time) bool {
+	return now.Sub(time.Unix(0, s.noStandalone.Load())).Abs() < standaloneRecheck
 }

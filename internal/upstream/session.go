@@ -5,12 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"maps"
+	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
 
@@ -29,21 +29,41 @@ type session struct {
 	Revision wire.Revision `json:"revision"`
 	LogLevel string        `json:"log_level,omitzero"`
 	Used     time.Time     `json:"used"`
+	// Asks is set if it declared a capability, and so may be asked questions.
+	Asks    bool   `json:"asks,omitzero"`
+	Cookies string `json:"cookies,omitzero"` // encrypted
+
+	cookies cookies
 }
 
 func sessionPartition(server string) string { return "session#" + server }
 
-// sessionKey hashes the caller, which may be empty or longer than a key.
-func sessionKey(server, caller string) store.Key {
-	sum := sha256.Sum256([]byte(caller))
-	return store.Key{Partition: sessionPartition(server), Sort: hex.EncodeToString(sum[:])}
+// sessionKey names the caller's session for a request. Its parts are hashed, since they may be empty or longer than a key.
+// A session's capabilities are fixed at its start, so clients that differ in them share none, unless they name one run.
+func (t Target) sessionKey(capabilities wire.Object) store.Key {
+	key := store.Key{Partition: sessionPartition(t.Server.ID), Sort: hashed(t.Caller)}
+	if t.Run != "" {
+		key.Sort += sessionSeparator + hashed("run "+t.Run)
+	} else if t.ClientSession != "" || len(capabilities) > 0 {
+		key.Sort += sessionSeparator + hashed("client "+t.ClientSession+" "+string(capabilities.JSON()))
+	}
+	return key
+}
+
+const sessionSeparator = "#"
+
+func hashed(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
 }
 
 // sessionRequirements are what a call requires of a session.
 type sessionRequirements struct {
-	endpoint   string
-	logLevel   string // "" for any
-	rejectedID string // an id that the upstream has just refused, or ""
+	key          store.Key
+	capabilities wire.Object // for a new session
+	endpoint     string
+	logLevel     string // "" for any
+	rejectedID   string // an id that the upstream has just refused, or ""
 }
 
 // allows reports whether s can be used, perhaps after its log level and time of use are updated.
@@ -59,47 +79,79 @@ func (r sessionRequirements) metBy(s *session, now time.Time) bool {
 // callInSession sends a request in the caller's session. If the server rejects that session, it retries once
 // in a new one (MCP 2025-11-25, Transports, "Session Management").
 func (c *connection) callInSession(ctx context.Context, request *Request, limit int) (reply *Reply, failure *Failure) {
-	want := sessionRequirements{endpoint: c.Server.Endpoint()}
+	want := sessionRequirements{capabilities: request.Capabilities, endpoint: c.Server.Endpoint()}
+	if len(want.capabilities) > 0 && c.Protocol.needsHeldStream() {
+		want.capabilities = nil
+	}
+	want.key = c.sessionKey(want.capabilities)
 	if request.LogLevel != "" && c.Protocol.Advertises("logging") {
 		want.logLevel = request.LogLevel
 	}
-	for {
-		if failure = c.joinSession(ctx, want); failure == nil {
+	for entry := c.client.sessions.entry(want.key); ; want.rejectedID = c.sessionID {
+		c.standalone.close()
+		c.standalone = nil
+		var s *session
+		if s, failure = c.joinSession(ctx, entry, want); failure == nil {
+			if s.Asks {
+				c.listen(ctx, request, limit)
+			}
 			reply, failure = c.send(ctx, request, limit)
+			c.keepCookies(ctx, entry, want.key, s)
 		}
 		if failure == nil || !failure.sessionLost || want.rejectedID != "" || c.sessionID == "" {
 			return reply, failure
 		}
-		want.rejectedID = c.sessionID
 	}
 }
 
 // joinSession puts the connection in a session that meets want. A cached one takes no I/O.
-func (c *connection) joinSession(ctx context.Context, want sessionRequirements) *Failure {
-	entry := c.client.sessions.entry(c.Server.ID, c.Caller)
+func (c *connection) joinSession(ctx context.Context, entry *sessionEntry, want sessionRequirements) (*session, *Failure) {
 	s := entry.session.Load()
 	if !want.metBy(s, c.client.now()) {
 		select {
 		case entry.refreshLock <- struct{}{}:
 			defer func() { <-entry.refreshLock }()
 		case <-ctx.Done():
-			return networkFailure(ctx, nil, false)
+			return nil, networkFailure(ctx, nil, false)
 		}
 		if s = entry.session.Load(); !want.metBy(s, c.client.now()) {
 			var failure *Failure
 			if s, failure = c.refreshSession(ctx, want, s); failure != nil {
-				return failure
+				return nil, failure
 			}
 			entry.session.Store(s)
 		}
 	}
+	c.enter(s)
+	return s, nil
+}
+
+func (c *connection) enter(s *session) {
 	c.sessionID, c.Protocol.Revision = s.ID, s.Revision
-	return nil
+	c.jar.set(s.cookies)
+}
+
+// keepCookies gives the session those that a response has set. A balancer may renew its own with each response,
+// and goes on taking the older, so a new value waits for the session's next write. A new cookie is stored at once.
+func (c *connection) keepCookies(ctx context.Context, entry *sessionEntry, key store.Key, s *session) {
+	latest := c.jar.get()
+	if maps.Equal(latest, s.cookies) {
+		return
+	}
+	next := *s
+	next.cookies = latest
+	if !entry.session.CompareAndSwap(s, &next) || latest.sameNames(s.cookies) {
+		return
+	}
+	if stored, version, _ := c.loadSession(ctx, key); stored != nil && stored.ID == s.ID {
+		stored.cookies = latest
+		_, _ = c.saveSession(ctx, key, stored, version) // If this fails or conflicts, the next refresh writes again.
+	}
 }
 
 // refreshSession returns the stored session, or a new one, brought up to date. cached may be nil.
 func (c *connection) refreshSession(ctx context.Context, want sessionRequirements, cached *session) (*session, *Failure) {
-	s, version, err := c.loadSession(ctx)
+	s, version, err := c.loadSession(ctx, want.key)
 	switch {
 	case err != nil && !want.allows(cached):
 		return nil, localFailure("reading the session", err)
@@ -110,20 +162,23 @@ func (c *connection) refreshSession(ctx context.Context, want sessionRequirement
 		if s, version, failure = c.startSession(ctx, want, version); failure != nil {
 			return nil, failure
 		}
+	case cached != nil && cached.ID == s.ID && !s.Used.After(cached.Used): // No other instance has stored newer ones.
+		s.cookies = cached.cookies
 	}
 	if want.metBy(s, c.client.now()) {
 		return s, nil
 	}
 	next := *s
 	if want.logLevel != "" && want.logLevel != s.LogLevel {
-		c.sessionID, c.Protocol.Revision, next.LogLevel = s.ID, s.Revision, want.logLevel
+		c.enter(s)
+		next.LogLevel = want.logLevel
 		if failure := c.setLogLevel(ctx, want.logLevel); failure != nil {
 			return nil, failure
 		}
 	}
 	next.Used = c.client.now()
 	if err == nil {
-		_, _ = c.saveSession(ctx, &next, version) // If this fails or conflicts, the next refresh writes again.
+		_, _ = c.saveSession(ctx, want.key, &next, version) // If this fails or conflicts, the next refresh writes again.
 	}
 	return &next, nil
 }
@@ -131,17 +186,18 @@ func (c *connection) refreshSession(ctx context.Context, want sessionRequirement
 // startSession initializes a session to replace the stored version. If instances race, the first to write
 // wins, and the others end their own sessions and use the winner's.
 func (c *connection) startSession(ctx context.Context, want sessionRequirements, version store.Version) (*session, store.Version, *Failure) {
-	if failure := c.initialize(ctx); failure != nil {
+	if failure := c.initialize(ctx, want.capabilities); failure != nil {
 		return nil, "", failure
 	}
 	own := &session{ID: c.sessionID, Caller: c.Caller, Endpoint: want.endpoint, Revision: c.Protocol.Revision, Used: c.client.now()}
+	own.Asks, own.cookies = len(want.capabilities) > 0, c.jar.get()
 	winner := own
 	err := store.Retry(ctx, func() (err error) {
-		if version, err = c.saveSession(ctx, own, version); err == nil {
+		if version, err = c.saveSession(ctx, want.key, own, version); err == nil {
 			return nil
 		}
 		// This also finds a write that succeeded although its answer was lost.
-		stored, current, loadErr := c.loadSession(ctx)
+		stored, current, loadErr := c.loadSession(ctx, want.key)
 		if version = current; want.allows(stored) {
 			winner = stored
 			return nil
@@ -157,71 +213,27 @@ func (c *connection) startSession(ctx context.Context, want sessionRequirements,
 	if err != nil {
 		return nil, "", localFailure("storing the session", err)
 	}
+	if winner == own && strings.Contains(want.key.Sort, sessionSeparator) {
+		c.evictSessions(ctx, want.key)
+	}
 	return winner, version, nil
 }
 
-// loadSession returns nil if there is none.
-func (c *connection) loadSession(ctx context.Context) (*session, store.Version, error) {
-	s, version, err := store.Load[*session](ctx, c.client.State, sessionKey(c.Server.ID, c.Caller))
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, "", nil
+// loadSession returns nil if there is none. One whose cookies were encrypted under a lost key goes on without them.
+func (c *connection) loadSession(ctx context.Context, key store.Key) (*session, store.Version, error) {
+	s, version, err := store.Load[*session](ctx, c.client.State, key)
+	if err == nil && s != nil {
+		err = c.client.decryptCookies(ctx, s)
 	}
-	return s, version, err
+	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, secret.ErrDecrypt) {
+		return nil, version, err
+	}
+	return s, version, nil
 }
 
-func (c *connection) saveSession(ctx context.Context, s *session, version store.Version) (store.Version, error) {
-	return store.Save(ctx, c.client.State, sessionKey(c.Server.ID, c.Caller), s, s.Used.Add(sessionLifetime), store.IfVersion(version))
-}
-
-// EndSessions ends a server's sessions that have been idle for at least idleFor, or all of them if that is
-// zero. credential returns what to sign a caller's DELETE with. Only a store failure is an error: a session
-// is forgotten even if its server is down.
-func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor time.Duration, credential func(caller string) Credential) error {
-	const pageSize, parallel = 200, 8
-	for page := (store.Range{Partition: sessionPartition(server.ID), Limit: pageSize}); ; {
-		items, err := c.State.Query(ctx, page)
-		if err != nil {
-			return localFailure("listing the sessions", err)
-		}
-		var group errgroup.Group
-		group.SetLimit(parallel)
-		for _, item := range items {
-			s, _ := store.Decode[session](item) // One that cannot be read looks idle, and is dropped.
-			if idleFor > 0 && !store.InFuture(s.Used, c.now()) && c.now().Sub(s.Used) < idleFor+touchInterval {
-				continue
-			}
-			target := Target{Server: server, Caller: s.Caller, Protocol: Protocol{Revision: s.Revision}}
-			if credential != nil {
-				target.Credential = credential(s.Caller)
-			}
-			group.Go(func() error { return c.endStoredSession(ctx, target, item, s) })
-		}
-		if err := group.Wait(); err != nil {
-			return localFailure("deleting a session", err)
-		}
-		if len(items) < pageSize {
-			return nil
-		}
-		page.From = items[len(items)-1].Sort + "0"
+func (c *connection) saveSession(ctx context.Context, key store.Key, s *session, version store.Version) (store.Version, error) {
+	if err := c.client.encryptCookies(ctx, s); err != nil {
+		return "", err
 	}
-}
-
-// endStoredSession deletes the item first, so that a session which was used meanwhile is spared.
-func (c *Client) endStoredSession(ctx context.Context, target Target, item store.Item, s session) error {
-	if err := c.State.Delete(ctx, item.Key, store.IfVersion(item.Version)); errors.Is(err, store.ErrConflict) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	c.sessions.forget(target.Server.ID, s.Caller)
-	if s.Endpoint == target.Server.Endpoint() {
-		const timeout = 2 * time.Second
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		conn := c.newConnection(target)
-		defer conn.close()
-		conn.sessionID = s.ID
-		conn.endSession(ctx)
-	}
-	return nil
+	return store.Save(ctx, c.client.State, key, s, s.Used.Add(sessionLifetime), store.IfVersion(version))
 }

@@ -3,6 +3,8 @@ package upstream
 import (
 	"sync"
 	"sync/atomic"
+
+	"mcpgate/internal/store"
 )
 
 // maxCachedSessions bounds an instance's memory. An evicted session costs one store read.
@@ -11,25 +13,22 @@ const maxCachedSessions = 4096
 // A sessionCache holds the sessions that this instance has used.
 type sessionCache struct {
 	mu      sync.Mutex
-	entries map[sessionOwner]*sessionEntry
+	entries map[store.Key]*sessionEntry
 }
-
-type sessionOwner struct{ server, caller string }
 
 type sessionEntry struct {
 	session     atomic.Pointer[session]
 	refreshLock chan struct{} // held while refreshing, so that a burst of calls shares one handshake
 }
 
-func (c *sessionCache) entry(server, caller string) *sessionEntry {
+func (c *sessionCache) entry(key store.Key) *sessionEntry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	owner := sessionOwner{server, caller}
-	if entry := c.entries[owner]; entry != nil {
+	if entry := c.entries[key]; entry != nil {
 		return entry
 	}
 	if c.entries == nil {
-		c.entries = map[sessionOwner]*sessionEntry{}
+		c.entries = map[store.Key]*sessionEntry{}
 	}
 	if len(c.entries) >= maxCachedSessions {
 		for victim := range c.entries { // Map order makes this a random eviction.
@@ -38,12 +37,12 @@ func (c *sessionCache) entry(server, caller string) *sessionEntry {
 		}
 	}
 	entry := &sessionEntry{refreshLock: make(chan struct{}, 1)}
-	c.entries[owner] = entry
+	c.entries[key] = entry
 	return entry
 }
 
-func (c *sessionCache) forget(server, caller string) {
+func (c *sessionCache) forget(key store.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.entries, sessionOwner{server, caller})
+	delete(c.entries, key)
 }

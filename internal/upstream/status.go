@@ -28,12 +28,13 @@ func (c *connection) statusFailure(response *http.Response, pending *pendingRequ
 	failure := &Failure{Kind: KindStatus, Sent: true, Status: status, RetryAfter: RetryAfter(response.Header, c.client.now())}
 	advice := ""
 	switch {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case isChallenge(response):
 		failure.Kind, failure.Sent, advice = KindAuth, false, "; check the server's credential"
+	case status == http.StatusForbidden:
 		// go-sdk refuses a session that another account opened, as after a new login, with a 403.
-		if status == http.StatusForbidden && c.sessionID != "" && !isChallenge(response) {
-			c.readErrorBody(response, nil, failure)
-		}
+		c.readErrorBody(response, nil, failure)
+		failure.Kind, failure.Sent, failure.forbidden = KindAuth, false, true
+		advice = "; check the server's credential, and any firewall before it"
 	case status == http.StatusTooManyRequests:
 		failure.Sent = false
 	case status/100 == 3:
@@ -55,15 +56,14 @@ func (c *connection) statusFailure(response *http.Response, pending *pendingRequ
 // some errors with a 400 or a 404 (MCP 2026-07-28, Streamable HTTP, "Protocol Version Header").
 func (c *connection) readErrorBody(response *http.Response, pending *pendingRequest, failure *Failure) {
 	body := readBody(response, errorBodyTimeout)
-	if failure.Kind == KindStatus {
-		failure.body = string(body)
-	}
+	failure.body = string(body)
 	m, err := wire.ParseReply(content.WithoutOwnKeys(body))
 	if err != nil {
 		m = wire.Message{}
 	}
 	switch {
-	case (c.sessionID != "" || c.legacySSE != nil) && rejectsSession(response.StatusCode, body, m, pending):
+	case (c.sessionID != "" || c.legacySSE != nil) && rejectsSession(response.StatusCode, body, m, pending),
+		pending != nil && !c.Protocol.Revision.Modern() && wantsHandshake(response.StatusCode, body, m):
 		failure.Sent, failure.sessionLost = false, true
 	case pending != nil && m.Error != nil && m.Error.Code != 0 && pending.answeredBy(m):
 		// An error without "jsonrpc" or an id would be some web framework's own.
@@ -106,7 +106,7 @@ func rejectsSession(status int, body []byte, m wire.Message, pending *pendingReq
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 	}
 	switch {
-	case pending == nil || m.Error == nil || !bytes.Equal(m.ID, pending.id):
+	case pending == nil || m.Error == nil || !pending.hasID(m.ID):
 		return status == http.StatusNotFound || says("session", "server not initialized")
 	// An error with the request's id may come from the tool, about a session of its own.
 	case m.Error.Code == wire.CodeInvalidParams, m.Error.Code == wire.CodeInternal:
@@ -115,6 +115,12 @@ func rejectsSession(status int, body []byte, m wire.Message, pending *pendingReq
 		return says("session id", "session-id", "sessionid", "mcp session", "session not found", "valid session", "unknown session")
 	}
 	return says("session")
+}
+
+// wantsHandshake reports whether a transport refused a request for coming before initialize. An error
+// with an id could be a tool's.
+func wantsHandshake(status int, body []byte, m wire.Message) bool {
+	return status == http.StatusBadRequest && !hasID(m.ID) && bytes.Contains(bytes.ToLower(body), []byte("server not initialized"))
 }
 
 // RetryAfter reads a number of seconds or a date (RFC 9110, section 10.2.3), and returns zero for anything else.

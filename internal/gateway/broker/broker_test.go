@@ -58,7 +58,7 @@ func find(t testing.TB, client gatetest.Client, arguments string) (names []strin
 func TestOfficialClientFindsReadsAndCalls(t *testing.T) {
 	t.Parallel()
 	g, s, client := gatetest.Setup{}.Start(t)
-	for _, client.Revision = range wire.ClientRevisions {
+	for _, client.Revision = range wire.Revisions {
 		session := client.At(path).Official(nil)
 		if listed, err := session.ListTools(t.Context(), nil); err != nil || len(listed.Tools) != 3 || session.InitializeResult().Capabilities.Prompts != nil {
 			t.Fatalf("%s: %+v, %v", client.Revision, listed, err)
@@ -78,7 +78,7 @@ func TestOfficialClientFindsReadsAndCalls(t *testing.T) {
 			}
 		}
 	}
-	gatetest.WantCalls(t, s, len(wire.ClientRevisions))
+	gatetest.WantCalls(t, s, len(wire.Revisions))
 }
 
 func TestSearchAndPaging(t *testing.T) {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
+	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -20,15 +22,18 @@ type exchange struct {
 	id   jsontext.Value
 	meta wire.Object
 	out  *reply
+	http *http.Request
 }
 
 func (h *Handler) dispatch(ctx context.Context, x *exchange) {
-	broker, modern := x.Via == viaBroker, x.Revision.Modern()
+	broker, modern := x.Via == gateway.ViaBroker, x.Revision.Modern()
 	switch method := x.Method; {
 	case method == wire.MethodCallTool && broker:
 		h.call(ctx, x, h.Broker.Call)
 	case gateway.IsCall(method) && !broker:
 		h.call(ctx, x, h.Gateway.Call) // Whatever refuses these is recorded there, the off switch included.
+	case x.IsTaskMethod() && method != wire.MethodListTasks:
+		h.call(ctx, x, h.Gateway.Task)
 
 	case x.Lapsed():
 		x.answer(nil, h.Gateway.RefuseLapsed(&x.Request))
@@ -37,6 +42,8 @@ func (h *Handler) dispatch(ctx context.Context, x *exchange) {
 	case !x.exists():
 		x.out.send(http.StatusNotFound, &wire.Message{ID: x.id, Error: wire.Errorf(wire.CodeInvalidRequest, "This caller has no such server or skill.")})
 
+	case x.IsTaskMethod():
+		h.call(ctx, x, h.Gateway.Task)
 	case method == wire.MethodListTools && broker:
 		x.answer(h.Broker.Tools(&x.Request), nil)
 	case gateway.IsList(method) && !broker:
@@ -53,7 +60,11 @@ func (h *Handler) dispatch(ctx context.Context, x *exchange) {
 	case method == "subscriptions/listen" && modern:
 		x.endSubscription()
 	default:
-		x.answer(nil, wire.Errorf(wire.CodeMethodNotFound, "Method not found"))
+		status := http.StatusOK
+		if modern { // which tells the client that this is such a server (Streamable HTTP: Protocol Version Header)
+			status = http.StatusNotFound
+		}
+		x.out.send(status, &wire.Message{ID: x.id, Error: wire.Errorf(wire.CodeMethodNotFound, "Method not found")})
 	}
 }
 
@@ -72,18 +83,38 @@ func (x *exchange) exists() bool {
 func (h *Handler) call(ctx context.Context, x *exchange, through func(context.Context, *gateway.Request, func(*gateway.Answer))) {
 	if !x.Revision.Modern() { // From 2026-07-28 on, only closing the request cancels (Streamable HTTP: Cancellation).
 		var done func()
-		ctx, done = h.running.add(ctx, x.Caller.ID(), x.id)
+		ctx, done = h.running.add(ctx, &x.Request, x.id)
 		defer done()
 	}
 	if x.out.canStream() {
-		x.Notify = x.out.notify
-		if x.meta.Get("progressToken") != nil {
+		x.Notify, x.Ask = x.out.notify, x.out.ask
+		if x.meta.Get("progressToken") != nil || x.Method == wire.MethodTaskResult {
 			x.out.keepAlive()
 		}
 	}
 	through(ctx, &x.Request, func(a *gateway.Answer) {
-		x.out.send(x.statusOf(a.Error), &wire.Message{ID: x.id, Result: a.Result, Error: a.Error, Extra: a.Extra})
+		switch {
+		case a.SessionNotFound(): // It makes the client start a new one (MCP 2025-11-25, Transports: Session Management).
+			x.out.send(http.StatusNotFound, &wire.Message{ID: x.id, Error: a.Refusal()})
+		case h.challenge(x, a.MissingScopes()):
+			x.out.send(http.StatusForbidden, &wire.Message{ID: x.id, Error: a.Refusal()})
+		default:
+			x.out.send(x.statusOf(a.Error), &wire.Message{ID: x.id, Result: a.Result, Error: a.Error, Extra: a.Extra})
+		}
 	})
+}
+
+// challenge asks the client to get a token with more scopes, if its issuer is set to have that, and reports whether it did.
+func (h *Handler) challenge(x *exchange, missing []string) bool {
+	if len(missing) == 0 || x.out.batch != nil {
+		return false
+	}
+	view := x.Snapshot.View
+	challenge := identity.StepUpChallenge(view, x.Caller, missing, h.BaseURL(view, x.http), strings.TrimSuffix(x.http.URL.Path, "/"))
+	if challenge != "" {
+		x.out.w.Header().Set("WWW-Authenticate", challenge)
+	}
+	return challenge != ""
 }
 
 func (x *exchange) answer(result wire.Object, failure *wire.Error) {
@@ -95,8 +126,6 @@ func (x *exchange) answer(result wire.Object, failure *wire.Error) {
 func (x *exchange) statusOf(failure *wire.Error) int {
 	if failure != nil && x.Revision.Modern() {
 		switch failure.Code {
-		case wire.CodeMethodNotFound:
-			return http.StatusNotFound
 		case wire.CodeHeaderMismatch, wire.CodeMissingCapability, wire.CodeUnsupportedRevision:
 			return http.StatusBadRequest
 		}

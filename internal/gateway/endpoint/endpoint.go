@@ -11,7 +11,10 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
@@ -35,7 +38,9 @@ type Handler struct {
 	Version   string
 	Logger    *slog.Logger
 
-	running runningCalls
+	running  runningCalls
+	infoOnce sync.Once
+	info     jsontext.Value
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -80,20 +85,22 @@ func (h *Handler) handle(w http.ResponseWriter, r *http.Request) error {
 	}
 
 	if r.Method != http.MethodPost {
-		// There is no session to delete, and a held stream would be billed until it timed out.
+		// No session is stored that could be deleted, and a held stream would be billed until it timed out.
 		w.Header().Set("Allow", http.MethodPost)
 		return errorf(http.StatusMethodNotAllowed, wire.CodeInvalidRequest, "This endpoint is stateless, and takes only POST.")
 	}
-	return h.post(w, r, gateway.Request{Snapshot: snapshot, Caller: caller, Stale: stale || staleKey, Identify: identify, Surface: surface})
+	request := gateway.Request{Snapshot: snapshot, Caller: caller, Stale: stale || staleKey, Identify: identify, Surface: surface, ServerInfo: h.serverInfo()}
+	if !wire.Revision(r.Header.Get(wire.HeaderRevision)).Modern() {
+		request.Session = h.Gateway.OpenClientSession(r.Context(), &request, r.Header.Get(wire.HeaderSession))
+	}
+	return h.post(w, r, request)
 }
-
-const viaBroker = "broker"
 
 func surfaceAt(path string) (s gateway.Surface, ok bool) {
 	e, ok := judge.ParseEndpoint(path)
 	switch s.Server, s.Skill = e.Server, e.Skill; {
 	case e.Broker:
-		s.Via = viaBroker
+		s.Via = gateway.ViaBroker
 	case e.Server != "":
 		s.Via = "server"
 	case e.Skill != "":

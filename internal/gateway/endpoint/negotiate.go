@@ -16,19 +16,22 @@ func negotiate(r *gateway.Request, header http.Header, meta wire.Object) *wire.E
 	if stated != "" && stated != sent {
 		return wire.HeaderMismatch("MCP-Protocol-Version", "the version in _meta")
 	}
-	r.Revision = cmp.Or(sent, wire.Revision20250326) // which had no such header
+	r.Revision = cmp.Or(sent, r.Session.Revision, wire.Revision20250326) // which had no such header
 	if r.Method == methodInitialize && stated == "" {
 		r.Revision = wire.Revision20251125 // The handshake's own params decide.
 	}
-	if !slices.Contains(wire.ClientRevisions, r.Revision) {
+	if offered := revisionsFor(r); !slices.Contains(offered, r.Revision) {
 		failure := wire.Errorf(wire.CodeUnsupportedRevision, "Unsupported protocol version")
 		failure.Data = wire.Object{
-			{Name: "supported", Value: wire.MustMarshal(wire.ClientRevisions)},
+			{Name: "supported", Value: wire.MustMarshal(offered)},
 			{Name: "requested", Value: wire.Quote(string(sent))},
 		}.JSON()
 		return failure
 	}
 	if !r.Revision.Modern() {
+		if r.Session.ID != "" {
+			r.Capabilities, _ = wire.ParseObject(r.Session.Capabilities)
+		}
 		return nil
 	}
 
@@ -46,6 +49,15 @@ func negotiate(r *gateway.Request, header http.Header, meta wire.Object) *wire.E
 		return gateway.CheckLogLevel(meta.Text(wire.MetaLogLevel))
 	}
 	return nil
+}
+
+// revisionsFor returns those that the request's endpoint offers. That of a server which is held to an older
+// one offers only those, so that a client falls back to where it can be asked questions.
+func revisionsFor(r *gateway.Request) []wire.Revision {
+	if server := r.Snapshot.View.Server(r.Server); server != nil && server.Revision.Older() && len(r.Servers()) > 0 {
+		return wire.OlderRevisions
+	}
+	return wire.Revisions
 }
 
 func mirrors(header http.Header, name, want string) bool {

@@ -22,7 +22,7 @@ func allowOrigin(w http.ResponseWriter, r *http.Request, view *config.View) bool
 	header := w.Header()
 	header.Set("Access-Control-Allow-Origin", origins[0])
 	// The second name is what AWS's front doors rename the first to.
-	header.Set("Access-Control-Expose-Headers", "WWW-Authenticate, X-Amzn-Remapped-WWW-Authenticate, Retry-After")
+	header.Set("Access-Control-Expose-Headers", "WWW-Authenticate, X-Amzn-Remapped-WWW-Authenticate, Retry-After, Mcp-Session-Id")
 	header.Add("Vary", "Origin")
 	return true
 }

@@ -2,11 +2,13 @@ package endpoint
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net/http"
 	"strings"
 
 	"mcpgate/internal/gateway"
+	"mcpgate/internal/gateway/question"
 	"mcpgate/internal/mcp/wire"
 )
 
@@ -87,9 +89,13 @@ func (h *Handler) serveParsed(r *http.Request, request gateway.Request, message 
 		// A 202 would let the sender believe that its call had been made.
 		return wire.Errorf(wire.CodeInvalidRequest, "Invalid request: it has no id, and is not a notification")
 	}
-	if message.ID == nil || message.Method == "" { // A notification, or a response to nothing that was asked.
-		if message.Method == "notifications/cancelled" && !request.Lapsed() {
-			h.running.cancel(request.Caller.ID(), message.Params.Get("requestId"))
+	if message.Method == "" {
+		h.takeAnswer(r.Context(), &request, message, out)
+		return nil
+	}
+	if message.ID == nil {
+		if message.Method == wire.MethodCancelled && !request.Lapsed() {
+			h.running.cancel(&request, message.Params.Get("requestId"))
 		}
 		out.accept()
 		return nil
@@ -103,6 +109,19 @@ func (h *Handler) serveParsed(r *http.Request, request gateway.Request, message 
 	if failure := readLabels(&request, r.Header, meta); failure != nil {
 		return failure
 	}
-	h.dispatch(r.Context(), &exchange{Request: request, id: message.ID, meta: meta, out: out})
+	h.dispatch(r.Context(), &exchange{Request: request, id: message.ID, meta: meta, out: out, http: r})
 	return nil
+}
+
+// takeAnswer serves a client's response. Its refusal has no id, which the client would take for that of a request of its own.
+func (h *Handler) takeAnswer(ctx context.Context, r *gateway.Request, response *wire.Message, out *reply) {
+	switch err := h.Gateway.TakeAnswer(ctx, r, response); {
+	case err == nil:
+		out.accept()
+	case errors.Is(err, question.ErrNotOpen):
+		out.send(http.StatusBadRequest, &wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, "No question with this id awaits an answer from this caller.")})
+	default:
+		h.Logger.Error("an answer could not be stored", "error", err)
+		out.send(http.StatusServiceUnavailable, &wire.Message{Error: wire.Errorf(wire.CodeInternal, "The gateway could not store the answer. Send it again shortly.")})
+	}
 }

@@ -140,7 +140,7 @@ func TestBatches(t *testing.T) {
 	}
 	const notification = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
 	put := member(0, `{"name":"notes__put"}`)
-	for _, client.Revision = range wire.ClientRevisions[:3] {
+	for _, client.Revision = range wire.Revisions[:3] {
 		client.Do(http.MethodPost, "["+put+"]").WantStatus(t, http.StatusBadRequest)
 	}
 	client.Revision = wire.Revision20250326

@@ -30,6 +30,7 @@ type reply struct {
 
 	mu        sync.Mutex // the keep-alive timer writes too
 	streaming bool
+	ended     bool // the response has been written, or the handler has returned
 	timer     *time.Timer
 	batch     []jsontext.Value // not nil while a batch is gathered
 	batchSize int
@@ -94,7 +95,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 func (r *reply) write(status int, body []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stopTimer()
+	r.end()
 	if r.streaming || !r.takesJSON && status == http.StatusOK {
 		r.event(sse.Event{Name: "message", Data: body}.Append(nil))
 		return
@@ -104,19 +105,33 @@ func (r *reply) write(status int, body []byte) {
 }
 
 func (r *reply) notify(method string, params wire.Object) {
-	if !r.takesSSE {
-		return
-	}
-	message := wire.Message{Method: method, Params: params}
+	r.stream(&wire.Message{Method: method, Params: params})
+}
+
+// ask sends a request, whose answer may be long in coming.
+func (r *reply) ask(request *wire.Message) bool {
+	r.keepAlive()
+	return r.stream(request)
+}
+
+// stream sends a message ahead of the response, and reports whether it could.
+func (r *reply) stream(message *wire.Message) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if !r.takesSSE || r.ended {
+		return false
+	}
 	r.event(sse.Event{Name: "message", Data: message.Append(nil)}.Append(nil))
+	return true
 }
 
 // keepAlive writes a comment at each interval until the response is sent.
 func (r *reply) keepAlive() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.timer != nil || r.ended {
+		return
+	}
 	r.timer = time.AfterFunc(r.interval, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -151,8 +166,8 @@ func (r *reply) flush() {
 	}
 }
 
-func (r *reply) stopTimer() {
-	if r.timer != nil {
+func (r *reply) end() {
+	if r.ended = true; r.timer != nil {
 		r.timer.Stop()
 		r.timer = nil
 	}
@@ -162,7 +177,7 @@ func (r *reply) stopTimer() {
 func (r *reply) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stopTimer()
+	r.end()
 }
 
 // maxBatchBytes keeps a batch's responses within what a buffered front door carries.

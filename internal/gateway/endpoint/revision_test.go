@@ -17,7 +17,7 @@ func TestOfficialClientOfEachRevision(t *testing.T) {
 	t.Parallel()
 	g, _, client := setup{}.Start(t)
 	for _, instance := range []*gatetest.Gate{g, g.Instance(gatetest.Buffered)} {
-		for _, client.Revision = range wire.ClientRevisions {
+		for _, client.Revision = range wire.Revisions {
 			session := client.On(instance).Official(nil)
 			offered := session.InitializeResult()
 			if offered.ProtocolVersion != string(client.Revision) || offered.ServerInfo.Name != "mcpgate" || offered.Capabilities.Tools.ListChanged {
@@ -42,10 +42,10 @@ func TestOfficialClientOfEachRevision(t *testing.T) {
 func TestHandshakeSettlesOnARevisionThatHasOne(t *testing.T) {
 	t.Parallel()
 	_, _, client := setup{}.Start(t)
-	for asked, want := range map[string]string{"2025-03-26": "2025-03-26", "2024-11-05": "2025-11-25", "2026-07-28": "2025-11-25", "2099-01-01": "2025-11-25"} {
+	for asked, want := range map[string]string{"2025-03-26": "2025-03-26", "2024-11-05": "2024-11-05", "2026-07-28": "2025-11-25", "2099-01-01": "2025-11-25"} {
 		for _, header := range []string{"", asked} {
 			reply := client.With(wire.HeaderRevision, header).Send("initialize", fmt.Sprintf(`{"protocolVersion":%q}`, asked))
-			if reply.Result.Text("protocolVersion") != want || reply.Header.Get(wire.HeaderSession) != "" {
+			if reply.Result.Text("protocolVersion") != want || reply.Header.Get(wire.HeaderSession) == "" {
 				t.Errorf("%s: %v %s", asked, reply.Header, reply.Body)
 			}
 		}
@@ -60,7 +60,7 @@ func TestEachRevisionHasOnlyItsOwnMethods(t *testing.T) {
 	for _, method := range []string{"initialize", "ping", "logging/setLevel", "resources/subscribe", "tasks/list"} {
 		older.Modern("").Send(method, "").WantStatus(t, http.StatusNotFound).Want(t, "-32601")
 	}
-	for _, method := range []string{"server/discover", "subscriptions/listen", "resources/subscribe", "tasks/list"} {
+	for _, method := range []string{"server/discover", "subscriptions/listen", "resources/subscribe", "tasks/update"} {
 		older.Send(method, "").WantStatus(t, http.StatusOK).Want(t, "-32601")
 	}
 	assert.Contains(t, older.Modern("").Send("server/discover", "").Body, `"resultType":"complete"`, `"cacheScope":"private"`, `"ttlMs":0`, `"2025-03-26"`)

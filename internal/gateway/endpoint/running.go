@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"mcpgate/internal/gateway"
+
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -14,11 +16,15 @@ type runningCalls struct {
 	calls map[callKey][]*context.CancelFunc
 }
 
-type callKey struct{ caller, id string }
+type callKey struct{ caller, session, id string }
 
-func (r *runningCalls) add(ctx context.Context, caller string, id jsontext.Value) (_ context.Context, done func()) {
+func keyOf(r *gateway.Request, id jsontext.Value) callKey {
+	return callKey{r.Caller.ID(), r.Session.ID, string(id)}
+}
+
+func (r *runningCalls) add(ctx context.Context, request *gateway.Request, id jsontext.Value) (_ context.Context, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	key := callKey{caller, string(id)}
+	key := keyOf(request, id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.calls == nil {
@@ -37,11 +43,11 @@ func (r *runningCalls) add(ctx context.Context, caller string, id jsontext.Value
 }
 
 // cancel ends the call only if there is no doubt which is meant: clients that
-// share a key number their requests alike.
-func (r *runningCalls) cancel(caller string, id jsontext.Value) {
+// share a key and send no session id number their requests alike.
+func (r *runningCalls) cancel(request *gateway.Request, id jsontext.Value) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if calls := r.calls[callKey{caller, string(id)}]; len(calls) == 1 {
+	if calls := r.calls[keyOf(request, id)]; len(calls) == 1 {
 		(*calls[0])()
 	}
 }

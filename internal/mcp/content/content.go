@@ -40,3 +40,21 @@ func ResultText(result wire.Object) string {
 func WithMeta(result wire.Object, key string, value jsontext.Value) wire.Object {
 	return result.With("_meta", result.Object("_meta").With(key, value).JSON())
 }
+
+// WithoutMeta returns result less one key of its _meta, and less a _meta that held nothing else.
+func WithoutMeta(result wire.Object, key string) wire.Object {
+	meta := result.Object("_meta")
+	switch {
+	case meta.Get(key) == nil:
+		return result
+	case len(meta) == 1:
+		return result.Without("_meta")
+	}
+	return result.With("_meta", meta.Without(key).JSON())
+}
+
+// WithText returns a tool result with one more block of text.
+func WithText(result wire.Object, text string) wire.Object {
+	blocks, _ := wire.ParseArray(result.Get("content"))
+	return result.With("content", wire.Array(append(blocks, TextBlock(text))))
+}

@@ -41,6 +41,7 @@ type Error struct {
 	Approval   string
 	Link       string // a page that a person must visit
 	RetryAfter time.Duration
+	Scopes     []string // those that the caller lacks
 	// Cause is for the record and the log. The caller never sees it.
 	Cause error
 }

@@ -20,6 +20,17 @@ type Message struct {
 	Extra  Object // envelope members that JSON-RPC does not define
 }
 
+// SameID reports whether a peer has echoed an id or a token. Some echo an integer as a string, or with a fraction.
+func SameID(sent, echoed jsontext.Value) bool {
+	plain := func(id jsontext.Value) string {
+		if text, ok := Unquote(id); ok {
+			return text
+		}
+		return strings.TrimSuffix(string(id), ".0")
+	}
+	return sent != nil && echoed != nil && (bytes.Equal(sent, echoed) || plain(sent) == plain(echoed))
+}
+
 // The error codes of JSON-RPC 2.0, section 5.1, and of MCP 2026-07-28, Overview, "Error Codes".
 const (
 	CodeParse               = -32700
@@ -185,7 +196,7 @@ func parseMessage(data []byte, options ...jsontext.Options) (m Message, version 
 
 var (
 	envelopeNames = []string{"jsonrpc", "id", "method", "params", "result", "error"}
-	paramNames    = []string{"name", "arguments", "argument", "uri", "_meta", "ref", "task", "requestState", "inputResponses"}
+	paramNames    = []string{"name", "arguments", "argument", "uri", "_meta", "ref", "task", "taskId", "requestState", "inputResponses"}
 )
 
 // checkNameCase reports a name that a case-insensitive parser, such as Go's, would
@@ -215,10 +226,8 @@ func FoldName(name string) string {
 // Append appends the encoded message to dst.
 func (m *Message) Append(dst []byte) []byte {
 	dst = append(dst, `{"jsonrpc":"2.0"`...)
-	if m.ID != nil {
+	if m.ID != nil { // Unlike JSON-RPC, MCP gives an error no id where the request's could not be read (Overview, "Error Responses").
 		dst = append(append(dst, `,"id":`...), m.ID...)
-	} else if m.Method == "" { // The request's id could not be read (JSON-RPC 2.0, section 5).
-		dst = append(dst, `,"id":null`...)
 	}
 	switch {
 	case m.Method != "":

@@ -3,7 +3,7 @@ package wire
 // A Revision is a dated version of MCP. Revisions order as their strings do.
 type Revision string
 
-// The revisions that the gateway knows. 2024-11-05 is spoken to upstreams only.
+// The revisions that the gateway knows.
 const (
 	Revision20241105 Revision = "2024-11-05"
 	Revision20250326 Revision = "2025-03-26"
@@ -15,8 +15,8 @@ const (
 // Revisions are all of them, newest first.
 var Revisions = []Revision{Revision20260728, Revision20251125, Revision20250618, Revision20250326, Revision20241105}
 
-// ClientRevisions are those served to clients, newest first.
-var ClientRevisions = []Revision{Revision20260728, Revision20251125, Revision20250618, Revision20250326}
+// OlderRevisions are those with a handshake.
+var OlderRevisions = Revisions[1:]
 
 // Modern reports whether r has no handshake, and carries the version and capabilities in each request (MCP
 // 2026-07-28, Versioning, "Terminology").
@@ -33,6 +33,34 @@ const (
 	MethodReadResource  = "resources/read"
 	MethodComplete      = "completion/complete"
 )
+
+// The requests that a server can make of a client.
+const (
+	MethodElicit    = "elicitation/create"
+	MethodSample    = "sampling/createMessage"
+	MethodListRoots = "roots/list"
+)
+
+// The methods of tasks. Only 2025-11-25 has result and list, and only the extension of 2026-07-28 has update.
+const (
+	MethodGetTask    = "tasks/get"
+	MethodTaskResult = "tasks/result"
+	MethodUpdateTask = "tasks/update"
+	MethodCancelTask = "tasks/cancel"
+	MethodListTasks  = "tasks/list"
+)
+
+// MethodCancelled withdraws a request, in either direction.
+const MethodCancelled = "notifications/cancelled"
+
+// The extensions that are passed on.
+const (
+	ExtensionApps  = "io.modelcontextprotocol/ui"
+	ExtensionTasks = "io.modelcontextprotocol/tasks"
+)
+
+// MetaRelatedTask ties a message to a task (MCP 2025-11-25, Tasks, "Associating Task-Related Messages").
+const MetaRelatedTask = "io.modelcontextprotocol/related-task"
 
 // The keys of _meta that describe one hop, and so are never relayed (MCP 2026-07-28, Overview, "_meta").
 const (

@@ -125,6 +125,13 @@ func (c *Call) Notify(method, params string) {
 	c.Event(string(m.Append(nil)))
 }
 
+// Progress streams a notification of progress with the request's token, and these further members.
+func (c *Call) Progress(members string) {
+	if token := c.Params.Object("_meta").Get("progressToken"); token != nil {
+		c.Notify("notifications/progress", `{"progressToken":`+string(token)+`,`+members+`}`)
+	}
+}
+
 // Ask streams a request to the client, and returns its response, or the zero Message if the client leaves.
 func (c *Call) Ask(method, params string) wire.Message {
 	m := wire.Message{ID: wire.Quote(rand.Text()), Method: method, Params: mustObject(params)}

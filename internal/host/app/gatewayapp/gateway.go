@@ -9,6 +9,8 @@ import (
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/gateway/broker"
 	"mcpgate/internal/gateway/endpoint"
+	"mcpgate/internal/gateway/question"
+	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/policy/approval"
@@ -25,8 +27,10 @@ func New(a *app.App) *gateway.Gateway {
 	g := &gateway.Gateway{
 		Config: a.Config, Catalogs: catalog.NewCache(a.Catalogs, a.Now), Credentials: a.Credentials,
 		Upstream: a.Upstream, Breakers: a.Breakers, Audit: a.Audit, State: state, Box: a.Box,
-		Rates: &rate.Limiter{State: state, Now: a.Now},
-		Runs:  &run.Store{State: state, Now: a.Now},
+		Rates:     &rate.Limiter{State: state, Now: a.Now},
+		Runs:      &run.Store{State: state, Now: a.Now},
+		Questions: &question.Store{State: state, Box: a.Box, Now: a.Now},
+		Tasks:     &task.Store{State: state, Box: a.Box},
 
 		Rediscover: a.Rediscover, Recheck: a.Recheck, Observe: a.Observe,
 		Streams: a.Door.Streams, Reserve: app.Reserve, MaxTimeout: a.Door.MaxTimeout, Logger: a.Logger, Now: a.Now,

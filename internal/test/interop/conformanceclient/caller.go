@@ -109,7 +109,7 @@ func plan(scenario string, tools []wire.Object, schemas map[string]jsontext.Valu
 
 // send makes a request, and accepts whatever the server asks the user to confirm.
 func (g *gateway) send(ctx context.Context, request *upstream.Request) error {
-	request.Capabilities = jsontext.Value(`{"elicitation":{}}`)
+	request.Capabilities = wire.Object{{Name: "elicitation", Value: jsontext.Value("{}")}}
 	for range maxRounds {
 		var reply *upstream.Reply
 		err := g.authorized(ctx, func(t upstream.Target) (err error) {

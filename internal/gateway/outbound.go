@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+)
+
+// outbound builds the upstream's request from the same parse that was checked.
+func (s *sender) outbound() *upstream.Request {
+	c, p := s.call, s.plan
+	params := c.method.outbound(c.Params.Without("task"), p)
+	if c.takesTask(p) && !p.route.modern() {
+		params = params.With("task", c.Params.Get("task"))
+	}
+	request := s.request(c.Method, s.withMeta(c.withRound(params, p)))
+	if c.method.nameParam != "" {
+		request.Name = p.Mapped.Name
+	}
+	if p.Tool != nil {
+		_, headers, _ := p.Tool.InputSchema() // check has seen it succeed.
+		for name, values := range wire.MirrorParams(headers, p.Mapped.Arguments) {
+			request.Header = withHeader(request.Header, name, values...)
+		}
+		if isTaskOnly(p) && !c.takesTask(p) && !p.route.modern() {
+			request.Params = request.Params.With("task", emptyObject)
+		}
+	}
+	return request
+}
+
+// request returns one with all that the call's requests have in common.
+func (s *sender) request(method string, params wire.Object) *upstream.Request {
+	c, p := s.call, s.plan
+	request := &upstream.Request{Method: method, Params: params, Write: p.mayWrite(), Capabilities: p.route.capabilities, Ask: s.receiveQuestion}
+	if c.Traceparent != "" {
+		request.Header = withHeader(request.Header, "Traceparent", c.Traceparent)
+		if c.Tracestate != "" {
+			request.Header = withHeader(request.Header, "Tracestate", c.Tracestate)
+		}
+	}
+	if c.Notify != nil {
+		x, level := c.exit(p), c.logLevel(s.ctx, p.route.protocol)
+		request.LogLevel, request.Notify = level, func(method string, params wire.Object) { x.notification(method, params, level, s.progress) }
+	}
+	return request
+}
+
+func withHeader(header http.Header, name string, values ...string) http.Header {
+	if header == nil {
+		header = http.Header{}
+	}
+	header[name] = values
+	return header
+}
+
+// withMeta passes on what is the server's of the request's _meta. In a session the progress token
+// becomes the gateway's own, since clients that share one number theirs alike.
+func (s *sender) withMeta(params wire.Object) wire.Object {
+	c := s.call
+	if c.meta == nil {
+		return params
+	}
+	meta := slices.DeleteFunc(slices.Clone(c.meta), func(m wire.Member) bool { return isForGateway(m.Name) })
+	if token := c.meta.Get("progressToken"); token != nil && token.Kind() != 'n' && c.gateway.Streams {
+		if s.progress = token; s.plan.route.protocol.Stateful {
+			s.progress = c.gateway.Upstream.NewID()
+		}
+		meta = meta.With("progressToken", s.progress)
+	}
+	if len(meta) == 0 {
+		return params.Without("_meta")
+	}
+	return params.With("_meta", meta.JSON())
+}
+
+// isForGateway reports whether a key of _meta is not to be passed on. A related task could name another caller's.
+func isForGateway(key string) bool {
+	switch key {
+	case wire.MetaRevision, wire.MetaClientInfo, wire.MetaCapabilities, wire.MetaLogLevel, wire.MetaRelatedTask, "progressToken":
+		return true
+	}
+	return strings.HasPrefix(key, MetaPrefix)
+}

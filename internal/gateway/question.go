@@ -1,0 +1,172 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/gateway/question"
+	"mcpgate/internal/mcp/content"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+)
+
+// receiveQuestion is the upstream.Asker of a call.
+func (s *sender) receiveQuestion(q upstream.Question) func(context.Context) wire.Message {
+	if s.checkQuestion(q) != nil {
+		return nil
+	}
+	return func(ctx context.Context) wire.Message {
+		answer, err := s.ask(ctx, q)
+		if err != nil {
+			return wire.Message{Error: wire.Errorf(wire.CodeInternal, "The gateway got no answer that it can pass on")}
+		}
+		return answer
+	}
+}
+
+// checkQuestion refuses, on record, a question that may not be put to the client on this call's stream.
+func (s *sender) checkQuestion(q upstream.Question) error {
+	c, p, kind := s.call, s.plan, kindOfMethod(q.Method)
+	why := c.whyUnasked(p, kind)
+	switch {
+	case why != "":
+	case c.lacks(kind, q.Params) != nil:
+		why = "the client did not declare that form of " + kind.capability
+	case q.Standalone && !p.route.ownSession():
+		why = "it asked on its session's own stream, which all of the caller's clients share. An operator can set `session: client` for the server"
+	default:
+		return nil
+	}
+	return c.refuseMessage(s.ctx, p, audit.ActionQuestion, q, inputRefused(s.explainFailure(c.notAsked(p, q.Method, why)), ""))
+}
+
+// refuseMessage records that a question, or its answer, was not passed on, and returns why.
+func (c *call) refuseMessage(ctx context.Context, p plan, action string, q upstream.Question, why *refusal.Error) error {
+	if action == audit.ActionAnswer {
+		q.Params = nil
+	}
+	_ = c.recordMessage(ctx, p, action, q.Method, q.Params, failed(why, notSent).outcome) // The log has it if the store does not.
+	return why
+}
+
+// ask puts a checked question to a client before 2026-07-28, and returns its response as the server is to get it.
+// The call's timeout stands still meanwhile.
+func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, error) {
+	c, p := s.call, s.plan
+	defer s.timeout.pause()()
+	s.extendOnce.Do(s.extendClaims)
+	ctx, cancel := context.WithDeadline(ctx, s.lastAnswer)
+	defer cancel()
+	stop := func(action string, err error) (wire.Message, error) {
+		return wire.Message{}, c.refuseMessage(ctx, p, action, q, s.unanswered(q.Method, err))
+	}
+
+	if err := c.authorizeAgain(ctx, p); err != nil {
+		return stop(audit.ActionQuestion, err)
+	}
+	id, err := c.gateway.Questions.Open(ctx, c.Caller.ID(), time.Until(s.lastAnswer))
+	if err != nil {
+		return stop(audit.ActionQuestion, err)
+	}
+	defer c.gateway.Questions.Close(ctx, id)
+	params := c.exit(p).question(q)
+	if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, params, passedOn); err != nil {
+		return wire.Message{}, s.unanswered(q.Method, err)
+	}
+	if !c.Ask(&wire.Message{ID: wire.Quote(id), Method: q.Method, Params: params}) {
+		return stop(audit.ActionAnswer, context.Canceled)
+	}
+
+	answer, err := c.gateway.Questions.Await(ctx, id)
+	if err != nil {
+		c.Notify(wire.MethodCancelled, wire.Object{{Name: "requestId", Value: wire.Quote(id)}})
+		return stop(audit.ActionAnswer, err)
+	}
+	if err := c.authorizeAgain(ctx, p); err != nil {
+		return stop(audit.ActionAnswer, err)
+	}
+	said, o := answer.Result, passedOn
+	if answer.Error != nil {
+		said, o.code = wire.Object{{Name: "error", Value: wire.MustMarshal(answer.Error)}}, audit.OutcomeRPCError
+	}
+	if err := c.recordMessage(ctx, p, audit.ActionAnswer, q.Method, said, o); err != nil {
+		return wire.Message{}, s.unanswered(q.Method, err)
+	}
+	return wire.Message{Result: withRelatedTask(inwardAnswer(p, answer.Result), relatedTask(q.Params)), Error: answer.Error}, nil
+}
+
+// unanswered returns why a question that could be asked has no answer. Unless it was withdrawn, that explains the call's failure.
+func (s *sender) unanswered(method string, err error) *refusal.Error {
+	why := "the gateway could not store it"
+	switch res := failed(err, notSent); {
+	case errors.Is(err, context.Canceled):
+		return refusal.New(audit.OutcomeCancelled, "", "The question was withdrawn before it was answered.")
+	case errors.Is(err, context.DeadlineExceeded):
+		return refusal.New(refusal.Timeout, "deadline", "%s", s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)))
+	case res.code != string(refusal.AuditUnavailable):
+		why = fmt.Sprintf("the call is no longer allowed (%s)", res.code)
+	}
+	told := inputRefused(s.explainFailure(s.call.notAsked(s.plan, method, why)), "")
+	told.Cause = err
+	return told
+}
+
+// authorizeAgain judges a call that is under way by the configuration and the credential as they are now.
+func (c *call) authorizeAgain(ctx context.Context, p plan) error {
+	r := *c.Request
+	c.gateway.Renew(ctx, &r)
+	_, err := c.gateway.begin(&r).authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+	return err
+}
+
+// inwardAnswer returns a client's answer as a server may have it. A server takes its roots for where it may
+// work, so those of one with a sandbox are mapped into it, and any outside it are left out.
+func inwardAnswer(p plan, answer wire.Object) wire.Object {
+	if answer == nil {
+		return nil
+	}
+	answer, _ = wire.ParseObject(content.WithoutOwnKeys(answer.JSON()))
+	if p.Mapped.Sandbox == nil {
+		return answer
+	}
+	answer = slices.Clone(answer)
+	for i, member := range answer {
+		if wire.FoldName(member.Name) != "roots" {
+			continue
+		}
+		var inside []jsontext.Value
+		roots, _ := wire.ParseArray(member.Value)
+		for _, given := range roots {
+			root, _ := wire.ParseObject(given)
+			plain := wire.Object{{Name: "uri", Value: wire.Quote(root.Text("uri"))}}
+			if name := root.Get("name"); name != nil {
+				plain = plain.With("name", name)
+			}
+			if mapped, err := p.Mapped.Sandbox.Inward(plain.JSON(), []string{"uri"}); err == nil {
+				inside = append(inside, mapped)
+			}
+		}
+		answer[i].Value = wire.Array(inside)
+	}
+	return answer
+}
+
+// TakeAnswer stores a client's response for the instance that waits for it, and returns question.ErrNotOpen if none does.
+// A response to nothing that the gateway could have asked is ignored.
+func (g *Gateway) TakeAnswer(ctx context.Context, r *Request, response *wire.Message) error {
+	id, _ := wire.Unquote(response.ID)
+	switch {
+	case !question.IsID(id):
+		return nil
+	case r.Lapsed():
+		return question.ErrNotOpen
+	}
+	return g.Questions.Answer(ctx, r.Caller.ID(), id, wire.Message{Result: response.Result, Error: response.Error})
+}

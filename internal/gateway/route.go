@@ -1,0 +1,40 @@
+package gateway
+
+import (
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+)
+
+// A route is how a call reaches its server: in which revision and session, and as what kind of client.
+type route struct {
+	protocol upstream.Protocol
+	// run, or else clientSession, owns the upstream session. Without either it is the caller's.
+	run, clientSession string
+	capabilities       wire.Object
+}
+
+func (c *call) routeTo(t target) (r route, err error) {
+	r = c.routeIn(t, t.Catalog.Protocol.For(t.Server, c.Revision))
+	if t.Server.Session != config.SessionClient {
+		return r, nil
+	}
+	r.run, r.clientSession = c.Run, c.Session.ID
+	return r, c.Session.require()
+}
+
+func (c *call) routeIn(t target, protocol upstream.Protocol) route {
+	return route{protocol: protocol, capabilities: c.capabilitiesFor(t.Server, protocol)}
+}
+
+func (r route) modern() bool { return r.protocol.Revision.Modern() }
+
+// ownSession reports whether only one client, or one run, uses the upstream session.
+func (r route) ownSession() bool { return r.run != "" || r.clientSession != "" }
+
+func (c *call) upstreamTarget(p plan) upstream.Target {
+	return upstream.Target{
+		Server: p.Server, Protocol: p.route.protocol, Credential: p.credential, Caller: c.Caller.ID(),
+		Run: p.route.run, ClientSession: p.route.clientSession, MaxSessions: c.view.Settings.Limits.SessionsPerCaller,
+	}
+}

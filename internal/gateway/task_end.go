@@ -1,0 +1,192 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/gateway/task"
+	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy/run"
+	"mcpgate/internal/upstream"
+)
+
+// deliverState answers tasks/get, and settles the call if the task has ended.
+func (q *poll) deliverState(ctx context.Context, s *sender, x exchange) *Answer {
+	state := x.reply.Result
+	var end *upstream.Reply
+	if q.plan.route.modern() {
+		end = endOfTask(x.reply)
+	}
+	if end == nil {
+		if state == nil {
+			return q.refuse(ctx, refusal.New(refusal.TooLarge, "max_response_bytes", "The server's account of it is over %d bytes.", q.plan.Server.MaxResponseBytes))
+		}
+		q.follow(ctx, s, state)
+		if err := q.checkQuestions(ctx, state.Object("inputRequests")); err != nil {
+			return q.refuse(ctx, err)
+		}
+		return q.stateAnswer(state.Without("result", "error"))
+	}
+
+	if state == nil { // It was cut.
+		state, _ = wire.ParseObject(q.task.State)
+	}
+	inner := q.deliverEnd(ctx, s, exchange{reply: end, route: x.route})
+	status, member := "completed", wire.Member{Name: "result", Value: inner.Result.JSON()}
+	if inner.Error != nil {
+		status, member = "failed", wire.Member{Name: "error", Value: wire.MustMarshal(inner.Error)}
+	}
+	answer := q.stateAnswer(state.Without("result", "error", "inputRequests", "resultType").With("status", wire.Quote(status)))
+	answer.Result = append(answer.Result, member)
+	return answer
+}
+
+// deliverEnd takes the reply that a task's call has come to through the exit, and settles the call by it.
+func (q *poll) deliverEnd(ctx context.Context, s *sender, x exchange) *Answer {
+	// An error may be about the request, as when the server has lost the task. Only its status can tell.
+	if x.reply.Error != nil && !q.plan.route.modern() && !q.task.Ended {
+		q.observe(ctx, s)
+		return q.answerOf(ctx, x)
+	}
+	answer := q.answerOf(ctx, x)
+	if !q.end(ctx, answer, uncertain(x.asTaskEnd(), answer.outcome)) {
+		q.recordPoll(ctx, answer.outcome)
+	}
+	if !q.plan.route.modern() {
+		answer.Result = withRelatedTask(answer.Result, q.task.ID)
+	}
+	return answer
+}
+
+func (q *poll) answerOf(ctx context.Context, x exchange) *Answer {
+	return q.exit(q.plan).answer(ctx, q.interpret(ctx, q.plan, x.asTaskEnd()))
+}
+
+func (x exchange) asTaskEnd() exchange {
+	x.ofTask = true
+	return x
+}
+
+// observe asks the server how the task stands, for the record alone.
+func (q *poll) observe(ctx context.Context, s *sender) {
+	if q.task.Ended {
+		return
+	}
+	x := s.send(s.taskRequest(wire.MethodGetTask, q.task.Upstream.ID))
+	defer x.reply.Release()
+	switch {
+	case x.reply == nil:
+	case x.reply.Error != nil && x.reply.Error.Code == wire.CodeInvalidParams:
+		q.end(ctx, q.lost(ctx), true)
+	case x.reply.Error == nil && q.plan.route.modern() && endOfTask(x.reply) != nil:
+		q.deliverEnd(ctx, s, exchange{reply: endOfTask(x.reply)})
+	case x.reply.Result != nil:
+		q.follow(ctx, s, x.reply.Result)
+	}
+}
+
+// follow keeps the call's claims in step with a state that holds no result.
+func (q *poll) follow(ctx context.Context, s *sender, state wire.Object) {
+	switch {
+	case q.task.Ended:
+	case isUnderWay(state):
+		q.renew(ctx, state)
+	case state.Text("status") == "cancelled":
+		q.end(ctx, &Answer{Error: wire.Errorf(wire.CodeRefused, "The task was cancelled."), outcome: outcome{code: audit.OutcomeCancelled, delivery: maybeRan}}, true)
+	case q.plan.route.modern():
+		q.end(ctx, q.lost(ctx), true)
+	default: // Only the result tells a success from a tool's error, and the client may never ask for it.
+		x := s.send(s.taskRequest(wire.MethodTaskResult, q.task.Upstream.ID))
+		defer x.reply.Release()
+		if x.reply != nil {
+			answer := q.answerOf(ctx, x)
+			q.end(ctx, answer, uncertain(x.asTaskEnd(), answer.outcome))
+		}
+	}
+}
+
+// lost is the outcome of a task whose server can no longer say how it ended.
+func (q *poll) lost(ctx context.Context) *Answer {
+	told := refusal.New(refusal.OutcomeUnknown, "", "The server %s has no result for the call's task. %s", q.plan.Server.ID, checkFirst)
+	return q.exit(q.plan).answer(ctx, failed(told, maybeRan))
+}
+
+// renew puts off the time at which the call counts as lost, for its record and for its run.
+func (q *poll) renew(ctx context.Context, state wire.Object) {
+	now, t := q.gateway.Now(), q.task
+	renew := func(stored *task.Task) bool {
+		t = stored
+		return !t.Ended && t.Renew(now, timeToLive(state), pollInterval(state))
+	}
+	if !renew(new(*q.task)) { // which spares most polls a second read
+		return
+	}
+	if renewed, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), t.ID, renew); err != nil {
+		q.warn(q.plan, "a task's deadline could not be moved", err)
+	} else if renewed {
+		q.renewIntent(ctx, new(t.Record), t.Deadline, t.Expires)
+		q.extendMarker(ctx, q.plan, q.marker(), t.Deadline)
+	}
+}
+
+// end records the call's outcome and settles its run's marker, and reports whether this poll was the one to do so.
+func (q *poll) end(ctx context.Context, answer *Answer, uncertain bool) bool {
+	if q.task.Ended {
+		return false
+	}
+	first, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
+		was := t.Ended
+		t.Ended = true
+		return !was
+	})
+	if err != nil {
+		q.warn(q.plan, "a task's end could not be stored", err) // The next poll will try again.
+	}
+	if first {
+		q.settleMarker(ctx, q.plan, q.marker(), answer.code, uncertain)
+		q.writeOutcome(ctx, new(q.task.Record), q.task.Began, q.plan, answer)
+	}
+	return first
+}
+
+func (q *poll) marker() *run.Marker {
+	if !q.task.Marked {
+		return nil
+	}
+	return run.MarkerOf(q.Caller, q.task.Run, q.task.ID, q.plan.Public, q.task.Began)
+}
+
+// maxTaskQuestions bounds what a task's item holds.
+const maxTaskQuestions = 128
+
+// checkQuestions checks a 2026-07-28 task's requests for input, and records those that are new.
+func (q *poll) checkQuestions(ctx context.Context, requests wire.Object) error {
+	if err := q.checkInputRequests(ctx, q.plan, requests); err != nil {
+		return err
+	}
+	isKnown := func(t *task.Task) func(wire.Member) bool {
+		return func(m wire.Member) bool { _, known := t.Questions[m.Name]; return known }
+	}
+	if requests = slices.DeleteFunc(requests, isKnown(q.task)); len(requests) == 0 {
+		return nil
+	}
+	if len(q.task.Questions)+len(requests) > maxTaskQuestions {
+		return refusal.New(refusal.UpstreamError, "", "The server has asked over %d questions in it.", maxTaskQuestions)
+	}
+	var added wire.Object
+	_, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
+		if added = slices.DeleteFunc(slices.Clone(requests), isKnown(t)); t.Questions == nil {
+			t.Questions = map[string]task.Question{}
+		}
+		for key, method := range methodsOf(added) {
+			t.Questions[key] = task.Question{Method: method}
+		}
+		return len(added) > 0
+	})
+	if err != nil {
+		return err
+	}
+	return q.recordQuestions(ctx, q.plan, added)
+}

@@ -1,0 +1,94 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/store"
+)
+
+// EndSessions ends a server's sessions that have been idle for at least idleFor, or all of them if that is
+// zero. credential returns what to sign a caller's DELETE with. Only a store failure is an error: a session
+// is forgotten even if its server is down.
+func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor time.Duration, credential func(caller string) Credential) error {
+	const pageSize, parallel = 200, 8
+	for page := (store.Range{Partition: sessionPartition(server.ID), Limit: pageSize}); ; {
+		items, err := c.State.Query(ctx, page)
+		if err != nil {
+			return localFailure("listing the sessions", err)
+		}
+		var group errgroup.Group
+		group.SetLimit(parallel)
+		for _, item := range items {
+			s, _ := store.Decode[session](item) // One that cannot be read looks idle, and is dropped.
+			if idleFor > 0 && !store.InFuture(s.Used, c.now()) && c.now().Sub(s.Used) < idleFor+touchInterval {
+				continue
+			}
+			target := Target{Server: server, Caller: s.Caller}
+			if credential != nil {
+				target.Credential = credential(s.Caller)
+			}
+			group.Go(func() error { return c.endStoredSession(ctx, target, item, s) })
+		}
+		if err := group.Wait(); err != nil {
+			return localFailure("deleting a session", err)
+		}
+		if len(items) < pageSize {
+			return nil
+		}
+		page.From = items[len(items)-1].Sort + "!" // It sorts before sessionSeparator.
+	}
+}
+
+// evictSessions ends the caller's least recently used sessions beyond its bound, but never the one at key, which is new.
+// Clients do not say when they leave, so refusing the new one would lock a caller out behind its abandoned ones.
+// Evicting after the write lets instances that race see each other's sessions. A failure leaves it to the next.
+func (c *connection) evictSessions(ctx context.Context, key store.Key) {
+	if c.MaxSessions == 0 {
+		return
+	}
+	items, _ := c.client.State.Query(ctx, store.Prefix(key.Partition, hashed(c.Caller)+sessionSeparator))
+	type stored struct {
+		store.Item
+		session
+	}
+	var others []stored
+	for _, item := range items {
+		if s, _ := store.Decode[session](item); item.Key != key {
+			others = append(others, stored{item, s})
+		}
+	}
+	slices.SortFunc(others, func(a, b stored) int { return b.Used.Compare(a.Used) })
+	var group sync.WaitGroup
+	for _, old := range others[min(len(others), c.MaxSessions-1):] {
+		group.Go(func() { _ = c.client.endStoredSession(ctx, c.Target, old.Item, old.session) })
+	}
+	group.Wait()
+}
+
+// endStoredSession deletes the item first, so that a session which was used meanwhile is spared.
+func (c *Client) endStoredSession(ctx context.Context, target Target, item store.Item, s session) error {
+	if err := c.State.Delete(ctx, item.Key, store.IfVersion(item.Version)); errors.Is(err, store.ErrConflict) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	c.sessions.forget(item.Key)
+	if s.Endpoint == target.Server.Endpoint() {
+		const timeout = 2 * time.Second
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		conn := c.newConnection(target)
+		defer conn.close()
+		_ = c.decryptCookies(ctx, &s) // Without them the DELETE may miss its node, which then ends the session by itself.
+		conn.enter(&s)
+		conn.endSession(ctx)
+	}
+	return nil
+}
