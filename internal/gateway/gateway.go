@@ -63,7 +63,7 @@ type Gateway struct {
 
 	once      sync.Once
 	snapshots cache.Cache[struct{}, *Snapshot]
-	logLevels cache.Cache[string, string]
+	logLevels cache.Cache[string, chosenLevels]
 	lists     listCache
 }
 
@@ -76,7 +76,7 @@ type Snapshot struct {
 func (g *Gateway) prepare() {
 	g.once.Do(func() {
 		g.snapshots = cache.Cache[struct{}, *Snapshot]{Load: g.loadSnapshot, Fresh: cache.Fresh, Grace: cache.Grace, Now: g.Now}
-		g.logLevels = cache.Cache[string, string]{Load: g.loadLogLevel, Fresh: cache.Fresh, Grace: cache.Grace, Limit: 4096, Now: g.Now}
+		g.logLevels = cache.Cache[string, chosenLevels]{Load: g.loadLogLevels, Fresh: cache.Fresh, Grace: cache.Grace, Limit: 4096, Now: g.Now}
 	})
 }
 

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -35,14 +34,36 @@ func (c *call) logLevel(ctx context.Context, server upstream.Protocol) string {
 	if !server.Advertises("logging") {
 		return ""
 	}
-	level, _, _ := c.gateway.logLevels.Get(ctx, c.logLevelOwner()) // Without the store, the upstream's default applies.
-	return level
+	chosen, _, _ := c.gateway.logLevels.Get(ctx, c.Caller.ID()) // Without the store, the upstream's default applies.
+	if at := slices.IndexFunc(chosen, func(l sessionLevel) bool { return l.Session == c.Session.ID }); at >= 0 {
+		return chosen[at].Level
+	}
+	return ""
 }
 
 // wantsLog reports whether a client that asked for the level least is to get a message.
 // From MCP 2026-07-28 on, one that did not ask gets none (Logging: Per-request log level).
 func (c *call) wantsLog(level, least string) bool {
 	return (least != "" || !c.Revision.Modern()) && slices.Index(logLevels, level) >= slices.Index(logLevels, least)
+}
+
+// chosenLevels are those of a caller's latest client sessions. They share an item, so that a new session costs no read.
+type chosenLevels []sessionLevel
+
+type sessionLevel struct {
+	Session string `json:"session,omitzero"` // "" for the caller's requests that have none
+	Level   string `json:"level"`
+}
+
+const maxChosenLevels = 32
+
+// UnmarshalJSON also reads a bare level, as earlier releases stored it.
+func (l *chosenLevels) UnmarshalJSON(data []byte) error {
+	if level, ok := wire.Unquote(data); ok {
+		*l = chosenLevels{{Level: level}}
+		return nil
+	}
+	return wire.Unmarshal(data, (*[]sessionLevel)(l))
 }
 
 // SetLogLevel serves logging/setLevel.
@@ -52,22 +73,24 @@ func (g *Gateway) SetLogLevel(ctx context.Context, r *Request) *wire.Error {
 	if failure := CheckLogLevel(level); failure != nil {
 		return failure
 	}
-	if _, err := store.Save(ctx, g.State, logLevelKey(r.logLevelOwner()), level, g.Now().Add(logLevelLifetime), store.Always); err != nil {
+	chosen, err := store.Update(ctx, g.State, logLevelKey(r.Caller.ID()), func(chosen *chosenLevels, _ bool) (time.Time, error) {
+		others := slices.DeleteFunc(*chosen, func(l sessionLevel) bool { return l.Session == r.Session.ID })
+		*chosen = append(others[max(0, len(others)+1-maxChosenLevels):], sessionLevel{r.Session.ID, level})
+		return g.Now().Add(logLevelLifetime), nil
+	})
+	if err != nil {
 		return g.unavailable(err)
 	}
-	g.logLevels.Set(r.logLevelOwner(), level)
+	g.logLevels.Set(r.Caller.ID(), chosen)
 	return nil
 }
 
-// logLevelOwner is the client session, or without one the caller.
-func (r *Request) logLevelOwner() string { return cmp.Or(r.Session.ID, r.Caller.ID()) }
-
-func (g *Gateway) loadLogLevel(ctx context.Context, caller, _ string) (string, error) {
-	level, _, err := store.Load[string](ctx, g.State, logLevelKey(caller))
+func (g *Gateway) loadLogLevels(ctx context.Context, caller string, _ chosenLevels) (chosenLevels, error) {
+	chosen, _, err := store.Load[chosenLevels](ctx, g.State, logLevelKey(caller))
 	if errors.Is(err, store.ErrNotFound) {
-		return "", nil
+		return nil, nil
 	}
-	return level, err
+	return chosen, err
 }
 
 func logLevelKey(caller string) store.Key {

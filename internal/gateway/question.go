@@ -68,7 +68,7 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		return wire.Message{}, c.refuseMessage(ctx, p, action, q, s.unanswered(q.Method, err))
 	}
 
-	if err := c.authorizeAgain(ctx, p); err != nil {
+	if err := c.authorizeAgain(ctx, p, q.Method); err != nil {
 		return stop(audit.ActionQuestion, err)
 	}
 	id, err := c.gateway.Questions.Open(ctx, c.Caller.ID(), time.Until(s.lastAnswer))
@@ -89,7 +89,7 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		c.Notify(wire.MethodCancelled, wire.Object{{Name: "requestId", Value: wire.Quote(id)}})
 		return stop(audit.ActionAnswer, err)
 	}
-	if err := c.authorizeAgain(ctx, p); err != nil {
+	if err := c.authorizeAgain(ctx, p, q.Method); err != nil {
 		return stop(audit.ActionAnswer, err)
 	}
 	said, o := answer.Result, passedOn
@@ -118,11 +118,14 @@ func (s *sender) unanswered(method string, err error) *refusal.Error {
 	return told
 }
 
-// authorizeAgain judges a call that is under way by the configuration and the credential as they are now.
-func (c *call) authorizeAgain(ctx context.Context, p plan) error {
+// authorizeAgain judges a call that is under way, and its question, by the configuration and the credential as they are now.
+func (c *call) authorizeAgain(ctx context.Context, p plan, method string) error {
 	r := *c.Request
 	c.gateway.Renew(ctx, &r)
-	_, err := c.gateway.begin(&r).authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+	now, err := c.gateway.begin(&r).authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+	if err == nil && !kindOfMethod(method).allowed(now.Server) {
+		err = refusal.New(refusal.PolicyDenied, ruleAllowInput, "The server may no longer ask this.")
+	}
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"testing"
@@ -25,7 +26,8 @@ type Client struct {
 	Header          http.Header
 	Context         context.Context
 
-	t testing.TB
+	asked func(question wire.Message)
+	t     testing.TB
 }
 
 // Client returns a 2025-11-25 client of /mcp with a new key of the agent's.
@@ -52,6 +54,26 @@ func (c Client) Modern(capabilities string) Client {
 	return c
 }
 
+// Initialized makes the handshake with the given capabilities, and sends the session id that it got from then on.
+func (c Client) Initialized(capabilities string) Client {
+	c.t.Helper()
+	reply := c.Send("initialize", fmt.Sprintf(`{"protocolVersion":%q,"capabilities":%s}`, c.Revision, cmp.Or(capabilities, "{}"))).Want(c.t, "ok")
+	return c.With(wire.HeaderSession, reply.Header.Get(wire.HeaderSession))
+}
+
+// OnQuestion has each request that the gateway streams given to asked, as it arrives.
+func (c Client) OnQuestion(asked func(question wire.Message)) Client { c.asked = asked; return c }
+
+// Answering answers each question with the same result.
+func (c Client) Answering(result string) Client {
+	return c.OnQuestion(func(question wire.Message) { c.Respond(question, result).WantStatus(c.t, http.StatusAccepted) })
+}
+
+// Respond sends the result of a question.
+func (c Client) Respond(question wire.Message, result string) Reply {
+	return c.Do(http.MethodPost, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, question.ID, result))
+}
+
 // With sets a header, overriding the client's own. An empty value leaves the header out.
 func (c Client) With(name, value string) Client {
 	if c.Header = c.Header.Clone(); c.Header == nil {
@@ -63,8 +85,8 @@ func (c Client) With(name, value string) Client {
 
 // A Reply is an HTTP response, and the JSON-RPC messages in it.
 type Reply struct {
-	wire.Message  // the response, if there is one
-	Notifications []wire.Message
+	wire.Message                 // the response, if there is one
+	Notifications []wire.Message // and questions
 	Status        int
 	Header        http.Header
 	Body          string
@@ -90,7 +112,7 @@ func (c Client) Send(method, params string) Reply {
 		message.Params = message.Params.With("_meta", meta.JSON())
 		for name, value := range map[string]string{
 			wire.HeaderMethod: method,
-			wire.HeaderName:   wire.EncodeHeader(cmp.Or(message.Params.Text("name"), message.Params.Text("uri"))),
+			wire.HeaderName:   wire.EncodeHeader(cmp.Or(message.Params.Text("name"), message.Params.Text("uri"), message.Params.Text("taskId"))),
 		} {
 			if c.Header[name] == nil {
 				c = c.With(name, value)
@@ -120,9 +142,15 @@ func (c Client) Do(method, body string) Reply {
 		return Reply{Failure: err}
 	}
 	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	reply := Reply{Status: response.StatusCode, Header: response.Header, Body: string(text), Failure: err}
-	reply.parse()
+	var text strings.Builder
+	reply := Reply{Status: response.StatusCode, Header: response.Header}
+	if response.Header.Get("Content-Type") == sse.ContentType {
+		reply.readStream(io.TeeReader(response.Body, &text), c.asked)
+	} else {
+		_, reply.Failure = io.Copy(&text, response.Body)
+		reply.Message, _ = wire.ParseReply([]byte(text.String()))
+	}
+	reply.Body = text.String()
 	return reply
 }
 
@@ -131,12 +159,8 @@ var transport = &http.Transport{MaxIdleConnsPerHost: 64}
 // CloseIdleConnections closes those that Clients keep for their next requests.
 func CloseIdleConnections() { transport.CloseIdleConnections() }
 
-func (r *Reply) parse() {
-	if r.Header.Get("Content-Type") != sse.ContentType {
-		r.Message, _ = wire.ParseReply([]byte(r.Body))
-		return
-	}
-	for events := sse.NewReader(strings.NewReader(r.Body), nil, len(r.Body)); ; {
+func (r *Reply) readStream(stream io.Reader, asked func(wire.Message)) {
+	for events := sse.NewReader(stream, nil, math.MaxInt32); ; {
 		next, err := events.Next()
 		if err != nil {
 			if !errors.Is(err, io.EOF) {
@@ -145,7 +169,9 @@ func (r *Reply) parse() {
 			return
 		}
 		if message, _ := wire.ParseReply([]byte(string(next.Data))); message.Method != "" {
-			r.Notifications = append(r.Notifications, message)
+			if r.Notifications = append(r.Notifications, message); message.ID != nil && asked != nil {
+				asked(message)
+			}
 		} else {
 			r.Message = message
 		}

@@ -70,10 +70,16 @@ func (g *Gate) Decide(id string, approve bool, reason string) *approval.Request 
 }
 
 // Records returns a row for each call so far, in no fixed order: the clock stands still.
-func (g *Gate) Records() (records []audit.Record) {
+func (g *Gate) Records() []audit.Record {
+	g.Helper()
+	return g.RecordsOf("mcp:")
+}
+
+// RecordsOf is Records for the actions with any prefix.
+func (g *Gate) RecordsOf(action string) (records []audit.Record) {
 	g.Helper()
 	g.Settle()
-	filter := audit.Filter{Action: "mcp:", OldestFirst: true, Since: g.Clock.Now().Add(-24 * time.Hour), Limit: 500}
+	filter := audit.Filter{Action: action, OldestFirst: true, Since: g.Clock.Now().Add(-24 * time.Hour), Limit: 500}
 	for {
 		page, err := g.Audit.List(g.Context(), filter)
 		assert.NoError(g, err)

@@ -133,11 +133,27 @@ func (c *Call) Progress(members string) {
 }
 
 // Ask streams a request to the client, and returns its response, or the zero Message if the client leaves.
-func (c *Call) Ask(method, params string) wire.Message {
+func (c *Call) Ask(method, params string) wire.Message { return c.ask(method, params, c.Event) }
+
+// AskStandalone is Ask on the session's GET stream. As on real servers, the request is lost if none is open.
+func (c *Call) AskStandalone(method, params string) wire.Message {
+	return c.ask(method, params, func(data string) {
+		var open *session
+		if c.server.locked(func() { open = c.server.sessions[c.Session] }); open == nil || open.feed == nil {
+			return
+		}
+		select {
+		case open.feed <- sse.Event{Name: "message", Data: []byte(data)}.Append(nil):
+		case <-open.ctx.Done():
+		}
+	})
+}
+
+func (c *Call) ask(method, params string, send func(data string)) wire.Message {
 	m := wire.Message{ID: wire.Quote(rand.Text()), Method: method, Params: mustObject(params)}
 	answer := make(chan wire.Message, 1)
 	c.server.locked(func() { c.server.waiting[string(m.ID)] = answer })
-	c.Event(string(m.Append(nil)))
+	send(string(m.Append(nil)))
 	select {
 	case response := <-answer:
 		return response

@@ -6,12 +6,13 @@ import (
 	"crypto/rand"
 	"io"
 	"net/http"
+	"strings"
 
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
 )
 
-// A session has a feed only under legacy SSE.
+// A session has a feed under legacy SSE, and while its standalone stream is open.
 type session struct {
 	feed chan []byte // nil on it drops the stream
 	ctx  context.Context
@@ -40,6 +41,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		c.Status(http.StatusNotFound, "session not found")
 	case s.Flavour == Stateful && r.Method == http.MethodDelete:
 		s.locked(func() { delete(s.sessions, c.Session) })
+	case s.Flavour == Stateful && r.Method == http.MethodGet && open != nil:
+		s.serveStandalone(c)
 	case r.Method != http.MethodPost:
 		c.Status(http.StatusMethodNotAllowed, "only POST is served")
 	case err != nil:
@@ -56,10 +59,10 @@ func mirrored(r Request) bool {
 	const revision = string(wire.Revision20260728)
 	meta := r.Params.Object("_meta")
 	name, _ := wire.DecodeHeader(r.Header.Get(wire.HeaderName))
-	named := r.Method == wire.MethodCallTool || r.Method == wire.MethodGetPrompt || r.Method == wire.MethodReadResource
+	named := r.Method == wire.MethodCallTool || r.Method == wire.MethodGetPrompt || r.Method == wire.MethodReadResource || strings.HasPrefix(r.Method, "tasks/")
 	return meta.Text(wire.MetaRevision) == revision && meta.Object(wire.MetaCapabilities) != nil &&
 		r.Header.Get(wire.HeaderRevision) == revision && r.Header.Get(wire.HeaderMethod) == r.Method &&
-		(!named || name == cmp.Or(r.Params.Text("name"), r.Params.Text("uri")))
+		(!named || name == cmp.Or(r.Params.Text("name"), r.Params.Text("uri"), r.Params.Text("taskId")))
 }
 
 func (s *Server) openSession(open *session) string {
@@ -88,6 +91,28 @@ func (s *Server) serveFeed(c *Call) {
 	id := s.openSession(&session{feed: feed, ctx: c.ctx})
 	defer s.locked(func() { delete(s.sessions, id) })
 	c.Stream(string(sse.Event{Name: "endpoint", Data: []byte("/messages?session=" + id)}.Append(nil)))
+	c.copyFeed(feed)
+}
+
+// serveStandalone holds a session's GET stream, of which it has one at a time.
+func (s *Server) serveStandalone(c *Call) {
+	feed, busy := make(chan []byte), false
+	s.locked(func() {
+		if held := s.sessions[c.Session]; held != nil && held.feed != nil && held.ctx.Err() == nil {
+			busy = true
+		} else if held != nil {
+			s.sessions[c.Session] = &session{feed: feed, ctx: c.ctx}
+		}
+	})
+	if busy {
+		c.Status(http.StatusConflict, "the session has a stream")
+		return
+	}
+	c.Stream("")
+	c.copyFeed(feed)
+}
+
+func (c *Call) copyFeed(feed chan []byte) {
 	for {
 		select {
 		case text := <-feed:
