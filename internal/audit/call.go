@@ -81,7 +81,11 @@ func (l *Log) outcomeRange(intent *Record) keyRange {
 	if intent.Deadline.Before(intent.Time) {
 		end = intent.Time.Add(maxCallDuration)
 	}
-	s := between(intent.Time, earlier(end, later(l.Now(), intent.Time).Add(maxCallDuration)))
+	start := intent.Time
+	if !intent.Latest.IsZero() { // Another instance may have recorded the outcome just ahead of it.
+		start = start.Add(-FollowLag - clockSkew)
+	}
+	s := between(start, earlier(end, later(l.Now(), intent.Time).Add(maxCallDuration)))
 	s.batch = searchBatch
 	return s
 }

@@ -140,14 +140,14 @@ func (s *sender) pollToEnd(id string, state wire.Object) exchange {
 	for delay := firstPoll; ; delay = min(2*delay, max(firstPoll, cmp.Or(pollInterval(state), time.Second)), slowestPoll) {
 		s.sleep(delay)
 		x := s.sendFurther(s.taskRequest(wire.MethodGetTask, id))
-		if x.reply == nil || x.reply.Error != nil {
+		if x.reply == nil {
 			return x
 		}
 		if end := endOfTask(x.reply); end != nil {
 			return exchange{reply: end}
 		}
 		if state = x.result(); !isUnderWay(state) {
-			return exchange{stopped: refusal.New(refusal.UpstreamError, "", "The server %s ended the call's task without a result. %s", s.plan.Server.ID, checkFirst)}
+			return exchange{stopped: taskLost(s.plan)}
 		}
 		unanswered := slices.DeleteFunc(state.Object("inputRequests"), func(m wire.Member) bool { return slices.Contains(answered, m.Name) })
 		responses, err := s.askAll(unanswered)
@@ -159,13 +159,23 @@ func (s *sender) pollToEnd(id string, state wire.Object) exchange {
 		}
 		update := s.taskRequest(wire.MethodUpdateTask, id)
 		update.Params = update.Params.With("inputResponses", responses.JSON())
-		if x = s.sendFurther(update); x.result() == nil {
+		if x = s.sendFurther(update); x.reply == nil {
 			return x
+		} else if x.reply.Error != nil {
+			return exchange{stopped: taskLost(s.plan)}
 		}
 		for _, member := range responses {
 			answered = append(answered, member.Name)
 		}
 	}
+}
+
+// taskLost is the end of a task whose server cannot say how it ended.
+func taskLost(p plan) error {
+	if p.mayWrite() {
+		return refusal.New(refusal.OutcomeUnknown, "", "The server %s has no result for the call's task. %s", p.Server.ID, checkFirst)
+	}
+	return refusal.New(refusal.UpstreamError, "", "The server %s has no result for the call's task. Try again later.", p.Server.ID)
 }
 
 func (s *sender) taskRequest(method, id string) *upstream.Request {

@@ -26,7 +26,7 @@ func (s *sender) outbound() *upstream.Request {
 			request.Header = withHeader(request.Header, name, values...)
 		}
 		if isTaskOnly(p) && !c.takesTask(p) && !p.route.modern() {
-			request.Params = request.Params.With("task", emptyObject)
+			request.Params = request.Params.With("task", wire.Object{{Name: "ttl", Value: wire.Int((s.given + maxWait).Milliseconds())}}.JSON())
 		}
 	}
 	return request

@@ -79,7 +79,11 @@ func (c *call) newSender(ctx context.Context, p plan, held claims) (_ *sender, s
 	ctx, cancel := context.WithDeadline(ctx, s.end)
 	var cancelTimeout context.CancelFunc
 	s.ctx, s.timeout, cancelTimeout = withPausingTimeout(ctx, s.given)
-	return s, func() { cancelTimeout(); cancel() }
+	return s, func() {
+		cancelTimeout()
+		cancel()
+		s.extendOnce.Do(func() {}) // A question may outlive the call, and must not reopen its claims.
+	}
 }
 
 // longestWait returns how long a request may take if it waits as well as works.

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"slices"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/gateway/task"
@@ -79,7 +78,7 @@ func (q *poll) observe(ctx context.Context, s *sender) {
 	switch {
 	case x.reply == nil:
 	case x.reply.Error != nil && x.reply.Error.Code == wire.CodeInvalidParams:
-		q.end(ctx, q.lost(ctx), true)
+		q.endLost(ctx)
 	case x.reply.Error == nil && q.plan.route.modern() && endOfTask(x.reply) != nil:
 		q.deliverEnd(ctx, s, exchange{reply: endOfTask(x.reply)})
 	case x.reply.Result != nil:
@@ -96,7 +95,7 @@ func (q *poll) follow(ctx context.Context, s *sender, state wire.Object) {
 	case state.Text("status") == "cancelled":
 		q.end(ctx, &Answer{Error: wire.Errorf(wire.CodeRefused, "The task was cancelled."), outcome: outcome{code: audit.OutcomeCancelled, delivery: maybeRan}}, true)
 	case q.plan.route.modern():
-		q.end(ctx, q.lost(ctx), true)
+		q.endLost(ctx)
 	default: // Only the result tells a success from a tool's error, and the client may never ask for it.
 		x := s.send(s.taskRequest(wire.MethodTaskResult, q.task.Upstream.ID))
 		defer x.reply.Release()
@@ -107,10 +106,15 @@ func (q *poll) follow(ctx context.Context, s *sender, state wire.Object) {
 	}
 }
 
-// lost is the outcome of a task whose server can no longer say how it ended.
-func (q *poll) lost(ctx context.Context) *Answer {
-	told := refusal.New(refusal.OutcomeUnknown, "", "The server %s has no result for the call's task. %s", q.plan.Server.ID, checkFirst)
-	return q.exit(q.plan).answer(ctx, failed(told, maybeRan))
+// endLost settles a task whose server can no longer say how it ended.
+func (q *poll) endLost(ctx context.Context) bool {
+	// If this write fails, the next list asks the server once more.
+	_, _ = q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
+		was := t.Lost
+		t.Lost = true
+		return !was
+	})
+	return q.end(ctx, q.exit(q.plan).answer(ctx, failed(taskLost(q.plan), maybeRan)), true)
 }
 
 // renew puts off the time at which the call counts as lost, for its record and for its run.
@@ -156,37 +160,4 @@ func (q *poll) marker() *run.Marker {
 		return nil
 	}
 	return run.MarkerOf(q.Caller, q.task.Run, q.task.ID, q.plan.Public, q.task.Began)
-}
-
-// maxTaskQuestions bounds what a task's item holds.
-const maxTaskQuestions = 128
-
-// checkQuestions checks a 2026-07-28 task's requests for input, and records those that are new.
-func (q *poll) checkQuestions(ctx context.Context, requests wire.Object) error {
-	if err := q.checkInputRequests(ctx, q.plan, requests); err != nil {
-		return err
-	}
-	isKnown := func(t *task.Task) func(wire.Member) bool {
-		return func(m wire.Member) bool { _, known := t.Questions[m.Name]; return known }
-	}
-	if requests = slices.DeleteFunc(requests, isKnown(q.task)); len(requests) == 0 {
-		return nil
-	}
-	if len(q.task.Questions)+len(requests) > maxTaskQuestions {
-		return refusal.New(refusal.UpstreamError, "", "The server has asked over %d questions in it.", maxTaskQuestions)
-	}
-	var added wire.Object
-	_, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
-		if added = slices.DeleteFunc(slices.Clone(requests), isKnown(t)); t.Questions == nil {
-			t.Questions = map[string]task.Question{}
-		}
-		for key, method := range methodsOf(added) {
-			t.Questions[key] = task.Question{Method: method}
-		}
-		return len(added) > 0
-	})
-	if err != nil {
-		return err
-	}
-	return q.recordQuestions(ctx, q.plan, added)
 }

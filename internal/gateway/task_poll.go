@@ -3,11 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"sync"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/gateway/task"
@@ -41,9 +36,12 @@ func (g *Gateway) Task(ctx context.Context, r *Request, deliver func(*Answer)) {
 		deliver(&Answer{Error: failure})
 		return
 	}
+	g.poll(ctx, r, t, deliver)
+}
+
+func (g *Gateway) poll(ctx context.Context, r *Request, t *task.Task, deliver func(*Answer)) {
 	q := &poll{call: g.begin(repeat(r, t)), asked: r, task: t}
-	answer := q.run(ctx)
-	deliver(answer)
+	deliver(q.run(ctx))
 	q.source.Release()
 }
 
@@ -189,7 +187,7 @@ func (q *poll) fail(ctx context.Context, x exchange) *Answer {
 // relayError passes on a server's error about a task. If it no longer knows the task, no later poll could learn the outcome.
 func (q *poll) relayError(ctx context.Context, x exchange) *Answer {
 	answer := q.exit(q.plan).answer(ctx, q.interpret(ctx, q.plan, x))
-	if q.asked.Method == wire.MethodGetTask && x.reply.Error.Code == wire.CodeInvalidParams && q.end(ctx, q.lost(ctx), true) {
+	if q.asked.Method == wire.MethodGetTask && x.reply.Error.Code == wire.CodeInvalidParams && q.endLost(ctx) {
 		return answer
 	}
 	q.recordPoll(ctx, answer.outcome)
@@ -224,81 +222,4 @@ func (q *poll) serveFinished(ctx context.Context) *Answer {
 // recordPoll records what a request did to a task, or why it was refused. A plain "still working" is not recorded.
 func (q *poll) recordPoll(ctx context.Context, o outcome) {
 	_ = q.recordMessage(ctx, q.plan, audit.ActionTask, q.asked.Method, nil, o) // The log has it if the store does not.
-}
-
-// claimAnswers returns the responses in tasks/update that answer an open question, which they close.
-// A server is to ignore any other (Tasks extension, Task Update Requests).
-func (q *poll) claimAnswers(ctx context.Context) (claimed wire.Object, err error) {
-	given := q.asked.Params.Get("inputResponses")
-	if !wellFormedResponses(given) {
-		return nil, errMalformedResponses
-	}
-	responses, _ := wire.ParseObject(given)
-	methods := map[string]string{}
-	_, err = q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
-		clear(methods)
-		for _, member := range responses {
-			if asked, ok := t.Questions[member.Name]; ok && !asked.Answered && kindOfMethod(asked.Method).allowed(q.plan.Server) {
-				methods[member.Name], t.Questions[member.Name] = asked.Method, task.Question{Method: asked.Method, Answered: true}
-			}
-		}
-		return len(methods) > 0
-	})
-	if err != nil {
-		return nil, err
-	}
-	claimed = slices.DeleteFunc(responses, func(m wire.Member) bool { return methods[m.Name] == "" })
-	if err = q.recordAnswers(ctx, q.plan, methods, claimed); err != nil {
-		q.returnAnswers(ctx, slices.Collect(maps.Keys(methods)))
-	}
-	return inwardAnswers(q.plan, claimed), err
-}
-
-// returnAnswers opens again the questions whose answers were not sent.
-func (q *poll) returnAnswers(ctx context.Context, keys []string) {
-	if len(keys) == 0 {
-		return
-	}
-	_, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
-		for _, key := range keys {
-			t.Questions[key] = task.Question{Method: t.Questions[key].Method}
-		}
-		return true
-	})
-	if err != nil {
-		q.warn(q.plan, "a task's question could not be opened again", err)
-	}
-}
-
-const tasksInAPage = 16
-
-// listTasks polls each of a page of the caller's tasks, and leaves out those that it may not poll.
-func (g *Gateway) listTasks(ctx context.Context, r *Request) *Answer {
-	cursor := r.Params.Text("cursor")
-	if cursor != "" && !audit.IsID(cursor) {
-		return &Answer{Error: wire.Errorf(wire.CodeInvalidParams, "The cursor is not valid. List again from the start.")}
-	}
-	ids, err := g.Tasks.IDs(ctx, r.Caller.ID(), cursor, tasksInAPage+1)
-	if err != nil {
-		return &Answer{Error: g.unavailable(err)}
-	}
-	result := wire.Object{}
-	if len(ids) > tasksInAPage {
-		ids, result = ids[:tasksInAPage], result.With("nextCursor", wire.Quote(ids[tasksInAPage]))
-	}
-	states := make([]jsontext.Value, len(ids))
-	var group sync.WaitGroup
-	for i, id := range ids {
-		one := *r
-		one.Method, one.Params, one.Notify, one.Ask = wire.MethodGetTask, wire.Object{{Name: "taskId", Value: wire.Quote(id)}}, nil, nil
-		group.Go(func() {
-			g.Task(ctx, &one, func(a *Answer) {
-				if a.Error == nil {
-					states[i] = a.Result.Without("_meta").JSON()
-				}
-			})
-		})
-	}
-	group.Wait()
-	return &Answer{Result: result.With("tasks", wire.Array(slices.DeleteFunc(states, func(s jsontext.Value) bool { return s == nil })))}
 }

@@ -18,7 +18,7 @@ func createdTask(p plan, result wire.Object) (state wire.Object) {
 	case p.Tool == nil:
 	case p.route.modern() && result.Text("resultType") == resultTask:
 		state = result
-	case !p.route.modern() && result.Get("task") != nil && p.route.protocol.HasTasks():
+	case !p.route.modern() && result.Get("task") != nil && p.route.protocol.HasTasks() && taskSupport(p) != "":
 		state = result.Object("task")
 	}
 	if state.Text("taskId") == "" {

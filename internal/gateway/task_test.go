@@ -286,6 +286,16 @@ func TestTasksAreListedAsTheyStandNow(t *testing.T) {
 	g.server.setStatus("completed")
 	assert.NotContains(t, g.client.Send(wire.MethodListTasks, "").Body, "working")
 	g.client.Send(wire.MethodListTasks, `{"cursor":"x"}`).Want(t, "-32602")
+
+	g.client = g.client.With("Mcpgate-Run", "").Initialized("")
+	own := g.start("get")
+	assert.Strings(t, g.client.Names(wire.MethodListTasks, "tasks", "taskId"), own)
+	g.server.setStatus("")
+	g.server.Reset()
+	for range 2 {
+		assert.Strings(t, g.client.Names(wire.MethodListTasks, "tasks", "taskId"))
+	}
+	assert.Equal(t, g.server.Count(), 1, "polls of a task that is gone")
 }
 
 func TestATasksQuestionIsAnsweredOnce(t *testing.T) {

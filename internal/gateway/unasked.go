@@ -88,6 +88,10 @@ func (c *call) withheld(p plan, required wire.Object) string {
 // they cannot ask. Such a server was never refused, so only its words show the cause. It is "" for any other error.
 func (c *call) hint(p plan, said string) string {
 	said = strings.ToLower(visible.Cut(said, maxError))
+	if p.Catalog.Protocol.Revision.Modern() && !p.route.modern() && strings.Contains(said, string(wire.Revision20260728)) {
+		return fmt.Sprintf("[mcpgate: the server %s was reached in its older revision, as this client would reach it. "+
+			"If this needs the newer, an operator can set `revision: %s` for the server.]", p.Server.ID, wire.Revision20260728)
+	}
 	lacksTool := strings.Contains(said, strings.ToLower(p.Name)) && (strings.Contains(said, "not found") || strings.Contains(said, "unknown tool"))
 	for i := range questionKinds {
 		kind := &questionKinds[i]

@@ -92,7 +92,7 @@ func (c *connection) callInSession(ctx context.Context, request *Request, limit 
 		c.standalone = nil
 		var s *session
 		if s, failure = c.joinSession(ctx, entry, want); failure == nil {
-			if s.Asks {
+			if s.Asks && mayAsk(request.Method) {
 				c.listen(ctx, request, limit)
 			}
 			reply, failure = c.send(ctx, request, limit)

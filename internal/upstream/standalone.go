@@ -34,6 +34,11 @@ func (p Protocol) needsHeldStream() bool {
 	return info.Text("name") == "Playwright"
 }
 
+// mayAsk is false for the requests that a server answers from what it knows, and that clients send in quick succession.
+func mayAsk(method string) bool {
+	return method != wire.MethodGetTask && method != wire.MethodCancelTask && method != wire.MethodComplete && method != "ping"
+}
+
 // listen opens the current session's stream on behalf of request, in place of any earlier session's.
 func (c *connection) listen(ctx context.Context, request *Request, limit int) {
 	if c.serverStats().lacksStandalone(c.client.now()) {

@@ -43,6 +43,7 @@ type Task struct {
 	Deadline time.Time `json:"deadline"` // when its outcome is overdue, unless a poll moves that
 	Expires  time.Time `json:"expires"`
 	Ended    bool      `json:"ended,omitzero"` // its outcome is recorded
+	Lost     bool      `json:"lost,omitzero"`  // its server no longer knows it
 }
 
 // An Endpoint is the part of the gateway that the call was made to.
@@ -139,28 +140,45 @@ func (s *Store) Update(ctx context.Context, caller, id string, change func(*Task
 	return changed && err == nil, err
 }
 
-// IDs returns up to limit of the caller's, oldest first, from the id from on.
-func (s *Store) IDs(ctx context.Context, caller, from string, limit int) (ids []string, err error) {
-	items, err := s.State.Query(ctx, store.Range{Partition: partition(caller), From: from, Limit: limit})
-	for _, item := range items {
-		ids = append(ids, item.Sort)
+// List returns up to limit of the caller's tasks, oldest first, from the id from on. next is the id that follows them, or "".
+func (s *Store) List(ctx context.Context, caller, from string, limit int) (tasks []*Task, next string, err error) {
+	items, err := s.State.Query(ctx, store.Range{Partition: partition(caller), From: from, Limit: limit + 1})
+	if len(items) > limit {
+		items, next = items[:limit], items[limit].Sort
 	}
-	return ids, err
+	for _, item := range items {
+		if t, err := s.decode(ctx, caller, item); err == nil {
+			tasks = append(tasks, t)
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return nil, "", err
+		}
+	}
+	return tasks, next, err
 }
 
 func (s *Store) load(ctx context.Context, caller, id string) (*Task, store.Version, error) {
 	if !audit.IsID(id) {
 		return nil, "", store.ErrNotFound
 	}
-	encrypted, version, err := store.Load[string](ctx, s.State, store.Key{Partition: partition(caller), Sort: id})
+	item, err := s.State.Get(ctx, store.Key{Partition: partition(caller), Sort: id})
 	if err != nil {
 		return nil, "", err
 	}
+	t, err := s.decode(ctx, caller, item)
+	return t, item.Version, err
+}
+
+// decode takes a task that was encrypted under a lost key for one that is gone.
+func (s *Store) decode(ctx context.Context, caller string, item store.Item) (*Task, error) {
+	encrypted, err := store.Decode[string](item)
+	if err != nil {
+		return nil, err
+	}
 	t := new(Task)
-	if err = s.Box.DecryptJSON(ctx, purpose, encrypted, bound(caller, id), t); errors.Is(err, secret.ErrDecrypt) {
+	if err = s.Box.DecryptJSON(ctx, purpose, encrypted, bound(caller, item.Sort), t); errors.Is(err, secret.ErrDecrypt) {
 		err = store.ErrNotFound
 	}
-	return t, version, err
+	return t, err
 }
 
 func (s *Store) save(ctx context.Context, caller string, t *Task, cond store.Condition) error {
