@@ -145,6 +145,12 @@ type Auth struct {
 	Scopes       []string `json:"scopes,omitempty"`
 	// PerUser has each caller connect their own account, instead of an operator once for all.
 	PerUser bool `json:"per_user,omitzero"`
+	// AuthorizeParams are added to the authorization request, such as access_type: offline.
+	AuthorizeParams map[string]string `json:"authorize_params,omitempty"`
+	// OmitResource leaves out the resource parameter (RFC 8707), for an authorization server that refuses it.
+	OmitResource bool `json:"omit_resource,omitzero"`
+	// AssumePKCE vouches for an authorization server whose metadata says nothing of PKCE.
+	AssumePKCE bool `json:"assume_pkce,omitzero"`
 
 	Service string `json:"service,omitzero"`
 	Region  string `json:"region,omitzero"`

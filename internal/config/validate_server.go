@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 )
 
 func (c *checker) serverCount(list Path) {
@@ -109,7 +110,7 @@ func (c *checker) auth(at Path, s *Server) {
 	var takes []string
 	switch a.Type {
 	case AuthClientCredentials:
-		takes = []string{"client_id", "client_secret", "private_key", "issuer", "token_url", "scopes"}
+		takes = []string{"client_id", "client_secret", "private_key", "issuer", "token_url", "scopes", "omit_resource"}
 		if a.ClientID == "" {
 			c.add(at.To("client_id"), "is required for client-credentials", "")
 		}
@@ -117,7 +118,7 @@ func (c *checker) auth(at Path, s *Server) {
 			c.add(at.To("client_secret"), "client-credentials needs client_secret or private_key", secretAdvice)
 		}
 	case AuthAuthorizationCode:
-		takes = []string{"client_id", "client_secret", "private_key", "issuer", "scopes", "per_user"}
+		takes = []string{"client_id", "client_secret", "private_key", "issuer", "scopes", "per_user", "authorize_params", "omit_resource", "assume_pkce"}
 		if a.ClientID == "" && a.ClientSecret+a.PrivateKey != "" {
 			c.add(at.To("client_id"), "is required with client_secret or private_key", "")
 		}
@@ -135,6 +136,29 @@ func (c *checker) auth(at Path, s *Server) {
 	c.issuerURL(at.To("issuer"), a.Issuer, s.Network)
 	c.destination(at.To("token_url"), a.TokenURL, s.Network, "")
 	c.scopes(at.To("scopes"), a.Scopes)
+	for _, name := range sortedKeys(a.AuthorizeParams) {
+		c.authorizeParam(at.To("authorize_params", name), name, a.AuthorizeParams[name])
+	}
+}
+
+// authorizeParam keeps out what the login's safety depends on, and what would stand in for it: a request object, or another way back.
+func (c *checker) authorizeParam(at Path, name, value string) {
+	switch lower := strings.ToLower(name); {
+	case !madeOf(name, "_-.:"):
+		c.add(at, "not a valid parameter name", "use letters, digits, _, - and .")
+	case lower == "scope":
+		c.add(at, "the gateway sets this parameter itself", "use auth.scopes")
+	case lower == "resource":
+		c.add(at, "the gateway sets this parameter itself", "auth.omit_resource leaves it out")
+	case slices.Contains([]string{
+		"client_id", "code_challenge", "code_challenge_method", "redirect_uri", "request", "request_uri", "response_mode", "response_type", "state",
+	}, lower):
+		c.add(at, "the login's safety depends on this parameter, so it cannot be set", "remove it")
+	case lower == "client_secret" || redact.SecretValue(value):
+		c.add(at, "a credential cannot be sent this way, since the browser shows it", "remove it")
+	default:
+		c.literal(at, value)
+	}
 }
 
 // onlyKeys reports the optional keys of entry that its type does not take. takes is nil for an unknown type, which is reported elsewhere.

@@ -131,11 +131,11 @@ func (r *request) finish() (err error) {
 	if r.Connected != nil {
 		r.Connected(context.WithoutCancel(r.Context()), r.link)
 	}
-	next := "Close this page, and ask your agent to try again."
+	p := page{Title: "Connected to " + r.link.Login.Server, Text: "Close this page, and ask your agent to try again."}
 	if r.link.Caller == nil {
-		next = "You can close this page."
+		p.Text, p.Alert = "You can close this page.", r.link.Login.Warning
 	}
-	return r.show(http.StatusOK, page{Title: "Connected to " + r.link.Login.Server, Text: next})
+	return r.show(http.StatusOK, p)
 }
 
 func (r *request) serveClientMetadata() error {

@@ -88,7 +88,7 @@ func (r *request) explain(err error) (int, page) {
 	case errors.Is(err, credential.ErrBrowser), errors.Is(err, errForm):
 		return http.StatusForbidden, page{Title: "This did not start in this browser",
 			Text: "Open the link and finish in one browser, with cookies allowed for this site. " + again}
-	case refused != nil && refused.Code == "access_denied":
+	case refused != nil && refused.Code == "access_denied" && !refused.Resource:
 		return http.StatusForbidden, page{Title: "Access was not granted", Text: "Nothing was connected. " + again}
 	default:
 		cmp.Or(r.Logger, slog.Default()).ErrorContext(r.Context(), "connect failed", "server", r.link.Login.Server, "error", err)

@@ -104,6 +104,11 @@ func TestProblems(t *testing.T) {
 		{server("auth: {type: authorization-code, client_secret: '${A}'}"), "client_id: is required"},
 		{server("auth: {type: sigv4, per_user: true}"), "does not apply to the type sigv4"},
 		{server("auth: {type: sigv4, role_arn: mcp}"), "not a role's ARN"},
+		{server("auth: {type: authorization-code, authorize_params: {State: x}}"), "safety depends on this parameter"},
+		{server("auth: {type: authorization-code, authorize_params: {request_uri: x}}"), "safety depends on this parameter"},
+		{server("auth: {type: authorization-code, authorize_params: {scope: x}}"), "use auth.scopes"},
+		{server("auth: {type: authorization-code, authorize_params: {hd: '${secret:a}'}}"), "not resolved here"},
+		{server("auth: {type: client-credentials, client_id: a, client_secret: '${A}', assume_pkce: true}"), "does not apply"},
 		{server("auth: {type: client-credentials, client_id: a, client_secret: '${A}', token_url: 'http://example.com'}"), "token_url: "},
 
 		{oneServer + "tenants: [{id: t, allow_servers: b}]", `tenants[t].allow_servers[0]: there is no server "b"`},

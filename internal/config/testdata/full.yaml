@@ -91,6 +91,9 @@ servers:
       client_secret: ${NOTES_SECRET}
       issuer: https://login.example.com
       per_user: true
+      authorize_params: {access_type: offline}
+      omit_resource: true
+      assume_pkce: true
   - id: agentcore
     url: https://runtime.example.com/mcp
     auth:

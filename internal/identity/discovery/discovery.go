@@ -75,7 +75,11 @@ func (m Mode) Addresses(issuer string) ([]string, error) {
 		return []string{appended, WellKnown(base, OAuthPath)}, nil
 	}
 	// MCP authorization, "Authorization Server Metadata Discovery", after RFC 8414, section 5.
-	return []string{WellKnown(base, OAuthPath), WellKnown(base, OpenIDPath), appended}, nil
+	addresses := []string{WellKnown(base, OAuthPath), WellKnown(base, OpenIDPath), appended}
+	if m == Lenient {
+		addresses = append(addresses, base+OAuthPath) // No rule puts it there, but servers do.
+	}
+	return addresses, nil
 }
 
 // WellKnown puts a well-known path between an address's host and its own path, less a final slash (RFC 8414, section 3.1).

@@ -21,7 +21,8 @@ func TestTheOrderOfAddresses(t *testing.T) {
 		appended = "https://login.example/a%2Fb/.well-known/openid-configuration"
 	)
 	for mode, want := range map[discovery.Mode][]string{
-		discovery.OpenID: {appended, oauth}, discovery.Strict: {oauth, inserted, appended}, discovery.Lenient: {oauth, inserted, appended},
+		discovery.OpenID: {appended, oauth}, discovery.Strict: {oauth, inserted, appended},
+		discovery.Lenient: {oauth, inserted, appended, "https://login.example/a%2Fb/.well-known/oauth-authorization-server"},
 	} {
 		for _, issuer := range []string{"https://login.example/a%2Fb", "https://login.example/a%2Fb/"} {
 			if got, err := mode.Addresses(issuer); !slices.Equal(got, want) {

@@ -40,8 +40,14 @@ func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Di
 		resource.Header.Set(h.name, h.value)
 	}
 	found, err := resource.Discover(ctx)
-	if err != nil || server.Auth.ClientID == "" || server.Auth.Issuer != "" {
-		return found, err
+	if err != nil {
+		return nil, err
+	}
+	if server.Auth.OmitResource {
+		found.Resource = ""
+	}
+	if server.Auth.ClientID == "" || server.Auth.Issuer != "" {
+		return found, nil
 	}
 	return found, s.pinIssuer(ctx, server, found.Server.Issuer)
 }
@@ -112,6 +118,9 @@ func (s *Source) clientCredentials(ctx context.Context, server *config.Server, a
 		}
 		a, scopes = found.Authority(configuredClient(auth, found.Server.TokenEndpointAuthMethodsSupported)), found.Scopes
 	}
+	if auth.OmitResource {
+		a.Resource = ""
+	}
 	scopes = chooseScopes(auth, scopes, added)
 	request := func() {
 		token, err = s.withClientAuth(ctx, auth, a, func(a oauth.Authority) (oauth.Token, error) {
@@ -120,20 +129,11 @@ func (s *Source) clientCredentials(ctx context.Context, server *config.Server, a
 	}
 	request()
 	// Without metadata, only a refusal tells what the endpoint takes.
-	if auth.TokenURL != "" && a.Client.Method == oauth.MethodBasic && (oauth.ClientRefused(err) || refusedAs(err, "invalid_request")) {
-		a.Client.Method = oauth.MethodPost
-		request()
-	}
-	if auth.TokenURL != "" && (refusedAs(err, "invalid_target") || refusedAs(err, "invalid_request")) {
+	if auth.TokenURL != "" && a.Resource != "" && (oauth.ResourceRefused(err) || oauth.RefusedAs(err, "invalid_request")) {
 		a.Resource = ""
 		request()
 	}
 	return token, a, scopes, err
-}
-
-func refusedAs(err error, code string) bool {
-	refused, ok := errors.AsType[*oauth.Error](err)
-	return ok && refused.Code == code
 }
 
 // chooseScopes returns auth.scopes, or if there are none, all that the server has asked for.
@@ -147,7 +147,7 @@ func chooseScopes(auth config.Auth, asked ...[]string) []string {
 // loginClient returns the client to log in as, in the order of MCP authorization,
 // "Client Registration". With reregister, a registered client is replaced: an authorization
 // server that has forgotten one says so only to the browser.
-func (s *Source) loginClient(ctx context.Context, server *config.Server, found *oauth.Discovery, base string, reregister bool) (oauth.Client, error) {
+func (s *Source) loginClient(ctx context.Context, server *config.Server, found *oauth.Discovery, base string, scopes []string, reregister bool) (oauth.Client, error) {
 	document := s.clientMetadataURL(base)
 	switch {
 	case server.Auth.ClientID != "":
@@ -162,20 +162,26 @@ func (s *Source) loginClient(ctx context.Context, server *config.Server, found *
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return oauth.Client{}, err
 	}
-	if err == nil && !reregister && known.RedirectURI == base+CallbackPath {
+	wanted := registration{RedirectURI: base + CallbackPath, Endpoint: found.Server.RegistrationEndpoint, Scopes: scopes}
+	if err == nil && !reregister && known.serves(wanted) {
 		return known.Client, nil
 	}
-	client, err := found.Register(ctx, s.client(server), base+CallbackPath)
-	if err != nil {
-		return client, err
+	if wanted.Client, err = found.Register(ctx, s.client(server), wanted.RedirectURI, scopes); err != nil {
+		return oauth.Client{}, err
 	}
 	// Each grant keeps its own copy of its client, so it does not matter who writes last.
-	return client, s.saveEncrypted(ctx, key, registration{client, base + CallbackPath}, client.Expires, store.Always)
+	return wanted.Client, s.saveEncrypted(ctx, key, wanted, wanted.Client.Expires, store.Always)
 }
 
 type registration struct {
 	Client      oauth.Client `json:"client"`
 	RedirectURI string       `json:"redirect_uri"`
+	Endpoint    string       `json:"endpoint,omitzero"` // One issuer may have one for each of its tenants.
+	Scopes      []string     `json:"scopes,omitempty"`
+}
+
+func (r registration) serves(wanted registration) bool {
+	return r.RedirectURI == wanted.RedirectURI && (r.Endpoint == "" || r.Endpoint == wanted.Endpoint) && len(oauth.Missing(wanted.Scopes, r.Scopes)) == 0
 }
 
 func clientKey(issuer string) store.Key {

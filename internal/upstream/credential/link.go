@@ -63,6 +63,7 @@ type Login struct {
 	Link    string     `json:"link,omitzero"`
 	State   LoginState `json:"state"`
 	Problem string     `json:"problem,omitzero"` // why it failed
+	Warning string     `json:"warning,omitzero"` // of one that is done
 	Expires time.Time  `json:"expires"`
 	// Operator made the link. It is "" for a user's link.
 	Operator string `json:"operator,omitzero"`
@@ -141,6 +142,9 @@ func (s *Source) Login(ctx context.Context, id string) (Login, error) {
 	}
 	login := l.Link.Login
 	if !login.State.Final() && login.expired(s.now()) {
+		if login.State == LoginStarted {
+			login.Problem = "the browser did not come back; if the authorization server's page refused the resource parameter, set auth.omit_resource: true"
+		}
 		login.State = LoginExpired
 	}
 	return login, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net/url"
 	"time"
 
@@ -80,18 +81,19 @@ func (s *Source) authorize(ctx context.Context, view *config.View, link Link, st
 	if err != nil {
 		return "", attempt, err
 	}
-	if err := found.CheckCodeFlow(); err != nil {
-		return "", attempt, err
-	}
-	client, err := s.loginClient(ctx, server, found, base, link.Caller == nil)
-	if err != nil {
+	if err := found.CheckCodeFlow(server.Auth.AssumePKCE); err != nil {
 		return "", attempt, err
 	}
 	scopes := found.Scopes
 	if previous.Token.Issuer == found.Server.Issuer {
 		scopes = oauth.Union(scopes, previous.Requested, previous.Wanted)
 	}
-	page, attempt = found.Authorize(client, base+CallbackPath, state, chooseScopes(server.Auth, scopes))
+	scopes = chooseScopes(server.Auth, scopes)
+	client, err := s.loginClient(ctx, server, found, base, scopes, link.Caller == nil)
+	if err != nil {
+		return "", attempt, err
+	}
+	page, attempt = found.Authorize(client, base+CallbackPath, state, scopes, server.Auth.AuthorizeParams)
 	return page, attempt, nil
 }
 
@@ -116,13 +118,13 @@ func (s *Source) Finish(ctx context.Context, view *config.View, response url.Val
 	ctx = context.WithoutCancel(ctx) // The code works once.
 	err = errors.New("the server's entry changed during the login")
 	if f.Link.matchesServer(view) {
-		err = s.redeem(ctx, view.Server(f.Link.Link.Login.Server), f, response)
+		f.Link.Link.Login.Warning, err = s.redeem(ctx, view.Server(f.Link.Link.Login.Server), f, response)
 	}
 	s.recordOutcome(ctx, f.Link, err, store.Always)
 	return f.Link.Link, err
 }
 
-func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, response url.Values) error {
+func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, response url.Values) (warning string, _ error) {
 	link, now := f.Link.Link, s.now()
 	at := slotFor(server, link.Caller)
 	limited, cancel := context.WithTimeout(ctx, authTimeout)
@@ -134,7 +136,7 @@ func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, resp
 	})
 	if err != nil {
 		s.resetAfterFailure(ctx, err, at, f.Attempt.Authority)
-		return err
+		return "", err
 	}
 	r := newRecord(at)
 	r.Requested, r.Token.Scopes, r.Token.Connected, r.Token.Person = f.Attempt.Scopes, f.Attempt.Scopes, now.UTC(), link.Login.Operator
@@ -142,14 +144,18 @@ func (s *Source) redeem(ctx context.Context, server *config.Server, f flow, resp
 		r.Token.Tenant, r.Token.Agent, r.Token.Caller, r.Token.Person = caller.Tenant, caller.Agent, caller.ID(), caller.Person
 	}
 	g := grant{Authority: f.Attempt.Authority, Access: token.Access, Refresh: token.Refresh, Auth: server.Auth, Network: server.Network}
+	g.Authority.Client.Method = token.Method
 	encrypted, err := s.encrypt(ctx, at.key(), r.Binding, g)
 	if err != nil {
-		return err
+		return "", err
 	}
 	r.fill(token, encrypted, g.Authority.Issuer, now)
 	_, err = store.Save(ctx, s.State, at.key(), r, r.expiry(now), store.Always)
 	s.tokens.Forget(at)
-	return err
+	if token.Refresh == "" && !token.Expires.IsZero() {
+		warning = fmt.Sprintf("no refresh token came, so the login ends at %s; %s", token.Expires.UTC().Format(time.RFC3339), refreshAdvice)
+	}
+	return warning, err
 }
 
 // resetAfterFailure drops what would make the next login fail as this one did. If that fails, the next one tries again.
@@ -157,7 +163,7 @@ func (s *Source) resetAfterFailure(ctx context.Context, failed error, at slot, a
 	if oauth.ClientRefused(failed) {
 		s.forgetClient(ctx, a)
 	}
-	if !refusedAs(failed, "invalid_scope") {
+	if !oauth.RefusedAs(failed, "invalid_scope") {
 		return
 	}
 	if previous, err := s.loadToken(ctx, at, nil); err == nil {

@@ -140,7 +140,7 @@ func (r *record) ended(now time.Time) string {
 	case r.Failure.Final:
 		return problemEnded + r.Failure.Reason
 	case !t.Renewable && !t.Expires.IsZero() && !now.Before(t.Expires):
-		return "the login has expired, and came without a refresh token"
+		return "the login has expired, and came without a refresh token: " + refreshAdvice
 	}
 	return ""
 }

@@ -136,7 +136,7 @@ func (b *bearer) refresh(ctx context.Context, from *tokenState, n requirement) (
 		return nil, b.recordFailure(ctx, from, n, err)
 	}
 	next.Access, next.Refresh, next.Auth, next.Network = token.Access, token.Refresh, b.server.Auth, b.server.Network
-	next.Replaced = from.grant.Access
+	next.Replaced, next.Authority.Client.Method = from.grant.Access, token.Method
 	encrypted, err := s.encrypt(ctx, b.slot.key(), from.Binding, next)
 	if err != nil {
 		return nil, b.recordFailure(ctx, from, n, err)
@@ -172,8 +172,12 @@ func (b *bearer) fetch(ctx context.Context, from *tokenState, n requirement) (to
 		token, next.Authority, requested, err = s.clientCredentials(ctx, b.server, oauth.Union(from.Requested, n.scopes))
 		return token, next, requested, err
 	}
-	token, err = s.withClientAuth(ctx, b.server.Auth, from.grant.Authority, func(a oauth.Authority) (oauth.Token, error) {
-		return a.Refresh(ctx, s.client(b.server), s.now(), from.grant.Refresh)
+	authority := from.grant.Authority
+	if b.server.Auth.OmitResource { // Setting it mends a login that exists.
+		authority.Resource = ""
+	}
+	token, err = s.withClientAuth(ctx, b.server.Auth, authority, func(a oauth.Authority) (oauth.Token, error) {
+		return a.Refresh(ctx, s.client(b.server), s.now(), from.grant.Refresh, from.Requested)
 	})
 	return token, from.grant, nil, err
 }

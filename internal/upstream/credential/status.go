@@ -24,6 +24,8 @@ const (
 	problemNoLogin  = "no operator has logged in"
 	problemEnded    = "the login has ended: "
 	problemRejected = "the server rejects the credential"
+
+	refreshAdvice = "to get one, add what the authorization server asks for to auth.authorize_params, such as {access_type: offline, prompt: consent}, or offline_access to auth.scopes"
 )
 
 // Status says whether a server's credential works, as far as is known without using it.
@@ -90,6 +92,8 @@ func (r *record) problem(now time.Time) string {
 		return r.ended(now)
 	case r.Failure.Reason != "" && (due || recent(r.Failure.Time, now, shownFor)):
 		return "no new token could be had: " + r.Failure.Reason
+	case recent(r.Rejected, now, shownFor) && !r.Token.Renewable:
+		return problemRejected + ", and the login came without a refresh token: " + refreshAdvice
 	case recent(r.Rejected, now, shownFor):
 		return problemRejected
 	case len(missing) > 0:

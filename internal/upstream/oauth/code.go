@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -26,23 +27,33 @@ type Attempt struct {
 	NeedsIssuer bool `json:"needs_issuer,omitzero"`
 }
 
-// CheckCodeFlow reports why the authorization code flow cannot be used safely
-// (MCP authorization, "Authorization Code Protection").
-func (d *Discovery) CheckCodeFlow() error {
-	if d.Server.AuthorizationEndpoint == "" {
-		return fmt.Errorf("the authorization server %s has no authorization endpoint", discovery.Display(d.Server.Issuer))
-	}
-	if !slices.Contains(d.Server.CodeChallengeMethodsSupported, "S256") {
-		return fmt.Errorf("the authorization server %s does not list S256 in code_challenge_methods_supported, and MCP requires PKCE", discovery.Display(d.Server.Issuer))
+// CheckCodeFlow reports why the authorization code flow cannot be used safely (MCP authorization,
+// "Authorization Code Protection"). assumePKCE vouches for a server that says nothing of it.
+func (d *Discovery) CheckCodeFlow(assumePKCE bool) error {
+	switch issuer, methods := discovery.Display(d.Server.Issuer), d.Server.CodeChallengeMethodsSupported; {
+	case d.Server.AuthorizationEndpoint == "":
+		return fmt.Errorf("the authorization server %s has no authorization endpoint", issuer)
+	case len(methods) == 0 && !assumePKCE:
+		return fmt.Errorf("the authorization server %s does not list S256 in code_challenge_methods_supported, and MCP requires PKCE; if it does PKCE all the same, set auth.assume_pkce: true", issuer)
+	case len(methods) > 0 && !slices.Contains(methods, "S256"):
+		return fmt.Errorf("the authorization server %s lists its PKCE methods without S256, which MCP requires", issuer)
 	}
 	return nil
 }
 
-// Authorize returns the URL to send a browser to, and what to keep until it comes back.
-func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes []string) (string, Attempt) {
+func (d *Discovery) withOfflineAccess(scopes []string) []string {
 	// Asked for alone, offline_access would displace the server's default scopes.
 	if len(scopes) > 0 && slices.Contains(d.Server.ScopesSupported, offlineAccess) {
-		scopes = Union(scopes, []string{offlineAccess})
+		return Union(scopes, []string{offlineAccess})
+	}
+	return scopes
+}
+
+// Authorize returns the URL to send a browser to, and what to keep until it comes back.
+// extra are more parameters for the request, and replace none of the flow's own.
+func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes []string, extra map[string]string) (string, Attempt) {
+	if !client.Online {
+		scopes = d.withOfflineAccess(scopes)
 	}
 	attempt := Attempt{
 		Authority:   d.Authority(client),
@@ -51,13 +62,22 @@ func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes [
 		Scopes:      scopes,
 		NeedsIssuer: d.Server.AuthorizationResponseIssParameterSupported,
 	}
-	request := oauth2.Config{
-		ClientID:    client.ID,
-		Endpoint:    oauth2.Endpoint{AuthURL: d.Server.AuthorizationEndpoint},
-		RedirectURL: redirectURI,
-		Scopes:      scopes,
+	page, _ := url.Parse(d.Server.AuthorizationEndpoint) // Discover has checked it.
+	query := page.Query()
+	for name, value := range extra {
+		query.Set(name, value)
 	}
-	return request.AuthCodeURL(state, oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("resource", d.Resource)), attempt
+	for name, value := range map[string]string{
+		"response_type": "code", "client_id": client.ID, "redirect_uri": redirectURI, "state": state,
+		"code_challenge": oauth2.S256ChallengeFromVerifier(attempt.Verifier), "code_challenge_method": "S256",
+		"scope": strings.Join(scopes, " "), "resource": d.Resource,
+	} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	page.RawQuery = query.Encode()
+	return page.String(), attempt
 }
 
 // Exchange checks the query of the authorization response, and trades its code for tokens.
@@ -67,7 +87,7 @@ func (a Attempt) Exchange(ctx context.Context, client *http.Client, now time.Tim
 		return Token{}, fmt.Errorf("the response does not name %s as its issuer", discovery.Display(a.Authority.Issuer))
 	}
 	if code := response.Get("error"); code != "" {
-		return Token{}, &Error{Code: printable(code), Description: printable(response.Get("error_description"))}
+		return Token{}, newError(0, code, response.Get("error_description"), a.Authority.Resource, nil)
 	}
 	if len(response["code"]) != 1 {
 		return Token{}, errors.New("the authorization server sent no code")

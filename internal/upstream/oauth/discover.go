@@ -1,7 +1,6 @@
 package oauth
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,25 +49,19 @@ func (r Resource) Discover(ctx context.Context) (*Discovery, error) {
 		return nil, err
 	}
 	found := &Discovery{Resource: Canonical(r.URL), Scopes: challenge.Scopes}
-	issuer, legacy := cmp.Or(r.Issuer, origin(server)), r.Issuer == ""
 	switch metadata, err := r.resourceMetadata(ctx, server, challenge.MetadataURL); {
 	case err == nil:
-		if issuer, err = r.chooseIssuer(metadata.AuthorizationServers); err != nil {
+		if found.Resource = metadata.Resource[0]; len(found.Scopes) == 0 {
+			found.Scopes = Union(strings.Fields(strings.Join(metadata.Scopes, " ")))
+		}
+		if found.Server, err = r.serverAmong(ctx, metadata.Servers); err != nil {
 			return nil, err
 		}
-		found.Resource, legacy = metadata.Resource, false
-		if len(found.Scopes) == 0 {
-			found.Scopes = Union(metadata.ScopesSupported)
-		}
-	case !errors.Is(err, discovery.ErrAbsent):
-		return nil, err
-	}
-	switch found.Server, _, err = discovery.Issuer[oauthex.AuthServerMeta](ctx, r.metadataClient(), issuer); {
-	case errors.Is(err, discovery.ErrAbsent) && legacy:
-		found.Server = defaultEndpoints(issuer)
 	case errors.Is(err, discovery.ErrAbsent):
-		return nil, fmt.Errorf("the authorization server %s publishes no metadata", discovery.Display(issuer))
-	case err != nil:
+		if found.Server, err = r.unlistedServer(ctx, origin(server)); err != nil {
+			return nil, err
+		}
+	default:
 		return nil, err
 	}
 	if err := r.checkEndpoints(&found.Server); err != nil {
@@ -93,18 +86,31 @@ func origin(u *url.URL) string { return u.Scheme + "://" + strings.ToLower(u.Hos
 
 func trimmedPath(u *url.URL) string { return strings.TrimRight(u.EscapedPath(), "/") }
 
+// protectedResource is what the gateway reads of RFC 9728's document. Some servers list several resources, or one server without a list.
+type protectedResource struct {
+	Resource stringList `json:"resource"`
+	Servers  stringList `json:"authorization_servers"`
+	Scopes   stringList `json:"scopes_supported"`
+}
+
 // resourceMetadata tries the addresses in the order of MCP authorization, "Protected Resource Metadata Discovery Requirements".
-func (r Resource) resourceMetadata(ctx context.Context, server *url.URL, advertised string) (oauthex.ProtectedResourceMetadata, error) {
+// It leaves one resource in the document.
+func (r Resource) resourceMetadata(ctx context.Context, server *url.URL, advertised string) (protectedResource, error) {
 	root := origin(server) + discovery.ResourcePath
 	addresses := []string{root + trimmedPath(server), root}
 	if advertised != "" {
 		addresses = append([]string{advertised}, addresses...)
 	}
-	metadata, _, err := discovery.First[oauthex.ProtectedResourceMetadata](ctx, r.metadataClient(), addresses)
-	if err == nil && !covers(metadata.Resource, server) {
-		err = fmt.Errorf("the server's metadata is for the resource %q, which is not %s", printable(metadata.Resource), discovery.Display(r.URL))
+	metadata, _, err := discovery.First[protectedResource](ctx, r.metadataClient(), addresses)
+	if err != nil {
+		return metadata, err
 	}
-	return metadata, err
+	at := slices.IndexFunc(metadata.Resource, func(resource string) bool { return covers(resource, server) })
+	if at < 0 {
+		return metadata, fmt.Errorf("the server's metadata is for the resource %q, which is not %s", printable(strings.Join(metadata.Resource, " ")), discovery.Display(r.URL))
+	}
+	metadata.Resource = metadata.Resource[at : at+1]
+	return metadata, nil
 }
 
 // covers reports whether resource is the server's URL or a parent of it. Were it
@@ -115,30 +121,21 @@ func covers(resource string, server *url.URL) bool {
 		strings.HasPrefix(trimmedPath(server)+"/", trimmedPath(u)+"/")
 }
 
-func (r Resource) chooseIssuer(listed []string) (string, error) {
-	switch {
-	case r.Issuer == "" && len(listed) == 0:
-		return "", errors.New("the server's metadata names no authorization server; set auth.issuer")
-	case r.Issuer == "":
-		return listed[0], nil
-	case len(listed) > 0 && !slices.ContainsFunc(listed, func(issuer string) bool { return discovery.SameURL(issuer, r.Issuer) }):
-		return "", fmt.Errorf("the server names the authorization server %s, not %s; if that is right, set auth.issuer to it",
-			discovery.Display(listed[0]), discovery.Display(r.Issuer))
-	}
-	return r.Issuer, nil
-}
-
 func (r Resource) metadataClient() discovery.Client {
 	return discovery.Client{HTTP: r.HTTP, Mode: discovery.Lenient, MaxBytes: maxReply, Header: r.headerFor}
 }
 
 func (r Resource) headerFor(address string) http.Header {
-	a, errA := url.Parse(address)
-	b, errB := url.Parse(r.URL)
-	if errA != nil || errB != nil || !egress.SameOrigin(a, b) {
+	if !sameOrigin(address, r.URL) {
 		return nil
 	}
 	return r.Header
+}
+
+func sameOrigin(a, b string) bool {
+	first, errA := url.Parse(a)
+	second, errB := url.Parse(b)
+	return errA == nil && errB == nil && egress.SameOrigin(first, second)
 }
 
 // defaultEndpoints are those of revision 2025-03-26, which also requires PKCE.
@@ -156,10 +153,7 @@ func (r Resource) checkEndpoints(server *oauthex.AuthServerMeta) error {
 	if server.TokenEndpoint == "" {
 		return fmt.Errorf("the authorization server %s has no token endpoint", discovery.Display(server.Issuer))
 	}
-	for _, endpoint := range []string{server.AuthorizationEndpoint, server.TokenEndpoint, server.RegistrationEndpoint, server.RevocationEndpoint} {
-		if endpoint == "" {
-			continue
-		}
+	for _, endpoint := range endpointsOf(server) {
 		if err := r.CheckURL(endpoint); err != nil {
 			return fmt.Errorf("an endpoint of the authorization server %s: %w", discovery.Display(server.Issuer), err)
 		}

@@ -52,6 +52,8 @@ func issuer(name string) string { return fmt.Sprintf(`{"issuer":%q,"token_endpoi
 func TestDiscover(t *testing.T) {
 	usual, withPath := resource("@/mcp", "@"), resource("@/mcp", "@/t1")
 	other := func(name string) string { return strings.Replace(issuer(name), `"@/t"`, `"@/other"`, 1) }
+	tenant := site{atPath: withPath, oauthDoc + "/t1": issuer("@"), oauthDoc: other("@")}
+	common := site{atPath: withPath, oauthDoc + "/t1": other("@/{tenantid}"), oauthDoc + "/t2": issuer("@/t2")}
 	for name, c := range map[string]struct {
 		site   site
 		pinned string
@@ -78,6 +80,20 @@ func TestDiscover(t *testing.T) {
 		"one is malformed": {
 			site: site{atPath: usual, oauthDoc: `{"authorization_endpoint":"javascript:","issuer":1}`, oidcDoc: issuer("@")}, want: "@/mcp [listed] @/t",
 		},
+
+		"appended to the path": {site: site{atPath: withPath, "/t1" + oauthDoc: issuer("@/t1")}, want: "@/mcp [listed] @/t"},
+		"resources as a list": {
+			site: site{atPath: `{"resource":["@/api","@/mcp"],"authorization_servers":"@","scopes_supported":"a b"}`, oauthDoc: issuer("@")}, want: "@/mcp [a b] @/t",
+		},
+
+		"a tenant names its parent":     {site: tenant, want: `names another issuer, "@"; if that is right, set auth.issuer to it`},
+		"and the operator the tenant":   {site: tenant, pinned: "@/t1", want: `names another issuer, "@"; if that is right, set auth.issuer to it`},
+		"and the operator a third":      {site: tenant, pinned: "@/t2", want: `names the authorization server "@", not @/t2; if that is right`},
+		"and the operator the parent":   {site: tenant, pinned: "@", want: "@/mcp [listed] @/t"},
+		"only the parent has metadata":  {site: site{atPath: withPath, oauthDoc: issuer("@")}, pinned: "@", want: "@/mcp [listed] @/t"},
+		"the origin names another":      {site: site{oauthDoc: issuer("@/t1")}, pinned: "@/t1", want: "@/mcp [] @/t"},
+		"any tenant":                    {site: common, want: "with your tenant's id filled in"},
+		"any tenant, and one is chosen": {site: common, pinned: "@/t2", want: "@/mcp [listed] @/t"},
 
 		"too large":                 {site: site{atPath: usual, oauthDoc: issuer("@") + strings.Repeat(" ", 256<<10)}, want: "publishes no metadata"},
 		"throttled is no fallback":  {site: site{oauthDoc: "429"}, want: "answered 429"},
@@ -108,6 +124,18 @@ func TestDiscover(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+// Anyone can publish metadata that names the operator's issuer.
+func TestMetadataFromElsewhereLeadsOnlyToTheNamedIssuer(t *testing.T) {
+	named, _, _ := strings.Cut(site{oauthDoc: issuer("@")}.start(t).URL, "/mcp")
+	for claimed, want := range map[string]string{"@/collect": named + "/t", named + "/user": named + "/user"} {
+		r := site{atPath: resource("@/mcp", "@"), oauthDoc: fmt.Sprintf(`{"issuer":%q,"token_endpoint":%q}`, named, claimed)}.start(t)
+		r.Issuer = named
+		if found, err := r.Discover(t.Context()); err != nil || found.Server.TokenEndpoint != want {
+			t.Errorf("%s: got %+v, %v", claimed, found, err)
+		}
 	}
 }
 

@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"mcpgate/internal/identity/discovery"
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/upstream"
 )
@@ -51,41 +47,7 @@ type Token struct {
 	Refresh string
 	Scopes  []string  // empty if they are those that were asked for
 	Expires time.Time // zero if the server did not say
-}
-
-// An Error is an authorization server's refusal (RFC 6749, section 5.2).
-type Error struct {
-	Status      int
-	Code        string
-	Description string
-	RetryAfter  time.Duration // or zero
-}
-
-func (e *Error) Error() string {
-	text := "the authorization server answered " + cmp.Or(e.Code, strconv.Itoa(e.Status))
-	if e.Description != "" {
-		text += " (" + e.Description + ")"
-	}
-	return text
-}
-
-// GrantRefused reports whether err says that a code or refresh token will never work again.
-func GrantRefused(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	// The second is GitHub's spelling.
-	return ok && Refused(err) && (e.Code == "invalid_grant" || e.Code == "bad_refresh_token")
-}
-
-// Refused reports whether err is an authorization server's refusal, rather than an outage.
-func Refused(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.Status < http.StatusInternalServerError && e.Status != http.StatusTooManyRequests && e.Code != "temporarily_unavailable"
-}
-
-// ClientRefused reports whether err says that the client's own credentials are wrong.
-func ClientRefused(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && Refused(err) && !GrantRefused(err) && (e.Code == "invalid_client" || e.Code == "unauthorized_client" || e.Status == http.StatusUnauthorized)
+	Method  Method    // by which the client was accepted
 }
 
 // ClientCredentials gets a token for the client itself.
@@ -98,8 +60,16 @@ func (a Authority) ClientCredentials(ctx context.Context, client *http.Client, n
 }
 
 // Refresh trades a refresh token for new tokens. The old one stays in use unless the server replaces it.
-func (a Authority) Refresh(ctx context.Context, client *http.Client, now time.Time, refresh string) (Token, error) {
-	token, err := a.token(ctx, client, now, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {refresh}})
+func (a Authority) Refresh(ctx context.Context, client *http.Client, now time.Time, refresh string, scopes []string) (Token, error) {
+	form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {refresh}}
+	token, err := a.token(ctx, client, now, form)
+	// Microsoft Entra can need the login's scopes repeated, which RFC 6749 leaves optional and others refuse.
+	if len(scopes) > 0 && RefusedAs(err, "invalid_request") {
+		form.Set("scope", strings.Join(scopes, " "))
+		if second, again := a.token(ctx, client, now, form); again == nil {
+			token, err = second, nil
+		}
+	}
 	token.Refresh = cmp.Or(token.Refresh, refresh)
 	return token, err
 }
@@ -120,77 +90,64 @@ func (a Authority) Revoke(ctx context.Context, client *http.Client, now time.Tim
 	return errAccess
 }
 
-type tokenReply struct {
-	Access      string         `json:"access_token"`
-	Type        string         `json:"token_type"`
-	Refresh     string         `json:"refresh_token"`
-	Scope       jsontext.Value `json:"scope"`      // a string, or at some servers a list
-	ExpiresIn   jsontext.Value `json:"expires_in"` // a number, or at some servers a string
-	Error       string         `json:"error"`
-	Description string         `json:"error_description"`
-}
-
+// token makes a request of the token endpoint. Metadata often lists both ways of sending a secret where
+// a client may use only one, so the other is tried too. A refresh uses the one that the login found.
 func (a Authority) token(ctx context.Context, client *http.Client, now time.Time, form url.Values) (Token, error) {
 	if a.Resource != "" {
 		form.Set("resource", a.Resource) // MCP authorization, "Resource Parameter Implementation"
 	}
-	reply, err := a.post(ctx, client, now, a.TokenURL, form)
+	answer, err := a.post(ctx, client, now, a.TokenURL, form)
+	if a.Client.Secret != "" && !form.Has("refresh_token") && (ClientRefused(err) || RefusedAs(err, "invalid_request") && !ResourceRefused(err)) {
+		a.Client.Method = a.Client.Method.other()
+		second, again := a.post(ctx, client, now, a.TokenURL, form)
+		answer, err = second, telling(err, again)
+	}
 	if err != nil {
 		return Token{}, err
 	}
-	unsendable := strings.ContainsFunc(reply.Access, func(r rune) bool { return r < ' ' || r > '~' })
-	if reply.Access == "" || unsendable || len(reply.Access) > maxTokenLength || len(reply.Refresh) > maxTokenLength {
+	if user := answer.Object.Object("authed_user"); answer.Text("access_token") == "" {
+		answer = reply{user} // where Slack puts a person's token
+	}
+	token := Token{Access: answer.Text("access_token"), Refresh: answer.Text("refresh_token"), Scopes: answer.scopes(), Method: a.Client.Method}
+	unsendable := strings.ContainsFunc(token.Access, func(r rune) bool { return r < ' ' || r > '~' })
+	if token.Access == "" || unsendable || len(token.Access) > maxTokenLength || len(token.Refresh) > maxTokenLength {
 		return Token{}, fmt.Errorf("%s gave no usable access token", discovery.Display(a.TokenURL))
 	}
 	// Other types are let through, because some servers give a bearer token a type such as "bot" or "user".
-	if strings.EqualFold(reply.Type, "DPoP") {
+	if strings.EqualFold(answer.Text("token_type"), "DPoP") {
 		return Token{}, fmt.Errorf("%s gave a DPoP token, and the gateway sends only bearer tokens", discovery.Display(a.TokenURL))
 	}
-	token := Token{Access: reply.Access, Refresh: reply.Refresh, Scopes: parseScopes(reply.Scope)}
-	if seconds, _ := strconv.ParseFloat(strings.Trim(string(reply.ExpiresIn), `"`), 64); seconds > 0 {
+	if seconds := answer.number("expires_in"); seconds > 0 {
 		token.Expires = now.Add(time.Duration(min(seconds, maxLifeSeconds) * float64(time.Second)))
 	}
 	return token, nil
 }
 
-func parseScopes(raw jsontext.Value) []string {
-	if text, ok := wire.Unquote(raw); ok {
-		return Union(strings.Fields(text))
-	}
-	var list []string
-	if wire.Unmarshal(raw, &list) != nil {
-		return nil
-	}
-	return Union(list)
-}
-
 // post sends a form as the client.
-func (a Authority) post(ctx context.Context, client *http.Client, now time.Time, endpoint string, form url.Values) (reply tokenReply, err error) {
-	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+func (a Authority) post(ctx context.Context, client *http.Client, now time.Time, endpoint string, form url.Values) (reply, error) {
+	form, header := maps.Clone(form), http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
 	if err := a.authenticate(header, form, now); err != nil {
-		return reply, err
+		return reply{}, err
 	}
 	request, err := newRequest(ctx, http.MethodPost, endpoint, form.Encode(), header)
 	if err != nil {
-		return reply, err
+		return reply{}, err
 	}
 	status, answered, body, err := roundTrip(client, request)
 	if err != nil {
-		return reply, err
+		return reply{}, err
 	}
-	if wire.Unmarshal(body, &reply) != nil {
-		reply = tokenReply{}
-	}
-	if status/100 == 2 && reply.Error == "" {
-		return reply, nil
+	answer := parseReply(body)
+	code, description := answer.refusal()
+	if status/100 == 2 && code == "" {
+		return answer, nil
 	}
 	// A server may quote the request in its error.
 	sent := redact.NewSecrets(a.Client.Secret, header.Get("Authorization"),
 		form.Get("client_assertion"), form.Get("refresh_token"), form.Get("token"), form.Get("code"), form.Get("code_verifier"))
-	return reply, &Error{
-		Status: status, Code: printable(sent.Text(reply.Error)), Description: printable(sent.Text(reply.Description)),
-		RetryAfter: upstream.RetryAfter(answered, now),
-	}
+	refused := newError(status, code, description, form.Get("resource"), sent)
+	refused.RetryAfter = upstream.RetryAfter(answered, now)
+	return reply{}, refused
 }
 
 func (a Authority) authenticate(header http.Header, form url.Values, now time.Time) error {

@@ -30,6 +30,7 @@ func TestTokenReplies(t *testing.T) {
 	}{
 		{200, `{"access_token":"a","refresh_token":"r","expires_in":60,"scope":"x y"}`, "{a r [x y] 2026-01-01 00:01"},
 		{200, `{"access_token":"a","expires_in":"60","scope":["x"]}`, "{a hidden-refresh [x] 2026-01-01 00:01"},
+		{200, `{"access_token":"a","scope":"x,y, z"}`, "[x y z]"},
 		{200, `{"access_token":"a","expires_in":null,"scope":null,"refresh_token":null}`, "{a hidden-refresh [] 0001"},
 		{200, `{"access_token":"a","expires_in":1e30}`, "2035-12"},
 		{200, `{"access_token":"a\r\nX-Other: 1"}`, "no usable access token"},
@@ -42,7 +43,7 @@ func TestTokenReplies(t *testing.T) {
 		{502, `{"error":"invalid_grant"}`, "error: "},
 	} {
 		authority, client := answering(t, c.status, c.body)
-		token, err := authority.Refresh(t.Context(), client, now, "hidden-refresh")
+		token, err := authority.Refresh(t.Context(), client, now, "hidden-refresh", nil)
 		got := fmt.Sprint(token)
 		switch {
 		case oauth.GrantRefused(err):
@@ -90,7 +91,7 @@ func TestAFailedRegistrationDoesNotQuoteItsReply(t *testing.T) {
 		authority, client := answering(t, status, body)
 		var found oauth.Discovery
 		found.Server.RegistrationEndpoint = authority.TokenURL
-		_, err := found.Register(t.Context(), client, "https://gate.example.com/connect/callback")
+		_, err := found.Register(t.Context(), client, "https://gate.example.com/connect/callback", nil)
 		if text := fmt.Sprint(err); !strings.Contains(text, "set auth.client_id") || strings.Contains(text, "hidden") {
 			t.Errorf("%d: %v", status, err)
 		}

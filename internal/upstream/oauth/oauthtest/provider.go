@@ -33,10 +33,14 @@ type Settings struct {
 	Keys    map[string]crypto.PublicKey
 	// NoRefresh leaves refresh tokens out.
 	NoRefresh bool
+	// OptionalResource lets a login leave the resource parameter out.
+	OptionalResource bool
 	// Required are the scopes that Protect demands.
 	Required []string
 	// Intercept sees each request first, with no lock held, and reports whether it has answered it.
 	Intercept func(http.ResponseWriter, *http.Request) bool
+	// Wrap, if set, answers each request, with the help of the provider's own handler.
+	Wrap func(w http.ResponseWriter, r *http.Request, strict http.Handler)
 }
 
 // A Provider is an authorization server.
@@ -119,11 +123,19 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	kind := cmp.Or(r.Form.Get("grant_type"), r.URL.Path)
 	p.requests[kind] = append(p.requests[kind], r.Form)
-	intercept := p.settings.Intercept
+	intercept, wrap := p.settings.Intercept, p.settings.Wrap
 	p.mu.Unlock()
 	if intercept != nil && intercept(w, r) {
 		return
 	}
+	if wrap != nil {
+		wrap(w, r, http.HandlerFunc(p.route))
+	} else {
+		p.route(w, r)
+	}
+}
+
+func (p *Provider) route(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch r.Method + " " + r.URL.Path {
@@ -153,7 +165,7 @@ func (p *Provider) register(w http.ResponseWriter) {
 
 func (p *Provider) authorize(w http.ResponseWriter, r *http.Request) {
 	q := r.Form
-	if q.Get("response_type") != "code" || q.Get("code_challenge_method") != "S256" || q.Get("resource") == "" {
+	if q.Get("response_type") != "code" || q.Get("code_challenge_method") != "S256" || q.Get("resource") == "" && !p.settings.OptionalResource {
 		refuse(w, "invalid_request")
 		return
 	}
