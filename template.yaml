@@ -12,7 +12,7 @@ Metadata:
       - Label: {default: Monitoring}
         Parameters: [AlarmEmail, LogRetentionDays, Tracing]
       - Label: {default: Reaching upstreams}
-        Parameters: [SubnetIds, SecurityGroupIds, UpstreamSecretArns, UpstreamRoleArns, UpstreamPolicyArn, CloudMap]
+        Parameters: [SubnetIds, SecurityGroupIds, Proxy, ProxySecret, NoProxy, CaSecrets, UpstreamSecretArns, UpstreamRoleArns, UpstreamPolicyArn, CloudMap]
       - Label: {default: Adopting what another stack left}
         Parameters: [ExistingConfigTable, ExistingStateTable, ExistingAuditTable, ExistingEncryptionKey, ExistingSealKey, ExistingSecretsPath]
 
@@ -68,6 +68,29 @@ Parameters:
   SecurityGroupIds:
     Description: The functions' security groups in those subnets.
     Type: CommaDelimitedList
+    Default: ""
+  Proxy:
+    Description: The HTTP proxy through which the functions reach all but AWS's services, such as http://proxy.internal:3128. Its login goes in ProxySecret.
+    Type: String
+    AllowedPattern: ^(https?://[^@/ ]+/?)?$
+    MaxLength: 200
+    Default: ""
+  ProxySecret:
+    Description: The name of a secret, set with mcpgate secrets set, that holds the proxy's user and password with a colon between them.
+    Type: String
+    AllowedPattern: ^[A-Za-z0-9_.-]*$
+    MaxLength: 128
+    Default: ""
+  NoProxy:
+    Description: The hosts, domains and address ranges to reach without the proxy, with commas between them.
+    Type: String
+    MaxLength: 1000 # Lambda has 4 KB for all variables.
+    Default: ""
+  CaSecrets:
+    Description: The names of secrets, set with mcpgate secrets set, that hold more certificate authorities to trust, with commas between them.
+    Type: String
+    AllowedPattern: ^[A-Za-z0-9_., -]*$
+    MaxLength: 300
     Default: ""
   UpstreamSecretArns:
     Description: The secrets that secretsmanager references may read. Wildcards work.
@@ -163,6 +186,10 @@ Globals:
         MCPGATE_ENCRYPTION_KEY_SECRET: !If [MakesEncryptionKey, !Ref EncryptionKey, !Ref ExistingEncryptionKey]
         MCPGATE_SEAL_KEY_SECRET: !If [MakesSealKey, !Ref SealKey, !Ref ExistingSealKey]
         MCPGATE_ADDRESS_PATH: !Sub /mcpgate/${AWS::StackName}/address
+        MCPGATE_PROXY: !Ref Proxy
+        MCPGATE_PROXY_SECRET: !Ref ProxySecret
+        MCPGATE_NO_PROXY: !Ref NoProxy
+        MCPGATE_CA_SECRETS: !Ref CaSecrets
         AWS_ENDPOINT_URL: "" # `sam local invoke --env-vars` sets only what is declared.
 
 Resources:

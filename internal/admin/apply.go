@@ -19,11 +19,15 @@ type File struct {
 	Data []byte `json:"data"`
 }
 
-// parse reads a file, and checks that its references resolve here.
-func (a *Admin) parse(ctx context.Context, file File) (*config.Document, error) {
+// parse reads a file, and checks that its references resolve here. It gives an export its hidden keys back.
+func (a *Admin) parse(ctx context.Context, r *request, file File) (*config.Document, error) {
 	env := a.Environment
 	env.Resolvable = func(ref config.Reference) error { return a.Secrets.Check(ctx, ref) }
-	return configfile.Parse(visible.Clip(file.Name, maxTarget), file.Data, env)
+	doc, err := configfile.Parse(visible.Clip(file.Name, maxTarget), file.Data, env)
+	if err != nil {
+		return nil, err
+	}
+	return doc, doc.RestoreKeys(r.Document)
 }
 
 // ApplyInput is the input of Apply.
@@ -51,7 +55,7 @@ const applying = "config:apply"
 func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyInput) (Applied, error) {
 	act := changing(applying, in.File.Name).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (Applied, error) {
-		doc, err := a.parse(ctx, in.File)
+		doc, err := a.parse(ctx, r, in.File)
 		if err != nil {
 			return Applied{}, err
 		}
@@ -85,7 +89,7 @@ func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, k
 		if err := a.checkAdminRemains(ctx, next.WithFileKeys(result.Keys.Named()), nil, nil); err != nil {
 			return Edit{}, err
 		}
-		return a.replaceOnce(ctx, r, &draft{Document: doc, keys: result.Keys, confirmed: in.Confirm}, in)
+		return a.replaceOnce(ctx, r, &draft{Document: doc, keys: result.Keys, confirmed: in.Confirm, warnings: doc.KeyWarnings()}, in)
 	})
 	return result, err
 }

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 )
 
@@ -31,7 +32,9 @@ func shownApproval(request *approval.Request) shown {
 }
 
 func (r *request) describeApproval(request *approval.Request) Approval {
-	return Approval{Request: *request, Version: shownApproval(request).version, Own: !request.MayApprove(r.operator, r.View)}
+	described := Approval{Request: *request, Version: shownApproval(request).version, Own: !request.MayApprove(r.operator, r.View)}
+	described.Target = redact.HideURLKeys(described.Target) // The first release stored it whole.
+	return described
 }
 
 // describeApprovals also finds what stands in the way of each call that is still open.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -16,6 +15,7 @@ import (
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/policy/sandbox"
+	"mcpgate/internal/redact"
 )
 
 // obstacles finds out why calls that were asked for could no longer spend an approval.
@@ -105,7 +105,7 @@ func (o *obstacles) toServer(call *approval.Request, server *config.Server) stri
 	if !server.Enabled {
 		return fmt.Sprintf("server %s is disabled", call.Server)
 	}
-	if target, _, _ := strings.Cut(server.URL, "?"); target != call.Target {
+	if server.Target() != redact.HideURLKeys(call.Target) {
 		return fmt.Sprintf("server %s has moved to another address", call.Server)
 	}
 	// No root means that the run's name is masked.

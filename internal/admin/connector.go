@@ -71,7 +71,7 @@ func (a *Admin) connectors(ctx context.Context, r *request) (connectors []Connec
 				limits.Rates[name] = tool.RateLimit
 			}
 		}
-		connectors = append(connectors, Connector{s.ID, "server", s.URL, s.Network, s.Enabled, limits, &found.Server, r.tenantBreakers(found.Tenants)})
+		connectors = append(connectors, Connector{s.ID, "server", s.ShownURL(), s.Network, s.Enabled, limits, &found.Server, r.tenantBreakers(found.Tenants)})
 	}
 	if r.limited() {
 		return connectors, nil

@@ -108,6 +108,9 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 	if err := change(d); err != nil {
 		return Edit{}, err
 	}
+	if err := d.RestoreKeys(r.Document); err != nil {
+		return Edit{}, err
+	}
 	if err := a.validateEdit(r.Document, d.Document); err != nil {
 		return Edit{}, err
 	}

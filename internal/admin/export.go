@@ -34,10 +34,15 @@ type Exported struct {
 	Document *config.Document `json:"document"`
 }
 
+const hiddenNote = "# Each {hidden-…} stands for a key that was written in a URL. Only a gateway that has that key can apply this file.\n"
+
 // Export returns the live configuration.
 func (a *Admin) Export(ctx context.Context, operator identity.Operator) (Exported, error) {
 	return perform(ctx, a, operator, reading("config:export", "").allTenants(), func(r *request) (Exported, error) {
 		text, err := configfile.Export(r.Document)
-		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Clone()}, err
+		if r.Document.KeyWarnings() != nil {
+			text = append([]byte(hiddenNote), text...)
+		}
+		return Exported{Revision: r.revision(), YAML: string(text), Document: r.Document.Shown().Clone()}, err
 	})
 }

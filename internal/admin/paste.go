@@ -47,8 +47,8 @@ func (n newSecrets) add(server, value string) string {
 	return config.Reference{Kind: config.ReferenceSecret, Name: name}.String()
 }
 
-// paste makes a server's entry refer to what was pasted, and to any credential in its URL's query.
-func (n newSecrets) paste(s *config.Server, p Pasted) error {
+// paste makes a server's entry refer to what was pasted, and to any credential in its URL, if that is new.
+func (n newSecrets) paste(s *config.Server, p Pasted, newURL bool) error {
 	if token := strings.TrimSpace(p.Token); token != "" {
 		if err := config.CheckHeader("Authorization", token); err != nil || strings.EqualFold(token, "Bearer") {
 			return Errorf(ErrInvalid, "the token is missing after Bearer, or has a line break, a curly quote or an invisible character; paste it again")
@@ -73,15 +73,24 @@ func (n newSecrets) paste(s *config.Server, p Pasted) error {
 	if p.ClientSecret != "" {
 		s.Auth.ClientSecret, s.Auth.PrivateKey = n.add(s.ID, p.ClientSecret), ""
 	}
-	var inURL map[string]string
-	s.URL, inURL = config.CutCredentials(s.URL)
-	for name, value := range inURL {
+	if newURL {
+		n.cutFromURL(s)
+	}
+	return nil
+}
+
+func (n newSecrets) cutFromURL(s *config.Server) {
+	if !s.SignsIn() {
+		s.URL = config.CutPathKeys(s.URL, func(key string) string { return n.add(s.ID, key) })
+	}
+	var inQuery map[string]string
+	s.URL, inQuery = config.CutCredentials(s.URL)
+	for name, value := range inQuery {
 		if !strings.Contains(value, "${") {
 			value = n.add(s.ID, value)
 		}
 		setParameter(s, name, value)
 	}
-	return nil
 }
 
 // setHeader replaces the header of that name, in whatever case it was written.
@@ -122,7 +131,7 @@ func (a *Admin) editPasting(ctx context.Context, r *request, options EditOptions
 		return a.storePasted(ctx, pasted)
 	})
 	if err == nil && options.DryRun {
-		doomed, err := a.pastedAmong(ctx, secretsOnlyIn(before, r.View))
+		doomed, err := a.pastedAmong(ctx, a.secretsOnlyIn(before, r.View))
 		for _, name := range doomed {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("the pasted secret %s would be deleted, since nothing else refers to it", name))
 		}
@@ -151,7 +160,7 @@ func (a *Admin) storePasted(ctx context.Context, pasted newSecrets) error {
 func (a *Admin) discardUnused(ctx context.Context, names []string) {
 	live, err := a.load(ctx)
 	if err == nil {
-		users := secretUsers(live.View)
+		users := a.secretUsers(live.View)
 		for _, name := range names {
 			if len(users[name]) == 0 {
 				err = errors.Join(err, a.deletePasted(ctx, name))
@@ -174,7 +183,7 @@ func (a *Admin) dropCredentials(ctx context.Context, r *request, before *config.
 		}
 	}
 	const left = "a pasted secret that is no longer used may be left; look among the secrets, and delete it"
-	names, err := a.pastedAmong(ctx, secretsOnlyIn(before, r.View))
+	names, err := a.pastedAmong(ctx, a.secretsOnlyIn(before, r.View))
 	a.warnIfFailed(ctx, result, left, err)
 	for _, name := range names {
 		err := a.deletePasted(ctx, name)
@@ -209,7 +218,7 @@ func (a *Admin) pastedAmong(ctx context.Context, names []string) ([]string, erro
 }
 
 // secretsOnlyIn returns the names of the secrets that view refers to, and other does not.
-func secretsOnlyIn(view, other *config.View) []string {
-	kept := secretUsers(other)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(secretUsers(view))), func(name string) bool { return len(kept[name]) > 0 })
+func (a *Admin) secretsOnlyIn(view, other *config.View) []string {
+	kept := a.secretUsers(other)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.secretUsers(view))), func(name string) bool { return len(kept[name]) > 0 })
 }

@@ -41,11 +41,11 @@ type Plan struct {
 // Plan compares a file with the live configuration, and changes nothing.
 func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInput) (Plan, error) {
 	return perform(ctx, a, operator, reading("config:plan", in.File.Name).allTenants(), func(r *request) (Plan, error) {
-		doc, err := a.parse(ctx, in.File)
+		doc, err := a.parse(ctx, r, in.File)
 		if err != nil {
 			return Plan{}, err
 		}
-		edit, touched, err := a.review(ctx, r, &draft{Document: doc}, true)
+		edit, touched, err := a.review(ctx, r, &draft{Document: doc, warnings: doc.KeyWarnings()}, true)
 		if err != nil {
 			return Plan{}, err
 		}

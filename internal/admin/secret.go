@@ -31,6 +31,7 @@ type SecretUser struct {
 	Server  string `json:"server,omitzero"` // its id
 	Issuer  string `json:"issuer,omitzero"` // its URL
 	Webhook bool   `json:"webhook,omitzero"`
+	Network bool   `json:"network,omitzero"` // it is the proxy's login, or a certificate authority
 }
 
 func (u SecretUser) String() string {
@@ -39,6 +40,8 @@ func (u SecretUser) String() string {
 		return "server " + u.Server
 	case u.Issuer != "":
 		return "issuer " + u.Issuer
+	case u.Network:
+		return "the gateway's proxy or certificate settings"
 	}
 	return "the approval webhook"
 }
@@ -58,7 +61,7 @@ func (a *Admin) describeSecrets(ctx context.Context, r *request, infos []secret.
 		names[i] = info.Name
 	}
 	pasted, err := a.pastedAmong(ctx, names)
-	users, secrets := secretUsers(r.View), make([]Secret, len(infos))
+	users, secrets := a.secretUsers(r.View), make([]Secret, len(infos))
 	for i, info := range infos {
 		secrets[i] = describeSecret(info.Name, info.Updated, users[info.Name])
 		secrets[i].Pasted = slices.Contains(pasted, info.Name)
@@ -112,7 +115,7 @@ func (a *Admin) SetSecret(ctx context.Context, operator identity.Operator, in Se
 		if err := r.checkVersion(in.IfVersion); err != nil {
 			return Secret{}, err
 		}
-		users := secretUsers(r.View)[in.Name]
+		users := a.secretUsers(r.View)[in.Name]
 		if in.Replace && len(users) == 0 {
 			return Secret{}, Errorf(ErrConflict, "nothing refers to that secret any more, so the value was not stored")
 		} else if in.Replace {
@@ -165,8 +168,9 @@ func secretTarget(name string) string {
 func (a *Admin) rediscover(ctx context.Context, r *request, ref config.Reference) {
 	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
 	var ids []string
+	forAll := slices.Contains(a.Environment.Guard.Secrets(), ref.Name)
 	for _, server := range r.servers() {
-		if server.Enabled && heads[server.ID].Failure != "" && slices.Contains(serverReferences(server), ref) {
+		if server.Enabled && heads[server.ID].Failure != "" && (forAll || slices.Contains(serverReferences(server), ref)) {
 			ids = append(ids, server.ID)
 		}
 	}
@@ -193,7 +197,7 @@ func (a *Admin) DeleteSecret(ctx context.Context, operator identity.Operator, in
 		if err := secret.CheckName(in.Name); err != nil {
 			return Secret{}, err
 		}
-		deleted := describeSecret(in.Name, time.Time{}, secretUsers(r.View)[in.Name])
+		deleted := describeSecret(in.Name, time.Time{}, a.secretUsers(r.View)[in.Name])
 		if err := a.checkSecretSeen(ctx, deleted, in.Seen); err != nil {
 			return Secret{}, err
 		}
@@ -225,7 +229,7 @@ func (a *Admin) checkSecretSeen(ctx context.Context, s Secret, seen string) erro
 }
 
 // secretUsers returns what refers to each secret, by its name.
-func secretUsers(view *config.View) map[string][]SecretUser {
+func (a *Admin) secretUsers(view *config.View) map[string][]SecretUser {
 	users := map[string][]SecretUser{}
 	add := func(user SecretUser, refs []config.Reference) {
 		for _, ref := range refs {
@@ -241,12 +245,15 @@ func secretUsers(view *config.View) map[string][]SecretUser {
 		add(SecretUser{Issuer: issuer.URL}, references(issuer.ClientSecret))
 	}
 	add(SecretUser{Webhook: true}, references(view.Settings.Approvals.Webhook.URL, view.Settings.Approvals.Webhook.Secret))
+	for _, name := range a.Environment.Guard.Secrets() {
+		users[name] = append(users[name], SecretUser{Network: true})
+	}
 	return users
 }
 
 func serverReferences(s *config.Server) []config.Reference {
 	static := append(slices.Sorted(maps.Values(s.Headers)), slices.Sorted(maps.Values(s.Query))...)
-	return references(append(static, s.Auth.ClientID, s.Auth.ClientSecret, s.Auth.PrivateKey)...)
+	return references(append(static, s.URL, s.Auth.ClientID, s.Auth.ClientSecret, s.Auth.PrivateKey)...)
 }
 
 func references(texts ...string) (all []config.Reference) {

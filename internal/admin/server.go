@@ -72,7 +72,7 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 	described, tenants := make([]Server, len(servers)), r.tenants()
 	return described, parallel(servers, func(i int, s *config.Server) error {
 		d := Server{
-			Status: statuses[s.ID], URL: s.URL, Description: s.Description, Network: s.Network, Origin: s.Origin, Auth: s.Auth.Type,
+			Status: statuses[s.ID], URL: s.ShownURL(), Description: s.Description, Network: s.Network, Origin: s.Origin, Auth: s.Auth.Type,
 			Credential: a.Fleet.Credentials.Status(ctx, s),
 		}
 		if s.Enabled {
@@ -180,7 +180,8 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		}
 		detail.Prompts, detail.Resources = offers.list()
 		if !r.limited() {
-			detail.Entry = s.server
+			detail.Entry = new(*s.server)
+			detail.Entry.URL = s.server.ShownURL()
 			if detail.Secrets, err = a.secretsOf(ctx, r, s.server); err != nil {
 				return ServerDetail{}, err
 			}

@@ -12,7 +12,7 @@ import (
 
 // AddServersInput is the input of AddServers.
 type AddServersInput struct {
-	// Servers may have credentials in their URLs' queries, which are then treated as Pasted.
+	// Servers may have credentials in their URLs' paths and queries, which are then treated as Pasted.
 	Servers []config.Server `json:"servers"`
 	// Pasted is for a request that adds one server.
 	Pasted Pasted `json:"pasted,omitzero"`
@@ -44,7 +44,8 @@ func (a *Admin) AddServers(ctx context.Context, operator identity.Operator, in A
 					d.warn("server %s arrives disabled; review it, then run `mcpgate servers enable %[1]s`", server.ID)
 				}
 				server.Enabled, server.Headers, server.Query = false, maps.Clone(server.Headers), maps.Clone(server.Query)
-				if err := secrets.paste(&server, in.Pasted); err != nil {
+				server.URL = r.Document.WithKeys(server.URL)
+				if err := secrets.paste(&server, in.Pasted, true); err != nil {
 					return err
 				}
 				d.Servers = append(d.Servers, server)

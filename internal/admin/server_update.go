@@ -12,7 +12,7 @@ import (
 // UpdateServerInput is the input of UpdateServer. What is left empty stays as it is.
 type UpdateServerInput struct {
 	ID string `json:"-" path:"id"`
-	// URL may have a credential in its query, which is then treated as Pasted.
+	// URL may have a credential in its path or its query, which is then treated as Pasted. It may be a URL as it was shown.
 	URL         string           `json:"url,omitzero"`
 	AllowQuery  *bool            `json:"allow_query,omitzero"`
 	Transport   config.Transport `json:"transport,omitzero"`
@@ -45,9 +45,10 @@ func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in
 			return err
 		}
 		in.setIn(d, s)
+		s.URL = r.Document.WithKeys(s.URL)
 		d.confirmed, d.accepted = in.Confirm, in.Confirmed
 		r.summarize("updated %s", s.ID)
-		return secrets.paste(s, in.Pasted)
+		return secrets.paste(s, in.Pasted, in.URL != "")
 	})
 }
 

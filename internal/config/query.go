@@ -34,7 +34,7 @@ func CutCredentials(address string) (rest string, parameters map[string]string) 
 		// A + in a pasted key is one of base64's characters, and no space.
 		value, _ := url.PathUnescape(rawValue)
 		_, twice := parameters[name]
-		if name != "" && value != "" && !twice && (credentialParameter(name, value) || strings.Contains(value, "${")) {
+		if name != "" && value != "" && !twice && (credentialParameter(name, value) || redact.URLKey(name, rawValue) || strings.Contains(value, "${")) {
 			parameters[name] = value
 		} else {
 			kept = append(kept, pair)

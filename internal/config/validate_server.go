@@ -24,7 +24,7 @@ func (c *checker) server(at Path, s *Server) {
 	if err := c.view.CheckServerID(s.ID); err != nil {
 		c.add(at.To("id"), err.Error(), "choose another id")
 	}
-	u := c.destination(at.To("url"), s.URL, s.Network, "send credentials in a header instead, such as Authorization: Bearer ${secret:NAME}")
+	u := c.serverURL(at.To("url"), s)
 	if u != nil && (u.RawQuery != "" || u.ForceQuery) && !s.AllowQuery {
 		c.add(at.To("url"), "the URL has a query, where credentials often hide", "remove it, or set allow_query: true if it holds none")
 	}

@@ -60,7 +60,7 @@ func (c *checker) webhook(at Path, w Webhook) {
 	if c.references(at.To("url"), w.URL) != 0 {
 		return
 	}
-	u := c.destination(at.To("url"), w.URL, w.Network, secretAdvice)
+	u := c.destination(at.To("url"), replaceHidden(w.URL, standIn), w.Network, secretAdvice)
 	if u != nil && strings.EqualFold(u.Hostname(), "hooks.slack.com") {
 		c.add(at.To("url"), "a Slack webhook's URL is a credential", secretAdvice)
 	}

@@ -19,8 +19,10 @@ const MaxIdle = 1500 * time.Millisecond
 // MaxRedirects bounds the redirects that one request follows.
 const MaxRedirects = 5
 
+const maxHeaderBytes = 128 << 10
+
 // Client returns the shared client for public or for private destinations. It
-// uses no proxy, and returns any redirect that Redirect does not allow as the response.
+// returns any redirect that Redirect does not allow as the response.
 func (g *Guard) Client(private bool) *http.Client {
 	g.once.Do(func() { g.public, g.private = g.newClient(false), g.newClient(true) })
 	if private {
@@ -48,17 +50,24 @@ func (g *Guard) newClient(private bool) *http.Client {
 	// HTTP/1.1, a broken connection also fails only one call.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
+	sessions := tls.NewLRUClientSessionCache(512)
 	t := &transport{guard: g, private: private, pool: &http.Transport{
 		DialContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
-			return g.connect(ctx, hostPort, private)
+			return g.route(ctx, hostPort, private, false)
+		},
+		// The authorities can change while the process runs, so each handshake is set up by itself.
+		DialTLSContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
+			conn, err := g.route(ctx, hostPort, private, true)
+			if err != nil {
+				return nil, err
+			}
+			return g.handshake(ctx, conn, hostPort, sessions)
 		},
 		Protocols:              &protocols,
-		TLSClientConfig:        &tls.Config{RootCAs: g.Roots, ClientSessionCache: tls.NewLRUClientSessionCache(512)},
-		TLSHandshakeTimeout:    connectTimeout,
 		IdleConnTimeout:        MaxIdle, // checked against the wall clock at each reuse
 		MaxIdleConns:           512,
 		MaxIdleConnsPerHost:    256,
-		MaxResponseHeaderBytes: 128 << 10,
+		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true, // Compressors hold back the events of a stream.
 	}}
 	return &http.Client{Transport: t, CheckRedirect: func(next *http.Request, via []*http.Request) error {

@@ -48,6 +48,11 @@ type Guard struct {
 	// Now is the clock. Nil means time.Now.
 	Now func() time.Time
 
+	// Configure sets these.
+	proxy       *proxy
+	authorities *authorities
+	secrets     []string
+
 	once            sync.Once
 	public, private *http.Client
 }
@@ -88,11 +93,7 @@ func (g *Guard) connect(ctx context.Context, hostPort string, private bool) (net
 
 // permittedAddresses returns at least one address, or an error.
 func (g *Guard) permittedAddresses(ctx context.Context, hostPort string, private bool) ([]netip.AddrPort, error) {
-	host, portText, err := net.SplitHostPort(hostPort)
-	if err != nil {
-		return nil, err
-	}
-	port, err := parsePort(portText)
+	host, port, err := splitAddress(hostPort)
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +114,14 @@ func (g *Guard) permittedAddresses(ctx context.Context, hostPort string, private
 		return nil, err
 	}
 	return addresses, nil
+}
+
+func splitAddress(hostPort string) (host string, port uint16, _ error) {
+	host, portText, err := net.SplitHostPort(hostPort)
+	if err == nil {
+		port, err = parsePort(portText)
+	}
+	return host, port, err
 }
 
 func (g *Guard) resolve(ctx context.Context, host string) ([]netip.Addr, error) {

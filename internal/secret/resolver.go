@@ -78,6 +78,12 @@ func (r *Resolver) Expand(ctx context.Context, text string) (expanded string, se
 	return expanded, secrets, nil
 }
 
+// Stored returns the value of ${secret:NAME}.
+func (r *Resolver) Stored(ctx context.Context, name string) (string, error) {
+	value, _, err := r.Expand(ctx, config.Reference{Kind: config.ReferenceSecret, Name: name}.String())
+	return value, err
+}
+
 // Check reports whether ref resolves now, whatever is cached.
 func (r *Resolver) Check(ctx context.Context, ref config.Reference) error {
 	if err := ref.Check(); err != nil {

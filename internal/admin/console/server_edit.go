@@ -6,6 +6,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
+	"mcpgate/internal/redact"
 )
 
 // serverFields are what the fields on a server's address and credential start from.
@@ -50,7 +51,7 @@ func addServer(r *request) (err error) {
 func (r *request) address() (address string, allowQuery bool, _ error) {
 	address = r.field("url")
 	rest, credentials := config.CutCredentials(address)
-	if u, err := url.Parse(rest); len(credentials) > 0 || err == nil && config.CredentialInURL(u) {
+	if u, err := url.Parse(rest); len(credentials) > 0 || redact.URLKeys(rest) != nil || err == nil && config.CredentialInURL(u) {
 		// If the form is refused, its page must not show the credential.
 		r.PostForm.Set("url", "")
 		r.PostForm.Set("url_withheld", "on")

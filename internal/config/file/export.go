@@ -11,8 +11,9 @@ import (
 )
 
 // Export returns doc as YAML that Parse reads back the same. References stay references.
+// A literal key in a URL is hidden, until config.Document.RestoreKeys.
 func Export(doc *config.Document) ([]byte, error) {
-	encoded, err := wire.Marshal(doc)
+	encoded, err := wire.Marshal(doc.Shown())
 	if err != nil {
 		return nil, fmt.Errorf("export configuration: %w", err)
 	}

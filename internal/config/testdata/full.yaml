@@ -72,7 +72,7 @@ servers:
       root: /srv/{tenant}/{run}
       logical: /work
   - id: crm
-    url: https://crm.example.com/mcp?region=eu
+    url: https://crm.example.com/${secret:crm}/mcp?region=eu
     allow_query: true
     query:
       key: ${secret:crm}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/redact"
 )
 
 // A Change is what a Proposal would do.
@@ -72,7 +73,8 @@ type comparer struct {
 	urls, ids map[string]bool // in use or proposed
 }
 
-func normalizeURL(url string) string { return strings.TrimSuffix(url, "/") }
+// normalizeURL hides keys, as the export that a listing is compared with does.
+func normalizeURL(url string) string { return strings.TrimSuffix(redact.HideURLKeys(url), "/") }
 
 func (c *comparer) compare(listing Listing) {
 	listed := map[string]bool{}
@@ -151,11 +153,11 @@ func (c *comparer) update(s *config.Server, entry Entry) {
 		return
 	}
 	moved := config.Server{ID: s.ID, URL: remote.URL, Transport: remote.Transport, Origin: s.Origin}
-	c.Proposals = append(c.Proposals, Proposal{Change: Move, Server: moved, OldURL: s.URL, Note: remote.note()})
+	c.Proposals = append(c.Proposals, Proposal{Change: Move, Server: moved, OldURL: s.ShownURL(), Note: remote.note()})
 }
 
 func (c *comparer) remove(s *config.Server, note string) {
-	c.Proposals = append(c.Proposals, Proposal{Change: Remove, Server: config.Server{ID: s.ID, URL: s.URL, Origin: s.Origin}, Note: note})
+	c.Proposals = append(c.Proposals, Proposal{Change: Remove, Server: config.Server{ID: s.ID, URL: s.ShownURL(), Origin: s.Origin}, Note: note})
 }
 
 // firstUsableRemote returns the first remote that a configuration would accept.
@@ -197,7 +199,7 @@ func (p Proposal) Apply(doc *config.Document) error {
 	s := p.Server
 	at := slices.IndexFunc(doc.Servers, func(other config.Server) bool { return other.ID == s.ID })
 	same := func(url string) bool {
-		return at >= 0 && doc.Servers[at].Origin == s.Origin && doc.Servers[at].URL == url
+		return at >= 0 && doc.Servers[at].Origin == s.Origin && doc.Servers[at].ShownURL() == redact.HideURLKeys(url)
 	}
 	switch {
 	case p.Change == Add && at < 0:

@@ -14,6 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mcpgate/internal/egress"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store/sqlite"
 	"mcpgate/internal/test/assert"
 )
@@ -46,7 +48,7 @@ func TestABodyThatStallsOrTricklesIsDropped(t *testing.T) {
 		defer db.Close()
 		s := &Server{URL: "http://gateway.test", AdminToken: "admin-token-0123456789abcdefghijklmnop"}
 		keys := assert.OK(loadKeys(context.Background(), data, db.Tables()))(t)
-		handler := NewParts(s.platform(Options{Tables: new(db.Tables()), Logger: slog.New(slog.DiscardHandler)}, keys)).Handler()
+		handler := NewParts(s.platform(Options{Tables: new(db.Tables()), Logger: slog.New(slog.DiscardHandler)}, keys, &egress.Guard{}, &secret.Resolver{})).Handler()
 
 		for _, path := range []string{"/mcp", "/v1/config/apply", "/console/sign-in", "/connect/callback", "/healthz", "/nowhere"} {
 			for _, pause := range []time.Duration{time.Second, 10 * time.Minute} {

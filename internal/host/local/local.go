@@ -62,6 +62,18 @@ type Server struct {
 
 // Start serves until ctx ends.
 func Start(ctx context.Context, o Options) (_ *Server, err error) {
+	if o.Getenv == nil {
+		o.Getenv = os.LookupEnv
+	}
+	if o.AWS == nil {
+		o.AWS = func(context.Context) (aws.Config, error) {
+			return aws.Config{}, errors.New("this gateway has no AWS credentials")
+		}
+	}
+	guard, secrets := &egress.Guard{}, &secret.Resolver{Getenv: o.Getenv, Manager: secret.SecretsManager(o.AWS)}
+	if err := guard.Configure(func(name string) string { value, _ := o.Getenv(name); return value }, secrets.Stored); err != nil {
+		return nil, err
+	}
 	adminToken, err := loadAdminToken(o.Data, o.AdminToken)
 	if err != nil {
 		return nil, err
@@ -81,7 +93,7 @@ func Start(ctx context.Context, o Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close(), s.closeStore())
 	}
-	s.Parts = NewParts(s.platform(o, keys))
+	s.Parts = NewParts(s.platform(o, keys, guard, secrets))
 	s.Health.Add(keys.encryption.check, keys.seal.check)
 	if s.db != nil {
 		s.Health.Add(hasRoom(o.Data))
@@ -99,20 +111,12 @@ func urlOf(listener net.Listener) string {
 	return "http://" + address.String()
 }
 
-func (s *Server) platform(o Options, keys keys) app.Platform {
-	if o.Getenv == nil {
-		o.Getenv = os.LookupEnv
-	}
-	if o.AWS == nil {
-		o.AWS = func(context.Context) (aws.Config, error) {
-			return aws.Config{}, errors.New("this gateway has no AWS credentials")
-		}
-	}
+func (s *Server) platform(o Options, keys keys, guard *egress.Guard, secrets *secret.Resolver) app.Platform {
 	logger := slog.New(redact.Handler(cmp.Or(o.Logger, slog.Default()).Handler()))
 	return app.Platform{
 		Tables:        *o.Tables,
-		Guard:         &egress.Guard{},
-		Secrets:       &secret.Resolver{Getenv: o.Getenv, Manager: secret.SecretsManager(o.AWS)},
+		Guard:         guard,
+		Secrets:       secrets,
 		EncryptionKey: keys.encryption.load,
 		SealKey:       keys.seal.load,
 		AdminToken:    known(s.AdminToken),

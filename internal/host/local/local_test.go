@@ -3,6 +3,7 @@ package local_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http/httptest"
 	"os"
@@ -108,4 +109,11 @@ func TestStartNamesWhatIsWrong(t *testing.T) {
 			t.Errorf("got %v, want it to name %s", err, want)
 		}
 	}
+}
+
+func TestServeStopsAtANetworkSettingThatCannotWork(t *testing.T) {
+	_, err := local.Start(t.Context(), local.Options{Listen: "127.0.0.1:0", Data: t.TempDir(), Getenv: func(name string) (string, bool) {
+		return map[string]string{"MCPGATE_PROXY": "socks5://proxy.test"}[name], true
+	}})
+	assert.Contains(t, fmt.Sprint(err), "MCPGATE_PROXY: expected a URL")
 }

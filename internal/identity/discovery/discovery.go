@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
 )
 
@@ -195,11 +196,11 @@ func Unreachable(address string, err error) error {
 	return fmt.Errorf("%s: %w", Display(address), err)
 }
 
-// Display returns a URL as an error may show it: short, and without its query, which may hold a key.
+// Display returns a URL as an error may show it: short, without its query, and with any key in its path hidden.
 func Display(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
 		return "a malformed URL"
 	}
-	return visible.Clip((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), 200)
+	return visible.Clip(redact.HideURLKeys((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()), 200)
 }

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 )
 
@@ -156,7 +157,7 @@ func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, tt
 	r := &record{Caller: c.Caller.ID(), Binding: c.binding, Tool: c.toolKey(), Basis: c.Basis, Fields: c.fields(id), TTL: ttl, Request: Request{
 		ID: id, Status: Pending, Created: created, Expires: created.Add(ttl.Std()),
 		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject,
-		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: c.Target, Effect: c.Effect,
+		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: redact.HideURLKeys(c.Target), Effect: c.Effect,
 		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID,
 	}}
 	if c.denial != c.binding {

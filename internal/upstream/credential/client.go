@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity/discovery"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/oauth"
 )
@@ -25,31 +27,54 @@ func (s *Source) client(server *config.Server) *http.Client {
 
 // discover finds a server's authorization server, and makes sure that a configured client belongs to it.
 func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Discovery, error) {
-	headers, _, err := s.expandHeaders(ctx, server)
+	static, secrets, err := s.expandStatic(ctx, server)
 	if err != nil {
 		return nil, err
 	}
+	address, err := url.Parse(server.URL)
+	if err != nil {
+		return nil, errors.New("the server's URL is malformed")
+	}
 	resource := oauth.Resource{
-		URL:      server.URL,
 		Header:   http.Header{},
 		Issuer:   server.Auth.Issuer,
 		HTTP:     s.client(server),
 		CheckURL: func(address string) error { return s.Guard.CheckURL(address, server.Network.Private()) },
 	}
-	for _, h := range headers {
-		resource.Header.Set(h.name, h.value)
-	}
+	addStatic(static, address, resource.Header)
+	resource.URL = address.String()
 	found, err := resource.Discover(ctx)
 	if err != nil {
-		return nil, err
+		return nil, redactedError{redact.NewSecrets(secrets...).Text(err.Error()), err}
 	}
-	if server.Auth.OmitResource {
-		found.Resource = ""
+	if found.Resource, err = resourceFor(server, found.Resource); err != nil {
+		return nil, err
 	}
 	if server.Auth.ClientID == "" || server.Auth.Issuer != "" {
 		return found, nil
 	}
 	return found, s.pinIssuer(ctx, server, found.Server.Issuer)
+}
+
+// A redactedError tells of a request whose URL held a secret.
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }
+
+// resourceFor returns the resource parameter to send, if any. It passes through a person's browser, and so cannot hold a secret.
+func resourceFor(server *config.Server, resource string) (string, error) {
+	if server.Auth.OmitResource {
+		return "", nil
+	}
+	// The resource is the server's URL or a parent of it, so its depth says whether it has the secret.
+	if before, _, found := strings.Cut(server.URL, "${"); found && strings.Count(strings.TrimRight(resource, "/"), "/") >= strings.Count(before, "/") {
+		return "", errors.New("the resource parameter would show the secret in the server's URL; set auth.omit_resource: true")
+	}
+	return resource, nil
 }
 
 // pinIssuer keeps a server from collecting a client's secret by naming another
@@ -110,16 +135,15 @@ func (s *Source) withSecrets(ctx context.Context, auth config.Auth, a oauth.Auth
 // clientCredentials gets the client a token of its own. added are scopes that the server has demanded.
 func (s *Source) clientCredentials(ctx context.Context, server *config.Server, added []string) (token oauth.Token, a oauth.Authority, scopes []string, err error) {
 	auth := server.Auth
-	a = oauth.Authority{Issuer: auth.Issuer, TokenURL: auth.TokenURL, Resource: oauth.Canonical(server.URL), Client: configuredClient(auth, nil)}
+	a = oauth.Authority{Issuer: auth.Issuer, TokenURL: auth.TokenURL, Client: configuredClient(auth, nil)}
 	if auth.TokenURL == "" {
 		found, err := s.discover(ctx, server)
 		if err != nil {
 			return token, a, nil, err
 		}
 		a, scopes = found.Authority(configuredClient(auth, found.Server.TokenEndpointAuthMethodsSupported)), found.Scopes
-	}
-	if auth.OmitResource {
-		a.Resource = ""
+	} else if a.Resource, err = resourceFor(server, oauth.Canonical(server.URL)); err != nil {
+		return token, a, nil, err
 	}
 	scopes = chooseScopes(auth, scopes, added)
 	request := func() {

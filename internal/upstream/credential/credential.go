@@ -36,13 +36,7 @@ func (c *Credential) Sign(r *http.Request, body []byte) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, h := range c.headers {
-		if name, ok := strings.CutPrefix(h.name, inQuery); ok {
-			setParameter(r.URL, name, h.value)
-		} else {
-			r.Header.Set(h.name, h.value)
-		}
-	}
+	addStatic(c.headers, r.URL, r.Header)
 	if c.scheme == nil {
 		return nil
 	}

@@ -58,9 +58,9 @@ func authorityOf(server *config.Server) string {
 	return cmp.Or(server.Auth.TokenURL, server.Auth.Issuer, server.URL)
 }
 
-// headerTexts returns the values that go to the server itself, in its headers or its query.
+// headerTexts returns the values that go to the server itself, in its URL, its headers or its query.
 func headerTexts(server *config.Server) []string {
-	return append(slices.Sorted(maps.Values(server.Headers)), slices.Sorted(maps.Values(server.Query))...)
+	return slices.Concat(slices.Sorted(maps.Values(server.Headers)), slices.Sorted(maps.Values(server.Query)), []string{server.URL})
 }
 
 func references(texts ...string) []config.Reference {

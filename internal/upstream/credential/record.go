@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/oauth"
@@ -171,7 +172,12 @@ func (r *record) fill(token oauth.Token, encrypted, issuer string, now time.Time
 }
 
 func newRecord(at slot) record {
-	return record{Binding: at.binding(), Token: Token{ID: at.id(), Server: at.server, URL: oauth.Canonical(at.url), Type: at.kind}}
+	return record{Binding: at.binding(), Token: Token{ID: at.id(), Server: at.server, URL: shownResource(at.url), Type: at.kind}}
+}
+
+// shownResource also takes its own result, and what the first release stored, to the same text.
+func shownResource(address string) string {
+	return strings.NewReplacer("%7B", "{", "%7D", "}").Replace(oauth.Canonical(redact.HideURLKeys(address)))
 }
 
 // loadToken reads a slot. A token that is bound to other settings counts as absent.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -23,6 +24,14 @@ func (s *Source) expandStatic(ctx context.Context, server *config.Server) ([]hea
 	for i, h := range static {
 		static[i].value = withOneScheme(server.Headers[h.name], h.value)
 	}
+	secrets = append(secrets, literalKeys(server)...)
+	if strings.Contains(server.URL, "${") {
+		path, used, err := s.expandPath(ctx, server.URL)
+		if err != nil {
+			return nil, nil, err
+		}
+		static, secrets = append(static, path), append(secrets, used...)
+	}
 	if len(server.Query) == 0 {
 		return static, secrets, nil
 	}
@@ -34,6 +43,19 @@ func (s *Source) expandStatic(ctx context.Context, server *config.Server) ([]hea
 		static, secrets = append(static, header{inQuery + name, value}), append(secrets, used...)
 	}
 	return static, secrets, nil
+}
+
+// addStatic adds what expandStatic returned to a request's URL and headers.
+func addStatic(static []header, u *url.URL, to http.Header) {
+	for _, h := range static {
+		if name, ok := strings.CutPrefix(h.name, inQuery); ok {
+			setParameter(u, name, h.value)
+		} else if strings.HasPrefix(h.name, inPath) {
+			replacePath(u, h.name, h.value)
+		} else {
+			to.Set(h.name, h.value)
+		}
+	}
 }
 
 // withOneScheme mends "Bearer ${secret:NAME}" where the secret was stored with a Bearer of its own.

@@ -122,7 +122,7 @@ func (s *Source) signatureStatus(ctx context.Context, server *config.Server, hea
 		return Status{}, err
 	case server.Auth.Type == config.AuthSigV4:
 		return Status{Problem: problemRejected, Remedy: "check auth.service and auth.region, and that IAM lets the signing role invoke the server"}, nil
-	case len(headers) == 0:
+	case len(headers) == 0 && server.ShownURL() == server.URL:
 		return Status{Problem: "the server wants a credential, and has none", Remedy: "mcpgate servers update " + server.ID + " --header 'Authorization: Bearer ${secret:NAME}'"}, nil
 	}
 	return Status{Problem: problemRejected, Remedy: headerRemedy(server)}, nil

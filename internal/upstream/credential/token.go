@@ -67,7 +67,7 @@ func (s *Source) Tokens(ctx context.Context, server string) ([]Token, error) {
 	tokens := []Token{}
 	for _, r := range records {
 		if r.Encrypted != "" {
-			r.Token.Problem = r.problem(s.now())
+			r.Token.Problem, r.Token.URL = r.problem(s.now()), shownResource(r.Token.URL)
 			tokens = append(tokens, r.Token)
 		}
 	}
@@ -85,9 +85,10 @@ func (s *Source) Revoke(ctx context.Context, view *config.View, server, id strin
 		return Revocation{}, fmt.Errorf("token %q of server %q: %w", id, server, err)
 	}
 	s.tokens.ForgetAll()
+	r.Token.URL = shownResource(r.Token.URL)
 	var g grant
 	if err = s.decrypt(ctx, key, r.Binding, r.Encrypted, &g); err == nil {
-		if entry := view.Server(server); entry != nil && oauth.Canonical(entry.URL) == r.Token.URL {
+		if entry := view.Server(server); entry != nil && shownResource(entry.URL) == r.Token.URL {
 			g.Network = entry.Network
 		}
 		err = s.revokeGrant(ctx, g)

@@ -13,6 +13,7 @@ import (
 
 	"mcpgate/internal/egress"
 	"mcpgate/internal/identity/discovery"
+	"mcpgate/internal/redact"
 )
 
 // A Resource is an MCP server that wants a token.
@@ -107,7 +108,7 @@ func (r Resource) resourceMetadata(ctx context.Context, server *url.URL, adverti
 	}
 	at := slices.IndexFunc(metadata.Resource, func(resource string) bool { return covers(resource, server) })
 	if at < 0 {
-		return metadata, fmt.Errorf("the server's metadata is for the resource %q, which is not %s", printable(strings.Join(metadata.Resource, " ")), discovery.Display(r.URL))
+		return metadata, fmt.Errorf("the server's metadata is for the resource %q, which is not %s", printable(redact.HideURLKeys(strings.Join(metadata.Resource, " "))), discovery.Display(r.URL))
 	}
 	metadata.Resource = metadata.Resource[at : at+1]
 	return metadata, nil

@@ -85,6 +85,9 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 
 		Observe: metrics.Call, Rejected: metrics.Rejected, Logger: logger, Now: time.Now,
 	}
+	if err := platform.Guard.Configure(getenv, platform.Secrets.Stored); err != nil {
+		return nil, err
+	}
 	for _, option := range options {
 		option(&platform)
 	}

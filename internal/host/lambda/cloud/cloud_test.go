@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -83,6 +84,12 @@ func TestMissingVariablesAreNamed(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "MCPGATE_AUDIT_TABLE, MCPGATE_CHECK_QUEUE") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestTheNetworksParametersReachTheGuard(t *testing.T) {
+	env := assert.OK(template(t, parameters{"Proxy": "http://proxy.test:3128", "ProxySecret": "proxy", "CaSecrets": "root,issuing"}).Variables())(t)
+	instance := assert.OK(cloud.New(func(name string) string { return env[name] }, io.Discard))(t)
+	assert.Strings(t, instance.Guard.Secrets(), "root", "issuing", "proxy")
 }
 
 func TestAWSIsAskedAtFirstUseAndOnce(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/egress"
 	"mcpgate/internal/host/lambda/cloud"
 	"mcpgate/internal/host/lambda/door"
 	"mcpgate/internal/host/lambda/metric"
@@ -52,7 +53,8 @@ type function struct {
 func TestTemplateSetsTheVariablesThatTheCodeReads(t *testing.T) {
 	variables, err := template(t, nil).Variables()
 	assert.NoError(t, err)
-	want := append(slices.Collect(maps.Keys(new(cloud.Environment).Variables())), "AWS_ENDPOINT_URL")
+	want := append(slices.Collect(maps.Keys(new(cloud.Environment).Variables())), "AWS_ENDPOINT_URL",
+		egress.VariableProxy, egress.VariableProxySecret, egress.VariableNoProxy, egress.VariableCASecrets)
 	if diff := cmp.Diff(want, slices.Collect(maps.Keys(variables)), cmpopts.SortSlices(strings.Compare)); diff != "" {
 		t.Error(diff)
 	}
