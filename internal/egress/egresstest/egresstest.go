@@ -2,6 +2,7 @@
 package egresstest
 
 import (
+	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -16,8 +17,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"mcpgate/internal/test/assert"
 )
 
 // An Authority signs servers' certificates.
@@ -34,16 +33,24 @@ func NewAuthority(t testing.TB) *Authority {
 	a := &Authority{certificate: &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign, NotAfter: time.Now().Add(time.Hour)}}
 	a.certificate.Subject.CommonName = rand.Text()
 	_, a.key, _ = ed25519.GenerateKey(nil)
-	a.DER = assert.OK(x509.CreateCertificate(rand.Reader, a.certificate, a.certificate, a.key.Public(), a.key))(t)
+	a.DER = a.sign(t, a.certificate, a.key.Public())
 	a.PEM = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.DER}))
 	return a
+}
+
+func (a *Authority) sign(t testing.TB, certificate *x509.Certificate, key crypto.PublicKey) []byte {
+	signed, err := x509.CreateCertificate(rand.Reader, certificate, a.certificate, key, a.key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return signed
 }
 
 // Serve starts an HTTPS server whose certificate is for 127.0.0.1 and the names.
 func (a *Authority) Serve(t testing.TB, handler http.Handler, names ...string) *httptest.Server {
 	public, key, _ := ed25519.GenerateKey(nil)
 	leaf := &x509.Certificate{DNSNames: names, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: a.certificate.NotAfter}
-	signed := assert.OK(x509.CreateCertificate(rand.Reader, leaf, a.certificate, public, a.key))(t)
+	signed := a.sign(t, leaf, public)
 	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{signed}, PrivateKey: key}}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // Tests refuse its certificate on purpose.
