@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/run"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 )
 
@@ -149,6 +151,7 @@ func (a *Admin) runOfCall(ctx context.Context, r *request, id string) ([]run.Run
 // conceal shows a limited role a call to what its tenant was not granted as a call to what does not
 // exist. Its agents could otherwise guess names, and the records would confirm the guesses.
 func (r *request) conceal(record *audit.Record) {
+	hideURLKeys(record)
 	if !r.limited() || !record.Unresolved() || record.Server == "" || record.Server == config.Self || record.Operator != "" {
 		return
 	}
@@ -161,6 +164,17 @@ func (r *request) conceal(record *audit.Record) {
 		record.Action += ":" + record.Tool
 	}
 	record.Server, record.Name, record.Target = "", "", ""
+}
+
+var urlInJSON = regexp.MustCompile(`https?://[^\s"'\\]+`)
+
+// hideURLKeys is for the records of the first release, which are sealed with servers' whole URLs: as a call's target, and in an edit's diff.
+func hideURLKeys(record *audit.Record) {
+	if record.Operator == "" {
+		record.Target = redact.HideURLKeys(record.Target)
+	} else if len(record.Arguments) > 0 {
+		record.Arguments = []byte(urlInJSON.ReplaceAllStringFunc(string(record.Arguments), redact.HideURLKeys))
+	}
 }
 
 // VerifyInput is the input of Verify.

@@ -8,12 +8,15 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/connect/connecttest"
+	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/upstream/oauth/oauthtest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -55,7 +58,7 @@ func (g *checkedGate) showAll() {
 	assert.OK(api.Events(ctx, g.root, admin.EventQuery{}))(g)
 	assert.OK(api.Tokens(ctx, g.root, admin.ServerQuery{}))(g)
 	assert.OK(api.ListApprovals(ctx, g.root, admin.ApprovalQuery{}))(g)
-	assert.OK(api.Records(ctx, g.root, admin.RecordQuery{Action: "admin:"}))(g)
+	assert.OK(api.Records(ctx, g.root, admin.RecordQuery{}))(g)
 }
 
 func TestASecretInThePathStaysInItsSegment(t *testing.T) {
@@ -166,4 +169,18 @@ func TestALoginDoesNotShowTheSecretInAPath(t *testing.T) {
 	g.Client("bot").Call("notes__get_note", "").Want(t, "ok")
 	g.showAll()
 	assert.NotContains(t, g.heard()+g.Logs()+page.Body+fmt.Sprint(provider.Requests("/authorize")), "planted")
+}
+
+func TestTheKeyInAnEarlierRecordIsNotShown(t *testing.T) {
+	t.Parallel()
+	g, address := newGate(t), "https://example.com/s/"+pathKey+"/mcp"
+	for _, record := range []audit.Record{
+		{Action: "mcp:call:notes:get", Target: address},
+		{Action: "admin:config:apply", Operator: "olga", Arguments: []byte(`{"diff":"+    url: ` + address + `\n"}`)},
+	} {
+		record.Call, record.Time = audit.NewID(g.Clock.Now()), g.Clock.Now()
+		assert.NoError(t, g.Audit.Write(t.Context(), &record, time.Hour))
+	}
+	assert.OK(api.Records(t.Context(), g.root, admin.RecordQuery{}))(t)
+	assert.Equal(t, strings.Count(g.heard(), redact.HideURLKeys(address)), 2)
 }
