@@ -72,7 +72,7 @@ servers:
       root: /srv/{tenant}/{run}
       logical: /work
   - id: crm
-    url: https://crm.example.com/mcp?region=eu
+    url: https://crm.example.com/${secret:crm}/mcp?region=eu
     allow_query: true
     query:
       key: ${secret:crm}
@@ -91,6 +91,9 @@ servers:
       client_secret: ${NOTES_SECRET}
       issuer: https://login.example.com
       per_user: true
+      authorize_params: {access_type: offline}
+      omit_resource: true
+      assume_pkce: true
   - id: agentcore
     url: https://runtime.example.com/mcp
     auth:

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity/discovery"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/oauth"
 )
@@ -25,25 +27,54 @@ func (s *Source) client(server *config.Server) *http.Client {
 
 // discover finds a server's authorization server, and makes sure that a configured client belongs to it.
 func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Discovery, error) {
-	headers, _, err := s.expandHeaders(ctx, server)
+	static, secrets, err := s.expandStatic(ctx, server)
 	if err != nil {
 		return nil, err
 	}
+	address, err := url.Parse(server.URL)
+	if err != nil {
+		return nil, errors.New("the server's URL is malformed")
+	}
 	resource := oauth.Resource{
-		URL:      server.URL,
 		Header:   http.Header{},
 		Issuer:   server.Auth.Issuer,
 		HTTP:     s.client(server),
 		CheckURL: func(address string) error { return s.Guard.CheckURL(address, server.Network.Private()) },
 	}
-	for _, h := range headers {
-		resource.Header.Set(h.name, h.value)
-	}
+	addStatic(static, address, resource.Header)
+	resource.URL = address.String()
 	found, err := resource.Discover(ctx)
-	if err != nil || server.Auth.ClientID == "" || server.Auth.Issuer != "" {
-		return found, err
+	if err != nil {
+		return nil, redactedError{redact.NewSecrets(secrets...).Text(err.Error()), err}
+	}
+	if found.Resource, err = resourceFor(server, found.Resource); err != nil {
+		return nil, err
+	}
+	if server.Auth.ClientID == "" || server.Auth.Issuer != "" {
+		return found, nil
 	}
 	return found, s.pinIssuer(ctx, server, found.Server.Issuer)
+}
+
+// A redactedError tells of a request whose URL held a secret.
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }
+
+// resourceFor returns the resource parameter to send, if any. It passes through a person's browser, and so cannot hold a secret.
+func resourceFor(server *config.Server, resource string) (string, error) {
+	if server.Auth.OmitResource {
+		return "", nil
+	}
+	// The resource is the server's URL or a parent of it, so its depth says whether it has the secret.
+	if before, _, found := strings.Cut(server.URL, "${"); found && strings.Count(strings.TrimRight(resource, "/"), "/") >= strings.Count(before, "/") {
+		return "", errors.New("the resource parameter would show the secret in the server's URL; set auth.omit_resource: true")
+	}
+	return resource, nil
 }
 
 // pinIssuer keeps a server from collecting a client's secret by naming another
@@ -104,13 +135,15 @@ func (s *Source) withSecrets(ctx context.Context, auth config.Auth, a oauth.Auth
 // clientCredentials gets the client a token of its own. added are scopes that the server has demanded.
 func (s *Source) clientCredentials(ctx context.Context, server *config.Server, added []string) (token oauth.Token, a oauth.Authority, scopes []string, err error) {
 	auth := server.Auth
-	a = oauth.Authority{Issuer: auth.Issuer, TokenURL: auth.TokenURL, Resource: oauth.Canonical(server.URL), Client: configuredClient(auth, nil)}
+	a = oauth.Authority{Issuer: auth.Issuer, TokenURL: auth.TokenURL, Client: configuredClient(auth, nil)}
 	if auth.TokenURL == "" {
 		found, err := s.discover(ctx, server)
 		if err != nil {
 			return token, a, nil, err
 		}
 		a, scopes = found.Authority(configuredClient(auth, found.Server.TokenEndpointAuthMethodsSupported)), found.Scopes
+	} else if a.Resource, err = resourceFor(server, oauth.Canonical(server.URL)); err != nil {
+		return token, a, nil, err
 	}
 	scopes = chooseScopes(auth, scopes, added)
 	request := func() {
@@ -120,20 +153,11 @@ func (s *Source) clientCredentials(ctx context.Context, server *config.Server, a
 	}
 	request()
 	// Without metadata, only a refusal tells what the endpoint takes.
-	if auth.TokenURL != "" && a.Client.Method == oauth.MethodBasic && (oauth.ClientRefused(err) || refusedAs(err, "invalid_request")) {
-		a.Client.Method = oauth.MethodPost
-		request()
-	}
-	if auth.TokenURL != "" && (refusedAs(err, "invalid_target") || refusedAs(err, "invalid_request")) {
+	if auth.TokenURL != "" && a.Resource != "" && (oauth.ResourceRefused(err) || oauth.RefusedAs(err, "invalid_request")) {
 		a.Resource = ""
 		request()
 	}
 	return token, a, scopes, err
-}
-
-func refusedAs(err error, code string) bool {
-	refused, ok := errors.AsType[*oauth.Error](err)
-	return ok && refused.Code == code
 }
 
 // chooseScopes returns auth.scopes, or if there are none, all that the server has asked for.
@@ -147,7 +171,7 @@ func chooseScopes(auth config.Auth, asked ...[]string) []string {
 // loginClient returns the client to log in as, in the order of MCP authorization,
 // "Client Registration". With reregister, a registered client is replaced: an authorization
 // server that has forgotten one says so only to the browser.
-func (s *Source) loginClient(ctx context.Context, server *config.Server, found *oauth.Discovery, base string, reregister bool) (oauth.Client, error) {
+func (s *Source) loginClient(ctx context.Context, server *config.Server, found *oauth.Discovery, base string, scopes []string, reregister bool) (oauth.Client, error) {
 	document := s.clientMetadataURL(base)
 	switch {
 	case server.Auth.ClientID != "":
@@ -162,20 +186,26 @@ func (s *Source) loginClient(ctx context.Context, server *config.Server, found *
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return oauth.Client{}, err
 	}
-	if err == nil && !reregister && known.RedirectURI == base+CallbackPath {
+	wanted := registration{RedirectURI: base + CallbackPath, Endpoint: found.Server.RegistrationEndpoint, Scopes: scopes}
+	if err == nil && !reregister && known.serves(wanted) {
 		return known.Client, nil
 	}
-	client, err := found.Register(ctx, s.client(server), base+CallbackPath)
-	if err != nil {
-		return client, err
+	if wanted.Client, err = found.Register(ctx, s.client(server), wanted.RedirectURI, scopes); err != nil {
+		return oauth.Client{}, err
 	}
 	// Each grant keeps its own copy of its client, so it does not matter who writes last.
-	return client, s.saveEncrypted(ctx, key, registration{client, base + CallbackPath}, client.Expires, store.Always)
+	return wanted.Client, s.saveEncrypted(ctx, key, wanted, wanted.Client.Expires, store.Always)
 }
 
 type registration struct {
 	Client      oauth.Client `json:"client"`
 	RedirectURI string       `json:"redirect_uri"`
+	Endpoint    string       `json:"endpoint,omitzero"` // One issuer may have one for each of its tenants.
+	Scopes      []string     `json:"scopes,omitempty"`
+}
+
+func (r registration) serves(wanted registration) bool {
+	return r.RedirectURI == wanted.RedirectURI && (r.Endpoint == "" || r.Endpoint == wanted.Endpoint) && len(oauth.Missing(wanted.Scopes, r.Scopes)) == 0
 }
 
 func clientKey(issuer string) store.Key {
