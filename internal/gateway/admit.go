@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"mcpgate/internal/config"
@@ -61,7 +62,8 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 		}
 	}
 	if p.Server != nil {
-		asked.Target, asked.ServerSince = urlWithoutQuery(p.Server), c.view.Since(config.KindServer, p.Server.ID)
+		asked.Target, _, _ = strings.Cut(p.Server.URL, "?") // Whoever shows it hides any key in its path.
+		asked.ServerSince = c.view.Since(config.KindServer, p.Server.ID)
 	}
 	if p.Mapped.Sandbox != nil && (p.Tool == nil || len(p.Server.Tools[p.Name].Paths) > 0) {
 		asked.Root = p.Mapped.Sandbox.Root()

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
-	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/judge"
@@ -138,7 +136,7 @@ func (c *call) recordCaller(p plan) *audit.Record {
 		r.Scopes = c.Caller.Scopes
 	}
 	if p.Server != nil {
-		r.Target = urlWithoutQuery(p.Server)
+		r.Target = p.Server.Target()
 	}
 	return r
 }
@@ -184,9 +182,3 @@ func digestOf(arguments jsontext.Value) string {
 
 // maxMasked bounds the memory that masking takes, which is up to thirty times its input.
 const maxMasked = 512 << 10
-
-// urlWithoutQuery leaves out the part of a server's URL that may hold anything.
-func urlWithoutQuery(server *config.Server) string {
-	target, _, _ := strings.Cut(server.URL, "?")
-	return target
-}
