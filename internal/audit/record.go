@@ -2,6 +2,8 @@
 package audit
 
 import (
+	"cmp"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -104,6 +106,14 @@ type Record struct {
 	ResultBytes  int     `json:"result_bytes,omitzero"`
 	Summary      string  `json:"summary,omitzero"` // the start of the result, or what an operator's change did
 	Truncated    bool    `json:"truncated,omitzero"`
+}
+
+// What names the record in a list: by its tool, and for what passed within a call by its kind too.
+func (r Record) What() string {
+	if kind, _, _ := strings.Cut(r.Action, ":"); r.Parent != "" {
+		return r.Tool + " (" + kind + ")"
+	}
+	return cmp.Or(r.Tool, r.Action)
 }
 
 // Damaged reports whether the stored record could not be read. Only its Call, Phase and Time are then known.
