@@ -28,6 +28,8 @@ type budget struct {
 	spent, limit int
 	nextLook     int // when to look at the limit and the context again
 	matchTime    time.Duration
+	// A pattern that could not be read is taken to match, unless unreadFail is set.
+	metUnread, unreadFail bool
 }
 
 func newBudget(ctx context.Context, subschemas, argumentBytes int) budget {

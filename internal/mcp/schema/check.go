@@ -20,6 +20,17 @@ type check struct {
 	placeholder string
 }
 
+// verdict reports whether a whole text fits. Patterns that could not be read get the benefit of the doubt, either way.
+func (c *check) verdict(root *node, v wire.Node) bool {
+	if valid := c.fits(root, v, nil); valid || !c.metUnread {
+		return valid
+	}
+	defer c.forget()()
+	defer func() { c.unreadFail = false }()
+	c.unreadFail = true
+	return c.fits(root, v, nil)
+}
+
 // fits reports whether a value fits a subschema.
 func (c *check) fits(n *node, v wire.Node, s *scope) bool {
 	if n == nil {

@@ -19,7 +19,7 @@ var patternToken = regexp.MustCompile(`(?s)\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|\
 // It returns nil for one that looks around, refers back, or has anything else that the two might read differently.
 func compileLinear(source string) *regexp.Regexp {
 	var out strings.Builder
-	source, inClass := shortProperties(source), false
+	source, inClass := respell(source), false
 	for _, at := range patternToken.FindAllStringIndex(source, -1) {
 		token, rest := source[at[0]:at[1]], source[at[1]:]
 		switch {

@@ -1,15 +1,17 @@
 package schema
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/dlclark/regexp2"
-	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/dlclark/regexp2/syntax"
 )
 
 const (
@@ -26,27 +28,33 @@ const (
 // A pattern is an ECMAScript regular expression whose matches are bounded in time and memory.
 type pattern struct {
 	source string
-	regexp *regexp2.Regexp
+	regexp *regexp2.Regexp // nil if it is written for another engine, and so left to the server
 }
 
-func compilePattern(source string) (jsonschema.Regexp, error) {
+// brokenPattern has the faults with which no engine takes a pattern.
+var brokenPattern = []syntax.ErrorCode{syntax.ErrMissingParen, syntax.ErrUnexpectedParen, syntax.ErrUnterminatedBracket, syntax.ErrIllegalEndEscape}
+
+func compilePattern(source string) (*pattern, error) {
 	if len(source) > maxPattern {
 		return nil, fmt.Errorf("it is longer than %d bytes", maxPattern)
 	}
+	if isForeign(source) || len(respell(source)) > maxPattern {
+		return &pattern{source: source}, nil
+	}
 	compiled, err := compileBacktracking(source, matchTimeout)
-	if err != nil {
+	if fault, ok := errors.AsType[*syntax.Error](err); ok && slices.Contains(brokenPattern, fault.Code) {
 		return nil, err
 	}
 	return &pattern{source, compiled}, nil
 }
 
 func compileBacktracking(source string, timeout time.Duration) (*regexp2.Regexp, error) {
-	compiled, err := regexp2.Compile(shortProperties(source), regexp2.ECMAScript|regexp2.Unicode)
+	compiled, err := regexp2.Compile(respell(source), regexp2.ECMAScript|regexp2.Unicode)
 	if err != nil { // Without the u flag, more escapes stand for themselves.
 		if strings.Contains(source, `\p{`) || strings.Contains(source, `\P{`) {
 			return nil, err
 		}
-		if compiled, err = regexp2.Compile(source, regexp2.ECMAScript); err != nil {
+		if compiled, err = regexp2.Compile(respell(source), regexp2.ECMAScript); err != nil {
 			return nil, err
 		}
 	}
@@ -54,26 +62,23 @@ func compileBacktracking(source string, timeout time.Duration) (*regexp2.Regexp,
 	return compiled, nil
 }
 
-// shortProperties respells the Unicode properties that the engine knows only by their short names.
-func shortProperties(source string) string {
-	if !strings.Contains(source, `\p{`) && !strings.Contains(source, `\P{`) {
-		return source
-	}
-	return strings.NewReplacer("{Script=", "{", "{sc=", "{", "{General_Category=", "{", "{gc=", "{",
-		"{Letter}", "{L}", "{Uppercase_Letter}", "{Lu}", "{Lowercase_Letter}", "{Ll}", "{Mark}", "{M}", "{Number}", "{N}",
-		"{Decimal_Number}", "{Nd}", "{digit}", "{Nd}", "{Punctuation}", "{P}", "{Symbol}", "{S}", "{Separator}", "{Z}").Replace(source)
-}
-
 func (p *pattern) String() string { return p.source }
 
 // MatchString completes the compiler's interface. A check calls matches.
 func (p *pattern) MatchString(text string) bool {
+	if p.regexp == nil {
+		return true
+	}
 	matched, _ := p.regexp.MatchString(text)
 	return matched
 }
 
 func (p *pattern) matches(b *budget, text []byte) (matched bool) {
 	b.spend(4 + len(text)/4)
+	if p.regexp == nil {
+		b.metUnread = true
+		return !b.unreadFail
+	}
 	began := time.Now()
 	if len(text) <= longText {
 		matched = p.backtrack(p.regexp, text)

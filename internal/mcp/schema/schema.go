@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -24,7 +26,15 @@ var ErrTooCostly = errors.New("the arguments could not be checked against the to
 type Schema struct {
 	root       *node
 	subschemas int
+	unread     []string
+	standard   bool
 }
+
+// UnreadPatterns returns the start of each pattern that is written for another engine. Only the server checks those.
+func (s *Schema) UnreadPatterns() []string { return s.unread }
+
+// Standard reports whether the schema needed none of the allowances that a client's own validator may not make.
+func (s *Schema) Standard() bool { return s.standard }
 
 // location is the address of every schema. It has a path, so that a relative $ref names another document.
 const location = "mcp://tool/schema"
@@ -41,6 +51,7 @@ func Compile(raw jsontext.Value) (s *Schema, err error) {
 	if err != nil {
 		return nil, err
 	}
+	s = &Schema{standard: !repair(document)}
 	draft, err := normalizeDialect(document)
 	if err != nil {
 		return nil, err
@@ -48,7 +59,7 @@ func Compile(raw jsontext.Value) (s *Schema, err error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(draft)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // The default one reads files.
-	compiler.UseRegexpEngine(compilePattern)
+	compiler.UseRegexpEngine(s.readPattern)
 	var root *jsonschema.Schema
 	if err = compiler.AddResource(location, document); err == nil {
 		root, err = compiler.Compile(location)
@@ -60,7 +71,21 @@ func Compile(raw jsontext.Value) (s *Schema, err error) {
 	if err := checkChains(compiled); err != nil {
 		return nil, err
 	}
-	return &Schema{root: newNodes(compiled, resources)[root], subschemas: len(compiled)}, nil
+	slices.Sort(s.unread)
+	s.root, s.subschemas, s.unread = newNodes(compiled, resources)[root], len(compiled), slices.Compact(s.unread)
+	return s, nil
+}
+
+func (s *Schema) readPattern(source string) (jsonschema.Regexp, error) {
+	p, err := compilePattern(source)
+	if err != nil {
+		return nil, err
+	}
+	if p.regexp == nil {
+		s.unread = append(s.unread, excerpt(source))
+	}
+	s.standard = s.standard && p.regexp != nil && !strings.Contains(source, "(?P")
+	return p, nil
 }
 
 // Validate returns an error that names each faulty field and what was expected, and quotes no value. Absent
@@ -78,26 +103,43 @@ func (s *Schema) ValidateKnown(ctx context.Context, arguments jsontext.Value, pl
 
 // validate also returns the steps that it took.
 func (s *Schema) validate(ctx context.Context, arguments jsontext.Value, placeholder string) (steps int, err error) {
+	value, err := parseArguments(arguments)
+	if err != nil {
+		return 0, err
+	}
+	c := s.newCheck(ctx, value, placeholder)
+	err = c.validate(s.root, value)
+	return c.spent, err
+}
+
+func parseArguments(arguments jsontext.Value) (wire.Node, error) {
 	if len(arguments) == 0 {
 		arguments = jsontext.Value("{}")
 	}
 	value, err := wire.ParseNode(arguments)
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("the arguments cannot be checked: %w", errSyntax)
+		return value, fmt.Errorf("the arguments cannot be checked: %w", errSyntax)
 	case value.RootDepth() > maxDepth:
-		return 0, fmt.Errorf("%w: they are nested more than %d deep", ErrTooCostly, maxDepth)
+		return value, fmt.Errorf("%w: they are nested more than %d deep", ErrTooCostly, maxDepth)
 	case value.RepeatedName().Kind() != 0:
-		return 0, fmt.Errorf("the arguments cannot be checked: %w", errDuplicate)
+		return value, fmt.Errorf("the arguments cannot be checked: %w", errDuplicate)
 	}
-	c := &check{budget: newBudget(ctx, s.subschemas, len(arguments)), placeholder: placeholder}
+	return value, nil
+}
+
+func (s *Schema) newCheck(ctx context.Context, arguments wire.Node, placeholder string) *check {
+	return &check{budget: newBudget(ctx, s.subschemas, len(arguments.Raw())), placeholder: placeholder}
+}
+
+func (c *check) validate(root *node, value wire.Node) error {
 	var valid bool
-	if err := untilStopped(func() { valid = c.fits(s.root, value, nil) }); err != nil || valid {
-		return c.spent, err
+	if err := untilStopped(func() { valid = c.verdict(root, value) }); err != nil || valid {
+		return err
 	}
 	// The verdict stands, even if the search for its reasons is cut short.
 	found := &report{room: new(maxFound)}
 	c.limit += c.spent
-	_ = untilStopped(func() { c.apply(s.root, value, nil, found) })
-	return c.spent, errors.New(explain(found.all(), "arguments"))
+	_ = untilStopped(func() { c.apply(root, value, nil, found) })
+	return errors.New(explain(found.all(), "arguments"))
 }
