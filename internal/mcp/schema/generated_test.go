@@ -25,6 +25,7 @@ func TestPatternsOfRealServers(t *testing.T) {
 		{`\Aabc\Z`, "abc", "abcd"},
 		{`(?i)^abc$`, "ABC", "ab"},
 		{`^\\h[^]$`, `\hx`, "h"},
+		{`^[a-z]--[a-z]&&[\]\[]$`, "a--b&&]", "a-b"},
 		{`^\p{Script_Extensions=Han}+$`, "火", ""},
 		{`^\p{Alphabetic}+$`, "é", ""},
 		{`^[[:alpha:]]+$`, "abc", ""},

@@ -54,15 +54,21 @@ func respellProperty(token string, inClass bool) string {
 	}
 }
 
-// foreignSyntax finds what other engines have and ECMAScript would take for plain text: POSIX classes, operations on
-// sets, a "]" that opens a class, a count without its minimum, and more escapes. The first branch steps over other escapes.
-var foreignSyntax = regexp.MustCompile(`\\[^QhRxUN]|(\[:\^?[a-z]+:\]|(?:&&|--)\[|\[\^?\][^\[]*\]|\{,\d+\}|\\[QhR]|\\[xN]\{|\\U[[:xdigit:]]{8})`)
+// What other engines have, and ECMAScript would take for plain text.
+var (
+	foreignEscape  = regexp.MustCompile(`^\\(?:[QhR]|[xN]\{|U[[:xdigit:]]{8})`)
+	foreignInClass = regexp.MustCompile(`^(?:\[:\^?[a-z]+:\]|(?:&&|--)\[)`) // a POSIX class, or an operation on sets
+	foreignOutside = regexp.MustCompile(`^(?:\[\^?\][^\[\\]*\]|\{,\d+\})`)  // a class that starts with "]", or a count without its minimum
+)
 
 func isForeign(source string) bool {
-	for _, match := range foreignSyntax.FindAllStringSubmatch(source, -1) {
-		if match[1] != "" {
+	inClass := false
+	for _, at := range patternToken.FindAllStringIndex(source, -1) {
+		token, rest := source[at[0]:at[1]], source[at[0]:]
+		if foreignEscape.MatchString(rest) || inClass && foreignInClass.MatchString(rest) || !inClass && foreignOutside.MatchString(rest) {
 			return true
 		}
+		inClass = token == "[" || inClass && token != "]"
 	}
 	return false
 }
