@@ -36,10 +36,14 @@ type AcceptInput struct {
 	Prompts   map[string]string `json:"prompts,omitempty"`
 	Resources map[string]string `json:"resources,omitempty"`
 	Templates map[string]string `json:"templates,omitempty"`
+	// Instructions has the one name "instructions".
+	Instructions map[string]string `json:"instructions,omitempty"`
 }
 
 func (in *AcceptInput) byType() map[catalog.Type]*map[string]string {
-	return map[catalog.Type]*map[string]string{catalog.Tool: &in.Digests, catalog.Prompt: &in.Prompts, catalog.Resource: &in.Resources, catalog.Template: &in.Templates}
+	return map[catalog.Type]*map[string]string{
+		catalog.Tool: &in.Digests, catalog.Prompt: &in.Prompts, catalog.Resource: &in.Resources, catalog.Template: &in.Templates, catalog.Instructions: &in.Instructions,
+	}
 }
 
 // Add names one version to accept. It ignores an unknown type.
@@ -87,7 +91,7 @@ func (a *Admin) AcceptTools(ctx context.Context, operator identity.Operator, in 
 		}
 		moves := []string{fmt.Sprintf("accepted %d definitions", len(changes))}
 		for _, change := range changes {
-			name := string(change.Type) + " " + change.Name
+			name := catalog.Ref{Type: change.Type, Name: change.Name}.Label()
 			if change.Type == catalog.Tool {
 				name = r.View.PublicName(in.Server, change.Name)
 			}

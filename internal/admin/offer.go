@@ -39,8 +39,11 @@ func (r *request) offerScope(server *config.Server) offerScope {
 }
 
 func (o offerScope) allows(ref catalog.Ref) bool {
-	if ref.Type == catalog.Prompt {
+	switch ref.Type {
+	case catalog.Prompt:
 		return o.access.SeesPrompt(o.server, ref.Name)
+	case catalog.Instructions:
+		return o.server.AllowInstructions
 	}
 	normal, err := uri.Normal(ref.Name)
 	if err != nil {
@@ -87,13 +90,14 @@ func (v offerView) pending(offer *catalog.Served) catalog.ChangeKind {
 	return ""
 }
 
-// list counts templates among the resources.
+// list counts templates among the resources. The instructions are shown with the protocol.
 func (v offerView) list() (prompts, resources []Offer) {
 	for _, served := range v.all {
 		offer := Offer{Type: served.Type, Name: served.Name, Allowed: v.scope.allows(served.Ref), Pending: v.pending(served)}
-		if offer.Type == catalog.Prompt {
+		switch offer.Type {
+		case catalog.Prompt:
 			prompts = append(prompts, offer)
-		} else {
+		case catalog.Resource, catalog.Template:
 			resources = append(resources, offer)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // A ToolState says in a word whether clients get a tool.
@@ -126,7 +127,11 @@ type ToolDetail struct {
 	Version int  `json:"version"` // of the configuration
 	Tool    Tool `json:"tool"`
 	// Definition is what clients get, schemas included. It is empty unless the tool is advertised.
-	Definition  jsontext.Value      `json:"definition,omitzero"`
+	Definition jsontext.Value `json:"definition,omitzero"`
+	// OwnDescription is the server's pinned one, if the declaration has another that is served in its place.
+	OwnDescription string `json:"own_description,omitzero"`
+	// Notes say how the gateway treats the tool otherwise than most.
+	Notes       []string            `json:"notes,omitempty"`
 	Declaration config.Tool         `json:"declaration,omitzero"`
 	Change      *Change             `json:"change,omitzero"`
 	Findings    []scan.Finding      `json:"findings"`
@@ -157,7 +162,7 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 		}
 		detail := ToolDetail{Version: r.Version, Tool: tools[0], Declaration: s.server.Tools[name], Inferred: s.inferredEffect(name)}
 		if served := s.served(name); served != nil {
-			detail.Definition = served.Definition
+			detail.define(s.server, served)
 			detail.Findings = scan.Review([]scan.Server{s.forScan(served)})
 			if served.Changed || served.Reworded {
 				detail.Change = new(s.change(served))
@@ -172,6 +177,26 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 		}
 		return detail, err
 	})
+}
+
+func (d *ToolDetail) define(server *config.Server, served *catalog.Served) {
+	if served.Definition == nil {
+		return
+	}
+	if d.Definition = served.Presented(server).JSON(); d.Declaration.Description != "" {
+		d.OwnDescription = description(served.Definition)
+	}
+	if served.AppOnly {
+		d.Notes = append(d.Notes, "it is only for the server's own app, so the broker and clients without MCP Apps do not list it")
+	}
+	if served.IrregularOutput {
+		d.Notes = append(d.Notes, "its outputSchema is not listed, since a client that cannot compile it would reject the whole list")
+	}
+	if compiled, _, err := served.InputSchema(); err == nil {
+		for _, pattern := range compiled.UnreadPatterns() {
+			d.Notes = append(d.Notes, "only the server checks the pattern "+pattern+", which is written for another engine")
+		}
+	}
 }
 
 func undiscovered(id string) error {

@@ -22,9 +22,10 @@ func (c *cli) acceptTools() *cobra.Command {
 	cmd := c.remote("accept [NAME]", "Accept the changed definition of a tool, a prompt or a resource, or all of a server's", `mcpgate tools accept github__create_issue
 mcpgate tools accept github__create_issue --digest DIGEST    # as "tools show" printed it
 mcpgate tools accept --server github --type prompt triage
+mcpgate tools accept --server github --type instructions
 mcpgate tools accept --server github`,
 		func(ctx context.Context, args []string) error {
-			if len(args) == 0 && (server == "" || digest != "") {
+			if len(args) == 0 && (server == "" || digest != "" && of != catalog.Instructions) {
 				return errors.New("name a tool, or give --server alone for all of a server's")
 			}
 			changes, err := c.changes(ctx, server, of, optional(args, 0))
@@ -53,7 +54,7 @@ If the server changes one again meanwhile, nothing is accepted.
 
 NAME is a tool's, unless --type says otherwise. Without NAME, all of the server's changes
 are shown, or those of one --type.`
-	choiceFlag(cmd, &of, "type", "the `TYPE` of definition", catalog.Tool, catalog.Prompt, catalog.Resource, catalog.Template)
+	choiceFlag(cmd, &of, "type", "the `TYPE` of definition", catalog.Tool, catalog.Prompt, catalog.Resource, catalog.Template, catalog.Instructions)
 	cmd.Flags().StringVar(&digest, "digest", "", "accept the version with `DIGEST` without asking, and no other")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept what is shown without asking")
 	return c.takesToolNames(cmd, &server)
@@ -80,7 +81,7 @@ func (c *cli) serverChanges(ctx context.Context, server string, of catalog.Type,
 		return nil, err
 	}
 	named := func(o admin.Offer) bool { return o.Type == of && o.Name == name }
-	if name != "" && !slices.ContainsFunc(slices.Concat(detail.Prompts, detail.Resources), named) {
+	if name != "" && of != catalog.Instructions && !slices.ContainsFunc(slices.Concat(detail.Prompts, detail.Resources), named) {
 		return nil, fmt.Errorf("server %s has no %s %.128q; see `mcpgate servers show %[1]s`", server, of, name)
 	}
 	return slices.DeleteFunc(slices.Concat(detail.Changes, detail.OfferChanges), func(change admin.Change) bool {
@@ -106,12 +107,19 @@ func (c *cli) review(ctx context.Context, changes []admin.Change, yes bool) erro
 }
 
 func changeName(change admin.Change) string {
-	return when(typeOf(change) != catalog.Tool, string(change.Type)+" ") + change.Name
+	switch typeOf(change) {
+	case catalog.Tool:
+		return change.Name
+	case catalog.Instructions:
+		return "the instructions of " + change.Server
+	}
+	return string(change.Type) + " " + change.Name
 }
 
 func printChange(w *terminal.Writer, change admin.Change) {
 	w.Heading(changeName(change) + cmp.Or(
 		when(change.Withheld, " has changed, and is withheld"),
+		when(change.Type == catalog.Instructions, " have changed, and are served as they were pinned"),
 		when(change.New, " is new, and is listed without its text"),
 		" was reworded, and is served with the pinned text"))
 	w.Diff(change.Diff)

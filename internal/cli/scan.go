@@ -37,7 +37,7 @@ mcpgate scan tools.json --format sarif --fail-on high`,
 			}
 			return err
 		}))
-	cmd.Long = `Review the tools, prompts and resources of a configured server, of a URL, or of saved
+	cmd.Long = `Review the tools, prompts, resources and instructions of a configured server, of a URL, or of saved
 lists (- for standard input). Without an argument, review every configured server.
 
 A URL is contacted from this machine, and neither it nor a file needs a gateway.`

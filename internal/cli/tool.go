@@ -75,6 +75,9 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	for _, warning := range tool.Warnings {
 		fields.Field("Warning", warning)
 	}
+	for _, note := range detail.Notes {
+		fields.Field("Note", note)
+	}
 	fields.Field("Version", tool.Digest)
 	effect := colored(tool.Effect)
 	effect.Value = fmt.Sprintf("%s (source: %s)", tool.Effect, tool.EffectSource)
@@ -95,6 +98,10 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	} else if len(detail.Definition) > 0 {
 		c.out.Heading("Definition" + when(detail.Change != nil, ", as pinned"))
 		c.out.Block("  ", indentJSON(detail.Definition))
+		if detail.OwnDescription != "" {
+			c.out.Heading("The server's own description, which clients do not get")
+			c.out.Block("  ", detail.OwnDescription)
+		}
 	}
 	c.printFindings(detail.Findings)
 	if change := detail.Change; change != nil {

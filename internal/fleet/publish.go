@@ -43,13 +43,19 @@ func (f *Fleet) publishPinChanges(ctx context.Context, id string, changes []cata
 			rest[g] = append(rest[g], change.Name)
 			continue
 		}
-		f.publish(ctx, g.eventType, id, fmt.Sprintf("The %s %s of %s %s", change.Type, change.Name, id, describeChange(change)), change)
+		f.publish(ctx, g.eventType, id, summarizeChange(id, change), change)
 	}
 	for g, names := range rest {
 		detail := map[catalog.Type][]string{g.of + "s": names}
 		f.publish(ctx, g.eventType, id, fmt.Sprintf("%d more %ss of %s are affected", len(names), g.of, id), detail)
 	}
 }
+
+// The events about a server's instructions.
+const (
+	instructionsChanged  = "instructions.changed"
+	instructionsAccepted = "instructions.accepted"
+)
 
 func eventTypeOf(change catalog.Change) string {
 	changed, accepted := event.ResourceChanged, event.ResourceAccepted
@@ -58,6 +64,8 @@ func eventTypeOf(change catalog.Change) string {
 		changed, accepted = event.ToolChanged, event.ToolAccepted
 	case catalog.Prompt:
 		changed, accepted = event.PromptChanged, event.PromptAccepted
+	case catalog.Instructions:
+		changed, accepted = instructionsChanged, instructionsAccepted
 	}
 	switch {
 	case change.Kind == catalog.Invalid:
@@ -66,6 +74,18 @@ func eventTypeOf(change catalog.Change) string {
 		return accepted
 	}
 	return changed
+}
+
+func summarizeChange(id string, change catalog.Change) string {
+	switch {
+	case change.Type != catalog.Instructions:
+		return fmt.Sprintf("The %s %s of %s %s", change.Type, change.Name, id, describeChange(change))
+	case change.Accepted:
+		return fmt.Sprintf("The instructions of %s changed, and the change was accepted", id)
+	case change.Kind == catalog.Restored:
+		return fmt.Sprintf("The instructions of %s match their pin again", id)
+	}
+	return fmt.Sprintf("The instructions of %s changed; clients still get the pinned text", id)
 }
 
 func describeChange(change catalog.Change) string {

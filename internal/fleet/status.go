@@ -32,13 +32,15 @@ type Status struct {
 	Retry time.Time `json:"retry,omitzero"`
 	// Unwatched says why changes to the server's tools go unseen, while people's own tokens still reach them.
 	Unwatched string `json:"unwatched,omitzero"`
+	// WhyMissing says what may keep Tools.Missing out of the server's list, if anything is known.
+	WhyMissing string `json:"why_missing,omitzero"`
 	// Withdrawn says why none of the server's tools is served.
 	Withdrawn string     `json:"withdrawn,omitzero"`
 	Tools     ToolStatus `json:"tools"`
 	Prompts   int        `json:"prompts"`
 	Resources int        `json:"resources"`
 	Templates int        `json:"templates"`
-	// PendingOffers are the prompts, resources and templates that differ from their pins.
+	// PendingOffers are the prompts, resources, templates and instructions that differ from their pins.
 	PendingOffers []catalog.Pending `json:"pending_offers,omitempty"`
 }
 
@@ -128,6 +130,9 @@ func newStatus(server *config.Server, r lifecycleRecord, head catalog.Head, summ
 	}
 	if !head.Stored() {
 		s.Tools.Missing = nil // What it advertises is not known yet.
+	}
+	if len(s.Tools.Missing) > 0 {
+		s.WhyMissing = head.WhyMissing()
 	}
 	if r.LastError.Kind != "" {
 		s.LastError = &r.LastError

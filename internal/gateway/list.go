@@ -38,12 +38,16 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Erro
 
 // Listing returns all that a list method would show the request.
 func (g *Gateway) Listing(ctx context.Context, r *Request, method string) (*Listing, *wire.Error) {
+	return g.listing(ctx, r, listMethods[method])
+}
+
+func (g *Gateway) listing(ctx context.Context, r *Request, method *listMethod) (*Listing, *wire.Error) {
 	heads, _, err := g.Catalogs.Heads(ctx)
 	if err != nil {
 		return nil, g.unavailable(err)
 	}
-	l := lister{r, g.judge(r), g.Catalogs, listMethods[method], heads}
-	key := listKey{method: method, access: l.judge.Access.Key(), server: r.Server, modern: r.Revision.Modern()}
+	l := lister{r, g.judge(r), g.Catalogs, method, heads}
+	key := listKey{method: method.field, access: l.judge.Access.Key(), server: r.Server, modern: r.Revision.Modern(), apps: l.mayHaveApps(), tasks: l.takesTasks()}
 	if l.method.byRun && l.hasRunDirectories() {
 		key.run = r.Run
 	}
@@ -104,10 +108,19 @@ func (l lister) hasRunDirectories() bool {
 	return false
 }
 
+func (r *Request) isBroker() bool { return r.Via == "broker" }
+
+// mayHaveApps is false of a client that would show its model the tools that are only for an MCP App.
+func (l lister) mayHaveApps() bool {
+	known := l.Capabilities != nil || l.Revision.Modern()
+	return !l.isBroker() && (!known || onlyUI(l.Capabilities) != nil)
+}
+
 func (l lister) tools(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
+	apps, tasks := l.mayHaveApps(), l.relaysTasks(found.Protocol)
 	for _, tool := range found.Tools() {
-		if l.judge.Lists(server, tool) {
-			entries = append(entries, l.toolEntry(server, tool))
+		if l.judge.Lists(server, tool) && (apps || !tool.AppOnly) {
+			entries = append(entries, l.toolEntry(server, tool, tasks))
 		}
 	}
 	return entries
@@ -149,8 +162,11 @@ func (l lister) withPublicURIs(ctx context.Context, server *config.Server, resou
 	return entries
 }
 
-func (l lister) toolEntry(server *config.Server, tool *catalog.Served) Entry {
-	definition, _ := wire.ParseObject(tool.Definition)
+func (l lister) toolEntry(server *config.Server, tool *catalog.Served, relaysTasks bool) Entry {
+	definition := tool.Presented(server)
+	if tool.TaskSupport() == catalog.TaskRequired && !relaysTasks {
+		definition = definition.With("execution", definition.Object("execution").With("taskSupport", wire.Quote(catalog.TaskOptional)).JSON())
+	}
 	if public := l.judge.ServedName(server.ID, tool.Name); public != tool.Name {
 		definition = definition.With("name", wire.Quote(public))
 	}

@@ -89,7 +89,7 @@ type listCache struct {
 
 type listKey struct {
 	method, access, server, run string
-	modern                      bool
+	modern, apps, tasks         bool
 }
 
 const (

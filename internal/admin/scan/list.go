@@ -16,7 +16,7 @@ type List struct {
 	key        string // the member that names an entry
 }
 
-// Lists are all that is reviewed.
+// Lists are all that is reviewed, but for the instructions.
 var Lists = []List{
 	{catalog.Tool, "tools", wire.MethodListTools, "tools", "name"},
 	{catalog.Prompt, "prompts", wire.MethodListPrompts, "prompts", "name"},
@@ -38,6 +38,8 @@ func (s *Server) list(of catalog.Type) *[]jsontext.Value {
 		return &s.Resources
 	case catalog.Template:
 		return &s.Templates
+	case catalog.Instructions:
+		return &s.Instructions
 	}
 	return &s.Tools
 }

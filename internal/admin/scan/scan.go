@@ -21,6 +21,8 @@ import (
 type Server struct {
 	ID                                   string
 	Tools, Prompts, Resources, Templates []jsontext.Value
+	// Instructions holds at most one: see catalog.InstructionsDefinition.
+	Instructions []jsontext.Value
 	// ReadOnly names the tools that the operator declared read-only.
 	ReadOnly []string
 	// Dropped are the tools whose definitions the gateway did not keep.
@@ -43,7 +45,7 @@ type Dropped struct{ Name, Reason string }
 // A mere mention of credentials is reported once.
 const maxPerRule = 5
 
-// A tool is a definition under review, which may also be of a prompt or a resource.
+// A tool is a definition under review, which may also be of a prompt, a resource or instructions.
 type tool struct {
 	of           catalog.Type
 	server, name string
@@ -62,6 +64,10 @@ func Review(servers []Server) []Finding {
 			for i, raw := range *server.list(list.Type) {
 				tools = append(tools, parse(server, list, i, raw))
 			}
+		}
+		for _, raw := range server.Instructions {
+			definition, _ := wire.ParseObject(raw)
+			tools = append(tools, &tool{of: catalog.Instructions, server: server.ID, name: "(instructions)", raw: raw, definition: definition})
 		}
 		for _, dropped := range server.Dropped {
 			t := &tool{of: catalog.Tool, server: server.ID, name: cmp.Or(dropped.Name, "(no name)")}

@@ -52,7 +52,9 @@ func (j Judge) Decide(ctx context.Context, t Target, call Call) (r Ruling, err e
 	case !t.Own && !call.allUnknown() && call.Arguments.Kind() != '{': // The gateway's own read their arguments themselves.
 		err = refusal.New(refusal.InvalidArguments, "schema", "The arguments must be a JSON object. Correct them and call again.")
 	case t.Kind == Tool:
-		r.Decision, err = j.decideTool(ctx, t, call)
+		if r, err = j.decideTool(ctx, t, call); r.Corrected != nil {
+			call.Arguments = r.Corrected
+		}
 	default:
 		r.Decision, err = decided(j.Access.DecideRead(policy.Read{
 			Server: t.Server, Name: t.Name, IsPrompt: t.Kind == Prompt, Completion: call.Completion, IsPrefix: call.isPrefix,
@@ -67,34 +69,38 @@ func (j Judge) Decide(ctx context.Context, t Target, call Call) (r Ruling, err e
 
 const checkCatalog = "catalog"
 
-func (j Judge) decideTool(ctx context.Context, t Target, call Call) (policy.Decision, error) {
+func (j Judge) decideTool(ctx context.Context, t Target, call Call) (r Ruling, err error) {
 	asked := policy.Call{Server: t.Server, Tool: t.Name, Arguments: call.Arguments, Unknown: call.Unknown}
 	if t.Tool == nil { // after ErrWithdrawn
-		d := j.Access.Decide(asked)
-		d.Undecided = append(d.Undecided, checkCatalog)
-		return decided(d)
+		r.Decision, err = decided(j.Access.Decide(asked))
+		r.Decision.Undecided = append(r.Decision.Undecided, checkCatalog)
+		return r, err
 	}
 	asked.Annotations = t.Tool.Annotations
-	d := j.Access.Decide(asked)
+	d, refused := decided(j.Access.Decide(asked))
 	// A caller who may not use the tool at all is told so first. Otherwise a
 	// malformed argument is the better explanation for a rule that tripped on it.
-	if call.allUnknown() || d.Refusal != nil && (d.Refusal.Code == refusal.ScopeMissing || d.Refusal.Code == refusal.ReadOnly) {
-		return decided(d)
+	if r.Decision = d; call.allUnknown() || d.Refusal != nil && (d.Refusal.Code == refusal.ScopeMissing || d.Refusal.Code == refusal.ReadOnly) {
+		return r, refused
 	}
 	compiled, headers, err := t.Tool.InputSchema()
 	if err != nil {
-		return d, &refusal.Error{Code: refusal.ServerUnavailable, Rule: "schema", Cause: err,
+		return r, &refusal.Error{Code: refusal.ServerUnavailable, Rule: "schema", Cause: err,
 			Message: "The gateway cannot read this tool's schema, so it cannot check the call. Nothing was sent. Tell the user."}
 	}
 	if call.Header != nil { // MCP 2026-07-28, Streamable HTTP: Server Validation
 		if err := wire.CheckParams(headers, call.Arguments, call.Header); err != nil {
-			return d, err
+			return r, err
 		}
 	}
-	if err := validate(ctx, compiled, call); err != nil {
-		return d, err
+	if r.Corrected, err = j.checkArguments(ctx, t.Server, compiled, call); err != nil {
+		return r, err
 	}
-	return decided(d)
+	if r.Corrected != nil {
+		asked.Arguments = r.Corrected
+		r.Decision, refused = decided(j.Access.Decide(asked))
+	}
+	return r, refused
 }
 
 func (j Judge) decideWorkflow(ctx context.Context, t Target, call Call) (policy.Decision, error) {
@@ -117,24 +123,6 @@ func decided(d policy.Decision) (policy.Decision, error) {
 		return d, d.Refusal
 	}
 	return d, nil
-}
-
-// validate checks the arguments against a schema. Only a check that reached a verdict calls them invalid.
-func validate(ctx context.Context, compiled *schema.Schema, call Call) error {
-	placeholder := ""
-	if call.Unknown != nil {
-		placeholder = redact.Marker
-	}
-	switch err := compiled.ValidateKnown(ctx, call.Arguments, placeholder); {
-	case err == nil, errors.Is(err, context.Canceled):
-		return err
-	case errors.Is(err, context.DeadlineExceeded):
-		return refusal.New(refusal.Timeout, "deadline", "The request ran out of time while its arguments were checked. Nothing was sent. Call again, with less if you can.")
-	case errors.Is(err, schema.ErrTooCostly):
-		return refusal.New(refusal.TooLarge, "schema", "Nothing was sent, because %v. Send smaller or simpler arguments.", err)
-	default:
-		return refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: %v. Nothing was sent. Correct them and call again.", err)
-	}
 }
 
 // UnknownRun stands for the run of a call that may or may not name one.

@@ -35,7 +35,8 @@ func (j Judge) Explain(ctx context.Context, kind Kind, name string) (Explanation
 func (j Judge) ExplainPrefix(ctx context.Context, server *config.Server, prefix string) (Explanation, error) {
 	j.Run = UnknownRun
 	t, err := j.withCatalog(ctx, Target{Kind: Resource, Public: prefix, Server: server, Name: uri.NormalPrefix(prefix)})
-	t, d, err := j.decideResolved(ctx, t, err, Call{Unknown: policy.AllUnknown, isPrefix: true})
+	t, r, err := j.decideResolved(ctx, t, err, Call{Unknown: policy.AllUnknown, isPrefix: true})
+	d := r.Decision
 	if server.Sandbox.Root != "" && strings.HasPrefix(t.Name, "file:") {
 		d.Undecided = append(d.Undecided, sandbox.RulePaths)
 	}
@@ -79,7 +80,9 @@ func (j Judge) lineFor(t Target, ruled outcome, failure error) policy.Line {
 			line.Detail = t.Catalog.Withdrawn(t.Server)
 		}
 	case ruleNotAdvertised:
-		line.Detail = "its server does not advertise it"
+		line.Detail = t.Catalog.WhyMissing()
+	case ruleAppOnly:
+		line.Detail = "its server keeps it for its own app, so the broker neither lists nor runs it"
 	case ruleInvalid:
 		line.Detail = t.Catalog.Tool(t.Name).Invalid
 	case rulePin:

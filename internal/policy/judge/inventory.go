@@ -73,7 +73,8 @@ func (j Judge) OwnItems(ctx context.Context) (items []Item, err error) {
 		if item.Server = config.Self; item.Kind == Tool {
 			item.Explanation, err = j.Explain(ctx, Tool, item.Name)
 		} else { // Resolving each would list them all again.
-			item.Explanation, err = j.explain(j.decideResolved(ctx, j.ownTarget(item.Kind, item.Name), nil, Call{Unknown: policy.AllUnknown}))
+			t, r, refused := j.decideResolved(ctx, j.ownTarget(item.Kind, item.Name), nil, Call{Unknown: policy.AllUnknown})
+			item.Explanation, err = j.explain(t, r.Decision, refused)
 		}
 	}
 	return items, err

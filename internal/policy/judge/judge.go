@@ -16,6 +16,7 @@ import (
 type Judge struct {
 	Access   policy.Access
 	Server   string // the one server that the endpoint serves, if any
+	Broker   bool   // the endpoint is the broker, whose caller is a model
 	Run      string
 	Catalogs Catalogs
 

@@ -42,6 +42,8 @@ func recordedCall(record *audit.Record) (c recorded, ok bool) {
 	switch via, id, _ := strings.Cut(record.Via, ":"); via {
 	case "workflow":
 		c.workflow = id
+	case "broker":
+		c.endpoint.Broker = true
 	case "skill":
 		c.endpoint.Skill = id
 	case "server":
@@ -83,7 +85,7 @@ func (c recorded) judge(ctx context.Context, rules, live *policy.Policy, catalog
 	if strings.Contains(c.name, redact.Marker) || strings.HasSuffix(c.name, visible.Ellipsis) {
 		return judgement{outcome: outcome{policy.Depends, "name"}}, nil
 	}
-	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Run: c.Run, Catalogs: catalogs}
+	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Broker: c.endpoint.Broker, Run: c.Run, Catalogs: catalogs}
 	if flow := view.Workflow(c.workflow); c.workflow != "" {
 		if !j.Access.SeesWorkflow(flow) {
 			return judgement{outcome: outcome{policy.Refused, "workflow:" + c.workflow}}, nil

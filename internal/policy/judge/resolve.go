@@ -27,6 +27,7 @@ const (
 	ruleInvalid       = "catalog.withheld"
 	ruleWithdrawn     = "catalog.withdrawn"
 	rulePin           = "pin"
+	ruleAppOnly       = "tool.visibility"
 	ruleGuard         = "tool.guard"
 )
 
@@ -67,6 +68,8 @@ func (j Judge) Resolve(ctx context.Context, kind Kind, name string) (t Target, e
 	switch tool := t.Catalog.Tool(t.Name); {
 	case tool == nil:
 		return t, &NotFoundError{kind, name, ruleNotAdvertised}
+	case tool.AppOnly && j.Broker:
+		return t, &NotFoundError{kind, name, ruleAppOnly}
 	case tool.Changed:
 		return t, definitionChanged(kind, name)
 	case tool.Invalid != "":

@@ -25,7 +25,7 @@ type StepRuling struct {
 // Steps judges a workflow's steps from next on, as far as its input and the results so far decide them.
 // The input may have redact.Marker for what is not known. Nil stands for any that fits the workflow's schema.
 func (j Judge) Steps(ctx context.Context, w *config.Workflow, next int, input jsontext.Value, values step.Values) []StepRuling {
-	j.Access = j.Access.InWorkflow(w)
+	j.Access, j.Broker = j.Access.InWorkflow(w), false // The steps are an operator's choice, and not a model's.
 	rulings := make([]StepRuling, len(w.Steps)-next)
 	for i := range rulings {
 		r := &rulings[i]
@@ -34,11 +34,15 @@ func (j Judge) Steps(ctx context.Context, w *config.Workflow, next int, input js
 		call := Call{Arguments: arguments, Unknown: policy.Masked}
 		if arguments == nil {
 			call.Unknown = policy.AllUnknown
-		} else if !call.Unknown(arguments) {
-			r.Arguments = arguments
 		}
-		if r.Target, r.Decision, r.Err = j.Try(ctx, Tool, r.Step.Tool, call); r.Err == nil && refused != nil {
+		var ruling Ruling
+		if r.Target, ruling, r.Err = j.try(ctx, Tool, r.Step.Tool, call); r.Err == nil && refused != nil {
 			r.Err = refused
+		}
+		if r.Decision = ruling.Decision; !call.Unknown(arguments) {
+			if r.Arguments = arguments; ruling.Corrected != nil {
+				r.Arguments = ruling.Corrected
+			}
 		}
 	}
 	return rulings
@@ -46,22 +50,27 @@ func (j Judge) Steps(ctx context.Context, w *config.Workflow, next int, input js
 
 // Try is Resolve and Decide, for a call that is not being made.
 func (j Judge) Try(ctx context.Context, kind Kind, name string, call Call) (Target, policy.Decision, error) {
+	t, r, err := j.try(ctx, kind, name, call)
+	return t, r.Decision, err
+}
+
+func (j Judge) try(ctx context.Context, kind Kind, name string, call Call) (Target, Ruling, error) {
 	t, err := j.Resolve(ctx, kind, name)
 	return j.decideResolved(ctx, t, err, call)
 }
 
-func (j Judge) decideResolved(ctx context.Context, t Target, err error, call Call) (Target, policy.Decision, error) {
+func (j Judge) decideResolved(ctx context.Context, t Target, err error, call Call) (Target, Ruling, error) {
 	if stopped, _ := outcomeOf(policy.Decision{}, err); j.compares && stopped.verdict == policy.Refused {
 		t, err = assumeServed(t)
 	}
 	if err != nil && !errors.Is(err, ErrWithdrawn) {
-		return t, policy.Decision{}, err
+		return t, Ruling{}, err
 	}
 	r, refused := j.Decide(ctx, t, call)
 	if j.compares {
 		r.Decision.Undecided = slices.DeleteFunc(r.Decision.Undecided, func(check string) bool { return check == checkCatalog })
 	}
-	return t, r.Decision, cmp.Or(refused, err)
+	return t, r, cmp.Or(refused, err)
 }
 
 // assumeServed takes the definition that is stored, if there is one. Only a guard still withholds it, since that is the configuration's doing.

@@ -25,27 +25,30 @@ const maxRequestHeap = 88_000_000
 type heavyCall struct{ tool, arguments, item, outcome string }
 
 var heavyCalls = map[string]heavyCall{
-	"tiny objects":        {"s__any", `{"a":[#]}`, `{"":0}`, "ok"},
-	"nested arrays":       {"s__any", `{"a":[#]}`, strings.Repeat("[", 100) + strings.Repeat("]", 100), "ok"},
-	"names":               {"s__any", `{#}`, `"%":0`, "ok"},
-	"secrets":             {"s__any", `{"a":[#]}`, `{"pwd":"%"}`, "ok"},
-	"two million faults":  {"s__strict", `{"nulls":[#]}`, `0`, "invalid_arguments"},
-	"unique items":        {"s__strict", `{"unique":[#]}`, `"%"`, "ok"},
-	"a pattern":           {"s__strict", `{"text":"#"}`, `a`, "ok"},
-	"a rule":              {"s__ruled", `{"a":[#]}`, `{"%":0}`, "ok"},
-	"paths":               {"s__files", `{"a":[#]}`, `"a"`, "too_large"},
-	"an approval":         {"s__drop", `{#}`, `"%":0`, "too_large"},
-	"a workflow":          {"mcpgate__once", `{"a":{#}}`, `"%":0`, "ok"},
-	"a repeated input":    {"mcpgate__often", `{"a":"#"}`, `a`, "too_large"},
-	"the broker":          {"call_mcp_tool", `{"server":"s","tool":"any","arguments":{#}}`, `"%":0`, "too_large"},
-	"names beside a call": {"s__any", `{},"_meta":{#}`, `"%":0`, "-32600"},
+	"tiny objects":          {"s__any", `{"a":[#]}`, `{"":0}`, "ok"},
+	"nested arrays":         {"s__any", `{"a":[#]}`, strings.Repeat("[", 100) + strings.Repeat("]", 100), "ok"},
+	"names":                 {"s__any", `{#}`, `"%":0`, "ok"},
+	"secrets":               {"s__any", `{"a":[#]}`, `{"pwd":"%"}`, "ok"},
+	"two million faults":    {"s__strict", `{"nulls":[#]}`, `0`, "invalid_arguments"},
+	"unique items":          {"s__strict", `{"unique":[#]}`, `"%"`, "ok"},
+	"a pattern":             {"s__strict", `{"text":"#"}`, `a`, "ok"},
+	"corrected names":       {"l__typed", `{#}`, `"%":"1"`, "ok"},
+	"corrections that grow": {"l__typed", `{"flags":[#]}`, `0`, "too_large"},
+	"JSON in strings":       {"l__typed", `{"lists":[#]}`, `"[` + strings.Repeat("{},", 300_000) + `0]"`, "ok"},
+	"a rule":                {"s__ruled", `{"a":[#]}`, `{"%":0}`, "ok"},
+	"paths":                 {"s__files", `{"a":[#]}`, `"a"`, "too_large"},
+	"an approval":           {"s__drop", `{#}`, `"%":0`, "too_large"},
+	"a workflow":            {"mcpgate__once", `{"a":{#}}`, `"%":0`, "ok"},
+	"a repeated input":      {"mcpgate__often", `{"a":"#"}`, `a`, "too_large"},
+	"the broker":            {"call_mcp_tool", `{"server":"s","tool":"any","arguments":{#}}`, `"%":0`, "too_large"},
+	"names beside a call":   {"s__any", `{},"_meta":{#}`, `"%":0`, "-32600"},
 }
 
 func (c heavyCall) body() []byte {
 	before, after, _ := strings.Cut(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"`+c.tool+`","arguments":`+c.arguments+"}}", "#")
 	body := append(make([]byte, 0, 4*mebibyte), before...)
 	start, end, named := strings.Cut(c.item, "%")
-	for i := int64(0); len(body) < 4*mebibyte-1000; i++ {
+	for i := int64(0); len(body)+len(c.item) < 4*mebibyte-1000; i++ {
 		if body = append(body, start...); named {
 			body = append(strconv.AppendInt(body, i, 36), end...)
 		}
@@ -66,6 +69,8 @@ func TestMemoryOfOneRequest(t *testing.T) {
 	s.SetTools(append(gatetest.Tools("ruled", "files", "drop"),
 		`{"name":"any","inputSchema":{"type":"object","additionalProperties":{"$ref":"#/$defs/v"},"$defs":{"v":{"anyOf":[
 			{"type":["integer","string"],"minimum":0},{"type":"array","items":{"$ref":"#/$defs/v"}},{"$ref":"#"}]}}}}`,
+		`{"name":"typed","inputSchema":{"type":"object","additionalProperties":{"type":"integer"},"properties":{
+			"flags":{"items":{"type":"boolean"}},"lists":{"items":{"type":"array"}}}}}`,
 		`{"name":"strict","inputSchema":{"type":"object","properties":{
 			"nulls":{"items":{"type":"null"}},"unique":{"uniqueItems":true},"text":{"pattern":"^(a|,)*$"}}}}`)...)
 	for name := range heavyCalls {
@@ -86,14 +91,15 @@ func serveHeavyCall(t *testing.T, c heavyCall, upstream string) {
 	g.Apply(`
 servers:
   - id: s
-    url: %q
+    url: &url %q
     network: private
     enabled: true
     timeout: 5m
     allow_tools: [any, strict, ruled, files, drop]
     sandbox: {root: "/srv/files/of/{tenant}"}
     tools: {any: {effect: write}, strict: {effect: write}, ruled: {effect: write}, files: {effect: write, paths: [a]}, drop: {effect: destructive}}
-tenants: [{id: acme, allow_servers: [s]}]
+  - {id: l, url: *url, network: private, enabled: true, timeout: 5m, allow_tools: [typed], check_arguments: lenient}
+tenants: [{id: acme, allow_servers: [s, l]}]
 agents: [{id: bot, tenant: acme}]
 rules: [{id: r, cedar: 'forbid (principal, action, resource == Tool::"s__ruled") when { context.arguments.a.contains(1) };'}]
 workflows:

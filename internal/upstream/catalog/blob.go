@@ -64,6 +64,7 @@ func readContent(ctx context.Context, table store.Table, head Head) (*content, e
 	if err != nil {
 		return nil, fmt.Errorf("read a catalog: %w", err)
 	}
+	c.defineInstructions(len(c.InstructionPins) > 0)
 	for _, of := range allTypes {
 		c.list(of).fillPins()
 	}

@@ -50,7 +50,7 @@ func (f canonicalForm) definition(of Type, members wire.Object) jsontext.Value {
 			m.Value = f.annotations(m.Value)
 		case m.Name == "arguments":
 			m.Value = f.arguments(m.Value)
-		case m.Name == "title", m.Name == "description":
+		case m.Name == "title", m.Name == "description", of == Instructions:
 			if f == withoutText {
 				continue
 			}
@@ -166,7 +166,11 @@ func sortedSet(v jsontext.Value) jsontext.Value {
 func formatForReview(of Type, definition jsontext.Value) string {
 	members, _ := wire.ParseObject(definition)
 	indented := canonical(withText.definition(of, members))
-	_ = indented.Indent(jsontext.WithIndent("  ")) // On failure it stays on one line.
+	if of == Instructions { // They can be pages long, and a difference goes by lines.
+		indented = jsontext.Value(members.Text(instructionsName))
+	} else {
+		_ = indented.Indent(jsontext.WithIndent("  ")) // On failure it stays on one line.
+	}
 	var out strings.Builder
 	for _, r := range string(indented) {
 		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {

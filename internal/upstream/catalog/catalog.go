@@ -40,7 +40,7 @@ func newCatalog(head Head, c *content, schemas *schemaCache) *Catalog {
 	catalog := &Catalog{
 		Protocol: c.Protocol, Skipped: c.Skipped,
 		Prompts: c.list(Prompt).entries(), Resources: c.list(Resource).entries(), Templates: c.list(Template).entries(),
-		offers: []list{c.list(Prompt), c.list(Resource), c.list(Template)}, prompts: c.list(Prompt).index(),
+		offers: []list{c.list(Prompt), c.list(Resource), c.list(Template), c.list(Instructions)}, prompts: c.list(Prompt).index(),
 		head: head, replaced: c.Replaced, tools: make([]*Served, len(c.Tools)), byName: make(map[string]*Served, len(c.Tools)),
 	}
 	for i, t := range c.Tools {

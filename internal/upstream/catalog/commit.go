@@ -39,6 +39,7 @@ func (s *Store) Begin(ctx context.Context, server *config.Server, current func(c
 // If nothing has changed it writes only the head, and readers keep what they have.
 func (d *Discovery) Commit(ctx context.Context, listing Listing, limits config.Limits) (Changes, error) {
 	found := validate(listing, limits)
+	found.readInstructions(d.server)
 	var changes Changes
 	err := d.store.replace(ctx, d.server.ID, d.stillCurrent, func(head *Head) (*content, error) {
 		if err := d.claim(head); err != nil {
@@ -51,6 +52,7 @@ func (d *Discovery) Commit(ctx context.Context, listing Listing, limits config.L
 		changes = found.inheritPins(old, *head, d.server, listing.Settings)
 		head.Endpoint, head.Listed, head.Discovered = d.server.Endpoint(), found.Listed, d.store.Now().UTC()
 		head.Failure, head.Failures = "", 0
+		head.Sessions = found.Protocol.Stateful || found.Protocol.Transport == config.TransportSSE
 		if head.Stored() && !changes.Catalog && samePins(found, old) && found.resourcesDigest() == old.resourcesDigest() {
 			return nil, nil
 		}

@@ -21,30 +21,36 @@ type content struct {
 	Resources []item            `json:"resources,omitempty"`
 	Templates []item            `json:"templates,omitempty"`
 	// The pins are by name, advertised or not. Release 0bc33ae knows only those of tools.
-	ToolPins     map[string]pin `json:"pins,omitempty"`
-	PromptPins   map[string]pin `json:"prompt_pins,omitempty"`
-	ResourcePins map[string]pin `json:"resource_pins,omitempty"`
-	TemplatePins map[string]pin `json:"template_pins,omitempty"`
+	ToolPins        map[string]pin `json:"pins,omitempty"`
+	PromptPins      map[string]pin `json:"prompt_pins,omitempty"`
+	ResourcePins    map[string]pin `json:"resource_pins,omitempty"`
+	TemplatePins    map[string]pin `json:"template_pins,omitempty"`
+	InstructionPins map[string]pin `json:"instruction_pins,omitempty"`
 	// ResourcesPinned says that every listed resource and template has a pin, and that the empty ones are not
 	// stored. There can be thousands, and a list is built faster without them.
 	ResourcesPinned bool     `json:"resources_pinned,omitzero"`
 	Skipped         []string `json:"skipped,omitempty"`
 	// Replaced is the blob before this one, in which a definition that an operator saw may still be found.
 	Replaced store.Blob `json:"replaced,omitzero"`
+
+	instructions []item // see defineInstructions
 }
 
 func newContent() *content {
-	return &content{ToolPins: map[string]pin{}, PromptPins: map[string]pin{}, ResourcePins: map[string]pin{}, TemplatePins: map[string]pin{}}
+	return &content{
+		ToolPins: map[string]pin{}, PromptPins: map[string]pin{}, ResourcePins: map[string]pin{}, TemplatePins: map[string]pin{}, InstructionPins: map[string]pin{},
+	}
 }
 
 // An item is one advertised definition. A malformed tool keeps only its name and why it is invalid.
 // An offer's digests are stored only while it differs from its pin, since serving needs them for nothing else.
 type item struct {
-	Name        string         `json:"name"`
-	Definition  jsontext.Value `json:"definition,omitzero"`
-	Digest      string         `json:"digest,omitzero"`
-	Constraints string         `json:"constraints,omitzero"` // the digest without descriptive text
-	Invalid     string         `json:"invalid,omitzero"`
+	Name            string         `json:"name"`
+	Definition      jsontext.Value `json:"definition,omitzero"`
+	Digest          string         `json:"digest,omitzero"`
+	Constraints     string         `json:"constraints,omitzero"` // the digest without descriptive text
+	Invalid         string         `json:"invalid,omitzero"`
+	IrregularOutput bool           `json:"irregular_output,omitzero"` // see Served
 }
 
 // digested returns t with its digests.
@@ -89,6 +95,8 @@ func (c *content) list(of Type) list {
 		return list{of, c.Resources, c.ResourcePins}
 	case Template:
 		return list{of, c.Templates, c.TemplatePins}
+	case Instructions:
+		return list{of, c.instructions, c.InstructionPins}
 	}
 	return list{of: of}
 }

@@ -50,12 +50,14 @@ func (c *Catalog) RewordedPrompt(name string) (description jsontext.Value, rewor
 	return members.Get("description"), true
 }
 
-// Offers returns every advertised prompt, resource and template, withheld ones included. It computes their
-// digests each time, so it is for review and not for calls.
+// Offers returns every advertised prompt, resource and template, withheld ones included, and the instructions if there
+// are or were any. It computes their digests each time, so it is for review and not for calls.
 func (c *Catalog) Offers() (offers []*Served) {
 	for _, l := range c.offers {
 		for _, t := range l.items {
-			offers = append(offers, l.forReview(t))
+			if s := l.forReview(t); l.of != Instructions || c.Protocol.Instructions != "" || s.Reworded {
+				offers = append(offers, s)
+			}
 		}
 	}
 	return offers

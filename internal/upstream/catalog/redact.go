@@ -50,6 +50,9 @@ func (l *Listing) Redact(secrets *redact.Secrets, limits config.Limits) {
 	l.Prompts = redactEntries("prompt", "name", l.Prompts)
 	l.Resources = redactEntries("resource", "uri", l.Resources)
 	l.Templates = redactEntries("template", "uriTemplate", l.Templates)
+	if cleaned := secrets.Text(l.Protocol.Instructions); cleaned != l.Protocol.Instructions {
+		l.Protocol.Instructions, notes = cleaned, append(notes, "the server's credential, from its instructions")
+	}
 	if more := len(notes) - maxSkipped; more > 0 {
 		notes = append(notes[:maxSkipped], fmt.Sprintf("the server's credential, from %d more definitions", more))
 	}
@@ -57,7 +60,6 @@ func (l *Listing) Redact(secrets *redact.Secrets, limits config.Limits) {
 	slices.Sort(l.withheld)
 
 	l.Protocol.Capabilities, l.Protocol.Info = secrets.JSON(l.Protocol.Capabilities), secrets.JSON(l.Protocol.Info)
-	l.Protocol.Instructions = secrets.Text(l.Protocol.Instructions)
 }
 
 // withhold marks the tools that Redact has changed in more than their text.

@@ -29,6 +29,12 @@ type Served struct {
 	New      bool   // it is a resource whose text no operator has seen; it is Reworded too
 	Invalid  string // why it is withheld, if it failed the checks at discovery
 
+	AppOnly bool // a tool for the server's own app to call, and not for a model
+	// IrregularOutput says that a tool's outputSchema is not listed. Clients compile each as they list, and one that they
+	// cannot read would cost them the whole list.
+	IrregularOutput bool
+	taskSupport     string
+
 	input   atomic.Pointer[compiledInput]
 	schemas *schemaCache
 }
@@ -49,6 +55,7 @@ func (l list) serve(t item) *Served {
 	if l.of == Tool {
 		members, _ := wire.ParseObject(s.Definition) // A tool that was not kept has no members.
 		s.Annotations = members.Get("annotations")
+		s.AppOnly, s.IrregularOutput, s.taskSupport = isAppOnly(members.Object("_meta")), t.IrregularOutput, members.Object("execution").Text("taskSupport")
 	}
 	return s
 }

@@ -30,6 +30,7 @@ type Head struct {
 	Endpoint   string     `json:"endpoint,omitzero"`
 	Listed     string     `json:"listed,omitzero"` // see ListDigest
 	Discovered time.Time  `json:"discovered,omitzero"`
+	Sessions   bool       `json:"sessions,omitzero"` // the server has them
 
 	// The last discovery, good or not.
 	Sequence    int64     `json:"sequence"`

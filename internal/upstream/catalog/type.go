@@ -9,7 +9,7 @@ import (
 	"mcpgate/internal/mcp/uri"
 )
 
-// A Type is one of the four things that a server lists. Each has its own names.
+// A Type is one of the things that a server advertises. Each has its own names.
 type Type string
 
 // The types. All but tools are called offers.
@@ -18,17 +18,27 @@ const (
 	Prompt   Type = "prompt"
 	Resource Type = "resource"
 	Template Type = "template"
+	// Instructions are the text for the model in a server's handshake.
+	Instructions Type = "instructions"
 )
 
 var (
-	offerTypes = []Type{Prompt, Resource, Template}
-	allTypes   = []Type{Tool, Prompt, Resource, Template}
+	offerTypes = []Type{Prompt, Resource, Template, Instructions}
+	allTypes   = []Type{Tool, Prompt, Resource, Template, Instructions}
 )
 
 // A Ref names one of a server's definitions.
 type Ref struct {
 	Type Type   `json:"type"`
 	Name string `json:"name"` // the upstream's name, URI or URI template
+}
+
+// Label names it for an operator, as in "prompt triage".
+func (r Ref) Label() string {
+	if r.Type == Instructions {
+		return instructionsName
+	}
+	return string(r.Type) + " " + r.Name
 }
 
 // Compare orders by type, tools first, and then by name.
@@ -44,6 +54,8 @@ var pinnedMembers = map[Type][]string{
 	Prompt:   {"name", "title", "description", "arguments"},
 	Resource: {"uri", "name", "title", "description", "mimeType", "annotations"},
 	Template: {"uriTemplate", "name", "title", "description", "mimeType", "annotations"},
+
+	Instructions: {instructionsName},
 }
 
 // volatileAnnotations are those of a resource that change by nature. Their validators let no text through.
@@ -52,6 +64,9 @@ var volatileAnnotations = []string{"lastModified", "priority"}
 // pinned returns a test for the names that get a pin. One allowed prefix pins every resource, so that no
 // spelling of a URI can be served without one.
 func (t Type) pinned(server *config.Server) func(name string) bool {
+	if t == Instructions {
+		return func(string) bool { return server.AllowInstructions }
+	}
 	if t.hasURI() {
 		return func(string) bool { return len(server.AllowResources) > 0 }
 	}
@@ -74,6 +89,8 @@ func (r Ref) MayBeAllowed(server *config.Server) bool {
 		return slices.Contains(server.AllowTools, r.Name)
 	case Prompt:
 		return slices.Contains(server.AllowPrompts, r.Name)
+	case Instructions:
+		return server.AllowInstructions
 	}
 	normal, err := uri.Normal(r.Name)
 	return slices.ContainsFunc(server.AllowResources, func(prefix string) bool {

@@ -44,7 +44,7 @@ func validate(l Listing, limits config.Limits) *content {
 	c.Listed = listDigest(c.Tools)
 	for i := range c.Tools {
 		if t := &c.Tools[i]; t.Invalid == "" {
-			t.Invalid = reasonText(checkSchemas(t.Definition))
+			t.Invalid = reasonText(t.checkSchemas())
 		}
 	}
 	l.withhold(c.Tools)
@@ -158,16 +158,18 @@ func checkSchemaSizes(members wire.Object, limits config.Limits) error {
 	return nil
 }
 
-func checkSchemas(definition jsontext.Value) error {
-	members, _ := wire.ParseObject(definition)
+func (t *item) checkSchemas() error {
+	members, _ := wire.ParseObject(t.Definition)
 	if _, err := compileInput(members.Get("inputSchema")); err != nil {
 		return fmt.Errorf("inputSchema: %w", err)
 	}
 	// Clients compile every output schema as they list.
 	if output := members.Get("outputSchema"); output != nil {
-		if _, err := schema.Compile(output); err != nil {
+		compiled, err := schema.Compile(output)
+		if err != nil {
 			return fmt.Errorf("outputSchema: %w", err)
 		}
+		t.IrregularOutput = !compiled.Standard()
 	}
 	return nil
 }

@@ -101,7 +101,7 @@ func toolValidator() validator {
 	f["annotations"] = fieldValidators{
 		"title": text(), "readOnlyHint": boolean(), "destructiveHint": boolean(), "idempotentHint": boolean(), "openWorldHint": boolean(),
 	}.require()
-	f["execution"] = fieldValidators{"taskSupport": oneOf("forbidden", "optional", "required")}.require()
+	f["execution"] = fieldValidators{"taskSupport": oneOf(TaskForbidden, TaskOptional, TaskRequired)}.require()
 	return f.require("name", "inputSchema")
 }
 
