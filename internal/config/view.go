@@ -91,7 +91,7 @@ func (s *Server) fillDefaults() {
 	s.Transport = cmp.Or(s.Transport, TransportAuto)
 	s.Network = cmp.Or(s.Network, NetworkPublic)
 	s.Timeout = cmp.Or(s.Timeout, Duration(45*time.Second))
-	s.MaxResponseBytes = cmp.Or(s.MaxResponseBytes, 1<<20)
+	s.MaxResponseBytes = cmp.Or(s.MaxResponseBytes, 4<<20)
 	s.Breaker.Threshold = cmp.Or(s.Breaker.Threshold, 5)
 	s.Breaker.Base = cmp.Or(s.Breaker.Base, Duration(30*time.Second))
 	s.Breaker.Max = cmp.Or(s.Breaker.Max, max(Duration(600*time.Second), s.Breaker.Base))

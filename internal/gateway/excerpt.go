@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,12 +15,18 @@ import (
 // markerRoom keeps a cut result, marker and all, within the server's bound.
 const markerRoom = 640
 
+const nothingKept = "None of it could be kept."
+
 // excerpt makes a valid result from the first bytes of a reply that was too
 // large: the blocks that arrived whole, the start of a text that did not, and a marker.
+// It is a refusal if what was lost is of no use in part.
 func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	m, limit := c.method, p.Server.MaxResponseBytes
 	marker := fmt.Sprintf("[mcpgate: the reply was truncated at %d bytes. The call ran. To see the rest, ask for less at a time.]", limit)
-	tooLarge := refusal.New(refusal.TooLarge, "max_response_bytes", "%s", marker)
+	tooLarge := func(lost string) *refusal.Error {
+		return refusal.New(refusal.TooLarge, "max_response_bytes",
+			"[mcpgate: the reply was truncated at %d bytes. %s The call ran. Ask for less, or have an operator raise max_response_bytes.]", limit, lost)
+	}
 
 	repaired, open := wire.Repair(start[:max(0, min(len(start), limit-markerRoom))])
 	envelope, _ := wire.ParseObject(content.WithoutOwnKeys(repaired))
@@ -33,30 +40,57 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 		return nil, refusal.New(refusal.UpstreamError, "max_response_bytes", "The server %s asked for input in a reply of over %d bytes, so the call did not finish. Tell the user.", p.Server.ID, limit)
 	}
 	if m.blocks == "" {
-		return nil, tooLarge
+		return nil, tooLarge(nothingKept)
 	}
 
 	blocks, _ := wire.ParseArray(result.Get(m.blocks))
+	var lost string        // what could not be cut and stay useful
 	const depthOfBlock = 4 // envelope, result, array, block
 	if last := len(blocks) - 1; open >= depthOfBlock && last >= 0 && result[len(result)-1].Name == m.blocks {
+		if isBinary(blocks[last]) {
+			lost = "An image, audio or file was left out."
+		}
 		blocks = c.withPartialText(p, blocks[:last], blocks[last], marker)
+	}
+	cut := wire.Object{}
+	if structured := result.Get("structuredContent"); structured != nil && result[len(result)-1].Name != "structuredContent" {
+		cut = cut.With("structuredContent", structured) // It came whole, before the cut.
+	} else if structured != nil || p.Tool != nil && hasOutputSchema(p.Tool.Definition) {
+		// A success must have the structured content that the tool promised (MCP, Tools: Output Schema).
+		lost = cmp.Or(lost, "Its structured content was left out.")
+	} else if len(blocks) == 0 {
+		lost = cmp.Or(lost, nothingKept)
+	}
+	switch {
+	case p.Tool != nil && result.True("isError") && len(blocks) > 0:
+		cut = cut.With("isError", jsonTrue)
+	case lost == "":
+	case p.Tool == nil:
+		return nil, tooLarge(lost)
+	default:
+		cut, marker = AsTooLarge(cut), tooLarge(lost).Message
 	}
 	if m.textBlock != nil {
 		blocks = append(blocks, m.textBlock(marker))
 	}
-	if len(blocks) == 0 {
-		return nil, tooLarge
-	}
-
-	cut := wire.Object{}
-	if p.Tool != nil && result.True("isError") {
-		cut = cut.With("isError", jsonTrue)
-	} else if p.Tool != nil && hasOutputSchema(p.Tool.Definition) {
-		// A success must have the structured content that the tool promised (MCP, Tools: Output Schema).
-		cut = refusalResult(tooLarge)
-	}
 	note := wire.Object{{Name: "max_response_bytes", Value: wire.Int(int64(limit))}}
 	return content.WithMeta(cut.With(m.blocks, wire.Array(blocks)), MetaTruncated, note.JSON()), nil
+}
+
+// AsTooLarge marks a tool's result as one that has lost too much to pass for a success.
+func AsTooLarge(result wire.Object) wire.Object {
+	return content.WithMeta(result.With("isError", jsonTrue), metaError, errorMeta(&refusal.Error{Code: refusal.TooLarge}).Get(metaError))
+}
+
+// isBinary reports whether the start of a block, a prompt's message or a resource's contents is that of something other than text.
+func isBinary(start jsontext.Value) bool {
+	block, _ := wire.ParseObject(start)
+	for _, wrapper := range [...]string{"content", "resource"} {
+		if inner := block.Object(wrapper); inner != nil {
+			block = inner
+		}
+	}
+	return block.Text("type") == "image" || block.Text("type") == "audio" || block.Get("data") != nil || block.Get("blob") != nil
 }
 
 func hasOutputSchema(definition jsontext.Value) bool {

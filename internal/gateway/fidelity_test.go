@@ -113,8 +113,8 @@ func TestLargeRepliesAreCutAndStayValid(t *testing.T) {
 		keeps                 []string
 	}{
 		"text":          {"get", `{"content":[{"type":"text","text":"first"},{"text":"` + long + `","type":"text"}]}`, "ok", []string{"first", "é\"\n😀é"}},
-		"image":         {"get", `{"content":[{"type":"text","text":"first"},{"type":"image","data":"` + strings.Repeat("A", 2*limit) + `"}]}`, "ok", []string{"first"}},
-		"structured":    {"get", `{"content":[{"type":"text","text":"first"}],"structuredContent":{"a":{"b":["` + long + `"]}}}`, "ok", []string{"first"}},
+		"image":         {"get", `{"content":[{"type":"text","text":"first"},{"type":"image","data":"` + strings.Repeat("A", 2*limit) + `"}]}`, "too_large", []string{"first", "An image"}},
+		"structured":    {"get", `{"content":[{"type":"text","text":"first"}],"structuredContent":{"a":{"b":["` + long + `"]}}}`, "too_large", []string{"first", "structured content"}},
 		"output schema": {"put", `{"content":[{"type":"text","text":"` + long + `"}],"structuredContent":{}}`, "too_large", []string{"😀"}},
 		"tool error":    {"put", `{"isError":true,"content":[{"type":"text","text":"` + long + `"}]}`, "tool_error", []string{"😀"}},
 	} {

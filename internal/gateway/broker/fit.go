@@ -15,14 +15,24 @@ import (
 )
 
 // fit returns a result whole if its content is within limit characters. Otherwise it returns a marked
-// excerpt of its text, and its links, which are the way to the rest.
+// excerpt of its text, and its links, which are the way to the rest. That is too_large if it lacks more than text.
 func fit(result wire.Object, limit int, revision wire.Revision) (_ wire.Object, cut bool) {
-	size := resultSize(result, limit)
+	size, repeated := resultSize(result, limit)
 	if size <= limit {
 		return result, false
 	}
+	text, links, binary := textAndLinks(result, revision)
+	var lost string
+	switch {
+	case binary:
+		lost = " An image, audio or file was left out: an operator can raise broker.max_result_chars."
+	case result.Get("structuredContent") != nil && text != "" && !repeated:
+		lost = " Its structured content was left out."
+	case result.Get("structuredContent") == nil && text == "" && links == nil:
+		lost = " None of it could be kept."
+	}
 	marker := func(linksLeftOut int) string {
-		text := fmt.Sprintf("\n[mcpgate: truncated. This is an excerpt of a result of %d characters.", size)
+		text := fmt.Sprintf("\n[mcpgate: truncated. This is an excerpt of a result of %d characters.%s", size, lost)
 		if linksLeftOut > 0 {
 			text += fmt.Sprintf(" Links left out: %d.", linksLeftOut)
 		}
@@ -31,7 +41,6 @@ func fit(result wire.Object, limit int, revision wire.Revision) (_ wire.Object, 
 		}
 		return text + "]"
 	}
-	text, links := textAndLinks(result, revision)
 	text = cmp.Or(text, string(result.Get("structuredContent")), "The result holds no text.")
 	room := limit - utf8.RuneCountInString(marker(len(links)))
 	kept := linksWithin(links, room-min(utf8.RuneCountInString(text), room/2))
@@ -40,21 +49,27 @@ func fit(result wire.Object, limit int, revision wire.Revision) (_ wire.Object, 
 	// The note may already say that the reply was cut at the server's own bound.
 	note := result.Object("_meta").Object(gateway.MetaTruncated).With("max_result_chars", wire.Int(int64(limit)))
 	fitted := result.Without("structuredContent").With("content", wire.Array(slices.Insert(kept, 0, content.TextBlock(text))))
+	if lost != "" && !result.True("isError") {
+		fitted = gateway.AsTooLarge(fitted)
+	}
 	return content.WithMeta(fitted, gateway.MetaTruncated, note.JSON()), true
 }
 
 // textAndLinks splits a result's content. An embedded resource gives its text, and a link to itself.
-func textAndLinks(result wire.Object, revision wire.Revision) (_ string, links []wire.Object) {
+func textAndLinks(result wire.Object, revision wire.Revision) (_ string, links []wire.Object, binary bool) {
 	blocks, _ := wire.ParseArray(result.Get("content"))
 	var lines []string
 	for _, raw := range blocks {
 		switch block, _ := wire.ParseObject(raw); block.Text("type") {
 		case "text":
 			lines = append(lines, block.Text("text"))
+		case "image", "audio":
+			binary = true
 		case "resource_link":
 			links = append(links, block)
 		case "resource":
 			resource := block.Object("resource")
+			binary = binary || resource.Get("blob") != nil
 			if text := resource.Text("text"); text != "" {
 				lines = append(lines, text)
 			}
@@ -63,7 +78,7 @@ func textAndLinks(result wire.Object, revision wire.Revision) (_ string, links [
 			}
 		}
 	}
-	return strings.Join(lines, "\n"), links
+	return strings.Join(lines, "\n"), links, binary
 }
 
 func linkTo(resource wire.Object, revision wire.Revision) wire.Object {

@@ -28,11 +28,12 @@ func characters(limit int, values ...jsontext.Value) (count int) {
 
 // resultSize measures a result's content against a limit. Servers repeat structured content as text
 // (MCP, Tools: Structured Content), and a client shows its model one of the two, so only the longer counts.
-func resultSize(result wire.Object, limit int) int {
+// repeated reports that it found such a copy.
+func resultSize(result wire.Object, limit int) (size int, repeated bool) {
 	structured := result.Get("structuredContent")
-	size := characters(limit, result.Get("content"), structured)
+	size = characters(limit, result.Get("content"), structured)
 	if size <= limit || structured == nil {
-		return size
+		return size, false
 	}
 	blocks, _ := wire.ParseArray(result.Get("content"))
 	parts, copied := partsOf(structured, len(blocks)), 0
@@ -42,7 +43,7 @@ func resultSize(result wire.Object, limit int) int {
 			blocks[i], copied = block.With("text", wire.Quote("")).JSON(), copied+utf8.RuneCountInString(text)
 		}
 	}
-	return characters(0, wire.Array(blocks)) + max(characters(0, structured), copied)
+	return characters(0, wire.Array(blocks)) + max(characters(0, structured), copied), copied > 0
 }
 
 // parts counts JSON values by their normal form.
