@@ -52,7 +52,7 @@ func (a *Admin) explainer(ctx context.Context, r *request, agentID, path string)
 		return x, Errorf(ErrInvalid, "%.64q is not an endpoint; write /mcp, /mcp/broker, /mcp/servers/ID or /mcp/skills/ID", path)
 	}
 	access := r.policy().For(identity.AgentCaller(r.View, agent), policy.Restriction{Skill: endpoint.Skill})
-	x = explainer{Judge: judge.Judge{Access: access, Server: endpoint.Server, Catalogs: a.storedCatalogs()}, endpoint: endpoint, a: a, r: r}
+	x = explainer{Judge: judge.Judge{Access: access, Server: endpoint.Server, Broker: endpoint.Broker, Catalogs: a.storedCatalogs()}, endpoint: endpoint, a: a, r: r}
 	x.breakers, err = a.Fleet.Breakers.List(ctx, r.View)
 	return x, err
 }

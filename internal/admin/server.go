@@ -85,7 +85,9 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 		}
 		d.PendingOffers = r.pendingOffers(s, d.PendingOffers)
 		if r.limited() {
-			d.Tools = grantedOnly(d.Tools, r.grant(s))
+			if d.Tools = grantedOnly(d.Tools, r.grant(s)); len(d.Tools.Missing) == 0 {
+				d.WhyMissing = ""
+			}
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
 		}
 		if r.Off.Off {

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -100,7 +101,7 @@ func (s serverView) tool(name string) Tool {
 	t.Effect, t.EffectSource = policy.Classify(s.server, name, s.annotations(name))
 	served := s.served(name)
 	if served != nil {
-		t.Advertised, t.Description = true, visible.Clip(description(served.Definition), maxDescription)
+		t.Advertised, t.Description = true, visible.Clip(cmp.Or(s.server.Tools[name].Description, description(served.Definition)), maxDescription)
 		t.Digest, t.Changed, t.Reworded = served.AdvertisedDigest, served.Changed, served.Reworded
 	}
 	if t.State, t.Withheld = s.state(t, served); served != nil && t.State != ToolUnguarded {
@@ -135,7 +136,7 @@ func (s serverView) state(t Tool, served *catalog.Served) (ToolState, string) {
 	case s.catalog.Withdrawn(s.server) != "":
 		return ToolWithdrawn, s.catalog.Withdrawn(s.server)
 	case served == nil:
-		return ToolMissing, "its server does not advertise it"
+		return ToolMissing, s.catalog.WhyMissing()
 	}
 	return ToolServed, ""
 }

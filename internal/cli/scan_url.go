@@ -62,6 +62,7 @@ func (c *cli) fetchLists(ctx context.Context, address string, headers []string) 
 // listAll fails only for the tools. Another list that cannot be read is a finding, so that the rest is still reviewed.
 func listAll(ctx context.Context, client *upstream.Client, target upstream.Target, host string) (scan.Server, error) {
 	server, protocol := scan.Server{ID: host}, target.Protocol
+	server.Add(catalog.Instructions, catalog.InstructionsDefinition(protocol.Instructions))
 	for _, list := range scan.Lists {
 		advertised, isTools := protocol.Advertises(list.Capability), list.Type == catalog.Tool
 		if !advertised && !isTools { // Some servers have tools and do not say so.

@@ -128,6 +128,7 @@ func concerns(s admin.Server) []string {
 		tools(pendingNames(s, catalog.Redefined), "withheld, since its arguments changed: %s; review with `mcpgate tools accept --server %s`"),
 		tools(pendingNames(s, catalog.New), "new, and listed without its text: %s; review with `mcpgate tools accept --server %s`"),
 		tools(s.Tools.Missing, "allowlisted, and not advertised: %s; see `mcpgate tools list --server %s`"),
+		s.WhyMissing,
 		tools(s.Tools.Invalid, "withheld as invalid: %s; see why with `mcpgate tools show --server %s TOOL`"),
 	), func(concern string) bool { return concern == "" })
 }
@@ -147,7 +148,7 @@ func guardConcerns(server string, t fleet.ToolStatus) (concerns []string) {
 func pendingNames(s admin.Server, kind catalog.ChangeKind) (names []string) {
 	for _, p := range s.PendingOffers {
 		if p.Kind == kind {
-			names = append(names, string(p.Type)+" "+excerpt(p.Name))
+			names = append(names, catalog.Ref{Type: p.Type, Name: excerpt(p.Name)}.Label())
 		}
 	}
 	if more := len(names) - maxShownChanges; more > 0 {

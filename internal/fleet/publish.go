@@ -51,12 +51,6 @@ func (f *Fleet) publishPinChanges(ctx context.Context, id string, changes []cata
 	}
 }
 
-// The events about a server's instructions.
-const (
-	instructionsChanged  = "instructions.changed"
-	instructionsAccepted = "instructions.accepted"
-)
-
 func eventTypeOf(change catalog.Change) string {
 	changed, accepted := event.ResourceChanged, event.ResourceAccepted
 	switch change.Type {
@@ -65,7 +59,7 @@ func eventTypeOf(change catalog.Change) string {
 	case catalog.Prompt:
 		changed, accepted = event.PromptChanged, event.PromptAccepted
 	case catalog.Instructions:
-		changed, accepted = instructionsChanged, instructionsAccepted
+		changed, accepted = event.InstructionsChanged, event.InstructionsAccepted
 	}
 	switch {
 	case change.Kind == catalog.Invalid:

@@ -75,6 +75,8 @@ type call struct {
 	meta    wire.Object
 	// arguments are as the caller sent them.
 	arguments jsontext.Value
+	// recorded is as much of them as is masked for the record, which keeps only their start.
+	recorded jsontext.Value
 }
 
 func (g *Gateway) begin(r *Request) *call {
@@ -86,7 +88,7 @@ func (g *Gateway) begin(r *Request) *call {
 	}
 	return &call{
 		Request: r, gateway: g, method: method, view: r.Snapshot.View, judge: g.judge(r),
-		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments,
+		id: audit.NewID(now), began: now, meta: r.Params.Object("_meta"), arguments: arguments, recorded: wire.Abridge(arguments, maxMasked),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
 )
 
 const (
@@ -87,7 +88,7 @@ func questionIn(member wire.Member) upstream.Question {
 }
 
 func isTaskOnly(p plan) bool {
-	return p.route.protocol.HasTasks() && taskSupport(p) == "required"
+	return p.route.protocol.HasTasks() && p.Tool.TaskSupport() == catalog.TaskRequired
 }
 
 // demandsTask reports whether a 2026-07-28 server will run the call only as a task, for a client that it cannot be told so.

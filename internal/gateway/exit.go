@@ -68,9 +68,11 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 		a.Result = x.result(ctx, res)
 	}
 	if x.call.Fit != nil && a.Result != nil {
-		var cut bool
-		a.Result, cut = x.call.Fit(a.Result)
-		a.truncated = a.truncated || cut
+		fitted, cut := x.call.Fit(a.Result)
+		if cut && IsRefusal(fitted) && !IsRefusal(a.Result) {
+			a.code, a.rule = string(refusal.TooLarge), "broker.max_result_chars"
+		}
+		a.Result, a.truncated = fitted, a.truncated || cut
 	}
 	return a
 }

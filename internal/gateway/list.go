@@ -25,8 +25,7 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Erro
 	if cursor := r.Params.Text("cursor"); cursor != "" {
 		var err error
 		if page, err = strconv.Atoi(cursor); err != nil || page < 0 || page >= len(listing.pages) {
-			// MCP, Pagination: Error Handling
-			return nil, wire.Errorf(wire.CodeInvalidParams, "The cursor is not valid. List again from the start.")
+			return nil, badCursor()
 		}
 	}
 	result := wire.Object{{Name: listMethods[r.Method].field, Value: listing.pages[page]}}
@@ -34,6 +33,11 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Erro
 		result = result.With("nextCursor", wire.Quote(strconv.Itoa(page+1)))
 	}
 	return r.Cacheable(result, cache.Fresh.Milliseconds()), nil
+}
+
+// MCP, Pagination: Error Handling
+func badCursor() *wire.Error {
+	return wire.Errorf(wire.CodeInvalidParams, "The cursor is not valid. List again from the start.")
 }
 
 // Listing returns all that a list method would show the request.
@@ -47,7 +51,7 @@ func (g *Gateway) listing(ctx context.Context, r *Request, method *listMethod) (
 		return nil, g.unavailable(err)
 	}
 	l := lister{r, g.judge(r), g.Catalogs, method, heads}
-	key := listKey{method: method.field, access: l.judge.Access.Key(), server: r.Server, modern: r.Revision.Modern(), apps: l.mayHaveApps(), tasks: l.takesTasks()}
+	key := listKey{method: method.field, access: l.judge.Access.Key(), server: r.Server, modern: r.Revision.Modern(), apps: l.mayHaveApps(), tasks: r.Revision.Modern() && r.HasTasks()}
 	if l.method.byRun && l.hasRunDirectories() {
 		key.run = r.Run
 	}
@@ -108,16 +112,13 @@ func (l lister) hasRunDirectories() bool {
 	return false
 }
 
-func (r *Request) isBroker() bool { return r.Via == "broker" }
-
 // mayHaveApps is false of a client that would show its model the tools that are only for an MCP App.
 func (l lister) mayHaveApps() bool {
-	known := l.Capabilities != nil || l.Revision.Modern()
-	return !l.isBroker() && (!known || onlyUI(l.Capabilities) != nil)
+	return !l.isBroker() && (l.Capabilities == nil || l.Capabilities.Object("extensions").Get(wire.ExtensionApps) != nil)
 }
 
 func (l lister) tools(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
-	apps, tasks := l.mayHaveApps(), l.relaysTasks(found.Protocol)
+	apps, tasks := l.mayHaveApps(), l.Revision.Modern() && l.relaysTasks(found.Protocol)
 	for _, tool := range found.Tools() {
 		if l.judge.Lists(server, tool) && (apps || !tool.AppOnly) {
 			entries = append(entries, l.toolEntry(server, tool, tasks))
@@ -162,9 +163,9 @@ func (l lister) withPublicURIs(ctx context.Context, server *config.Server, resou
 	return entries
 }
 
-func (l lister) toolEntry(server *config.Server, tool *catalog.Served, relaysTasks bool) Entry {
+func (l lister) toolEntry(server *config.Server, tool *catalog.Served, needsTasks bool) Entry {
 	definition := tool.Presented(server)
-	if tool.TaskSupport() == catalog.TaskRequired && !relaysTasks {
+	if tool.TaskSupport() == catalog.TaskRequired && !needsTasks { // The gateway runs it to its end for any other client.
 		definition = definition.With("execution", definition.Object("execution").With("taskSupport", wire.Quote(catalog.TaskOptional)).JSON())
 	}
 	if public := l.judge.ServedName(server.ID, tool.Name); public != tool.Name {

@@ -46,7 +46,8 @@ func (c *call) recordMessage(ctx context.Context, p plan, action, method string,
 		r.Parent = p.task.ID
 	}
 	if params != nil {
-		recordArguments(r, p, params.JSON(), nil)
+		said := params.JSON()
+		recordArguments(r, p, said, wire.Abridge(said, maxMasked), nil)
 	}
 	r.Outcome, r.Rule, r.Sent = o.code, o.rule, o.delivery != notSent
 	if o.refusal != nil {
@@ -112,7 +113,7 @@ func (c *call) record(p plan) *audit.Record {
 	} else if c.method.actionHasName {
 		r.Action += ":" + r.Tool
 	}
-	recordArguments(r, p, c.argumentsOf(p), c.notSecret(p.target))
+	recordArguments(r, p, c.argumentsOf(p), c.recordedOf(p), c.notSecret(p.target))
 	return r
 }
 
@@ -141,9 +142,16 @@ func (c *call) recordCaller(p plan) *audit.Record {
 	return r
 }
 
-func recordArguments(r *audit.Record, p plan, arguments jsontext.Value, notSecret []string) {
+func (c *call) recordedOf(p plan) jsontext.Value {
+	if p.Corrected != nil {
+		return wire.Abridge(p.Corrected, maxMasked)
+	}
+	return c.recorded
+}
+
+// recordArguments fills in a record's arguments, of which recorded is as much as is masked.
+func recordArguments(r *audit.Record, p plan, arguments, recorded jsontext.Value, notSecret []string) {
 	r.ArgumentsDigest = digestOf(arguments)
-	recorded := wire.Abridge(arguments, maxMasked)
 	scrubbed := p.secrets().JSON(recorded)
 	r.Arguments, r.ArgumentsMasked = redact.Mask(scrubbed, notSecret...)
 	r.ArgumentsMasked = r.ArgumentsMasked || string(scrubbed) != string(recorded)

@@ -66,7 +66,7 @@ func summarize(result wire.Object) string {
 
 // describe fills in a record's summary and error. The error is cleaned whole and then shortened, so that no secret is cut out of recognition.
 func (c *call) describe(record *audit.Record, p plan, answer *Answer) {
-	echoes, secrets := echoesOf(record, wire.Abridge(c.argumentsOf(p), maxMasked), c.notSecret(p.target)), p.secrets()
+	echoes, secrets := echoesOf(record, c.recordedOf(p), c.notSecret(p.target)), p.secrets()
 	clean := func(text string) string { return echoes.Text(secrets.Text(text)) }
 	var ours, theirs string
 	switch refused := answer.refusal; {

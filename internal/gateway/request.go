@@ -68,6 +68,8 @@ type Surface struct {
 // ViaBroker is the Via of the broker's endpoint.
 const ViaBroker = "broker"
 
+func (r *Request) isBroker() bool { return r.Via == ViaBroker }
+
 // Labels place a call in the caller's own work. None of them widens access.
 type Labels struct {
 	Run, Flow, Task, Subtask string
@@ -89,7 +91,7 @@ func (r *Request) Servers() []*config.Server {
 }
 
 func (g *Gateway) judge(r *Request) judge.Judge {
-	return judge.Judge{Access: r.Access(), Server: r.Server, Run: r.Run, Catalogs: g.Catalogs}
+	return judge.Judge{Access: r.Access(), Server: r.Server, Broker: r.isBroker(), Run: r.Run, Catalogs: g.Catalogs}
 }
 
 // The keys of _meta that belong to the gateway. They are never passed on.

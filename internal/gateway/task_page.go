@@ -18,7 +18,7 @@ const tasksInAPage = 16
 func (g *Gateway) listTasks(ctx context.Context, r *Request) *Answer {
 	cursor := r.Params.Text("cursor")
 	if cursor != "" && !audit.IsID(cursor) {
-		return &Answer{Error: wire.Errorf(wire.CodeInvalidParams, "The cursor is not valid. List again from the start.")}
+		return &Answer{Error: badCursor()}
 	}
 	tasks, next, err := g.Tasks.List(ctx, r.Caller.ID(), cursor, tasksInAPage)
 	if err != nil {

@@ -11,11 +11,12 @@ import (
 	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // HasTasks reports whether the request's revision and endpoint have tasks. The broker hands a model results, so it has none.
 func (r *Request) HasTasks() bool {
-	return r.Revision >= wire.Revision20251125 && r.Via != ViaBroker && r.Workflow == ""
+	return r.Revision >= wire.Revision20251125 && !r.isBroker() && r.Workflow == ""
 }
 
 // relaysTasks reports whether client and server have the same kind of task.
@@ -28,7 +29,7 @@ func (c *call) wantsTask(p plan) bool {
 	if !c.HasTasks() || c.Revision.Modern() || c.Method != wire.MethodCallTool || c.Params.Get("task").Kind() != '{' || p.inGateway() {
 		return false
 	}
-	return p.Tool == nil || taskSupport(p) == "optional" || taskSupport(p) == "required"
+	return p.Tool == nil || p.Tool.TaskSupport() != catalog.TaskForbidden
 }
 
 // takesTask reports whether the client is to be given the task that its call may become.

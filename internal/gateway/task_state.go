@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // createdTask returns the state of the task that a tool's result announces, or nil.
@@ -18,7 +19,7 @@ func createdTask(p plan, result wire.Object) (state wire.Object) {
 	case p.Tool == nil:
 	case p.route.modern() && result.Text("resultType") == resultTask:
 		state = result
-	case !p.route.modern() && result.Get("task") != nil && p.route.protocol.HasTasks() && taskSupport(p) != "":
+	case !p.route.modern() && result.Get("task") != nil && p.route.protocol.HasTasks() && p.Tool.TaskSupport() != catalog.TaskForbidden:
 		state = result.Object("task")
 	}
 	if state.Text("taskId") == "" {
@@ -93,9 +94,4 @@ func withRelatedTask(message wire.Object, id string) wire.Object {
 		return content.WithoutMeta(message, wire.MetaRelatedTask)
 	}
 	return content.WithMeta(message, wire.MetaRelatedTask, wire.Object{{Name: "taskId", Value: wire.Quote(id)}}.JSON())
-}
-
-func taskSupport(p plan) string {
-	definition, _ := wire.ParseObject(p.Tool.Definition)
-	return definition.Object("execution").Text("taskSupport")
 }

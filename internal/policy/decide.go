@@ -159,8 +159,10 @@ func (a Access) checkCaller(t *tool, required requirements) *refusal.Error {
 	if len(a.missingScopes(t.Scopes)) == 0 {
 		cause = "skill.scopes"
 	}
-	return refusal.New(refusal.ScopeMissing, cause,
+	refused := refusal.New(refusal.ScopeMissing, cause,
 		"%s needs scopes that you lack: %s. Repeating the call will not help; ask the user or an operator for them.", t.public, strings.Join(missing, ", "))
+	refused.Scopes = missing
+	return refused
 }
 
 const ruleTargets = "tenant.target_scope"

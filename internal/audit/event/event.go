@@ -25,6 +25,9 @@ const (
 	PromptAccepted   = "prompt.accepted"
 	ResourceChanged  = "resource.changed" // or a template
 	ResourceAccepted = "resource.accepted"
+
+	InstructionsChanged  = "instructions.changed"
+	InstructionsAccepted = "instructions.accepted"
 )
 
 // An Event is one change. Whoever makes it masks any secret in it.

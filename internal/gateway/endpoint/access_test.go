@@ -190,3 +190,22 @@ func TestOnlyListedOriginsMayCall(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingScopeIsAChallengeOnlyWithStepUp(t *testing.T) {
+	t.Parallel()
+	g, s, issuer := withIssuer(t, "")
+	client := gatetest.NewClient(t, g.URL, issuer.Token(g.URL+"/mcp", issuertest.Claims{"scope": "read", "team": "a"}))
+	apply := func(more string) gatetest.Client {
+		return setup{Server: "tools: {put: {scopes: [write]}}", Agent: "scopes: [read]", Rest: fmt.Sprintf("issuers: [{url: %q, network: private, tenant: acme, %s}]", issuer.URL, more)}.Apply(g, s)
+	}
+	apply("scopes: [openid]")
+	client.Call("notes__put", "").WantStatus(t, http.StatusOK).Want(t, "scope_missing")
+
+	keyed := apply("scopes: [openid], step_up: true, mappings: [{claim: team, value: a, tenant: acme, scopes: [granted]}]")
+	reply := client.Call("notes__put", "").WantStatus(t, http.StatusForbidden).Want(t, "scope_missing")
+	assert.Contains(t, reply.Header.Get("WWW-Authenticate"), `error="insufficient_scope"`, `scope="openid read write"`, `resource_metadata="`+g.URL)
+	keyed.Call("notes__put", "").WantStatus(t, http.StatusOK).Want(t, "scope_missing")
+
+	apply("step_up: true, agent: bot") // No token could get the scope past this profile.
+	client.Call("notes__put", "").WantStatus(t, http.StatusOK).Want(t, "scope_missing")
+}

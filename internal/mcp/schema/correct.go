@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -208,8 +209,35 @@ func (c *correction) object(possible []form, v wire.Node, at place) bool {
 			c.out = c.out[:before]
 		}
 	}
+	if len(possible) == 1 {
+		c.requiredDefaults(possible[0], v, first)
+	}
 	c.write('}')
 	return fits
+}
+
+// requiredDefaults writes the default of each required member that an object leaves out. Zod calls every
+// argument that has a default required, though its servers take a call without it. first is where the members start.
+func (c *correction) requiredDefaults(f form, v wire.Node, first int) {
+	var written []string
+	for _, n := range f {
+		if n.object == nil || !c.lacksRequired(n.object, v) {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(n.object.required)) {
+			c.read(v)
+			property := n.object.properties[name]
+			if property == nil || v.Get(name).Kind() != 0 || slices.Contains(written, name) {
+				continue
+			}
+			if fallback := defaultOf([]*node{property}); fallback != nil {
+				if written = append(written, name); len(c.out) > first {
+					c.write(',')
+				}
+				c.write(slices.Concat(wire.Quote(name), []byte{':'}, fallback)...)
+			}
+		}
+	}
 }
 
 func (c *correction) member(objects []form, name []byte, v wire.Node, object place) bool {

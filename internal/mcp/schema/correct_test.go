@@ -58,7 +58,10 @@ func TestCorrect(t *testing.T) {
 			`{"x":"5","y":"6"}`: refused, `{"x":"5","y":"a"}`: `{"x":5,"y":"a"}`,
 		},
 		`{"if":{"required":["a"]},"then":{"properties":{"b":{"type":"integer"}}}}`: {`{"a":0,"b":"1"}`: `{"a":0,"b":1}`, `{"b":"1"}`: ""},
-		`{"type":"array","items":{"type":"integer"},"uniqueItems":true}`:           {`[1,"1"]`: refused},
+		`{"properties":{"a":{"default":"css"},"b":{"default":2},"c":{"default":3},"d":{}},"required":["a","b","d"]}`: {
+			`{"d":0}`: `{"d":0,"a":"css","b":2}`, `{"a":1,"b":1,"d":0}`: "", `{}`: refused,
+		},
+		`{"type":"array","items":{"type":"integer"},"uniqueItems":true}`: {`[1,"1"]`: refused},
 	} {
 		s := compile(t, `{"type":"object","properties":{"v":`+argument+`},"$defs":{"id":{"type":"integer"}}}`)
 		for sent, want := range cases {

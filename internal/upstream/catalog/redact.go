@@ -60,6 +60,10 @@ func (l *Listing) Redact(secrets *redact.Secrets, limits config.Limits) {
 	slices.Sort(l.withheld)
 
 	l.Protocol.Capabilities, l.Protocol.Info = secrets.JSON(l.Protocol.Capabilities), secrets.JSON(l.Protocol.Info)
+	if older := l.Protocol.Older; older != nil {
+		l.Protocol.Older = new(*older)
+		l.Protocol.Older.Capabilities, l.Protocol.Older.Info = secrets.JSON(older.Capabilities), secrets.JSON(older.Info)
+	}
 }
 
 // withhold marks the tools that Redact has changed in more than their text.
