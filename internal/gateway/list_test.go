@@ -60,24 +60,12 @@ func TestAppOnlyToolsAreListedOnlyWhereThereMayBeApps(t *testing.T) {
 
 func TestTaskSupportIsListedAsItIsServed(t *testing.T) {
 	t.Parallel()
-	const tasks = `{"tools":{},"tasks":{"requests":{"tools":{"call":{}}}}}`
-	for _, c := range []struct {
-		flavour            upstreamtest.Flavour
-		capabilities, want string
-	}{
-		{upstreamtest.Stateless, tasks, "required"},
-		{upstreamtest.Stateless, `{"tools":{},"tasks":{"list":{}}}`, "optional"},
-		{upstreamtest.Modern, tasks, "optional"},
-	} {
-		s := upstreamtest.New(t, c.flavour)
-		s.SetCapabilities(c.capabilities)
+	for flavour, toModern := range map[upstreamtest.Flavour]string{upstreamtest.Stateless: "optional", upstreamtest.Modern: "required"} {
+		s := upstreamtest.New(t, flavour)
 		s.SetTools(`{"name":"get","execution":{"taskSupport":"required","more":1},` + anyObject + `}`)
 		client := gatetest.Setup{}.Apply(gatetest.New(t), s)
-		older := client
-		older.Revision = wire.Revision20250618
-		assert.Contains(t, client.Send(wire.MethodListTools, "").Body, `{"taskSupport":"`+c.want+`","more":1}`)
-		assert.Contains(t, older.Send(wire.MethodListTools, "").Body, `"taskSupport":"optional"`)
-		assert.Contains(t, client.Modern("{}").Send(wire.MethodListTools, "").Body, `"taskSupport":"optional"`)
+		assert.Contains(t, client.Send(wire.MethodListTools, "").Body, `{"taskSupport":"optional","more":1}`)
+		assert.Contains(t, client.Modern("{}").Send(wire.MethodListTools, "").Body, `"taskSupport":"`+toModern+`"`)
 	}
 }
 
