@@ -32,8 +32,10 @@ func (s Set) WorkflowDefinition(flow *config.Workflow) jsontext.Value {
 const (
 	approvalStatusSchema = `{"type":"object","properties":{` +
 		`"id":{"type":"string","description":"The approval id that came with approval_required."},` +
-		`"wait_seconds":{"type":"integer","minimum":0,"maximum":20,"default":20,"description":"How long to wait for a decision."}` +
+		`"wait_seconds":{"type":"integer","minimum":0,"maximum":20,"default":3,"description":"How long to wait for a decision. Some clients give up on a call after 5 seconds."}` +
 		`},"required":["id"]}`
+	// defaultWait leaves room for a cold start within the 5 s after which openai-agents gives up on a call.
+	defaultWait = 3 * time.Second
 	longestWait = 20 * time.Second
 )
 
@@ -42,24 +44,24 @@ func (s Set) ApprovalStatus() Item {
 	public := s.View.PublicName(config.Self, config.ApprovalStatus)
 	return Item{Public: public, Name: config.ApprovalStatus, Handler: s.approvalStatus, Definition: wire.MustMarshal(toolDefinition{
 		Name:        public,
-		Description: "Wait up to 20 seconds for an operator to decide on an approval request, and learn what to do next.",
+		Description: "Wait briefly for an operator to decide on an approval request, and learn what to do next. Call it again while the request is pending.",
 		InputSchema: jsontext.Value(approvalStatusSchema),
 		Annotations: jsontext.Value(`{"readOnlyHint":true}`),
 	})}
 }
 
 func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire.Object, error) {
-	given := struct {
-		ID       string  `json:"id"`
-		Approval string  `json:"approval"` // what _meta calls it, and so what a model may well send
-		Wait     float64 `json:"wait_seconds"`
-	}{Wait: longestWait.Seconds()}
+	var given struct {
+		ID       string   `json:"id"`
+		Approval string   `json:"approval"` // what _meta calls it, and so what a model may well send
+		Wait     *float64 `json:"wait_seconds"`
+	}
 	err := wire.Unmarshal(arguments, &given)
 	id := cmp.Or(given.ID, given.Approval)
 	if err != nil || id == "" {
 		return nil, refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: id must be the approval's id, a string, and wait_seconds a number. Correct them and call again.")
 	}
-	wait := time.Duration(min(max(given.Wait, 0), longestWait.Seconds()) * float64(time.Second))
+	wait := time.Duration(min(max(*cmp.Or(given.Wait, new(defaultWait.Seconds())), 0), longestWait.Seconds()) * float64(time.Second))
 	request, err := s.WaitForApproval(ctx, id, wait)
 	if errors.Is(err, approval.ErrNotFound) {
 		return nil, refusal.New(refusal.InvalidArguments, "approval", "You have no approval request with that id. Repeat the original call to open one.")

@@ -195,7 +195,7 @@ func (r *Request) Advice(now time.Time) string {
 }
 
 func (r *Request) howToWait(now time.Time) string {
-	text := fmt.Sprintf("The gateway's approval_status tool waits for the decision. The request expires in %s.", remaining(r.Expires, now))
+	text := fmt.Sprintf("The gateway's approval_status tool waits for the decision: call it again while the request is pending. The request expires in %s.", remaining(r.Expires, now))
 	if r.Link != "" {
 		text += " An operator decides at " + r.Link // Last, so that no full stop sticks to it.
 	}
