@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,8 @@ type Admin struct {
 	Config *config.Store
 	// Environment is what documents are checked against. Its Resolvable is filled in from Secrets.
 	Environment config.Environment
+	// Streams reports whether the gateway's front door does.
+	Streams bool
 	// Authenticator also gives the keys.
 	Authenticator *identity.Authenticator
 	// Secrets also gives the vault.
@@ -50,7 +53,8 @@ type Admin struct {
 	Now     func() time.Time
 	Logger  *slog.Logger // nil for the default
 
-	live atomic.Pointer[config.Live]
+	live      atomic.Pointer[config.Live]
+	protocols sync.Map // of a server's id, to its storedProtocol
 }
 
 // load reads the live configuration, which takes one read while it is unchanged.

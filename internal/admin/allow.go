@@ -23,6 +23,8 @@ type AllowInput struct {
 	Effect config.Effect `json:"effect,omitzero"`
 	// ReadOnly also declares the tools read-only.
 	ReadOnly bool `json:"read_only,omitzero"`
+	// DeclareReads declares only the likely reads among them, as a dry run shows, and none that is disputed.
+	DeclareReads bool `json:"declare_reads,omitzero"`
 	// Tenant is also granted the tools.
 	Tenant string `json:"tenant,omitzero"`
 	// Seen takes the Digest of each tool. Those definitions are pinned, and no later ones.
@@ -34,6 +36,8 @@ type AllowInput struct {
 type ToolEdit struct {
 	Edit
 	Tools []Tool `json:"tools"` // as they stand after it
+	// LikelyReads are those of the tools that were allowed which are left to be declared.
+	LikelyReads []LikelyRead `json:"likely_reads,omitempty"`
 }
 
 // AllowTools adds tools to their servers' allowlists, by exact name.
@@ -68,6 +72,10 @@ func (a *Admin) AllowTools(ctx context.Context, operator identity.Operator, in A
 		result := ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}
 		if ungranted := slices.DeleteFunc(slices.Clone(result.Tools), func(t Tool) bool { return len(t.Tenants) > 0 }); len(ungranted) > 0 {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("no tenant can see %s; name a tenant to grant tools to, or grant one the whole server", abbreviate(ungranted)))
+		}
+		result.Warnings = append(result.Warnings, heldWarnings(r.View, result.Tools)...)
+		for _, sel := range selections {
+			result.LikelyReads = append(result.LikelyReads, r.serverView(r.View.Server(sel.server.ID), sel.catalog).likelyReads(sel.names)...)
 		}
 		return result, nil
 	})
@@ -139,6 +147,8 @@ func (d *draft) allow(sel *selection, in AllowInput) {
 				d.warn("%s is declared read-only, though by its %s it would be a %s tool", tool.Name, tool.EffectSource, tool.Effect)
 			}
 		}
+	} else if in.DeclareReads {
+		entry.ReadOnlyTools = withNames(entry.ReadOnlyTools, undisputed(sel.likelyReads(sel.names))...)
 	}
 	if in.Tenant != "" && !slices.Contains(d.tenant(in.Tenant).AllowServers, entry.ID) {
 		tenant := d.tenant(in.Tenant)

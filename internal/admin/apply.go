@@ -85,7 +85,7 @@ func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, k
 		if err := a.checkAdminRemains(ctx, next.WithFileKeys(result.Keys.Named()), nil, nil); err != nil {
 			return Edit{}, err
 		}
-		return a.replaceOnce(ctx, r, &draft{Document: doc, keys: result.Keys, confirmed: in.Confirm}, in)
+		return a.replaceOnce(ctx, r, &draft{Document: doc, isFile: true, keys: result.Keys, confirmed: in.Confirm}, in)
 	})
 	return result, err
 }

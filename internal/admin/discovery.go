@@ -28,6 +28,8 @@ type Discovered struct {
 	Resources []Offer            `json:"resources"`
 	// Changes are those since the discovery before. They are not shown to a limited role.
 	Changes catalog.Changes `json:"changes"`
+	// Warnings name the settings that cannot work with the front door or the server.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // TestServer discovers a server, enabled or not, and calls no tool. If the server fails, the error is ErrUpstream.
@@ -74,6 +76,7 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), Tools: s.tools(s.names())}
 	if result.Prompts, result.Resources = s.offers().list(); !r.limited() {
 		result.Changes = report.Changes
+		result.Warnings = ofServer(server.ID, compatibility{server: server, streams: a.Streams, protocol: report.Catalog.Protocol, current: true}.warnings())
 	}
 	r.summarize("discovered %s", server.ID)
 	return result, nil
@@ -157,6 +160,8 @@ type Discovery struct {
 	// Retry is when a pending discovery that met Problem is tried again.
 	Retry time.Time        `json:"retry,omitzero"`
 	Tools fleet.ToolStatus `json:"tools"`
+	// Warnings are as those of Discovered.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Discoveries says of each enabled server whether its entry, as it now stands, has been discovered.
@@ -178,6 +183,8 @@ func (a *Admin) Discoveries(ctx context.Context, operator identity.Operator, q D
 			d := a.discoveryOf(server, heads[server.ID], statuses[server.ID], q.Since)
 			if r.limited() {
 				d.Tools = grantedOnly(d.Tools, r.grant(server))
+			} else if d.State == DiscoveryDone && mayConflict(server) {
+				d.Warnings = ofServer(server.ID, a.compatibilityOf(ctx, server, heads[server.ID]).warnings())
 			}
 			page.Items = append(page.Items, d)
 		}

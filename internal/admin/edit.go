@@ -45,6 +45,7 @@ func (e Edit) ConfigVersion() int { return e.Version }
 type draft struct {
 	*config.Document
 	keys      identity.Imported // of an apply; an edit keeps the live version's
+	isFile    bool              // of an apply or a plan
 	confirmed bool              // the operator accepts any exposure
 	accepted  []string          // or only these
 	warnings  []string
@@ -167,6 +168,7 @@ func (a *Admin) review(ctx context.Context, r *request, d *draft, dryRun bool) (
 	for _, one := range touched {
 		result.Warnings = append(result.Warnings, one.Warnings()...)
 	}
+	result.Warnings = append(result.Warnings, a.compatibilityWarnings(ctx, r, d)...)
 	for i := range d.Servers {
 		if exposure := credential.Exposure(r.View.Server(d.Servers[i].ID), &d.Servers[i]); exposure != "" {
 			result.Exposures = append(result.Exposures, exposure)

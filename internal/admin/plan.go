@@ -45,7 +45,7 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 		if err != nil {
 			return Plan{}, err
 		}
-		edit, touched, err := a.review(ctx, r, &draft{Document: doc}, true)
+		edit, touched, err := a.review(ctx, r, &draft{Document: doc, isFile: true}, true)
 		if err != nil {
 			return Plan{}, err
 		}

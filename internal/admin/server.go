@@ -27,6 +27,9 @@ type Server struct {
 	Tenants    []string          `json:"tenants"` // that were granted any of it
 	EnabledBy  string            `json:"enabled_by,omitzero"`
 	EnabledAt  time.Time         `json:"enabled_at,omitzero"`
+	// Warnings name the settings that cannot work with the front door or the server, and Hints those that would help. A limited role gets neither.
+	Warnings []string `json:"warnings,omitempty"`
+	Hints    []string `json:"hints,omitempty"`
 }
 
 // Servers lists the servers, in order of id.
@@ -69,6 +72,10 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 	if err != nil {
 		return nil, err
 	}
+	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
+	if err != nil {
+		return nil, err
+	}
 	described, tenants := make([]Server, len(servers)), r.tenants()
 	return described, parallel(servers, func(i int, s *config.Server) error {
 		d := Server{
@@ -87,6 +94,9 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 		if r.limited() {
 			d.Tools = grantedOnly(d.Tools, r.grant(s))
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
+		} else {
+			c := a.compatibilityOf(ctx, s, heads[s.ID])
+			d.Warnings, d.Hints = c.warnings(), c.hints()
 		}
 		if r.Off.Off {
 			d.Tools.Served = 0
@@ -145,6 +155,8 @@ type ServerDetail struct {
 	Protocol *upstream.Protocol `json:"protocol,omitzero"` // nil until a discovery succeeds
 	// Tools are those that are advertised or allowlisted, in order of name.
 	Tools []Tool `json:"tools"`
+	// LikelyReads are among the allowlisted tools. They are not shown to a limited role.
+	LikelyReads []LikelyRead `json:"likely_reads,omitempty"`
 	// Changes are the allowlisted tools that differ from their pins.
 	Changes []Change `json:"changes"`
 	// OfferChanges are the same for prompts, resources and templates.
@@ -161,6 +173,16 @@ type ServerDetail struct {
 
 // ConfigVersion returns Version.
 func (d ServerDetail) ConfigVersion() int { return d.Version }
+
+// Redescribed returns the upstream's names of the tools whose descriptions the entry replaces.
+func (d ServerDetail) Redescribed() (names []string) {
+	for _, tool := range d.Tools {
+		if d.Entry != nil && d.Entry.Tools[tool.Original].Description != "" {
+			names = append(names, tool.Original)
+		}
+	}
+	return names
+}
 
 // Server returns all that is known of a server, and does not contact it.
 func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref) (ServerDetail, error) {
@@ -180,7 +202,7 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		}
 		detail.Prompts, detail.Resources = offers.list()
 		if !r.limited() {
-			detail.Entry = s.server
+			detail.Entry, detail.LikelyReads = s.server, s.likelyReads(s.server.AllowTools)
 			if detail.Secrets, err = a.secretsOf(ctx, r, s.server); err != nil {
 				return ServerDetail{}, err
 			}

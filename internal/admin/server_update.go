@@ -19,6 +19,12 @@ type UpdateServerInput struct {
 	Network     config.Network   `json:"network,omitzero"`
 	Description string           `json:"description,omitzero"`
 	Timeout     config.Duration  `json:"timeout,omitzero"`
+
+	Session           config.SessionScope  `json:"session,omitzero"`
+	Revision          config.Revision      `json:"revision,omitzero"`
+	CheckArguments    config.ArgumentCheck `json:"check_arguments,omitzero"`
+	AllowInstructions *bool                `json:"allow_instructions,omitzero"`
+
 	// Auth replaces the whole auth block, and any Authorization header.
 	Auth config.Auth `json:"auth,omitzero"`
 	// Headers and Query are set by name, and the others stay.
@@ -26,7 +32,7 @@ type UpdateServerInput struct {
 	Query   map[string]string `json:"query,omitempty"`
 	Pasted  Pasted            `json:"pasted,omitzero"`
 
-	// Clear names any of description, timeout and auth. It and the removals come before the rest.
+	// Clear names any of description, timeout, auth, session, revision and check_arguments. It and the removals come before the rest.
 	Clear         []string `json:"clear,omitempty"`
 	RemoveHeaders []string `json:"remove_headers,omitempty"`
 	RemoveQuery   []string `json:"remove_query,omitempty"`
@@ -38,7 +44,7 @@ type UpdateServerInput struct {
 	EditOptions
 }
 
-// UpdateServer changes where a server is, and how the gateway signs in to it.
+// UpdateServer changes where a server is, and how the gateway signs in and speaks to it.
 func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in UpdateServerInput) (Edit, error) {
 	return a.editServer(ctx, operator, "update", EditRef{in.ID, in.EditOptions}, func(r *request, d *draft, s *config.Server, secrets newSecrets) error {
 		if err := in.removeFrom(d, s); err != nil {
@@ -60,8 +66,14 @@ func (in UpdateServerInput) removeFrom(d *draft, s *config.Server) error {
 			s.Timeout = 0
 		case "auth":
 			s.Auth = config.Auth{}
+		case "session":
+			s.Session = ""
+		case "revision":
+			s.Revision = ""
+		case "check_arguments":
+			s.CheckArguments = ""
 		default:
-			return Errorf(ErrInvalid, "%.64q cannot be cleared; choose from description, timeout and auth", field)
+			return Errorf(ErrInvalid, "%.64q cannot be cleared; choose from description, timeout, auth, session, revision and check_arguments", field)
 		}
 	}
 	// The name may be a whole header, with its credential, so it is not quoted.
@@ -82,6 +94,8 @@ func (in UpdateServerInput) removeFrom(d *draft, s *config.Server) error {
 func (in UpdateServerInput) setIn(d *draft, s *config.Server) {
 	s.URL, s.Description = cmp.Or(in.URL, s.URL), cmp.Or(in.Description, s.Description)
 	s.Transport, s.Network, s.Timeout = cmp.Or(in.Transport, s.Transport), cmp.Or(in.Network, s.Network), cmp.Or(in.Timeout, s.Timeout)
+	s.Session, s.Revision, s.CheckArguments = cmp.Or(in.Session, s.Session), cmp.Or(in.Revision, s.Revision), cmp.Or(in.CheckArguments, s.CheckArguments)
+	s.AllowInstructions = *cmp.Or(in.AllowInstructions, &s.AllowInstructions)
 	if in.AllowQuery != nil {
 		s.AllowQuery = *in.AllowQuery
 	} else if in.URL != "" && !strings.Contains(in.URL, "?") {

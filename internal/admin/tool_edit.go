@@ -19,7 +19,9 @@ type SetToolInput struct {
 	Effect   config.Effect   `json:"effect,omitzero"`
 	Scopes   []string        `json:"scopes,omitempty"` // all that a caller needs
 	Timeout  config.Duration `json:"timeout,omitzero"`
-	// Clear names any of effect, scopes and timeout. It comes before the rest.
+	// Description is served in place of the server's own.
+	Description string `json:"description,omitzero"`
+	// Clear names any of effect, scopes, timeout and description. It comes before the rest.
 	Clear []string `json:"clear,omitempty"`
 	// Seen takes the tool's Digest. It holds for a change of ReadOnly or Effect that can loosen the tool.
 	Seen Seen `json:"seen,omitempty"`
@@ -101,14 +103,17 @@ func (in SetToolInput) over(tool config.Tool) (config.Tool, error) {
 			tool.Scopes = nil
 		case "timeout":
 			tool.Timeout = 0
+		case "description":
+			tool.Description = ""
 		default:
-			return tool, Errorf(ErrInvalid, "%.64q cannot be cleared; choose from effect, scopes and timeout", field)
+			return tool, Errorf(ErrInvalid, "%.64q cannot be cleared; choose from effect, scopes, timeout and description", field)
 		}
 	}
 	if !slices.Contains([]config.Effect{"", config.EffectRead, config.EffectWrite, config.EffectDestructive}, in.Effect) {
 		return tool, Errorf(ErrInvalid, "an effect is read, write or destructive")
 	}
 	tool.Effect, tool.Timeout = cmp.Or(in.Effect, tool.Effect), cmp.Or(in.Timeout, tool.Timeout)
+	tool.Description = cmp.Or(in.Description, tool.Description)
 	if len(in.Scopes) > 0 {
 		tool.Scopes = withNames(nil, in.Scopes...)
 	}

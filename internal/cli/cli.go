@@ -29,6 +29,8 @@ type cli struct {
 	client *api.Client
 	// started distinguishes a failure of the command from a usage error.
 	started bool
+	// warned are the gateway's warnings that were printed.
+	warned []string
 }
 
 // Main runs the command in os.Args, and returns its exit code.

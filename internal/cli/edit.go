@@ -128,6 +128,7 @@ func (c *cli) printDiscovery(d admin.Discovery) {
 	}
 	c.notes.Line("Discovered %s: %s, %d served.", d.Server, count(d.Tools.Advertised, "tool"), d.Tools.Served)
 	c.warnOfMissingTools(d)
+	c.warnOfEach(d.Warnings)
 	for _, concern := range guardConcerns(d.Server, d.Tools) {
 		c.warn("server %s: %s", d.Server, concern)
 	}

@@ -15,11 +15,13 @@ import (
 	"mcpgate/internal/config"
 )
 
-// choiceFlag takes one of a few words, in any case, and completes them.
+// choiceFlag takes one of a few words, in any case, and completes them. An empty choice lets the flag clear its setting.
 func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, choices ...T) {
-	words := make([]string, len(choices))
-	for i, choice := range choices {
-		words[i] = string(choice)
+	var words []string
+	for _, choice := range choices {
+		if choice != "" {
+			words = append(words, string(choice))
+		}
 	}
 	if usage += ": " + strings.Join(words, ", "); *value != "" {
 		usage += fmt.Sprintf(" (default %s)", *value)

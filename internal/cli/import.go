@@ -20,6 +20,7 @@ import (
 func (c *cli) importServers() *cobra.Command {
 	var options admin.EditOptions
 	var id string
+	session := config.SessionClient
 	var all, update, asYAML, storeVariables bool
 	cmd := c.withJSON(c.command("import FILE [ID...]", "Propose servers from a client's or a framework's file, and add those that you pick", `mcpgate import ~/.cursor/mcp.json            # show proposals
 mcpgate import ~/.cursor/mcp.json github     # add one
@@ -55,7 +56,7 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 				return err
 			}
 			if asYAML {
-				return c.printEntries(picked)
+				return c.printEntries(withSession(picked, session))
 			}
 			plan, err := c.planImport(ctx, picked)
 			if err != nil {
@@ -64,6 +65,7 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			if update {
 				return c.updateImported(ctx, plan, options)
 			}
+			plan.fresh = withSession(plan.fresh, session)
 			return c.addImported(ctx, plan, command, options)
 		}))
 	cmd.Long = `Read the MCP configuration of Claude, Cursor, VS Code or an agent framework.
@@ -75,6 +77,7 @@ For a server that the gateway has already, a changed allowlist is proposed, and 
 	flags.BoolVar(&update, "update", false, "give servers that the gateway has already the file's allowlists, and add none")
 	flags.BoolVar(&asYAML, "yaml", false, "print the entries instead of adding them")
 	flags.BoolVar(&storeVariables, "store-variables", false, "turn each ${VAR} into a secret with its value here, as a gateway on AWS needs")
+	sessionFlag(cmd, &session)
 	editFlags(cmd, &options)
 	cmd.MarkFlagsMutuallyExclusive("yaml", "json")
 	cmd.MarkFlagsMutuallyExclusive("yaml", "update")
@@ -116,6 +119,14 @@ func (c *cli) printImportNotes(proposals []importer.Proposal) {
 			c.notes.Line("Note on %s: %s", p.Server.ID, note)
 		}
 	}
+}
+
+// withSession is for servers that are new. An entry that names its own keeps that.
+func withSession(proposals []importer.Proposal, session config.SessionScope) []importer.Proposal {
+	for i := range proposals {
+		proposals[i].Server.Session = cmp.Or(proposals[i].Server.Session, session)
+	}
+	return proposals
 }
 
 func serverEntries(proposals []importer.Proposal) []config.Server {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf16"
 
@@ -68,9 +69,13 @@ func (c *cli) warn(format string, args ...any) {
 	c.notes.Line("%s "+format, append([]any{terminal.Yellow.Of("warning:")}, args...)...)
 }
 
+// warnOfEach prints a warning once, though an edit and the discovery after it may both give it.
 func (c *cli) warnOfEach(warnings []string) {
 	for _, warning := range warnings {
-		c.warn("%s", warning)
+		if !slices.Contains(c.warned, warning) {
+			c.warned = append(c.warned, warning)
+			c.warn("%s", warning)
+		}
 	}
 }
 

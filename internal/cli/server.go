@@ -11,6 +11,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/config"
 	"mcpgate/internal/upstream"
 )
 
@@ -68,6 +69,11 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 		fields.Field("Headers", slices.Sorted(maps.Keys(entry.Headers)))
 		fields.Field("Query secrets", slices.Sorted(maps.Keys(entry.Query)))
 		fields.Field("Limits", fmt.Sprintf("%s and %d bytes a call", entry.Timeout, entry.MaxResponseBytes))
+		fields.Field("Session", "one for each "+cmp.Or(entry.Session, config.SessionCaller))
+		fields.Field("Revision", entry.Revision)
+		fields.Field("Arguments", cmp.Or(entry.CheckArguments, config.CheckStrict))
+		fields.Field("Instructions", when(entry.AllowInstructions, "allowed"))
+		fields.Field("Own descriptions", detail.Redescribed())
 	}
 	fields.Field("State", colored(s.State))
 	fields.Field("Enabled", byWhom(s.EnabledAt, s.EnabledBy))
@@ -118,6 +124,7 @@ func (c *cli) testServer() *cobra.Command {
 			return c.show(found, err, func() {
 				c.printDiscovered(found)
 				c.printOffers(found.Tools, found.Prompts, found.Resources)
+				c.warnOfEach(found.Warnings)
 				c.advise(ctx, found.Server)
 			})
 		})

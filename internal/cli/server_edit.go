@@ -13,10 +13,15 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/mcp/wire"
 )
 
 func networkFlag(cmd *cobra.Command, network *config.Network) {
 	choiceFlag(cmd, network, "network", "the `BOUNDARY`, where private permits localhost, private addresses and plain http", config.NetworkPublic, config.NetworkPrivate)
+}
+
+func sessionFlag(cmd *cobra.Command, session *config.SessionScope) {
+	choiceFlag(cmd, session, "session", "the `OWNER` of an upstream session, where client gives each run or client its own", "", config.SessionClient, config.SessionCaller)
 }
 
 // checkNetwork reports the commonest mistake by the flag's name. The gateway's error would name a configuration key.
@@ -43,6 +48,14 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	flags.StringArrayVar(&f.query, "query", nil, "send a credential in the URL's query, as `'NAME=${secret:NAME}'`")
 	flags.BoolVar(&f.AllowQuery, "allow-query", false, "let the URL have a query")
 	durationFlag(cmd, &f.Timeout, "timeout", "end a call after `DURATION`")
+	sessionFlag(cmd, &f.Session)
+	revisions := []config.Revision{""}
+	for _, revision := range wire.Revisions {
+		revisions = append(revisions, config.Revision(revision))
+	}
+	choiceFlag(cmd, &f.Revision, "revision", "speak only this `REVISION` of MCP to the server", revisions...)
+	choiceFlag(cmd, &f.CheckArguments, "check-arguments", "the `CHECK`, where lenient corrects spellings such as \"5\" for 5", "", config.CheckStrict, config.CheckLenient)
+	flags.BoolVar(&f.AllowInstructions, "allow-instructions", false, "serve the server's instructions, pinned like a description")
 	choiceFlag(cmd, &f.Auth.Type, "auth", "sign in by `METHOD`", append(methods, config.AuthAuthorizationCode, config.AuthClientCredentials, config.AuthSigV4)...)
 	flags.StringVar(&f.Auth.ClientID, "client-id", "", "the OAuth client's `ID`")
 	flags.StringVar(&f.Auth.ClientSecret, "client-secret", "", "the OAuth client's secret, as a `REFERENCE` such as '${secret:NAME}'")
@@ -75,7 +88,7 @@ func checkQuery(address string, allowed bool) error {
 }
 
 func (c *cli) addServer() *cobra.Command {
-	var server serverFlags
+	server := serverFlags{Server: config.Server{Session: config.SessionClient}}
 	cmd := c.editing("add ID URL", "Add a server, disabled, without connecting to it", `mcpgate servers add notes http://127.0.0.1:9000/mcp --network private
 mcpgate servers add github https://mcp.example.com/mcp --header 'Authorization: Bearer ${secret:github}'
 mcpgate servers add tracker https://mcp.example.com/mcp --auth authorization-code`,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -22,9 +23,10 @@ func (c *cli) updateServer() *cobra.Command {
 	var in admin.UpdateServerInput
 	var given serverFlags
 	var cmd *cobra.Command
-	cmd = c.editing("update ID", "Change where a server is, and how the gateway signs in to it", `mcpgate servers update github --url https://mcp.example.com/v2/mcp
+	cmd = c.editing("update ID", "Change where a server is, and how the gateway signs in and speaks to it", `mcpgate servers update github --url https://mcp.example.com/v2/mcp
 mcpgate servers update github --header 'Authorization: Bearer ${secret:github}'
 mcpgate servers update github --auth authorization-code
+mcpgate servers update browser --session client --revision ''
 mcpgate servers update github --auth none --remove-header X-Team`,
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			in.ID, in.EditOptions = args[0], options
@@ -40,7 +42,8 @@ mcpgate servers update github --auth none --remove-header X-Team`,
 		})
 	cmd.Long = `Change what "servers add" takes. What is not named stays as it is.
 
-An empty --description, a --timeout of 0 and an empty OAuth or SigV4 flag undo that setting.
+An empty --description, --session, --revision, --check-arguments, OAuth or SigV4 flag undoes that setting.
+So do --timeout 0 and --allow-instructions=false.
 --auth none also removes an Authorization header.`
 	flags := cmd.Flags()
 	flags.StringVar(&in.URL, "url", "", "the new `URL`")
@@ -48,22 +51,33 @@ An empty --description, a --timeout of 0 and an empty OAuth or SigV4 flag undo t
 	flags.StringArrayVar(&in.RemoveHeaders, "remove-header", nil, "stop sending the header `NAME`")
 	flags.StringArrayVar(&in.RemoveQuery, "remove-query", nil, "stop sending the credential in the query parameter `NAME`")
 	confirmFlag(cmd, &in.Confirm)
-	cmd.MarkFlagsOneRequired(append([]string{"url", "description", "transport", "network", "header", "query", "allow-query", "timeout", "remove-header", "remove-query"}, authFlags...)...)
+	cmd.MarkFlagsOneRequired(append([]string{
+		"url", "description", "transport", "network", "header", "query", "allow-query", "timeout", "remove-header", "remove-query",
+		"session", "revision", "check-arguments", "allow-instructions",
+	}, authFlags...)...)
 	return cmd
 }
 
 func (f *serverFlags) copyTo(in *admin.UpdateServerInput, flags *pflag.FlagSet) {
 	in.Description, in.Transport, in.Network, in.Timeout = f.Description, f.Transport, f.Network, f.Timeout
+	in.Session, in.Revision, in.CheckArguments = f.Session, f.Revision, f.CheckArguments
 	in.Headers, in.Query = f.Headers, f.Query
 	if flags.Changed("allow-query") {
 		in.AllowQuery = &f.AllowQuery
 	}
-	if flags.Changed("description") && f.Description == "" {
-		in.Clear = append(in.Clear, "description")
+	if flags.Changed("allow-instructions") {
+		in.AllowInstructions = &f.AllowInstructions
 	}
-	if flags.Changed("timeout") && f.Timeout == 0 {
-		in.Clear = append(in.Clear, "timeout")
+	clearIf := func(flag string, empty bool) {
+		if flags.Changed(flag) && empty {
+			in.Clear = append(in.Clear, strings.ReplaceAll(flag, "-", "_"))
+		}
 	}
+	clearIf("description", f.Description == "")
+	clearIf("timeout", f.Timeout == 0)
+	clearIf("session", f.Session == "")
+	clearIf("revision", f.Revision == "")
+	clearIf("check-arguments", f.CheckArguments == "")
 }
 
 // completeUpdate adds what depends on the server's present entry, and ties the update to that version.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -109,6 +110,23 @@ func (c *cli) printConcerns(servers ...admin.Server) {
 	for _, concern := range all {
 		c.out.Line("  %s", concern)
 	}
+	c.printHints(servers)
+}
+
+// printHints gives each hint once, since it may hold for most of a fleet.
+func (c *cli) printHints(servers []admin.Server) {
+	ids := map[string][]string{}
+	for _, s := range servers {
+		for _, hint := range s.Hints {
+			ids[hint] = append(ids[hint], s.ID)
+		}
+	}
+	if len(ids) > 0 {
+		c.out.Heading("Hints")
+	}
+	for _, hint := range slices.Sorted(maps.Keys(ids)) {
+		c.out.Line("  %s: %s", commas(ids[hint]), hint)
+	}
 }
 
 // concerns lists what an operator could mend about a server, each with the way to do it.
@@ -116,7 +134,7 @@ func concerns(s admin.Server) []string {
 	tools := func(names []string, format string) string {
 		return when(len(names) > 0, fmt.Sprintf(format, commas(names), s.ID))
 	}
-	return slices.DeleteFunc(append(slices.Concat(tenantBreakerConcerns(s), guardConcerns(s.ID, s.Tools)),
+	return slices.DeleteFunc(append(slices.Concat(tenantBreakerConcerns(s), guardConcerns(s.ID, s.Tools), s.Warnings),
 		when(!s.Credential.OK && s.Credential.Problem != "", s.Credential.Problem+when(s.Credential.Remedy != "", "; to mend it: "+s.Credential.Remedy)),
 		when(s.Enabled && s.Withdrawn != "", "no tool is served: "+s.Withdrawn),
 		when(s.Enabled && s.Breaker.Phase == breaker.Open, "its breaker is open until a probe succeeds; see why with `mcpgate audit list --server "+s.ID+"`, or close it with `mcpgate servers reset "+s.ID+"`"),

@@ -75,7 +75,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 		"test": testServer, "enable": enableServer, "disable": disableServer, "reset": resetServer, "remove": removeServer,
 		"login": startLogin, "revoke-login": revokeLogin, "move": moveServer, "secret": replaceSecret, "declare": declareTool,
 		"credential": changeCredential, "header": putHeader, "remove-header": removeHeader, "settings": changeSettings,
-		"allow": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
+		"allow": allowTools, "declare-reads": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
 	} {
 		action("servers/{id}/"+verb, do)
 	}

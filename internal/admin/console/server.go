@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
 )
 
@@ -94,6 +95,14 @@ func (p *serverPage) NextChanges() []admin.Change {
 	return p.LaterChanges[:min(len(p.LaterChanges), toolsPerPage)]
 }
 
+// FirstReads are as many of the likely reads as one form takes. The others follow once these are declared.
+func (p *serverPage) FirstReads() []admin.LikelyRead {
+	return p.LikelyReads[:min(len(p.LikelyReads), toolsPerPage)]
+}
+
+// Revisions are those that an entry can name.
+func (*serverPage) Revisions() []wire.Revision { return wire.Revisions }
+
 // OutsideRemedy is the remedy for the credential, unless it is a command for what this page can do.
 func (p *serverPage) OutsideRemedy() string {
 	if strings.Contains(p.Server.Credential.Remedy, "mcpgate ") {
@@ -152,7 +161,7 @@ func testServer(r *request) error {
 		return err
 	}
 	advertised := slices.DeleteFunc(found.Tools, func(t admin.Tool) bool { return !t.Advertised })
-	return r.done(serverAddress(r.id()), notice{Text: "The server answered, and advertises " + count(len(advertised), "tool") + ". None was called."})
+	return r.done(serverAddress(r.id()), notice{Text: "The server answered, and advertises " + count(len(advertised), "tool") + ". None was called.", Warnings: found.Warnings})
 }
 
 func enableServer(r *request) error {

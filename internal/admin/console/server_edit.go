@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/url"
 	"strings"
 
@@ -30,7 +31,7 @@ func (s serverFields) In(f *form) serverFields {
 func showAddServer(r *request) error { return r.show("add-server", "Add a server", serverFields{}) }
 
 func addServer(r *request) (err error) {
-	server := config.Server{ID: r.field("id"), Description: r.field("description")}
+	server := config.Server{ID: r.field("id"), Description: r.field("description"), Session: cmp.Or(config.SessionScope(r.field("session")), config.SessionClient)}
 	if r.checked("private") {
 		server.Network = config.NetworkPrivate
 	}
@@ -104,6 +105,8 @@ func changeSettings(r *request) error {
 	if transport := config.Transport(r.field("transport")); transport != entry.Transport {
 		in.Transport = transport
 	}
+	in.Session, in.Revision, in.CheckArguments = config.SessionScope(r.field("session")), config.Revision(r.field("revision")), config.ArgumentCheck(r.field("check_arguments"))
+	in.AllowInstructions, in.Clear = new(r.checked("allow_instructions")), append(in.Clear, "session", "revision", "check_arguments")
 	return r.update(in, "Saved the settings of "+r.id()+".")
 }
 

@@ -192,7 +192,7 @@ func (r Remote) note() string {
 var ErrStale = errors.New("the fleet has changed since this was proposed; compare again")
 
 // Apply makes the change in doc, which the caller then validates and saves. What
-// is added is disabled and allows nothing, whatever the proposal says.
+// is added is disabled, allows nothing and has a session for each client, whatever the proposal says.
 func (p Proposal) Apply(doc *config.Document) error {
 	s := p.Server
 	at := slices.IndexFunc(doc.Servers, func(other config.Server) bool { return other.ID == s.ID })
@@ -201,7 +201,9 @@ func (p Proposal) Apply(doc *config.Document) error {
 	}
 	switch {
 	case p.Change == Add && at < 0:
-		doc.Servers = append(doc.Servers, config.Server{ID: s.ID, URL: s.URL, Description: s.Description, Transport: s.Transport, Network: s.Network, Origin: s.Origin})
+		doc.Servers = append(doc.Servers, config.Server{
+			ID: s.ID, URL: s.URL, Description: s.Description, Transport: s.Transport, Network: s.Network, Origin: s.Origin, Session: config.SessionClient,
+		})
 	case p.Change == Move && same(p.OldURL):
 		doc.Servers[at].URL, doc.Servers[at].Transport = s.URL, s.Transport
 	case p.Change == Remove && same(s.URL):

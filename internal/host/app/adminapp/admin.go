@@ -35,6 +35,7 @@ func New(a *app.App) *admin.Admin {
 		Executions:  &execution.Store{State: a.Tables.State, Now: a.Now, Box: a.Box},
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
+		Streams:     a.Door.Streams,
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
 	}

@@ -1,0 +1,153 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
+)
+
+// A compatibility is a server's entry beside the front door and what discovery found. Its findings are advice, and fail nothing.
+type compatibility struct {
+	server   *config.Server
+	streams  bool
+	protocol upstream.Protocol // zero if it is not known
+	// current means that the last discovery succeeded, and was of exactly this entry.
+	current bool
+}
+
+// mayConflict reports whether an entry has a setting that a warning could be about.
+func mayConflict(s *config.Server) bool { return s.AllowsQuestions() || s.Revision != "" }
+
+// older returns how the server speaks to clients before 2026-07-28, if it has a way of its own for them.
+func (c compatibility) older() upstream.Protocol {
+	if c.protocol.Revision.Modern() {
+		return upstream.Protocol{} // For a server that speaks both eras, this is Protocol.Older.
+	}
+	return c.protocol
+}
+
+// onlyOlder reports that the gateway never speaks 2026-07-28 to the server.
+func (c compatibility) onlyOlder() bool {
+	return c.server.Revision.Older() || c.server.Transport == config.TransportSSE || config.Revision(c.protocol.Revision).Older()
+}
+
+// warnings names the settings that cannot work, each with the way out.
+func (c compatibility) warnings() (warnings []string) {
+	if asked, answered := wire.Revision(c.server.Revision), c.protocol.Revision; c.current && asked != "" && asked != answered {
+		warnings = append(warnings, fmt.Sprintf("its revision is set to %s, and it answered with %s; set revision: %[2]s, or clear the setting", asked, answered))
+	}
+	if c.server.AllowsQuestions() {
+		warnings = append(warnings, c.questionWarnings()...)
+	}
+	return warnings
+}
+
+func (c compatibility) questionWarnings() (warnings []string) {
+	const streamingDoor = "deploy with FrontDoor=url-streaming"
+	older, allowed := c.older(), questionKeys(c.server)
+	warn := func(format string, args ...any) {
+		warnings = append(warnings, "it has "+allowed+", but "+fmt.Sprintf(format, args...))
+	}
+	switch {
+	case !c.streams && c.onlyOlder():
+		warn("no client can be asked, since the front door does not stream and the server is not reached with 2026-07-28; %s", streamingDoor)
+		return warnings
+	case !c.streams:
+		warn("the front door does not stream, so only 2026-07-28 clients of a 2026-07-28 server can be asked; for the others, %s", streamingDoor)
+		return warnings
+	case c.onlyOlder() && !c.server.Revision.Older() && older.Revision != "":
+		warn("it speaks only %s, and so cannot ask a 2026-07-28 client; set revision: %[1]s and connect such clients to /mcp/servers/%s, where they fall back to an older revision", older.Revision, c.server.ID)
+	}
+	switch {
+	case older.Stateful && c.server.Session != config.SessionClient:
+		warn("questions that it sends on its standalone GET stream do not arrive; set session: client")
+	case c.onlyOlder() && older.Transport == config.TransportStreamable && !older.Stateful:
+		warn("it keeps no sessions, so it cannot learn what a client can answer, and may be unable to take an answer; run the server with sessions")
+	}
+	return warnings
+}
+
+func questionKeys(s *config.Server) string {
+	var keys []string
+	for key, set := range map[string]bool{"allow_elicitation": s.AllowElicitation, "allow_sampling": s.AllowSampling, "allow_roots": s.AllowRoots} {
+		if set {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return strings.Join(keys, " and ")
+}
+
+// hints point to settings that would help. An entry that says session: caller has made its choice.
+func (c compatibility) hints() []string {
+	if c.server.Session != "" || !c.older().Stateful {
+		return nil
+	}
+	return []string{"it keeps sessions, and all of a caller's clients and runs share one; set session: client to give each its own, " +
+		"or session: caller to keep this; see `mcpgate servers update --help`"}
+}
+
+// A storedProtocol is the protocol in one version of a catalog, which never changes.
+type storedProtocol struct {
+	blob     string
+	protocol upstream.Protocol
+}
+
+// compatibilityOf reads a server's catalog only if its entry leaves something to say, and then once for each version.
+func (a *Admin) compatibilityOf(ctx context.Context, server *config.Server, head catalog.Head) compatibility {
+	c := compatibility{server: server, streams: a.Streams}
+	if head.Endpoint != server.Endpoint() || server.Session != "" && !mayConflict(server) {
+		return c
+	}
+	cached, _ := a.protocols.Load(server.ID)
+	stored, _ := cached.(storedProtocol)
+	if stored.blob != head.Blob.ID {
+		found, err := a.Fleet.Catalogs.Get(ctx, server.ID)
+		if err != nil || found == nil {
+			return c // The entry alone still gives some advice.
+		}
+		stored = storedProtocol{head.Blob.ID, found.Protocol}
+		a.protocols.Store(server.ID, stored)
+	}
+	c.protocol, c.current = stored.protocol, head.Fingerprint == server.Fingerprint() && head.Failure == ""
+	return c
+}
+
+// compatibilityWarnings are those of the servers that a draft changes, or of all those in a file.
+func (a *Admin) compatibilityWarnings(ctx context.Context, r *request, d *draft) []string {
+	if r.limited() || !slices.ContainsFunc(d.Servers, func(s config.Server) bool { return mayConflict(&s) }) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx, 2*longestReview)/2)
+	defer cancel()
+	heads, _ := a.Fleet.Catalogs.Heads(ctx, "", "") // An edit must work on a bad day too.
+	servers := r.nextView(d.Document).Servers
+	warnings := make([][]string, len(servers))
+	_ = parallel(servers, func(i int, server config.Server) error {
+		was, head := r.View.Server(server.ID), heads[server.ID]
+		if !mayConflict(&server) || !d.isFile && reflect.DeepEqual(was, &server) {
+			return nil
+		}
+		if was == nil || was.Revision != server.Revision {
+			head = catalog.Head{} // What the server answers to this entry is not known yet.
+		}
+		warnings[i] = ofServer(server.ID, a.compatibilityOf(ctx, &server, head).warnings())
+		return nil
+	})
+	return slices.Concat(warnings...)
+}
+
+// ofServer puts a server's name before warnings that are shown apart from it.
+func ofServer(id string, warnings []string) []string {
+	for i, warning := range warnings {
+		warnings[i] = "server " + id + ": " + warning
+	}
+	return warnings
+}
