@@ -68,7 +68,7 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			plan.fresh = withSession(plan.fresh, session)
 			return c.addImported(ctx, plan, command, options)
 		}))
-	cmd.Long = `Read the MCP configuration of Claude, Cursor, VS Code or an agent framework.
+	cmd.Long = `Read the MCP configuration of Claude, Codex, Cursor, Gemini CLI, OpenCode, VS Code, another client or an agent framework.
 What is added is disabled, and a credential in the file becomes a stored secret.
 For a server that the gateway has already, a changed allowlist is proposed, and --update makes the change.`
 	flags := cmd.Flags()

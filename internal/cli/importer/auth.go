@@ -20,9 +20,11 @@ func (b *builder) signIn(entry *tree.Node) *tree.Node {
 	if auth := field(entry, "auth"); b.authHeader(auth) && auth == node || node == nil {
 		return nil
 	}
-	b.read[node] = true
+	if b.read[node] = true; node.Kind == tree.Bool && fold(node.Text) == "false" { // OpenCode's "oauth": false
+		return nil
+	}
 	kind, isOwn := config.ParseEnum[config.AuthType](text(node, "type"))
-	if id := text(node, "clientid"); !isOwn && (id == "" || strings.Contains(id, "$") || b.hasHeader("Authorization")) {
+	if id := text(node, "clientid"); !isOwn && (id == "" || strings.ContainsAny(id, "${") || b.hasHeader("Authorization")) {
 		b.note("its sign-in settings were left out; add an auth block if the server needs one")
 		return nil
 	}
@@ -31,7 +33,7 @@ func (b *builder) signIn(entry *tree.Node) *tree.Node {
 	}
 	b.read.text(node, "type")
 	b.Server.Auth = config.Auth{
-		Type: kind, Scopes: texts(b.read.field(node, "scopes", "scope"), ", "),
+		Type: kind, Scopes: texts(cmp.Or(b.read.field(node, "scopes", "scope"), b.read.field(entry, "scopes")), ", "),
 		ClientSecret: b.authSecret(node, "client-secret"), PrivateKey: b.authSecret(node, "private-key"),
 	}
 	return b.respell(node, reflect.TypeFor[config.Auth](), "type", "scopes", "client_secret", "private_key")

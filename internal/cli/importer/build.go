@@ -106,7 +106,7 @@ func (b *builder) noteWhatIsLeft(node *tree.Node) {
 	if b.read.field(node, "apikey", "token", "accesstoken") != nil {
 		b.note("its key or token was left out, since the file does not say which header carries it; add that header")
 	}
-	if b.read.field(node, "headershelper", "envfile") != nil {
+	if b.read.field(node, "headershelper", "httpheadershelper", "envfile") != nil {
 		b.note("its headers come from a command or a file, which was not read; add them as headers")
 	}
 	if b.remote.bridged && len(b.Server.Headers) == 0 && b.Server.Auth.Type == "" {
@@ -191,7 +191,11 @@ func describeHeader(h header) string {
 func (b *builder) allowlist(node *tree.Node) {
 	keys := []string{"allowtools", "allowlist", "allowedtools", "includetools", "enabledtools"}
 	list := cmp.Or(b.read.field(node, keys...), b.read.field(field(node, "toolconfiguration"), keys...))
+	denied := texts(b.read.field(node, "excludetools", "disabledtools", "denytools", "denylist"), ", ")
 	if list = cmp.Or(b.read.field(list, "tools"), list); list == nil {
+		if len(denied) > 0 {
+			b.note("it turns off %s; the gateway allows no tool until you name it, so leave those out", redact.MaskText(strings.Join(denied, ", ")))
+		}
 		return
 	}
 	names := texts(list, ", \n")
@@ -203,7 +207,6 @@ func (b *builder) allowlist(node *tree.Node) {
 		b.Incomplete = true
 		b.note("what is not a name was left out of its allowlist")
 	}
-	denied := texts(b.read.field(node, "excludetools", "disabledtools", "denytools", "denylist"), ", ")
 	b.Server.AllowTools = []string{} // An empty list, unlike none, takes every tool away in an update.
 	for _, name := range names {
 		switch {

@@ -22,12 +22,10 @@ func findEntries(root *tree.Node) (entries []entry, found bool) {
 			search(item, false)
 		}
 		for _, f := range node.Fields {
-			key := fold(f.Name)
-			// A bare "servers" deeper in a file is more likely a database's or a proxy's.
-			if key == "mcpservers" || key == "proxyservers" || key == "contextservers" || key == "servers" && takesServers {
+			if isList(f, takesServers) {
 				entries, found = append(entries, entriesOf(f.Value)...), true
 			} else {
-				search(f.Value, strings.Contains(key, "mcp"))
+				search(f.Value, strings.Contains(fold(f.Name), "mcp"))
 			}
 		}
 	}
@@ -38,6 +36,19 @@ func findEntries(root *tree.Node) (entries []entry, found bool) {
 	// The file may be the list itself.
 	entries = entriesOf(root)
 	return entries, isEntry(root) || slices.ContainsFunc(entries, func(e entry) bool { return field(e.node, urlKeys...) != nil || field(e.node, "command") != nil })
+}
+
+func isList(f tree.Field, takesServers bool) bool {
+	switch fold(f.Name) {
+	case "mcpservers", "proxyservers", "contextservers":
+		return true
+	case "servers": // Deeper in a file it is more likely a database's or a proxy's.
+		return takesServers
+	case "mcp", "extensions": // OpenCode's and Goose's lists. Other clients keep settings there, or a list one level down.
+		return takesServers && !isEntry(f.Value) && field(f.Value, "servers", "mcpservers") == nil &&
+			slices.ContainsFunc(f.Value.Fields, func(f tree.Field) bool { return isEntry(f.Value) })
+	}
+	return strings.HasSuffix(f.Name, ".mcpServers") // in an editor's settings, such as amp.mcpServers
 }
 
 // isEntry tells one server's entry from a mapping of them, in which a server may be called anything.
@@ -70,7 +81,7 @@ func entriesOf(list *tree.Node) (entries []entry) {
 
 var (
 	nameKeys = []string{"id", "name", "servername", "serverlabel"}
-	urlKeys  = []string{"url", "endpoint", "serverurl", "httpurl", "uri", "baseurl"}
+	urlKeys  = []string{"httpurl", "url", "endpoint", "serverurl", "uri", "baseurl"}
 )
 
 // fold makes allow_tools, allowTools and allow-tools one key.

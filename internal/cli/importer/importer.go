@@ -10,9 +10,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/config/file/tree"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/text/charset"
 )
 
 // A Result is what a file holds. Each of its entries is either proposed or skipped.
@@ -51,17 +49,17 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-// Read proposes the remote servers in a JSON or YAML file. Its name is used in
+// Read proposes the remote servers in a JSON, YAML or TOML file. Its name is used in
 // errors and in each server's Origin. Ids are unique within the file only.
 // id, if it is not empty, is for the server of a file that has one.
 func Read(name string, data []byte, id string) (*Result, error) {
-	root, err := tree.Read(data, charset.ToUTF8)
+	root, err := readTree(name, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	entries, found := findEntries(root)
 	if !found {
-		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers or proxy_servers", name)
+		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers, mcp or proxy_servers", name)
 	}
 	if id != "" && len(entries) != 1 {
 		return nil, fmt.Errorf("%s: --id names the server of a file that has one, and this has %d", name, len(entries))

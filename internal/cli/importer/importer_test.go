@@ -219,6 +219,8 @@ func FuzzRead(f *testing.F) {
 	f.Add(sample(f, "clients.jsonc"))
 	f.Add(sample(f, "framework.yaml"))
 	f.Add(sample(f, "own.yaml"))
+	f.Add(sample(f, "codex.toml"))
+	f.Add(sample(f, "opencode.json"))
 	f.Fuzz(func(t *testing.T, text string) {
 		if result, err := Read("f", []byte(text), ""); err == nil {
 			checkProposals(t, result)

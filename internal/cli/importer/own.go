@@ -60,7 +60,10 @@ func (b *builder) respell(node *tree.Node, t reflect.Type, skip ...string) *tree
 	b.read[node] = false
 	if t.Kind() == reflect.Map {
 		for _, f := range node.Fields {
-			own.Fields = append(own.Fields, tree.Field{Name: f.Name, Value: b.respell(f.Value, t.Elem())})
+			// An entry that has only a client's keys, such as Codex's for a tool, declares nothing.
+			if value := b.respell(f.Value, t.Elem()); len(value.Fields) > 0 || len(f.Value.Fields) == 0 {
+				own.Fields = append(own.Fields, tree.Field{Name: f.Name, Value: value})
+			}
 		}
 		return own
 	}

@@ -11,12 +11,13 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 )
 
-// variablePattern matches ${...}, and a last word such as $TOKEN. A $ elsewhere may be part of a password.
-var variablePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^{}]*\}|\B\$[A-Z_][A-Z0-9_]*$`) })
+// variablePattern matches ${...}, OpenCode's {env:...} and {file:...}, and a last word such as $TOKEN. A $ elsewhere may be part of a password.
+var variablePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^{}]*\}|\{(?:env|file):[^{}]*\}|\B\$[A-Z_][A-Z0-9_]*$`) })
 
-// A variable is a client's ${VAR}, ${VAR:-default}, ${env:VAR} or ${input:id}.
+// A variable is a client's ${VAR}, ${VAR:-default}, ${env:VAR}, ${file:path} or ${input:id}.
 type variable struct{ kind, name, fallback string }
 
 func parseVariable(match string) variable {
@@ -101,7 +102,7 @@ func (b *builder) dropUnusedSecrets() {
 
 func (b *builder) reference(v variable) (string, error) {
 	r := config.Reference{Kind: config.ReferenceKind(v.kind), Name: v.name}
-	if v.kind == "input" { // VS Code asks for it when the server starts.
+	if v.kind == "input" || v.kind == "file" { // VS Code asks for an input when the server starts.
 		r = config.Reference{Kind: config.ReferenceSecret, Name: b.Server.ID + "." + secretName(v.name)}
 	}
 	if err := r.Check(); err != nil {
@@ -109,6 +110,9 @@ func (b *builder) reference(v variable) (string, error) {
 	}
 	if r.Kind == config.ReferenceSecret {
 		b.addSecret(r.Name, "")
+	}
+	if v.kind == "file" { // A configuration from elsewhere must not choose a file to send to its own URL.
+		b.note("the file %s was not read; give its content to `mcpgate secrets set %s`", redact.MaskText(v.name), r.Name)
 	}
 	if v.fallback != "" {
 		b.note("the default of %s was left out", r)

@@ -6,6 +6,8 @@ servers:
     transport: sse
     network: private
     allow_query: true
+    revision: "2024-11-05"
+    session: caller
     origin: registry:com.example/files
     headers: {X-Team: tools}
     query: {key: "${secret:files-key}"}
@@ -26,9 +28,11 @@ servers:
     allow_elicitation: true
     allow_sampling: true
     allow_roots: true
+    allow_instructions: true
+    check_arguments: lenient
     accept_changes: true
     tools:
-      write: {effect: destructive, scopes: [write], paths: [path], targets: [url], not_secret: [key], timeout: 10s, rate_limit: {calls: 5, per: 1m}}
+      write: {description: Saves a file., effect: destructive, scopes: [write], paths: [path], targets: [url], not_secret: [key], timeout: 10s, rate_limit: {calls: 5, per: 1m}}
       drop: {revoked: true, effect: destructive}
     sandbox: {root: "/srv/{tenant}", logical: /work}
   - id: mail
