@@ -81,5 +81,5 @@ func (c *cli) adviseAgent(tenant string) {
 }
 
 func (c *cli) adviseConnect(agent string) {
-	c.next("Next, make it a key and set up a client (or cursor, vscode, claude-desktop)", "connect claude-code --agent %s", agent)
+	c.next("Next, make it a key and set up a client (or codex, gemini, cursor, vscode, claude-desktop, generic)", "connect claude-code --agent %s", agent)
 }

@@ -60,9 +60,9 @@ func (c *cli) startDemo(ctx context.Context, server *local.Server) error {
 	fields.Flush()
 	c.out.Line("\nThe link works once; `mcpgate console` makes another.")
 	c.out.Heading("Connect Claude Code")
-	c.out.Block("  ", newSetup("claude-code", endpoint, started.Key).Snippet)
+	c.out.Block("  ", newSetup("claude-code", endpoint, started.Key, oauthClient{}).Snippet)
 	c.out.Heading("Or paste into Cursor's mcp.json (`mcpgate connect` knows other clients)")
-	c.out.Block("  ", newSetup("cursor", endpoint, started.Key).Snippet)
+	c.out.Block("  ", newSetup("cursor", endpoint, started.Key, oauthClient{}).Snippet)
 	c.out.Heading("In another terminal")
 	c.out.Block("  ", `mcpgate status                # one server keeps failing, and one has changed a tool
 mcpgate approvals list        # a call waits for you
