@@ -74,7 +74,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	for verb, do := range map[string]handler{
 		"test": testServer, "enable": enableServer, "disable": disableServer, "reset": resetServer, "remove": removeServer,
 		"login": startLogin, "revoke-login": revokeLogin, "move": moveServer, "secret": replaceSecret, "declare": declareTool,
-		"credential": changeCredential, "header": putHeader, "remove-header": removeHeader, "settings": changeSettings,
+		"credential": changeCredential, "header": putHeader, "remove-header": removeHeader, "settings": changeSettings, "describe": describeTool,
 		"allow": allowTools, "declare-reads": allowTools, "revoke": revokeTools, "accept": acceptTool, "grant": grantToTenant,
 	} {
 		action("servers/{id}/"+verb, do)

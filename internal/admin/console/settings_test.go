@@ -32,10 +32,23 @@ func TestSessionsRevisionsAndTheirWarnings(t *testing.T) {
 	entry = liveServer(g, "ask")
 	assert.Equal(t, entry.Session == "" && entry.Revision == "" && entry.CheckArguments == "" && !entry.AllowInstructions, true)
 
+	for _, field := range []string{"session", "revision", "check_arguments"} {
+		b.get("servers/ask").form("servers/ask/settings", field, "other").press().want(http.StatusBadRequest)
+	}
+
 	b.get("add-server").form("add-server", "id", "new", "url", "https://mcp.example.com/mcp").press()
 	assert.Equal(t, liveServer(g, "new").Session, config.SessionClient)
 	b.get("add-server").form("add-server", "id", "shared", "url", "https://mcp.example.com/mcp", "session", "caller").press()
 	assert.Equal(t, liveServer(g, "shared").Session, config.SessionCaller)
+}
+
+func TestDescribingATool(t *testing.T) {
+	g := newTwoTenants(t)
+	shown := g.asAdmin().get("servers/notes").form("servers/notes/describe", "tool", "get_note", "text", "Finds a note.").press().want(http.StatusOK, "Own descriptions")
+	assert.Equal(t, liveServer(g.Gate, "notes").Tools["get_note"].Description, "Finds a note.")
+	shown.form("servers/notes/describe", "tool", "get_nose", "text", "Sniffs.").press().want(http.StatusNotFound, "has no tool")
+	shown.form("servers/notes/describe", "tool", "get_note").press().want(http.StatusOK).lacks("Own descriptions")
+	assert.Equal(t, len(liveServer(g.Gate, "notes").Tools), 0)
 }
 
 func TestLikelyReadsAreDeclaredInOneStep(t *testing.T) {
