@@ -15,7 +15,9 @@ import (
 )
 
 // variablePattern matches ${...}, OpenCode's {env:...} and {file:...}, and a last word such as $TOKEN. A $ elsewhere may be part of a password.
-var variablePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^{}]*\}|\{(?:env|file):[^{}]*\}|\B\$[A-Z_][A-Z0-9_]*$`) })
+var variablePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\$\{[^{}]*\}|\{(?:env|file):[^{}]*\}|\B\$[A-Z_][A-Z0-9_]*$`)
+})
 
 // A variable is a client's ${VAR}, ${VAR:-default}, ${env:VAR}, ${file:path} or ${input:id}.
 type variable struct{ kind, name, fallback string }
