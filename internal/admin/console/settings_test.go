@@ -57,11 +57,11 @@ func TestLikelyReadsAreDeclaredInOneStep(t *testing.T) {
 	tools := append(gatetest.Tools("issue_read", "actions_list", "issue_write"), `{"name":"browser_navigate","inputSchema":{"type":"object"},"annotations":{"destructiveHint":true}}`)
 	s.SetTools(tools...)
 	g.Apply("servers: [{id: hub, url: %q, network: private, enabled: true}]", s.URL)
-	allow := signIn(g, g.URL, gatetest.AdminToken).get("servers/hub").lacks("may only read").form("servers/hub/allow")
+	allow := signIn(g, g.URL, gatetest.AdminToken).get("servers/hub").lacks("likely read").form("servers/hub/allow")
 	allow.values["tool"] = []string{"issue_read", "actions_list", "issue_write", "browser_navigate"}
-	offered := allow.press().want(http.StatusOK, "3 allowed tools may only read", "hub__browser_navigate will be held for approval")
+	offered := allow.press().want(http.StatusOK, "Declare 3 likely reads", "hub__browser_navigate will be held for approval")
 	assert.Equal(t, len(liveServer(g, "hub").ReadOnlyTools), 0)
 
-	offered.form("servers/hub/declare-reads").press().want(http.StatusOK, "Declared 2 tools read-only", "1 allowed tool may only read")
+	offered.form("servers/hub/declare-reads").press().want(http.StatusOK, "Declared 2 tools read-only", "Declare 1 likely read")
 	assert.Strings(t, liveServer(g, "hub").ReadOnlyTools, "issue_read", "actions_list")
 }
