@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -18,8 +19,6 @@ type compatibility struct {
 	server   *config.Server
 	streams  bool
 	protocol upstream.Protocol // zero if it is not known
-	// current means that the last discovery succeeded, and was of exactly this entry.
-	current bool
 }
 
 // mayConflict reports whether an entry has a setting that a warning could be about.
@@ -28,7 +27,7 @@ func mayConflict(s *config.Server) bool { return s.AllowsQuestions() || s.Revisi
 // older returns how the server speaks to clients before 2026-07-28, if it has a way of its own for them.
 func (c compatibility) older() upstream.Protocol {
 	if c.protocol.Revision.Modern() {
-		return upstream.Protocol{} // For a server that speaks both eras, this is Protocol.Older.
+		return *cmp.Or(c.protocol.Older, &upstream.Protocol{})
 	}
 	return c.protocol
 }
@@ -40,7 +39,7 @@ func (c compatibility) onlyOlder() bool {
 
 // warnings names the settings that cannot work, each with the way out.
 func (c compatibility) warnings() (warnings []string) {
-	if asked, answered := wire.Revision(c.server.Revision), c.protocol.Revision; c.current && asked != "" && asked != answered {
+	if asked, answered := wire.Revision(c.server.Revision), c.protocol.Revision; asked != "" && answered != "" && asked != answered {
 		warnings = append(warnings, fmt.Sprintf("its revision is set to %s, and it answered with %s; set revision: %[2]s, or clear the setting", asked, answered))
 	}
 	if c.server.AllowsQuestions() {
@@ -116,7 +115,9 @@ func (a *Admin) compatibilityOf(ctx context.Context, server *config.Server, head
 		stored = storedProtocol{head.Blob.ID, found.Protocol}
 		a.protocols.Store(server.ID, stored)
 	}
-	c.protocol, c.current = stored.protocol, head.Fingerprint == server.Fingerprint() && head.Failure == ""
+	if stored.protocol.Requested == server.Revision { // Otherwise what it answers to this entry is not known yet.
+		c.protocol = stored.protocol
+	}
 	return c
 }
 
@@ -131,14 +132,10 @@ func (a *Admin) compatibilityWarnings(ctx context.Context, r *request, d *draft)
 	servers := r.nextView(d.Document).Servers
 	warnings := make([][]string, len(servers))
 	_ = parallel(servers, func(i int, server config.Server) error {
-		was, head := r.View.Server(server.ID), heads[server.ID]
-		if !mayConflict(&server) || !d.isFile && reflect.DeepEqual(was, &server) {
+		if !mayConflict(&server) || !d.isFile && reflect.DeepEqual(r.View.Server(server.ID), &server) {
 			return nil
 		}
-		if was == nil || was.Revision != server.Revision {
-			head = catalog.Head{} // What the server answers to this entry is not known yet.
-		}
-		warnings[i] = ofServer(server.ID, a.compatibilityOf(ctx, &server, head).warnings())
+		warnings[i] = ofServer(server.ID, a.compatibilityOf(ctx, &server, heads[server.ID]).warnings())
 		return nil
 	})
 	return slices.Concat(warnings...)

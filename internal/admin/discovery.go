@@ -76,7 +76,7 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), Tools: s.tools(s.names())}
 	if result.Prompts, result.Resources = s.offers().list(); !r.limited() {
 		result.Changes = report.Changes
-		result.Warnings = ofServer(server.ID, compatibility{server: server, streams: a.Streams, protocol: report.Catalog.Protocol, current: true}.warnings())
+		result.Warnings = ofServer(server.ID, compatibility{server: server, streams: a.Streams, protocol: report.Catalog.Protocol}.warnings())
 	}
 	r.summarize("discovered %s", server.ID)
 	return result, nil

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"mcpgate/internal/config"
@@ -23,7 +24,10 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 		return p, claims{}, err
 	}
 	ctx = context.WithoutCancel(ctx) // A claim must be used or given back, even if the caller leaves.
-	if held, err = c.claim(ctx, p); err == nil {
+	if held, err = c.claim(ctx, p); err == nil && !p.inGateway() {
+		err = c.recordAnswers(ctx, p, p.round.asked(), c.inputResponses(p))
+	}
+	if err == nil {
 		err = c.recordIntent(ctx, p)
 	}
 	if err != nil {
@@ -58,7 +62,8 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 		}
 	}
 	if p.Server != nil {
-		asked.Target, asked.ServerSince = urlWithoutQuery(p.Server), c.view.Since(config.KindServer, p.Server.ID)
+		asked.Target, _, _ = strings.Cut(p.Server.URL, "?") // Whoever shows it hides any key in its path.
+		asked.ServerSince = c.view.Since(config.KindServer, p.Server.ID)
 	}
 	if p.Mapped.Sandbox != nil && (p.Tool == nil || len(p.Server.Tools[p.Name].Paths) > 0) {
 		asked.Root = p.Mapped.Sandbox.Root()

@@ -10,6 +10,8 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/question"
+	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/gateway/workflow"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
@@ -36,6 +38,8 @@ type Gateway struct {
 	Rates       *rate.Limiter
 	Runs        *run.Store
 	Workflows   *workflow.Engine
+	Questions   *question.Store
+	Tasks       *task.Store
 	Audit       *audit.Log
 	State       store.Table // for rounds and log levels
 	Box         *secret.Box
@@ -59,7 +63,7 @@ type Gateway struct {
 
 	once      sync.Once
 	snapshots cache.Cache[struct{}, *Snapshot]
-	logLevels cache.Cache[string, string]
+	logLevels cache.Cache[string, chosenLevels]
 	lists     listCache
 }
 
@@ -72,7 +76,7 @@ type Snapshot struct {
 func (g *Gateway) prepare() {
 	g.once.Do(func() {
 		g.snapshots = cache.Cache[struct{}, *Snapshot]{Load: g.loadSnapshot, Fresh: cache.Fresh, Grace: cache.Grace, Now: g.Now}
-		g.logLevels = cache.Cache[string, string]{Load: g.loadLogLevel, Fresh: cache.Fresh, Grace: cache.Grace, Limit: 4096, Now: g.Now}
+		g.logLevels = cache.Cache[string, chosenLevels]{Load: g.loadLogLevels, Fresh: cache.Fresh, Grace: cache.Grace, Limit: 4096, Now: g.Now}
 	})
 }
 

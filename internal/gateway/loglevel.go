@@ -15,7 +15,7 @@ import (
 // logLevels are MCP's, least severe first.
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
-// logLevelLifetime stands in for the end of a session, which a stateless endpoint never sees.
+// logLevelLifetime stands in for the end of a session, which the gateway never sees.
 const logLevelLifetime = 24 * time.Hour
 
 // CheckLogLevel refuses a level that MCP does not have.
@@ -34,8 +34,11 @@ func (c *call) logLevel(ctx context.Context, server upstream.Protocol) string {
 	if !server.Advertises("logging") {
 		return ""
 	}
-	level, _, _ := c.gateway.logLevels.Get(ctx, c.Caller.ID()) // Without the store, the upstream's default applies.
-	return level
+	chosen, _, _ := c.gateway.logLevels.Get(ctx, c.Caller.ID()) // Without the store, the upstream's default applies.
+	if at := slices.IndexFunc(chosen, func(l sessionLevel) bool { return l.Session == c.Session.ID }); at >= 0 {
+		return chosen[at].Level
+	}
+	return ""
 }
 
 // wantsLog reports whether a client that asked for the level least is to get a message.
@@ -44,26 +47,50 @@ func (c *call) wantsLog(level, least string) bool {
 	return (least != "" || !c.Revision.Modern()) && slices.Index(logLevels, level) >= slices.Index(logLevels, least)
 }
 
-// SetLogLevel serves logging/setLevel. With no session to hold it, the level belongs to the caller.
+// chosenLevels are those of a caller's latest client sessions. They share an item, so that a new session costs no read.
+type chosenLevels []sessionLevel
+
+type sessionLevel struct {
+	Session string `json:"session,omitzero"` // "" for the caller's requests that have none
+	Level   string `json:"level"`
+}
+
+const maxChosenLevels = 32
+
+// UnmarshalJSON also reads a bare level, as earlier releases stored it.
+func (l *chosenLevels) UnmarshalJSON(data []byte) error {
+	if level, ok := wire.Unquote(data); ok {
+		*l = chosenLevels{{Level: level}}
+		return nil
+	}
+	return wire.Unmarshal(data, (*[]sessionLevel)(l))
+}
+
+// SetLogLevel serves logging/setLevel.
 func (g *Gateway) SetLogLevel(ctx context.Context, r *Request) *wire.Error {
 	g.prepare()
 	level := r.Params.Text("level")
 	if failure := CheckLogLevel(level); failure != nil {
 		return failure
 	}
-	if _, err := store.Save(ctx, g.State, logLevelKey(r.Caller.ID()), level, g.Now().Add(logLevelLifetime), store.Always); err != nil {
+	chosen, err := store.Update(ctx, g.State, logLevelKey(r.Caller.ID()), func(chosen *chosenLevels, _ bool) (time.Time, error) {
+		others := slices.DeleteFunc(*chosen, func(l sessionLevel) bool { return l.Session == r.Session.ID })
+		*chosen = append(others[max(0, len(others)+1-maxChosenLevels):], sessionLevel{r.Session.ID, level})
+		return g.Now().Add(logLevelLifetime), nil
+	})
+	if err != nil {
 		return g.unavailable(err)
 	}
-	g.logLevels.Set(r.Caller.ID(), level)
+	g.logLevels.Set(r.Caller.ID(), chosen)
 	return nil
 }
 
-func (g *Gateway) loadLogLevel(ctx context.Context, caller, _ string) (string, error) {
-	level, _, err := store.Load[string](ctx, g.State, logLevelKey(caller))
+func (g *Gateway) loadLogLevels(ctx context.Context, caller string, _ chosenLevels) (chosenLevels, error) {
+	chosen, _, err := store.Load[chosenLevels](ctx, g.State, logLevelKey(caller))
 	if errors.Is(err, store.ErrNotFound) {
-		return "", nil
+		return nil, nil
 	}
-	return level, err
+	return chosen, err
 }
 
 func logLevelKey(caller string) store.Key {

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
 )
 
@@ -75,7 +76,11 @@ func (m Mode) Addresses(issuer string) ([]string, error) {
 		return []string{appended, WellKnown(base, OAuthPath)}, nil
 	}
 	// MCP authorization, "Authorization Server Metadata Discovery", after RFC 8414, section 5.
-	return []string{WellKnown(base, OAuthPath), WellKnown(base, OpenIDPath), appended}, nil
+	addresses := []string{WellKnown(base, OAuthPath), WellKnown(base, OpenIDPath), appended}
+	if m == Lenient {
+		addresses = append(addresses, base+OAuthPath) // No rule puts it there, but servers do.
+	}
+	return addresses, nil
 }
 
 // WellKnown puts a well-known path between an address's host and its own path, less a final slash (RFC 8414, section 3.1).
@@ -191,11 +196,11 @@ func Unreachable(address string, err error) error {
 	return fmt.Errorf("%s: %w", Display(address), err)
 }
 
-// Display returns a URL as an error may show it: short, and without its query, which may hold a key.
+// Display returns a URL as an error may show it: short, without its query, and with any key in its path hidden.
 func Display(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
 		return "a malformed URL"
 	}
-	return visible.Clip((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String(), 200)
+	return visible.Clip(redact.HideURLKeys((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()), 200)
 }
