@@ -1,12 +1,16 @@
 package api_test
 
 import (
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -69,6 +73,21 @@ func TestSettingsThatCannotWork(t *testing.T) {
 			assert.Equal(t, len(status.Problems), 0)
 		})
 	}
+}
+
+func TestAServerOfBothErasIsJudgedByItsOlderOneToo(t *testing.T) {
+	t.Parallel()
+	g, modern, older := newGate(t), upstreamtest.New(t, upstreamtest.Modern), upstreamtest.New(t, upstreamtest.Stateful)
+	both := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		if r.Out.URL = assert.Must(url.Parse(older.URL)); wire.Revision(r.In.Header.Get(wire.HeaderRevision)).Modern() {
+			r.Out.URL = assert.Must(url.Parse(modern.URL))
+		}
+	}})
+	defer both.Close()
+	g.apply(askingFile, both.URL, "allow_elicitation: true")
+	server := assert.OK(api.ServerState(t.Context(), g.root, admin.Ref{ID: "ask"}))(t)
+	assert.Strings(t, server.Warnings, "it has allow_elicitation, but questions that it sends on its standalone GET stream do not arrive; set session: client")
+	assert.Equal(t, len(server.Hints), 1)
 }
 
 func TestAnEditWarnsOnlyOfTheServerThatItChanges(t *testing.T) {

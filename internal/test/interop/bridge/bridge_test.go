@@ -49,8 +49,9 @@ func TestTheDocumentedBridge(t *testing.T) {
 		interop.Run(t, gateway.Command(t, strings.Fields(line)[1:]...))
 	}
 
-	// Only a process that was kept can stop what the first call started.
+	// Only a process that was kept can stop what the first call started, and another run has another process.
 	client := gatetest.NewClient(t, gateway.URL, interop.AgentKey).With("Mcpgate-Run", "one")
 	assert.Contains(t, client.Call(toggle, "{}").Want(t, "ok").Text(), "Started")
+	assert.Contains(t, client.With("Mcpgate-Run", "two").Call(toggle, "{}").Want(t, "ok").Text(), "Started")
 	assert.Contains(t, client.Call(toggle, "{}").Want(t, "ok").Text(), "Stopped")
 }
