@@ -104,7 +104,7 @@ func (c *cli) gatherRecords(ctx context.Context, query admin.RecordQuery, limit 
 const recordHeadings = "TIME, CALL, WHO, WHAT, OUTCOME, DETAIL"
 
 func recordRow(r audit.Record) []any {
-	who, what, detail := caller(r.Tenant, r.Agent, r.Person), cmp.Or(r.Tool, r.Action), cmp.Or(r.Rule, r.Error, visible.JSON(string(r.Arguments)))
+	who, what, detail := caller(r.Tenant, r.Agent, r.Person), r.What(), cmp.Or(r.Rule, r.Error, visible.JSON(string(r.Arguments)))
 	if r.Operator != "" {
 		who, what, detail = r.Operator, r.Action, cmp.Or(r.Error, r.Summary, r.Target)
 	}
@@ -174,7 +174,7 @@ func (c *cli) printCall(call admin.Call) {
 	for _, field := range [][2]string{
 		{"Rule", r.Rule}, {"Error", r.Error}, {"Operator", r.Operator}, {"Tenant", r.Tenant}, {"Agent", r.Agent}, {"Person", r.Person},
 		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)},
-		{"Run", r.Run}, {"Run ID", r.RunID}, {"Execution", r.Execution}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
+		{"Run", r.Run}, {"Run ID", r.RunID}, {"Execution", r.Execution}, {"Within call", r.Parent}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
 		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)},
 		{"Approval", r.Approval}, {"Approved by", r.ApprovedBy}, {"Sent", cmp.Or(when(r.Sent, "yes"), when(r.Operator == "" && !r.KnowsSent(), "unknown"))}, {"Duration", milliseconds(r.DurationMS)},
 		{"Result", when(r.ResultDigest != "", fmt.Sprintf("%d bytes%s, digest %s", r.ResultBytes, when(r.Truncated, " (truncated)"), r.ResultDigest))},

@@ -20,6 +20,11 @@ func (c *cli) doctor() *cobra.Command {
 MCPGATE_KEY=... mcpgate doctor https://gateway.example.com/mcp
 mcpgate doctor --stack mcpgate-prod --origin https://app.example.com`,
 		func(ctx context.Context, args []string) (err error) {
+			guard, err := newGuard()
+			if err != nil {
+				return err
+			}
+			options.Client = guard.Client(true)
 			c.notes.Progress("Checking…")
 			var asOperator doctor.Report
 			if options.URL, options.Key = optional(args, 0), getenv(keyVariable); options.URL == "" {

@@ -106,7 +106,7 @@ func (c *cli) printImportable(proposals []importer.Proposal, command string) {
 		for _, secret := range p.Secrets {
 			secrets = append(secrets, secret.Name+when(secret.Value == "", " (to be set)"))
 		}
-		table.Row(p.Server.ID, p.Server.URL, cmp.Or(p.Server.Network, config.NetworkPublic), p.Server.AllowTools, secrets)
+		table.Row(p.Server.ID, p.Server.ShownURL(), cmp.Or(p.Server.Network, config.NetworkPublic), p.Server.AllowTools, secrets)
 	}
 	table.Flush()
 	c.printImportNotes(proposals)
@@ -196,7 +196,7 @@ func (c *cli) secretsToStore(ctx context.Context, proposals []importer.Proposal)
 			case exists && secret.Value != "":
 				return nil, fmt.Errorf("nothing was changed: server %s would replace the stored secret %s; if that is meant, first run `mcpgate secrets delete %[2]s`", p.Server.ID, secret.Name)
 			case exists:
-				c.warn("server %s refers to the stored secret %s, which a test of it will send to %s", p.Server.ID, secret.Name, p.Server.URL)
+				c.warn("server %s refers to the stored secret %s, which a test of it will send to %s", p.Server.ID, secret.Name, p.Server.ShownURL())
 			case secret.Value != "":
 				secrets = append(secrets, secret)
 			}

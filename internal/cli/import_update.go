@@ -30,7 +30,9 @@ func (c *cli) planImport(ctx context.Context, proposals []importer.Proposal) (pl
 	}
 	servers := plan.live.Document.Servers
 	for _, p := range proposals {
-		at := slices.IndexFunc(servers, func(s config.Server) bool { return s.ID == p.Server.ID && s.URL == p.Server.URL })
+		at := slices.IndexFunc(servers, func(s config.Server) bool {
+			return s.ID == p.Server.ID && (s.URL == p.Server.URL || s.URL == p.ShownURL)
+		})
 		if at < 0 {
 			plan.fresh = append(plan.fresh, p)
 			continue

@@ -26,6 +26,9 @@ func (c *cli) login() *cobra.Command {
 			login, err = c.awaitLogin(ctx, login)
 			return c.show(login, err, func() {
 				c.out.Line("Connected %s.", login.Server)
+				if login.Warning != "" {
+					c.warn("%s", login.Warning)
+				}
 				c.advise(ctx, login.Server)
 			})
 		})

@@ -12,7 +12,6 @@ import (
 
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
-	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/release"
@@ -23,7 +22,10 @@ import (
 
 // fetchLists lists all that a server has with the gateway's own client, and leaves no session behind.
 func (c *cli) fetchLists(ctx context.Context, address string, headers []string) (_ []scan.Server, err error) {
-	guard := &egress.Guard{}
+	guard, err := newGuard()
+	if err != nil {
+		return nil, err
+	}
 	if err := guard.CheckURL(address, true); err != nil {
 		return nil, err
 	}

@@ -13,7 +13,6 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
-	"mcpgate/internal/egress"
 	"mcpgate/internal/fleet/registry"
 )
 
@@ -88,7 +87,11 @@ func (c *cli) compareRegistry(ctx context.Context, client registry.Client, searc
 	if err != nil {
 		return registry.Comparison{}, err
 	}
-	client.HTTP, client.Token = new(egress.Guard).Client(true), getenv(registryTokenVariable)
+	guard, err := newGuard()
+	if err != nil {
+		return registry.Comparison{}, err
+	}
+	client.HTTP, client.Token = guard.Client(true), getenv(registryTokenVariable)
 	client.Progress = func(entries int) { c.notes.Progress("Reading the registry: %d entries…", entries) }
 	client.Progress(0)
 	defer c.notes.EndProgress()

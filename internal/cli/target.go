@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/egress"
 	"mcpgate/internal/host/local"
 )
 
@@ -107,4 +108,10 @@ func (c *cli) findURL(address, token string) (local.Address, error) {
 func (c *cli) endpoint(ctx context.Context) (string, error) {
 	me, err := api.WhoAmI(ctx, c.client)
 	return cmp.Or(me.GatewayURL, c.client.URL) + "/mcp", err
+}
+
+// newGuard returns the guard for a command's own requests, with the proxy and the certificate authority that the environment names.
+func newGuard() (*egress.Guard, error) {
+	guard := new(egress.Guard)
+	return guard, guard.Configure(getenv, nil)
 }

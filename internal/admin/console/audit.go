@@ -119,7 +119,7 @@ func showCall(r *request) error {
 		detail, _ := wire.ParseObject(page.Arguments) // Only edits have any.
 		page.Diff = detail.Text("diff")
 	}
-	return r.show("call", cmp.Or(page.Tool, page.Action, "Damaged record"), page)
+	return r.show("call", cmp.Or(page.What(), "Damaged record"), page)
 }
 
 type sealsPage struct {

@@ -95,6 +95,7 @@ func (r *request) credential(present config.Auth) (auth config.Auth, pasted admi
 		}
 	case byLogin:
 		auth, pasted.ClientSecret = r.oauthClient(config.AuthAuthorizationCode, present), r.field("client_secret")
+		auth.AuthorizeParams, auth.AssumePKCE = present.AuthorizeParams, present.AssumePKCE
 		if auth.PerUser = r.checked("per_user"); auth.ClientID == "" && pasted.ClientSecret != "" {
 			err = admin.Errorf(admin.ErrInvalid, "give the client ID to which the client secret belongs")
 		}
@@ -113,7 +114,7 @@ func (r *request) credential(present config.Auth) (auth config.Auth, pasted admi
 
 // oauthClient keeps the present secret for the same client, and for no other.
 func (r *request) oauthClient(kind config.AuthType, present config.Auth) config.Auth {
-	auth := config.Auth{Type: kind, ClientID: r.field("client_id"), Scopes: r.words("scopes"), Issuer: present.Issuer}
+	auth := config.Auth{Type: kind, ClientID: r.field("client_id"), Scopes: r.words("scopes"), Issuer: present.Issuer, OmitResource: present.OmitResource}
 	if auth.ClientID == present.ClientID {
 		auth.ClientSecret, auth.PrivateKey = present.ClientSecret, present.PrivateKey
 	}

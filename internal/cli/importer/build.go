@@ -41,7 +41,7 @@ func (b *builder) note(format string, args ...any) {
 
 // build reads an entry. id is the one that the operator chose, if any.
 func (b *builder) build(e entry, id string) error {
-	u, err := b.address()
+	u, parameters, err := b.address()
 	if err != nil {
 		return err
 	}
@@ -53,6 +53,9 @@ func (b *builder) build(e entry, id string) error {
 	}
 	b.query(e.node)
 	auth := b.signIn(e.node)
+	if err := b.keysInURL(u, parameters); err != nil {
+		return err
+	}
 	b.allowlist(e.node)
 	b.timeout(e.node)
 	if err := b.ownKeys(e.node, auth); err != nil {
@@ -117,41 +120,50 @@ func (b *builder) noteWhatIsLeft(node *tree.Node) {
 	}
 }
 
-// address sets the URL and the network that it needs.
-func (b *builder) address() (*url.URL, error) {
-	raw, err := b.expandURL(b.remote.url)
-	if err != nil {
-		return nil, err
+// address sets the URL and the network that it needs. It returns the parameters that it took out as credentials.
+func (b *builder) address() (_ *url.URL, parameters map[string]string, _ error) {
+	raw, parameters := config.CutCredentials(b.expandURL(b.remote.url))
+	if variablePattern().MatchString(raw) {
+		return nil, nil, errors.New("its URL has a variable outside a credential in its query; add it with the URL written out, or with ${secret:NAME} in its path")
 	}
 	u, err := url.Parse(raw)
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, errors.New("its address is not an http or https URL")
+		return nil, nil, errors.New("its address is not an http or https URL")
 	}
 	if u.User != nil {
 		password, _ := u.User.Password()
 		basic := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
 		b.remote.headers, u.User = append(b.remote.headers, header{"Authorization", "Basic " + basic}), nil
 	}
-	if u.Fragment = ""; config.CredentialInURL(u) {
-		return nil, errors.New("its URL holds a credential; if the server also takes it in a header, add it that way")
-	}
-	if strings.ContainsAny(raw, "{}<>") {
-		return nil, errors.New("its URL has a placeholder that was not filled in")
+	if u.Fragment = ""; strings.ContainsAny(raw, "{}<>") {
+		return nil, nil, errors.New("its URL has a placeholder that was not filled in")
 	}
 	b.Server.URL, b.Server.AllowQuery = u.String(), u.RawQuery != "" || u.ForceQuery
 	if new(egress.Guard).CheckURL(b.Server.URL, false) != nil || isInternalName(u.Hostname()) {
 		b.Server.Network = config.NetworkPrivate
 	}
-	return u, nil
+	return u, parameters, nil
 }
 
-// isInternalName reports a name that public DNS cannot answer for.
-func isInternalName(host string) bool {
-	if _, err := netip.ParseAddr(host); err == nil {
-		return false
+// keysInURL moves those of the URL's query and path into secrets.
+func (b *builder) keysInURL(u *url.URL, parameters map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		if err := b.setQuery(name, parameters[name]); err != nil {
+			return fmt.Errorf("a credential in its URL cannot be read: %w", err)
+		}
 	}
-	labels := strings.Split(strings.ToLower(strings.TrimSuffix(host, ".")), ".")
-	return len(labels) == 1 || slices.Contains([]string{"internal", "local", "lan", "corp", "home", "arpa", "svc"}, labels[len(labels)-1])
+	if shown := b.Server.ShownURL(); shown != b.Server.URL {
+		b.ShownURL = shown
+	}
+	if !b.Server.SignsIn() || config.CredentialInURL(u) {
+		b.Server.URL = config.CutPathKeys(b.Server.URL, func(key string) string { return b.toSecret("key", key) })
+	}
+	return nil
+}
+
+func isInternalName(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err != nil && egress.IsInternalName(host)
 }
 
 func (b *builder) header(h header) {

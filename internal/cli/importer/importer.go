@@ -28,6 +28,8 @@ type Proposal struct {
 	Secrets []Secret      `json:"secrets,omitempty"`
 	Notes   []string      `json:"notes,omitempty"` // what was left out or assumed
 
+	// ShownURL is how a gateway shows the file's URL, if that has a key written in it.
+	ShownURL string `json:"-"`
 	// Incomplete means that the file's allowlist may stand for more tools than it names, as with a wildcard.
 	Incomplete bool `json:"-"`
 }

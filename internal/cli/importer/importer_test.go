@@ -185,16 +185,33 @@ func TestWhatIsLeftOutIsNoted(t *testing.T) {
 	}
 }
 
+func TestKeysInAURLBecomeSecrets(t *testing.T) {
+	key := "hunter2" + strings.Repeat("aB3dE9xZ", 11)
+	for address, want := range map[string]string{
+		"/mcp?token=hunter2&region=eu": "/mcp?region=eu map[token:${secret:a.token}] [hunter2]",
+		"/mcp?apiKey=${KEY}":           "/mcp map[apiKey:${KEY}] []",
+		"/mcp?apiKey={env:KEY}":        "/mcp map[apiKey:${KEY}] []",
+		"/s/" + key + "/mcp":           "/s/${secret:a.key}/mcp map[] [" + key + "]",
+		"/mcp?region=${REGION:-eu}":    "/mcp?region=eu map[] []",
+	} {
+		p := read(t, "mcpServers: {a: 'https://example.com"+address+"'}").Proposals[0]
+		var values []string
+		for _, secret := range p.Secrets {
+			values = append(values, secret.Value)
+		}
+		assert.Equal(t, fmt.Sprint(p.Server.URL, " ", p.Server.Query, values), "https://example.com"+want)
+	}
+}
+
 func TestSkipped(t *testing.T) {
 	for entry, reason := range map[string]string{
-		`{type: stdio}`:                        "stdio server",
-		`{command: npx, args: [mcp-remote]}`:   "stdio server",
-		`{description: none}`:                  "no url",
-		`'wss://example.com'`:                  "not an http or https URL",
-		`'https://example.com/?token=hunter2'`: "holds a credential",
-		`'https://${HOST}/mcp'`:                "has a variable",
-		`'https://example.com/<id>/mcp'`:       "placeholder",
-		`'http://169.254.169.254/'`:            "never allowed",
+		`{type: stdio}`:                      "stdio server",
+		`{command: npx, args: [mcp-remote]}`: "stdio server",
+		`{description: none}`:                "no url",
+		`'wss://example.com'`:                "not an http or https URL",
+		`'https://${HOST}/mcp'`:              "has a variable",
+		`'https://example.com/<id>/mcp'`:     "placeholder",
+		`'http://169.254.169.254/'`:          "never allowed",
 	} {
 		if got := read(t, "mcpServers: {a: "+entry+"}"); len(got.Proposals) != 0 || !strings.Contains(got.Skipped[0].Reason, reason) {
 			t.Errorf("%s gave %+v", entry, got)

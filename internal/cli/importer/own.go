@@ -91,13 +91,22 @@ func (b *builder) query(node *tree.Node) {
 		if !ok || value == "" {
 			continue
 		}
-		if reference, err := b.secretValue(f.Name, value); err == nil {
-			if b.Server.Query == nil {
-				b.Server.Query = map[string]string{}
-			}
-			b.Server.Query[f.Name], b.read[f.Value] = reference, true
+		if b.setQuery(f.Name, value) == nil {
+			b.read[f.Value] = true
 		}
 	}
+}
+
+func (b *builder) setQuery(name, value string) error {
+	reference, err := b.secretValue(name, value)
+	if err != nil {
+		return err
+	}
+	if b.Server.Query == nil {
+		b.Server.Query = map[string]string{}
+	}
+	b.Server.Query[name] = reference
+	return nil
 }
 
 // otherSections names what a file of the gateway's own has beside its servers.

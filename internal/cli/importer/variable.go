@@ -47,16 +47,13 @@ func (b *builder) expandEnv(text string) (filled string, changed bool) {
 	return filled, filled != text
 }
 
-func (b *builder) expandURL(text string) (string, error) {
+func (b *builder) expandURL(text string) string {
 	text, _ = b.expandEnv(text)
 	filled := variablePattern().ReplaceAllStringFunc(text, func(match string) string { return cmp.Or(parseVariable(match).fallback, match) })
-	if variablePattern().MatchString(filled) {
-		return "", errors.New("its URL has a variable, and the gateway's URLs hold no references; add it with the URL written out")
-	}
 	if filled != text {
 		b.note("the variables in its URL were given their defaults")
 	}
-	return filled, nil
+	return filled
 }
 
 // credential returns a header's value with references in the gateway's form, and any literal credential moved into a secret.
