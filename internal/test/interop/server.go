@@ -31,6 +31,17 @@ func GoServer(t testing.TB, stateless bool) string {
 	return address.URL()
 }
 
+// Everything starts server-everything on a transport, streamableHttp or sse, and returns its base URL.
+// Never call its gzip-file-as-resource, which fetches from the internet.
+func Everything(t testing.TB, transport string) string {
+	t.Helper()
+	address := FreeAddress(t)
+	cmd := Command(t, "mcp-server-everything", transport)
+	cmd.Env = append(cmd.Env, "PORT="+address.Port)
+	Start(t, cmd).AwaitPort(address)
+	return address.URL()
+}
+
 // Front starts a proxy to a server's base URL that keeps the Host header, and returns its URL.
 // It applies request and response, where they are not nil, to whatever passes.
 func Front(t testing.TB, base string, request func(*http.Request), response func(*http.Response) error) string {

@@ -50,17 +50,9 @@ func says(text string) func(result) bool {
 	return func(r result) bool { return len(r.Content) > 0 && strings.Contains(r.Content[0].Text, text) }
 }
 
-func everything(t *testing.T, transport string) string {
-	address := interop.FreeAddress(t)
-	cmd := interop.Command(t, "mcp-server-everything", transport)
-	cmd.Env = append(cmd.Env, "PORT="+address.Port)
-	interop.Start(t, cmd).AwaitPort(address)
-	return address.URL()
-}
-
 func TestClientsListAndCall(t *testing.T) {
 	t.Parallel()
-	configuration := fmt.Sprintf(threeServers, everything(t, "streamableHttp"), everything(t, "sse"), interop.GoServer(t, true))
+	configuration := fmt.Sprintf(threeServers, interop.Everything(t, "streamableHttp"), interop.Everything(t, "sse"), interop.GoServer(t, true))
 	gateway := interop.Serve(t, interop.FreeAddress(t), configuration)
 	check := func(t *testing.T, errands []errand, client func(job) report) {
 		agent := strings.ToLower(strings.NewReplacer("/", ".", "_", "-").Replace(t.Name()))
