@@ -14,20 +14,20 @@ import (
 //go:embed testdata/gateway.yaml
 var configuration string
 
-var expectedUnder2025 = map[string]verdict{
-	// A subscription needs a held stream, which a function would be billed for.
+// A subscription needs a held stream, which a function would be billed for.
+var subscriptions = map[string]verdict{
 	"resources-subscribe":   failed,
 	"resources-unsubscribe": failed,
+}
 
-	// The server asks for input in the middle of a call. The client's answer would be
-	// a new request, and may reach another instance. Under 2026-07-28 these are relayed.
+// These tools ask in the middle of a call, which their server cannot do when it is stateless, with or without a gateway.
+var subscriptionsAndQuestions = map[string]verdict{
+	"resources-subscribe":          failed,
+	"resources-unsubscribe":        failed,
 	"tools-call-sampling":          failed,
 	"tools-call-elicitation":       failed,
 	"elicitation-sep1034-defaults": failed,
 	"elicitation-sep1330-enums":    failed,
-
-	// Not a failure: the scenario stops with a warning at any server that issues no session id.
-	"server-sse-multiple-streams": warned,
 }
 
 func TestServerScenarios(t *testing.T) {
@@ -38,15 +38,15 @@ func TestServerScenarios(t *testing.T) {
 		expected       map[string]verdict
 	}{
 		{"modern", "2026-07-28", true, 37, nil},
-		{"legacy", "2025-11-25", false, 30, expectedUnder2025},
-		{"legacy with a modern upstream", "2025-11-25", true, 30, expectedUnder2025},
+		{"legacy", "2025-11-25", false, 30, subscriptions},
+		{"legacy with a modern upstream", "2025-11-25", true, 30, subscriptionsAndQuestions},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			scenarios := required(t, test.revision)
+			scenarios := requirementsOf(t, test.revision).Server
 			if len(scenarios) != test.scored {
 				t.Fatalf("the suite scores %d scenarios, want %d", len(scenarios), test.scored)
 			}
-			gateway, endpoint := serve(t, interop.GoServer(t, test.modernUpstream))
+			gateway, endpoint := serve(t, configuration, interop.GoServer(t, test.modernUpstream))
 			results := runSuite(t, "server", "--url", endpoint, "--requirements", test.revision)
 			wantVerdicts(t, results+"/server-", scenarios, test.expected)
 			gateway.AwaitRecords(t,
@@ -58,7 +58,7 @@ func TestServerScenarios(t *testing.T) {
 }
 
 // serve puts a gateway before an upstream, and a shim before that, since the suite cannot send a key.
-func serve(t *testing.T, upstream string) (gateway *interop.Gateway, endpoint string) {
+func serve(t *testing.T, configuration, upstream string) (gateway *interop.Gateway, endpoint string) {
 	address := interop.FreeAddress(t)
 	shim := interop.Front(t, address.URL(), func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+interop.AgentKey) }, nil)
 	filled := strings.NewReplacer("SHIM_URL", shim, "UPSTREAM_URL", upstream).Replace(configuration)

@@ -91,12 +91,16 @@ func wantVerdicts(t *testing.T, prefix string, scenarios []string, expected map[
 	t.Logf("of %d scenarios: %v", len(scenarios), tally)
 }
 
-// required returns the server scenarios that the suite scores for a revision.
-func required(t *testing.T, revision string) []string {
+// requirements name the server scenarios that the suite scores for a revision, and those that it only runs.
+type requirements struct {
+	Server    []string
+	NotScored []struct{ Scenario string } `yaml:"not_scored"`
+}
+
+func requirementsOf(t *testing.T, revision string) (r requirements) {
 	t.Helper()
-	var requirements struct{ Server []string }
-	decode(t, interop.Script(t, "node_modules/@modelcontextprotocol/conformance/requirements/"+revision+".yaml"), yaml.Unmarshal, &requirements)
-	return requirements.Server
+	decode(t, interop.Script(t, "node_modules/@modelcontextprotocol/conformance/requirements/"+revision+".yaml"), yaml.Unmarshal, &r)
+	return r
 }
 
 func decode(t *testing.T, file string, unmarshal func([]byte, any) error, into any) {

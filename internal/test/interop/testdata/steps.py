@@ -11,7 +11,10 @@ import httpx2
 from mcp import Client, MCPError, types
 from mcp.client.extension import ClaimContext, ClientExtension, ResultClaim
 from mcp.client.session import ClientRequestContext
-from mcp.client.streamable_http import DEFAULT_MAX_SSE_EVENT_SIZE, streamable_http_client
+from mcp.client.streamable_http import (
+    DEFAULT_MAX_SSE_EVENT_SIZE,
+    streamable_http_client,
+)
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 Object = dict[str, JsonValue]
