@@ -183,9 +183,10 @@ class Host(ClientExtension):
         client, step = self.client, self.step
         match step.method:
             case "connect":
+                info = client.server_info
                 return {
                     "revision": client.protocol_version,
-                    "serverInfo": client.server_info and dump(client.server_info),
+                    "serverInfo": dump(info) if info else None,
                     "capabilities": dump(client.server_capabilities),
                     "instructions": client.instructions,
                 }
