@@ -55,7 +55,7 @@ func fastMCPSteps(client sdk) steps {
 			{call("sample", `{}`, "Name a dish.", "sampled by first")},
 			{call("roots", `{}`, "file:///roots/first"), call("roots", `{}`, "file:///roots/second").by(second)},
 			{call("rounds", `{}`, "2026-07-28").answering(twoSoups)},
-			{call("roast", `{"dish":"leek"}`, `"code":-32021`).through("roast leek")},
+			{call("roast", `{"dish":"leek"}`, `"error":`, "task").through("roast leek")},
 		}...)
 	}
 	return append(common, steps{
