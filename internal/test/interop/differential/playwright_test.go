@@ -17,19 +17,19 @@ import (
 	"mcpgate/internal/test/interop"
 )
 
-// startPlaywright starts @playwright/mcp on the system's Chromium, in which no name resolves.
+// startPlaywright starts @playwright/mcp on the system's Chromium, which can reach nothing by itself.
 func startPlaywright(t *testing.T) string {
 	chromium, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
 	if err != nil {
 		t.Fatalf("%v; install Chromium, or name it in CHROMIUM", err)
 	}
-	flags := []string{"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--disable-gpu"}
+	flags := []string{"--host-resolver-rules=MAP * ^NOTFOUND", "--disable-quic", "--disable-gpu"}
 	dir, address := t.TempDir(), interop.FreeAddress(t)
 	settings := filepath.Join(dir, "settings.json")
 	assert.NoError(t, os.WriteFile(settings, fmt.Appendf(nil, `{"browser":{"launchOptions":{"args":%s}}}`, assert.Must(json.Marshal(flags))), 0o600))
 	interop.Start(t, interop.Command(t, "playwright-mcp", "--host", "127.0.0.1", "--port", address.Port,
 		"--config", settings, "--executable-path", chromium, "--headless", "--no-sandbox", "--isolated",
-		"--output-dir", dir, "--ignore-roots", "--viewport-size", "320x200",
+		"--init-page", interop.Script(t, "offline_page.ts"), "--output-dir", dir, "--ignore-roots", "--viewport-size", "320x200",
 		"--timeout-settle", "0", "--timeout-action", "60000")).AwaitPort(address)
 	return address.URL()
 }
@@ -58,7 +58,7 @@ func playwrightSteps(site string) steps {
 		{open("gold"), open("teal").by(second)},
 		{call("browser_snapshot", `{}`, "The gold page"), call("browser_snapshot", `{}`, "The teal page").by(second)},
 		{call("browser_take_screenshot", `{}`, "image/png", "iVBORw0KGgo")},
-		{call("browser_click", `{"target":"e99"}`, `"isError":true`, "e99")},
+		{call("browser_snapshot", `{"target":"e99"}`, `"isError":true`, "e99")},
 		{call("browser_close", `{}`, "No open tabs"), call("browser_close", `{}`, "No open tabs").by(second)},
 	}
 }

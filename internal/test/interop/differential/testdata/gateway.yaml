@@ -57,8 +57,8 @@ servers:
     session: client
     timeout: 60s
     check_arguments: lenient # Its schemas require arguments that have defaults.
-    allow_tools: [browser_navigate, browser_snapshot, browser_take_screenshot, browser_click, browser_close]
+    allow_tools: [browser_navigate, browser_snapshot, browser_take_screenshot, browser_close]
+    read_only_tools: [browser_snapshot]
     tools: # It calls these destructive, which would need an approval.
       browser_navigate: {effect: write}
-      browser_click: {effect: write}
       browser_close: {effect: write}
