@@ -12,7 +12,8 @@ type pair struct {
 	step            step
 	direct, through observation
 
-	allowed []string // the tools that the entry allows
+	allowed      []string // the tools that the entry allows
+	modernServer bool
 	// eras is whether the client speaks 2026-07-28 to the gateway, and an older revision to the server itself.
 	eras bool
 }
@@ -35,6 +36,7 @@ var differences = []difference{
 	{"Task-only tool", taskOnlyTool},
 	{"Question from a 2026-07-28 server", questionFromModernServer},
 	{"Question for a 2026-07-28 client", questionForModernClient},
+	{"Question that fails", failedQuestion},
 }
 
 func serverName(p *pair) (occurred bool) {
@@ -75,7 +77,6 @@ func capabilities(p *pair) bool {
 		drop("listChanged", at(direct, name))
 		drop("subscribe", at(direct, name))
 	}
-	drop("list", at(direct, "tasks"))
 	if p.through.Result["revision"] == legacy {
 		drop("io.modelcontextprotocol/tasks", at(direct, "extensions")) // FastMCP names it where it has no meaning.
 	}
@@ -114,6 +115,9 @@ func listedTools(p *pair) bool {
 		return strings.HasPrefix(name(tool), "mcpgate__") || p.step.Client == bare && !offered && slices.Contains(p.allowed, name(tool))
 	})
 	p.direct.Result["tools"], p.through.Result["tools"] = direct, through
+	if p.modernServer {
+		drop("execution", tools(p.direct)...) // Only its older list has that.
+	}
 	return len(direct)+len(through) < before
 }
 
@@ -143,6 +147,10 @@ func questionFromModernServer(p *pair) bool {
 // The error must name the way out.
 func questionForModernClient(p *pair) bool {
 	return p.eras && p.step.asks && len(p.through.Questions) == 0 && p.through.failed() && p.through.holds("revision") && p.eraseAll()
+}
+
+func failedQuestion(p *pair) bool {
+	return p.direct.failed() && p.through.failed() && p.step.wantExplained != nil && p.through.holds(p.step.wantExplained...) && p.eraseAll()
 }
 
 func (p *pair) worksOnlyThrough() bool {

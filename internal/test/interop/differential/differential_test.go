@@ -24,16 +24,17 @@ var configuration string
 
 // A server is a real one, with the steps to take against it.
 type server struct {
-	name, url, logLevel string
-	steps               func(sdk) steps
-	routes              []route
+	name, url string
+	newest    string // of the revisions that it speaks
+	logLevel  string
+	steps     func(sdk) steps
+	routes    []route
 }
 
 // A route is one of a server's entries in the gateway.
 type route struct {
 	entry string
 	only  string // the revision of the clients that take it, if not all do
-	older bool   // the server lacks 2026-07-28, and the entry lets clients speak it all the same
 	runs  bool   // the clients name runs, since they have no sessions to part them
 }
 
@@ -41,27 +42,28 @@ func (s server) routesOf(client sdk) []route {
 	return slices.DeleteFunc(slices.Clone(s.routes), func(r route) bool { return r.only != "" && r.only != client.revision })
 }
 
-// allowed returns the tools that a route's entry allows.
-func (r route) allowed(t *testing.T) []string {
-	type entry struct {
-		ID    string
-		Tools []string `yaml:"allow_tools"`
-	}
+// An entry is part of a server's in the configuration.
+type entry struct {
+	ID, Revision string
+	AllowTools   []string `yaml:"allow_tools"`
+}
+
+func (r route) configured(t *testing.T) entry {
 	var file struct{ Servers []entry }
 	assert.NoError(t, yaml.Unmarshal([]byte(configuration), &file))
-	return file.Servers[slices.IndexFunc(file.Servers, func(e entry) bool { return e.ID == r.entry })].Tools
+	return file.Servers[slices.IndexFunc(file.Servers, func(e entry) bool { return e.ID == r.entry })]
 }
 
 func TestDirectlyAndThroughTheGateway(t *testing.T) {
 	site, fastMCP, everything, playwright := startSite(t), startFastMCP(t), interop.Everything(t, "streamableHttp"), startPlaywright(t)
 	servers := []server{
-		{"FastMCP", fastMCP, "info", fastMCPSteps, []route{{entry: "fastmcp"}}},
-		{"FastMCP in 2026-07-28", fastMCP, "", modernFastMCPSteps, []route{{entry: "fastmcp-modern", only: legacy}}},
+		{"FastMCP", fastMCP, modern, "info", fastMCPSteps, []route{{entry: "fastmcp"}}},
+		{"FastMCP in 2026-07-28", fastMCP, modern, "", modernFastMCPSteps, []route{{entry: "fastmcp-modern", only: legacy}}},
 		// It logs between calls, at times of its own, so its logs are not noted.
-		{"everything", everything, "", everythingSteps,
-			[]route{{entry: "everything", older: true}, {entry: "everything-older", only: modern}}},
-		{"Playwright", playwright, "", func(sdk) steps { return playwrightSteps(site) },
-			[]route{{entry: "playwright", only: legacy}, {entry: "playwright", only: modern, older: true, runs: true}}},
+		{"everything", everything, legacy, "", everythingSteps,
+			[]route{{entry: "everything"}, {entry: "everything-older", only: modern}}},
+		{"Playwright", playwright, legacy, "", func(sdk) steps { return playwrightSteps(site) },
+			[]route{{entry: "playwright", only: legacy}, {entry: "playwright", only: modern, runs: true}}},
 	}
 	filled := strings.NewReplacer("FASTMCP_URL", fastMCP, "EVERYTHING_URL", everything, "PLAYWRIGHT_URL", playwright).Replace(configuration)
 	gateway := interop.Serve(t, interop.FreeAddress(t), filled)
@@ -103,9 +105,12 @@ func (s server) compare(t *testing.T, client sdk, gateway *interop.Gateway, rout
 	}
 	for _, r := range routes {
 		sc.URL, sc.Key, sc.Runs = gateway.URL+"/mcp/servers/"+r.entry, interop.AgentKey, r.runs
-		through, allowed := client.run(t, sc), r.allowed(t)
+		through, entry := client.run(t, sc), r.configured(t)
 		for i, step := range steps {
-			p := pair{step: step, allowed: allowed, eras: r.older && client.revision == modern, direct: direct[i].clone(), through: through[i].clone()}
+			p := pair{
+				step: step, direct: direct[i].clone(), through: through[i].clone(),
+				allowed: entry.AllowTools, modernServer: s.newest == modern, eras: client.revision == modern && s.newest != modern && entry.Revision == "",
+			}
 			for _, d := range differences {
 				if d.erase(&p) {
 					seen.Store(d.name, true)

@@ -44,5 +44,6 @@ func everythingSteps(client sdk) steps {
 				answering(`{"action":"accept","content":{"interpretation":"snake"}}`).asTask().by(second),
 		},
 		{call(research, `{"topic":"pie"}`, `"statuses":["cancelled"]`).cancelled()},
+		{request("tasks/list", "", `"status":"completed"`, `"status":"cancelled"`)},
 	}...)
 }

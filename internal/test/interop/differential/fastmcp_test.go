@@ -51,7 +51,7 @@ func fastMCPSteps(client sdk) steps {
 				call("elicit", `{}`, "What will it be?", "2 of soup").answering(twoSoups),
 				call("elicit", `{}`, "What will it be?", "no order: decline").answering(decline).by(second),
 			},
-			{call("elicit", `{}`, `"isError":true`).by(bare)},
+			{call("elicit", `{}`, `"isError":true`).by(bare).explained("did not declare elicitation")},
 			{call("sample", `{}`, "Name a dish.", "sampled by first")},
 			{call("roots", `{}`, "file:///roots/first"), call("roots", `{}`, "file:///roots/second").by(second)},
 			{call("rounds", `{}`, "2026-07-28").answering(twoSoups)},
@@ -61,7 +61,7 @@ func fastMCPSteps(client sdk) steps {
 	return append(common, steps{
 		{call("recall", `{}`, "you had None")},
 		{call("roast", `{"dish":"leek"}`, `"code":-32021`).by(bare)},
-		{call("elicit", `{}`, `"isError":true`, "2026-07-28").answering(twoSoups)},
+		{call("elicit", `{}`, "unavailable on 2026-07-28").answering(twoSoups).explained("unavailable on 2026-07-28", "revision")},
 		{
 			call("rounds", `{}`, "What will it be?", "soup", "sampled by first", "file:///roots/first").answering(twoSoups),
 			call("rounds", `{}`, "What will it be?", "decline", "sampled by second", "file:///roots/second").answering(decline).by(second),

@@ -56,7 +56,7 @@ const (
 
 type step struct {
 	Client    string          `json:"client"`
-	Method    string          `json:"method"` // connect gives what the handshake told the client
+	Method    string          `json:"method"` // tasks/list is only for TypeScript 1, and connect gives what the handshake told the client
 	Name      string          `json:"name"`   // of a tool or prompt, or a resource's URI
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	Answer    json.RawMessage `json:"answer,omitempty"` // to an elicitation
@@ -66,7 +66,9 @@ type step struct {
 	want []string
 	// wantThrough is the same for a call that fails directly, and that the gateway makes work.
 	wantThrough []string
-	asks        bool // the server needs the client's answer
+	// wantExplained is the same for one that fails both ways, where the gateway adds the reason.
+	wantExplained []string
+	asks          bool // the server needs the client's answer
 }
 
 func request(method, name string, want ...string) step {
@@ -77,13 +79,14 @@ func call(tool, arguments string, want ...string) step {
 	return request("tools/call", tool, want...).with(arguments)
 }
 
-func (s step) with(arguments string) step   { s.Arguments = json.RawMessage(arguments); return s }
-func (s step) by(client string) step        { s.Client = client; return s }
-func (s step) asking() step                 { s.asks = true; return s }
-func (s step) answering(answer string) step { s.Answer = json.RawMessage(answer); return s.asking() }
-func (s step) through(want ...string) step  { s.wantThrough = want; return s }
-func (s step) asTask() step                 { s.Task = "finish"; return s }
-func (s step) cancelled() step              { s.Task = "cancel"; return s }
+func (s step) with(arguments string) step    { s.Arguments = json.RawMessage(arguments); return s }
+func (s step) by(client string) step         { s.Client = client; return s }
+func (s step) asking() step                  { s.asks = true; return s }
+func (s step) answering(answer string) step  { s.Answer = json.RawMessage(answer); return s.asking() }
+func (s step) through(want ...string) step   { s.wantThrough = want; return s }
+func (s step) explained(want ...string) step { s.wantExplained = want; return s }
+func (s step) asTask() step                  { s.Task = "finish"; return s }
+func (s step) cancelled() step               { s.Task = "cancel"; return s }
 
 func (s step) String() string {
 	return strings.Join(strings.Fields(fmt.Sprintf("%s: %s %s %s %s", s.Client, s.Method, s.Name, s.Arguments, s.Answer)), " ")

@@ -3,7 +3,7 @@ import type { CreateMessageResult, ElicitResult, ListRootsResult } from "@modelc
 
 export interface Step {
   client: string;
-  method: "connect" | "tools/list" | "tools/call" | "resources/read" | "prompts/get";
+  method: "connect" | "tools/list" | "tools/call" | "resources/read" | "prompts/get" | "tasks/list";
   name: string;
   arguments?: Record<string, string>;
   answer?: ElicitResult;

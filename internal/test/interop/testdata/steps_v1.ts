@@ -61,6 +61,8 @@ await run(async (host) => {
           return client.readResource({ uri: step.name });
         case "prompts/get":
           return client.getPrompt(params);
+        case "tasks/list":
+          return client.experimental.tasks.listTasks();
       }
     },
     async close() {

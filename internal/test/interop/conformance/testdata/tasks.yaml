@@ -12,3 +12,5 @@ servers:
     enabled: true
     allow_elicitation: true
     allow_tools: [greet, slow_compute, failing_job, protocol_error_job, confirm_delete, multi_input, test_tool_with_task]
+    tools:
+      confirm_delete: {effect: write} # By its name it is destructive, and would need an approval.
