@@ -5,6 +5,9 @@ package differential_test
 import (
 	"slices"
 	"strings"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 // A pair is what one step gave directly and through the gateway.
@@ -49,9 +52,7 @@ func serverName(p *pair) (occurred bool) {
 			continue
 		}
 		for _, result := range results {
-			if occurred = drop(key, at(result, "_meta")) || occurred; len(at(result, "_meta")) == 0 {
-				drop("_meta", result)
-			}
+			occurred = drop(key, at(result, "_meta")) || occurred
 		}
 	}
 	return occurred
@@ -160,6 +161,14 @@ func (p *pair) worksOnlyThrough() bool {
 func (p *pair) eraseAll() bool {
 	p.direct, p.through = observation{}, observation{}
 	return true
+}
+
+// diff is what is left between the two. An empty _meta says nothing.
+func (p *pair) diff() string {
+	return cmp.Diff(p.direct, p.through, cmpopts.IgnoreMapEntries(func(member string, value any) bool {
+		o, isObject := value.(object)
+		return member == "_meta" && isObject && len(o) == 0
+	}))
 }
 
 // at returns the object at a path of members, or nil.

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 
 	"mcpgate/internal/test/assert"
@@ -116,7 +115,7 @@ func (s server) compare(t *testing.T, client sdk, gateway *interop.Gateway, rout
 					seen.Store(d.name, true)
 				}
 			}
-			if diff := cmp.Diff(p.direct, p.through); diff != "" {
+			if diff := p.diff(); diff != "" {
 				t.Errorf("%s differs in a way that is not listed (-directly +through %s):\n%s", step, r.entry, diff)
 			}
 		}

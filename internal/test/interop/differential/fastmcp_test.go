@@ -54,7 +54,7 @@ func fastMCPSteps(client sdk) steps {
 			{call("elicit", `{}`, `"isError":true`).by(bare).explained("did not declare elicitation")},
 			{call("sample", `{}`, "Name a dish.", "sampled by first")},
 			{call("roots", `{}`, "file:///roots/first"), call("roots", `{}`, "file:///roots/second").by(second)},
-			{call("rounds", `{}`, "2026-07-28").answering(twoSoups)},
+			{call("rounds", `{}`, "2026-07-28").answering(twoSoups).explained("InputRequiredResult", "`revision: 2026-07-28`")},
 			{call("roast", `{"dish":"leek"}`, `"error":`, "task").through("roast leek")},
 		}...)
 	}
