@@ -57,7 +57,7 @@ func playwrightSteps(site string) steps {
 		{request("tools/list", "", "browser_navigate")},
 		{open("gold"), open("teal").by(second)},
 		{call("browser_snapshot", `{}`, "The gold page"), call("browser_snapshot", `{}`, "The teal page").by(second)},
-		{call("browser_take_screenshot", `{"scale":"css"}`, "image/png", "iVBORw0KGgo")},
+		{call("browser_take_screenshot", `{}`, "image/png", "iVBORw0KGgo")},
 		{call("browser_snapshot", `{"target":"e99"}`, `"isError":true`, "e99")},
 		{call("browser_close", `{}`, "No open tabs"), call("browser_close", `{}`, "No open tabs").by(second)},
 	}

@@ -11,7 +11,6 @@ servers:
     network: private
     enabled: true
     session: client
-    max_response_bytes: 4194304
     allow_elicitation: true
     allow_sampling: true
     allow_roots: true
