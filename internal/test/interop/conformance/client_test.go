@@ -10,8 +10,7 @@ import (
 )
 
 var expectedOfClient = map[string]verdict{
-	// The server asks for input in the middle of a 2025-11-25 call. The answer would
-	// reach another instance, so the gateway declares no such capability on that revision.
+	// Filling in a form's defaults is for the caller's client, and conformanceclient relays no question of 2025-11-25.
 	"elicitation-sep1034-client-defaults": failed,
 
 	// It would trade the caller's own ID token, and a caller's token never leaves the gateway.
