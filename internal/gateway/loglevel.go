@@ -57,7 +57,14 @@ type sessionLevel struct {
 
 const maxChosenLevels = 32
 
-// UnmarshalJSON also reads a bare level, as earlier releases stored it.
+// MarshalJSON gives a bare level for a caller that uses no sessions.
+func (l chosenLevels) MarshalJSON() ([]byte, error) {
+	if len(l) == 1 && l[0].Session == "" {
+		return wire.Quote(l[0].Level), nil
+	}
+	return wire.Marshal([]sessionLevel(l))
+}
+
 func (l *chosenLevels) UnmarshalJSON(data []byte) error {
 	if level, ok := wire.Unquote(data); ok {
 		*l = chosenLevels{{Level: level}}

@@ -56,6 +56,7 @@ tenants:
   - {id: acme, allow_servers: [notes, asker, linked, broken]}
 agents:
   - {id: bot, tenant: acme, scopes: [notes]}
+  - {id: other, tenant: acme}
 operators:
   - {id: olga, role: operator, tenant: acme}
 rules:
@@ -170,4 +171,15 @@ func lastCall(t *testing.T, s *upstreamtest.Server) upstreamtest.Request {
 // secondRound returns the params that go on with the call to asker.
 func secondRound(state string) string {
 	return fmt.Sprintf(`{"name":"asker__put","arguments":{},"requestState":%q}`, state)
+}
+
+const hasTasks = `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`
+
+// pollTask has asker's task end, and fetches its result.
+func (f facts) pollTask(t *testing.T, g *routedGate) {
+	g.asker.Handle(wire.MethodGetTask, func(c *upstreamtest.Call) {
+		c.Reply(`{"status":"completed","result":{"content":[],"of":` + string(c.Params.Get("taskId")) + `}}`)
+	})
+	reply := gatetest.NewClient(t, g.URL, f.Key).Modern(hasTasks).Send(wire.MethodGetTask, fmt.Sprintf(`{"taskId":%q}`, f.Task))
+	assert.Equal(t, reply.Result.Object("result").Text("of"), "its own", reply.Body)
 }

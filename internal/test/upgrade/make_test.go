@@ -60,6 +60,8 @@ func makeSet(t *testing.T) (s set) {
 	g.Gateway.Rediscover(ctx, "notes")
 	g.Gateway.Recheck(ctx, "notes", 0)
 	s.Login = g.logIn(t, operator, false)
+	view := assert.OK(g.View(ctx))(t)
+	s.Question = assert.OK(g.Gateway.Questions.Open(ctx, identity.AgentCaller(view, view.Agent("bot")).ID(), time.Minute))(t)
 	consoleLink := func() string {
 		return strings.TrimPrefix(assert.OK(console.SignInLink(ctx, nil, g.URL, s.AdminToken))(t), g.URL)
 	}
@@ -108,6 +110,13 @@ func (s *set) makeCalls(t *testing.T, g *routedGate) {
 	s.RequestState = bot.Modern("").Call("asker__put", "").Want(t, "input_required").Result.Text("requestState")
 	g.asker.Handle(wire.MethodCallTool, nil)
 	bot.Modern("").Send(wire.MethodCallTool, secondRound(s.RequestState)).Want(t, "ok")
+
+	s.ClientSession = bot.Initialized("").Header.Get(wire.HeaderSession)
+	g.asker.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"task","taskId":"its own","status":"working"}`) })
+	s.Task = bot.Modern(hasTasks).Call("asker__put", "").Want(t, "ok").Result.Text("taskId")
+	s.pollTask(t, g)
+	other := gatetest.NewClient(t, g.URL, assert.OK(api.CreateKey(t.Context(), g.API(s.AdminToken), admin.CreateKeyInput{Agent: "other"}))(t).Secret)
+	other.Initialized("").Send("logging/setLevel", `{"level":"error"}`).Want(t, "ok")
 
 	g.notes.SetTools(notesTools("string")...)
 	g.Discover("notes")

@@ -115,6 +115,13 @@ func (s set) callAsAgent(t *testing.T, g *routedGate) {
 	bot.With("Mcpgate-Run", "nightly").Call("notes__put", "").Want(t, "run_fenced")
 	shows(t, bot.Modern("").Send(wire.MethodCallTool, secondRound(s.RequestState)).Error, "already used")
 
+	if s.Task != "" {
+		s.pollTask(t, g)
+		bot.Respond(wire.Message{ID: wire.Quote(s.Question)}, "{}").WantStatus(t, http.StatusAccepted)
+		// Only the session's revision has this method.
+		bot.With(wire.HeaderSession, s.ClientSession).With(wire.HeaderRevision, "").Send(wire.MethodListTasks, "").Want(t, "ok")
+	}
+
 	bot.Call("notes__delete", `{"name":"denied"}`).Want(t, "approval_denied")
 	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "approval_required")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "ok")

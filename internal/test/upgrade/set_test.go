@@ -46,6 +46,11 @@ type facts struct {
 	ConsoleLink   string `json:"console_link"`            // unspent, from the root
 	EndedSession  string `json:"console_cookie"`          // signed out
 	StoredSession string `json:"stored_session,omitzero"` // from the second set on
+
+	// From the fourth set on.
+	ClientSession string `json:"client_session,omitzero"`
+	Task          string `json:"task,omitzero"`
+	Question      string `json:"question,omitzero"` // open
 }
 
 // An item is a row. It is written and read beneath the tables' code, so that a change there shows too.

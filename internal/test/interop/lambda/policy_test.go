@@ -39,6 +39,11 @@ func (s *tale) useRemainingPermissions() {
 		s.until("gateway", "dynamodb:DeleteItem", func() { s.agent.Call("reports__echo", "") })
 	})
 
+	// It counts a caller's sessions as it starts one, and lists a caller's tasks.
+	client := s.agent.Initialized("")
+	outcome(t, "ok", func() gatetest.Reply { return client.Call("shop__get_order", "") })
+	outcome(t, "ok", func() gatetest.Reply { return client.Send(wire.MethodListTasks, "") })
+
 	// A call that fails has the gateway ask for a check.
 	s.reports.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Status(http.StatusInternalServerError, "broken") })
 	s.agent.Call("reports__echo", "")

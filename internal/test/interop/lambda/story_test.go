@@ -38,6 +38,7 @@ servers:
     network: private
     enabled: true
     headers: {X-Api-Key: "${secret:shop}", X-Team-Key: "${secretsmanager:team/shop}"}
+    session: client
     breaker: {threshold: 2, base: 2s, max: 4s}
     allow_tools: [get_order, delete_order]
     read_only_tools: [get_order]
