@@ -107,14 +107,10 @@ func (s *sender) asTask() *upstream.Request {
 	return s.outbound()
 }
 
-// createdTask returns the state of the task that a tool's call has become, or nil.
-func (s *sender) createdTask(x exchange) wire.Object { return createdTask(s.plan, x.result()) }
-
 // drive follows a task to its end, and returns that as the call's own reply. A task that is given up is cancelled.
-func (s *sender) drive(state wire.Object, created *upstream.Reply) (x exchange) {
-	id := state.Text("taskId")
+func (s *sender) drive(id string, created *upstream.Reply) (x exchange) {
 	if s.plan.route.modern() {
-		x = s.pollToEnd(id, state)
+		x = s.pollToEnd(id)
 	} else {
 		created.Release()
 		x = s.sendFurther(s.taskRequest(wire.MethodTaskResult, id)) // It answers at the end, and asks its questions on the way.
@@ -136,7 +132,8 @@ const (
 	slowestPoll = 5 * time.Second
 )
 
-func (s *sender) pollToEnd(id string, state wire.Object) exchange {
+func (s *sender) pollToEnd(id string) exchange {
+	var state wire.Object
 	var answered []string
 	for delay := firstPoll; ; delay = min(2*delay, max(firstPoll, cmp.Or(pollInterval(state), time.Second)), slowestPoll) {
 		s.sleep(delay)

@@ -200,7 +200,7 @@ func TestAServerOfBothErasIsReachedInTheClients(t *testing.T) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "peer", Version: "1"}, nil)
 	object := jsontext.Value(`{"type":"object"}`)
 	server.AddTool(&mcp.Tool{Name: "greet", InputSchema: object}, func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		answer, err := r.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Who?", RequestedSchema: object}) //nolint:staticcheck // It is how older servers ask.
+		answer, err := r.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Who?", RequestedSchema: object})
 		if err != nil {
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: "elicitation is unavailable"}}}, nil
 		}

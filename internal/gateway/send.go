@@ -60,8 +60,8 @@ func (c *call) send(ctx context.Context, p plan, held claims) exchange {
 		x = s.send(request)
 	}
 	x = s.answerRounds(request, x)
-	if state := s.createdTask(x); state != nil && !c.takesTask(s.plan) {
-		x = s.drive(state, x.reply)
+	if state := createdTask(s.plan, x.result()); state != nil && !c.takesTask(s.plan) {
+		x = s.drive(state.Text("taskId"), x.reply)
 	}
 	return s.finish(ctx, x)
 }

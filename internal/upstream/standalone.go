@@ -80,7 +80,7 @@ func (c *connection) readStandalone(ctx context.Context, pending *pendingRequest
 	if opened(); !isStream(response) {
 		return false
 	}
-	c.awaitReply(ctx, pending, sse.NewReader(response.Body, nil, pending.limit), response.Body) // It has no reply, and ends with the stream.
+	_, _ = c.awaitReply(ctx, pending, sse.NewReader(response.Body, nil, pending.limit), response.Body) // It has no reply, and ends with the stream.
 	return c.serverRequests.Load() <= maxServerRequests
 }
 
