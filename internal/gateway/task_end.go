@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"time"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/gateway/task"
@@ -91,7 +92,7 @@ func (q *poll) follow(ctx context.Context, s *sender, state wire.Object) {
 	switch {
 	case q.task.Ended:
 	case isUnderWay(state):
-		q.renew(ctx, state)
+		q.renew(ctx, timeToLive(state), pollInterval(state))
 	case state.Text("status") == "cancelled":
 		q.end(ctx, &Answer{Error: wire.Errorf(wire.CodeRefused, "The task was cancelled."), outcome: outcome{code: audit.OutcomeCancelled, delivery: maybeRan}}, true)
 	case q.plan.route.modern():
@@ -118,11 +119,11 @@ func (q *poll) endLost(ctx context.Context) bool {
 }
 
 // renew puts off the time at which the call counts as lost, for its record and for its run.
-func (q *poll) renew(ctx context.Context, state wire.Object) {
+func (q *poll) renew(ctx context.Context, ttl, interval time.Duration) {
 	now, t := q.gateway.Now(), q.task
 	renew := func(stored *task.Task) bool {
 		t = stored
-		return !t.Ended && t.Renew(now, timeToLive(state), pollInterval(state))
+		return !t.Ended && t.Renew(now, ttl, interval)
 	}
 	if !renew(new(*q.task)) { // which spares most polls a second read
 		return

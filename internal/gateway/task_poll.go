@@ -104,6 +104,9 @@ func (q *poll) run(ctx context.Context) *Answer {
 			answered = append(answered, member.Name)
 		}
 	}
+	if request.Method == wire.MethodTaskResult && q.gateway.Now().Before(q.task.Deadline) {
+		q.renew(context.WithoutCancel(ctx), 0, s.given) // A client that waits for the result has not gone away.
+	}
 	x := s.finish(ctx, s.send(request))
 
 	// What the server has said must be settled even if the caller has left.
@@ -142,6 +145,9 @@ func (q *poll) check(ctx context.Context) (err error) {
 	protocol := p.Catalog.Protocol
 	if protocol.Older != nil && !t.Revision.Modern() {
 		protocol = *protocol.Older
+	}
+	if protocol.Revision.Modern() != t.Revision.Modern() {
+		return refusal.New(refusal.ServerUnavailable, "server.changed", "Its server is no longer reached in MCP %s.", t.Revision)
 	}
 	if p.route = q.routeIn(p.target, protocol); !t.Revision.Modern() {
 		p.route.run, p.route.clientSession = t.Upstream.Run, t.Upstream.ClientSession

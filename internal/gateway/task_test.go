@@ -214,6 +214,20 @@ func TestATaskThatNobodyAsksAboutFencesItsRunUntilSomeoneDoes(t *testing.T) {
 	})
 }
 
+func TestWaitingForATasksResultKeepsItInFlight(t *testing.T) {
+	t.Parallel()
+	g := startTasks(t, upstreamtest.Stateful)
+	id := g.start("put")
+	g.Clock.Advance(14 * time.Minute)
+	g.server.Handle(wire.MethodTaskResult, func(c *upstreamtest.Call) {
+		g.Clock.Advance(14 * time.Minute)
+		assert.Equal(t, g.run().Fenced, false, "fenced")
+		c.Text("done")
+	})
+	g.result(id).Want(t, "ok")
+	g.wantCall(id, "ok", false)
+}
+
 func TestEachEndOfATaskReachesItsRecordAndItsRun(t *testing.T) {
 	for outcome, end := range map[string]func(g *taskGate, id string){
 		"tool_error": func(g *taskGate, id string) {

@@ -88,7 +88,7 @@ func (t *Task) Renew(now time.Time, ttl, interval time.Duration) (moved bool) {
 	if t.Deadline.Sub(now) > wait/2 {
 		return false
 	}
-	t.Deadline, t.Expires = now.Add(wait), now.Add(min(max(ttl, minLifetime), maxLifetime))
+	t.Deadline, t.Expires = now.Add(wait), now.Add(min(max(ttl, minLifetime, t.Expires.Sub(now)), maxLifetime))
 	return true
 }
 
