@@ -75,7 +75,9 @@ func (a *Admin) AllowTools(ctx context.Context, operator identity.Operator, in A
 		}
 		result.Warnings = append(result.Warnings, heldWarnings(r.View, result.Tools)...)
 		for _, sel := range selections {
-			result.LikelyReads = append(result.LikelyReads, r.serverView(r.View.Server(sel.server.ID), sel.catalog).likelyReads(sel.names)...)
+			s := r.serverView(r.View.Server(sel.server.ID), sel.catalog)
+			result.LikelyReads = append(result.LikelyReads, s.likelyReads(sel.names)...)
+			result.Warnings = append(result.Warnings, s.strictWarnings(sel.names)...)
 		}
 		return result, nil
 	})

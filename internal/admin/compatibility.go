@@ -85,12 +85,40 @@ func questionKeys(s *config.Server) string {
 }
 
 // hints point to settings that would help. An entry that says session: caller has made its choice.
-func (c compatibility) hints() []string {
-	if c.server.Session != "" || !c.older().Stateful {
+func (c compatibility) hints() (hints []string) {
+	if c.server.ShownURL() != c.server.URL && !c.server.SignsIn() {
+		hints = append(hints, "its URL seems to hold a key, which is kept unencrypted; to make it a secret, give the URL as it is shown to `mcpgate servers update --url`")
+	}
+	if c.server.Session == "" && c.older().Stateful {
+		hints = append(hints, "it keeps sessions, and all of a caller's clients and runs share one; set session: client to give each its own, "+
+			"or session: caller to keep this; see `mcpgate servers update --help`")
+	}
+	return hints
+}
+
+// strictWarnings name the tools that would refuse calls which their server takes: zod lists an argument with a default as required.
+func (s serverView) strictWarnings(names []string) []string {
+	affected := slices.DeleteFunc(s.tools(names), func(t Tool) bool {
+		served := s.served(t.Original)
+		return s.server.CheckArguments == config.CheckLenient || served == nil || !requiresADefault(served)
+	})
+	if len(affected) == 0 {
 		return nil
 	}
-	return []string{"it keeps sessions, and all of a caller's clients and runs share one; set session: client to give each its own, " +
-		"or session: caller to keep this; see `mcpgate servers update --help`"}
+	return []string{fmt.Sprintf("the schema of %s requires an argument that has a default, so a call without it is refused, though the server may take it; "+
+		"to have it filled in, run `mcpgate servers update %s --check-arguments lenient`", enumerate(affected), s.server.ID)}
+}
+
+func requiresADefault(tool *catalog.Served) bool {
+	definition, _ := wire.ParseObject(tool.Definition)
+	input := definition.Object("inputSchema")
+	var required []string
+	_ = wire.Unmarshal(input.Get("required"), &required) // A schema may have none.
+	properties := input.Object("properties")
+	return slices.ContainsFunc(required, func(name string) bool {
+		kind := properties.Object(name).Get("default").Kind()
+		return kind != 0 && kind != 'n'
+	})
 }
 
 // A storedProtocol is the protocol in one version of a catalog, which never changes.

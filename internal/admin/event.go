@@ -7,6 +7,7 @@ import (
 
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/redact"
 )
 
 // An EventQuery selects history.
@@ -52,6 +53,11 @@ func (a *Admin) Events(ctx context.Context, operator identity.Operator, q EventQ
 			page.Next = cursorAfter(events[len(events)-1].ID)
 		}
 		page.Items = slices.DeleteFunc(events, func(e event.Event) bool { return !r.seesEvent(e) })
+		for i, e := range page.Items { // The first release put a server's whole URL in an approval's.
+			if len(e.Detail) > 0 {
+				page.Items[i].Detail = []byte(redact.HideKeysInURLs(string(e.Detail)))
+			}
+		}
 		return page, nil
 	})
 }

@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // Scan reviews the stored definitions of one server or of all, the most severe finding first.
@@ -32,4 +34,23 @@ func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQu
 		findings := slices.DeleteFunc(scan.Review(reviewed), func(f scan.Finding) bool { return q.Server != "" && f.Server != q.Server })
 		return paginateInOrder(findings, q.Paging)
 	})
+}
+
+// instructionWarnings are the scanner's findings in the instructions that a draft allows. Those are pinned as they stand.
+func (a *Admin) instructionWarnings(ctx context.Context, r *request, d *draft) (warnings []string) {
+	for i := range d.Servers {
+		before := r.View.Server(d.Servers[i].ID)
+		if !d.Servers[i].AllowInstructions || before == nil || before.AllowInstructions {
+			continue
+		}
+		s, err := a.loadServerView(ctx, r, before)
+		if err != nil {
+			continue // An edit must work on a bad day too.
+		}
+		instructions := slices.DeleteFunc(s.offers().all, func(offer *catalog.Served) bool { return offer.Type != catalog.Instructions })
+		for _, f := range scan.Review([]scan.Server{s.forScan(instructions...)}) {
+			warnings = append(warnings, fmt.Sprintf("server %s: in its instructions, which agents are now given, the scanner finds (%s): %s", before.ID, f.Severity, f.Message))
+		}
+	}
+	return warnings
 }

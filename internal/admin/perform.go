@@ -98,7 +98,7 @@ func perform[T any](ctx context.Context, a *Admin, operator identity.Operator, a
 	var none T
 	began := a.Now()
 	r := &request{operator: operator, action: act, record: audit.Record{
-		Call: audit.NewID(began), Action: "admin:" + act.name, Target: visible.Clip(redact.MaskText(act.target), maxTarget),
+		Call: audit.NewID(began), Action: "admin:" + act.name, Target: visible.Clip(redact.MaskText(redact.HideKeysInURLs(act.target)), maxTarget),
 		Tenant: operator.Tenant, Operator: operator.Name, Issuer: operator.Issuer, Subject: operator.Subject,
 	}}
 	var err error
@@ -146,10 +146,10 @@ func (a *Admin) recordOutcome(ctx context.Context, r *request, began time.Time, 
 	record.Phase, record.Outcome = audit.PhaseOutcome, audit.OutcomeOK
 	record.TenantSince = r.View.Since(config.KindTenant, record.Tenant)
 	record.DurationMS = milliseconds(a.Now().Sub(began))
-	record.Summary = visible.Clip(redact.MaskText(record.Summary), maxSummary)
+	record.Summary = visible.Clip(redact.MaskText(redact.HideKeysInURLs(record.Summary)), maxSummary)
 	if err != nil {
 		failure := classify(err)
-		record.Outcome, record.Error = string(failure.Code), visible.Clip(failure.Message, maxSummary)
+		record.Outcome, record.Error = string(failure.Code), visible.Clip(redact.HideKeysInURLs(failure.Message), maxSummary)
 		record.Summary = "" // It says what would have been done.
 	}
 	// Any change is already made, so a failure here does not fail the operation. Write logs the record.

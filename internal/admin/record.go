@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"regexp"
 	"strings"
 	"time"
 
@@ -151,7 +150,7 @@ func (a *Admin) runOfCall(ctx context.Context, r *request, id string) ([]run.Run
 // conceal shows a limited role a call to what its tenant was not granted as a call to what does not
 // exist. Its agents could otherwise guess names, and the records would confirm the guesses.
 func (r *request) conceal(record *audit.Record) {
-	hideURLKeys(record)
+	r.hideURLKeys(record)
 	if !r.limited() || !record.Unresolved() || record.Server == "" || record.Server == config.Self || record.Operator != "" {
 		return
 	}
@@ -166,14 +165,19 @@ func (r *request) conceal(record *audit.Record) {
 	record.Server, record.Name, record.Target = "", "", ""
 }
 
-var urlInJSON = regexp.MustCompile(`https?://[^\s"'\\]+`)
-
-// hideURLKeys is for the records of the first release, which are sealed with servers' whole URLs: as a call's target, and in an edit's diff.
-func hideURLKeys(record *audit.Record) {
-	if record.Operator == "" {
-		record.Target = redact.HideURLKeys(record.Target)
-	} else if len(record.Arguments) > 0 {
-		record.Arguments = []byte(urlInJSON.ReplaceAllStringFunc(string(record.Arguments), redact.HideURLKeys))
+// hideURLKeys is for the records of the first release, which are sealed with servers' whole URLs: as a call's
+// target, in what a server echoed of it, and in an edit's diff.
+func (r *request) hideURLKeys(record *audit.Record) {
+	keys := redact.URLKeys(record.Target)
+	if server := r.View.Server(record.Server); server != nil {
+		keys = append(keys, redact.URLKeys(server.URL)...)
+	}
+	for _, key := range keys {
+		hide := strings.NewReplacer(key, redact.Hidden(key)).Replace
+		record.Target, record.Summary, record.Error = hide(record.Target), hide(record.Summary), hide(record.Error)
+	}
+	if record.Operator != "" && len(record.Arguments) > 0 {
+		record.Arguments = []byte(redact.HideKeysInURLs(string(record.Arguments)))
 	}
 }
 

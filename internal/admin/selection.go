@@ -121,6 +121,9 @@ func (a *Admin) checkSeenRefs(ctx context.Context, s serverView, refs []catalog.
 	things := make([]shown, len(refs))
 	for i, ref := range refs {
 		things[i] = shown{what: string(ref.Type) + " " + s.publicName(ref), now: "its server does not advertise it"}
+		if ref.Type == catalog.Instructions {
+			things[i].what = "the text of the instructions"
+		}
 		if served := s.catalog.Find(ref); served != nil {
 			things[i].version, things[i].now, things[i].diff = served.AdvertisedDigest, "", func() string { return differences()(served) }
 		}

@@ -44,9 +44,13 @@ mcpgate connect codex --client-id mcpgate-cli --callback-port 8765`,
 					return err
 				}
 			}
-			url += cmp.Or(when(broker, "/broker"), when(server != "", "/servers/"+server), when(skill != "", "/skills/"+skill))
+			path := cmp.Or(when(broker, "/broker"), when(server != "", "/servers/"+server), when(skill != "", "/skills/"+skill))
+			url += path
 			key := admin.NewKey{Secret: when(!oauth, keyPlaceholder)}
 			if agent != "" {
+				if detail, err := api.Agent(ctx, c.client, admin.AgentRef{ID: agent}); err == nil && !slices.Contains(detail.Endpoints, "/mcp"+path) {
+					c.warn("agent %s has nothing at /mcp%s yet, so it will get a 404 there; see `mcpgate agents show %[1]s`", agent, path)
+				}
 				if key, err = api.CreateKey(ctx, c.client, admin.CreateKeyInput{Agent: agent, Note: client}); err != nil {
 					return err
 				}

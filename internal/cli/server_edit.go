@@ -61,6 +61,10 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	flags.StringVar(&f.Auth.ClientSecret, "client-secret", "", "the OAuth client's secret, as a `REFERENCE` such as '${secret:NAME}'")
 	flags.StringSliceVar(&f.Auth.Scopes, "scope", nil, "ask for the OAuth `SCOPE`")
 	flags.BoolVar(&f.Auth.PerUser, "per-user", false, "have each caller connect their own account")
+	flags.StringVar(&f.Auth.Issuer, "issuer", "", "accept only the authorization server `URL`")
+	flags.StringToStringVar(&f.Auth.AuthorizeParams, "authorize-param", nil, "add `NAME=VALUE` to the request for authorization")
+	flags.BoolVar(&f.Auth.OmitResource, "omit-resource", false, "send no resource parameter to the authorization server")
+	flags.BoolVar(&f.Auth.AssumePKCE, "assume-pkce", false, "use PKCE where the authorization server does not state it")
 	flags.StringVar(&f.Auth.Service, "sigv4-service", "", "sign for the AWS `SERVICE`")
 	flags.StringVar(&f.Auth.Region, "sigv4-region", "", "sign for the AWS `REGION`")
 }

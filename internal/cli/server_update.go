@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 
 const authNone config.AuthType = "none"
 
-var authFlags = []string{"auth", "client-id", "client-secret", "scope", "per-user", "sigv4-service", "sigv4-region"}
+var authFlags = []string{"auth", "client-id", "client-secret", "scope", "per-user", "issuer", "authorize-param", "omit-resource", "assume-pkce", "sigv4-service", "sigv4-region"}
 
 func (c *cli) updateServer() *cobra.Command {
 	var in admin.UpdateServerInput
@@ -44,6 +45,7 @@ mcpgate servers update github --auth none --remove-header X-Team`,
 
 An empty --description, --session, --revision, --check-arguments, OAuth or SigV4 flag undoes that setting.
 So do --timeout 0 and --allow-instructions=false.
+--authorize-param replaces all such parameters, and one with no value is left out.
 --auth none also removes an Authorization header.`
 	flags := cmd.Flags()
 	flags.StringVar(&in.URL, "url", "", "the new `URL`")
@@ -135,6 +137,15 @@ func mergeAuth(auth, given config.Auth, flags *pflag.FlagSet) config.Auth {
 			auth.Scopes = given.Scopes
 		case "per-user":
 			auth.PerUser = given.PerUser
+		case "issuer":
+			auth.Issuer = given.Issuer
+		case "authorize-param":
+			auth.AuthorizeParams = maps.Clone(given.AuthorizeParams)
+			maps.DeleteFunc(auth.AuthorizeParams, func(_, value string) bool { return value == "" })
+		case "omit-resource":
+			auth.OmitResource = given.OmitResource
+		case "assume-pkce":
+			auth.AssumePKCE = given.AssumePKCE
 		case "sigv4-service":
 			auth.Service = given.Service
 		case "sigv4-region":

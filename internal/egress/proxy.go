@@ -115,8 +115,8 @@ func askForTunnel(conn net.Conn, request *http.Request) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("the proxy in %s did not answer in HTTP; check its scheme and port", VariableProxy)
-	case response.StatusCode == http.StatusProxyAuthRequired:
-		return fmt.Errorf("the proxy wants a login that it was not given (407); store its user and password as a secret, and name that in %s", VariableProxySecret)
+	case response.StatusCode == http.StatusProxyAuthRequired, response.StatusCode == http.StatusUnauthorized: // tinyproxy's answer to a wrong password
+		return fmt.Errorf("the proxy wants a login that it was not given (%d); store its user and password as a secret, and name that in %s", response.StatusCode, VariableProxySecret)
 	case response.StatusCode/100 != 2:
 		return fmt.Errorf("the proxy answered %d to CONNECT %s; allow that there, or list the host in %s", response.StatusCode, request.Host, VariableNoProxy)
 	}

@@ -55,6 +55,16 @@ func (c Caller) PlacedBy(view *config.View, mapping config.Mapping) (Caller, err
 	return c.in(view), nil
 }
 
+// StepUpAt returns the caller's issuer if that has step_up, and a token with the scopes would get them past the caller's profile. Otherwise it returns nil.
+func (c Caller) StepUpAt(view *config.View, scopes []string) *config.Issuer {
+	at := slices.IndexFunc(view.Issuers, func(i config.Issuer) bool { return i.StepUp && i.URL == c.Issuer })
+	profile := view.Agent(c.Agent)
+	if at < 0 || profile != nil && slices.ContainsFunc(scopes, func(scope string) bool { return !slices.Contains(profile.Scopes, scope) }) {
+		return nil
+	}
+	return &view.Issuers[at]
+}
+
 // ID is the stable identity that owns sessions, runs, approvals and upstream tokens.
 // It survives the rotation of a key, and is never that of a later tenant or agent of the same name.
 func (c Caller) ID() string {

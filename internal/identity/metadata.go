@@ -40,14 +40,12 @@ func (r *Rejection) Challenge(view *config.View, base, path string) string {
 }
 
 // StepUpChallenge returns the WWW-Authenticate value that asks a client to get the missing scopes too (MCP, Authorization:
-// Scope Challenge Handling). It is "" unless the caller's issuer has step_up, and a token with them would be let through.
+// Scope Challenge Handling). It is "" if the caller cannot step up to them.
 func StepUpChallenge(view *config.View, caller Caller, missing []string, base, path string) string {
-	at := slices.IndexFunc(view.Issuers, func(i config.Issuer) bool { return i.URL == caller.Issuer && i.StepUp })
-	profile := view.Agent(caller.Agent)
-	if at < 0 || profile != nil && slices.ContainsFunc(missing, func(scope string) bool { return !slices.Contains(profile.Scopes, scope) }) {
+	issuer := caller.StepUpAt(view, missing)
+	if issuer == nil {
 		return ""
 	}
-	issuer := view.Issuers[at]
 	// A client may ask for exactly these, so they include what it has. The issuer does not know those that a mapping adds.
 	held := slices.DeleteFunc(slices.Clone(caller.Scopes), func(scope string) bool {
 		return slices.ContainsFunc(issuer.Mappings, func(m config.Mapping) bool { return slices.Contains(m.Scopes, scope) })

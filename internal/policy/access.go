@@ -33,6 +33,7 @@ func (a Access) Key() string {
 		}
 		key = append(key, ';')
 	}
+	key = strconv.AppendBool(key, a.caller.StepUpAt(a.policy.view, nil) != nil)
 	add(a.caller.Tenant, a.caller.Agent, a.skill)
 	add(a.caller.Skills...)
 	if len(a.caller.Scopes) > 0 {
@@ -51,14 +52,15 @@ func (a Access) Sees(server *config.Server, name string) bool {
 }
 
 // Lists reports whether a tool belongs in the caller's lists: it is seen, the caller
-// has its scopes, and it is a declared read if the request is read-only.
+// has its scopes or can step up to them, and it is a declared read if the request is read-only.
 func (a Access) Lists(server *config.Server, name string) bool {
 	t := a.find(server, name)
 	return t != nil && a.permits(a.requirementsOf(t))
 }
 
 func (a Access) permits(r requirements) bool {
-	return len(a.missingScopes(r.scopes)) == 0 && (r.declaredRead || !a.readOnly)
+	missing := a.missingScopes(r.scopes)
+	return (len(missing) == 0 || a.caller.StepUpAt(a.policy.view, missing) != nil) && (r.declaredRead || !a.readOnly)
 }
 
 func (a Access) find(server *config.Server, name string) *tool {

@@ -4,7 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/url"
+	"regexp"
 	"strings"
+	"sync"
 )
 
 // HiddenPrefix starts what stands for a key in a URL that is shown. No URL can hold a brace.
@@ -18,6 +20,16 @@ func Hidden(key string) string {
 
 // HideURLKeys returns a URL that is fit to show.
 func HideURLKeys(address string) string { return ReplaceURLKeys(address, Hidden) }
+
+var urlInText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`https?://[^\s"'\\]+`) })
+
+// HideKeysInURLs is HideURLKeys for each URL in a text, or in JSON.
+func HideKeysInURLs(text string) string {
+	if !strings.Contains(text, "://") {
+		return text
+	}
+	return urlInText().ReplaceAllStringFunc(text, HideURLKeys)
+}
 
 // URLKeys returns the keys in a URL, as it spells them.
 func URLKeys(address string) (keys []string) {
@@ -39,7 +51,7 @@ func ReplaceURLKeys(address string, replace func(key string) string) string {
 			return inBraces || inQuery && c != '&' || !inQuery && c != '/' && c != '?'
 		})
 		name, value, named := strings.Cut(address[from:at], "=")
-		if !inQuery || !named {
+		if !named || !inQuery && !strings.Contains(name, ";") { // A segment can have a parameter, as in /mcp;key=value.
 			name, value = "", address[from:at]
 		}
 		if URLKey(name, value) {

@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/connect/connecttest"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
@@ -183,4 +184,20 @@ func TestTheKeyInAnEarlierRecordIsNotShown(t *testing.T) {
 	}
 	assert.OK(api.Records(t.Context(), g.root, admin.RecordQuery{}))(t)
 	assert.Equal(t, strings.Count(g.heard(), redact.HideURLKeys(address)), 2)
+}
+
+func TestAKeyIsNotShownInAnEchoAnEventOrAMistake(t *testing.T) {
+	t.Parallel()
+	ctx, g := t.Context(), newGate(t)
+	address := "https://mcp.example.com/s/" + pathKey + "/mcp"
+	assert.NoError(t, g.Audit.Write(ctx, &audit.Record{Action: "mcp:call:notes:get", Target: address, Summary: "by " + pathKey, Error: pathKey + " is wrong"}, 0))
+	g.Events.Publish(ctx, event.Event{Type: "approval.requested", Detail: wire.Object{}.With("target", wire.Quote(address)).JSON()})
+	_, err := api.AddServers(ctx, g.root, admin.AddServersInput{Servers: []config.Server{{ID: address, URL: "swapped"}}})
+	assert.Equal(t, err != nil, true, "refused")
+
+	stored := assert.OK(g.Audit.List(ctx, audit.Filter{Action: "admin:server:add"}))(t)
+	for _, shown := range []any{stored, assert.OK(api.Records(ctx, g.root, admin.RecordQuery{}))(t), assert.OK(api.Events(ctx, g.root, admin.EventQuery{}))(t)} {
+		assert.Contains(t, string(wire.MustMarshal(shown)), redact.HiddenPrefix)
+		assert.NotContains(t, string(wire.MustMarshal(shown)), pathKey[:20])
+	}
 }

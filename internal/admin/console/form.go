@@ -150,6 +150,14 @@ func (f *form) Value(name string, present any) string {
 	return value
 }
 
+// Text returns what a field of several lines is to hold.
+func (f *form) Text(name, present string) string {
+	if f.Refused {
+		return f.sent.Get(name)
+	}
+	return present
+}
+
 // Checked is Value for a checkbox.
 func (f *form) Checked(name string, present bool) bool {
 	if present {

@@ -111,16 +111,6 @@ func changeSettings(r *request) error {
 	return r.update(in, "Saved the settings of "+r.id()+".")
 }
 
-// describeTool replaces the description that clients get, or with an empty one goes back to the server's.
-func describeTool(r *request) error {
-	in := admin.SetToolInput{
-		Server: r.id(), Name: r.field("tool"), Description: r.field("text"),
-		Clear: []string{"description"}, EditOptions: r.edit(),
-	}
-	result, err := r.admin.SetTool(r.ctx, r.operator, in)
-	return r.edited(serverAddress(r.id()), "Saved the description of "+in.Name+".", result.Edit, err)
-}
-
 // timeout is zero if the field is empty.
 func (r *request) timeout() (config.Duration, error) {
 	if r.field("timeout") == "" {

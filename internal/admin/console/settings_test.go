@@ -44,10 +44,12 @@ func TestSessionsRevisionsAndTheirWarnings(t *testing.T) {
 
 func TestDescribingATool(t *testing.T) {
 	g := newTwoTenants(t)
-	shown := g.asAdmin().get("servers/notes").form("servers/notes/describe", "tool", "get_note", "text", "Finds a note.").press().want(http.StatusOK, "Own descriptions")
-	assert.Equal(t, liveServer(g.Gate, "notes").Tools["get_note"].Description, "Finds a note.")
-	shown.form("servers/notes/describe", "tool", "get_nose", "text", "Sniffs.").press().want(http.StatusNotFound, "has no tool")
-	shown.form("servers/notes/describe", "tool", "get_note").press().want(http.StatusOK).lacks("Own descriptions")
+	const page, action = "servers/notes/tool?name=get_note", "servers/notes/describe"
+	stale := g.asAdmin().get(page).form(action, "text", "Mine <b>too</b>.")
+	shown := g.asAdmin().get(page).form(action, "text", "Finds\r\na note.").press().want(http.StatusOK, "own description")
+	assert.Equal(t, liveServer(g.Gate, "notes").Tools["get_note"].Description, "Finds\na note.")
+	stale.press().want(http.StatusPreconditionFailed, "Mine <b>too</b>.")
+	shown.form(action, "text", "").press().want(http.StatusOK).lacks("own description")
 	assert.Equal(t, len(liveServer(g.Gate, "notes").Tools), 0)
 }
 

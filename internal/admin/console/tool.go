@@ -64,6 +64,20 @@ func (r *request) tools() (names []string, _ error) {
 	return names, nil
 }
 
+// describeTool replaces the description that clients get, or with an empty one goes back to the server's.
+func describeTool(r *request) error {
+	names, err := r.tools()
+	if err != nil {
+		return err
+	}
+	in := admin.SetToolInput{
+		Server: r.id(), Name: names[0], Description: strings.ReplaceAll(r.field("text"), "\r\n", "\n"),
+		Clear: []string{"description"}, EditOptions: r.edit(),
+	}
+	result, err := r.admin.SetTool(r.ctx, r.operator, in)
+	return r.edited(serverAddress(r.id())+"/tool?name="+url.QueryEscape(in.Name), "Saved the description of "+in.Name+".", result.Edit, err)
+}
+
 func allowTools(r *request) error {
 	names, err := r.tools()
 	if err != nil {

@@ -17,15 +17,22 @@ func (b *builder) signIn(entry *tree.Node) *tree.Node {
 		b.header(header{"Authorization", "Bearer " + asReference(ref)})
 	}
 	node := field(entry, "oauth", "auth")
-	if auth := field(entry, "auth"); b.authHeader(auth) && auth == node || node == nil {
+	if auth := field(entry, "auth"); b.authHeader(auth) && auth == node {
+		return nil
+	}
+	if node == nil { // Codex has no block for OAuth, only its scopes.
+		if scopes := field(entry, "scopes"); scopes != nil && !b.hasHeader("Authorization") {
+			b.Server.Auth = config.Auth{Type: config.AuthAuthorizationCode, Scopes: texts(b.read.field(entry, "scopes"), ", ")}
+		}
 		return nil
 	}
 	if b.read[node] = true; node.Kind == tree.Bool && fold(node.Text) == "false" { // OpenCode's "oauth": false
 		return nil
 	}
 	kind, isOwn := config.ParseEnum[config.AuthType](text(node, "type"))
-	if id := text(node, "clientid"); !isOwn && (id == "" || strings.ContainsAny(id, "${") || b.hasHeader("Authorization")) {
-		b.note("its sign-in settings were left out; add an auth block if the server needs one")
+	registers := node == field(entry, "oauth") && field(node, "clientsecret") == nil // The gateway can register a client of its own.
+	if id := text(node, "clientid"); !isOwn && (id == "" && !registers || strings.ContainsAny(id, "${") || b.hasHeader("Authorization")) {
+		b.note("its sign-in settings were left out; if the server needs them, see --auth and --client-id in `mcpgate servers update --help`")
 		return nil
 	}
 	if !isOwn { // A client signs its user in.

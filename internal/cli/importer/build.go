@@ -33,6 +33,8 @@ type builder struct {
 	used   *usedNames
 	remote *remote
 	read   readValues
+
+	pathVariables []variable
 }
 
 func (b *builder) note(format string, args ...any) {
@@ -96,7 +98,10 @@ func (b *builder) timeout(node *tree.Node) {
 
 // noteWhatIsLeft says what is left to do, and names every key that nothing has read.
 func (b *builder) noteWhatIsLeft(node *tree.Node) {
-	if b.Server.Auth.Type == config.AuthAuthorizationCode {
+	switch auth := b.Server.Auth; {
+	case auth.Type == config.AuthAuthorizationCode && auth.ClientID == "":
+		b.note("it signs in with OAuth; run `mcpgate servers login %s`", b.Server.ID)
+	case auth.Type == config.AuthAuthorizationCode:
 		b.note("register the gateway's callback URL with its OAuth client, then run `mcpgate servers login %s`", b.Server.ID)
 	}
 	enabled, disabled := fold(b.read.text(node, "enabled")), fold(b.read.text(node, "disabled"))
@@ -123,8 +128,9 @@ func (b *builder) noteWhatIsLeft(node *tree.Node) {
 // address sets the URL and the network that it needs. It returns the parameters that it took out as credentials.
 func (b *builder) address() (_ *url.URL, parameters map[string]string, _ error) {
 	raw, parameters := config.CutCredentials(b.expandURL(b.remote.url))
+	raw = b.setAsidePathVariables(raw)
 	if variablePattern().MatchString(raw) {
-		return nil, nil, errors.New("its URL has a variable outside a credential in its query; add it with the URL written out, or with ${secret:NAME} in its path")
+		return nil, nil, errors.New("its URL has a variable outside its path and the credentials in its query; add it with that written out")
 	}
 	u, err := url.Parse(raw)
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
@@ -158,7 +164,33 @@ func (b *builder) keysInURL(u *url.URL, parameters map[string]string) error {
 	if !b.Server.SignsIn() || config.CredentialInURL(u) {
 		b.Server.URL = config.CutPathKeys(b.Server.URL, func(key string) string { return b.toSecret("key", key) })
 	}
+	for _, v := range b.pathVariables {
+		reference, err := b.reference(v)
+		if err != nil {
+			return fmt.Errorf("a variable in its URL cannot be read: %w", err)
+		}
+		b.Server.URL = strings.Replace(b.Server.URL, pathVariable, reference, 1)
+	}
 	return nil
+}
+
+// pathVariable holds a variable's place while the URL is parsed.
+const pathVariable = "~variable~"
+
+func (b *builder) setAsidePathVariables(address string) string {
+	scheme, rest, _ := strings.Cut(address, "://")
+	host, path, hasPath := strings.Cut(rest, "/")
+	if !hasPath || strings.Contains(host, "?") {
+		return address
+	}
+	end := len(path)
+	if query := strings.IndexByte(path, '?'); query >= 0 {
+		end = query
+	}
+	return scheme + "://" + host + "/" + variablePattern().ReplaceAllStringFunc(path[:end], func(match string) string {
+		b.pathVariables = append(b.pathVariables, parseVariable(match))
+		return pathVariable
+	}) + path[end:]
 }
 
 func isInternalName(host string) bool {

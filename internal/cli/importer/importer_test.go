@@ -188,11 +188,13 @@ func TestWhatIsLeftOutIsNoted(t *testing.T) {
 func TestKeysInAURLBecomeSecrets(t *testing.T) {
 	key := "hunter2" + strings.Repeat("aB3dE9xZ", 11)
 	for address, want := range map[string]string{
-		"/mcp?token=hunter2&region=eu": "/mcp?region=eu map[token:${secret:a.token}] [hunter2]",
-		"/mcp?apiKey=${KEY}":           "/mcp map[apiKey:${KEY}] []",
-		"/mcp?apiKey={env:KEY}":        "/mcp map[apiKey:${KEY}] []",
-		"/s/" + key + "/mcp":           "/s/${secret:a.key}/mcp map[] [" + key + "]",
-		"/mcp?region=${REGION:-eu}":    "/mcp?region=eu map[] []",
+		"/mcp?token=hunter2&region=eu":  "/mcp?region=eu map[token:${secret:a.token}] [hunter2]",
+		"/mcp?apiKey=${KEY}":            "/mcp map[apiKey:${KEY}] []",
+		"/mcp?apiKey={env:KEY}":         "/mcp map[apiKey:${KEY}] []",
+		"/s/" + key + "/mcp":            "/s/${secret:a.key}/mcp map[] [" + key + "]",
+		"/{env:KEY}/v2/mcp?apiKey=${B}": "/${KEY}/v2/mcp map[apiKey:${B}] []",
+		"/mcp;key=" + key:               "/mcp;key=${secret:a.key} map[] [" + key + "]",
+		"/mcp?region=${REGION:-eu}":     "/mcp?region=eu map[] []",
 	} {
 		p := read(t, "mcpServers: {a: 'https://example.com"+address+"'}").Proposals[0]
 		var values []string
@@ -200,6 +202,14 @@ func TestKeysInAURLBecomeSecrets(t *testing.T) {
 			values = append(values, secret.Value)
 		}
 		assert.Equal(t, fmt.Sprint(p.Server.URL, " ", p.Server.Query, values), "https://example.com"+want)
+	}
+}
+
+func TestAClientThatRegistersItselfSignsInWithOAuth(t *testing.T) {
+	for entry, scopes := range map[string][]string{`oauth: {}`: nil, `oauth: {scope: "a b"}`: {"a", "b"}, `scopes: [repo]`: {"repo"}} {
+		p := read(t, "mcpServers: {a: {url: 'https://example.com/mcp', "+entry+"}}").Proposals[0]
+		assert.Equal(t, p.Server.Auth, config.Auth{Type: config.AuthAuthorizationCode, Scopes: scopes}, entry)
+		assert.Strings(t, p.Notes, "it signs in with OAuth; run `mcpgate servers login a`")
 	}
 }
 

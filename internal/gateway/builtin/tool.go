@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -50,18 +51,25 @@ func (s Set) ApprovalStatus() Item {
 	})}
 }
 
+// seconds also reads a number in quotes, which models often send.
+type seconds float64
+
+func (s *seconds) UnmarshalJSON(data []byte) error {
+	return wire.Unmarshal(bytes.Trim(data, `"`), (*float64)(s))
+}
+
 func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire.Object, error) {
 	var given struct {
 		ID       string   `json:"id"`
 		Approval string   `json:"approval"` // what _meta calls it, and so what a model may well send
-		Wait     *float64 `json:"wait_seconds"`
+		Wait     *seconds `json:"wait_seconds"`
 	}
 	err := wire.Unmarshal(arguments, &given)
 	id := cmp.Or(given.ID, given.Approval)
 	if err != nil || id == "" {
 		return nil, refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: id must be the approval's id, a string, and wait_seconds a number. Correct them and call again.")
 	}
-	wait := time.Duration(min(max(*cmp.Or(given.Wait, new(defaultWait.Seconds())), 0), longestWait.Seconds()) * float64(time.Second))
+	wait := time.Duration(min(max(float64(*cmp.Or(given.Wait, new(seconds(defaultWait.Seconds())))), 0), longestWait.Seconds()) * float64(time.Second))
 	request, err := s.WaitForApproval(ctx, id, wait)
 	if errors.Is(err, approval.ErrNotFound) {
 		return nil, refusal.New(refusal.InvalidArguments, "approval", "You have no approval request with that id. Repeat the original call to open one.")

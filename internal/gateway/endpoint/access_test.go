@@ -204,8 +204,11 @@ func TestAMissingScopeIsAChallengeOnlyWithStepUp(t *testing.T) {
 	keyed := apply("scopes: [openid], step_up: true, mappings: [{claim: team, value: a, tenant: acme, scopes: [granted]}]")
 	reply := client.Call("notes__put", "").WantStatus(t, http.StatusForbidden).Want(t, "scope_missing")
 	assert.Contains(t, reply.Header.Get("WWW-Authenticate"), `error="insufficient_scope"`, `scope="openid read write"`, `resource_metadata="`+g.URL)
+	assert.Contains(t, fmt.Sprint(client.Tools()), "notes__put")
+	assert.NotContains(t, fmt.Sprint(keyed.Tools()), "notes__put")
 	keyed.Call("notes__put", "").WantStatus(t, http.StatusOK).Want(t, "scope_missing")
 
 	apply("step_up: true, agent: bot") // No token could get the scope past this profile.
+	assert.NotContains(t, fmt.Sprint(client.Tools()), "notes__put")
 	client.Call("notes__put", "").WantStatus(t, http.StatusOK).Want(t, "scope_missing")
 }

@@ -97,7 +97,9 @@ func (h *Handler) call(ctx context.Context, x *exchange, through func(context.Co
 		case a.SessionNotFound(): // It makes the client start a new one (MCP 2025-11-25, Transports: Session Management).
 			x.out.send(http.StatusNotFound, &wire.Message{ID: x.id, Error: a.Refusal()})
 		case h.challenge(x, a.MissingScopes()):
-			x.out.send(http.StatusForbidden, &wire.Message{ID: x.id, Error: a.Refusal()})
+			refused := a.Refusal()
+			refused.Message = "Nothing was sent. Sign in again with these scopes too, and repeat the call: " + strings.Join(a.MissingScopes(), ", ")
+			x.out.send(http.StatusForbidden, &wire.Message{ID: x.id, Error: refused})
 		default:
 			x.out.send(x.statusOf(a.Error), &wire.Message{ID: x.id, Result: a.Result, Error: a.Error, Extra: a.Extra})
 		}
