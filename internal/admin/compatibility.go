@@ -55,6 +55,9 @@ func (c compatibility) questionWarnings() (warnings []string) {
 		warnings = append(warnings, "it has "+allowed+", but "+fmt.Sprintf(format, args...))
 	}
 	switch {
+	case c.onlyOlder() && !older.TakesCapabilities():
+		warn("it fails if it is told what a client can answer, so it is not told, and asks nothing; remove that")
+		return warnings
 	case !c.streams && c.onlyOlder():
 		warn("no client can be asked, since the front door does not stream and the server is not reached with 2026-07-28; %s", streamingDoor)
 		return warnings

@@ -110,10 +110,14 @@ type Record struct {
 
 // What names the record in a list: by its tool, and for what passed within a call by its kind too.
 func (r Record) What() string {
-	if kind, _, _ := strings.Cut(r.Action, ":"); r.Parent != "" {
+	switch kind, rest, _ := strings.Cut(r.Action, ":"); {
+	case r.Parent == "":
+		return cmp.Or(r.Tool, r.Action)
+	case kind == ActionTask:
+		return r.Tool + " (" + strings.TrimPrefix(rest, r.Server+":") + ")"
+	default:
 		return r.Tool + " (" + kind + ")"
 	}
-	return cmp.Or(r.Tool, r.Action)
 }
 
 // Damaged reports whether the stored record could not be read. Only its Call, Phase and Time are then known.

@@ -113,6 +113,10 @@ func missingCapabilities(failure *wire.Error) wire.Object {
 	return data.Object(requiredCapabilities)
 }
 
+func requiresTasks(failure *wire.Error) bool {
+	return missingCapabilities(failure).Object("extensions").Get(wire.ExtensionTasks) != nil
+}
+
 func missingCapability(required wire.Object, format string, args ...any) *wire.Error {
 	missing := wire.Errorf(wire.CodeMissingCapability, format, args...)
 	missing.Data = wire.Object{{Name: requiredCapabilities, Value: required.JSON()}}.JSON()
@@ -129,8 +133,7 @@ func (g *Gateway) WithExtensions(ctx context.Context, r *Request, offered wire.O
 			if apps := capabilities.Object("extensions").Get(wire.ExtensionApps); apps != nil {
 				offered = withExtension(offered, wire.ExtensionApps, apps)
 			}
-			protocol := found.Protocol.For(server, r.Revision)
-			hasTasks = protocol.HasTasks() && r.relaysTasks(protocol)
+			hasTasks = offersTasks(found.Protocol) && (!r.Revision.Modern() || r.relaysTasks(found.Protocol))
 		}
 	}
 	switch {

@@ -95,8 +95,7 @@ func isTaskOnly(p plan) bool {
 // One that speaks both eras says that in the older too.
 func (s *sender) demandsTask(x exchange) bool {
 	server := s.plan.Catalog.Protocol
-	return x.reply != nil && missingCapabilities(x.reply.Error).Object("extensions").Get(wire.ExtensionTasks) != nil &&
-		server.Revision.Modern() && !s.call.relaysTasks(server)
+	return x.reply != nil && requiresTasks(x.reply.Error) && server.Revision.Modern() && !s.call.relaysTasks(server)
 }
 
 // asTask returns the call's request anew, from a 2026-07-28 client that has tasks.

@@ -47,5 +47,5 @@ func resourceNotFound(revision wire.Revision) int64 {
 // neverStarted reports whether an upstream's error says that it did not start the call.
 func neverStarted(failure *wire.Error, server wire.Revision) bool {
 	return failure != nil && (isStandardCode(failure.Code) && failure.Code != wire.CodeInternal ||
-		isHopError(failure, server) || failure.Code == wire.CodeMissingCapability && server.Modern())
+		isHopError(failure, server) || failure.Code == wire.CodeMissingCapability && server.Modern() || requiresTasks(failure))
 }

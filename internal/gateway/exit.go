@@ -136,7 +136,7 @@ func (x exit) question(q upstream.Question) wire.Object {
 	if q.Params == nil {
 		return nil
 	}
-	return x.withOwnTask(x.cleanMembers(q.Params.Without("task")))
+	return content.ForRevision(x.withOwnTask(x.cleanMembers(q.Params.Without("task"))), x.call.Revision)
 }
 
 // withOwnTask names a message's task by the gateway's id. A task that the client has no id for goes unnamed.

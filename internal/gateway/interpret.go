@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"mcpgate/internal/audit"
@@ -87,6 +88,9 @@ func (c *call) readError(ctx context.Context, p plan, exchanged exchange) (respo
 		return response{}, refusal.New(refusal.UpstreamError, "", "The server %s has changed, and did not run the call (%s). Try again in a minute.", p.Server.ID, c.exit(p).quote(failure.Message))
 	case failure.Code == wire.CodeMissingCapability && server.Modern():
 		unanswered = c.withheld(p, missingCapabilities(failure))
+	case requiresTasks(failure):
+		unanswered = fmt.Sprintf("The server %s runs this tool only as a task of MCP %s, and is reached in %s. An operator can add it a second time, without `revision`.",
+			p.Server.ID, wire.Revision20260728, server)
 	case failure.Code == wire.CodeURLElicitation && !p.Server.AllowElicitation:
 		unanswered = c.notAsked(p, "a visit to a URL", c.whyUnasked(p, kindOfMethod(wire.MethodElicit)))
 	case failure.Code == wire.CodeURLElicitation && c.Revision != wire.Revision20251125:

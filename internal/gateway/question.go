@@ -39,21 +39,34 @@ func (s *sender) checkQuestion(q upstream.Question) error {
 	case why != "":
 	case c.lacks(kind, q.Params) != nil:
 		why = "the client did not declare that form of " + kind.capability
+	case c.Revision < wire.Revision20251125 && hasMultipleChoice(q.Params):
+		why = fmt.Sprintf("its form has a field that takes several choices, which MCP %s does not have", c.Revision)
 	case q.Standalone && !p.route.ownSession():
 		why = "it asked on its session's own stream, which all of the caller's clients share. An operator can set `session: client` for the server"
 	default:
 		return nil
 	}
-	return c.refuseMessage(s.ctx, p, audit.ActionQuestion, q, inputRefused(s.explainFailure(c.notAsked(p, q.Method, why)), ""))
+	refused := inputRefused(s.explainFailure(c.notAsked(p, q.Method, why)), "")
+	c.recordRefused(s.ctx, p, audit.ActionQuestion, q, refused)
+	return refused
 }
 
-// refuseMessage records that a question, or its answer, was not passed on, and returns why.
-func (c *call) refuseMessage(ctx context.Context, p plan, action string, q upstream.Question, why *refusal.Error) error {
+func hasMultipleChoice(params wire.Object) bool {
+	return slices.ContainsFunc(params.Object("requestedSchema").Object("properties"), func(m wire.Member) bool {
+		field, _ := wire.ParseObject(m.Value)
+		return field.Text("type") == "array"
+	})
+}
+
+// recordRefused records why a question, or its answer, was not passed on.
+func (c *call) recordRefused(ctx context.Context, p plan, action string, q upstream.Question, why error) {
 	if action == audit.ActionAnswer {
 		q.Params = nil
 	}
+	if errors.Is(why, context.DeadlineExceeded) {
+		why = refusal.New(refusal.Timeout, "deadline", "No answer came in time.")
+	}
 	_ = c.recordMessage(ctx, p, action, q.Method, q.Params, failed(why, notSent).outcome) // The log has it if the store does not.
-	return why
 }
 
 // ask puts a checked question to a client before 2026-07-28, and returns its response as the server is to get it.
@@ -61,14 +74,15 @@ func (c *call) refuseMessage(ctx context.Context, p plan, action string, q upstr
 func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, error) {
 	c, p := s.call, s.plan
 	defer s.timeout.pause()()
-	s.extendOnce.Do(s.extendClaims)
+	s.extendClaims()
 	ctx, cancel := context.WithDeadline(ctx, s.lastAnswer)
 	defer cancel()
 	stop := func(action string, err error) (wire.Message, error) {
-		return wire.Message{}, c.refuseMessage(ctx, p, action, q, s.unanswered(q.Method, err))
+		c.recordRefused(ctx, p, action, q, err)
+		return wire.Message{}, s.unanswered(q.Method, err)
 	}
 
-	if err := c.authorizeAgain(ctx, p, q.Method); err != nil {
+	if err := c.authorizeQuestion(ctx, p, q.Method); err != nil {
 		return stop(audit.ActionQuestion, err)
 	}
 	id, err := c.gateway.Questions.Open(ctx, c.Caller.ID(), time.Until(s.lastAnswer))
@@ -84,12 +98,12 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		return stop(audit.ActionAnswer, context.Canceled)
 	}
 
-	answer, err := c.gateway.Questions.Await(ctx, id)
+	answer, err := c.gateway.Questions.Await(ctx, id, s.extendClaims)
 	if err != nil {
 		c.Notify(wire.MethodCancelled, wire.Object{{Name: "requestId", Value: wire.Quote(id)}})
 		return stop(audit.ActionAnswer, err)
 	}
-	if err := c.authorizeAgain(ctx, p, q.Method); err != nil {
+	if err := c.authorizeQuestion(ctx, p, q.Method); err != nil {
 		return stop(audit.ActionAnswer, err)
 	}
 	said, o := answer.Result, passedOn
@@ -103,26 +117,30 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 }
 
 // unanswered returns why a question that could be asked has no answer. Unless it was withdrawn, that explains the call's failure.
-func (s *sender) unanswered(method string, err error) *refusal.Error {
+func (s *sender) unanswered(method string, err error) error {
 	why := "the gateway could not store it"
 	switch res := failed(err, notSent); {
 	case errors.Is(err, context.Canceled):
-		return refusal.New(audit.OutcomeCancelled, "", "The question was withdrawn before it was answered.")
+		return explain(s.plan, &upstream.Failure{Kind: upstream.KindCancelled, Sent: true, Err: err}, "")
 	case errors.Is(err, context.DeadlineExceeded):
 		return refusal.New(refusal.Timeout, "deadline", "%s", s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)))
 	case res.code != string(refusal.AuditUnavailable):
-		why = fmt.Sprintf("the call is no longer allowed (%s)", res.code)
+		why = fmt.Sprintf("the call is no longer allowed (%s, %s)", res.code, res.rule)
 	}
 	told := inputRefused(s.explainFailure(s.call.notAsked(s.plan, method, why)), "")
 	told.Cause = err
 	return told
 }
 
-// authorizeAgain judges a call that is under way, and its question, by the configuration and the credential as they are now.
-func (c *call) authorizeAgain(ctx context.Context, p plan, method string) error {
+// authorizeAgain judges a call that has waited by the configuration and the credential as they are now.
+func (c *call) authorizeAgain(ctx context.Context, p plan) (plan, error) {
 	r := *c.Request
 	c.gateway.Renew(ctx, &r)
-	now, err := c.gateway.begin(&r).authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+	return c.gateway.begin(&r).authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+}
+
+func (c *call) authorizeQuestion(ctx context.Context, p plan, method string) error {
+	now, err := c.authorizeAgain(ctx, p)
 	if err == nil && !kindOfMethod(method).allowed(now.Server) {
 		err = refusal.New(refusal.PolicyDenied, ruleAllowInput, "The server may no longer ask this.")
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -232,10 +233,12 @@ func TestWaitingCountsAgainstTheDoorAndNotTheTimeout(t *testing.T) {
 	client = client.Initialized(canDoAll).With("Mcpgate-Run", "r")
 	reply := client.OnQuestion(func(question wire.Message) {
 		g.Clock.Advance(10 * time.Minute)
+		for assert.OK(g.Gateway.Runs.List(t.Context(), "acme", 1))(t)[0].Fenced { // until the instance that waits sees the time
+			runtime.Gosched()
+		}
 		page := assert.OK(g.Audit.List(t.Context(), audit.Filter{Action: "mcp:"}))(t)
 		assert.Equal(t, len(page.Records), 1, "rows")
 		assert.Equal(t, page.Records[0].Outcome, audit.OutcomeInFlight)
-		assert.Equal(t, assert.OK(g.Gateway.Runs.List(t.Context(), "acme", 1))(t)[0].Fenced, false, "fenced")
 		client.Respond(question, accepted)
 	}).Call("notes__put", "")
 	reply.Want(t, "ok")
@@ -255,6 +258,33 @@ func TestWaitingCountsAgainstTheDoorAndNotTheTimeout(t *testing.T) {
 	client.Call("notes__get", "").Want(t, "ok")
 }
 
+func TestAQuestionEndsSoonAfterItsInstance(t *testing.T) {
+	t.Parallel()
+	g, _, client := startAsking(t, upstreamtest.Stateful, asks+"\ntimeout: 5s")
+	// A frozen instance shows no more than one that has crashed.
+	frozen := g.Clock.Now()
+	asker := g.Instance(func(p *app.Platform) { p.Now = func() time.Time { return frozen } })
+	client = client.Initialized(canDoAll).With("Mcpgate-Run", "r")
+	waiting := client.On(asker).OnQuestion(func(question wire.Message) {
+		g.Clock.Advance(30 * time.Second)
+		client.Respond(question, accepted).WantStatus(t, http.StatusBadRequest)
+		client.Call("notes__put", "").Want(t, "run_fenced")
+		client.On(asker).Respond(question, accepted)
+	})
+	waiting.Call("notes__put", "").Want(t, "ok")
+}
+
+func TestAQuestionFitsTheClientsRevision(t *testing.T) {
+	t.Parallel()
+	_, s, client := startAsking(t, upstreamtest.Modern, asksAll)
+	client.Revision = wire.Revision20241105
+	client = client.Initialized(canDoAll).Answering("{}")
+	askOnce(s, wire.MethodSample, `{"messages":[{"role":"user","content":{"type":"audio","data":"AA==","mimeType":"audio/wav"}}]}`)
+	assert.Contains(t, string(client.Call("notes__get", "").Notifications[0].Params.JSON()), `"type":"text"`)
+	askOnce(s, wire.MethodElicit, `{"requestedSchema":{"properties":{"tags":{"type":"array"}}}}`)
+	assert.Contains(t, client.Call("notes__get", "").Want(t, "upstream_error").Text(), "several choices")
+}
+
 func TestAnAnswerIsNotPassedOnOnceTheCallIsForbidden(t *testing.T) {
 	t.Parallel()
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateful, upstreamtest.Modern} {
@@ -272,7 +302,7 @@ func TestAnAnswerIsNotPassedOnOnceTheCallIsForbidden(t *testing.T) {
 			for _, request := range s.Requests() {
 				assert.NotContains(t, string(request.Body), "accept")
 			}
-			assert.Equal(t, outcomesOf(g, audit.ActionAnswer), []string{"upstream_error"}, name)
+			assert.Equal(t, outcomesOf(g, audit.ActionAnswer), []string{"policy_denied"}, name)
 		}
 	}
 }

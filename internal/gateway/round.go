@@ -163,7 +163,9 @@ func (c *call) checkInputRequests(ctx context.Context, p plan, requests wire.Obj
 		q := questionIn(member)
 		kind := kindOfMethod(q.Method)
 		if why := c.whyUnasked(p, kind); why != "" {
-			return c.refuseMessage(ctx, p, audit.ActionQuestion, q, inputRefused(c.notAsked(p, q.Method, why), ""))
+			refused := inputRefused(c.notAsked(p, q.Method, why), "")
+			c.recordRefused(ctx, p, audit.ActionQuestion, q, refused)
+			return refused
 		}
 		if lacking := c.lacks(kind, q.Params); lacking != nil {
 			undeclared = undeclared.With(kind.capability, lacking)

@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"context"
+	"time"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
@@ -36,5 +39,12 @@ func (c *call) upstreamTarget(p plan) upstream.Target {
 	return upstream.Target{
 		Server: p.Server, Protocol: p.route.protocol, Credential: p.credential, Caller: c.Caller.ID(),
 		Run: p.route.run, ClientSession: p.route.clientSession, MaxSessions: c.view.Settings.Limits.SessionsPerCaller,
+	}
+}
+
+// holdSession has the call's upstream session spared, where the caller's others can be ended in its place.
+func (c *call) holdSession(ctx context.Context, p plan, until time.Time) {
+	if err := c.gateway.Upstream.HoldSession(ctx, c.upstreamTarget(p), p.route.capabilities, until); err != nil {
+		c.warn(p, "an upstream session could not be held", err)
 	}
 }

@@ -42,7 +42,11 @@ type sender struct {
 	// These are set if the client can be asked.
 	timeout         *pausingTimeout
 	end, lastAnswer time.Time
-	extendOnce      sync.Once
+	extension       struct {
+		sync.Mutex
+		until time.Time // when the claims are overdue; zero before the first question
+		ended bool
+	}
 
 	progress jsontext.Value
 	failure  atomic.Pointer[string]
@@ -82,7 +86,9 @@ func (c *call) newSender(ctx context.Context, p plan, held claims) (_ *sender, s
 	return s, func() {
 		cancelTimeout()
 		cancel()
-		s.extendOnce.Do(func() {}) // A question may outlive the call, and must not reopen its claims.
+		s.extension.Lock()
+		defer s.extension.Unlock()
+		s.extension.ended = true // A question may outlive the call, and must not reopen its claims.
 	}
 }
 
@@ -132,15 +138,25 @@ func (s *sender) explainFailure(why string) string {
 	return why
 }
 
-// extendClaims keeps a write that waits for its client from being taken for lost.
+// leastExtension is the most by which a short wait for the client delays the news of a crash.
+const leastExtension = 20 * time.Second
+
+// extendClaims keeps a call that waits for its client from being taken for lost. Each extension is as
+// long as the call has lasted, so that a long wait takes few writes.
 func (s *sender) extendClaims() {
-	c, p := s.call, s.plan
-	if !p.mayWrite() || p.task != nil {
+	c, p, e := s.call, s.plan, &s.extension
+	e.Lock()
+	defer e.Unlock()
+	ctx, now := context.WithoutCancel(s.ctx), c.gateway.Now()
+	if e.ended || p.task != nil || e.until.Sub(now) > s.given+leastExtension/2 {
 		return
 	}
-	ctx, until := context.WithoutCancel(s.ctx), c.gateway.Now().Add(time.Until(s.end))
-	c.renewIntent(ctx, c.record(p), until, until)
-	c.extendMarker(ctx, p, s.held.marker, until)
+	e.until = now.Add(s.given + max(leastExtension, now.Sub(c.began)))
+	c.holdSession(ctx, p, e.until)
+	if p.mayWrite() {
+		c.renewIntent(ctx, c.record(p), e.until, c.began.Add(maxWait+2*s.given))
+		c.extendMarker(ctx, p, s.held.marker, e.until)
+	}
 }
 
 // result returns the reply's result, or nil.

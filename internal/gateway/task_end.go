@@ -132,6 +132,7 @@ func (q *poll) renew(ctx context.Context, ttl, interval time.Duration) {
 		q.warn(q.plan, "a task's deadline could not be moved", err)
 	} else if renewed {
 		q.renewIntent(ctx, new(t.Record), t.Deadline, t.Expires)
+		q.holdSession(ctx, q.plan, t.Deadline)
 		q.extendMarker(ctx, q.plan, q.marker(), t.Deadline)
 	}
 }

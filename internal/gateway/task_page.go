@@ -12,7 +12,11 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-const tasksInAPage = 16
+const (
+	tasksInAPage = 32
+	// maxTaskReads bounds the search for a page among the tasks of the caller's other sessions.
+	maxTaskReads = 32
+)
 
 // listTasks serves tasks/list by polling each task of a page. It leaves out those that the caller may not poll.
 func (g *Gateway) listTasks(ctx context.Context, r *Request) *Answer {
@@ -20,11 +24,10 @@ func (g *Gateway) listTasks(ctx context.Context, r *Request) *Answer {
 	if cursor != "" && !audit.IsID(cursor) {
 		return &Answer{Error: badCursor()}
 	}
-	tasks, next, err := g.Tasks.List(ctx, r.Caller.ID(), cursor, tasksInAPage)
+	tasks, next, err := g.pageOfTasks(ctx, r, cursor)
 	if err != nil {
 		return &Answer{Error: g.unavailable(err)}
 	}
-	tasks = slices.DeleteFunc(tasks, func(t *task.Task) bool { return !r.lists(t) })
 	get := *r
 	get.Method, get.Notify, get.Ask = wire.MethodGetTask, nil, nil
 	states := make([]jsontext.Value, len(tasks))
@@ -44,6 +47,22 @@ func (g *Gateway) listTasks(ctx context.Context, r *Request) *Answer {
 		result = result.With("nextCursor", wire.Quote(next))
 	}
 	return &Answer{Result: result}
+}
+
+func (g *Gateway) pageOfTasks(ctx context.Context, r *Request, from string) (page []*task.Task, next string, err error) {
+	for range maxTaskReads {
+		var read []*task.Task
+		if read, from, err = g.Tasks.List(ctx, r.Caller.ID(), from, tasksInAPage); err != nil {
+			return nil, "", err
+		}
+		if page = append(page, slices.DeleteFunc(read, func(t *task.Task) bool { return !r.lists(t) })...); len(page) > tasksInAPage {
+			return page[:tasksInAPage], page[tasksInAPage].ID, nil
+		}
+		if from == "" {
+			break
+		}
+	}
+	return page, from, nil
 }
 
 // lists reports whether a task is one that the request would see directly: of its endpoint's server, and not in another's session.

@@ -118,7 +118,11 @@ func (q *poll) run(ctx context.Context) *Answer {
 		}
 		return q.fail(ctx, x)
 	case request.Method == wire.MethodTaskResult:
-		return q.deliverEnd(ctx, s, x)
+		answer := q.deliverEnd(ctx, s, x)
+		if _, err := q.authorizeAgain(ctx, q.plan); err != nil { // It may have waited for minutes.
+			return q.refuse(ctx, err)
+		}
+		return answer
 	case x.reply.Error != nil:
 		return q.relayError(ctx, x)
 	case request.Method == wire.MethodGetTask:

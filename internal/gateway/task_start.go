@@ -24,12 +24,17 @@ func (r *Request) relaysTasks(server upstream.Protocol) bool {
 	return r.HasTasks() && r.Revision == server.Revision
 }
 
-// wantsTask reports whether a 2025-11-25 client has asked for a task of a tool that may be one, and so can read no other result.
+// wantsTask reports whether a 2025-11-25 client has asked for a task, and so can read no other result. Its
+// wish is ignored unless the tool or its handshake has told it that it may have one (MCP 2025-11-25, Tasks: Task Support and Handling).
 func (c *call) wantsTask(p plan) bool {
 	if !c.HasTasks() || c.Revision.Modern() || c.Method != wire.MethodCallTool || c.Params.Get("task").Kind() != '{' || p.inGateway() {
 		return false
 	}
-	return p.Tool == nil || p.Tool.TaskSupport() != catalog.TaskForbidden
+	return p.Tool == nil || p.Tool.TaskSupport() != catalog.TaskForbidden || c.Session.ID != "" && (c.Server == "" || offersTasks(p.Catalog.Protocol))
+}
+
+func offersTasks(server upstream.Protocol) bool {
+	return server.HasTasks() || server.Older != nil && server.Older.HasTasks()
 }
 
 // takesTask reports whether the client is to be given the task that its call may become.
@@ -37,7 +42,7 @@ func (c *call) takesTask(p plan) bool {
 	if c.Revision.Modern() {
 		return c.relaysTasks(p.route.protocol) && p.route.capabilities.Object("extensions").Get(wire.ExtensionTasks) != nil
 	}
-	return c.wantsTask(p) && c.relaysTasks(p.route.protocol) && p.route.protocol.HasTasks()
+	return c.wantsTask(p) && c.relaysTasks(p.route.protocol) && p.route.protocol.HasTasks() && p.Tool.TaskSupport() != catalog.TaskForbidden
 }
 
 // serverIdentity changes with a server's address, and with a later server of its name.
@@ -77,6 +82,7 @@ func (c *call) startTask(ctx context.Context, p plan, exchanged exchange, state 
 		return response{}, err
 	}
 	c.renewIntent(ctx, new(t.Record), t.Deadline, t.Expires)
+	c.holdSession(ctx, p, t.Deadline)
 
 	// Questions and the result come with a poll, which checks them.
 	result := state.Without("inputRequests", "result", "error").With("taskId", wire.Quote(t.ID))

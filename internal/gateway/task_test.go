@@ -228,6 +228,46 @@ func TestWaitingForATasksResultKeepsItInFlight(t *testing.T) {
 	g.wantCall(id, "ok", false)
 }
 
+func TestAResultThatWasWaitedForIsJudgedAgain(t *testing.T) {
+	t.Parallel()
+	g := startTasks(t, upstreamtest.Stateful)
+	id := g.start("put")
+	g.server.Handle(wire.MethodTaskResult, func(c *upstreamtest.Call) {
+		gatetest.Setup{Server: taskSetup + "\ntools: {put: {scopes: [admin]}}"}.Apply(g.Gate, g.server.Server)
+		c.Text("private")
+	})
+	assert.NotContains(t, g.result(id).Want(t, "scope_missing").Body, "private")
+	g.wantCall(id, "ok", false)
+}
+
+func TestASessionWithATaskOutlastsTheCallersOthers(t *testing.T) {
+	t.Parallel()
+	g := startTasks(t, upstreamtest.Stateful)
+	gatetest.Setup{Server: taskSetup, Rest: "settings: {limits: {sessions_per_caller: 2}}"}.Apply(g.Gate, g.server.Server)
+	id := g.start("put")
+	g.server.Handle(call, func(c *upstreamtest.Call) { c.Text("done") })
+	for i := range 3 {
+		g.Clock.Advance(time.Second)
+		g.client.On(g.Instance()).With("Mcpgate-Run", fmt.Sprint(i)).Call("notes__get", "").Want(t, "ok")
+	}
+	poll(g.client, wire.MethodGetTask, id).Want(t, "ok")
+}
+
+func TestAnyToolIsATaskForAClientThatWasOfferedTasks(t *testing.T) {
+	t.Parallel()
+	_, s, client := gatetest.Setup{}.Start(t)
+	const params = `{"name":"notes__put","arguments":{"n":1},"task":{}}`
+	assert.Equal(t, client.Send(call, params).Text(), `{"n":1}`, "without a handshake")
+	id := client.Initialized("").Send(call, params).Result.Object("task").Text("taskId")
+	assert.Equal(t, poll(client, wire.MethodTaskResult, id).Text(), `{"n":1}`)
+	assert.NotContains(t, string(s.Requests(call)[1].Body), "task")
+
+	s.Handle(call, func(c *upstreamtest.Call) {
+		c.Send(`{"id":` + string(c.ID) + `,"error":{"code":-32021,"message":"no","data":{"requiredCapabilities":` + hasTasks + `}}}`)
+	})
+	assert.Contains(t, client.Call("notes__put", "").Want(t, "upstream_error").Text(), "only as a task", "without `revision`")
+}
+
 func TestEachEndOfATaskReachesItsRecordAndItsRun(t *testing.T) {
 	for outcome, end := range map[string]func(g *taskGate, id string){
 		"tool_error": func(g *taskGate, id string) {
@@ -292,7 +332,7 @@ func TestTasksAreListedAsTheyStandNow(t *testing.T) {
 	t.Parallel()
 	g := startTasks(t, upstreamtest.Stateful)
 	var ids []string
-	for range 18 {
+	for range 34 {
 		ids = append(ids, g.start("get"))
 	}
 	assert.Strings(t, g.client.Names(wire.MethodListTasks, "tasks", "taskId"), ids...)
@@ -303,6 +343,7 @@ func TestTasksAreListedAsTheyStandNow(t *testing.T) {
 
 	g.client = g.client.With("Mcpgate-Run", "").Initialized("")
 	own := g.start("get")
+	assert.Contains(t, string(g.client.Send(wire.MethodListTasks, "").Result.Get("tasks")), own)
 	assert.Strings(t, g.client.Names(wire.MethodListTasks, "tasks", "taskId"), own)
 	g.server.setStatus("")
 	g.server.Reset()

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"mcpgate/internal/config"
@@ -93,9 +94,11 @@ func (c *call) hint(p plan, said string) string {
 			"If this needs the newer, an operator can set `revision: %s` for the server.]", p.Server.ID, wire.Revision20260728)
 	}
 	lacksTool := strings.Contains(said, strings.ToLower(p.Name)) && (strings.Contains(said, "not found") || strings.Contains(said, "unknown tool"))
+	named := func(kind questionKind) bool { return strings.Contains(said, kind.stem) }
+	guess := lacksTool && !slices.ContainsFunc(questionKinds, named)
 	for i := range questionKinds {
 		kind := &questionKinds[i]
-		if c.Capabilities.Get(kind.capability) == nil || !strings.Contains(said, kind.stem) && (!lacksTool || !kind.allowed(p.Server)) {
+		if c.Capabilities.Get(kind.capability) == nil || !named(*kind) && (!guess || !kind.allowed(p.Server)) {
 			continue
 		}
 		var inOlderEra string

@@ -117,13 +117,16 @@ func (c *connection) probeLegacySSE(ctx context.Context) *Failure {
 // negotiate tries plainer and older handshakes for as long as the server objects to one. A server should answer a revision
 // that it lacks with one that it has, and ignore capabilities that it does not know, but strict ones refuse both.
 func (c *connection) negotiate(ctx context.Context, transport config.Transport, handshake func(capabilities wire.Object) *Failure) (first *Failure) {
-	revisions := wire.OlderRevisions
+	revisions, levels := wire.OlderRevisions, []Strictness{"", noFeatures}
+	if c.Server.AllowsQuestions() {
+		levels = append(levels, noCapabilities)
+	}
 	if c.Server.Revision.Older() {
 		revisions = []wire.Revision{wire.Revision(c.Server.Revision)}
 	}
 	for _, revision := range revisions {
-		for _, noExtensions := range [...]bool{false, true} {
-			c.Protocol = Protocol{Transport: transport, Revision: revision, NoExtensions: noExtensions}
+		for _, strict := range levels {
+			c.Protocol = Protocol{Transport: transport, Revision: revision, Strict: strict}
 			failure := handshake(ownCapabilities(c.Server, c.Protocol))
 			if failure == nil {
 				return nil

@@ -3,6 +3,7 @@ package upstream
 import (
 	"compress/gzip"
 	"compress/zlib"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -30,6 +31,8 @@ func decompress(response *http.Response) *Failure {
 	return nil
 }
 
+var errEncoding = errors.New("the reply is not in the Content-Encoding that it names")
+
 // A decompressedBody reads the format's header at the first Read, since a stream may not have sent it yet.
 type decompressedBody struct {
 	io.ReadCloser
@@ -40,7 +43,9 @@ type decompressedBody struct {
 
 func (b *decompressedBody) Read(p []byte) (int, error) {
 	if b.reader == nil && b.err == nil {
-		b.reader, b.err = b.open(b.ReadCloser)
+		if b.reader, b.err = b.open(b.ReadCloser); errors.Is(b.err, gzip.ErrHeader) || errors.Is(b.err, zlib.ErrHeader) {
+			b.err = errEncoding
+		}
 	}
 	if b.err != nil {
 		return 0, b.err

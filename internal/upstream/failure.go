@@ -117,6 +117,8 @@ func networkFailure(ctx context.Context, err error, sent bool) *Failure {
 		return &Failure{Kind: KindTimeout, Sent: sent, Err: safeError{"the server did not answer in time", context.DeadlineExceeded}}
 	case ctx.Err() != nil:
 		return &Failure{Kind: KindCancelled, Sent: sent, Err: safeError{"the request was cancelled", ctx.Err()}}
+	case errors.Is(err, errEncoding):
+		return unreadableFailure("%w", errEncoding)
 	case !sent && (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)):
 		return localFailure("opening a connection", err) // The gateway has run out of files.
 	}

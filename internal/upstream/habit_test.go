@@ -148,6 +148,28 @@ func TestACompressedReplyIsReadWithinTheBound(t *testing.T) {
 			assert.Equal(t, len(cl.reply(toolCall("1000000", "{}")).Truncated), 4096, encoding, kind)
 		}
 	}
-	s.Handle(callTool, func(c *upstreamtest.Call) { c.Writer.Header().Set("Content-Encoding", "br"); c.Send("?") })
-	assert.Contains(t, cl.fails(upstream.KindUnreadable, true).Error(), "encoding")
+	for _, encoding := range []string{"br", "deflate"} {
+		s.Handle(callTool, func(c *upstreamtest.Call) { c.Writer.Header().Set("Content-Encoding", encoding); c.Send("plain") })
+		assert.Contains(t, cl.fails(upstream.KindUnreadable, true).Error(), "ncoding")
+	}
+}
+
+func TestAStrictServerIsToldOfAsMuchAsItTakes(t *testing.T) {
+	for unknown, want := range map[string]string{`"form"`: `{"elicitation":{}}`, `"elicitation"`: `{}`} {
+		s := upstreamtest.New(t, upstreamtest.Stateful)
+		s.Handle("initialize", func(c *upstreamtest.Call) {
+			if strings.Contains(string(c.Body), unknown) {
+				c.Status(http.StatusBadRequest, "Unrecognized field")
+				return
+			}
+			c.Default()
+		})
+		cl := undetected(t, s.URL)
+		cl.target.Server.AllowElicitation = true
+		request := echo()
+		request.Capabilities = wire.Object{}.With("elicitation", []byte(`{"form":{}}`))
+		cl.mustDetect().text(request)
+		handshakes := s.Requests("initialize")
+		assert.Equal(t, string(handshakes[len(handshakes)-1].Params.Get("capabilities")), want)
+	}
 }

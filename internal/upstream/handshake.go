@@ -72,7 +72,7 @@ func (c *connection) initialize(ctx context.Context, capabilities wire.Object) (
 	if c.sessionID, c.Protocol.Revision = "", ""; c.legacySSE == nil {
 		c.jar.set(nil) // They may lead to a node that has lost the last session.
 	}
-	if !c.Protocol.NoExtensions {
+	if capabilities = c.Protocol.declarable(capabilities); c.Protocol.Strict == "" {
 		capabilities = capabilities.With("extensions", appsExtension.JSON())
 	}
 	result, failure := c.ownRequest(ctx, &Request{Method: methodInitialize, Params: wire.Object{

@@ -18,11 +18,33 @@ type Protocol struct {
 
 	// Requested is the revision that the server's entry named.
 	Requested config.Revision `json:"requested,omitzero"`
-	// NoExtensions is set for a server that refuses a handshake which declares any.
-	NoExtensions bool `json:"no_extensions,omitzero"`
+	// Strict is set for a server that refuses a handshake with capabilities that it does not know.
+	Strict Strictness `json:"strict,omitzero"`
 	// Older is how a 2026-07-28 server serves older clients, if it gives them sessions. It is sought only
 	// for an entry that has a use for those.
 	Older *Protocol `json:"older,omitzero"`
+}
+
+// A Strictness says what a server's handshakes must leave out.
+type Strictness string
+
+const (
+	noFeatures     Strictness = "no-features" // extensions, and the members of each capability
+	noCapabilities Strictness = "no-capabilities"
+)
+
+// declarable returns what of a client's capabilities a session with the server can declare.
+func (p Protocol) declarable(capabilities wire.Object) (declared wire.Object) {
+	switch {
+	case len(capabilities) == 0 || !p.TakesCapabilities():
+		return nil
+	case p.Strict == "":
+		return capabilities
+	}
+	for _, capability := range capabilities {
+		declared = declared.With(capability.Name, jsontext.Value("{}"))
+	}
+	return declared
 }
 
 // Advertises reports whether the upstream has a capability, such as "prompts".
@@ -31,6 +53,9 @@ func (p Protocol) Advertises(capability string) bool {
 	kind := capabilities.Get(capability).Kind()
 	return kind == '{' || kind == 't'
 }
+
+// TakesCapabilities is false of a server that is never told what a client can answer.
+func (p Protocol) TakesCapabilities() bool { return p.Strict != noCapabilities && !p.needsHeldStream() }
 
 // HasTasks reports whether the upstream can run a tool as a task, in the way of its revision.
 func (p Protocol) HasTasks() bool {

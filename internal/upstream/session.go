@@ -29,6 +29,8 @@ type session struct {
 	Revision wire.Revision `json:"revision"`
 	LogLevel string        `json:"log_level,omitzero"`
 	Used     time.Time     `json:"used"`
+	// Held is until when a task or a question needs it.
+	Held time.Time `json:"held,omitzero"`
 	// Asks is set if it declared a capability, and so may be asked questions.
 	Asks    bool   `json:"asks,omitzero"`
 	Cookies string `json:"cookies,omitzero"` // encrypted
@@ -42,7 +44,7 @@ func sessionPartition(server string) string { return "session#" + server }
 // A session's capabilities are fixed at its start, so clients that differ in them share none, unless they name one run.
 func (t Target) sessionKey(capabilities wire.Object) store.Key {
 	key := store.Key{Partition: sessionPartition(t.Server.ID), Sort: hashed(t.Caller)}
-	if t.Run != "" {
+	if capabilities = t.Protocol.declarable(capabilities); t.Run != "" {
 		key.Sort += sessionSeparator + hashed("run "+t.Run)
 	} else if t.ClientSession != "" || len(capabilities) > 0 {
 		key.Sort += sessionSeparator + hashed("client "+t.ClientSession+" "+string(capabilities.JSON()))
@@ -79,11 +81,7 @@ func (r sessionRequirements) metBy(s *session, now time.Time) bool {
 // callInSession sends a request in the caller's session. If the server rejects that session, it retries once
 // in a new one (MCP 2025-11-25, Transports, "Session Management").
 func (c *connection) callInSession(ctx context.Context, request *Request, limit int) (reply *Reply, failure *Failure) {
-	want := sessionRequirements{capabilities: request.Capabilities, endpoint: c.Server.Endpoint()}
-	if len(want.capabilities) > 0 && c.Protocol.needsHeldStream() {
-		want.capabilities = nil
-	}
-	want.key = c.sessionKey(want.capabilities)
+	want := sessionRequirements{key: c.sessionKey(request.Capabilities), capabilities: c.Protocol.declarable(request.Capabilities), endpoint: c.Server.Endpoint()}
 	if request.LogLevel != "" && c.Protocol.Advertises("logging") {
 		want.logLevel = request.LogLevel
 	}
@@ -123,6 +121,7 @@ func (c *connection) joinSession(ctx context.Context, entry *sessionEntry, want 
 		}
 	}
 	c.enter(s)
+	entry.used.Store(c.client.now().UnixNano())
 	return s, nil
 }
 

@@ -3,6 +3,7 @@ package upstream
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"mcpgate/internal/store"
 )
@@ -18,6 +19,7 @@ type sessionCache struct {
 
 type sessionEntry struct {
 	session     atomic.Pointer[session]
+	used        atomic.Int64  // by this instance, in Unix nanoseconds
 	refreshLock chan struct{} // held while refreshing, so that a burst of calls shares one handshake
 }
 
@@ -39,6 +41,16 @@ func (c *sessionCache) entry(key store.Key) *sessionEntry {
 	entry := &sessionEntry{refreshLock: make(chan struct{}, 1)}
 	c.entries[key] = entry
 	return entry
+}
+
+// lastUsed returns when this instance last used a session, which is more exact than what is stored.
+func (c *sessionCache) lastUsed(key store.Key) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry := c.entries[key]; entry != nil {
+		return time.Unix(0, entry.used.Load())
+	}
+	return time.Time{}
 }
 
 func (c *sessionCache) forget(key store.Key) {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 )
 
@@ -27,7 +28,7 @@ func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor
 		group.SetLimit(parallel)
 		for _, item := range items {
 			s, _ := store.Decode[session](item) // One that cannot be read looks idle, and is dropped.
-			if idleFor > 0 && !store.InFuture(s.Used, c.now()) && c.now().Sub(s.Used) < idleFor+touchInterval {
+			if idleFor > 0 && !store.InFuture(s.Used, c.now()) && (c.now().Sub(s.Used) < idleFor+touchInterval || s.Held.After(c.now())) {
 				continue
 			}
 			target := Target{Server: server, Caller: s.Caller}
@@ -46,6 +47,21 @@ func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor
 	}
 }
 
+// HoldSession has the session of a request with those capabilities count as in use until then.
+func (c *Client) HoldSession(ctx context.Context, target Target, capabilities wire.Object, until time.Time) error {
+	if !target.Protocol.Stateful {
+		return nil
+	}
+	_, err := store.Update(ctx, c.State, target.sessionKey(capabilities), func(s *session, exists bool) (time.Time, error) {
+		if !exists || !s.Held.Before(until) {
+			return time.Time{}, store.ErrUnchanged
+		}
+		s.Held = until
+		return s.Used.Add(sessionLifetime), nil
+	})
+	return err
+}
+
 // evictSessions ends the caller's least recently used sessions beyond its bound, but never the one at key, which is new.
 // Clients do not say when they leave, so refusing the new one would lock a caller out behind its abandoned ones.
 // Evicting after the write lets instances that race see each other's sessions. A failure leaves it to the next.
@@ -61,6 +77,7 @@ func (c *connection) evictSessions(ctx context.Context, key store.Key) {
 	var others []stored
 	for _, item := range items {
 		if s, _ := store.Decode[session](item); item.Key != key {
+			s.Used = slices.MaxFunc([]time.Time{s.Used, s.Held, c.client.sessions.lastUsed(item.Key)}, time.Time.Compare)
 			others = append(others, stored{item, s})
 		}
 	}

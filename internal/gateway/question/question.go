@@ -33,6 +33,7 @@ type Store struct {
 type entry struct {
 	Caller  string     `json:"caller"`
 	Expires time.Time  `json:"expires"`
+	Awaited time.Time  `json:"awaited"` // when the instance that asked was last known to wait
 	Answer  store.Blob `json:"answer,omitzero"`
 }
 
@@ -43,25 +44,30 @@ func IsID(id string) bool { return len(id) == idLength && strings.HasPrefix(id, 
 
 // Open returns the id of a new question, which caller may answer for up to limit.
 func (s *Store) Open(ctx context.Context, caller string, limit time.Duration) (string, error) {
-	id, e := idPrefix+rand.Text()[:idLength-len(idPrefix)], entry{Caller: caller, Expires: s.Now().Add(limit)}
+	id, e := idPrefix+rand.Text()[:idLength-len(idPrefix)], entry{Caller: caller, Expires: s.Now().Add(limit), Awaited: s.Now()}
 	_, err := store.Save(ctx, s.State, key(id), e, e.Expires, store.IfAbsent)
 	return id, err
 }
 
+// An instance shows every heartbeat that it still waits. After abandoned it has crashed, and an answer would be lost.
+const (
+	heartbeat = 3 * time.Second
+	abandoned = 10 * time.Second
+)
+
 // Answer stores a response to a question, if it is the first and its caller was the one asked.
 func (s *Store) Answer(ctx context.Context, caller, id string, response wire.Message) error {
-	e, version, err := store.Load[entry](ctx, s.State, key(id))
-	if errors.Is(err, store.ErrNotFound) || err == nil && (e.Caller != caller || e.Answer.ID != "") {
-		return ErrNotOpen
-	} else if err != nil {
-		return err
-	}
-	if e.Answer, err = s.Box.PutBlob(ctx, s.State, purpose, response.Append(nil), []byte(id), e.Expires); err != nil {
-		return err
-	}
-	if _, err = store.Save(ctx, s.State, key(id), e, e.Expires, store.IfVersion(version)); errors.Is(err, store.ErrConflict) {
-		return ErrNotOpen
-	}
+	var stored store.Blob
+	_, err := store.Update(ctx, s.State, key(id), func(e *entry, _ bool) (_ time.Time, err error) {
+		if e.Caller != caller || e.Answer.ID != "" || s.Now().Sub(e.Awaited) > abandoned {
+			return e.Expires, ErrNotOpen
+		}
+		if stored.ID == "" {
+			stored, err = s.Box.PutBlob(ctx, s.State, purpose, response.Append(nil), []byte(id), e.Expires)
+		}
+		e.Answer = stored
+		return e.Expires, err
+	})
 	return err
 }
 
@@ -72,18 +78,24 @@ const (
 )
 
 // Await returns the response to a question. It outlasts a fault of the store, since a person cannot be asked twice.
-func (s *Store) Await(ctx context.Context, id string) (wire.Message, error) {
+// waiting is called at each heartbeat.
+func (s *Store) Await(ctx context.Context, id string, waiting func()) (wire.Message, error) {
 	for delay := firstPoll; ; delay = min(delay*3/2, slowestPoll) {
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
 			return wire.Message{}, context.Cause(ctx)
 		}
-		e, _, err := store.Load[entry](ctx, s.State, key(id))
+		e, version, err := store.Load[entry](ctx, s.State, key(id))
 		if errors.Is(err, store.ErrNotFound) {
 			return wire.Message{}, context.DeadlineExceeded
 		}
 		if e.Answer.ID == "" {
+			if err == nil && s.Now().Sub(e.Awaited) >= heartbeat {
+				e.Awaited = s.Now()
+				_, _ = store.Save(ctx, s.State, key(id), e, e.Expires, store.IfVersion(version)) // The next poll finds out why it failed.
+				waiting()
+			}
 			continue
 		}
 		if response, err := s.Box.ReadBlob(ctx, s.State, purpose, e.Answer, []byte(id)); err == nil {
