@@ -53,14 +53,14 @@ func (c *connection) getLegacySSEStream(ctx context.Context) *Failure {
 		}
 		return failure
 	}
-	c.legacySSE = newLegacySSEStream(ctx, response.Body, c.buffer.bytes, disconnect)
+	c.legacySSE = newLegacySSEStream(response.Body, c.buffer.bytes, disconnect)
 	if !isStream(response) {
 		return unreadableFailure("the response is not an event stream")
 	}
 	return c.legacySSE.readEndpoint(ctx, response.Request.URL)
 }
 
-func newLegacySSEStream(ctx context.Context, body io.ReadCloser, buffer []byte, disconnect func()) *legacySSEStream {
+func newLegacySSEStream(body io.ReadCloser, buffer []byte, disconnect func()) *legacySSEStream {
 	reader, writer := io.Pipe()
 	copied := make(chan struct{})
 	go func() {
@@ -69,17 +69,21 @@ func newLegacySSEStream(ctx context.Context, body io.ReadCloser, buffer []byte, 
 		_, err := io.Copy(writer, body)
 		writer.CloseWithError(err)
 	}()
-	stop := context.AfterFunc(ctx, func() { reader.Close() })
 	return &legacySSEStream{events: sse.NewReader(reader, buffer, maxHandshakeBytes), pipe: reader, close: func() {
-		stop()
 		disconnect()
 		reader.Close()
 		<-copied
 	}}
 }
 
+// interruptAt ends a read when ctx does. That must be the reader's own context: a parent can end a moment before it.
+func (s *legacySSEStream) interruptAt(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { s.pipe.Close() })
+}
+
 // readEndpoint reads the event that names the URL for POSTs (MCP 2024-11-05, Transports, "HTTP with SSE").
 func (s *legacySSEStream) readEndpoint(ctx context.Context, base *url.URL) *Failure {
+	defer s.interruptAt(ctx)()
 	const maxPreamble = 16
 	for range maxPreamble {
 		event, err := s.events.Next()
@@ -119,7 +123,7 @@ func (c *connection) sendLegacySSE(ctx context.Context, pending *pendingRequest)
 		posted <- failure
 	}()
 
-	defer context.AfterFunc(ctx, func() { c.legacySSE.pipe.Close() })()
+	defer c.legacySSE.interruptAt(ctx)()
 	c.legacySSE.events.Limit = pending.limit
 	reply, failure := c.awaitReply(ctx, pending, c.legacySSE.events, c.legacySSE.pipe)
 	c.buffer.bytes = c.legacySSE.events.Buffer()
