@@ -41,11 +41,11 @@ func within(t *testing.T, name string, mebibytes uint64, says string, act func()
 	})
 }
 
-// limited starts a gateway with the default limits.
+// limited starts a gateway with the default limits, but for a smaller bound on replies.
 func limited(t *testing.T) (*gatetest.Gate, *upstreamtest.Server, gatetest.Client) {
 	g, s := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
 	g.Apply(`
-servers: [{id: s, url: %q, network: private, enabled: true, timeout: 5m, allow_tools: [echo], read_only_tools: [echo]}]
+servers: [{id: s, url: %q, network: private, enabled: true, timeout: 5m, max_response_bytes: 1MiB, allow_tools: [echo], read_only_tools: [echo]}]
 tenants: [{id: acme, allow_servers: [s]}]
 agents: [{id: bot, tenant: acme}]`, s.URL)
 	bot := g.Client("bot")
@@ -129,7 +129,7 @@ func TestRepliesBeyondALimit(t *testing.T) {
 	within(t, "an endless JSON reply", 40, "truncated at 1048576 bytes", neverEnding("application/json", text, 'x'))
 	within(t, "an endless SSE line", 40, "truncated at 1048576 bytes", neverEnding("text/event-stream", "data: "+text, 'x'))
 	within(t, "endless levels", 40, "truncated at 1048576 bytes", neverEnding("application/json", `{"jsonrpc":"2.0","result":{"structuredContent":`, '['))
-	within(t, "a compression bomb", 2, "upstream_error", answered(func(c *upstreamtest.Call) {
+	within(t, "a compression bomb", 40, "truncated at 1048576 bytes", answered(func(c *upstreamtest.Call) {
 		c.Writer.Header().Set("Content-Encoding", "gzip")
 		c.Status(http.StatusOK, string(bomb))
 	}))
