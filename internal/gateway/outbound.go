@@ -43,8 +43,8 @@ func (s *sender) request(method string, params wire.Object) *upstream.Request {
 		}
 	}
 	if c.Notify != nil {
-		x, level := c.exit(p), c.logLevel(s.ctx, p.route.protocol)
-		request.LogLevel, request.Notify = level, func(method string, params wire.Object) { x.notification(method, params, level, s.progress) }
+		level := c.logLevel(s.ctx, p.route.protocol)
+		request.LogLevel, request.Notify = level, func(method string, params wire.Object) { c.exit(s.plan).notification(method, params, level, s.progress) }
 	}
 	return request
 }

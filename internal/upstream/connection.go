@@ -64,7 +64,7 @@ type pendingRequest struct {
 
 	questions openQuestions
 	refused   bool        // one was refused
-	abort     func(error) // ends the wait with a *Failure
+	abort     func(error) // ends the wait with a *Failure, if it is set
 }
 
 func (p *pendingRequest) standalone() bool { return p.id == nil }
@@ -93,8 +93,10 @@ func (c *connection) call(ctx context.Context, request *Request, limit int) (*Re
 // send sends a request in the current session, if there is one, and waits for the reply.
 func (c *connection) send(ctx context.Context, request *Request, limit int) (reply *Reply, failure *Failure) {
 	pending := &pendingRequest{Request: request, id: c.client.NewID(), limit: limit}
-	ctx, pending.abort = context.WithCancelCause(ctx)
-	defer pending.abort(nil)
+	if len(request.Capabilities) > 0 { // Without any, no question can be open.
+		ctx, pending.abort = context.WithCancelCause(ctx)
+		defer pending.abort(nil)
+	}
 	if c.legacySSE != nil {
 		reply, failure = c.sendLegacySSE(ctx, pending)
 	} else {

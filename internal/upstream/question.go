@@ -117,7 +117,7 @@ func (c *connection) ask(ctx context.Context, pending *pendingRequest, m wire.Me
 		if response.ID = id; ctx.Err() != nil {
 			return
 		}
-		if failure := c.respond(ctx, response); failure != nil && ctx.Err() == nil {
+		if failure := c.respond(ctx, response); failure != nil && ctx.Err() == nil && pending.abort != nil {
 			pending.abort(failure) // The server would wait for ever.
 		}
 	})

@@ -45,7 +45,7 @@ func (c *connection) listen(ctx context.Context, request *Request, limit int) {
 		return
 	}
 	streamCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s := &standaloneStream{pending: &pendingRequest{Request: request, limit: limit, abort: func(error) {}}, stop: stop, stopped: make(chan struct{})}
+	s := &standaloneStream{pending: &pendingRequest{Request: request, limit: limit}, stop: stop, stopped: make(chan struct{})}
 	settled := make(chan struct{})
 	c.standalone = s
 	go func() {
