@@ -247,8 +247,8 @@ func TestWaitingCountsAgainstTheDoorAndNotTheTimeout(t *testing.T) {
 	assert.Equal(t, records[len(records)-1].Outcome, "ok")
 
 	// Nobody answers. The server is told, the question is withdrawn, and no breaker counts it.
-	hurried := g.Instance(func(p *app.Platform) { p.Door.MaxTimeout = 300 * time.Millisecond })
-	client = gatetest.Setup{Server: asks + "\ntimeout: 300ms\nbreaker: {threshold: 1}"}.Apply(g, s).Initialized(canDoAll)
+	hurried := g.Instance(func(p *app.Platform) { p.Door.MaxTimeout = 2 * time.Second })
+	client = gatetest.Setup{Server: asks + "\ntimeout: 2s\nbreaker: {threshold: 1}"}.Apply(g, s).Initialized(canDoAll)
 	s.Handle(call, func(c *upstreamtest.Call) { c.Ask(wire.MethodElicit, "{}"); c.Hang() })
 	reply = client.On(hurried).Call("notes__get", "").Want(t, "upstream_error")
 	assert.Contains(t, reply.Text(), "did not answer in time")

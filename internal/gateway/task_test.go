@@ -425,7 +425,7 @@ func TestATaskOnlyToolRunsForEveryOtherClient(t *testing.T) {
 
 func TestATaskThatOutlastsTheTimeoutIsCancelled(t *testing.T) {
 	inEachEra(t, func(t *testing.T, g *taskGate) {
-		client := gatetest.Setup{Server: taskSetup + "\ntimeout: 400ms"}.Apply(g.Gate, g.server.Server).With("Mcpgate-Run", "r")
+		client := gatetest.Setup{Server: taskSetup + "\ntimeout: 2s"}.Apply(g.Gate, g.server.Server).With("Mcpgate-Run", "r")
 		client.Call("notes__put", "").Want(t, "outcome_unknown")
 		assert.Equal(t, g.server.Count(wire.MethodCancelTask), 1, "cancellations")
 		assert.Equal(t, g.run().Fenced, true, "fenced")

@@ -8,9 +8,10 @@ import (
 
 // serverStats is what this instance has observed of one server, kept to avoid wasted work.
 type serverStats struct {
-	streamsLeftOpen atomic.Uint32 // streams in a row that did not end after their reply
-	noStandalone    atomic.Int64  // when it last said that it has no standalone stream, in Unix nanoseconds
-	lastListChanged atomic.Int64  // when a legacy list_changed was last passed on, in Unix nanoseconds
+	streamsLeftOpen  atomic.Uint32 // streams in a row that did not end after their reply
+	noStandalone     atomic.Int64  // when it last said that it has no standalone stream, in Unix nanoseconds
+	silentStandalone atomic.Bool   // its standalone stream last kept a request waiting in vain
+	lastListChanged  atomic.Int64  // when a legacy list_changed was last passed on, in Unix nanoseconds
 }
 
 func (c *connection) serverStats() *serverStats {

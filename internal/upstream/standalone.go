@@ -12,7 +12,9 @@ import (
 
 const (
 	// standalonePatience is how long a request waits for the stream, since a server drops what it sends while none is open.
-	standalonePatience = 250 * time.Millisecond
+	standalonePatience = 2 * time.Second
+	// shortPatience is for a stream that another call holds, and for a server that sends no headers before its first event.
+	shortPatience = 250 * time.Millisecond
 	// A session has one stream at a time, so each of its calls keeps asking until it gets its turn.
 	minStandaloneRetry = 20 * time.Millisecond
 	maxStandaloneRetry = 500 * time.Millisecond
@@ -53,6 +55,9 @@ func (c *connection) listen(ctx context.Context, request *Request, limit int) {
 		settle := sync.OnceFunc(func() { close(settled) })
 		defer settle()
 		for delay := minStandaloneRetry; c.readStandalone(streamCtx, s.pending, settle); delay = min(2*delay, maxStandaloneRetry) {
+			if delay > shortPatience/2 { // The delays so far add up to about this one.
+				settle()
+			}
 			select {
 			case <-time.After(delay):
 			case <-streamCtx.Done():
@@ -60,9 +65,15 @@ func (c *connection) listen(ctx context.Context, request *Request, limit int) {
 			}
 		}
 	}()
+	stats, patience := c.serverStats(), standalonePatience
+	if stats.silentStandalone.Load() {
+		patience = shortPatience
+	}
 	select {
 	case <-settled:
-	case <-time.After(standalonePatience):
+		stats.silentStandalone.Store(false)
+	case <-time.After(patience):
+		stats.silentStandalone.Store(true)
 	case <-ctx.Done():
 	}
 }
