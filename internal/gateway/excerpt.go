@@ -15,7 +15,12 @@ import (
 // markerRoom keeps a cut result, marker and all, within the server's bound.
 const markerRoom = 640
 
-const nothingKept = "None of it could be kept."
+// What the marker of a cut result says that it has lost, here and in the broker.
+const (
+	LostBinary     = "An image, audio or file was left out"
+	LostStructured = "Its structured content was left out"
+	LostAll        = "None of it could be kept"
+)
 
 // excerpt makes a valid result from the first bytes of a reply that was too
 // large: the blocks that arrived whole, the start of a text that did not, and a marker.
@@ -25,7 +30,7 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	marker := fmt.Sprintf("[mcpgate: the reply was truncated at %d bytes. The call ran. To see the rest, ask for less at a time.]", limit)
 	tooLarge := func(lost string) *refusal.Error {
 		return refusal.New(refusal.TooLarge, "max_response_bytes",
-			"[mcpgate: the reply was truncated at %d bytes. %s The call ran. Ask for less, or have an operator raise max_response_bytes.]", limit, lost)
+			"[mcpgate: the reply was truncated at %d bytes. %s. The call ran. Ask for less, or have an operator raise max_response_bytes.]", limit, lost)
 	}
 
 	repaired, open := wire.Repair(start[:max(0, min(len(start), limit-markerRoom))])
@@ -40,7 +45,7 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 		return nil, refusal.New(refusal.UpstreamError, "max_response_bytes", "The server %s asked for input in a reply of over %d bytes, so the call did not finish. Tell the user.", p.Server.ID, limit)
 	}
 	if m.blocks == "" {
-		return nil, tooLarge(nothingKept)
+		return nil, tooLarge(LostAll)
 	}
 
 	blocks, _ := wire.ParseArray(result.Get(m.blocks))
@@ -48,7 +53,7 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	const depthOfBlock = 4 // envelope, result, array, block
 	if last := len(blocks) - 1; open >= depthOfBlock && last >= 0 && result[len(result)-1].Name == m.blocks {
 		if isBinary(blocks[last]) {
-			lost = "An image, audio or file was left out."
+			lost = LostBinary
 		}
 		blocks = c.withPartialText(p, blocks[:last], blocks[last], marker)
 	}
@@ -57,9 +62,9 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 		cut = cut.With("structuredContent", structured) // It came whole, before the cut.
 	} else if structured != nil || p.Tool != nil && hasOutputSchema(p.Tool.Definition) {
 		// A success must have the structured content that the tool promised (MCP, Tools: Output Schema).
-		lost = cmp.Or(lost, "Its structured content was left out.")
+		lost = cmp.Or(lost, LostStructured)
 	} else if len(blocks) == 0 {
-		lost = cmp.Or(lost, nothingKept)
+		lost = cmp.Or(lost, LostAll)
 	}
 	switch {
 	case p.Tool != nil && result.True("isError") && len(blocks) > 0:

@@ -14,11 +14,7 @@ import (
 
 // deliverState answers tasks/get, and settles the call if the task has ended.
 func (q *poll) deliverState(ctx context.Context, s *sender, x exchange) *Answer {
-	state := x.reply.Result
-	var end *upstream.Reply
-	if q.plan.route.modern() {
-		end = endOfTask(x.reply)
-	}
+	state, end := x.reply.Result, q.endIn(x.reply)
 	if end == nil {
 		if state == nil {
 			return q.refuse(ctx, refusal.New(refusal.TooLarge, "max_response_bytes", "The server's account of it is over %d bytes.", q.plan.Server.MaxResponseBytes))
@@ -41,6 +37,14 @@ func (q *poll) deliverState(ctx context.Context, s *sender, x exchange) *Answer 
 	answer := q.stateAnswer(state.Without("result", "error", "inputRequests", "resultType").With("status", wire.Quote(status)))
 	answer.Result = append(answer.Result, member)
 	return answer
+}
+
+// endIn returns the call's own reply, if one to tasks/get holds it. Before 2026-07-28 none does.
+func (q *poll) endIn(reply *upstream.Reply) *upstream.Reply {
+	if !q.plan.route.modern() {
+		return nil
+	}
+	return endOfTask(reply)
 }
 
 // deliverEnd takes the reply that a task's call has come to through the exit, and settles the call by it.
@@ -75,13 +79,15 @@ func (q *poll) observe(ctx context.Context, s *sender) {
 		return
 	}
 	x := s.send(s.taskRequest(wire.MethodGetTask, q.task.Upstream.ID))
+	if x.reply == nil {
+		return
+	}
 	defer x.reply.Release()
-	switch {
-	case x.reply == nil:
+	switch end := q.endIn(x.reply); {
 	case x.reply.Error != nil && x.reply.Error.Code == wire.CodeInvalidParams:
 		q.endLost(ctx)
-	case x.reply.Error == nil && q.plan.route.modern() && endOfTask(x.reply) != nil:
-		q.deliverEnd(ctx, s, exchange{reply: endOfTask(x.reply)})
+	case x.reply.Error == nil && end != nil:
+		q.deliverEnd(ctx, s, exchange{reply: end})
 	case x.reply.Result != nil:
 		q.follow(ctx, s, x.reply.Result)
 	}

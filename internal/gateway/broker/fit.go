@@ -25,11 +25,11 @@ func fit(result wire.Object, limit int, revision wire.Revision) (_ wire.Object, 
 	var lost string
 	switch {
 	case binary:
-		lost = " An image, audio or file was left out: an operator can raise broker.max_result_chars."
+		lost = " " + gateway.LostBinary + ": an operator can raise broker.max_result_chars."
 	case result.Get("structuredContent") != nil && text != "" && !repeated:
-		lost = " Its structured content was left out."
+		lost = " " + gateway.LostStructured + "."
 	case result.Get("structuredContent") == nil && text == "" && links == nil:
-		lost = " None of it could be kept."
+		lost = " " + gateway.LostAll + "."
 	}
 	marker := func(linksLeftOut int) string {
 		text := fmt.Sprintf("\n[mcpgate: truncated. This is an excerpt of a result of %d characters.%s", size, lost)

@@ -69,7 +69,10 @@ func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire
 	if err != nil || id == "" {
 		return nil, refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: id must be the approval's id, a string, and wait_seconds a number. Correct them and call again.")
 	}
-	wait := time.Duration(min(max(float64(*cmp.Or(given.Wait, new(seconds(defaultWait.Seconds())))), 0), longestWait.Seconds()) * float64(time.Second))
+	wait := defaultWait
+	if given.Wait != nil {
+		wait = time.Duration(min(max(float64(*given.Wait), 0), longestWait.Seconds()) * float64(time.Second))
+	}
 	request, err := s.WaitForApproval(ctx, id, wait)
 	if errors.Is(err, approval.ErrNotFound) {
 		return nil, refusal.New(refusal.InvalidArguments, "approval", "You have no approval request with that id. Repeat the original call to open one.")

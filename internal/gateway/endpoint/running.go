@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"mcpgate/internal/gateway"
-
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/gateway"
 )
 
 // runningCalls lets notifications/cancelled reach a call that this instance is serving.
