@@ -9,12 +9,18 @@ func (d *Document) Clone() *Document {
 	return &clone
 }
 
-// deepCopy replaces every slice and map within v by a copy.
+// deepCopy replaces every slice, map and pointer within v by a copy.
 func deepCopy(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			deepCopy(v.Field(i))
+		}
+	case reflect.Pointer:
+		if !v.IsNil() {
+			clone := reflect.New(v.Type().Elem())
+			clone.Elem().Set(v.Elem())
+			v.Set(clone)
 		}
 	case reflect.Slice:
 		if v.IsNil() {

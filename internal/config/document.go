@@ -17,6 +17,7 @@ type Document struct {
 	Issuers   []Issuer   `json:"issuers,omitempty"`
 	Operators []Operator `json:"operators,omitempty"`
 	Rules     []Rule     `json:"rules,omitempty"`
+	Filters   []Filter   `json:"filters,omitempty"`
 	Skills    []Skill    `json:"skills,omitempty"`
 	Workflows []Workflow `json:"workflows,omitempty"`
 	Sources   []Source   `json:"sources,omitempty"`
@@ -36,6 +37,12 @@ type Tenant struct {
 	// TargetScope lists the domains and CIDR ranges that tools' targets may name.
 	TargetScope []string  `json:"target_scope,omitempty"`
 	RateLimit   RateLimit `json:"rate_limit,omitzero"`
+
+	// AfterUntrusted is what becomes of a marked caller's calls that could carry data out.
+	AfterUntrusted      Containment `json:"after_untrusted,omitzero"`
+	TrustedDestinations []string    `json:"trusted_destinations,omitempty"`
+	MarkTTL             Duration    `json:"mark_ttl,omitzero"`
+	AuditPayloads       Payloads    `json:"audit_payloads,omitzero"` // in place of the one in Settings
 }
 
 // An ApprovalLevel says which calls need approval.
@@ -68,6 +75,7 @@ type Agent struct {
 	AllowWorkflows []string  `json:"allow_workflows,omitempty"` // as a tenant's
 	SystemPrompt   string    `json:"system_prompt,omitzero"`
 	RateLimit      RateLimit `json:"rate_limit,omitzero"`
+	MarkScope      MarkScope `json:"mark_scope,omitzero"`
 }
 
 // A Rule is Cedar text whose forbid policies refuse a call or make it wait for approval.

@@ -34,6 +34,11 @@ type Server struct {
 	AllowRoots        bool          `json:"allow_roots,omitzero"`
 	AllowInstructions bool          `json:"allow_instructions,omitzero"`
 	CheckArguments    ArgumentCheck `json:"check_arguments,omitzero"`
+	// Untrusted says that what the server returns can hold an outsider's text.
+	Untrusted bool `json:"untrusted,omitzero"`
+	// Filters apply to what the server returns, and ArgumentFilters to what it is sent.
+	Filters         []string `json:"filters,omitempty"`
+	ArgumentFilters []string `json:"argument_filters,omitempty"`
 	// AcceptChanges updates a tool's pin without review when its definition changes.
 	AcceptChanges bool            `json:"accept_changes,omitzero"`
 	Tools         map[string]Tool `json:"tools,omitempty"`
@@ -115,6 +120,14 @@ type Tool struct {
 	NotSecret []string  `json:"not_secret,omitempty"`
 	Timeout   Duration  `json:"timeout,omitzero"`
 	RateLimit RateLimit `json:"rate_limit,omitzero"`
+
+	// Untrusted, if set, holds in place of the server's.
+	Untrusted    *bool        `json:"untrusted,omitzero"`
+	Destinations Destinations `json:"destinations,omitzero"`
+	// Filters and ArgumentFilters add to the server's, less those in SkipFilters.
+	Filters         []string `json:"filters,omitempty"`
+	ArgumentFilters []string `json:"argument_filters,omitempty"`
+	SkipFilters     []string `json:"skip_filters,omitempty"`
 }
 
 // An Effect is the most that a call can do.

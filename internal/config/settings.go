@@ -14,11 +14,21 @@ type Settings struct {
 	DiscoveryInterval Duration `json:"discovery_interval,omitzero"`
 	SessionIdle       Duration `json:"session_idle,omitzero"`
 	AuditRetention    Duration `json:"audit_retention,omitzero"`
+	AuditPayloads     Payloads `json:"audit_payloads,omitzero"`
 
 	Approvals Approvals `json:"approvals,omitzero"`
 	Broker    Broker    `json:"broker,omitzero"`
 	Limits    Limits    `json:"limits,omitzero"`
 }
+
+// Payloads says how much of what callers and servers send is kept in records, logs, events and notices.
+type Payloads string
+
+// PayloadsNone keeps only digests.
+const (
+	PayloadsMasked Payloads = "masked"
+	PayloadsNone   Payloads = "none"
+)
 
 // Approvals tunes approval requests.
 type Approvals struct {

@@ -64,6 +64,11 @@ func (Effect) values() []string        { return asStrings(EffectRead, EffectWrit
 func (ApprovalLevel) values() []string {
 	return asStrings(ApproveDestructive, ApproveWrite, ApproveAll)
 }
+func (Containment) values() []string {
+	return asStrings(ContainAllow, ContainObserve, ContainRequireApproval, ContainForbid)
+}
+func (MarkScope) values() []string  { return asStrings(MarkCaller, MarkRun) }
+func (Payloads) values() []string   { return asStrings(PayloadsMasked, PayloadsNone) }
 func (RuleAction) values() []string { return asStrings(RuleForbid, RuleRequireApproval) }
 func (Role) values() []string       { return asStrings(RoleAdmin, RoleOperator, RoleAuditor) }
 func (SourceType) values() []string { return asStrings(SourceCloudMap, SourceDNS) }
@@ -103,6 +108,7 @@ func (d *Document) unknownChoice() (key string) {
 			key = name
 		}
 	}
+	note("audit_payloads", string(d.Settings.AuditPayloads), d.Settings.AuditPayloads)
 	for i := range d.Servers {
 		note("session", string(d.Servers[i].Session), d.Servers[i].Session)
 		for _, tool := range d.Servers[i].Tools {
@@ -116,6 +122,8 @@ func (d *Document) unknownChoice() (key string) {
 	}
 	for _, tenant := range d.Tenants {
 		note("require_approval", string(tenant.RequireApproval), tenant.RequireApproval)
+		note("after_untrusted", string(tenant.AfterUntrusted), tenant.AfterUntrusted)
+		note("audit_payloads", string(tenant.AuditPayloads), tenant.AuditPayloads)
 	}
 	for _, rule := range d.Rules {
 		note("action", string(rule.Action), rule.Action)

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"mcpgate/internal/config/destination"
 	"mcpgate/internal/config/target"
 )
 
@@ -15,6 +17,13 @@ func (c *checker) tenant(at Path, t *Tenant) {
 	for i, entry := range t.TargetScope {
 		_, err := target.ParseScope([]string{entry})
 		c.addError(at.To("target_scope").Item(i), err)
+	}
+	for i, entry := range t.TrustedDestinations {
+		_, err := destination.Parse([]string{entry})
+		c.addError(at.To("trusted_destinations").Item(i), err)
+	}
+	if t.MarkTTL > 0 && t.MarkTTL.Std() < time.Minute {
+		c.add(at.To("mark_ttl"), fmt.Sprintf("a mark would be gone after %s", t.MarkTTL), "give at least 1m, with its unit, such as 24h")
 	}
 }
 

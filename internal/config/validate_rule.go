@@ -27,6 +27,9 @@ func CheckFile(doc *Document, env Environment) []Finding {
 		for _, entity := range parsed.Entities() {
 			c.entity(at, "rule "+quote(r.ID), entity)
 		}
+		if parsed.ReadsMark() && !slices.ContainsFunc(c.view.Tenants, func(t Tenant) bool { return t.KeepsMarks() }) {
+			c.add(at, "rule "+quote(r.ID)+" reads principal.marked, but no tenant's callers are ever marked", "set a tenant's after_untrusted, to observe if the rule alone is to decide")
+		}
 	}
 	for i := range doc.Skills {
 		c.skillPrefixes(Path{}.To("skills").Entry(i, doc.Skills[i].ID), &doc.Skills[i])

@@ -267,6 +267,7 @@ func (c *checker) tool(at Path, s *Server, name string) {
 	c.argumentPaths(at.To("targets"), tool.Targets)
 	c.argumentPaths(at.To("paths"), tool.Paths)
 	c.argumentPaths(at.To("not_secret"), tool.NotSecret)
+	c.destinationPaths(at.To("destinations"), tool.Destinations)
 	c.timeout(at.To("timeout"), tool.Timeout)
 }
 
@@ -275,6 +276,16 @@ func (c *checker) argumentPaths(list Path, paths []string) {
 	for i, dotted := range paths {
 		if slices.Contains(strings.Split(dotted, "."), "") || strings.ContainsAny(dotted, "*[]/") || strings.HasPrefix(dotted, "$.") || dotted != strings.TrimSpace(dotted) {
 			c.add(list.Item(i), "expected an argument's name, or a dotted path such as request.url", "a list on the way needs no index or wildcard")
+		}
+	}
+}
+
+// destinationPaths also catches the values written in place of the arguments that hold them.
+func (c *checker) destinationPaths(list Path, paths Destinations) {
+	c.argumentPaths(list, paths)
+	for i, dotted := range paths {
+		if strings.Contains(dotted, "@") {
+			c.add(list.Item(i), "expected an argument's name, such as to", "addresses go in a tenant's trusted_destinations")
 		}
 	}
 }

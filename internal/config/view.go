@@ -27,6 +27,7 @@ func NewView(doc *Document) *View {
 	v.Servers, v.servers = index(doc.Servers, func(s *Server) string { s.fillDefaults(); return s.ID })
 	v.Tenants, v.tenants = index(doc.Tenants, func(t *Tenant) string {
 		t.RequireApproval = cmp.Or(t.RequireApproval, ApproveDestructive)
+		t.AfterUntrusted, t.MarkTTL = cmp.Or(t.AfterUntrusted, ContainAllow), cmp.Or(t.MarkTTL, Duration(day))
 		return t.ID
 	})
 	v.Agents, v.agents = index(doc.Agents, func(a *Agent) string { return a.ID })
@@ -70,6 +71,7 @@ func (s *Settings) fillDefaults() {
 	s.DiscoveryInterval = cmp.Or(s.DiscoveryInterval, Duration(15*time.Minute))
 	s.SessionIdle = cmp.Or(s.SessionIdle, Duration(30*time.Minute))
 	s.AuditRetention = cmp.Or(s.AuditRetention, Duration(90*day))
+	s.AuditPayloads = cmp.Or(s.AuditPayloads, PayloadsMasked)
 
 	s.Approvals.TTL = cmp.Or(s.Approvals.TTL, Duration(time.Hour))
 	s.Approvals.MaxPending = cmp.Or(s.Approvals.MaxPending, 50)

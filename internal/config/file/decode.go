@@ -40,7 +40,12 @@ func (d *decoder) value(at config.Path, node *tree.Node, v reflect.Value) {
 		v.Set(reflect.ValueOf(config.Subset{}))
 	}
 	switch {
+	case v.Type() == reflect.TypeFor[config.Destinations]():
+		d.destinations(at, node, v)
 	case node.Absent():
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.value(at, node, v.Elem())
 	case v.Type() == reflect.TypeFor[jsontext.Value]():
 		d.rawJSON(at, node, v)
 	case v.Kind() == reflect.Slice:
@@ -145,6 +150,17 @@ func (d *decoder) list(at config.Path, node *tree.Node, v reflect.Value) {
 			continue
 		}
 		d.value(here, item, v.Index(v.Len()-1))
+	}
+}
+
+// destinations takes only [] for none, since that lets a marked caller's writes through.
+func (d *decoder) destinations(at config.Path, node *tree.Node, v reflect.Value) {
+	v.Set(reflect.ValueOf(config.Destinations{}))
+	if !node.Absent() {
+		d.list(at, node, v)
+	}
+	if v.Len() == 0 && !d.undecoded[at.Key] && (node.Absent() || node.Kind != tree.List || len(node.Items) > 0) {
+		d.skip(at, "has no value", "name the arguments that say where data goes, or write [] for a write that stays inside")
 	}
 }
 

@@ -18,11 +18,13 @@ var (
 	effects     = []string{"read", "write", "destructive"}
 )
 
+const attributeMarked = "marked"
+
 // variableModel returns the attributes of a variable, the types that it can have, and the type that it is in.
 func variableModel(variable string) (attributes, kinds []string, parent string) {
 	switch variable {
 	case "principal":
-		return []string{"agent", "tenant", "person", "issuer", "subject", "scopes"}, []string{TypeAgent}, TypeTenant
+		return []string{"agent", "tenant", "person", "issuer", "subject", "scopes", attributeMarked}, []string{TypeAgent}, TypeTenant
 	case "resource":
 		return []string{"server", "name", "effect"}, []string{TypeTool, TypePrompt, TypeResource}, TypeServer
 	case "action":
@@ -155,6 +157,7 @@ func (r *Rule) inspectValue(value types.Value) error {
 func (r *Rule) inspectAttribute(n ast.StrOpNode) error {
 	variable, name := variableOf(n.Arg), string(n.Value)
 	r.personal = r.personal || name == "agent" || name == "person"
+	r.readsMark = r.readsMark || variable == "principal" && name == attributeMarked
 	if variable == "" {
 		if _, direct := argumentPath(n.Arg); !direct {
 			r.fields = append(r.fields, name)
@@ -229,6 +232,8 @@ func kindOf(node ast.IsNode) string {
 			return ""
 		case access.Value == "scopes":
 			return "set"
+		case access.Value == attributeMarked:
+			return "boolean"
 		}
 		return "string"
 	}

@@ -91,8 +91,11 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 		if path, ok := argumentPath(n); ok {
 			return e.argument(path)
 		}
+		if isMark(n.StrOpNode) {
+			return e.mark()
+		}
 	case ast.NodeTypeHas:
-		if isContextHas(n) {
+		if isContextHas(n) || isMark(n.StrOpNode) {
 			return types.True, nil
 		}
 		if path, ok := argumentPath(n.Arg); ok {
@@ -101,6 +104,19 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 		}
 	}
 	return e.operate(node)
+}
+
+func isMark(n ast.StrOpNode) bool {
+	return n.Value == attributeMarked && variableOf(n.Arg) == "principal"
+}
+
+func (e *evaluation) mark() (types.Value, error) {
+	if e.request.Marked != nil {
+		if marked, known := e.request.Marked(); known {
+			return types.Boolean(marked), nil
+		}
+	}
+	return nil, ErrUnknown
 }
 
 // shortCircuit evaluates && or ||, stopping at an operand that equals decisive.

@@ -40,6 +40,8 @@ type Entity struct{ Type, ID string }
 type Request struct {
 	Tenant, Agent, Person, Issuer, Subject string
 	Scopes                                 []string
+	// Marked is asked only if a condition reaches principal.marked. If that is not known, the rule ends in ErrUnknown.
+	Marked func() (marked, known bool)
 
 	Action   string
 	Resource Entity // a tool or prompt by its public name, or a resource by its URI
@@ -63,9 +65,10 @@ type Rule struct {
 	policies []ast.IsNode
 	entities []Entity
 	// fields are the names that it may look up in an object that was converted whole.
-	fields   []string
-	uses     []Use
-	personal bool
+	fields    []string
+	uses      []Use
+	personal  bool
+	readsMark bool
 }
 
 // A Use is what one policy names, and the arguments that it reads, as dotted paths.
@@ -103,6 +106,9 @@ func (r *Rule) Uses() []Use { return r.uses }
 
 // IsPersonal reports whether the rule reads an agent's id or its person, and so may tell apart agents that it does not name.
 func (r *Rule) IsPersonal() bool { return r.personal }
+
+// ReadsMark reports whether the rule reads principal.marked.
+func (r *Rule) ReadsMark() bool { return r.readsMark }
 
 // Matches reports whether any of the rule's policies applies to the request.
 // After an error, which quotes no argument's value, the call must be refused.

@@ -9,6 +9,7 @@ settings:
   discovery_interval: 15m
   session_idle: 1h30m
   audit_retention: 90d
+  audit_payloads: masked
   approvals:
     ttl: 1h
     max_pending: 20
@@ -53,8 +54,17 @@ servers:
     allow_roots: true
     allow_instructions: true
     check_arguments: lenient
+    untrusted: true
+    filters: [secret, card]
+    argument_filters: [secret]
     accept_changes: true
     tools:
+      create_issue:
+        untrusted: false
+        destinations: []
+        filters: [badge]
+        argument_filters: [ssn]
+        skip_filters: [card]
       delete_repo:
         description: Deletes a repository for good.
         effect: destructive
@@ -65,6 +75,7 @@ servers:
         targets: [request.url]
         paths: [save_to]
         not_secret: [request.token]
+        destinations: [request.url]
       merge_branch:
         revoked: true
         scopes: ['repo:admin']
@@ -112,6 +123,14 @@ tenants:
     allow_self_approval: true
     target_scope: [example.com, 10.0.0.0/8]
     rate_limit: {calls: 600}
+    after_untrusted: require_approval
+    trusted_destinations:
+      - '@acme.com'
+      - pat@partner.example
+      - '*.acme.com'
+      - DE02120300000000202051
+    mark_ttl: 12h
+    audit_payloads: none
 
 agents:
   - id: ci
@@ -127,6 +146,7 @@ agents:
       Be brief.
       Link each issue.
     rate_limit: {calls: 60, per: 1m}
+    mark_scope: run
 
 issuers:
   - url: https://login.example.com
@@ -163,6 +183,9 @@ rules:
     message: Releases are frozen.
     cedar: |
       forbid (principal, action, resource);
+
+filters:
+  - id: badge
 
 skills:
   - id: triage

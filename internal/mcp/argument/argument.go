@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -50,10 +51,19 @@ func Member(object wire.Node, name string) (found wire.Node, err error) {
 // change returns for it. Lists are entered at every level, and what is absent
 // or null is left out. An error names the path, and never quotes a value.
 func Rewrite(arguments jsontext.Value, path string, change func(string) (string, error)) (jsontext.Value, error) {
+	return rewriter{change: change}.run(arguments, path)
+}
+
+// RewriteIDs is Rewrite for a path that may also hold integers. They are given to change in digits.
+func RewriteIDs(arguments jsontext.Value, path string, change func(string) (string, error)) (jsontext.Value, error) {
+	return rewriter{change: change, integers: true}.run(arguments, path)
+}
+
+func (w rewriter) run(arguments jsontext.Value, path string) (jsontext.Value, error) {
 	if len(arguments) == 0 {
 		return arguments, nil
 	}
-	w := rewriter{text: bytes.TrimSpace(arguments), change: change}
+	w.text = bytes.TrimSpace(arguments)
 	root, err := wire.ParseNode(w.text)
 	if err != nil {
 		err = errShape
@@ -74,6 +84,7 @@ type rewriter struct {
 	text, out []byte
 	copied    int
 	change    func(string) (string, error)
+	integers  bool
 }
 
 // value follows what is left of the path, which is "" at its end.
@@ -91,13 +102,20 @@ func (w *rewriter) value(v wire.Node, path string) error {
 	case kind == '{' && path != "":
 		return w.object(v, path)
 	case kind == '"' && path == "":
-		return w.string(v)
+		return w.replace(v, string(v.Text()))
+	case kind == '0' && path == "" && w.integers && isExactInteger(v.Raw()):
+		return w.replace(v, string(v.Raw()))
 	}
 	return errShape
 }
 
-func (w *rewriter) string(v wire.Node) error {
-	text := string(v.Text())
+// isExactInteger holds for a number in plain digits that a parser with only 64-bit floats reads the same.
+func isExactInteger(number jsontext.Value) bool {
+	n, err := strconv.ParseInt(string(number), 10, 64)
+	return err == nil && -1<<53 < n && n < 1<<53
+}
+
+func (w *rewriter) replace(v wire.Node, text string) error {
 	changed, err := w.change(text)
 	if err != nil || changed == text {
 		return err

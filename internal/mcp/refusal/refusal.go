@@ -29,6 +29,7 @@ const (
 	OutcomeUnknown        Code = "outcome_unknown"
 	TooLarge              Code = "too_large"
 	AuditUnavailable      Code = "audit_unavailable"
+	Filtered              Code = "filtered"
 )
 
 // An Error is a refusal: what the caller is told, and the rule that the record names.

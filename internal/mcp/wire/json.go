@@ -4,6 +4,7 @@ package wire
 
 import (
 	"bytes"
+	"iter"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -99,6 +100,19 @@ func MapStrings(v jsontext.Value, change func(string) string) jsontext.Value {
 		return v
 	}
 	return append(out, v[copied:]...)
+}
+
+// Strings yields what each string in valid JSON v says, member names included.
+func Strings(v jsontext.Value) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for start := bytes.IndexByte(v, '"'); start >= 0; start = bytes.IndexByte(v, '"') {
+			end := endOfString(v, start)
+			if text, _ := Unquote(v[start:end]); !yield(text) {
+				return
+			}
+			v = v[end:]
+		}
+	}
 }
 
 // endOfString returns the offset just past the string that opens at start.
