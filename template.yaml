@@ -513,7 +513,7 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["rate#*"]
-              # A new request takes its place in the queue after the latest. A caller's sessions are counted, and its tasks listed.
+              # A new request takes its place in the queue after the latest. A caller's sessions are counted, and its tasks and marks listed.
               - Effect: Allow
                 Action: [dynamodb:Query]
                 Resource: !Sub
@@ -521,7 +521,7 @@ Resources:
                   - Name: !If [MakesStateTable, !Ref StateTable, !Ref ExistingStateTable]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["approval#request", "session#*", "task#*"]
+                    dynamodb:LeadingKeys: ["approval#request", "session#*", "task#*", "mark#*"]
               # It adds records. It can read none, and can write no seal.
               - Effect: Allow
                 Action: [dynamodb:PutItem]

@@ -97,6 +97,7 @@ func columns(r *Record) [][2]string {
 		{"approved_by", r.ApprovedBy}, {"run_id", r.RunID}, {"tenant_since", strconv.Itoa(r.TenantSince)},
 		{"execution", r.Execution},
 		{"endpoint", r.Endpoint}, {"parent", r.Parent}, {"latest", timestamp(r.Latest)},
+		{"untrusted", flag(r.Untrusted)}, {"hold", r.Hold}, {"observed", flag(r.Observed)}, {"destinations", strings.Join(r.Destinations, " ")},
 	}
 }
 

@@ -90,6 +90,14 @@ type Record struct {
 	ArgumentsMasked bool           `json:"arguments_masked,omitzero"`
 	ArgumentsCut    bool           `json:"arguments_cut,omitzero"`
 
+	// Untrusted means that the caller was given text from an untrusted source, and so was marked.
+	Untrusted bool `json:"untrusted,omitzero"`
+	// Hold is why after_untrusted held the call, or with Observed why it would have.
+	Hold     string `json:"hold,omitzero"`
+	Observed bool   `json:"observed,omitzero"`
+	// Destinations are those of a held call that are not trusted.
+	Destinations []string `json:"destinations,omitempty"`
+
 	Approval   string    `json:"approval,omitzero"`
 	ApprovedBy string    `json:"approved_by,omitzero"` // the operator who approved the call, or the workflow that it is a step of
 	Deadline   time.Time `json:"deadline,omitzero"`    // of an intent: when its outcome is overdue

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -40,8 +41,8 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 // findApproval returns the approval of this very call, or nil if it needs none.
 // Otherwise it refuses, and sees to it that an operator is asked.
 func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, error) {
-	if p.Decision.Approval == "" || p.round != nil && p.round.Approval != "" {
-		return nil, nil // One approval covers all the rounds of a call.
+	if p.samples.answers == nil && (p.Decision.Approval == "" || p.round != nil && p.round.Approval != "") {
+		return nil, nil // One approval covers all the rounds of a call, but no model's answer that its approver has not seen.
 	}
 	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
 	return c.gateway.Approvals.Find(ctx, c.askedFor(ctx, p), c.view.Settings.Approvals, link)
@@ -53,7 +54,10 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 		Caller: c.Caller, Server: p.ServerID(), Tool: p.Name, PublicName: p.Public,
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.argumentsOf(p), Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
-		Workflow: c.workflowOf(p.target),
+		Workflow: c.workflowOf(p.target), Answers: p.samples.answers, Marks: p.marks, Hold: p.hold(),
+	}
+	if asked.Answers != nil {
+		asked.Rule = policy.RuleUntrusted
 	}
 	if p.Workflow != nil { // What is approved is its input with the defaults, and all that its steps can do.
 		asked.Arguments = asked.Workflow.Input
@@ -90,6 +94,9 @@ func (c *call) notSecret(t target) []string {
 	}
 	return t.Server.Tools[t.Name].NotSecret
 }
+
+// hold returns why after_untrusted holds the call, or the answers that it carries, or nil.
+func (p plan) hold() *policy.Hold { return cmp.Or(p.Decision.Hold, p.samples.hold) }
 
 // approvalID names the approval that covers the call, or that covered its first round.
 func (p plan) approvalID() string {

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/upstream/credential"
 )
@@ -22,6 +23,8 @@ type plan struct {
 
 	// From check.
 	judge.Ruling
+	marks      []mark.Mark // the caller's, if the ruling turned on them
+	samples    samples
 	route      route
 	round      *round
 	credential *credential.Credential
@@ -55,7 +58,11 @@ func (p plan) secrets() *redact.Secrets {
 // check runs everything that can refuse a call without asking an operator or using anything up.
 func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	p.target = t
-	if p.Ruling, err = c.decide(ctx, t); err != nil {
+	j, lookup := c.gateway.judgeWithMark(ctx, c.Request, c.judge)
+	if p.Ruling, err = c.decide(ctx, j, t); err != nil {
+		return p, err
+	}
+	if p.marks, err = lookup.result(); err != nil {
 		return p, err
 	}
 	if t.inGateway() {
@@ -74,7 +81,9 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 	if err != nil {
 		return p, err
 	}
-	if err = checkFreshness(p, c.Stale || t.Stale || staleBreaker); err != nil {
+	if stale := c.Stale || t.Stale || staleBreaker; stale && c.marks(t) { // No answer could be delivered.
+		return p, errStale
+	} else if err = checkFreshness(p, stale); err != nil {
 		return p, err
 	}
 	if c.Run != "" && p.mayWrite() {
@@ -85,12 +94,14 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 	if p.round, err = c.resumeRound(ctx, p); err != nil {
 		return p, err
 	}
-	p.credential, err = c.gateway.Credentials.For(ctx, c.view, t.Server, &c.Caller)
-	return p, err
+	if p.credential, err = c.gateway.Credentials.For(ctx, c.view, t.Server, &c.Caller); err != nil {
+		return p, err
+	}
+	return c.decideSamples(ctx, p, samplesIn(t.Server, c.inputResponses(p), p.round.asked()))
 }
 
 // decide applies the policy, the schema and the sandbox.
-func (c *call) decide(ctx context.Context, t target) (judge.Ruling, error) {
+func (c *call) decide(ctx context.Context, j judge.Judge, t target) (judge.Ruling, error) {
 	// The gateway's own tools show callers only what is theirs, and read their own arguments. An empty completion shows nothing.
 	if t.builtin != nil && (t.Kind == judge.Tool || c.method.isCompletion()) {
 		return judge.Ruling{}, nil
@@ -100,11 +111,12 @@ func (c *call) decide(ctx context.Context, t target) (judge.Ruling, error) {
 		ctx, cancel = context.WithDeadline(ctx, end.Add(-c.gateway.Reserve))
 		defer cancel()
 	}
-	return c.judge.Decide(ctx, t.Target, judge.Call{Arguments: c.arguments, Completion: c.method.isCompletion(), Header: c.Header})
+	return j.Decide(ctx, t.Target, judge.Call{Arguments: c.arguments, Completion: c.method.isCompletion(), Header: c.Header})
 }
 
 // authorize judges a call that is already under way at the server with that identity, as it would be judged now.
 // Its arguments need no longer fit the schema. If they are abridged, only the rules that do not read them apply.
+// A mark does not: the arguments were sent already, and the call's own server may have caused it.
 func (c *call) authorize(ctx context.Context, server string, abridged bool) (p plan, err error) {
 	if p.target, err = c.resolve(ctx); err != nil {
 		return p, err
@@ -113,7 +125,7 @@ func (c *call) authorize(ctx context.Context, server string, abridged bool) (p p
 		return p, refusal.New(refusal.ServerUnavailable, "server.changed", "Its server has moved, or was replaced.")
 	}
 	if !abridged {
-		p.Ruling, err = c.decide(ctx, p.target)
+		p.Ruling, err = c.decide(ctx, c.judge, p.target)
 	}
 	if refused, ok := errors.AsType[*refusal.Error](err); abridged || ok && refused.Rule == "schema" {
 		p.Ruling, err = c.judge.Decide(ctx, p.Target, judge.Call{Unknown: policy.AllUnknown})

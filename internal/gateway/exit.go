@@ -45,6 +45,7 @@ func (a *Answer) Refusal() *wire.Error {
 // An exit is the one way from a call to its caller: for results, errors, refusals and notifications,
 // an upstream's or the gateway's own. It removes the upstream's credential, maps paths and URIs
 // back, translates between revisions and applies the endpoint's bound, and changes nothing else.
+// Nothing that an untrusted server said gets past it before the caller's mark is stored.
 type exit struct {
 	call *call
 	plan plan
@@ -66,6 +67,12 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 		a.Result = x.call.Complete(x.cleanMembers(res.result).With("requestState", wire.Quote(res.requestState)))
 	default:
 		a.Result = x.result(ctx, res)
+	}
+	if res.fromServer {
+		if err := x.mark(ctx); err != nil {
+			return x.answer(ctx, failed(x.unmarked(err), res.delivery))
+		}
+		a.untrusted = x.call.marks(x.plan.target)
 	}
 	if x.call.Fit != nil && a.Result != nil {
 		fitted, cut := x.call.Fit(a.Result)
@@ -152,27 +159,34 @@ func (x exit) withOwnTask(message wire.Object) wire.Object {
 
 // notification passes on one that belongs to this call, and drops the rest. level is the least severe that the
 // client wants, and progress the token that the server was given.
-func (x exit) notification(method string, params wire.Object, level string, progress jsontext.Value) {
+func (x exit) notification(ctx context.Context, method string, params wire.Object, level string, progress jsontext.Value) {
+	if params = x.notificationParams(method, params, level, progress); params != nil && x.mark(ctx) == nil {
+		x.call.Notify(method, params)
+	}
+}
+
+func (x exit) notificationParams(method string, params wire.Object, level string, progress jsontext.Value) wire.Object {
 	c, t := x.call, x.plan.task
 	cleaned := func() wire.Object { return x.withOwnTask(x.cleanMembers(params)) }
 	switch method {
 	case "notifications/progress":
 		if token := c.meta.Get("progressToken"); token != nil && wire.SameID(progress, params.Get("progressToken")) {
-			c.Notify(method, maskMember(cleaned(), "message").With("progressToken", token))
+			return maskMember(cleaned(), "message").With("progressToken", token)
 		}
 	case "notifications/message":
 		if c.wantsLog(params.Text("level"), level) {
-			c.Notify(method, maskMember(cleaned(), "data"))
+			return maskMember(cleaned(), "data")
 		}
 	case "notifications/tasks/status":
 		if t != nil && !c.Revision.Modern() && params.Text("taskId") == t.Upstream.ID {
-			c.Notify(method, cleaned().With("taskId", wire.Quote(t.ID)))
+			return cleaned().With("taskId", wire.Quote(t.ID))
 		}
 	case "notifications/elicitation/complete":
 		if c.Revision == wire.Revision20251125 && x.plan.Server.AllowElicitation && x.plan.route.ownSession() {
-			c.Notify(method, cleaned())
+			return cleaned()
 		}
 	}
+	return nil
 }
 
 // maskMember hides what looks like a secret in a notification's text, which clients write to their logs.

@@ -19,7 +19,8 @@ func (c *call) checkSteps(ctx context.Context, flow *config.Workflow, at workflo
 	r := c.stepRequest(ctx, flow, at.Skill)
 	r.Run = at.Run
 	needs := map[rate.Limit]int{}
-	for i, ruling := range c.gateway.judge(r).Steps(ctx, flow, at.Next, at.Input, at.Values) {
+	j, _ := c.gateway.judgeWithMark(ctx, r, c.gateway.judge(r)) // If it cannot be read, each step finds that for itself.
+	for i, ruling := range j.Steps(ctx, flow, at.Next, at.Input, at.Values) {
 		r.Params = wire.Object{{Name: "arguments", Value: ruling.Arguments}}
 		if err := c.gateway.begin(r).checkStep(ctx, ruling, at.Named, needs); err != nil {
 			foreseen := *cmp.Or(failed(err, notSent).refusal, refusal.New(refusal.Timeout, "deadline", "The request ended first."))

@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/secret"
@@ -37,6 +38,7 @@ type Gateway struct {
 	Approvals   *approval.Store
 	Rates       *rate.Limiter
 	Runs        *run.Store
+	Marks       *mark.Store
 	Workflows   *workflow.Engine
 	Questions   *question.Store
 	Tasks       *task.Store

@@ -15,13 +15,23 @@ import (
 )
 
 // interpret decides what an exchange means: a result, an error, a request for input, or a refusal.
-func (c *call) interpret(ctx context.Context, p plan, exchanged exchange) response {
+func (c *call) interpret(ctx context.Context, p plan, exchanged exchange) (res response) {
 	switch {
 	case exchanged.stopped != nil:
-		return failed(exchanged.stopped, maybeRan)
+		res = failed(exchanged.stopped, maybeRan)
 	case exchanged.failure != nil:
-		return failed(explain(p, exchanged.failure, exchanged.unanswered), deliveryOf(exchanged.failure.Sent))
+		res = failed(explain(p, exchanged.failure, exchanged.unanswered), deliveryOf(exchanged.failure.Sent))
+	default:
+		res = c.readReply(ctx, p, exchanged)
 	}
+	if held := exchanged.heldAnswer; held != nil && res.rule == ruleAllowInput { // The refusal names any approval that would help.
+		res.outcome = failed(held, res.delivery).outcome
+	}
+	res.fromServer = exchanged.failure == nil || exchanged.unanswered != "" // That may name what the server asked.
+	return res
+}
+
+func (c *call) readReply(ctx context.Context, p plan, exchanged exchange) response {
 	read := c.readResult
 	if exchanged.reply.Error != nil {
 		read = c.readError

@@ -28,6 +28,9 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Erro
 			return nil, badCursor()
 		}
 	}
+	if err := g.markListing(ctx, r, listing); err != nil {
+		return nil, g.unavailable(err)
+	}
 	result := wire.Object{{Name: listMethods[r.Method].field, Value: listing.pages[page]}}
 	if page+1 < len(listing.pages) {
 		result = result.With("nextCursor", wire.Quote(strconv.Itoa(page+1)))
@@ -185,5 +188,5 @@ func renamed(server *config.Server, entry catalog.Entry, field, public string) E
 		object, _ := wire.ParseObject(definition)
 		definition = object.With(field, wire.Quote(public)).JSON()
 	}
-	return Entry{Server: server.ID, Name: entry.Name, Definition: definition}
+	return Entry{Server: server.ID, Name: entry.Name, Definition: definition, untrusted: server.Untrusted && entry.Unreviewed}
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,10 +15,11 @@ import (
 
 // A Listing is everything of one kind that a caller may use, ready to send. It never changes.
 type Listing struct {
-	Entries []Entry
-	pages   []jsontext.Value
-	size    int
-	index   func() *search.Index
+	Entries   []Entry
+	pages     []jsontext.Value
+	size      int
+	index     func() *search.Index
+	untrusted []string // the servers of the entries that are
 }
 
 // An Entry is one tool, prompt, resource or template of a Listing.
@@ -27,6 +29,7 @@ type Entry struct {
 	Definition jsontext.Value // as the client gets it
 	Effect     config.Effect  // of a tool
 	Approval   policy.Need    // of a tool
+	untrusted  bool           // it shows an outsider's text that is not pinned
 }
 
 // pageBytes is as much as a buffered front door surely carries. Many clients
@@ -42,6 +45,11 @@ func newListing(entries []Entry) *Listing {
 		}
 		l.pages, l.size = append(l.pages, pack(rest[:count], size)), l.size+size
 		rest = rest[count:]
+	}
+	for _, e := range entries {
+		if e.untrusted && !slices.Contains(l.untrusted, e.Server) {
+			l.untrusted = append(l.untrusted, e.Server)
+		}
 	}
 	l.index = sync.OnceValue(l.buildIndex)
 	return l

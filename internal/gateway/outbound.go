@@ -45,7 +45,7 @@ func (s *sender) request(method string, params wire.Object) *upstream.Request {
 	if c.Notify != nil {
 		level := c.logLevel(s.ctx, p.route.protocol)
 		request.LogLevel, request.Notify = level, func(method string, params wire.Object) {
-			c.exit(s.plan).notification(method, params, level, s.progress)
+			c.exit(s.plan).notification(s.ctx, method, params, level, s.progress)
 		}
 	}
 	return request

@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/upstream"
 )
 
@@ -82,7 +83,11 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		return wire.Message{}, s.unanswered(q.Method, err)
 	}
 
-	if err := c.authorizeQuestion(ctx, p, q.Method); err != nil {
+	now, err := c.authorizeQuestion(ctx, p, q.Method)
+	if err == nil {
+		err = now.exit(p).mark(ctx)
+	}
+	if err != nil {
 		return stop(audit.ActionQuestion, err)
 	}
 	id, err := c.gateway.Questions.Open(ctx, c.Caller.ID(), time.Until(s.lastAnswer))
@@ -91,7 +96,7 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 	}
 	defer c.gateway.Questions.Close(ctx, id)
 	params := c.exit(p).question(q)
-	if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, params, passedOn); err != nil {
+	if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, params, c.deliveredFrom(p)); err != nil {
 		return wire.Message{}, s.unanswered(q.Method, err)
 	}
 	if !c.Ask(&wire.Message{ID: wire.Quote(id), Method: q.Method, Params: params}) {
@@ -103,7 +108,10 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		c.Notify(wire.MethodCancelled, wire.Object{{Name: "requestId", Value: wire.Quote(id)}})
 		return stop(audit.ActionAnswer, err)
 	}
-	if err := c.authorizeQuestion(ctx, p, q.Method); err != nil {
+	if now, err = c.authorizeQuestion(ctx, p, q.Method); err == nil && q.Method == wire.MethodSample && answer.Error == nil {
+		p, err = now.admitSamples(ctx, p, wire.Object{{Value: answer.Result.JSON()}})
+	}
+	if err != nil {
 		return stop(audit.ActionAnswer, err)
 	}
 	said, o := answer.Result, passedOn
@@ -124,6 +132,11 @@ func (s *sender) unanswered(method string, err error) error {
 		return explain(s.plan, &upstream.Failure{Kind: upstream.KindCancelled, Sent: true, Err: err}, "")
 	case errors.Is(err, context.DeadlineExceeded):
 		return refusal.New(refusal.Timeout, "deadline", "%s", s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)))
+	case res.rule == policy.RuleUntrusted || res.refusal != nil && res.refusal.Approval != "":
+		held := *res.refusal
+		held.Message = s.explainFailure(fmt.Sprintf("The call was sent, and the server %s asked for a model's answer, which it was not given. %s", s.plan.Server.ID, held.Message))
+		s.heldAnswer.Store(&held)
+		return &held
 	case res.code != string(refusal.AuditUnavailable):
 		why = fmt.Sprintf("the call is no longer allowed (%s, %s)", res.code, res.rule)
 	}
@@ -132,19 +145,22 @@ func (s *sender) unanswered(method string, err error) error {
 	return told
 }
 
-// authorizeAgain judges a call that has waited by the configuration and the credential as they are now.
-func (c *call) authorizeAgain(ctx context.Context, p plan) (plan, error) {
+// authorizeAgain judges a call that has waited by the configuration and the credential as they are now, and returns it under those.
+func (c *call) authorizeAgain(ctx context.Context, p plan) (*call, plan, error) {
 	r := *c.Request
 	c.gateway.Renew(ctx, &r)
-	return c.gateway.begin(&r).authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+	now := c.gateway.begin(&r)
+	now.id = c.id
+	p, err := now.authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
+	return now, p, err
 }
 
-func (c *call) authorizeQuestion(ctx context.Context, p plan, method string) error {
-	now, err := c.authorizeAgain(ctx, p)
-	if err == nil && !kindOfMethod(method).allowed(now.Server) {
+func (c *call) authorizeQuestion(ctx context.Context, p plan, method string) (*call, error) {
+	now, p, err := c.authorizeAgain(ctx, p)
+	if err == nil && !kindOfMethod(method).allowed(p.Server) {
 		err = refusal.New(refusal.PolicyDenied, ruleAllowInput, "The server may no longer ask this.")
 	}
-	return err
+	return now, err
 }
 
 // inwardAnswer returns a client's answer as a server may have it. A server takes its roots for where it may

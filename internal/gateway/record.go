@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/redact"
@@ -49,7 +50,14 @@ func (c *call) recordMessage(ctx context.Context, p plan, action, method string,
 		said := params.JSON()
 		recordArguments(r, p, said, wire.Abridge(said, maxMasked), nil)
 	}
-	r.Outcome, r.Rule, r.Sent = o.code, o.rule, o.delivery != notSent
+	r.Outcome, r.Rule, r.Sent, r.Untrusted = o.code, o.rule, o.delivery != notSent, o.untrusted
+	if action == audit.ActionAnswer && method != wire.MethodElicit && p.samples.hold != nil {
+		recordHold(r, p, p.samples.hold)
+		r.Approval, r.ApprovedBy = p.approvalID(), c.approvedBy(p)
+		if o.refusal != nil {
+			r.Approval, r.ApprovedBy = o.refusal.Approval, ""
+		}
+	}
 	if o.refusal != nil {
 		r.Error = keepCause(maskError(p.secrets().Text(o.refusal.Message)), maxError)
 	}
@@ -66,6 +74,7 @@ func (c *call) recordOutcome(ctx context.Context, p plan, answer *Answer) {
 func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began time.Time, p plan, answer *Answer) {
 	record.Phase, record.DurationMS = audit.PhaseOutcome, float64(c.gateway.Now().Sub(began).Microseconds())/1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
+	record.Untrusted = answer.untrusted
 	if answer.workflow != nil {
 		record.Execution = answer.workflow.Execution
 		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
@@ -114,7 +123,18 @@ func (c *call) record(p plan) *audit.Record {
 		r.Action += ":" + r.Tool
 	}
 	recordArguments(r, p, c.argumentsOf(p), c.recordedOf(p), c.notSecret(p.target))
+	recordHold(r, p, p.hold())
 	return r
+}
+
+func recordHold(r *audit.Record, p plan, hold *policy.Hold) {
+	if hold == nil {
+		return
+	}
+	r.Hold, r.Observed = string(hold.Reason), hold.Observed
+	for _, destination := range hold.Destinations {
+		r.Destinations = append(r.Destinations, label(p.secrets().Text(destination)))
+	}
 }
 
 // recordCaller returns a record of who calls what.

@@ -32,6 +32,8 @@ type Request struct {
 	stepOf   *approval.Workflow
 	resumes  string
 	ReadOnly bool
+	// origin is the caller's own request, if this one is a step of it or repeats a task's call for it.
+	origin *Request
 
 	Revision wire.Revision
 	// Capabilities are the client's. They are nil if it is not known what it can do.

@@ -37,6 +37,7 @@ type outcome struct {
 	refusal   *refusal.Error
 	delivery  delivery
 	truncated bool
+	untrusted bool             // the caller was marked for it
 	workflow  *workflow.Report // how far a workflow got
 	task      *task.Task       // what the call has become, if it goes on
 }
@@ -52,6 +53,7 @@ type response struct {
 	failure *wire.Error
 	extra   wire.Object // unknown members of the upstream's envelope
 
+	fromServer   bool            // it holds something that the server said
 	requestState string          // the gateway's, for a result that asks for input
 	source       *upstream.Reply // holds the memory of the upstream's parts
 }

@@ -135,7 +135,7 @@ func methodsOf(requests wire.Object) map[string]string {
 func (c *call) recordQuestions(ctx context.Context, p plan, requests wire.Object) error {
 	for _, member := range requests {
 		q := questionIn(member)
-		if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, c.exit(p).question(q), passedOn); err != nil {
+		if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, c.exit(p).question(q), c.deliveredFrom(p)); err != nil {
 			return err
 		}
 	}

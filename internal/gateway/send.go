@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
 )
@@ -25,6 +26,7 @@ type exchange struct {
 	route      route          // as it was in the end
 	progress   jsontext.Value // the token that the server was given
 	unanswered string         // what became of a question that got no answer
+	heldAnswer *refusal.Error // why after_untrusted held a model's answer back
 }
 
 // maxWait bounds what waiting for a person, or for a task's result, adds to a request where the front door has no limit.
@@ -48,8 +50,9 @@ type sender struct {
 		ended bool
 	}
 
-	progress jsontext.Value
-	failure  atomic.Pointer[string]
+	progress   jsontext.Value
+	failure    atomic.Pointer[string]
+	heldAnswer atomic.Pointer[refusal.Error]
 }
 
 // send sends the call, once, and does for the client what its revision cannot: further rounds, and following a task.
@@ -118,7 +121,7 @@ func (s *sender) sendFurther(request *upstream.Request) exchange {
 }
 
 func (s *sender) finish(ctx context.Context, x exchange) exchange {
-	x.route, x.progress = s.plan.route, s.progress
+	x.route, x.progress, x.heldAnswer = s.plan.route, s.progress, s.heldAnswer.Load()
 	if why := s.failure.Load(); why != nil {
 		x.unanswered = *why
 	}

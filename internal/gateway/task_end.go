@@ -23,7 +23,7 @@ func (q *poll) deliverState(ctx context.Context, s *sender, x exchange) *Answer 
 		if err := q.checkQuestions(ctx, state.Object("inputRequests")); err != nil {
 			return q.refuse(ctx, err)
 		}
-		return q.stateAnswer(state.Without("result", "error"))
+		return q.stateAnswer(ctx, state.Without("result", "error"))
 	}
 
 	if state == nil { // It was cut.
@@ -34,8 +34,10 @@ func (q *poll) deliverState(ctx context.Context, s *sender, x exchange) *Answer 
 	if inner.Error != nil {
 		status, member = "failed", wire.Member{Name: "error", Value: wire.MustMarshal(inner.Error)}
 	}
-	answer := q.stateAnswer(state.Without("result", "error", "inputRequests", "resultType").With("status", wire.Quote(status)))
-	answer.Result = append(answer.Result, member)
+	answer := q.stateAnswer(ctx, state.Without("result", "error", "inputRequests", "resultType").With("status", wire.Quote(status)))
+	if answer.Error == nil {
+		answer.Result = append(answer.Result, member)
+	}
 	return answer
 }
 

@@ -62,6 +62,7 @@ func (g *Gateway) findTask(ctx context.Context, r *Request) (*task.Task, *wire.E
 // repeat returns the request that began a task, as if it were made with r.
 func repeat(r *Request, t *task.Task) *Request {
 	again := *r
+	again.origin = r
 	again.Surface, again.Run, again.Header = Surface{Server: t.Endpoint.Server, Skill: t.Endpoint.Skill, Via: t.Endpoint.Via}, t.Run, nil
 	meta := r.Params.Object("_meta").Without("progressToken")
 	if t.Progress != nil {
@@ -119,7 +120,7 @@ func (q *poll) run(ctx context.Context) *Answer {
 		return q.fail(ctx, x)
 	case request.Method == wire.MethodTaskResult:
 		answer := q.deliverEnd(ctx, s, x)
-		if _, err := q.authorizeAgain(ctx, q.plan); err != nil { // It may have waited for minutes.
+		if _, _, err := q.authorizeAgain(ctx, q.plan); err != nil { // It may have waited for minutes.
 			return q.refuse(ctx, err)
 		}
 		return answer
@@ -132,7 +133,7 @@ func (q *poll) run(ctx context.Context) *Answer {
 	if request.Method == wire.MethodCancelTask { // The client need not ask again.
 		q.observe(ctx, s)
 	}
-	return q.stateAnswer(x.reply.Result)
+	return q.stateAnswer(ctx, x.reply.Result)
 }
 
 // check authorizes the poll as it would the call, and finds the way to the session that holds the task.
@@ -205,11 +206,14 @@ func (q *poll) relayError(ctx context.Context, x exchange) *Answer {
 }
 
 // stateAnswer returns what a server says of a task, under the gateway's id.
-func (q *poll) stateAnswer(state wire.Object) *Answer {
+func (q *poll) stateAnswer(ctx context.Context, state wire.Object) *Answer {
+	x := q.exit(q.plan)
+	if err := x.mark(ctx); err != nil {
+		return q.refuse(ctx, x.unmarked(err))
+	}
 	if state.Get("taskId") != nil {
 		state = state.With("taskId", wire.Quote(q.task.ID))
 	}
-	x := q.exit(q.plan)
 	return &Answer{Result: q.Complete(x.withOwnTask(x.cleanMembers(state)))}
 }
 
@@ -220,10 +224,13 @@ func (q *poll) serveFinished(ctx context.Context) *Answer {
 		return &Answer{Error: wire.Errorf(wire.CodeInvalidParams, "The task has ended, and cannot be cancelled.")}
 	case wire.MethodTaskResult:
 		var err error
-		if stored, err = q.gateway.Tasks.ReadResult(ctx, q.Caller.ID(), q.task); err != nil {
+		if stored, err = q.gateway.Tasks.ReadResult(ctx, q.Caller.ID(), q.task); err == nil {
+			err = q.exit(q.plan).mark(ctx) // The mark from when it was stored may have ended, or be another run's.
+		}
+		if err != nil {
 			return q.refuse(ctx, err)
 		}
-		q.recordPoll(ctx, passedOn)
+		q.recordPoll(ctx, q.deliveredFrom(q.plan))
 	}
 	result, _ := wire.ParseObject(stored)
 	return &Answer{Result: result}

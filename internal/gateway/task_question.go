@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -65,13 +66,16 @@ func (q *poll) claimAnswers(ctx context.Context) (claimed wire.Object, err error
 		return nil, err
 	}
 	claimed = slices.DeleteFunc(responses, func(m wire.Member) bool { return methods[m.Name] == "" })
-	if err = q.recordAnswers(ctx, q.plan, methods, claimed); err != nil {
+	if q.plan, err = q.admitSamples(ctx, q.plan, samplesIn(q.plan.Server, claimed, methods)); err == nil {
+		err = q.recordAnswers(ctx, q.plan, methods, claimed)
+	}
+	if err != nil {
 		q.returnAnswers(ctx, slices.Collect(maps.Keys(methods)))
 	}
 	return inwardAnswers(q.plan, claimed), err
 }
 
-// returnAnswers opens again the questions whose answers were not sent.
+// returnAnswers opens again the questions whose answers were not sent, and gives back any approval of those.
 func (q *poll) returnAnswers(ctx context.Context, keys []string) {
 	if len(keys) == 0 {
 		return
@@ -82,7 +86,7 @@ func (q *poll) returnAnswers(ctx context.Context, keys []string) {
 		}
 		return true
 	})
-	if err != nil {
+	if err = errors.Join(err, q.gateway.Approvals.Return(ctx, q.plan.approval)); err != nil {
 		q.warn(q.plan, "a task's question could not be opened again", err)
 	}
 }

@@ -79,7 +79,7 @@ func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, re
 			return nil // The step at hand is refused, and recorded, as it is called.
 		},
 		Prepare: func(ctx context.Context, skill string, next *config.Step) workflow.Prepared {
-			return c.prepareStep(c.stepRequest(ctx, flow, skill), flow, next, func(answer *Answer) { last, sent = answer, sent || answer.delivery != notSent })
+			return c.prepareStep(c.stepRequest(ctx, flow, skill), flow, next, last == nil, func(answer *Answer) { last, sent = answer, sent || answer.delivery != notSent })
 		},
 	})
 	if err != nil {
@@ -100,7 +100,7 @@ func stepTimeout(view *config.View, step *config.Step) time.Duration {
 // stepRequest returns the request for a step, under the configuration as it is now. skill is the execution's.
 func (c *call) stepRequest(ctx context.Context, flow *config.Workflow, skill string) *Request {
 	r := &Request{
-		Snapshot: c.Snapshot, Caller: c.Caller, Identify: c.Identify, Labels: c.Labels, ReadOnly: c.ReadOnly,
+		Snapshot: c.Snapshot, Caller: c.Caller, Identify: c.Identify, Labels: c.Labels, ReadOnly: c.ReadOnly, origin: c.Request,
 		Surface:  Surface{Skill: skill, Workflow: flow.ID, Via: "workflow:" + flow.ID},
 		Revision: wire.Revision20251125, // A step has no client to give it input.
 		Method:   wire.MethodCallTool,
@@ -112,7 +112,8 @@ func (c *call) stepRequest(ctx context.Context, flow *config.Workflow, skill str
 }
 
 // prepareStep fixes the configuration that a step is claimed and sent under. observe is given the step's answer.
-func (c *call) prepareStep(r *Request, flow *config.Workflow, next *config.Step, observe func(*Answer)) workflow.Prepared {
+// resumes means that any earlier step was taken by an earlier call.
+func (c *call) prepareStep(r *Request, flow *config.Workflow, next *config.Step, resumes bool, observe func(*Answer)) workflow.Prepared {
 	view := r.Snapshot.View
 	server, name := view.FindTool(next.Tool)
 	return workflow.Prepared{
@@ -121,6 +122,9 @@ func (c *call) prepareStep(r *Request, flow *config.Workflow, next *config.Step,
 		Send: func(ctx context.Context, at workflow.Position, arguments jsontext.Value) (outcome workflow.Outcome) {
 			r.Params = wire.Object{{Name: "name", Value: wire.Quote(next.Tool)}, {Name: "arguments", Value: arguments}}
 			r.Run, r.stepOf = at.Run, c.inWorkflow(flow, at)
+			if resumes {
+				r.renewErr = cmp.Or(r.renewErr, c.markKept(ctx, r, flow, at))
+			}
 			c.gateway.Call(ctx, r, func(delivered *Answer) {
 				kept := *delivered
 				if kept.Result != nil {

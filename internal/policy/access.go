@@ -16,6 +16,7 @@ type Access struct {
 	readOnly bool
 	skill    string
 	steps    *config.Workflow // set for the calls of its steps
+	mark     Mark
 }
 
 // Caller returns whose access it is.

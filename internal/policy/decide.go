@@ -35,6 +35,7 @@ type Decision struct {
 	Targets      []string       // the hosts that the arguments name
 	Limits       []rate.Limit   // narrowest first
 	Timeout      time.Duration
+	Hold         *Hold // set if after_untrusted holds the call, or would
 
 	// Undecided names the checks that need something that is not known. A live call has none.
 	Undecided []string
@@ -89,6 +90,9 @@ func (a Access) Decide(call Call) Decision {
 	arguments, unknown := checkPaths(&d, call, t)
 	if d.Refusal == nil && len(a.policy.view.Rules) > 0 {
 		a.applyRules(&d, toolRequest(call.Server, t, arguments, unknown))
+	}
+	if d.Refusal == nil && carriesData(&d, t) {
+		a.contain(&d, func() (*Hold, bool) { return a.holdOf(&d, t, call) })
 	}
 	return d
 }

@@ -78,6 +78,7 @@ func (a Access) Explain(server *config.Server, name string, annotations jsontext
 	a.explainCaller(&e, required)
 	a.explainArguments(&e, server, t)
 	a.explainRules(&e, server, t, &d)
+	a.explainUntrusted(&e, server, t, &d)
 	if d.Approval != "" {
 		e.Add("approval", NeedsApproval, "asked for by %s; the tenant's level is %s", d.Approval, a.grant.RequireApproval)
 	} else {
@@ -201,7 +202,7 @@ func (a Access) explainRules(e *Explanation, server *config.Server, t *tool, d *
 		}
 		switch matched, err := r.matches(request); {
 		case errors.Is(err, rule.ErrUnknown):
-			e.Add("rule:"+r.ID, Depends, "%s, for some arguments", does)
+			e.Add("rule:"+r.ID, Depends, "%s, %s", does, r.turnsOn())
 		case err != nil:
 			e.Add("rule:"+r.ID, Refused, "fails, which refuses the call: %v", err)
 		case matched:

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/config/destination"
 	"mcpgate/internal/config/target"
 	"mcpgate/internal/identity"
 )
@@ -59,11 +60,12 @@ func (s set) add(members []string) set {
 	return s
 }
 
-// A grant is a tenant with its allowlists as sets and its target scope parsed.
+// A grant is a tenant with its allowlists as sets and its target scope and trusted destinations parsed.
 type grant struct {
 	*config.Tenant
 	servers, tools set
 	scope          target.Scope
+	trusted        destination.Set
 }
 
 func (p *Policy) grant(id string) *grant {
@@ -72,8 +74,9 @@ func (p *Policy) grant(id string) *grant {
 		return nil
 	}
 	return memo(&p.tenants, tenant, func() *grant {
-		scope, _ := target.ParseScope(tenant.TargetScope) // A faulty scope is empty, and refuses every target.
-		return &grant{tenant, set{}.add(tenant.AllowServers), set{}.add(tenant.AllowTools), scope}
+		scope, _ := target.ParseScope(tenant.TargetScope)           // A faulty scope is empty, and refuses every target.
+		trusted, _ := destination.Parse(tenant.TrustedDestinations) // Likewise.
+		return &grant{tenant, set{}.add(tenant.AllowServers), set{}.add(tenant.AllowTools), scope, trusted}
 	})
 }
 

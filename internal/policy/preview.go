@@ -12,7 +12,7 @@ import (
 // A Need is how often the calls of a tool wait for approval. A greater Need is a stronger one.
 type Need int
 
-// The needs. Sometimes means that it depends on the arguments.
+// The needs. Sometimes means that it depends on the arguments, or on what the caller has read.
 const (
 	Never Need = iota
 	Sometimes
@@ -30,6 +30,9 @@ func (a Access) Preview(server *config.Server, name string, annotations jsontext
 		return d.Effect, Always
 	}
 	need := Never
+	if a.grant.AfterUntrusted == config.ContainRequireApproval && (carriesData(&d, t) || server.AllowSampling) {
+		need = Sometimes
+	}
 	request := a.withCaller(toolRequest(server, t, nil, AllUnknown), &d)
 	for _, r := range a.policy.rules() {
 		if r.Action != config.RuleRequireApproval {

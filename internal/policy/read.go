@@ -79,6 +79,9 @@ func (a Access) DecideRead(read Read) Decision {
 		request.Action = rule.ActionComplete
 	}
 	a.applyRules(&d, &request)
+	if d.Refusal == nil && fetchesAnyHost(read) {
+		a.contain(&d, func() (*Hold, bool) { return a.holdOfURI(read) })
+	}
 	if read.Completion && d.Approval != "" {
 		// Nobody can approve each keystroke, and a completion reveals what a read would.
 		d.Refusal = cmp.Or(d.Refusal, refusal.New(refusal.PolicyDenied, d.Approval,

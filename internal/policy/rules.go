@@ -69,6 +69,14 @@ func (r *compiledRule) matches(request *rule.Request) (bool, error) {
 	return r.cedar.Matches(request)
 }
 
+// turnsOn says what it takes to tell whether the rule matches.
+func (r *compiledRule) turnsOn() string {
+	if r.cedar.ReadsMark() {
+		return "depending on the caller's mark or the arguments"
+	}
+	return "for some arguments"
+}
+
 func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unknown Unknown) *rule.Request {
 	return &rule.Request{
 		Action: rule.ActionCall, Resource: rule.Entity{Type: rule.TypeTool, ID: t.public},
@@ -80,7 +88,7 @@ func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unkno
 func (a Access) withCaller(request *rule.Request, d *Decision) *rule.Request {
 	request.Tenant, request.Agent, request.Person = a.caller.Tenant, a.caller.Agent, a.caller.Person
 	request.Issuer, request.Subject, request.Scopes = a.caller.Issuer, a.caller.Subject, a.caller.Scopes
-	request.Effect = string(d.checkedEffect())
+	request.Effect, request.Marked = string(d.checkedEffect()), a.knownMark()
 	return request
 }
 

@@ -12,6 +12,8 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/redact"
 )
 
@@ -32,6 +34,10 @@ type Call struct {
 	ID        string          // the request that the caller named in _meta, if it did
 	Secrets   *redact.Secrets // the upstream's credentials, kept out of the request
 	Workflow  *Workflow       // nil for a call outside any
+
+	Marks   []mark.Mark // the caller's, if the decision turned on them
+	Hold    *policy.Hold
+	Answers jsontext.Value // a model's answers to the call's server, if those are what needs approval
 }
 
 // A Basis is what an approval depends on, besides what its request shows.
@@ -64,12 +70,22 @@ func bind(call Call) (*boundCall, error) {
 	}
 	c := &boundCall{Call: call, canonical: members, text: string(canonical)}
 	c.binding = c.bindingOn(c.Basis)
+	if call.Answers != nil {
+		answers, err := wire.Canonical(call.Answers)
+		if err != nil {
+			return nil, refusal.New(refusal.InvalidArguments, call.Rule, "The answer must be valid JSON.")
+		}
+		c.binding = digest(c.binding, string(answers))
+	}
 	c.denial = c.binding
 	if e := c.execution(); e != nil {
 		c.bindStep(e)
 	}
 	return c, nil
 }
+
+// size is that of all that an operator must be shown.
+func (c *Call) size() int { return len(c.Arguments) + len(c.Answers) }
 
 func (c *boundCall) bindingOn(basis Basis) string {
 	server := c.Server

@@ -18,10 +18,10 @@ import (
 // spent. Otherwise it returns a *refusal.Error, having opened a request if need
 // be. settings are those of a config.View. link returns a request's page.
 func (s *Store) Find(ctx context.Context, call Call, settings config.Approvals, link func(id string) string) (*Request, error) {
-	if limit := max(settings.MaxArgumentBytes, store.MaxValue); len(call.Arguments) > limit { // No request holds these, and binding them takes memory.
+	if limit := max(settings.MaxArgumentBytes, store.MaxValue); call.size() > limit { // No request holds these, and binding them takes memory.
 		return nil, refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
 			"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
-			len(call.Arguments), min(settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
+			call.size(), min(settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
 	}
 	c, err := bind(call)
 	if err != nil {
@@ -146,8 +146,8 @@ func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, tt
 	c := l.call
 	tooLarge := refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
 		"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
-		len(c.Arguments), min(l.settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
-	if len(c.Arguments) > l.settings.MaxArgumentBytes {
+		c.size(), min(l.settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
+	if c.size() > l.settings.MaxArgumentBytes {
 		return nil, tooLarge
 	}
 	if len(c.Tool) > maxToolName {
@@ -158,7 +158,7 @@ func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, tt
 		ID: id, Status: Pending, Created: created, Expires: created.Add(ttl.Std()),
 		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject,
 		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: redact.HideURLKeys(c.Target), Effect: c.Effect,
-		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID,
+		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID, Marks: c.Marks,
 	}}
 	if c.denial != c.binding {
 		r.Denial = c.denial
@@ -208,7 +208,9 @@ func (l *lookup) answer(ctx context.Context, r *record) (*Request, error) {
 		}
 	}
 	refused := request.refusal(l.now)
-	if request.Status == Pending && request.Execution == "" {
+	if request.Status == Pending && request.Answers != nil {
+		refused.Message = "The answer needs approval. " + refused.Message
+	} else if request.Status == Pending && request.Execution == "" {
 		refused.Message = "The call needs approval and was not sent. " + l.similarRequestHint(ctx, r) + refused.Message
 	}
 	return nil, refused

@@ -88,6 +88,9 @@ func (l *lookup) explainMismatch(r *record) string {
 		return fmt.Sprintf("%s is for another tool, %s.", about, r.Request.Tool)
 	}
 	names, _ := l.call.differences(r)
+	if len(names) == 0 && (r.Request.Answers != nil || l.call.Answers != nil) {
+		return about + " differs from this one in the answer that the server is to be given."
+	}
 	if len(names) == 0 && r.Request.Run != l.call.maskText(l.call.Run, maxRunName) {
 		return about + " was made in another run, and does not apply in this one."
 	}

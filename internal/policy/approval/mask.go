@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
@@ -50,12 +51,32 @@ func (m *Masker) JSON(value jsontext.Value, notSecret ...string) jsontext.Value 
 	return redact.MaskForApprover(value, notSecret, m.mark)
 }
 
+func (m *Masker) text(text string) string {
+	masked, _ := wire.Unquote(m.JSON(wire.Quote(text)))
+	return masked
+}
+
+const maxDestination = 512
+
+// shownHold returns the call's Hold, if it has one, with its destinations masked.
+func (c *boundCall) shownHold(mask func(string) string) *policy.Hold {
+	if c.Hold == nil {
+		return nil
+	}
+	shown := &policy.Hold{Reason: c.Hold.Reason}
+	for _, destination := range c.Hold.Destinations {
+		shown.Destinations = append(shown.Destinations, visible.Clip(mask(c.Secrets.Text(destination)), maxDestination))
+	}
+	return shown
+}
+
 // show fills in what the operator sees of the call. A resource's name is its URI, and so is masked as an argument is.
 func (s *Store) show(ctx context.Context, c *boundCall, r *Request) error {
 	m := s.Masker(ctx, c.Caller.Tenant)
 	r.Arguments = m.JSON(c.Secrets.JSON(c.Arguments), c.NotSecret...)
-	r.Name, _ = wire.Unquote(m.JSON(wire.Quote(c.Secrets.Text(c.Tool))))
-	var given, shown string // of the steps, which hold the caller's text too
+	r.Name = m.text(c.Secrets.Text(c.Tool))
+	r.Answers, r.Hold = m.JSON(c.Secrets.JSON(c.Answers)), c.shownHold(m.text)
+	given, shown := string(c.Answers), string(r.Answers) // with those of the steps, which hold the caller's text too
 	for i, step := range r.Steps {
 		r.Steps[i].Arguments = m.JSON(c.Secrets.JSON(step.Arguments))
 		given, shown = given+string(step.Arguments), shown+string(r.Steps[i].Arguments)
@@ -106,6 +127,7 @@ func (c *boundCall) maskText(text string, limit int) string {
 func (c *boundCall) announcement(r Request) *Request {
 	r.Arguments, _ = redact.Mask(c.Secrets.JSON(c.Arguments), c.NotSecret...)
 	r.Name, r.Masked, r.Markers, r.Earlier = c.maskText(c.Tool, maxToolName), c.maskedFields(r.Arguments), nil, nil
-	r.Steps = execution.WithoutArguments(r.Steps)
+	r.Steps, r.Hold = execution.WithoutArguments(r.Steps), c.shownHold(redact.MaskText)
+	r.Answers = nil // They are a model's words, of any length, and stay behind the console's sign-in.
 	return &r
 }

@@ -10,7 +10,9 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/mark"
 )
 
 // A Status is where a request stands.
@@ -79,6 +81,11 @@ type Request struct {
 
 	// Arguments are complete, but for what Masked lists.
 	Arguments jsontext.Value `json:"arguments,omitzero"`
+	// Answers, an array, are set if what waits is a model's answer to the server's sampling request, within that call.
+	Answers jsontext.Value `json:"answers,omitzero"`
+	// Marks say what untrusted text the caller had read when the request was opened, and Hold why that holds this call.
+	Marks []mark.Mark  `json:"marks,omitempty"`
+	Hold  *policy.Hold `json:"hold,omitzero"`
 	// Masked names the arguments in which something secret-looking is hidden from the operator.
 	Masked []string `json:"masked,omitempty"`
 	// Markers are what the gateway put in place of masked values, each with the value's length and a keyed digest.
@@ -175,6 +182,12 @@ func (r *record) keepUntil() time.Time { return r.Request.endTime().Add(Retentio
 func (r *Request) Advice(now time.Time) string {
 	if r.Execution != "" {
 		return r.stepAdvice(now)
+	}
+	switch status := r.statusAt(now); {
+	case r.Answers != nil && status == Pending:
+		return fmt.Sprintf("Approval request %s, for an answer within a call to %s, is waiting for an operator. Once it is approved, repeat the call and give exactly the same answer. %s", r.ID, r.Tool, r.howToWait(now))
+	case r.Answers != nil && status == Approved:
+		return fmt.Sprintf("Approval request %s was approved. Repeat the call to %s within %s, and give exactly the same answer.%s", r.ID, r.Tool, remaining(r.Expires, now), quoteReason(r.Reason))
 	}
 	switch r.statusAt(now) {
 	case Pending:

@@ -14,21 +14,29 @@ import (
 
 // A guard is a key of a tool's entry that names arguments.
 type guard struct {
-	key   string
-	names []string
+	key    string
+	names  []string
+	isText bool // it takes nothing else
 }
 
-func guardsOf(entry config.Tool) [2]guard {
-	return [...]guard{{"paths", entry.Paths}, {"targets", entry.Targets}}
+func guardsOf(entry config.Tool) [3]guard {
+	return [...]guard{{"paths", entry.Paths, true}, {"targets", entry.Targets, true}, {"destinations", entry.Destinations, false}}
+}
+
+func (g guard) takes() string {
+	if g.isText {
+		return "a text argument"
+	}
+	return "an argument"
 }
 
 // IsGuarded reports whether a tool's entry, or a rule that names the tool, inspects any of its arguments.
 func IsGuarded(rules *policy.Policy, server *config.Server, name string) bool {
 	entry := server.Tools[name]
-	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || len(rules.ArgumentsInRules(server.ID, name)) > 0
+	return len(entry.Paths)+len(entry.Targets)+len(entry.Destinations)+len(entry.NotSecret) > 0 || len(rules.ArgumentsInRules(server.ID, name)) > 0
 }
 
-// Unguarded says why a tool is withheld because none of the names in its paths, or in its targets,
+// Unguarded says why a tool is withheld because none of the names in its paths, its targets or its destinations
 // is an argument that it takes. The guard would check nothing. It returns "" if the tool may be served.
 func Unguarded(server *config.Server, tool *catalog.Served) string {
 	for _, g := range guardsOf(server.Tools[tool.Name]) {
@@ -36,8 +44,8 @@ func Unguarded(server *config.Server, tool *catalog.Served) string {
 			continue
 		}
 		compiled, _, err := tool.InputSchema()
-		if err == nil && !slices.ContainsFunc(g.names, func(name string) bool { return compiled.Find(name, true) != schema.Absent }) {
-			return fmt.Sprintf("none of its %s (%s) is a text argument in its schema, so they would guard nothing; %s", g.key, strings.Join(g.names, ", "), argumentsOf(compiled))
+		if err == nil && !slices.ContainsFunc(g.names, func(name string) bool { return compiled.Find(name, g.isText) != schema.Absent }) {
+			return fmt.Sprintf("none of its %s (%s) is %s in its schema, so they would guard nothing; %s", g.key, strings.Join(g.names, ", "), g.takes(), argumentsOf(compiled))
 		}
 	}
 	return ""
@@ -61,9 +69,9 @@ func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Se
 	}
 	for _, g := range guardsOf(entry) {
 		for _, name := range g.names {
-			switch compiled.Find(name, true) {
+			switch compiled.Find(name, g.isText) {
 			case schema.Absent:
-				warn("%s names %s, which is no text argument in its schema; %s", g.key, name, argumentsOf(compiled))
+				warn("%s names %s, which is not %s in its schema; %s", g.key, name, g.takes(), argumentsOf(compiled))
 			case schema.Unlisted:
 				unsure = append(unsure, fmt.Sprintf("%s names %s, which its schema does not list; that holds only if the server takes this name", g.key, name))
 			case schema.Declared:

@@ -103,6 +103,14 @@ func (t Target) ServerID() string {
 	return ""
 }
 
+// IsUntrusted reports whether what the target returns can hold an outsider's text.
+func (t Target) IsUntrusted() bool {
+	if t.Kind != Tool {
+		return t.Server != nil && t.Server.Untrusted
+	}
+	return t.Server != nil && t.Server.IsUntrusted(t.Name)
+}
+
 // ServedName is the name under which the endpoint serves a server's tool or prompt.
 func (j Judge) ServedName(server, name string) string {
 	if j.Server == server {

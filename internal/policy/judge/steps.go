@@ -44,6 +44,9 @@ func (j Judge) Steps(ctx context.Context, w *config.Workflow, next int, input js
 				r.Arguments = ruling.Corrected
 			}
 		}
+		if r.Target.IsUntrusted() {
+			j.Access = j.Access.WithMark(policy.Marked)
+		}
 	}
 	return rulings
 }

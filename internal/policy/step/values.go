@@ -39,6 +39,16 @@ func (v Values) Keep(later []config.Step, stepID string, result Result) (wanted 
 	return wanted
 }
 
+// HasFrom reports whether anything of a step's result is kept.
+func (v Values) HasFrom(stepID string) bool {
+	for placeholder := range v {
+		if strings.HasPrefix(placeholder+".", "steps."+stepID+".") {
+			return true
+		}
+	}
+	return false
+}
+
 // placeholders returns the path of each placeholder in a step's arguments.
 func placeholders(arguments jsontext.Value) (paths [][]string) {
 	wire.MapStrings(arguments, func(text string) string {

@@ -12,15 +12,16 @@ import (
 type Entry struct {
 	Name       string // or the URI, or the URI template
 	Definition jsontext.Value
+	Unreviewed bool // it is new, and no operator has accepted it
 }
 
 func (l list) entries() []Entry {
 	entries := slices.Grow([]Entry(nil), len(l.items))
 	for _, t := range l.items {
 		if p, pinned := l.pins[t.Name]; !pinned {
-			entries = append(entries, Entry{t.Name, t.Definition})
+			entries = append(entries, Entry{t.Name, t.Definition, false})
 		} else if p.compare(t) != Redefined {
-			entries = append(entries, Entry{t.Name, p.Definition})
+			entries = append(entries, Entry{t.Name, p.Definition, p.Bare})
 		}
 	}
 	return entries

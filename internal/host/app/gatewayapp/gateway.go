@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/release"
@@ -29,6 +30,7 @@ func New(a *app.App) *gateway.Gateway {
 		Upstream: a.Upstream, Breakers: a.Breakers, Audit: a.Audit, State: state, Box: a.Box,
 		Rates:     &rate.Limiter{State: state, Now: a.Now},
 		Runs:      &run.Store{State: state, Now: a.Now},
+		Marks:     &mark.Store{State: state, Now: a.Now},
 		Questions: &question.Store{State: state, Box: a.Box, Now: a.Now},
 		Tasks:     &task.Store{State: state, Box: a.Box},
 
