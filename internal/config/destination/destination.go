@@ -67,8 +67,10 @@ func checkEntry(entry string) error {
 		return nil
 	case strings.Contains(entry, "*"):
 		return errors.New("has a wildcard, which only a host can start with; write *.acme.com for its subdomains, or @acme.com for the addresses at it")
-	case isURL && !strings.Contains(strings.TrimSuffix(rest, "/"), "/"):
-		return errors.New("is a URL, which would match only itself; write the host alone, with no scheme or port")
+	case isURL && !strings.Contains(strings.TrimSuffix(rest, "/"), "/"), isHostEntry(strings.TrimRight(strings.TrimRight(entry, "0123456789"), ":/")) && strings.ContainsAny(entry, ":/"):
+		return errors.New("would match only itself; write the host alone, with no scheme, port or slash")
+	case entry[0] == '.' && isHostEntry(entry[1:]):
+		return fmt.Errorf("would match only itself; write *%s for the hosts below it", entry)
 	case hasAt && !isURL && strings.Contains(domain, "."):
 		return errors.New("is not a plain address; write one an entry, like pat@acme.com or @acme.com, with an international domain in its xn-- form")
 	}
