@@ -43,6 +43,8 @@ func ExplainUnknownKey(t reflect.Type, name string) UnknownKey {
 		u.Suggestion = "it belongs to a stdio server, and mcpgate reaches servers over HTTP only"
 	case is[Server](t) && folded == "disabled":
 		u.Suggestion = "a server is off unless it has enabled: true"
+	case folded == "trusted" && slices.Contains(known, "untrusted"):
+		u.Suggestion = "the key is untrusted, which says the opposite"
 	case is[Document](t) && (folded == "mcpservers" || folded == "proxyservers"):
 		u.Suggestion = "this looks like a client's file; read it with `mcpgate import`"
 	case meant != "":

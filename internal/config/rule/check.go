@@ -168,6 +168,8 @@ func (r *Rule) inspectAttribute(n ast.StrOpNode) error {
 	switch {
 	case slices.Contains(attributes, name):
 		return nil
+	case name == attributeMarked:
+		return errors.New("the mark is the caller's; write principal.marked")
 	case variable == "context":
 		return fmt.Errorf("context has no attribute %q; an argument is context.arguments.%s", name, name)
 	case variable == "action":

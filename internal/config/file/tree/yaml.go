@@ -61,6 +61,8 @@ func yamlError(text string, err error) *Error {
 		reason, advice = "this line is indented with a tab", "YAML allows only spaces"
 	case strings.HasPrefix(reason, "unknown anchor"): // The parser's message quotes the value.
 		reason, advice = "a value that starts with * is an alias, and no anchor has this name", "define the anchor above, or "+quoteAdvice+"; there are no wildcards"
+	case strings.Contains(reason, "alphabetic or numeric") && strings.Contains(line, "*."):
+		reason, advice = "a value cannot start with *", `put quotes around it, as in "*.example.com"`
 	case strings.Contains(reason, "alphabetic or numeric") && strings.Contains(line, "*"):
 		reason, advice = "a value cannot start with *", "there are no wildcards: list exact names"
 	case strings.Contains(line, "${") || strings.Contains(line, "{{"):
