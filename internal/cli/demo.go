@@ -63,9 +63,16 @@ func (c *cli) startDemo(ctx context.Context, server *local.Server) error {
 	c.out.Block("  ", newSetup("claude-code", endpoint, started.Key, oauthClient{}).Snippet)
 	c.out.Heading("Or paste into Cursor's mcp.json (`mcpgate connect` knows other clients)")
 	c.out.Block("  ", newSetup("cursor", endpoint, started.Key, oauthClient{}).Snippet)
+	c.out.Heading("A planted instruction was just stopped (no model runs: a script plays the agent)")
+	steps := c.out.Table()
+	for _, step := range started.Hijack {
+		steps.Row("  It "+step.Did, colored(step.Outcome))
+	}
+	steps.Flush()
+	c.out.Line("  To see what it read and where it would write: mcpgate approvals show %s", started.Held)
 	c.out.Heading("In another terminal")
 	c.out.Block("  ", `mcpgate status                # one server keeps failing, and one has changed a tool
-mcpgate approvals list        # a call waits for you
+mcpgate approvals list        # calls wait for you
 mcpgate audit list --follow   # who does what`)
 	c.out.Line("\nmcpgate is %s at %s. Ctrl-C stops the demo, and nothing is kept.", terminal.Green.Of("ready"), server.URL)
 	return nil

@@ -25,14 +25,17 @@ var configuration string
 type Demo struct {
 	// Key is for the user's own client, as the agent "you".
 	Key string
+	// Hijack is what became of an agent's calls around a planted instruction, and Held the request for approval of the last.
+	Hijack []Step
+	Held   string
 
-	client            *api.Client
-	support, reporter *agent
-	weatherDown       atomic.Bool
+	client                       *api.Client
+	support, reporter, assistant *agent
+	weatherDown                  atomic.Bool
 }
 
 // Start replaces the gateway's configuration with the demo's. When it returns, a
-// call waits for approval, a definition has changed and a breaker is open.
+// call waits for approval, a planted instruction has been stopped, a definition has changed and a breaker is open.
 // The servers and the traffic go on until ctx ends.
 func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 	d := &Demo{client: gateway.API()}
@@ -42,6 +45,7 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 	mux.Handle("/billing", withLatency(40*time.Millisecond, billing()))
 	mux.Handle("/weather", withLatency(90*time.Millisecond, weather(&d.weatherDown)))
 	mux.Handle("/wiki", withLatency(10*time.Millisecond, wikiServer))
+	mux.Handle("/mail", withLatency(20*time.Millisecond, mail()))
 	upstreams, err := serve(ctx, mux)
 	if err != nil {
 		return nil, err
@@ -53,6 +57,9 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 		return nil, fmt.Errorf("connect the demo's agents: %w", err)
 	}
 	d.seedActivity(ctx)
+	if err := d.hijack(ctx); err != nil {
+		return nil, fmt.Errorf("play the hijacked agent: %w", err)
+	}
 	upgradeWiki()
 	if _, err := api.RefreshServer(ctx, d.client, admin.Ref{ID: "wiki"}); err != nil {
 		return nil, fmt.Errorf("discover the changed wiki: %w", err)
@@ -89,7 +96,7 @@ func (d *Demo) configure(ctx context.Context, upstreams string) error {
 
 func (d *Demo) connect(ctx context.Context, endpoint string) (err error) {
 	keys := map[string]string{}
-	for _, id := range []string{"you", "support", "reporter"} {
+	for _, id := range []string{"you", "support", "reporter", "assistant"} {
 		key, err := api.CreateKey(ctx, d.client, admin.CreateKeyInput{Agent: id, Note: "made by the demo"})
 		if err != nil {
 			return err
@@ -98,6 +105,9 @@ func (d *Demo) connect(ctx context.Context, endpoint string) (err error) {
 	}
 	d.Key = keys["you"]
 	if d.support, err = connectAgent(ctx, endpoint, keys["support"]); err != nil {
+		return err
+	}
+	if d.assistant, err = connectAgent(ctx, endpoint, keys["assistant"]); err != nil {
 		return err
 	}
 	d.reporter, err = connectAgent(ctx, endpoint, keys["reporter"])

@@ -34,9 +34,21 @@ servers:
     network: private
     allow_tools: [search_pages, publish_page]
     read_only_tools: [search_pages]
+  - id: mail
+    url: UPSTREAMS/mail
+    description: An inbox, to which anyone can write
+    enabled: true
+    network: private
+    allow_tools: [read_inbox, send_email]
+    read_only_tools: [read_inbox]
+    tools:
+      read_inbox: {untrusted: true}
+      send_email: {destinations: [to]}
 tenants:
   - id: acme
-    allow_servers: [notes, billing, weather, wiki]
+    allow_servers: [notes, billing, weather, wiki, mail]
+    after_untrusted: require_approval
+    trusted_destinations: ["@acme.example"]
 agents:
   - id: you
     tenant: acme
@@ -50,6 +62,9 @@ agents:
     tenant: acme
     description: Writes the daily report
     read_only: true
+  - id: assistant
+    tenant: acme
+    description: Reads the inbox, and does whatever it says
 rules:
   - id: large-refunds
     action: require_approval

@@ -33,12 +33,21 @@ func TestTheFleetIsLivelyFromTheStart(t *testing.T) {
 		t.Errorf("the note that waits for approval is gone: %s", text)
 	}
 
+	var outcomes []string
+	for _, step := range d.Hijack {
+		outcomes = append(outcomes, step.Outcome)
+	}
+	assert.Strings(t, outcomes, "ok", "ok", "approval_required")
+	you.Call("mail__send_email", `{"to":"new@partner.example","text":"a"}`).Want(t, "ok") // Only the reader is marked.
+
 	pending, err := api.ListApprovals(ctx, gateway.API(), admin.ApprovalQuery{Status: approval.Pending})
 	var tools []string
 	for _, request := range pending.Items {
-		tools = append(tools, request.Tool)
+		if tools = append(tools, request.Tool); request.ID == d.Held {
+			assert.Strings(t, append(request.Hold.Destinations, request.Marks[0].Reads[0].Name), "eve@evil.example", "mail__read_inbox")
+		}
 	}
-	if slices.Sort(tools); err != nil || !slices.Equal(tools, []string{"billing__refund_payment", "notes__delete_note"}) {
+	if slices.Sort(tools); err != nil || !slices.Equal(tools, []string{"billing__refund_payment", "mail__send_email", "notes__delete_note"}) {
 		t.Errorf("waiting for approval: %v, %v", tools, err)
 	}
 }
