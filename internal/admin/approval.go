@@ -195,7 +195,7 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 		if request.Withdrawal != nil {
 			did = "withdrew the approval of"
 		}
-		r.summarize("%s the call to %s%s", did, request.Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
+		r.summarize("%s the call to %s%s", did, r.recordable(request).Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
 		return r.describeApproval(request), nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
 )
@@ -88,6 +89,14 @@ func (r *request) summarize(format string, args ...any) {
 	r.record.Summary = fmt.Sprintf(format, args...)
 }
 
+// recordable returns as much of a request for approval as its tenant lets a record hold.
+func (r *request) recordable(asked *approval.Request) *approval.Request {
+	if r.View.OmitsPayloads(asked.Tenant) {
+		return asked.WithoutPayloads()
+	}
+	return asked
+}
+
 // outcomeTimeout is when a change with no outcome reads as outcome_unknown, if its request has no deadline.
 const outcomeTimeout = 15 * time.Minute
 
@@ -151,6 +160,9 @@ func (a *Admin) recordOutcome(ctx context.Context, r *request, began time.Time, 
 		failure := classify(err)
 		record.Outcome, record.Error = string(failure.Code), visible.Clip(redact.HideKeysInURLs(failure.Message), maxSummary)
 		record.Summary = "" // It says what would have been done.
+		if record.Approval != "" && r.View.OmitsPayloads(record.Tenant) {
+			record.Error, record.PayloadsOmitted = "", true // What stands in a call's way may quote the call.
+		}
 	}
 	// Any change is already made, so a failure here does not fail the operation. Write logs the record.
 	_ = a.Audit.Write(ctx, record, r.View.Settings.AuditRetention.Std())

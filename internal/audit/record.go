@@ -89,6 +89,8 @@ type Record struct {
 	ArgumentsDigest string         `json:"arguments_digest,omitzero"`
 	ArgumentsMasked bool           `json:"arguments_masked,omitzero"`
 	ArgumentsCut    bool           `json:"arguments_cut,omitzero"`
+	// PayloadsOmitted means that nothing which the caller or the server wrote was kept but its digest.
+	PayloadsOmitted bool `json:"payloads_omitted,omitzero"`
 
 	// Untrusted means that the caller was given text from an untrusted source, and so was marked.
 	Untrusted bool `json:"untrusted,omitzero"`

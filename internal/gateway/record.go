@@ -25,7 +25,7 @@ func (c *call) recordIntent(ctx context.Context, p plan) error {
 	}
 	record := c.record(p)
 	record.Phase, record.Deadline = audit.PhaseIntent, p.deadline
-	if err := c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std()); err != nil {
+	if err := c.store(ctx, record, p, nil); err != nil {
 		return &refusal.Error{Code: refusal.AuditUnavailable, Rule: "audit", Cause: err,
 			Message: "The gateway could not record this call, so it did not send it. Try again shortly."}
 	}
@@ -34,15 +34,15 @@ func (c *call) recordIntent(ctx context.Context, p plan) error {
 
 // renewIntent records that a call is still under way, when it is overdue, and how late it can yet be heard of.
 // If that fails, the call reads as lost until its outcome comes.
-func (c *call) renewIntent(ctx context.Context, record *audit.Record, deadline, latest time.Time) {
+func (c *call) renewIntent(ctx context.Context, p plan, record *audit.Record, deadline, latest time.Time) {
 	record.Phase, record.Deadline, record.Latest = audit.PhaseIntent, deadline, latest
-	_ = c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std())
+	_ = c.store(ctx, record, p, nil)
 }
 
 // recordMessage records a question, an answer or a poll. Within a call that may write, one that cannot be stored is not passed on.
 func (c *call) recordMessage(ctx context.Context, p plan, action, method string, params wire.Object, o outcome) error {
 	r := c.recordCaller(p)
-	r.Call, r.Parent, r.Action = "", c.id, action+":"+r.Server+":"+label(p.secrets().Text(method))
+	r.Call, r.Parent, r.Action = "", c.id, action+":"+r.Server+":"+c.methodName(p, action, method)
 	if p.task != nil {
 		r.Parent = p.task.ID
 	}
@@ -61,7 +61,7 @@ func (c *call) recordMessage(ctx context.Context, p plan, action, method string,
 	if o.refusal != nil {
 		r.Error = keepCause(maskError(p.secrets().Text(o.refusal.Message)), maxError)
 	}
-	if err := c.gateway.Audit.Write(ctx, r, c.view.Settings.AuditRetention.Std()); err != nil && p.mayWrite() {
+	if err := c.store(ctx, r, p, &Answer{outcome: o}); err != nil && p.mayWrite() {
 		return err
 	}
 	return nil
@@ -98,7 +98,7 @@ func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began tim
 	c.describe(record, p, answer)
 
 	// On failure Write logs the whole record, which is all that can be done for a call that is over.
-	_ = c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std())
+	_ = c.store(ctx, record, p, answer)
 	if c.gateway.Observe != nil {
 		c.gateway.Observe(record)
 	}
@@ -116,15 +116,21 @@ func isOwnFault(refused *refusal.Error) bool {
 func (c *call) record(p plan) *audit.Record {
 	r := c.recordCaller(p)
 	r.Effect, r.Targets, r.Approval, r.ApprovedBy = string(p.Decision.Effect), p.Decision.Targets, p.approvalID(), c.approvedBy(p)
-	r.Action = c.method.action + ":" + r.Server
-	if c.method.actionHasName && r.Server != "" {
-		r.Action += ":" + r.Name
-	} else if c.method.actionHasName {
-		r.Action += ":" + r.Tool
-	}
+	r.Action = c.action(r)
 	recordArguments(r, p, c.argumentsOf(p), c.recordedOf(p), c.notSecret(p.target))
 	recordHold(r, p, p.hold())
 	return r
+}
+
+func (c *call) action(r *audit.Record) string {
+	switch action := c.method.action + ":" + r.Server; {
+	case !c.method.actionHasName:
+		return action
+	case r.Server != "":
+		return action + ":" + r.Name
+	default:
+		return action + ":" + r.Tool
+	}
 }
 
 func recordHold(r *audit.Record, p plan, hold *policy.Hold) {

@@ -157,7 +157,7 @@ func (s *sender) extendClaims() {
 	e.until = now.Add(s.given + max(leastExtension, now.Sub(c.began)))
 	c.holdSession(ctx, p, e.until)
 	if p.mayWrite() {
-		c.renewIntent(ctx, c.record(p), e.until, c.began.Add(maxWait+2*s.given))
+		c.renewIntent(ctx, p, c.record(p), e.until, c.began.Add(maxWait+2*s.given))
 		c.extendMarker(ctx, p, s.held.marker, e.until)
 	}
 }

@@ -139,7 +139,7 @@ func (q *poll) renew(ctx context.Context, ttl, interval time.Duration) {
 	if renewed, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), t.ID, renew); err != nil {
 		q.warn(q.plan, "a task's deadline could not be moved", err)
 	} else if renewed {
-		q.renewIntent(ctx, new(t.Record), t.Deadline, t.Expires)
+		q.renewIntent(ctx, q.plan, new(t.Record), t.Deadline, t.Expires)
 		q.holdSession(ctx, q.plan, t.Deadline)
 		q.extendMarker(ctx, q.plan, q.marker(), t.Deadline)
 	}

@@ -57,9 +57,10 @@ const (
 )
 
 func (c *call) newTask(p plan) *task.Task {
-	arguments := c.argumentsOf(p)
+	arguments, record := c.argumentsOf(p), c.record(p)
+	c.omitPayloads(record, p)
 	return &task.Task{
-		ID: c.id, Began: c.began, Record: *c.record(p), Revision: c.Revision,
+		ID: c.id, Began: c.began, Record: *record, Revision: c.Revision,
 		Endpoint: task.Endpoint{Server: c.Server, Skill: c.Skill, Via: c.Via}, Name: c.Params.Text("name"), Run: c.Run,
 		Arguments: wire.Abridge(arguments, maxTaskArguments), Abridged: len(arguments) > maxTaskArguments,
 		Upstream: task.Upstream{Server: c.serverIdentity(p.Server)},
@@ -81,7 +82,7 @@ func (c *call) startTask(ctx context.Context, p plan, exchanged exchange, state 
 	if err := c.gateway.Tasks.Create(ctx, c.Caller.ID(), t, nil); err != nil {
 		return response{}, err
 	}
-	c.renewIntent(ctx, new(t.Record), t.Deadline, t.Expires)
+	c.renewIntent(ctx, p, new(t.Record), t.Deadline, t.Expires)
 	c.holdSession(ctx, p, t.Deadline)
 
 	// Questions and the result come with a poll, which checks them.

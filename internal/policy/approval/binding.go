@@ -38,6 +38,8 @@ type Call struct {
 	Marks   []mark.Mark // the caller's, if the decision turned on them
 	Hold    *policy.Hold
 	Answers jsontext.Value // a model's answers to the call's server, if those are what needs approval
+
+	OmitPayloads bool // from the request's announcement. The approver still sees them.
 }
 
 // A Basis is what an approval depends on, besides what its request shows.

@@ -129,5 +129,8 @@ func (c *boundCall) announcement(r Request) *Request {
 	r.Name, r.Masked, r.Markers, r.Earlier = c.maskText(c.Tool, maxToolName), c.maskedFields(r.Arguments), nil, nil
 	r.Steps, r.Hold = execution.WithoutArguments(r.Steps), c.shownHold(redact.MaskText)
 	r.Answers = nil // They are a model's words, of any length, and stay behind the console's sign-in.
+	if c.OmitPayloads {
+		return r.WithoutPayloads()
+	}
 	return &r
 }

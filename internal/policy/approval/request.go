@@ -93,6 +93,8 @@ type Request struct {
 	Markers []string `json:"markers,omitempty"`
 	// Imitation means that the caller wrote text that looks like a marker, which is sent as it reads.
 	Imitation bool `json:"imitation,omitzero"`
+	// PayloadsOmitted is set in an event or a webhook that has only digests of what the caller sent.
+	PayloadsOmitted bool `json:"payloads_omitted,omitzero"`
 	// Earlier is the denial or withdrawal that the same call last met.
 	Earlier *Rejection `json:"earlier,omitzero"`
 

@@ -10,12 +10,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/text/visible"
 )
 
@@ -103,7 +106,12 @@ func slackText(r *Request) string {
 	} else if r.Workflow != "" {
 		fmt.Fprintf(&text, "\nThe start of workflow `%s`", escapeSlack(r.Workflow))
 	}
-	fmt.Fprintf(&text, "\n```%s```\n", escapeSlack(visible.Clip(string(r.Arguments), maxExcerpt)))
+	text.WriteString(slackUntrusted(r))
+	if r.PayloadsOmitted {
+		text.WriteString("\nThe arguments are not sent here. Read the request itself before you decide.\n")
+	} else {
+		fmt.Fprintf(&text, "\n```%s```\n", escapeSlack(visible.Clip(string(r.Arguments), maxExcerpt)))
+	}
 	if len(r.Arguments) > maxExcerpt {
 		text.WriteString("These are not all of the arguments. Read the rest before you decide.\n")
 	} else if len(r.Masked) > 0 || r.Imitation {
@@ -114,6 +122,51 @@ func slackText(r *Request) string {
 	}
 	fmt.Fprintf(&text, "`mcpgate approvals show %s`", r.ID)
 	return text.String()
+}
+
+// slackUntrusted says what untrusted text the caller had read, and what that means for the call.
+func slackUntrusted(r *Request) string {
+	var sources []string
+	for _, m := range r.Marks {
+		for _, read := range m.Reads {
+			source := read.Name
+			if source == "" || audit.IsShortDigest(source) {
+				source = read.Server
+			}
+			if !slices.Contains(sources, source) {
+				sources = append(sources, source)
+			}
+		}
+	}
+	if len(sources) == 0 {
+		return ""
+	}
+	text := "\nThe caller has read untrusted text from " + slackList(sources) + "."
+	if r.Hold == nil {
+		return text
+	}
+	if r.Rule == policy.RuleUntrusted {
+		text += " The call is held because " + r.Hold.Reason.Clause() + "."
+	} else { // It would wait anyway, and under observe for that other reason alone.
+		text += " Besides, " + r.Hold.Reason.Clause() + "."
+	}
+	if len(r.Hold.Destinations) > 0 && !r.PayloadsOmitted {
+		text += "\nNot trusted: " + slackList(r.Hold.Destinations)
+	}
+	return text
+}
+
+// slackList shows the first few of some outside texts.
+func slackList(texts []string) string {
+	const most = 3
+	var shown []string
+	for _, text := range texts[:min(len(texts), most)] {
+		shown = append(shown, "`"+escapeSlack(visible.Clip(text, 200))+"`")
+	}
+	if len(texts) > most {
+		return strings.Join(shown, ", ") + " and more"
+	}
+	return strings.Join(shown, ", ")
 }
 
 // escapeSlack keeps outside text from mentioning, linking, leaving its code span or hiding part of itself.

@@ -14,6 +14,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/test/assert"
 )
 
@@ -66,4 +68,24 @@ func TestWebhookErrorsDoNotHoldTheURL(t *testing.T) {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
+}
+
+func TestSlackTextSaysWhatWasReadAndKeepsItInert(t *testing.T) {
+	r := Request{
+		ID: "apr-1", Tool: "mail__send", Rule: policy.RuleUntrusted, Arguments: jsontext.Value("{}"),
+		Marks: []mark.Mark{{Reads: []mark.Read{{Server: "mail", Name: "mail__read"}, {Server: "web", Name: "https://a.example/`<!here>"}, {Server: "wiki"}}}},
+		Hold:  &policy.Hold{Reason: policy.HoldDestination, Destinations: []string{"`\n<@U1>", "b", "c", "d"}},
+	}
+	assert.Contains(t, slackText(&r), "from `mail__read`, `https://a.example/\\u0060&lt;!here&gt;`, `wiki`. The call is held because it names a destination",
+		"\nNot trusted: `\\u0060\\u000a&lt;@U1&gt;`, `b`, `c` and more\n")
+
+	bare := slackText(r.WithoutPayloads())
+	assert.Contains(t, bare, "from `mail__read`, `web`, `wiki`. The call is held", "The arguments are not sent here.")
+	assert.NotContains(t, bare, "Not trusted", "a.example", "```")
+	assert.Contains(t, r.Marks[0].Reads[1].Name+r.Hold.Destinations[0], "a.example", "U1") // The approver's copy is whole.
+
+	r.Rule = "tenant.require_approval"
+	assert.NotContains(t, slackText(&r), "held because")
+	r.Marks, r.Hold = nil, nil
+	assert.NotContains(t, slackText(&r), "untrusted")
 }
