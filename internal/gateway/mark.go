@@ -46,7 +46,7 @@ func (x exit) mark(ctx context.Context) error {
 	if !c.marks(p.target) {
 		return nil
 	}
-	read := mark.Read{Server: p.Server.ID, Kind: string(p.Kind), Name: label(p.Public), Call: c.id}
+	read := mark.Read{Server: p.Server.ID, Kind: string(p.Kind), Name: c.publicName(p.target), Call: c.id}
 	if p.task != nil {
 		read.Call = p.task.ID
 	}

@@ -57,7 +57,7 @@ func (k *transcript) tap(p *app.Platform) {
 	p.Tables.Audit = tappedTable{p.Tables.Audit, func(item store.Item) { k.add("audit", fmt.Appendf(nil, "%v %s", item.Key, item.Value)) }}
 	p.Tables.State = tappedTable{p.Tables.State, func(item store.Item) {
 		// An approver must see the request, and what its caller has read.
-		if !strings.HasPrefix(item.Partition, "approval") && !strings.HasPrefix(item.Partition, "mark#") {
+		if !strings.HasPrefix(item.Partition, "approval") {
 			k.add("state", fmt.Appendf(nil, "%v %s", item.Key, item.Value))
 		}
 	}}
