@@ -52,10 +52,14 @@ func (r *request) checkReach(agent config.Agent) error {
 			return Errorf(ErrForbidden, "no agent of tenant %s has the scope %.64q, and a role that is limited to the tenant cannot bring it in", agent.Tenant, scope)
 		}
 	}
-	if r.limited() {
-		return r.checkGrants(agent)
+	if !r.limited() {
+		return nil
 	}
-	return nil
+	// It loosens after_untrusted, which such a role cannot set either.
+	if was := r.View.Agent(agent.ID); agent.MarkScope == config.MarkRun && (was == nil || was.Tenant != agent.Tenant || was.MarkScope != config.MarkRun) {
+		return Errorf(ErrForbidden, "with its marks scoped to runs an agent sheds them by naming a new run, and a role that is limited to a tenant cannot permit that")
+	}
+	return r.checkGrants(agent)
 }
 
 // checkGrants is checkReach for skills and workflows, which can open more than the tenant's own grant does.
@@ -86,13 +90,14 @@ func (r *request) checkGrants(agent config.Agent) error {
 
 // UpdateAgentInput is the input of UpdateAgent. What is left out stays as it is.
 type UpdateAgentInput struct {
-	ID             string    `json:"-" path:"id"`
-	Tenant         *string   `json:"tenant,omitzero"` // moving it ends its keys
-	Description    *string   `json:"description,omitzero"`
-	Owner          *string   `json:"owner,omitzero"`
-	Scopes         *[]string `json:"scopes,omitzero"`
-	AllowWorkflows *[]string `json:"allow_workflows,omitzero"`
-	ReadOnly       *bool     `json:"read_only,omitzero"`
+	ID             string            `json:"-" path:"id"`
+	Tenant         *string           `json:"tenant,omitzero"` // moving it ends its keys
+	Description    *string           `json:"description,omitzero"`
+	Owner          *string           `json:"owner,omitzero"`
+	Scopes         *[]string         `json:"scopes,omitzero"`
+	AllowWorkflows *[]string         `json:"allow_workflows,omitzero"`
+	ReadOnly       *bool             `json:"read_only,omitzero"`
+	MarkScope      *config.MarkScope `json:"mark_scope,omitzero"`
 	EditOptions
 }
 
@@ -110,6 +115,7 @@ func (a *Admin) UpdateAgent(ctx context.Context, operator identity.Operator, in 
 		setIfGiven(&agent.Scopes, in.Scopes)
 		setIfGiven(&agent.AllowWorkflows, in.AllowWorkflows)
 		setIfGiven(&agent.ReadOnly, in.ReadOnly)
+		setIfGiven(&agent.MarkScope, in.MarkScope)
 		if agent.Tenant = cmp.Or(agent.Tenant, before.Tenant); agent.Tenant == before.Tenant {
 			r.record.Tenant = agent.Tenant // A move names two tenants, so neither may read of it.
 		}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ type Allowlist struct {
 	ReadOnlyTools  []string `json:"read_only_tools,omitempty"`
 	AllowPrompts   []string `json:"allow_prompts,omitempty"`
 	AllowResources []string `json:"allow_resources,omitempty"`
-	// Tools are set by name, and the other tools' entries stay.
+	// Tools are set by name, as by ReplaceTool, and the other tools' entries stay.
 	Tools map[string]config.Tool `json:"tools,omitempty"`
 }
 
@@ -69,7 +70,24 @@ func (d *draft) replaceAllowlist(s serverView, list Allowlist) error {
 	entry.AllowTools, entry.ReadOnlyTools = list.AllowTools, list.ReadOnlyTools
 	entry.AllowPrompts, entry.AllowResources = list.AllowPrompts, list.AllowResources
 	for name, tool := range list.Tools {
-		declare(entry, name, tool)
+		declare(entry, name, ReplaceTool(entry.Tools[name], tool))
 	}
 	return nil
+}
+
+// ReplaceTool returns now, with whatever it leaves out of was's keys on untrusted text and filters.
+// A file or a program that does not know those keys must not undo them.
+func ReplaceTool(was, now config.Tool) config.Tool {
+	now.Untrusted = cmp.Or(now.Untrusted, was.Untrusted)
+	keepIfNil(&now.Destinations, was.Destinations)
+	keepIfNil(&now.Filters, was.Filters)
+	keepIfNil(&now.ArgumentFilters, was.ArgumentFilters)
+	keepIfNil(&now.SkipFilters, was.SkipFilters)
+	return now
+}
+
+func keepIfNil[List ~[]string](list *List, was List) {
+	if *list == nil {
+		*list = was
+	}
 }

@@ -14,6 +14,13 @@ func setIfGiven[T any](field, given *T) {
 	}
 }
 
+// setNamesIfGiven is setIfGiven for a list that has no name twice, and is left out when it is empty.
+func setNamesIfGiven(field, given *[]string) {
+	if given != nil {
+		*field = withNames(nil, *given...)
+	}
+}
+
 // issuersNaming lists the issuers that place their tokens in a tenant or a profile that matches.
 func issuersNaming(view *config.View, matches func(tenant, agent string) bool) (users []string) {
 	for _, issuer := range view.Issuers {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"reflect"
+	"slices"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/rule"
@@ -14,9 +15,26 @@ func (d *draft) keepRestrictions(sel *selection) {
 	entry, ruled := d.server(sel.server.ID), toolsInRules(d.Rules)
 	for _, name := range sel.names {
 		tool := sel.withoutLoosening(name, entry.Tools[name])
-		tool.NotSecret = nil // It vouched for the definition as it was.
+		// These vouched for the definition as it was.
+		tool.NotSecret, tool.SkipFilters = nil, nil
+		if isTrusted(tool) {
+			tool.Untrusted = nil
+		}
+		// Destinations exempt some of a write's calls, and hold some of a read's.
+		if len(tool.Destinations) == 0 || !slices.Contains(sel.server.ReadOnlyTools, name) {
+			tool.Destinations = nil
+		}
 		declare(entry, name, markRevoked(tool, ruled[sel.r.View.PublicName(entry.ID, name)]))
 	}
+}
+
+func isTrusted(tool config.Tool) bool { return tool.Untrusted != nil && !*tool.Untrusted }
+
+// exemptsMore reports whether an entry newly takes a tool out of after_untrusted's reach, or a filter's.
+func exemptsMore(was, now config.Tool) bool {
+	return isTrusted(now) && !isTrusted(was) ||
+		now.Destinations != nil && !reflect.DeepEqual(now.Destinations, was.Destinations) ||
+		len(withoutNames(slices.Clone(now.SkipFilters), was.SkipFilters...)) > 0
 }
 
 // markRevoked marks an entry that is worth keeping. A file may have a rule only for a tool that it knows.

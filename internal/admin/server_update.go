@@ -25,6 +25,11 @@ type UpdateServerInput struct {
 	CheckArguments    config.ArgumentCheck `json:"check_arguments,omitzero"`
 	AllowInstructions *bool                `json:"allow_instructions,omitzero"`
 
+	Untrusted *bool `json:"untrusted,omitzero"`
+	// Each list of filters replaces the one before.
+	Filters         *[]string `json:"filters,omitzero"`
+	ArgumentFilters *[]string `json:"argument_filters,omitzero"`
+
 	// Auth replaces the whole auth block, and any Authorization header.
 	Auth config.Auth `json:"auth,omitzero"`
 	// Headers and Query are set by name, and the others stay.
@@ -97,6 +102,9 @@ func (in UpdateServerInput) setIn(d *draft, s *config.Server) {
 	s.Transport, s.Network, s.Timeout = cmp.Or(in.Transport, s.Transport), cmp.Or(in.Network, s.Network), cmp.Or(in.Timeout, s.Timeout)
 	s.Session, s.Revision, s.CheckArguments = cmp.Or(in.Session, s.Session), cmp.Or(in.Revision, s.Revision), cmp.Or(in.CheckArguments, s.CheckArguments)
 	s.AllowInstructions = *cmp.Or(in.AllowInstructions, &s.AllowInstructions)
+	setIfGiven(&s.Untrusted, in.Untrusted)
+	setNamesIfGiven(&s.Filters, in.Filters)
+	setNamesIfGiven(&s.ArgumentFilters, in.ArgumentFilters)
 	if in.AllowQuery != nil {
 		s.AllowQuery = *in.AllowQuery
 	} else if in.URL != "" && !strings.Contains(in.URL, "?") {

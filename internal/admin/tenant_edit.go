@@ -14,6 +14,12 @@ type UpdateTenantInput struct {
 	Description     *string               `json:"description,omitzero"`
 	RequireApproval *config.ApprovalLevel `json:"require_approval,omitzero"`
 	AllowWorkflows  *[]string             `json:"allow_workflows,omitzero"`
+
+	AfterUntrusted      *config.Containment `json:"after_untrusted,omitzero"`
+	TrustedDestinations *[]string           `json:"trusted_destinations,omitzero"`
+	MarkTTL             *config.Duration    `json:"mark_ttl,omitzero"`       // 0 for the default
+	AuditPayloads       *config.Payloads    `json:"audit_payloads,omitzero"` // "" for the one in the settings
+
 	// RevokeTools are public names that were granted to it one by one.
 	RevokeTools []string `json:"revoke_tools,omitempty"`
 	EditOptions
@@ -35,6 +41,10 @@ func (a *Admin) UpdateTenant(ctx context.Context, operator identity.Operator, in
 		setIfGiven(&tenant.Description, in.Description)
 		setIfGiven(&tenant.AllowWorkflows, in.AllowWorkflows)
 		setIfGiven(&tenant.RequireApproval, in.RequireApproval)
+		setIfGiven(&tenant.AfterUntrusted, in.AfterUntrusted)
+		setNamesIfGiven(&tenant.TrustedDestinations, in.TrustedDestinations)
+		setIfGiven(&tenant.MarkTTL, in.MarkTTL)
+		setIfGiven(&tenant.AuditPayloads, in.AuditPayloads)
 		r.summarize("updated tenant %s", in.ID)
 		return nil
 	})

@@ -138,6 +138,8 @@ type ToolDetail struct {
 	Explanation *policy.Explanation `json:"explanation,omitzero"`
 	// Inferred is the effect that the tool's name and annotations suggest.
 	Inferred config.Effect `json:"inferred_effect,omitzero"`
+	// Untrusted is what holds: the declaration's, or else the server's.
+	Untrusted bool `json:"untrusted,omitzero"`
 	// Workflow is set if the tool is one.
 	Workflow *config.Workflow `json:"workflow,omitzero"`
 }
@@ -160,7 +162,7 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 		if err := a.addUses(ctx, r, s.server.ID, tools); err != nil {
 			return ToolDetail{}, err
 		}
-		detail := ToolDetail{Version: r.Version, Tool: tools[0], Declaration: s.server.Tools[name], Inferred: s.inferredEffect(name)}
+		detail := ToolDetail{Version: r.Version, Tool: tools[0], Declaration: s.server.Tools[name], Inferred: s.inferredEffect(name), Untrusted: s.server.IsUntrusted(name)}
 		if served := s.served(name); served != nil {
 			detail.define(s.server, served)
 			detail.Findings = scan.Review([]scan.Server{s.forScan(served)})

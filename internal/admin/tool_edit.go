@@ -21,9 +21,18 @@ type SetToolInput struct {
 	Timeout  config.Duration `json:"timeout,omitzero"`
 	// Description is served in place of the server's own.
 	Description string `json:"description,omitzero"`
-	// Clear names any of effect, scopes, timeout and description. It comes before the rest.
+
+	Untrusted *bool `json:"untrusted,omitzero"`
+	// Destinations, if they are an empty list, declare that the tool's data stays inside.
+	Destinations config.Destinations `json:"destinations,omitzero"`
+	// Each list of filters replaces the one before.
+	Filters         *[]string `json:"filters,omitzero"`
+	ArgumentFilters *[]string `json:"argument_filters,omitzero"`
+	SkipFilters     *[]string `json:"skip_filters,omitzero"`
+
+	// Clear names any of effect, scopes, timeout, description, untrusted and destinations. It comes before the rest.
 	Clear []string `json:"clear,omitempty"`
-	// Seen takes the tool's Digest. It holds for a change of ReadOnly or Effect that can loosen the tool.
+	// Seen takes the tool's Digest. It holds for a change that can loosen the tool.
 	Seen Seen `json:"seen,omitempty"`
 	EditOptions
 }
@@ -55,7 +64,7 @@ func (a *Admin) SetTool(ctx context.Context, operator identity.Operator, in SetT
 func mayLoosen(was, now *config.Server, name string) bool {
 	effect := now.Tools[name].Effect
 	return slices.Contains(now.ReadOnlyTools, name) && !slices.Contains(was.ReadOnlyTools, name) ||
-		effect != was.Tools[name].Effect && effect != config.EffectDestructive
+		effect != was.Tools[name].Effect && effect != config.EffectDestructive || exemptsMore(was.Tools[name], now.Tools[name])
 }
 
 func (d *draft) setTool(sel *selection, in SetToolInput) error {
@@ -71,7 +80,7 @@ func (d *draft) setTool(sel *selection, in SetToolInput) error {
 		return Errorf(ErrInvalid, "%s cannot be declared both read-only and %s; undo one of the two", public, tool.Effect)
 	}
 	if !slices.Contains(entry.AllowTools, name) {
-		if readOnly || sel.withoutLoosening(name, tool).Effect != tool.Effect {
+		if readOnly || sel.withoutLoosening(name, tool).Effect != tool.Effect || exemptsMore(was, tool) {
 			return Errorf(ErrConflict, "%s is not allowed, and so can only be restricted; allow it first", public)
 		}
 		declare(entry, name, markRevoked(tool, toolsInRules(d.Rules)[public]))
@@ -105,8 +114,12 @@ func (in SetToolInput) over(tool config.Tool) (config.Tool, error) {
 			tool.Timeout = 0
 		case "description":
 			tool.Description = ""
+		case "untrusted":
+			tool.Untrusted = nil
+		case "destinations":
+			tool.Destinations = nil
 		default:
-			return tool, Errorf(ErrInvalid, "%.64q cannot be cleared; choose from effect, scopes, timeout and description", field)
+			return tool, Errorf(ErrInvalid, "%.64q cannot be cleared; choose from effect, scopes, timeout, description, untrusted and destinations", field)
 		}
 	}
 	if !slices.Contains([]config.Effect{"", config.EffectRead, config.EffectWrite, config.EffectDestructive}, in.Effect) {
@@ -117,5 +130,12 @@ func (in SetToolInput) over(tool config.Tool) (config.Tool, error) {
 	if len(in.Scopes) > 0 {
 		tool.Scopes = withNames(nil, in.Scopes...)
 	}
+	tool.Untrusted = cmp.Or(in.Untrusted, tool.Untrusted)
+	if in.Destinations != nil {
+		tool.Destinations = withNames([]string{}, in.Destinations...)
+	}
+	setNamesIfGiven(&tool.Filters, in.Filters)
+	setNamesIfGiven(&tool.ArgumentFilters, in.ArgumentFilters)
+	setNamesIfGiven(&tool.SkipFilters, in.SkipFilters)
 	return tool, nil
 }

@@ -48,7 +48,7 @@ func (c *cli) updateAgent() (cmd *cobra.Command) {
 			edit, err := api.UpdateAgent(ctx, c.client, admin.UpdateAgentInput{
 				ID: args[0], Tenant: ifGiven(cmd, "tenant", agent.Tenant), Description: ifGiven(cmd, "description", agent.Description),
 				Owner: ifGiven(cmd, "owner", agent.Owner), Scopes: ifGiven(cmd, "scope", agent.Scopes), ReadOnly: ifGiven(cmd, "read-only", agent.ReadOnly),
-				AllowWorkflows: ifGiven(cmd, "workflow", agent.AllowWorkflows), EditOptions: options,
+				AllowWorkflows: ifGiven(cmd, "workflow", agent.AllowWorkflows), MarkScope: ifGiven(cmd, "mark-scope", agent.MarkScope), EditOptions: options,
 			})
 			return c.showEdit(edit, err, "Updated agent "+args[0])
 		})
@@ -62,6 +62,7 @@ func (c *cli) agentFlags(cmd *cobra.Command, agent *config.Agent) *cobra.Command
 	flags.StringSliceVar(&agent.Scopes, "scope", nil, "give it `SCOPE`")
 	workflowFlag(cmd, &agent.AllowWorkflows)
 	flags.BoolVar(&agent.ReadOnly, "read-only", false, "let it use only the tools that are declared read-only")
+	choiceFlag(cmd, &agent.MarkScope, "mark-scope", "the `SCOPE` of its marks, where run is only for runs that share no memory", "", config.MarkCaller, config.MarkRun)
 	flags.StringVar(&agent.Owner, "owner", "", "the `PERSON` who answers for it, and so cannot approve its calls")
 	flags.StringVar(&agent.Description, "description", "", "what it is for, as `TEXT`")
 	return cmd

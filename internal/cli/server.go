@@ -73,6 +73,9 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 		fields.Field("Revision", entry.Revision)
 		fields.Field("Arguments", cmp.Or(entry.CheckArguments, config.CheckStrict))
 		fields.Field("Instructions", when(entry.AllowInstructions, "allowed"))
+		fields.Field("Untrusted", when(entry.Untrusted, "yes"))
+		fields.Field("Filters", entry.Filters)
+		fields.Field("Argument filters", entry.ArgumentFilters)
 		fields.Field("Own descriptions", detail.Redescribed())
 	}
 	fields.Field("State", colored(s.State))

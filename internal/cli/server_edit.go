@@ -24,6 +24,11 @@ func sessionFlag(cmd *cobra.Command, session *config.SessionScope) {
 	choiceFlag(cmd, session, "session", "the `OWNER` of an upstream session, where client gives each run or client its own", "", config.SessionClient, config.SessionCaller)
 }
 
+func filterFlags(cmd *cobra.Command, filters, argumentFilters *[]string) {
+	cmd.Flags().StringSliceVar(filters, "filter", nil, "pass what it returns through each filter `ID`, such as secret or card; '' for none")
+	cmd.Flags().StringSliceVar(argumentFilters, "argument-filter", nil, "pass what it is sent through each filter `ID`; '' for none")
+}
+
 // checkNetwork reports the commonest mistake by the flag's name. The gateway's error would name a configuration key.
 func checkNetwork(address string, network config.Network) error {
 	var guard egress.Guard
@@ -56,6 +61,8 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	choiceFlag(cmd, &f.Revision, "revision", "speak only this `REVISION` of MCP to the server", revisions...)
 	choiceFlag(cmd, &f.CheckArguments, "check-arguments", "the `CHECK`, where lenient corrects spellings such as \"5\" for 5", "", config.CheckStrict, config.CheckLenient)
 	flags.BoolVar(&f.AllowInstructions, "allow-instructions", false, "serve the server's instructions, pinned like a description")
+	flags.BoolVar(&f.Untrusted, "untrusted", false, "declare that what the server returns can hold an outsider's text")
+	filterFlags(cmd, &f.Filters, &f.ArgumentFilters)
 	choiceFlag(cmd, &f.Auth.Type, "auth", "sign in by `METHOD`", append(methods, config.AuthAuthorizationCode, config.AuthClientCredentials, config.AuthSigV4)...)
 	flags.StringVar(&f.Auth.ClientID, "client-id", "", "the OAuth client's `ID`")
 	flags.StringVar(&f.Auth.ClientSecret, "client-secret", "", "the OAuth client's secret, as a `REFERENCE` such as '${secret:NAME}'")

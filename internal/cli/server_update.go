@@ -34,7 +34,7 @@ mcpgate servers update github --auth none --remove-header X-Team`,
 			if err := given.parse(); err != nil {
 				return err
 			}
-			given.copyTo(&in, cmd.Flags())
+			given.copyTo(&in, cmd)
 			if err := c.completeUpdate(ctx, &in, given.Auth, cmd.Flags()); err != nil {
 				return err
 			}
@@ -44,7 +44,8 @@ mcpgate servers update github --auth none --remove-header X-Team`,
 	cmd.Long = `Change what "servers add" takes. What is not named stays as it is.
 
 An empty --description, --session, --revision, --check-arguments, OAuth or SigV4 flag undoes that setting.
-So do --timeout 0 and --allow-instructions=false.
+So do --timeout 0, --allow-instructions=false and --untrusted=false.
+--filter and --argument-filter replace all that it has.
 --authorize-param replaces all such parameters, and one with no value is left out.
 --auth none also removes an Authorization header.`
 	flags := cmd.Flags()
@@ -55,23 +56,19 @@ So do --timeout 0 and --allow-instructions=false.
 	confirmFlag(cmd, &in.Confirm)
 	cmd.MarkFlagsOneRequired(append([]string{
 		"url", "description", "transport", "network", "header", "query", "allow-query", "timeout", "remove-header", "remove-query",
-		"session", "revision", "check-arguments", "allow-instructions",
+		"session", "revision", "check-arguments", "allow-instructions", "untrusted", "filter", "argument-filter",
 	}, authFlags...)...)
 	return cmd
 }
 
-func (f *serverFlags) copyTo(in *admin.UpdateServerInput, flags *pflag.FlagSet) {
+func (f *serverFlags) copyTo(in *admin.UpdateServerInput, cmd *cobra.Command) {
 	in.Description, in.Transport, in.Network, in.Timeout = f.Description, f.Transport, f.Network, f.Timeout
 	in.Session, in.Revision, in.CheckArguments = f.Session, f.Revision, f.CheckArguments
 	in.Headers, in.Query = f.Headers, f.Query
-	if flags.Changed("allow-query") {
-		in.AllowQuery = &f.AllowQuery
-	}
-	if flags.Changed("allow-instructions") {
-		in.AllowInstructions = &f.AllowInstructions
-	}
+	in.AllowQuery, in.AllowInstructions = ifGiven(cmd, "allow-query", f.AllowQuery), ifGiven(cmd, "allow-instructions", f.AllowInstructions)
+	in.Untrusted, in.Filters, in.ArgumentFilters = ifGiven(cmd, "untrusted", f.Untrusted), ifGiven(cmd, "filter", f.Filters), ifGiven(cmd, "argument-filter", f.ArgumentFilters)
 	clearIf := func(flag string, empty bool) {
-		if flags.Changed(flag) && empty {
+		if cmd.Flags().Changed(flag) && empty {
 			in.Clear = append(in.Clear, strings.ReplaceAll(flag, "-", "_"))
 		}
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +13,7 @@ import (
 )
 
 func (c *cli) tenants() *cobra.Command {
-	return group("tenants", "Group callers, and grant them servers", c.listTenants(), c.addTenant(),
+	return group("tenants", "Group callers, and grant them servers", c.listTenants(), c.addTenant(), c.completes(c.showTenant(), c.tenantIDs),
 		c.completes(c.updateTenant(), c.tenantIDs), c.completes(c.removeTenant(), c.tenantIDs),
 		c.completes(c.grantServer(), c.tenantIDs, c.serverIDs), c.completes(c.revokeServer(), c.tenantIDs, c.serverIDs))
 }
@@ -24,6 +25,42 @@ func (c *cli) listTenants() *cobra.Command {
 			return []any{t.ID, t.RequireApproval, len(t.Agents), t.AllowServers, t.AllowTools}
 		})
 	})
+}
+
+func (c *cli) showTenant() *cobra.Command {
+	return c.remote("show ID", "Show a tenant's grants and what holds its calls", "mcpgate tenants show acme", func(ctx context.Context, args []string) error {
+		tenants, err := api.All(ctx, c.client, api.Tenants, admin.Paging{})
+		if err != nil {
+			return err
+		}
+		at := slices.IndexFunc(tenants, func(t admin.Tenant) bool { return t.ID == args[0] })
+		if at < 0 {
+			return admin.Errorf(admin.ErrNotFound, "there is no tenant %.64q; see `mcpgate tenants list`", args[0])
+		}
+		return c.show(tenants[at], nil, func() { c.printTenant(tenants[at]) })
+	})
+}
+
+func (c *cli) printTenant(t admin.Tenant) {
+	fields := c.out.Table()
+	fields.Field("Tenant", t.ID)
+	fields.Field("Description", oneLine(t.Description))
+	fields.Field("Agents", t.Agents)
+	fields.Field("Servers", t.AllowServers)
+	fields.Field("Tools", t.AllowTools)
+	fields.Field("Workflows", t.AllowWorkflows)
+	fields.Field("Needs approval", t.RequireApproval)
+	fields.Field("Self-approval", when(t.AllowSelfApproval, "permitted"))
+	fields.Field("Target scope", t.TargetScope)
+	fields.Field("Rate limit", describeRate(t.RateLimit))
+	fields.Field("After untrusted", t.AfterUntrusted)
+	fields.Field("Marks last", when(t.KeepsMarks(), t.MarkTTL.String()))
+	fields.Field("Trusted destinations", t.TrustedDestinations)
+	fields.Field("Audit payloads", t.AuditPayloads)
+	fields.Flush()
+	if t.AfterUntrusted == config.ContainObserve {
+		c.next("To see what would have been held", "audit list --held --tenant %s", t.ID)
+	}
 }
 
 func (c *cli) addTenant() *cobra.Command {
@@ -56,10 +93,16 @@ func (c *cli) updateTenant() (cmd *cobra.Command) {
 			edit, err := api.UpdateTenant(ctx, c.client, admin.UpdateTenantInput{
 				ID: args[0], Description: ifGiven(cmd, "description", tenant.Description), RequireApproval: ifGiven(cmd, "require-approval", tenant.RequireApproval),
 				AllowWorkflows: ifGiven(cmd, "workflow", tenant.AllowWorkflows), RevokeTools: revoke, EditOptions: options,
+				AfterUntrusted: ifGiven(cmd, "after-untrusted", tenant.AfterUntrusted), TrustedDestinations: ifGiven(cmd, "trusted-destination", tenant.TrustedDestinations),
+				MarkTTL: ifGiven(cmd, "mark-ttl", tenant.MarkTTL), AuditPayloads: ifGiven(cmd, "audit-payloads", tenant.AuditPayloads),
 			})
-			return c.showEdit(edit, err, "Updated tenant "+args[0])
+			return c.show(edit, err, func() {
+				if c.printEdit(edit, "Updated tenant "+args[0]); !edit.DryRun && tenant.AfterUntrusted == config.ContainObserve {
+					c.next("Once its agents have worked, see what would have been held", "audit list --held --tenant %s", args[0])
+				}
+			})
 		})
-	cmd.Long = "Correct a tenant. What you leave out stays, and --workflow replaces all that it was granted."
+	cmd.Long = "Correct a tenant. What you leave out stays, and --workflow and --trusted-destination replace all that it has."
 	cmd.Flags().StringSliceVar(&revoke, "revoke-tool", nil, "take away the tool `NAME`, which was granted by name")
 	return tenantFlags(cmd, &tenant)
 }
@@ -72,6 +115,11 @@ func tenantFlags(cmd *cobra.Command, tenant *config.Tenant) *cobra.Command {
 	cmd.Flags().StringVar(&tenant.Description, "description", "", "who they are, as `TEXT`")
 	workflowFlag(cmd, &tenant.AllowWorkflows)
 	choiceFlag(cmd, &tenant.RequireApproval, "require-approval", "the mildest `CLASS` of call that waits for an operator", config.ApproveDestructive, config.ApproveWrite, config.ApproveAll)
+	choiceFlag(cmd, &tenant.AfterUntrusted, "after-untrusted", "the `RULE` for calls that could carry data out, once their caller has read untrusted text",
+		"", config.ContainAllow, config.ContainObserve, config.ContainRequireApproval, config.ContainForbid)
+	cmd.Flags().StringSliceVar(&tenant.TrustedDestinations, "trusted-destination", nil, "exempt calls to `DESTINATION`, such as @acme.com or docs.acme.com, from that rule")
+	durationFlag(cmd, &tenant.MarkTTL, "mark-ttl", "keep a caller marked for `DURATION` after such a read; 0 for the default")
+	choiceFlag(cmd, &tenant.AuditPayloads, "audit-payloads", "the `PAYLOADS` in its records, where none keeps digests only", "", config.PayloadsMasked, config.PayloadsNone)
 	return cmd
 }
 

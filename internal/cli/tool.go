@@ -87,7 +87,12 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	fields.Field("Paths", declared.Paths)
 	fields.Field("Not secret", declared.NotSecret)
 	fields.Field("Timeout", when(declared.Timeout > 0, declared.Timeout.String()))
-	fields.Field("Rate limit", when(declared.RateLimit.Calls > 0, fmt.Sprintf("%s in %s", count(declared.RateLimit.Calls, "call"), config.Duration(declared.RateLimit.Period()))))
+	fields.Field("Rate limit", describeRate(declared.RateLimit))
+	fields.Field("Untrusted", cmp.Or(when(detail.Untrusted, "yes"+when(declared.Untrusted == nil, ", as its server is")), when(declared.Untrusted != nil, "no")))
+	fields.Field("Destinations", cmp.Or(commas(declared.Destinations), when(declared.Destinations != nil, "none: its data stays inside")))
+	fields.Field("Filters", declared.Filters)
+	fields.Field("Argument filters", declared.ArgumentFilters)
+	fields.Field("Skips filters", declared.SkipFilters)
 	fields.Field("Tenants", tool.Tenants)
 	fields.Field("Last call", describeUse(tool.LastCall))
 	fields.Field("Last error", describeUse(tool.LastError))
@@ -108,6 +113,10 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 		printChange(c.out, *change)
 		c.next("To accept exactly this version", "tools accept %s --digest %s", change.Name, change.Digest)
 	}
+}
+
+func describeRate(limit config.RateLimit) string {
+	return when(limit.Calls > 0, fmt.Sprintf("%s in %s", count(limit.Calls, "call"), config.Duration(limit.Period())))
 }
 
 func describeSteps(steps []config.Step) string {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -14,10 +15,14 @@ const effectInferred config.Effect = "inferred"
 
 func (c *cli) setTool() *cobra.Command {
 	var in admin.SetToolInput
-	var readOnly bool
+	var readOnly, staysInside bool
+	var untrusted string
+	var destinations, filters, argumentFilters, skipFilters []string
 	var cmd *cobra.Command
-	cmd = c.editing("set NAME", "Declare a tool's effect, scopes, timeout or description, or that it is read-only, or undo that", `mcpgate tools set github__get_issue --read-only
+	cmd = c.editing("set NAME", "Declare that a tool is read-only or untrusted, or its effect, scopes, destinations and more, or undo that", `mcpgate tools set github__get_issue --read-only
 mcpgate tools set github__merge --effect destructive --scope repo:admin --timeout 20s
+mcpgate tools set mail__send_email --destination to,cc,bcc
+mcpgate tools set mail__save_draft --stays-inside --untrusted=false
 mcpgate tools set github__merge --read-only=false --effect inferred --scope '' --timeout 0`,
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			in.Name, in.EditOptions = args[0], options
@@ -37,6 +42,20 @@ mcpgate tools set github__merge --read-only=false --effect inferred --scope '' -
 			if flags.Changed("description") && in.Description == "" {
 				in.Clear = append(in.Clear, "description")
 			}
+			if untrusted == "inherit" {
+				in.Clear = append(in.Clear, "untrusted")
+			} else {
+				in.Untrusted = ifGiven(cmd, "untrusted", untrusted == "true")
+			}
+			// An empty value undeclares them. An unset variable must not exempt a write.
+			if staysInside || len(destinations) > 0 {
+				in.Destinations = append(config.Destinations{}, destinations...)
+			} else if flags.Changed("destination") {
+				in.Clear = append(in.Clear, "destinations")
+			} else if flags.Changed("stays-inside") {
+				return errors.New("to undo --stays-inside, give --destination ''")
+			}
+			in.Filters, in.ArgumentFilters, in.SkipFilters = ifGiven(cmd, "filter", filters), ifGiven(cmd, "argument-filter", argumentFilters), ifGiven(cmd, "skip-filter", skipFilters)
 			edit, err := api.SetTool(ctx, c.client, in)
 			return c.editedTools(ctx, edit, err, "Updated")
 		})
@@ -47,7 +66,14 @@ mcpgate tools set github__merge --read-only=false --effect inferred --scope '' -
 	flags.StringSliceVar(&in.Scopes, "scope", nil, "each `SCOPE` that a caller needs, in place of those before; '' for none")
 	durationFlag(cmd, &in.Timeout, "timeout", "end a call after `DURATION`; 0 for the server's timeout")
 	flags.StringVar(&in.Description, "description", "", "the `TEXT` that clients get in place of the server's description; '' for the server's")
+	choiceFlag(cmd, &untrusted, "untrusted", "whether what it returns can hold an outsider's text, where inherit follows its server, as `WORD`", "true", "false", "inherit")
+	flags.Lookup("untrusted").NoOptDefVal = "true"
+	flags.StringSliceVar(&destinations, "destination", nil, "each `ARGUMENT` that says where data goes, in place of those before; '' to declare nothing")
+	flags.BoolVar(&staysInside, "stays-inside", false, "declare that it has no destinations, since its data stays inside")
+	filterFlags(cmd, &filters, &argumentFilters)
+	flags.StringSliceVar(&skipFilters, "skip-filter", nil, "leave out the server's filter `ID`")
+	cmd.MarkFlagsMutuallyExclusive("destination", "stays-inside")
 	seenFlag(cmd, &in.Seen, "tools show")
-	cmd.MarkFlagsOneRequired("read-only", "effect", "scope", "timeout", "description")
+	cmd.MarkFlagsOneRequired("read-only", "effect", "scope", "timeout", "description", "untrusted", "destination", "stays-inside", "filter", "argument-filter", "skip-filter")
 	return c.takesToolNames(cmd, &in.Server)
 }

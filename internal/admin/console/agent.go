@@ -31,7 +31,7 @@ func showAgent(r *request) (err error) {
 func addAgent(r *request) error {
 	agent := config.Agent{
 		ID: r.field("id"), Tenant: r.field("tenant"), Owner: r.field("owner"), ReadOnly: r.checked("read_only"),
-		Description: r.field("description"), Scopes: r.words("scopes"),
+		Description: r.field("description"), Scopes: r.words("scopes"), MarkScope: config.MarkScope(r.field("mark_scope")),
 	}
 	edit, err := r.admin.AddAgent(r.ctx, r.operator, admin.AddAgentInput{Agent: agent, EditOptions: r.edit()})
 	return r.edited(agentAddress(agent.ID), "Added "+agent.ID+". Now create its key.", edit, err)
@@ -41,7 +41,7 @@ func updateAgent(r *request) error {
 	edit, err := r.admin.UpdateAgent(r.ctx, r.operator, admin.UpdateAgentInput{
 		ID: r.id(), Tenant: ifEdited(r, "tenant", r.field("tenant")), Description: ifEdited(r, "description", r.field("description")),
 		Owner: ifEdited(r, "owner", r.field("owner")), Scopes: ifEdited(r, "scopes", r.words("scopes")),
-		ReadOnly: ifEdited(r, "read_only", r.checked("read_only")), EditOptions: r.edit(),
+		ReadOnly: ifEdited(r, "read_only", r.checked("read_only")), MarkScope: ifEdited(r, "mark_scope", config.MarkScope(r.field("mark_scope"))), EditOptions: r.edit(),
 	})
 	return r.edited(agentAddress(r.id()), "Saved "+r.id()+".", edit, err)
 }

@@ -42,14 +42,38 @@ func (r *request) words(name string) []string {
 	return strings.Fields(strings.ReplaceAll(r.field(name), ",", " "))
 }
 
+// lines returns the lines of a field that are not blank.
+func (r *request) lines(name string) (lines []string) {
+	for line := range strings.Lines(r.field(name)) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// duration is zero if the field is empty.
+func (r *request) duration(name string) (config.Duration, error) {
+	if r.field(name) == "" {
+		return 0, nil
+	}
+	duration, err := config.ParseDuration(r.field(name))
+	if err != nil {
+		return 0, admin.Errorf(admin.ErrInvalid, "write the %s like 45s or 2m, or leave it empty", strings.ToLower(label(name)))
+	}
+	return duration, nil
+}
+
 // ifEdited returns value if the operator changed the field, and otherwise nil, which an update leaves as it is.
-// A field cannot hold every text, so saving one that was left alone could alter it.
+// A field cannot hold every text, so saving one that was left alone could alter it. A page from an earlier release lacks some.
 func ifEdited[T any](r *request, name string, value T) *T {
-	if before, _ := url.ParseQuery(r.PostForm.Get("shown")); before.Has(name) && before.Get(name) == r.PostForm.Get(name) {
+	if before, _ := url.ParseQuery(r.PostForm.Get("shown")); before.Has(name) && before.Get(name) == r.PostForm.Get(name) || !before.Has(name) && !r.PostForm.Has(name) {
 		return nil
 	}
 	return &value
 }
+
+func (r *request) editedWords(name string) *[]string { return ifEdited(r, name, r.words(name)) }
 
 // edit ties a change to the version that its form was made against. A form with no version is refused.
 func (r *request) edit() admin.EditOptions {
@@ -139,13 +163,25 @@ func (f *form) Of(page any) *form {
 // Value returns what a field is to hold. One that the operator left alone follows the present
 // value, so that sending the form again does not undo another operator's change.
 func (f *form) Value(name string, present any) string {
-	value := visible.Line(fmt.Sprint(present))
+	return f.fill(name, visible.Line(fmt.Sprint(present)), visible.Line)
+}
+
+// Lines is Value for a field with a line for each item.
+func (f *form) Lines(name string, present []string) string {
+	lines := make([]string, len(present))
+	for i, item := range present {
+		lines[i] = visible.Line(item)
+	}
+	return f.fill(name, strings.Join(lines, "\r\n"), visible.Text) // as a browser sends it
+}
+
+func (f *form) fill(name, value string, escape func(string) string) string {
 	f.shown.Set(name, value)
 	if typed := f.sent.Get(name); f.Refused && (!f.before.Has(name) || typed != f.before.Get(name)) {
 		if f.before.Has(name) && value != f.before.Get(name) && value != typed {
 			f.clashes = append(f.clashes, label(name)+" is now "+cmp.Or(value, "empty"))
 		}
-		return visible.Line(typed)
+		return escape(typed)
 	}
 	return value
 }
@@ -196,6 +232,8 @@ func label(key string) string {
 		return "URL"
 	case "require_approval":
 		return "Needs approval"
+	case "mark_ttl":
+		return "Life of a mark"
 	case "calls", "per":
 		return "Rate limit"
 	}

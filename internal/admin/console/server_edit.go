@@ -33,6 +33,7 @@ func showAddServer(r *request) error { return r.show("add-server", "Add a server
 
 func addServer(r *request) (err error) {
 	server := config.Server{ID: r.field("id"), Description: r.field("description"), Session: cmp.Or(config.SessionScope(r.field("session")), config.SessionClient)}
+	server.Untrusted = r.checked("untrusted")
 	if r.checked("private") {
 		server.Network = config.NetworkPrivate
 	}
@@ -95,7 +96,7 @@ func moveServer(r *request) error {
 }
 
 func changeSettings(r *request) error {
-	timeout, err := r.timeout()
+	timeout, err := r.duration("timeout")
 	if err != nil {
 		return err
 	}
@@ -108,19 +109,9 @@ func changeSettings(r *request) error {
 	}
 	in.Session, in.Revision, in.CheckArguments = config.SessionScope(r.field("session")), config.Revision(r.field("revision")), config.ArgumentCheck(r.field("check_arguments"))
 	in.AllowInstructions, in.Clear = new(r.checked("allow_instructions")), append(in.Clear, "session", "revision", "check_arguments")
+	in.Untrusted = ifEdited(r, "untrusted", r.checked("untrusted"))
+	in.Filters, in.ArgumentFilters = r.editedWords("filters"), r.editedWords("argument_filters")
 	return r.update(in, "Saved the settings of "+r.id()+".")
-}
-
-// timeout is zero if the field is empty.
-func (r *request) timeout() (config.Duration, error) {
-	if r.field("timeout") == "" {
-		return 0, nil
-	}
-	timeout, err := config.ParseDuration(r.field("timeout"))
-	if err != nil {
-		return 0, admin.Errorf(admin.ErrInvalid, "write the timeout like 45s or 2m, or leave it empty")
-	}
-	return timeout, nil
 }
 
 // putHeader stores the value as a secret if it is said to be one, or looks like one.

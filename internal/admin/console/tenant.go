@@ -49,16 +49,34 @@ func revokeServer(r *request) error {
 	return r.edited(tenantAddress(r.id()), "Took "+r.field("server")+" from "+r.id()+".", edit, err)
 }
 
+// tenantFields returns what the forms that add and edit a tenant share.
+func (r *request) tenantFields() (config.Tenant, error) {
+	ttl, err := r.duration("mark_ttl")
+	return config.Tenant{
+		ID: r.field("id"), Description: r.field("description"), RequireApproval: config.ApprovalLevel(r.field("require_approval")),
+		AfterUntrusted: config.Containment(r.field("after_untrusted")), TrustedDestinations: r.lines("trusted_destinations"),
+		MarkTTL: ttl, AuditPayloads: config.Payloads(r.field("audit_payloads")),
+	}, err
+}
+
 func addTenant(r *request) error {
-	tenant := config.Tenant{ID: r.field("id"), Description: r.field("description"), RequireApproval: config.ApprovalLevel(r.field("require_approval"))}
+	tenant, err := r.tenantFields()
+	if err != nil {
+		return err
+	}
 	edit, err := r.admin.AddTenant(r.ctx, r.operator, admin.AddTenantInput{Tenant: tenant, EditOptions: r.edit()})
 	return r.edited(tenantAddress(tenant.ID), "Added "+tenant.ID+". Now grant it a server.", edit, err)
 }
 
 func updateTenant(r *request) error {
+	t, err := r.tenantFields()
+	if err != nil {
+		return err
+	}
 	edit, err := r.admin.UpdateTenant(r.ctx, r.operator, admin.UpdateTenantInput{
-		ID: r.id(), Description: ifEdited(r, "description", r.field("description")),
-		RequireApproval: ifEdited(r, "require_approval", config.ApprovalLevel(r.field("require_approval"))), EditOptions: r.edit(),
+		ID: r.id(), Description: ifEdited(r, "description", t.Description), RequireApproval: ifEdited(r, "require_approval", t.RequireApproval),
+		AfterUntrusted: ifEdited(r, "after_untrusted", t.AfterUntrusted), TrustedDestinations: ifEdited(r, "trusted_destinations", t.TrustedDestinations),
+		MarkTTL: ifEdited(r, "mark_ttl", t.MarkTTL), AuditPayloads: ifEdited(r, "audit_payloads", t.AuditPayloads), EditOptions: r.edit(),
 	})
 	return r.edited(tenantAddress(r.id()), "Saved "+r.id()+".", edit, err)
 }

@@ -21,6 +21,22 @@ type toolPage struct {
 	Agents      []admin.Agent
 }
 
+// DeclaredUntrusted is yes, no, or "" if the tool follows its server.
+func (p toolPage) DeclaredUntrusted() string {
+	switch declared := p.Declaration.Untrusted; {
+	case declared == nil:
+		return ""
+	case *declared:
+		return "yes"
+	}
+	return "no"
+}
+
+// StaysInside reports whether the tool is declared to have no destinations.
+func (p toolPage) StaysInside() bool {
+	return p.Declaration.Destinations != nil && len(p.Declaration.Destinations) == 0
+}
+
 type toolPart struct {
 	Title string
 	JSON  jsontext.Value
@@ -130,11 +146,34 @@ func declareTool(r *request) error {
 	if kept := r.entry().Tools[in.Name].Scopes; !slices.Equal(in.Scopes, kept) { // A file's scope may hold a comma.
 		in.Scopes = r.words("scopes")
 	}
-	if in.Timeout, err = r.timeout(); err != nil {
+	if in.Timeout, err = r.duration("timeout"); err != nil {
+		return err
+	}
+	if err := r.declareContainment(&in); err != nil {
 		return err
 	}
 	result, err := r.admin.SetTool(r.ctx, r.operator, in)
 	return r.edited(serverAddress(r.id())+"/tool?"+query("name", in.Name), "Saved the declarations.", result.Edit, err)
+}
+
+// declareContainment adds what the operator changed of the fields on untrusted text and filters.
+func (r *request) declareContainment(in *admin.SetToolInput) error {
+	in.Filters, in.ArgumentFilters, in.SkipFilters = r.editedWords("filters"), r.editedWords("argument_filters"), r.editedWords("skip_filters")
+	if untrusted := ifEdited(r, "untrusted", r.field("untrusted")); untrusted != nil && *untrusted == "" {
+		in.Clear = append(in.Clear, "untrusted")
+	} else if untrusted != nil {
+		in.Untrusted = new(*untrusted != "no")
+	}
+	switch names, inside := r.lines("destinations"), r.checked("stays_inside"); {
+	case ifEdited(r, "destinations", names) == nil && ifEdited(r, "stays_inside", inside) == nil:
+	case inside && len(names) > 0:
+		return admin.Errorf(admin.ErrInvalid, "a tool with destinations does not keep its data inside; empty the field, or untick the box")
+	case inside || len(names) > 0:
+		in.Destinations = append(config.Destinations{}, names...)
+	default:
+		in.Clear = append(in.Clear, "destinations")
+	}
+	return nil
 }
 
 func revokeTools(r *request) error {

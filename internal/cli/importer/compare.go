@@ -48,7 +48,7 @@ func (p Proposal) Compare(live *config.Server) Update {
 	u.AllowResources = compare("allow_resources", live.AllowResources, file.AllowResources)
 	u.Tools = maps.Clone(file.Tools)
 	maps.DeleteFunc(u.Tools, func(name string, tool config.Tool) bool {
-		return bytes.Equal(wire.MustMarshal(tool), wire.MustMarshal(live.Tools[name]))
+		return bytes.Equal(wire.MustMarshal(admin.ReplaceTool(live.Tools[name], tool)), wire.MustMarshal(live.Tools[name]))
 	})
 	compare("tools", nil, slices.Sorted(maps.Keys(u.Tools)))
 
