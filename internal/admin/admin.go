@@ -21,6 +21,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/secret"
 )
@@ -40,6 +41,7 @@ type Admin struct {
 	Fleet      *fleet.Fleet
 	Approvals  *approval.Store
 	Runs       *run.Store
+	Marks      *mark.Store
 	Executions *execution.Store
 	Audit      *audit.Log
 	Sealer     *audit.Sealer

@@ -25,6 +25,8 @@ type Approval struct {
 	Obstacle string `json:"obstacle,omitzero"`
 	// Outcome is how the call that used the approval ended, as the audit log has it. Lists leave it out.
 	Outcome string `json:"outcome,omitzero"`
+	// Recent are the untrusted reads that came before a marked caller's request. Lists leave them out.
+	Recent RecentReads `json:"recent_reads,omitzero"`
 }
 
 func shownApproval(request *approval.Request) shown {
@@ -111,6 +113,9 @@ func (a *Admin) Approval(ctx context.Context, operator identity.Operator, ref Re
 		described, err := a.describeApprovals(ctx, r, request)
 		if err != nil {
 			return Approval{}, err
+		}
+		if len(request.Marks) > 0 {
+			described[0].Recent = a.recentReads(ctx, r, request.Created, request.Marks...)
 		}
 		if request.Status == approval.Used {
 			described[0].Outcome, err = a.outcomeOfApproved(ctx, request)

@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/policy/sandbox"
 	"mcpgate/internal/redact"
 )
@@ -24,15 +25,49 @@ type obstacles struct {
 	view     *config.View
 	rules    *policy.Policy
 	catalogs judge.Catalogs
+	marks    *mark.Store
+	marked   map[[2]string]bool // by caller and run
 }
 
 func (a *Admin) obstacles(r *request) *obstacles {
-	return &obstacles{r.View, r.policy(), a.storedCatalogs()}
+	return &obstacles{r.View, r.policy(), a.storedCatalogs(), a.Marks, map[[2]string]bool{}}
 }
 
 // to returns the cause as a clause, or "" if the call can run.
 func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, error) {
-	j := judge.Judge{Access: accessOf(o.rules, call.Tenant, call.Agent), Run: call.Run, Catalogs: o.catalogs}
+	var lookupErr error
+	access := accessOf(o.rules, call.Tenant, call.Agent).WithMark(func() (marked, known bool) {
+		marked, lookupErr = o.isMarked(ctx, call)
+		return marked, lookupErr == nil
+	})
+	if call.Answers != nil && access.DecideSampling().Refusal != nil {
+		return forbiddenWhileMarked, nil
+	}
+	cause, err := o.toCall(ctx, call, access)
+	return cause, cmp.Or(err, lookupErr)
+}
+
+const forbiddenWhileMarked = "its caller is marked, and its tenant's after_untrusted is now forbid"
+
+// isMarked takes an open request, whose tenant and agent are the present ones. It misses the mark of a run whose name is masked.
+func (o *obstacles) isMarked(ctx context.Context, call *approval.Request) (bool, error) {
+	scope := mark.ScopeOf(o.view, identity.Caller{
+		Tenant: call.Tenant, TenantSince: o.view.Since(config.KindTenant, call.Tenant),
+		Agent: call.Agent, AgentSince: o.view.Since(config.KindAgent, call.Agent), Issuer: call.Issuer, Subject: call.Subject,
+	}, call.Run)
+	key := [2]string{scope.Caller.ID(), scope.Run}
+	if _, known := o.marked[key]; !known {
+		found, err := o.marks.Find(ctx, scope)
+		if err != nil {
+			return false, err
+		}
+		o.marked[key] = len(found) > 0
+	}
+	return o.marked[key], nil
+}
+
+func (o *obstacles) toCall(ctx context.Context, call *approval.Request, access policy.Access) (string, error) {
+	j := judge.Judge{Access: access, Run: call.Run, Catalogs: o.catalogs}
 	kind := map[string]judge.Kind{wire.MethodGetPrompt: judge.Prompt, wire.MethodReadResource: judge.Resource}[call.Basis.Pin]
 	if call.Server == config.Self && kind == "" {
 		return o.toWorkflow(call, j.Access), nil
@@ -129,6 +164,8 @@ func (o *obstacles) toPolicy(ctx context.Context, j judge.Judge, kind judge.Kind
 		return "the tool is withheld (" + missing.Rule + ")", nil
 	case isMissing && (call.Subject == "" || call.Server != config.Self):
 		return "the " + string(kind) + " is no longer allowed for this caller", nil
+	case isRefused && refused.Rule == policy.RuleUntrusted:
+		return forbiddenWhileMarked, nil
 	case isMissing, isRefused && call.Subject != "", errors.Is(err, judge.ErrWithdrawn):
 		return "", nil
 	case isRefused && (refused.Code == refusal.ReadOnly || refused.Code == refusal.ScopeMissing):

@@ -26,6 +26,10 @@ type RecordQuery struct {
 	Run     string    `json:"run,omitzero"` // an id for one caller's run, or a name for all that have it
 	Flow    string    `json:"flow,omitzero"`
 	Action  string    `json:"action,omitzero"` // a prefix, such as admin: or mcp:call:
+	// Held selects the calls that after_untrusted held, or under observe would have.
+	Held bool `json:"held,omitzero"`
+	// Untrusted selects those that gave their caller untrusted text.
+	Untrusted bool `json:"untrusted,omitzero"`
 
 	OldestFirst bool `json:"oldest_first,omitzero"`
 	// Follow starts at Since or the present, oldest first, and always gives a Next that leads to later records.
@@ -48,7 +52,7 @@ func (a *Admin) Records(ctx context.Context, operator identity.Operator, q Recor
 		}
 		filter := audit.Filter{
 			Since: q.Since, Until: q.Until, Tenant: tenant, Agent: q.Agent, Server: q.Server, Tool: q.Tool, Outcome: q.Outcome,
-			Run: q.Run, Flow: q.Flow, Action: q.Action, Limit: q.Limit, Cursor: q.Cursor, OldestFirst: q.OldestFirst,
+			Run: q.Run, Flow: q.Flow, Action: q.Action, Held: q.Held, Untrusted: q.Untrusted, Limit: q.Limit, Cursor: q.Cursor, OldestFirst: q.OldestFirst,
 			Readable: r.reads, Conceal: r.conceal, Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
 		}
 		if filter.InRun, err = a.inRun(ctx, r, tenant, q.Run); err != nil {

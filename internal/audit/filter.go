@@ -18,6 +18,9 @@ type Filter struct {
 	Tool   string // the public name or the upstream's
 	Action string // a prefix
 
+	Held      bool // only the calls that after_untrusted held, or would have
+	Untrusted bool // only those that gave their caller untrusted text
+
 	// Readable, if set, says which records the reader may know of.
 	Readable func(*Record) bool
 	// InRun, if set, says which records are of Run. A record holds a run's name only as it is shown.
@@ -58,7 +61,17 @@ func (f *Filter) terms() []term {
 			name: "action", want: action, values: func(r *Record) [2]string { return [2]string{r.Action[:min(len(r.Action), len(action))]} },
 			test: func(r *Record) bool { return strings.HasPrefix(r.Action, action) },
 		},
+		flagTerm("hold", f.Held, func(r *Record) bool { return r.Hold != "" }),
+		flagTerm("untrusted text", f.Untrusted, func(r *Record) bool { return r.Untrusted }),
 	}, func(t term) bool { return t.want == "" })
+}
+
+// flagTerm is a term that has only a test.
+func flagTerm(name string, wanted bool, test func(*Record) bool) term {
+	if !wanted {
+		return term{}
+	}
+	return term{name: name, want: name, values: func(*Record) (none [2]string) { return none }, test: test}
 }
 
 // matches takes a name with or without the spaces around it, since a caller's own names may have some.
@@ -116,6 +129,10 @@ func (p *pager) whyEmpty() string {
 			names = append(names, t.name)
 		case t.near != "":
 			return fmt.Sprintf("%s has the %s %.128q. Did you mean %.128q?", scope, t.name, t.want, t.near)
+		case t.name == "hold":
+			return scope + " is of a call that after_untrusted held, or would have."
+		case t.name == "untrusted text":
+			return scope + " is of a read of untrusted text. Only a tenant with after_untrusted has any."
 		case t.name == "action":
 			return fmt.Sprintf("%s has an action that starts with %.128q.", scope, t.want)
 		case t.name == "outcome":

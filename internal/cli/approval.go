@@ -8,6 +8,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/text/visible"
 )
@@ -32,7 +33,7 @@ func (c *cli) listApprovals() *cobra.Command {
 			requests, err := api.All(ctx, c.client, api.ListApprovals, query)
 			err = list(c, requests, err, cmp.Or(when(status == approval.Pending, "No call is waiting for approval."), "No such requests."),
 				"ID, STATUS, ASKED, CALLER, TOOL, ARGUMENTS", func(a admin.Approval) []any {
-					return []any{a.ID, colored(a.State() + when(a.Obstacle != "", ", cannot run")), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, excerpt(visible.JSON(string(a.Arguments)))}
+					return []any{a.ID, colored(a.State() + when(a.Obstacle != "", ", cannot run")), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, approvalExcerpt(a)}
 				})
 			if len(requests) > 0 && !c.json && status == approval.Pending {
 				c.next("Next, see exactly what would run", "approvals show %s", requests[0].ID)
@@ -41,6 +42,17 @@ func (c *cli) listApprovals() *cobra.Command {
 		})
 	choiceFlag(cmd, &status, "status", "only those with `STATUS`", approval.Pending, approval.Approved, approval.Denied, approval.Used, approval.Expired, anyStatus)
 	return c.tenantFilter(cmd, &tenant)
+}
+
+func approvalExcerpt(a admin.Approval) string {
+	text := visible.JSON(string(a.Arguments))
+	if a.Answers != nil {
+		text = "a model's answer: " + visible.JSON(string(a.Answers))
+	}
+	if a.Hold != nil && len(a.Hold.Destinations) > 0 {
+		text = "to " + commas(spelledOut(a.Hold.Destinations)) + ": " + text
+	}
+	return excerpt(when(len(a.Marks) > 0, "(after untrusted text) ") + text)
 }
 
 func (c *cli) showApproval() *cobra.Command {
@@ -64,6 +76,10 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Field("Effect", colored(a.Effect))
 	fields.Field("Target", a.Target)
 	fields.Field("Rule", a.Rule)
+	if a.Hold != nil {
+		fields.Field("Risk", terminal.Yellow.Of(describeHold(a.Hold.Reason)))
+		fields.Field("Not trusted", terminal.Red.Of(spelledOut(a.Hold.Destinations)))
+	}
 	fields.Field("Asked", localTime(a.Created))
 	fields.Field("Expires", when(a.Ended == "" && a.Status != approval.Used, ago(a.Expires)))
 	fields.Field("Decided", byWhom(a.Decided, a.DecidedBy))
@@ -74,9 +90,14 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Field("Used", when(a.UsedBy != "", localTime(a.UsedAt)+" by call "+a.UsedBy))
 	fields.Field("Outcome", a.Outcome)
 	fields.Flush()
-	c.out.Heading("Arguments")
+	if a.Answers != nil {
+		c.out.Heading("The model's answers, which the server gets if you approve")
+		c.out.Block("  ", indentJSON(a.Answers))
+	}
+	c.out.Heading("Arguments" + when(a.Answers != nil, " of the call in which it asked"))
 	c.out.Block("  ", cmp.Or(indentJSON(a.Arguments), "none"))
 	c.printSteps(a.Steps)
+	c.printReads(a.Recent, a.Marks...)
 	c.warnOfApproval(a)
 	switch {
 	case a.Status == approval.Approved:
@@ -94,7 +115,7 @@ func (c *cli) printApproval(a admin.Approval) {
 func (c *cli) warnOfApproval(a admin.Approval) {
 	if len(a.Masked)+len(a.Markers) > 0 {
 		c.warn("something that looks like a secret is hidden from you in: %s%s",
-			cmp.Or(commas(a.Masked), "its name"), when(len(a.Markers) > 0, "; the masks are "+commas(a.Markers)))
+			cmp.Or(commas(a.Masked), "its name")+when(a.Answers != nil, ", or the answers"), when(len(a.Markers) > 0, "; the masks are "+commas(a.Markers)))
 	}
 	if a.MasksMayHideMore() {
 		c.warn("the masks' lengths are not known, and one can cover the rest of a command; deny the request unless you know the call")
@@ -113,6 +134,10 @@ func (c *cli) warnOfApproval(a admin.Approval) {
 func (c *cli) approve() *cobra.Command {
 	return c.decision("approve ID", "Let a call run once, when its caller repeats it", `mcpgate approvals approve ID --reason "planned clean-up"`,
 		api.Approve, func(a admin.Approval) {
+			if a.Answers != nil {
+				c.out.Line("Approved the answers. Server %s gets them once, if the caller repeats the call and gives exactly these; the approval expires %s.", a.Server, ago(a.Expires))
+				return
+			}
 			c.out.Line("Approved the call of %s to %s. It runs once, when the caller repeats it; the approval expires %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
 			c.next("To see whether it ran", "audit list --tool %s", a.Tool)
 		})

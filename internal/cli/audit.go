@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
 )
@@ -37,6 +38,8 @@ func (c *cli) recordFilters(cmd *cobra.Command, q *admin.RecordQuery) *cobra.Com
 	flags.StringVar(&q.Run, "run", "", "only those of `RUN`: an id for one caller's run, or a name")
 	flags.StringVar(&q.Flow, "flow", "", "only those of the flow `NAME`")
 	flags.StringVar(&q.Action, "action", "", "only actions that start with `PREFIX`, such as admin: or mcp:call:")
+	flags.BoolVar(&q.Held, "held", false, "only the calls that after_untrusted held, or under observe would have")
+	flags.BoolVar(&q.Untrusted, "untrusted", false, "only the calls that gave their caller untrusted text")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !q.Until.IsZero() && q.Until.Before(q.Since) {
 			return errors.New("--until is earlier than --since")
@@ -51,6 +54,7 @@ func (c *cli) listRecords() *cobra.Command {
 	var limit int
 	cmd := c.remote("list", "List calls and operators' changes, newest first", `mcpgate audit list --agent ci --since 2h
 mcpgate audit list --action admin: --since 7d
+mcpgate audit list --held --since 7d
 mcpgate audit list --follow --server github`,
 		func(ctx context.Context, _ []string) error {
 			if query.Follow {
@@ -105,6 +109,11 @@ const recordHeadings = "TIME, CALL, WHO, WHAT, OUTCOME, DETAIL"
 
 func recordRow(r audit.Record) []any {
 	who, what, detail := caller(r.Tenant, r.Agent, r.Person), r.What(), cmp.Or(r.Rule, r.Error, visible.JSON(string(r.Arguments)))
+	if r.Hold != "" {
+		detail = cmp.Or(when(r.Observed, "would be held"), "held") + " (" + r.Hold + ") " + cmp.Or(commas(spelledOut(r.Destinations)), visible.JSON(string(r.Arguments)))
+	} else if r.Untrusted {
+		detail = "(untrusted) " + detail
+	}
 	if r.Operator != "" {
 		who, what, detail = r.Operator, r.Action, cmp.Or(r.Error, r.Summary, r.Target)
 	}
@@ -176,6 +185,8 @@ func (c *cli) printCall(call admin.Call) {
 		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)},
 		{"Run", r.Run}, {"Run ID", r.RunID}, {"Execution", r.Execution}, {"Within call", r.Parent}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
 		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)},
+		{"Untrusted", when(r.Untrusted, "yes: it marked its caller")},
+		{cmp.Or(when(r.Observed, "Would be held"), "Held"), when(r.Hold != "", describeHold(policy.HoldReason(r.Hold)))}, {"Not trusted", commas(spelledOut(r.Destinations))},
 		{"Approval", r.Approval}, {"Approved by", r.ApprovedBy}, {"Sent", cmp.Or(when(r.Sent, "yes"), when(r.Operator == "" && !r.KnowsSent(), "unknown"))}, {"Duration", milliseconds(r.DurationMS)},
 		{"Result", when(r.ResultDigest != "", fmt.Sprintf("%d bytes%s, digest %s", r.ResultBytes, when(r.Truncated, " (truncated)"), r.ResultDigest))},
 		{"Summary", r.Summary},

@@ -82,6 +82,10 @@ var (
 	Run           = declare("Run", "GET /v1/runs/detail", (*admin.Admin).Run, "Show what a run changed, and what is uncertain")
 	ClearRun      = declare("ClearRun", "POST /v1/runs/clear", (*admin.Admin).ClearRun, "Lift a run's fence")
 
+	ListMarks = declare("ListMarks", "GET /v1/marks", (*admin.Admin).ListMarks, "List the callers that have read untrusted text")
+	Mark      = declare("Mark", "GET /v1/marks/{id}", (*admin.Admin).Mark, "Show what a marked caller read")
+	ClearMark = declare("ClearMark", "POST /v1/marks/{id}/clear", (*admin.Admin).ClearMark, "Clear a mark")
+
 	ListExecutions   = declare("ListExecutions", "GET /v1/executions", (*admin.Admin).ListExecutions, "List the unfinished executions of workflows")
 	Execution        = declare("Execution", "GET /v1/executions/{id}", (*admin.Admin).Execution, "Show an execution's input, and which of its steps ran")
 	CancelExecution  = declare("CancelExecution", "POST /v1/executions/{id}/cancel", (*admin.Admin).CancelExecution, "Give up an unfinished execution")

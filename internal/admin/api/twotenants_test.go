@@ -47,13 +47,13 @@ servers:
     read_only_tools: [get_note]
     allow_prompts: [globex_prompt]
     tools:
-      get_note: {rate_limit: {calls: 1000}}
+      get_note: {rate_limit: {calls: 1000}, untrusted: true}
       globex_report: {rate_limit: {calls: 1000}}
   - {id: globex-crm, url: %s, network: private, enabled: true, allow_tools: [export], read_only_tools: [export]}
   - {id: mail, url: %s, network: private, enabled: true, allow_tools: [get_mail], auth: {type: authorization-code, per_user: true}}
 tenants:
-  - {id: acme, allow_servers: [mail], allow_tools: [shared__get_note, shared__put_note, shared__delete_note]}
-  - {id: globex, allow_servers: [shared, globex-crm, mail]}
+  - {id: acme, allow_servers: [mail], allow_tools: [shared__get_note, shared__put_note, shared__delete_note], after_untrusted: observe}
+  - {id: globex, allow_servers: [shared, globex-crm, mail], after_untrusted: observe}
 agents:
   - {id: acme-bot, tenant: acme}
   - {id: globex-bot, tenant: globex, scopes: [globex:all]}
@@ -99,7 +99,7 @@ func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
 	return g
 }
 
-// use has a tenant's agent make a key's worth of history: a call, a fenced run, an execution, two requests for approval and a token.
+// use has a tenant's agent make a key's worth of history: a call that marks it, a fenced run, an execution, two requests for approval and a token.
 func (g *twoTenants) use(tenant string) (b belongings) {
 	t, ctx := g.TB, g.Context()
 	key := assert.OK(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)

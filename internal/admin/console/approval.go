@@ -67,7 +67,11 @@ func approve(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done("approvals/"+found.ID, notice{Text: "Approved. The call runs once, when its caller repeats it."})
+	text := "Approved. The call runs once, when its caller repeats it."
+	if found.Answers != nil {
+		text = "Approved. The server gets the answers once, if the caller repeats the call and gives exactly these."
+	}
+	return r.done("approvals/"+found.ID, notice{Text: text})
 }
 
 func deny(r *request) error {

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/store"
 )
 
@@ -31,11 +32,12 @@ func query(pairs ...string) string {
 
 type auditPage struct {
 	audit.Page
-	NextPage     string
-	Filtered     bool
-	Since, Until string // as their fields take them
-	Outcomes     []string
-	Seals        audit.Status
+	NextPage        string
+	Filtered        bool
+	Held, Untrusted bool
+	Since, Until    string // as their fields take them
+	Outcomes        []string
+	Seals           audit.Status
 }
 
 // outcomes are those that the filter suggests.
@@ -48,11 +50,12 @@ func showAudit(r *request) (err error) {
 	q := admin.RecordQuery{
 		Tenant: r.field("tenant"), Agent: r.field("agent"), Server: r.field("server"), Tool: r.Form.Get("tool"),
 		Outcome: r.field("outcome"), Run: r.Form.Get("run"), Flow: r.Form.Get("flow"), Action: r.field("action"),
+		Held: r.checked("held"), Untrusted: r.checked("untrusted"),
 	}
 	var badSince, badUntil error
 	q.Since, badSince = r.timeField("since")
 	q.Until, badUntil = r.timeField("until")
-	page := auditPage{Filtered: q != admin.RecordQuery{}, Since: timeValue(q.Since, 0), Until: timeValue(q.Until, 1), Outcomes: strings.Fields(outcomes)}
+	page := auditPage{Filtered: q != admin.RecordQuery{}, Held: q.Held, Untrusted: q.Untrusted, Since: timeValue(q.Since, 0), Until: timeValue(q.Until, 1), Outcomes: strings.Fields(outcomes)}
 	if err = cmp.Or(badSince, badUntil); err == nil && !q.Until.IsZero() && q.Until.Before(q.Since) {
 		err = admin.Errorf(admin.ErrInvalid, "the time in Since is later than the one in Until, so no record can match")
 	}
@@ -92,6 +95,9 @@ func timeValue(t time.Time, short time.Duration) string {
 
 // Future reports whether a record's time is not to be trusted.
 func (d templateData) Future(t time.Time) bool { return store.InFuture(t, d.Now) }
+
+// holdClause puts a record's hold into words.
+func holdClause(hold string) string { return cmp.Or(policy.HoldReason(hold).Clause(), hold) }
 
 type callPage struct {
 	audit.Record // all that is known

@@ -89,6 +89,10 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	action("approvals/{id}/deny", deny)
 	action("approvals/{id}/withdraw", withdraw)
 
+	page("marks", showMarks)
+	page("marks/{id}", showMark)
+	action("marks/{id}/clear", clearMark)
+
 	page("executions", showExecutions)
 	page("executions/{id}", showExecution)
 	action("executions/{id}/cancel", cancelExecution)

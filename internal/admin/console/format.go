@@ -26,6 +26,7 @@ func templateFuncs() template.FuncMap {
 		"pill": pill, "words": words, "when": when, "stamp": stamp, "millis": millis, "number": number, "count": count,
 		"host": browser.Host, "join": strings.Join, "escapeName": url.QueryEscape, "has": slices.Contains[[]string],
 		"list": func(items ...string) []string { return items }, "part": part, "encode": wire.Marshal,
+		"spelledOut": spelledOut, "holdClause": holdClause,
 	}
 }
 
@@ -37,6 +38,9 @@ func part(d templateData, page any) templateData {
 
 // text shows outside text on one line, with what would be invisible spelled out and marked.
 func text(s string) template.HTML { return "<bdi>" + marked(visible.LineRuns(s)) + "</bdi>" }
+
+// spelledOut quotes a destination in ASCII, so that one which only looks like a trusted one shows how it differs.
+func spelledOut(destination string) string { return strconv.QuoteToASCII(destination) }
 
 // prose is text for several lines.
 func prose(s string) template.HTML { return marked(visible.Runs(s)) }

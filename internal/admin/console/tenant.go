@@ -52,9 +52,13 @@ func revokeServer(r *request) error {
 // tenantFields returns what the forms that add and edit a tenant share.
 func (r *request) tenantFields() (config.Tenant, error) {
 	ttl, err := r.duration("mark_ttl")
+	rule := config.Containment(r.field("after_untrusted"))
+	if rule == config.ContainAllow {
+		rule = "" // The default needs no key.
+	}
 	return config.Tenant{
 		ID: r.field("id"), Description: r.field("description"), RequireApproval: config.ApprovalLevel(r.field("require_approval")),
-		AfterUntrusted: config.Containment(r.field("after_untrusted")), TrustedDestinations: r.lines("trusted_destinations"),
+		AfterUntrusted: rule, TrustedDestinations: r.lines("trusted_destinations"),
 		MarkTTL: ttl, AuditPayloads: config.Payloads(r.field("audit_payloads")),
 	}, err
 }

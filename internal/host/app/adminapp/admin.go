@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
@@ -33,6 +34,7 @@ func New(a *app.App) *admin.Admin {
 		Audit: a.Audit, Sealer: a.Sealer, Health: a.Health,
 		Approvals:   &approval.Store{State: a.Tables.State, Now: a.Now, Box: a.Box},
 		Executions:  &execution.Store{State: a.Tables.State, Now: a.Now, Box: a.Box},
+		Marks:       &mark.Store{State: a.Tables.State, Now: a.Now},
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
 		Streams:     a.Door.Streams,
