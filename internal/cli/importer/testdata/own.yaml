@@ -30,9 +30,13 @@ servers:
     allow_roots: true
     allow_instructions: true
     check_arguments: lenient
+    untrusted: true
+    filters: [secret, card]
+    argument_filters: [secret]
     accept_changes: true
     tools:
       write: {description: Saves a file., effect: destructive, scopes: [write], paths: [path], targets: [url], not_secret: [key], timeout: 10s, rate_limit: {calls: 5, per: 1m}}
+      read: {untrusted: false, destinations: [], filters: [iban], argument_filters: [ssn], skip_filters: [card]}
       drop: {revoked: true, effect: destructive}
     sandbox: {root: "/srv/{tenant}", logical: /work}
   - id: mail
