@@ -17,12 +17,16 @@ import (
 // longestReview bounds what an edit waits for, since disabling a server must work on a bad day too.
 const longestReview = 5 * time.Second
 
+func withinReview(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, timeLeft(ctx, 2*longestReview)/2)
+}
+
 // AccessPartialWarning is what to tell an operator of an edit with AccessPartial.
 const AccessPartialWarning = "not all gains and losses of access could be worked out; see `mcpgate agents show`"
 
 // reviewAccess adds to an edit who would gain and who would lose what, and the guards that it would leave without effect.
 func (a *Admin) reviewAccess(ctx context.Context, r *request, proposed *policy.Policy, result *Edit) {
-	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx, 2*longestReview)/2)
+	ctx, cancel := withinReview(ctx)
 	defer cancel()
 	next, catalogs := proposed.View(), a.storedCatalogs()
 	var err error

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -29,8 +30,28 @@ type AgentDetail struct {
 	Workflows []string  `json:"workflows"` // the public names of those in its list of tools
 	// Others are its workflows, prompts and resources.
 	Others []OtherAbility `json:"others"`
+	// Leak is how it could send data out after reading untrusted text, on any endpoint, under its tenant's AfterUntrusted.
+	Leak           judge.Leak         `json:"leak"`
+	AfterUntrusted config.Containment `json:"after_untrusted"`
 	// Explanation is of the resource that was asked about.
 	Explanation *policy.Explanation `json:"explanation,omitzero"`
+}
+
+// LeakSummary says Leak's state in words.
+func (d AgentDetail) LeakSummary() string {
+	switch d.Leak.State {
+	case judge.LeakOpen:
+		const open = "It can read untrusted text, and then send data out unchecked."
+		if d.AfterUntrusted == config.ContainObserve {
+			return open + " Its tenant's after_untrusted is observe, which holds nothing."
+		}
+		return open + " Its tenant's after_untrusted is allow."
+	case judge.LeakClosed:
+		return "It can read untrusted text. Each declared way out is then checked, or it has none."
+	case judge.LeakNoSource:
+		return "Nothing that it can use is labelled untrusted. That does not make it safe, since an unlabelled source marks nobody."
+	}
+	return "Whether it can send data out after reading untrusted text could not be worked out."
 }
 
 // An Ability is a tool that an agent sees.
@@ -74,6 +95,9 @@ func (a *Admin) Agent(ctx context.Context, operator identity.Operator, ref Agent
 		if err = x.addAbilities(ctx, &detail); err == nil && ref.Resource != "" {
 			detail.Explanation, err = x.explain(ctx, judge.Resource, ref.Resource)
 		}
+		ctx, cancel := withinReview(ctx)
+		defer cancel()
+		detail.Leak, detail.AfterUntrusted = x.Leak(ctx), cmp.Or(r.View.Tenant(detail.Agent.Tenant).AfterUntrusted, config.ContainAllow)
 		return detail, err
 	})
 }

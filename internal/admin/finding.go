@@ -26,6 +26,7 @@ func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQu
 				return undiscovered(server.ID)
 			}
 			reviewed[i] = s.forScan(append(s.advertised(), s.offers().all...)...)
+			reviewed[i].Entry = server
 			return err
 		})
 		if err != nil {

@@ -11,10 +11,11 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// A guardFault is a name that an allowed tool's guard inspects, and that its schema lacks.
+// A guardFault is a name that an allowed tool's guard inspects, and that its schema lacks, or a doubt about its destinations.
 type guardFault struct {
 	tool, text string
 	withholds  bool
+	isDoubt    bool // It is a guess, which status leaves out: nothing could clear it.
 }
 
 // String follows the tool's name.
@@ -44,11 +45,14 @@ func guardFaults(ctx context.Context, rules *policy.Policy, server *config.Serve
 
 func guardFaultsOf(rules *policy.Policy, server *config.Server, tool *catalog.Served) (faults []guardFault) {
 	if why := judge.Unguarded(server, tool); why != "" {
-		return []guardFault{{tool.Name, why, true}}
+		return []guardFault{{tool: tool.Name, text: why, withholds: true}}
 	}
 	absent, _ := judge.GuardWarnings(rules, server, tool)
 	for _, text := range absent {
-		faults = append(faults, guardFault{tool.Name, text, false})
+		faults = append(faults, guardFault{tool: tool.Name, text: text})
+	}
+	for _, text := range judge.DestinationWarnings(server, tool) {
+		faults = append(faults, guardFault{tool: tool.Name, text: text, isDoubt: true})
 	}
 	return faults
 }
@@ -71,6 +75,7 @@ func (a *Admin) guardFaultsByServer(ctx context.Context, r *request) (map[string
 func withGuardFaults(t fleet.ToolStatus, faults []guardFault) fleet.ToolStatus {
 	for _, fault := range faults {
 		switch {
+		case fault.isDoubt:
 		case !fault.withholds:
 			t.GuardWarnings = withNames(t.GuardWarnings, fault.tool)
 		case !slices.Contains(t.Changed, fault.tool):

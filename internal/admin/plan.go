@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"mcpgate/internal/audit"
@@ -34,7 +35,7 @@ type Plan struct {
 	Keys          identity.Imported    `json:"keys"`
 	Workflows     []TouchedWorkflow    `json:"workflows,omitempty"`
 	Replay        *judge.Report        `json:"replay,omitzero"`
-	// ReplayPartial means that time ran out. The report covers the latest calls, and its unused grants may have been used earlier.
+	// ReplayPartial means that time ran out. The report covers the latest calls, or with AfterUntrusted the earliest, and its unused grants may have been used.
 	ReplayPartial bool `json:"replay_partial,omitzero"`
 }
 
@@ -71,8 +72,9 @@ func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInp
 }
 
 func (a *Admin) replay(ctx context.Context, r *request, proposed *config.View, period time.Duration, plan *Plan) error {
-	calls := a.Audit.All(ctx, audit.Filter{Since: a.Now().Add(-period), Action: "mcp:"})
-	report, err := judge.Replay(ctx, r.View, proposed, a.storedCatalogs(), untilDeadline(ctx, calls, &plan.ReplayPartial))
+	report, err := judge.Replay(ctx, r.View, proposed, a.storedCatalogs(), a.Now().Add(-period), func(f audit.Filter) iter.Seq2[audit.Record, error] {
+		return untilDeadline(ctx, a.Audit.All(ctx, f), &plan.ReplayPartial)
+	})
 	plan.Replay = &report
 	return err
 }

@@ -24,6 +24,8 @@ type Filter struct {
 	InRun func(*Record) bool
 	// Conceal, if set, edits each record before it is matched, so that no filter finds what it hides.
 	Conceal func(*Record)
+	// Renewals adds the intents that renewed a call, though a later record of it follows. They have no Outcome.
+	Renewals bool
 	// Patience is how long a page may go on searching beyond its usual bounds.
 	Patience time.Duration
 

@@ -249,8 +249,10 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 		if r.Phase == PhaseIntent && !r.Damaged() {
 			if pending, err := p.isLatest(ctx, &r, item.Sort); err != nil {
 				return "", err
-			} else if !pending {
+			} else if !pending && (!p.filter.Renewals || r.Latest.IsZero()) {
 				continue
+			} else if !pending {
+				r.Outcome = ""
 			}
 		}
 		p.rows, p.bytes = append(p.rows, r), p.bytes+len(item.Value)

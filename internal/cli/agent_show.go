@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,10 +13,14 @@ import (
 
 func (c *cli) showAgent() *cobra.Command {
 	var ref admin.AgentRef
-	cmd := c.remote("show ID", "Show all that an agent sees, and what its calls would meet",
-		"mcpgate agents show ci\nmcpgate agents show ci --endpoint /mcp/skills/triage\nmcpgate agents show ci --resource file:///workspace/.env",
+	cmd := c.remote("show [ID]", "Show all that an agent sees and what its calls would meet, or which agents could leak data",
+		"mcpgate agents show\nmcpgate agents show ci\nmcpgate agents show ci --endpoint /mcp/skills/triage\nmcpgate agents show ci --resource file:///workspace/.env",
 		func(ctx context.Context, args []string) error {
-			ref.ID = args[0]
+			if ref.ID = optional(args, 0); len(args) == 0 && ref.Endpoint+ref.Resource == "" {
+				return c.showLeaks(ctx)
+			} else if ref.ID == "" {
+				return errors.New("ID is missing")
+			}
 			detail, err := api.Agent(ctx, c.client, ref)
 			return c.show(detail, err, func() {
 				if detail.Explanation != nil {
@@ -68,6 +73,7 @@ func (c *cli) printAgent(detail admin.AgentDetail) {
 		}
 		table.Flush()
 	}
+	c.printLeak(detail)
 	for _, a := range detail.Abilities {
 		for _, warning := range a.Warnings {
 			c.warn("%s: %s", a.Tool, warning)

@@ -30,6 +30,6 @@ func TestScanTakesAsMuchFromStandardInputAsFromAFile(t *testing.T) {
 	defer func() { os.Stdin = stdin }()
 	os.Stdin = assert.OK(os.Open(path))(t)
 	defer os.Stdin.Close()
-	_, _, err := new(cli).findings(t.Context(), "-", nil)
+	_, err := new(cli).readSubject(t.Context(), "-", nil)
 	assert.NoError(t, err)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -66,7 +67,9 @@ func (c *cli) printPlan(plan admin.Plan, path string) {
 	if plan.Replay != nil {
 		c.printReplay(plan.Replay)
 	}
-	if plan.ReplayPartial {
+	if plan.ReplayPartial && plan.Replay.AfterUntrusted != nil {
+		c.warn("time ran out, so calls after %s were not replayed, and a grant shown as unused may have been used; choose a shorter period", plan.Replay.AfterUntrusted.Until.Format(time.RFC3339))
+	} else if plan.ReplayPartial {
 		c.warn("time ran out, so only the latest calls were replayed; a grant shown as unused may have been used earlier")
 	}
 	for _, key := range plan.Keys.Dead {
@@ -101,6 +104,9 @@ func (c *cli) printReplay(report *judge.Report) {
 		}
 		table.Flush()
 	}
+	if report.AfterUntrusted != nil {
+		c.printHolds(report.AfterUntrusted)
+	}
 	if len(report.UnusedGrants) > 0 {
 		c.out.Heading("Granted, and never used")
 		table := c.out.Table("TENANT", "SERVER", "TOOLS")
@@ -108,5 +114,32 @@ func (c *cli) printReplay(report *judge.Report) {
 			table.Row(grant.Tenant, grant.Server, grant.Tools)
 		}
 		table.Flush()
+	}
+}
+
+func (c *cli) printHolds(holds *judge.Holds) {
+	c.out.Heading("After untrusted text")
+	c.out.Line("With the file, %s would have marked a caller, and the rule would have held %d. With the live configuration it would have held %d.", count(holds.Reads, "call"), holds.Held, holds.HeldLive)
+	if holds.Reads+holds.Held == 0 {
+		c.out.Line("Only a source that is labelled untrusted marks a caller. `mcpgate scan` proposes labels.")
+	}
+	if len(holds.Groups)+len(holds.Unjudged) > 0 {
+		table := c.out.Table("CALLS", "TENANT", "AGENT", "TOOL", "WHY", "EXAMPLE")
+		for _, g := range holds.Groups {
+			table.Row(g.Calls, g.Tenant, g.Agent, g.Tool, string(g.Reason)+when(g.Observed, " (only observed)"), g.Examples[0])
+		}
+		for _, g := range holds.Unjudged {
+			table.Row(g.Calls, g.Tenant, g.Agent, g.Tool, "cannot be judged, and is not counted", g.Examples[0])
+		}
+		table.Flush()
+	}
+	if len(holds.Destinations) > 0 {
+		c.out.Heading("Most frequent destinations that are not trusted")
+		table := c.out.Table("CALLS", "TENANT", "DESTINATION")
+		for _, d := range holds.Destinations {
+			table.Row(d.Calls, d.Tenant, d.Destination)
+		}
+		table.Flush()
+		c.out.Line("Add to trusted_destinations only those that you know: a planted instruction may have chosen one.")
 	}
 }

@@ -18,33 +18,48 @@ import (
 func (c *cli) scan() *cobra.Command {
 	format, threshold := "text", scan.Never
 	var headers []string
+	var onlyProposals, accept, yes bool
+	var in admin.AcceptProposalsInput
 	cmd := c.withJSON(c.command("scan [ID|URL|FILE]", "Review tools, prompts and resources for signs of risk, and call no tool", `mcpgate scan github
+mcpgate scan github --accept
 mcpgate scan https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
+mcpgate scan tools.json --proposals
 mcpgate scan tools.json --format sarif --fail-on high`,
 		func(ctx context.Context, args []string) error {
-			findings, file, err := c.findings(ctx, optional(args, 0), headers)
 			switch {
+			case !accept && (yes || len(in.Seen) > 0 || in.DryRun || in.IfVersion != nil):
+				return errors.New("--yes, --seen, --dry-run and --if-version apply only to --accept")
+			case format == "sarif" && (accept || onlyProposals):
+				return errors.New("SARIF holds only findings; use --json")
+			}
+			c.json = c.json || format == "json"
+			switch subject, err := c.readSubject(ctx, optional(args, 0), headers); {
 			case err != nil:
-			case format == "sarif":
-				err = scan.WriteSARIF(c.out, findings, file)
-			case format == "json" || c.json:
-				err = scan.WriteJSON(c.out, findings)
+				return err
+			case accept:
+				return c.acceptProposals(ctx, subject, in, yes)
+			case onlyProposals:
+				return c.showProposals(ctx, subject)
 			default:
-				err = scan.WriteText(c.out, findings)
+				return c.showFindings(ctx, subject, format, threshold)
 			}
-			if err == nil && scan.Fails(findings, threshold) {
-				return errFound
-			}
-			return err
 		}))
 	cmd.Long = `Review the tools, prompts, resources and instructions of a configured server, of a URL, or of saved
 lists (- for standard input). Without an argument, review every configured server.
 
-A URL is contacted from this machine, and neither it nor a file needs a gateway.`
+A URL is contacted from this machine, and neither it nor a file needs a gateway.
+
+It also proposes which tools to declare untrusted, and which arguments as destinations.`
 	choiceFlag(cmd, &format, "format", "the `FORMAT`", "text", "json", "sarif")
 	choiceFlag(cmd, &threshold, "fail-on", "exit 2 on a finding of at least `SEVERITY`", scan.Low, scan.Medium, scan.High, scan.Never)
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "send `'NAME: VALUE'` to a URL; ${VAR} is read from the environment")
+	cmd.Flags().BoolVar(&onlyProposals, "proposals", false, "print only the proposals, as YAML for your file, or as JSON")
+	cmd.Flags().BoolVar(&accept, "accept", false, "show the proposals, and once you agree, declare exactly those")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept what is shown without asking")
+	seenFlag(cmd, &in.Seen, "scan")
+	editFlags(cmd, &in.EditOptions)
 	cmd.MarkFlagsMutuallyExclusive("format", "json")
+	cmd.MarkFlagsMutuallyExclusive("proposals", "accept", "fail-on")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		ids, _ := c.completer(c.serverIDs)(cmd, args, prefix)
 		return ids, cobra.ShellCompDirectiveDefault
@@ -52,39 +67,58 @@ A URL is contacted from this machine, and neither it nor a file needs a gateway.
 	return cmd
 }
 
-// findings reviews what subject names, and if that is a file, also returns its path.
-func (c *cli) findings(ctx context.Context, subject string, headers []string) (_ []scan.Finding, file string, err error) {
-	var servers []scan.Server
-	switch info, notFile := os.Stat(subject); {
-	case strings.Contains(subject, "://"):
-		servers, err = c.fetchLists(ctx, subject, headers)
-	case len(headers) > 0:
-		err = errors.New("--header applies only to a URL")
-	case subject == "-":
-		var input admin.File
-		if input, err = readStart(ctx, subject, scan.MaxFileBytes+1); err == nil {
-			servers, err = scan.Read(input.Name, bytes.NewReader(input.Data))
-		}
-	case notFile == nil && !info.IsDir(), strings.ContainsAny(subject, `./\`):
-		file = subject
-		servers, err = scan.ReadFile(subject)
-	default:
-		findings, err := c.storedFindings(ctx, subject)
-		return findings, "", err
-	}
-	return scan.Review(servers), file, err
+// A scanSubject is configured servers, or lists that were read here.
+type scanSubject struct {
+	name     string // "" for every configured server
+	isStored bool
+	servers  []scan.Server
+	file     string
 }
 
-func (c *cli) storedFindings(ctx context.Context, server string) ([]scan.Finding, error) {
-	if err := c.dial(ctx); err != nil {
-		return nil, err
-	}
-	if server == "" {
-		if err := c.checkDiscovered(ctx); err != nil {
-			return nil, err
+func (c *cli) readSubject(ctx context.Context, name string, headers []string) (s scanSubject, err error) {
+	s.name = name
+	switch info, notFile := os.Stat(name); {
+	case strings.Contains(name, "://"):
+		s.servers, err = c.fetchLists(ctx, name, headers)
+	case len(headers) > 0:
+		err = errors.New("--header applies only to a URL")
+	case name == "-":
+		var input admin.File
+		if input, err = readStart(ctx, name, scan.MaxFileBytes+1); err == nil {
+			s.servers, err = scan.Read(input.Name, bytes.NewReader(input.Data))
+		}
+	case notFile == nil && !info.IsDir(), strings.ContainsAny(name, `./\`):
+		s.file = name
+		s.servers, err = scan.ReadFile(name)
+	default:
+		s.isStored = true
+		if err = c.dial(ctx); err == nil && name == "" {
+			err = c.checkDiscovered(ctx)
 		}
 	}
-	return api.All(ctx, c.client, api.Scan, admin.ServerQuery{Server: server})
+	return s, err
+}
+
+func (c *cli) showFindings(ctx context.Context, subject scanSubject, format string, threshold scan.Severity) (err error) {
+	findings := scan.Review(subject.servers)
+	if subject.isStored {
+		findings, err = api.All(ctx, c.client, api.Scan, admin.ServerQuery{Server: subject.name})
+	}
+	switch {
+	case err != nil:
+	case format == "sarif":
+		err = scan.WriteSARIF(c.out, findings, subject.file)
+	case c.json:
+		err = scan.WriteJSON(c.out, findings)
+	default:
+		if err = scan.WriteText(c.out, findings); err == nil {
+			c.appendProposals(ctx, subject)
+		}
+	}
+	if err == nil && scan.Fails(findings, threshold) {
+		return errFound
+	}
+	return err
 }
 
 // checkDiscovered reports servers whose tools are not known, which would otherwise look clean.

@@ -35,6 +35,10 @@ var (
 
 	ReplaceAllowlists = declare("ReplaceAllowlists", "POST /v1/mcp/allowlist/replace", (*admin.Admin).ReplaceAllowlists, "Replace all that servers allow")
 
+	Proposals       = declare("Proposals", "GET /v1/mcp/labels/proposals", (*admin.Admin).Proposals, "Propose untrusted and destinations from stored definitions")
+	AcceptProposals = declare("AcceptProposals", "POST /v1/mcp/labels/accept", (*admin.Admin).AcceptProposals, "Declare the proposals that were seen")
+	Leaks           = declare("Leaks", "GET /v1/leaks", (*admin.Admin).Leaks, "Say which agents can read untrusted text and send data out unchecked")
+
 	ServerState   = declare("ServerState", "GET /v1/mcp/proxy/{id}", (*admin.Admin).ServerState, "Show a server's state and breaker")
 	EnableServer  = declare("EnableServer", "POST /v1/mcp/proxy/{id}/enable", (*admin.Admin).EnableServer, "Enable a server")
 	DisableServer = declare("DisableServer", "POST /v1/mcp/proxy/{id}/disable", (*admin.Admin).DisableServer, "Disable a server and end its sessions")

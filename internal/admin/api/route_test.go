@@ -38,6 +38,8 @@ func (g *twoTenants) operations() []operation {
 	shared, edited := admin.Ref{ID: "shared"}, admin.EditRef{ID: "globex-crm"}
 	change := assert.OK(api.Tool(g.Context(), g.root, admin.ToolRef{Name: "shared__put_note"}))(g).Change
 	added := config.Server{ID: "added", URL: "http://127.0.0.1:1/mcp", Network: config.NetworkPrivate}
+	proposed := admin.ProposalQuery{Server: "mail"}
+	proposals := assert.OK(api.Proposals(g.Context(), g.root, proposed))(g)
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
 	return []operation{
@@ -52,6 +54,8 @@ func (g *twoTenants) operations() []operation {
 		{"Discoveries", auditor, anyTenant, "", admin.DiscoveryQuery{}},
 		{"Tokens", auditor, anyTenant, "", admin.ServerQuery{}},
 		{"Scan", auditor, anyTenant, "", admin.ServerQuery{}},
+		{"Proposals", auditor, anyTenant, "", admin.ProposalQuery{}},
+		{"Leaks", auditor, anyTenant, "", admin.AgentQuery{}},
 		{"Tools", auditor, anyTenant, "", admin.ToolQuery{}},
 		{"Tool", auditor, anyTenant, "", admin.ToolRef{Name: "shared__put_note", Agent: "acme-bot"}},
 		{"Tenants", auditor, anyTenant, "", admin.Paging{}},
@@ -100,6 +104,7 @@ func (g *twoTenants) operations() []operation {
 		{"AcceptTools", administrator, allTenants, "tool:accept", admin.AcceptInput{Server: "shared", Digests: map[string]string{change.Original: change.Digest}}},
 		{"AllowTools", administrator, allTenants, "tool:allow", admin.AllowInput{Tools: []string{"shared__spare"}}},
 		{"SetTool", administrator, allTenants, "tool:set", admin.SetToolInput{Name: "shared__spare", Scopes: []string{"spare"}}},
+		{"AcceptProposals", administrator, allTenants, "tool:accept-proposals", admin.AcceptProposalsInput{ProposalQuery: proposed, Seen: admin.Seen{proposals.Version}}},
 		{"RevokeTools", administrator, allTenants, "tool:revoke", admin.RevokeInput{Tools: []string{"shared__spare"}}},
 		{"ReplaceAllowlists", administrator, allTenants, "server:allowlist", admin.ReplaceAllowlistsInput{Allowlists: []admin.Allowlist{{Server: listed.ID, AllowTools: []string{"get"}}}}},
 		{"AddTenant", administrator, allTenants, "tenant:add", admin.AddTenantInput{Tenant: config.Tenant{ID: "initech"}}},

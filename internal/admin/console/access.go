@@ -6,6 +6,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/judge"
 )
 
 func (r *request) tenants() ([]admin.Tenant, error) {
@@ -20,12 +21,46 @@ func (r *request) agents(tenant string) ([]admin.Agent, error) {
 
 type accessPage struct {
 	Tenants []admin.Tenant
-	Agents  []admin.Agent
+	Agents  []agentRow
 	Keys    []admin.Key
 	// A role that is limited to a tenant gets none of these.
 	Issuers    []string
 	Operators  []config.Operator
 	AdminToken identity.AdminTokenState
+}
+
+type agentRow struct {
+	admin.Agent
+	Leak judge.LeakState
+}
+
+// CountAgents counts those in one state.
+func (p accessPage) CountAgents(state judge.LeakState) (n int) {
+	for _, agent := range p.Agents {
+		if agent.Leak == state {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *request) agentRows() ([]agentRow, error) {
+	agents, err := r.agents("")
+	if err != nil {
+		return nil, err
+	}
+	leaks, err := admin.All(func(p admin.Paging) (admin.Page[admin.AgentLeak], error) {
+		return r.admin.Leaks(r.ctx, r.operator, admin.AgentQuery{Paging: p})
+	})
+	states := map[string]judge.LeakState{}
+	for _, leak := range leaks {
+		states[leak.Agent] = leak.State
+	}
+	rows := make([]agentRow, len(agents))
+	for i, agent := range agents {
+		rows[i] = agentRow{agent, states[agent.ID]}
+	}
+	return rows, err
 }
 
 // NoTenant, NoAgent and NoOperator are what the forms that add one begin with.
@@ -42,7 +77,7 @@ func showAccess(r *request) (err error) {
 	if page.Tenants, err = r.tenants(); err != nil {
 		return err
 	}
-	if page.Agents, err = r.agents(""); err != nil {
+	if page.Agents, err = r.agentRows(); err != nil {
 		return err
 	}
 	if page.Keys, err = r.keys(""); err != nil {

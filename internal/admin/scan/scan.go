@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream/catalog"
@@ -25,6 +26,8 @@ type Server struct {
 	Instructions []jsontext.Value
 	// ReadOnly names the tools that the operator declared read-only.
 	ReadOnly []string
+	// Entry, if set, is what else the operator has declared.
+	Entry *config.Server
 	// Dropped are the tools whose definitions the gateway did not keep.
 	Dropped []Dropped
 	// Incomplete means that a list ends in a page that names a next one.
@@ -62,7 +65,11 @@ func Review(servers []Server) []Finding {
 	for _, server := range servers {
 		for _, list := range Lists {
 			for i, raw := range *server.list(list.Type) {
-				tools = append(tools, parse(server, list, i, raw))
+				t := parse(server, list, i, raw)
+				if t.of == catalog.Tool && t.definition != nil {
+					t.checkDestinations(server)
+				}
+				tools = append(tools, t)
 			}
 		}
 		for _, raw := range server.Instructions {

@@ -54,7 +54,7 @@ func (c *comparison) callerGroups(tenant string) (groups []callerGroup) {
 		group := callerGroup{tenant: key[0]}
 		for side := range callers {
 			if caller, ok := callers[side][key]; ok {
-				group.callers[side], group.entries[side] = &caller, c.entryOf(side, caller)
+				group.callers[side], group.entries[side] = &caller, entryOf(c.rules[side].View(), caller, c.rules[0].SinglesOut(caller.Agent) || c.rules[1].SinglesOut(caller.Agent))
 			}
 		}
 		if tenant != "" && tenant != group.tenant || c.sameOwn && c.sameForAll && len(c.changed) == 0 && c.sameTenant(group.tenant) && group.entries[0] == group.entries[1] {
@@ -96,12 +96,13 @@ func callersOf(rules *policy.Policy) map[[2]string]identity.Caller {
 	return callers
 }
 
-func (c *comparison) entryOf(side int, caller identity.Caller) string {
-	agent := *cmp.Or(c.rules[side].View().Agent(caller.Agent), &config.Agent{})
-	if !c.rules[0].SinglesOut(caller.Agent) && !c.rules[1].SinglesOut(caller.Agent) {
+// entryOf is equal for callers of one tenant who fare alike.
+func entryOf(view *config.View, caller identity.Caller, singledOut bool) string {
+	agent := *cmp.Or(view.Agent(caller.Agent), &config.Agent{})
+	if !singledOut {
 		caller.Agent, caller.Person = "", ""
 	}
-	return fmt.Sprintf("%q %q %q %q %q %q %t %t", caller.Agent, caller.Person, caller.Issuer, caller.Scopes, caller.Skills, agent.AllowWorkflows, caller.ReadOnly, agent.SystemPrompt != "")
+	return fmt.Sprintf("%q %q %q %q %q %q %t %t %t", caller.Agent, caller.Person, caller.Issuer, caller.Scopes, caller.Skills, agent.AllowWorkflows, caller.ReadOnly, agent.SystemPrompt != "", agent.MarkScope == config.MarkRun)
 }
 
 func (c *comparison) sameTenant(id string) bool {
@@ -111,7 +112,7 @@ func (c *comparison) sameTenant(id string) bool {
 // serversFor returns the ids of the servers of which a group may have something else than before.
 func (c *comparison) serversFor(group callerGroup) []string {
 	was, now := c.rules[0].View().Tenant(group.tenant), c.rules[1].View().Tenant(group.tenant)
-	if !c.sameForAll || group.entries[0] != group.entries[1] || was.RequireApproval != now.RequireApproval || !slices.Equal(was.TargetScope, now.TargetScope) {
+	if !c.sameForAll || group.entries[0] != group.entries[1] || was.RequireApproval != now.RequireApproval || !slices.Equal(was.TargetScope, now.TargetScope) || !sameContainment(was, now) {
 		return c.all
 	}
 	ids := slices.Concat(c.changed, inOnlyOne(was.AllowServers, now.AllowServers))
@@ -122,6 +123,10 @@ func (c *comparison) serversFor(group callerGroup) []string {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
+}
+
+func sameContainment(a, b *config.Tenant) bool {
+	return !a.KeepsMarks() && !b.KeepsMarks() || a.AfterUntrusted == b.AfterUntrusted && a.MarkTTL == b.MarkTTL && slices.Equal(a.TrustedDestinations, b.TrustedDestinations)
 }
 
 func inOnlyOne(a, b []string) (names []string) {

@@ -33,6 +33,10 @@ func (j Judge) Explain(ctx context.Context, kind Kind, name string) (Explanation
 
 // ExplainPrefix is Explain for all of a server's resources under a prefix.
 func (j Judge) ExplainPrefix(ctx context.Context, server *config.Server, prefix string) (Explanation, error) {
+	return j.explain(j.tryPrefix(ctx, server, prefix))
+}
+
+func (j Judge) tryPrefix(ctx context.Context, server *config.Server, prefix string) (Target, policy.Decision, error) {
 	j.Run = UnknownRun
 	t, err := j.withCatalog(ctx, Target{Kind: Resource, Public: prefix, Server: server, Name: uri.NormalPrefix(prefix)})
 	t, r, err := j.decideResolved(ctx, t, err, Call{Unknown: policy.AllUnknown, isPrefix: true})
@@ -40,7 +44,7 @@ func (j Judge) ExplainPrefix(ctx context.Context, server *config.Server, prefix 
 	if server.Sandbox.Root != "" && strings.HasPrefix(t.Name, "file:") {
 		d.Undecided = append(d.Undecided, sandbox.RulePaths)
 	}
-	return j.explain(t, d, err)
+	return t, d, err
 }
 
 // explain takes the verdict from the decision. The lines only give the reasons.
@@ -62,13 +66,13 @@ func (j Judge) explain(t Target, d policy.Decision, failure error) (Explanation,
 		e.Lines = j.Access.ExplainRead(t.Server, d)
 	}
 	if e.Verdict = ruled.verdict; e.Because().Verdict != e.Verdict {
-		e.Lines = append(e.Lines, j.lineFor(t, ruled, failure))
+		e.Lines = append(e.Lines, j.lineFor(t, d, ruled, failure))
 	}
 	return e, nil
 }
 
 // lineFor explains what policy alone does not.
-func (j Judge) lineFor(t Target, ruled outcome, failure error) policy.Line {
+func (j Judge) lineFor(t Target, d policy.Decision, ruled outcome, failure error) policy.Line {
 	line := policy.Line{Check: "definition", Verdict: ruled.verdict}
 	switch ruled.rule {
 	case RuleAllowlist, policy.RuleGrant:
@@ -87,6 +91,10 @@ func (j Judge) lineFor(t Target, ruled outcome, failure error) policy.Line {
 		line.Detail = t.Catalog.Tool(t.Name).Invalid
 	case rulePin:
 		line.Detail = "it differs from the pinned one; review it with `mcpgate tools accept --server " + t.Server.ID + "`"
+	case policy.RuleUntrusted: // Only an earlier step makes the mark known.
+		if line.Check, line.Detail = "after untrusted", "it depends on what the caller has read"; d.Hold != nil {
+			line.Detail = "an earlier step reads untrusted text, and " + d.Hold.Reason.Clause()
+		}
 	case ruleGuard:
 		line.Check, line.Detail = "guard", Unguarded(t.Server, t.Catalog.Tool(t.Name))
 	default:
@@ -138,6 +146,9 @@ func (j Judge) explainWorkflow(ctx context.Context, w *config.Workflow, d policy
 		}
 		e.Add("step "+r.Step.ID, of.Verdict, "%s", detail)
 		e.Targets, e.Undecided = append(e.Targets, r.Target), append(e.Undecided, of.Undecided...)
+		if r.Target.IsUntrusted() {
+			inner.Access = inner.Access.WithMark(policy.Marked)
+		}
 	}
 	return e, nil
 }

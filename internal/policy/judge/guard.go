@@ -7,7 +7,9 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/schema"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/recipient"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream/catalog"
 )
@@ -33,7 +35,7 @@ func (g guard) takes() string {
 // IsGuarded reports whether a tool's entry, or a rule that names the tool, inspects any of its arguments.
 func IsGuarded(rules *policy.Policy, server *config.Server, name string) bool {
 	entry := server.Tools[name]
-	return len(entry.Paths)+len(entry.Targets)+len(entry.Destinations)+len(entry.NotSecret) > 0 || len(rules.ArgumentsInRules(server.ID, name)) > 0
+	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || entry.Destinations != nil || len(rules.ArgumentsInRules(server.ID, name)) > 0
 }
 
 // Unguarded says why a tool is withheld because none of the names in its paths, its targets or its destinations
@@ -52,7 +54,7 @@ func Unguarded(server *config.Server, tool *catalog.Served) string {
 }
 
 // GuardWarnings names each argument that the tool's entry or a rule about it inspects, and that its schema does not have.
-// unsure has those of which the schema says nothing, since it leaves its names open.
+// unsure has those of which the schema says nothing, since it leaves its names open, and the DestinationWarnings.
 func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Served) (warnings, unsure []string) {
 	if !IsGuarded(rules, server, tool.Name) {
 		return nil, nil
@@ -91,7 +93,17 @@ func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Se
 			warn("rule %s reads %s, which is not in its schema; %s", use.Rule, missing[i], argumentsOf(compiled))
 		}
 	}
-	return warnings, unsure
+	return warnings, append(unsure, DestinationWarnings(server, tool)...)
+}
+
+// DestinationWarnings says how the tool's declared destinations may exempt a call that sends data elsewhere.
+func DestinationWarnings(server *config.Server, tool *catalog.Served) []string {
+	declared := server.Tools[tool.Name].Destinations
+	if declared == nil {
+		return nil
+	}
+	definition, _ := wire.ParseObject(tool.Definition)
+	return recipient.Read(definition).Warnings(declared, slices.Contains(server.ReadOnlyTools, tool.Name))
 }
 
 func argumentsOf(compiled *schema.Schema) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -141,13 +142,14 @@ func fits(shown, got policy.Verdict) bool {
 
 // replayed returns the lists of a replay that have any of the records.
 func (x *trial) replayed(live, proposed *config.View, records ...audit.Record) (lists []string) {
-	report := assert.OK(judge.Replay(x.Context(), live, proposed, x.Gateway.Catalogs, func(yield func(audit.Record, error) bool) {
+	all := func(yield func(audit.Record, error) bool) {
 		for _, record := range records {
 			if !yield(record, nil) {
 				return
 			}
 		}
-	}))(x)
+	}
+	report := assert.OK(judge.Replay(x.Context(), live, proposed, x.Gateway.Catalogs, time.Time{}, func(audit.Filter) iter.Seq2[audit.Record, error] { return all }))(x)
 	for name, groups := range map[string][]judge.Group{
 		"refused": report.NowRefused, "allowed": report.NewlyAllowed, "approval": report.NowNeedApproval, "no approval": report.NoLongerNeedApproval, "unjudged": report.Unjudged,
 	} {

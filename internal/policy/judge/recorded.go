@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/discovery"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/step"
 	"mcpgate/internal/redact"
@@ -26,12 +27,18 @@ type recorded struct {
 	kind     Kind
 	name     string // as the endpoint was asked for it
 	call     Call
+	// onlyMarks is set for a record that is read for the mark that it leaves, and is not counted.
+	onlyMarks bool
 }
 
 // recordedCall returns false for a record of anything that no configuration bears on.
-func recordedCall(record *audit.Record) (c recorded, ok bool) {
+// That of a question, an answer or a poll stands for the call that it is part of, with its arguments unknown.
+func recordedCall(record *audit.Record, live *config.View) (c recorded, ok bool) {
 	action, ok := strings.CutPrefix(record.Action, "mcp:")
 	action, _, _ = strings.Cut(action, ":")
+	if record.Parent != "" {
+		action, ok = parentAction(record, live), true
+	}
 	c = recorded{Record: record, kind: Tool, name: record.Tool, call: Call{Arguments: record.Arguments, Completion: action == "complete"}}
 	switch {
 	case action == "read", c.call.Completion && strings.Contains(record.Tool, ":"):
@@ -56,7 +63,7 @@ func recordedCall(record *audit.Record) (c recorded, ok bool) {
 		c.name = cmp.Or(record.Name, c.name)
 	}
 	switch {
-	case record.ArgumentsCut:
+	case record.ArgumentsCut, record.Parent != "", record.Arguments == nil && record.ArgumentsDigest != "" && record.ArgumentsDigest != noArguments:
 		c.call.Unknown = policy.AllUnknown
 	case record.ArgumentsMasked || strings.Contains(record.Run, UnknownRun):
 		c.call.Unknown = policy.Masked
@@ -67,46 +74,111 @@ func recordedCall(record *audit.Record) (c recorded, ok bool) {
 	return c, ok && (record.Server != config.Self || c.kind != Tool || isWorkflow)
 }
 
+// noArguments tells a call that had none from one whose record keeps only their digest.
+var noArguments = wire.Digest([]byte("{}"))
+
+// parentAction goes by the name, since the record does not say what kind of call it is part of.
+func parentAction(record *audit.Record, live *config.View) string {
+	if server, _ := live.FindTool(record.Tool); server != nil {
+		return "call"
+	} else if server, _ := live.FindPrompt(record.Tool); server != nil {
+		return "prompt"
+	} else if record.Tool == "" || strings.Contains(record.Tool, ":") {
+		return "read"
+	}
+	return "call"
+}
+
 // A judgement is Allowed, NeedsApproval, Refused, or Depends where that cannot be told.
 type judgement struct {
 	outcome
 	ifStepsHold bool // it leaves what turns on a workflow's results to the records of the steps
+
+	marks           bool         // its caller
+	hold            *policy.Hold // of after_untrusted. That of a workflow is its steps'.
+	observed        bool
+	holdUnknown     bool
+	onlyHoldUnknown bool // no other check is undecided
 }
 
-const checkSteps = "workflow.steps"
+const (
+	checkSteps = "workflow.steps"
+	checkName  = "name"
+)
 
-// judge says how the call would fare under rules. Its record was made under about the same as live.
-func (c recorded) judge(ctx context.Context, rules, live *policy.Policy, catalogs Catalogs) (judgement, error) {
-	view := rules.View()
+// judge says how the call would fare on one side, with that mark. Its record was made under about the same as the live configuration.
+func (c recorded) judge(ctx context.Context, side *replaySide, mark policy.Mark) (judgement, error) {
+	rules, live, view := side.rules, side.live, side.rules.View()
+	marked, known := mark()
+	unjudged := func(rule string) judgement {
+		return judgement{outcome: outcome{policy.Depends, rule}, holdUnknown: marked || !known}
+	}
 	caller, removed := c.caller(view)
 	if removed != "" {
 		return judgement{outcome: outcome{policy.Refused, removed}}, nil
 	}
-	if strings.Contains(c.name, redact.Marker) || strings.HasSuffix(c.name, visible.Ellipsis) {
-		return judgement{outcome: outcome{policy.Depends, "name"}}, nil
+	isCut := strings.HasSuffix(c.name, visible.Ellipsis)
+	isOmitted := c.kind != Tool && (c.name == "" || isCut && strings.HasPrefix(c.name, "sha256:"))
+	if !isOmitted && (isCut || strings.Contains(c.name, redact.Marker)) {
+		return unjudged(checkName), nil
 	}
-	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Broker: c.endpoint.Broker, Run: c.Run, Catalogs: catalogs}
+	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Broker: c.endpoint.Broker, Run: c.Run, Catalogs: side.catalogs}
+	j.Access = j.Access.WithMark(mark)
 	if flow := view.Workflow(c.workflow); c.workflow != "" {
 		if !j.Access.SeesWorkflow(flow) {
 			return judgement{outcome: outcome{policy.Refused, "workflow:" + c.workflow}}, nil
 		}
 		if !sameSteps(flow, live.View().Workflow(flow.ID)) {
-			return judgement{outcome: outcome{policy.Depends, checkSteps}}, nil // It may be made with other arguments, or not at all.
+			return unjudged(checkSteps), nil // It may be made with other arguments, or not at all.
 		}
 		j.Access = j.Access.InWorkflow(flow)
 	}
-	t, d, err := j.Try(ctx, c.kind, c.name, c.call)
-	ruled, err := replayed(d, err)
-	if err != nil || t.Workflow == nil || ruled.verdict == policy.Refused {
+	if isOmitted {
+		ruled, err := c.judgeAnyURI(ctx, j, live.View().Server(c.Server))
+		if ruled.verdict == policy.Depends {
+			return unjudged(ruled.rule), err
+		}
 		return judgement{outcome: ruled}, err
 	}
-	return c.judgeSteps(ctx, j, t.Workflow, ruled, sameSteps(t.Workflow, live.View().Workflow(t.Name)))
+	t, d, err := j.Try(ctx, c.kind, c.name, c.call)
+	ruled, err := replayed(d, err)
+	switch {
+	case err != nil || ruled.verdict == policy.Refused && ruled.rule != policy.RuleUntrusted:
+		return judgement{outcome: ruled}, err
+	case t.Workflow != nil:
+		return c.judgeSteps(ctx, j, t.Workflow, ruled, sameSteps(t.Workflow, live.View().Workflow(t.Name)))
+	}
+	result := judgement{outcome: ruled, onlyHoldUnknown: slices.Equal(d.Undecided, []string{policy.RuleUntrusted})}
+	var observes bool
+	if j.Access, observes = j.Access.Enforcing(); observes && (marked || !known) {
+		_, d, _ = j.Try(ctx, c.kind, c.name, c.call) // Any other failure was met above.
+	}
+	result.takeHold(d, observes)
+	return result, nil
+}
+
+// judgeAnyURI is for a read whose record has no URI, or only its digest. It has a verdict if all that its server allowed would fare alike.
+func (c recorded) judgeAnyURI(ctx context.Context, j Judge, was *config.Server) (ruled outcome, _ error) {
+	server, unknown := j.view().Server(c.Server), outcome{policy.Depends, checkName}
+	if server == nil || was == nil || c.kind != Resource || len(was.AllowResources) == 0 {
+		return unknown, nil
+	}
+	for i, prefix := range was.AllowResources {
+		_, d, err := j.tryPrefix(ctx, server, prefix)
+		// A part of a prefix that is refused as a whole may still be allowed.
+		one, err := replayed(d, err)
+		if err != nil || one.verdict == policy.Refused || i > 0 && one != ruled || whyExit(Target{Kind: Resource, Name: prefix}, true) != "" {
+			return unknown, err
+		}
+		ruled = one
+	}
+	return ruled, nil
 }
 
 // judgeSteps gives a workflow the worst verdict of its start and its steps.
 func (c recorded) judgeSteps(ctx context.Context, j Judge, w *config.Workflow, start outcome, haveRecords bool) (judgement, error) {
 	var input []byte
-	if !c.ArgumentsCut {
+	if !c.call.allUnknown() {
 		input = step.Input(w, c.call.Arguments)
 	}
 	j.Run = cmp.Or(j.Run, w.ID) // Its execution would be given one.

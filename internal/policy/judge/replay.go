@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
@@ -28,6 +29,8 @@ type Report struct {
 	Unjudged []Group `json:"unjudged"`
 
 	UnusedGrants []UnusedGrant `json:"unused_grants"`
+	// AfterUntrusted is set if a tenant of either configuration keeps marks.
+	AfterUntrusted *Holds `json:"after_untrusted,omitzero"`
 }
 
 // A Group is the calls of one agent to one tool that change for one reason.
@@ -37,6 +40,9 @@ type Group struct {
 	Tool   string `json:"tool"` // a public name, or for anything but a tool the record's action
 	Rule   string `json:"rule"` // that now applies, or no longer does
 	Calls  int    `json:"calls"`
+	// Reason and Observed are set in Holds.
+	Reason   policy.HoldReason `json:"reason,omitzero"`
+	Observed bool              `json:"observed,omitzero"`
 	// Examples are the ids of the first few.
 	Examples []string `json:"examples"`
 }
@@ -48,18 +54,33 @@ type UnusedGrant struct {
 	Tools  []string `json:"tools"` // public names
 }
 
-// Replay judges records, one for each call, against both configurations. It keeps no record in memory.
-func Replay(ctx context.Context, live, proposed *config.View, catalogs Catalogs, records iter.Seq2[audit.Record, error]) (Report, error) {
-	r := replay{live: policy.New(live), proposed: policy.New(proposed), catalogs: catalogs, groups: map[groupKey]int{}, used: map[[2]string]bool{}}
-	for record, err := range records {
-		if call, ok := recordedCall(&record); err == nil && ok {
+// Records reads the audit log.
+type Records func(audit.Filter) iter.Seq2[audit.Record, error]
+
+// Replay judges the calls since a time against both configurations. It keeps no record in memory. It takes the latest
+// calls first, unless either keeps marks: then it takes the oldest, and starts with the reads whose marks would still last.
+func Replay(ctx context.Context, live, proposed *config.View, catalogs Catalogs, since time.Time, records Records) (Report, error) {
+	r := replay{since: since, groups: map[groupKey]int{}, used: map[[2]string]bool{}, destinations: map[[2]string]int{}}
+	r.live = replaySide{rules: policy.New(live), catalogs: catalogs}
+	r.live.live = r.live.rules
+	r.proposed = replaySide{rules: policy.New(proposed), live: r.live.rules, catalogs: catalogs}
+	filter := audit.Filter{Since: since, Action: "mcp:"}
+	if longest := longestMark(live, proposed); longest > 0 {
+		filter, r.AfterUntrusted = audit.Filter{Since: since.Add(-longest), OldestFirst: true, Renewals: true}, &Holds{}
+	}
+	for record, err := range records(filter) {
+		if call, ok := recordedCall(&record, live); err == nil && ok {
 			err = r.add(ctx, call)
 		}
 		if err != nil {
 			return Report{}, err
 		}
 	}
-	for _, groups := range [][]Group{r.NowRefused, r.NewlyAllowed, r.NowNeedApproval, r.NoLongerNeedApproval, r.Unjudged} {
+	lists := [][]Group{r.NowRefused, r.NewlyAllowed, r.NowNeedApproval, r.NoLongerNeedApproval, r.Unjudged}
+	if holds := r.AfterUntrusted; holds != nil {
+		lists, holds.Destinations = append(lists, holds.Groups, holds.Unjudged), r.frequentDestinations()
+	}
+	for _, groups := range lists {
 		slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Calls, a.Calls) })
 	}
 	r.findUnused()
@@ -68,27 +89,46 @@ func Replay(ctx context.Context, live, proposed *config.View, catalogs Catalogs,
 
 type replay struct {
 	Report
-	live, proposed *policy.Policy
-	catalogs       Catalogs
+	since          time.Time
+	live, proposed replaySide
 	groups         map[groupKey]int   // the index in its list
 	used           map[[2]string]bool // by tenant and public name
+	destinations   map[[2]string]int  // the held calls, by tenant and destination
 }
 
 type groupKey struct {
 	list                      *[]Group
 	tenant, agent, tool, rule string
+	reason                    policy.HoldReason
 }
 
 func (r *replay) add(ctx context.Context, call recorded) error {
+	call.onlyMarks = call.Time.Before(r.since) || call.Outcome == "" || call.Parent != "" && !call.isSample()
+	if r.AfterUntrusted != nil {
+		r.AfterUntrusted.Until = call.Time
+	}
+	if call.onlyMarks && !call.isDelivered() {
+		return nil
+	}
+	before, err := r.live.judge(ctx, call)
+	if err != nil {
+		return err
+	}
+	after, err := r.proposed.judge(ctx, call)
+	if err != nil || call.onlyMarks {
+		return err
+	}
+	if r.AfterUntrusted != nil {
+		r.countHold(call, before, after)
+	}
+	if call.Parent == "" {
+		r.compare(call, before, after)
+	}
+	return nil
+}
+
+func (r *replay) compare(call recorded, before, after judgement) {
 	r.Calls++
-	before, err := call.judge(ctx, r.live, r.live, r.catalogs)
-	if err != nil {
-		return err
-	}
-	after, err := call.judge(ctx, r.proposed, r.live, r.catalogs)
-	if err != nil {
-		return err
-	}
 	if after.verdict != policy.Refused {
 		r.used[[2]string{call.Tenant, call.Tool}] = true
 	}
@@ -113,7 +153,6 @@ func (r *replay) add(ctx context.Context, call recorded) error {
 	default:
 		r.count(&r.NoLongerNeedApproval, call, before.rule)
 	}
-	return nil
 }
 
 // recordedOutcome returns how the call fared when all of it was known.
@@ -130,14 +169,20 @@ func recordedOutcome(record *audit.Record) judgement {
 const maxExamples = 3
 
 func (r *replay) count(list *[]Group, call recorded, rule string) {
-	key := groupKey{list, call.Tenant, call.Agent, call.Tool, rule}
-	if !strings.HasPrefix(call.Action, "mcp:call:") {
+	r.countAs(list, call, Group{Rule: rule})
+}
+
+// countAs adds a call to the group of its agent and tool that is like this one.
+func (r *replay) countAs(list *[]Group, call recorded, like Group) {
+	key := groupKey{list, call.Tenant, call.Agent, call.Tool, like.Rule, like.Reason}
+	if !strings.HasPrefix(call.Action, "mcp:call:") && (call.Parent == "" || call.kind != Tool) {
 		key.tool = call.Action
 	}
 	at, ok := r.groups[key]
 	if !ok {
 		at, r.groups[key] = len(*list), len(*list)
-		*list = append(*list, Group{Tenant: key.tenant, Agent: key.agent, Tool: key.tool, Rule: rule})
+		like.Tenant, like.Agent, like.Tool = key.tenant, key.agent, key.tool
+		*list = append(*list, like)
 	}
 	group := &(*list)[at]
 	if group.Calls++; group.Calls <= maxExamples {
@@ -146,9 +191,9 @@ func (r *replay) count(list *[]Group, call recorded, rule string) {
 }
 
 func (r *replay) findUnused() {
-	view := r.proposed.View()
+	view := r.proposed.rules.View()
 	for _, tenant := range view.Tenants {
-		access := r.proposed.For(identity.Caller{Tenant: tenant.ID}, policy.Restriction{})
+		access := r.proposed.rules.For(identity.Caller{Tenant: tenant.ID}, policy.Restriction{})
 		for i := range view.Servers {
 			server := &view.Servers[i]
 			unused := UnusedGrant{Tenant: tenant.ID, Server: server.ID}

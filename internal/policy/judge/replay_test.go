@@ -3,6 +3,7 @@ package judge_test
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -86,7 +87,10 @@ func TestAReplayPlacesATokenByItsRecord(t *testing.T) {
 
 func TestAReplayFailsWithItsSource(t *testing.T) {
 	view, broken := config.NewView(&config.Document{}), errors.New("broken")
-	if _, err := judge.Replay(t.Context(), view, view, nil, func(yield func(audit.Record, error) bool) { yield(audit.Record{}, broken) }); !errors.Is(err, broken) {
+	records := func(audit.Filter) iter.Seq2[audit.Record, error] {
+		return func(yield func(audit.Record, error) bool) { yield(audit.Record{}, broken) }
+	}
+	if _, err := judge.Replay(t.Context(), view, view, nil, time.Time{}, records); !errors.Is(err, broken) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/uri"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 )
 
@@ -20,6 +21,7 @@ type thing struct{ kind, name, server string }
 type standing struct {
 	verdict   policy.Verdict
 	undecided []string
+	terms     map[string]string // on which after_untrusted holds it, by the configuration's keys
 }
 
 func (s standing) usable() bool { return s.verdict != policy.Hidden && s.verdict != policy.Refused }
@@ -114,7 +116,32 @@ func changesBetween(was, now standing) (changes []AccessChange) {
 	if checks := onlyIn(was.undecided, now.undecided); len(checks) > 0 {
 		changes = append(changes, AccessChange{Change: NotLimited, Checks: checks})
 	}
+	differ := slices.DeleteFunc(slices.Sorted(maps.Keys(now.terms)), func(key string) bool { return was.terms[key] == "" || was.terms[key] == now.terms[key] })
+	if len(differ) > 0 {
+		changes = append(changes, AccessChange{Change: OtherLimit, Checks: differ})
+	}
 	return changes
+}
+
+// termsOf returns what decides whether after_untrusted holds an item, if it may. trusted stands for the tenant's list.
+func (j Judge) termsOf(item Item, trusted string) map[string]string {
+	if !slices.Contains(item.Undecided, policy.RuleUntrusted) {
+		return nil
+	}
+	caller := j.Access.Caller()
+	tenant, agent := j.view().Tenant(caller.Tenant), cmp.Or(j.view().Agent(caller.Agent), &config.Agent{})
+	terms := map[string]string{"after_untrusted": string(tenant.AfterUntrusted), "mark_ttl": tenant.MarkTTL.String(), "mark_scope": fmt.Sprint(agent.MarkScope == config.MarkRun)}
+	for _, t := range item.Targets {
+		if t.Server == nil {
+			continue
+		}
+		declared := t.Server.Tools[t.Name].Destinations
+		terms["destinations"] += fmt.Sprintf("%t%q", declared == nil, slices.Sorted(slices.Values(declared)))
+		if declared != nil || t.Kind == Resource {
+			terms["trusted_destinations"] = trusted
+		}
+	}
+	return terms
 }
 
 func onlyIn(these, notThose []string) []string {
@@ -145,8 +172,9 @@ func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, 
 			items = append(items, more...)
 		}
 	}
+	trusted := wire.Digest(wire.MustMarshal(slices.Sorted(slices.Values(j.view().Tenant(group.tenant).TrustedDestinations))))
 	for _, item := range items {
-		verdicts[thing{item.KindName(), item.Name, item.Server}] = standing{item.Verdict, item.Undecided}
+		verdicts[thing{item.KindName(), item.Name, item.Server}] = standing{item.Verdict, item.Undecided, j.termsOf(item, trusted)}
 		// A workflow's steps are access of their own where the caller lacks their tools.
 		for i := 0; i < len(item.Targets) && item.Workflow != nil && item.Verdict != policy.Refused; i++ {
 			if t := item.Targets[i]; !c.seesOnAnySide(group, t.Public) {

@@ -1,0 +1,39 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/judge"
+)
+
+// An AgentLeak says whether an agent can both read untrusted text and send data out unchecked. Admin.Agent names the tools.
+type AgentLeak struct {
+	Agent  string          `json:"agent"`
+	Tenant string          `json:"tenant"`
+	State  judge.LeakState `json:"state"`
+}
+
+// Leaks lists that for each agent, in order of id.
+func (a *Admin) Leaks(ctx context.Context, operator identity.Operator, q AgentQuery) (Page[AgentLeak], error) {
+	return perform(ctx, a, operator, reading("agent:leaks", q.Tenant), func(r *request) (none Page[AgentLeak], _ error) {
+		tenant, err := r.tenantFilter(q.Tenant)
+		if err != nil {
+			return none, err
+		}
+		entries := slices.DeleteFunc(slices.Clone(r.View.Agents), func(agent config.Agent) bool { return tenant != "" && agent.Tenant != tenant })
+		page, err := paginate(entries, q.Paging, func(agent config.Agent) string { return agent.ID })
+		if err != nil {
+			return none, err
+		}
+		ctx, cancel := withinReview(ctx)
+		defer cancel()
+		leaks := make([]AgentLeak, len(page.Items))
+		for i, state := range judge.LeakStates(ctx, r.policy(), a.storedCatalogs(), page.Items) {
+			leaks[i] = AgentLeak{page.Items[i].ID, page.Items[i].Tenant, state}
+		}
+		return Page[AgentLeak]{Items: leaks, Next: page.Next}, nil
+	})
+}

@@ -1,0 +1,92 @@
+package judge
+
+import (
+	"context"
+	"math"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/policy"
+)
+
+// A Leak is how a hijacked caller could send data out: where it can read untrusted text, and which of its calls then go unchecked.
+type Leak struct {
+	State   LeakState  `json:"state"`
+	Sources []LeakPart `json:"sources,omitempty"`
+	Exits   []LeakPart `json:"exits,omitempty"`
+	// MoreSources and MoreExits count those that are left out.
+	MoreSources int `json:"more_sources,omitzero"`
+	MoreExits   int `json:"more_exits,omitzero"`
+}
+
+// A LeakState says whether a caller has both ends of a Leak.
+type LeakState string
+
+// The states.
+const (
+	LeakOpen     LeakState = "open"
+	LeakClosed   LeakState = "closed"    // it has a source, and no unchecked exit
+	LeakNoSource LeakState = "no_source" // nothing that it can use is labelled untrusted, which need not make it safe
+	LeakUnknown  LeakState = "unknown"   // time ran out, or a catalog could not be read
+)
+
+// A LeakPart is a source or an exit.
+type LeakPart struct {
+	Kind string `json:"kind"` // tool, prompt, resource, step or sampling
+	// Name is a public name, a prefix of resources, or for sampling the server's id.
+	Name     string `json:"name"`
+	Server   string `json:"server"`
+	Workflow string `json:"workflow,omitzero"` // the public name of a step's
+	Why      string `json:"why,omitzero"`      // it is an exit
+}
+
+const maxLeakParts = 50
+
+// Leak judges the caller on /mcp, since no other endpoint gives it more. As in Compare, a tool that is withheld for now counts as served.
+func (j Judge) Leak(ctx context.Context) (l Leak) {
+	rules, caller := j.Access.Policy(), j.Access.Caller()
+	l = findLeak(ctx, rules, j.Catalogs, caller, endsOf(rules, caller.Tenant), math.MaxInt)
+	l.MoreSources, l.MoreExits = max(0, len(l.Sources)-maxLeakParts), max(0, len(l.Exits)-maxLeakParts)
+	l.Sources, l.Exits = l.Sources[:len(l.Sources)-l.MoreSources], l.Exits[:len(l.Exits)-l.MoreExits]
+	return l
+}
+
+// LeakStates returns the state of each agent. It judges those who are sure to fare alike once, as far as the first source and exit.
+func LeakStates(ctx context.Context, rules *policy.Policy, catalogs Catalogs, agents []config.Agent) []LeakState {
+	states, alike, ends := make([]LeakState, len(agents)), map[[2]string]LeakState{}, map[string]*tenantEnds{}
+	for i := range agents {
+		caller := identity.AgentCaller(rules.View(), &agents[i])
+		key := [2]string{caller.Tenant, entryOf(rules.View(), caller, rules.SinglesOut(caller.Agent))}
+		if ends[caller.Tenant] == nil {
+			ends[caller.Tenant] = endsOf(rules, caller.Tenant)
+		}
+		if alike[key] == "" {
+			alike[key] = findLeak(ctx, rules, catalogs, caller, ends[caller.Tenant], 1).State
+		}
+		states[i] = alike[key]
+	}
+	return states
+}
+
+// findLeak looks for at most limit sources and exits.
+func findLeak(ctx context.Context, rules *policy.Policy, catalogs Catalogs, caller identity.Caller, ends *tenantEnds, limit int) (l Leak) {
+	s := &leakSearch{tenantEnds: ends, Judge: Judge{Access: rules.For(caller, policy.Restriction{}), Run: UnknownRun, Catalogs: catalogs, compares: true}}
+	take := func(search func(context.Context, func(LeakPart) bool)) (parts []LeakPart) {
+		search(ctx, func(p LeakPart) bool { parts = append(parts, p); return len(parts) < limit })
+		return parts
+	}
+	if l.Sources = take(s.findSources); l.Sources != nil {
+		l.Exits = take(s.findExits)
+	}
+	switch {
+	case l.Exits != nil:
+		l.State = LeakOpen
+	case s.failed:
+		l.State = LeakUnknown
+	case l.Sources != nil:
+		l.State = LeakClosed
+	default:
+		l.State = LeakNoSource
+	}
+	return l
+}

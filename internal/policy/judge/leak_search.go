@@ -1,0 +1,191 @@
+package judge
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/policy"
+)
+
+// tenantEnds are what a tenant was granted that may be a source or an exit. They spare each of its agents a look at every tool.
+type tenantEnds struct {
+	sources, exits []Target         // tools
+	offering       []*config.Server // of prompts or resources, of which skills can give an agent a part
+	sampling       []*config.Server
+}
+
+func endsOf(rules *policy.Policy, tenant string) *tenantEnds {
+	e, access := &tenantEnds{}, rules.For(identity.Caller{Tenant: tenant}, policy.Restriction{})
+	raised := map[string]bool{} // A skill can make a write of a declared read.
+	for _, skill := range rules.View().Skills {
+		for public, override := range skill.Overrides {
+			raised[public] = raised[public] || override.Effect != ""
+		}
+	}
+	for _, server := range (Judge{Access: access}).Servers() {
+		if server.AllowSampling {
+			e.sampling = append(e.sampling, server)
+		}
+		if len(server.AllowPrompts)+len(server.AllowResources) > 0 {
+			e.offering = append(e.offering, server)
+		}
+		for _, t := range toolsOf(access, server) {
+			if t.IsUntrusted() {
+				e.sources = append(e.sources, t)
+			}
+			if whyExit(t, slices.Contains(server.ReadOnlyTools, t.Name) && !raised[t.Public]) != "" {
+				e.exits = append(e.exits, t)
+			}
+		}
+	}
+	return e
+}
+
+// toolsOf returns the tools that a caller sees of a server, not yet resolved.
+func toolsOf(access policy.Access, server *config.Server) (targets []Target) {
+	for _, name := range server.AllowTools {
+		if access.Sees(server, name) {
+			targets = append(targets, Target{Kind: Tool, Server: server, Name: name, Public: access.Policy().View().PublicName(server.ID, name)})
+		}
+	}
+	return targets
+}
+
+// offersOf is toolsOf for prompts and prefixes of resources.
+func offersOf(access policy.Access, server *config.Server) (targets []Target) {
+	for _, name := range server.AllowPrompts {
+		if access.SeesPrompt(server, name) {
+			targets = append(targets, Target{Kind: Prompt, Server: server, Name: name, Public: access.Policy().View().PublicName(server.ID, name)})
+		}
+	}
+	for _, prefix := range access.ResourcePrefixes(server) {
+		targets = append(targets, Target{Kind: Resource, Server: server, Name: prefix, Public: prefix})
+	}
+	return targets
+}
+
+// whyExit says how a call could carry data out, or is "".
+func whyExit(t Target, declaredRead bool) string {
+	if t.Kind != Tool {
+		if t.Kind == Resource && slices.Contains([]string{"http:", "https:"}, strings.ToLower(strings.TrimRight(t.Name, "/"))) {
+			return "the caller chooses the host"
+		}
+		return ""
+	}
+	switch destinations := t.Server.Tools[t.Name].Destinations; {
+	case len(destinations) > 0:
+		return "it reaches whatever is named in " + strings.Join(destinations, ", ")
+	case destinations == nil && !declaredRead:
+		return "it may write, and declares no destinations"
+	}
+	return ""
+}
+
+// A leakSearch judges one caller. Its Judge does not know the mark, so it refuses only what is refused either way.
+type leakSearch struct {
+	Judge
+	*tenantEnds
+	failed bool // something could not be judged
+}
+
+func (s *leakSearch) findSources(ctx context.Context, yield func(LeakPart) bool) {
+	offers := s.offers(func(t Target) bool { return t.IsUntrusted() })
+	for _, list := range [][]Target{s.sources, offers} {
+		for _, t := range list {
+			if _, ok := s.use(ctx, s.Judge, t); ok && !yield(partOf(t, "")) {
+				return
+			}
+		}
+	}
+	s.eachStep(ctx, s.Judge, func(part LeakPart, _ policy.Decision, r StepRuling) bool {
+		return !r.Target.IsUntrusted() || yield(part)
+	})
+}
+
+func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
+	marked := s.Judge
+	marked.Access = s.Access.WithMark(policy.Marked)
+	if d := marked.Access.DecideSampling(); d.Verdict() != policy.Allowed {
+		return // after_untrusted is enforced, and it covers every exit.
+	}
+	offers := s.offers(func(t Target) bool { return whyExit(t, true) != "" })
+	for _, list := range [][]Target{s.exits, offers} {
+		for _, t := range list {
+			if _, need := marked.Access.Preview(t.Server, t.Name, nil); t.Kind == Tool && need == policy.Always {
+				continue // That spares reading its catalog.
+			}
+			if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && whyExit(t, d.DeclaredRead) != "" && !yield(partOf(t, whyExit(t, d.DeclaredRead))) {
+				return
+			}
+		}
+	}
+	usable := func(t Target) bool { _, ok := s.use(ctx, s.Judge, t); return ok }
+	for _, server := range s.sampling { // An approval of the call does not cover the answer.
+		part := LeakPart{Kind: "sampling", Name: server.ID, Server: server.ID, Why: "the server can ask the model, and gets its answer"}
+		if slices.ContainsFunc(append(toolsOf(s.Access, server), offersOf(s.Access, server)...), usable) && !yield(part) {
+			return
+		}
+	}
+	s.eachStep(ctx, marked, func(part LeakPart, start policy.Decision, r StepRuling) bool {
+		part.Why = whyExit(r.Target, r.Decision.DeclaredRead)
+		return start.Approval != "" || r.Decision.Approval != "" || part.Why == "" || yield(part)
+	})
+}
+
+func (s *leakSearch) offers(keep func(Target) bool) (targets []Target) {
+	for _, server := range s.offering {
+		targets = append(targets, slices.DeleteFunc(offersOf(s.Access, server), func(t Target) bool { return !keep(t) })...)
+	}
+	return targets
+}
+
+func partOf(t Target, why string) LeakPart {
+	return LeakPart{Kind: string(t.Kind), Name: t.Public, Server: t.Server.ID, Why: why}
+}
+
+// use judges a call of a target whatever its arguments, and reports whether some call of it can go on.
+func (s *leakSearch) use(ctx context.Context, j Judge, t Target) (d policy.Decision, ok bool) {
+	var err error
+	switch {
+	case t.Kind == Tool && !j.Access.Lists(t.Server, t.Name):
+		return d, false
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case t.Kind == Resource:
+		_, d, err = j.tryPrefix(ctx, t.Server, t.Name)
+	default:
+		_, d, err = j.Try(ctx, t.Kind, t.Public, Call{Unknown: policy.AllUnknown})
+	}
+	return d, s.goesOn(d, err)
+}
+
+func (s *leakSearch) goesOn(d policy.Decision, failure error) bool {
+	ruled, err := outcomeOf(d, failure)
+	s.failed = s.failed || err != nil
+	return err == nil && standing{verdict: ruled.verdict}.usable()
+}
+
+// eachStep visits the steps of the workflows that are not sure to be refused, until visit returns false.
+func (s *leakSearch) eachStep(ctx context.Context, j Judge, visit func(_ LeakPart, start policy.Decision, _ StepRuling) bool) {
+	view := j.view()
+	for i := range view.Workflows {
+		w := &view.Workflows[i]
+		public := view.PublicName(config.Self, w.ID)
+		if !j.Access.ListsWorkflow(w) || !s.goesOn(policy.Decision{}, ctx.Err()) {
+			continue
+		}
+		_, start, err := j.Try(ctx, Tool, public, Call{Unknown: policy.AllUnknown})
+		steps := j.Steps(ctx, w, 0, nil, nil)
+		if !s.goesOn(start, err) || slices.ContainsFunc(steps, func(r StepRuling) bool { return !s.goesOn(r.Decision, r.Err) }) {
+			continue
+		}
+		for _, r := range steps {
+			if !visit(LeakPart{Kind: "step", Name: r.Target.Public, Server: r.Target.Server.ID, Workflow: public}, start, r) {
+				return
+			}
+		}
+	}
+}

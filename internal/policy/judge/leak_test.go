@@ -1,0 +1,108 @@
+package judge_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"mcpgate/internal/admin"
+	"mcpgate/internal/config"
+	"mcpgate/internal/identity"
+	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
+	"mcpgate/internal/test/assert"
+	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/upstreamtest"
+)
+
+func TestALeakNamesWhatAnAgentCanReallyUse(t *testing.T) {
+	t.Parallel()
+	const (
+		sources = "mail__read mail__send mail__reply mail__triage mail:// step:mail__read step:mail__send"
+		exits   = "mail__send mail__reply notes__fetch notes__delete https:// mail step:mail__send"
+		bot     = "{id: bot, tenant: acme"
+	)
+	marked := func(rest string) string {
+		return `rules: [{id: r, cedar: 'forbid (principal, action, resource in Server::"notes") when { principal.marked` + rest + ` };'}]`
+	}
+	o := newOffice(t, upstreamtest.Stateless, "", "")
+	for name, c := range map[string]struct{ tenant, agent, rest, want string }{
+		"allow":             {want: "open: " + sources + " > " + exits},
+		"observe":           {tenant: "after_untrusted: observe", want: "open: " + sources + " > " + exits},
+		"enforced":          {tenant: "after_untrusted: require_approval", want: "closed: " + sources + " > "},
+		"approved writes":   {tenant: "require_approval: write", want: "open: " + sources + " > notes__fetch https:// mail"},
+		"all approved":      {tenant: "require_approval: all", want: "open: " + sources + " > mail"},
+		"read-only":         {agent: "read_only: true", want: "open: mail__read mail__triage mail:// > notes__fetch https:// mail"},
+		"a rule on marks":   {tenant: "after_untrusted: observe", rest: marked(""), want: "open: " + sources + " > mail__send mail__reply mail step:mail__send"},
+		"an uncertain rule": {tenant: "after_untrusted: observe", rest: marked(" && context.arguments has to"), want: "open: " + sources + " > " + exits},
+		"skills": {
+			agent: "skills: [s]", want: "open: mail__read > notes__delete mail",
+			rest: "skills: [{id: s, tools: [mail__read, notes__save, notes__delete, notes__fetch], allow_prompts: [], allow_resources: [], overrides: {notes__fetch: {require_approval: true}}}]",
+		},
+		"only a workflow": {
+			agent: "skills: [s]", want: "open: step:mail__read step:mail__send > step:mail__send",
+			rest: "skills: [{id: s, allow_workflows: [digest], allow_prompts: [], allow_resources: []}]",
+		},
+		"a missing scope": {
+			agent: "skills: [s]", want: "no_source:  > ",
+			rest: "skills: [{id: s, scopes: [mail], tools: [mail__read], allow_prompts: [], allow_resources: []}]",
+		},
+	} {
+		o.Apply("%s", strings.Replace(o.file(c.tenant, c.rest), bot, bot+", "+c.agent, 1))
+		// Another endpoint gives it no less to fear.
+		leak := assert.OK(o.Admin.Agent(t.Context(), gatetest.Operator, admin.AgentRef{ID: "bot", Endpoint: "/mcp/servers/notes"}))(t).Leak
+		names := func(parts []judge.LeakPart) (text string) {
+			for _, p := range parts {
+				if text += " "; p.Workflow != "" {
+					text += "step:"
+				}
+				text += p.Name
+			}
+			return strings.TrimSpace(text)
+		}
+		assert.Equal(t, fmt.Sprint(leak.State, ": ", names(leak.Sources), " > ", names(leak.Exits)), c.want, name)
+		listed := assert.OK(o.Admin.Leaks(t.Context(), gatetest.Operator, admin.AgentQuery{}))(t).Items
+		assert.Equal(t, listed[0], admin.AgentLeak{Agent: "bot", Tenant: "acme", State: leak.State}, name)
+	}
+}
+
+// largeFleet has 500 servers of 20 tools and 5,000 agents of 20 kinds.
+func largeFleet(level config.ApprovalLevel) *policy.Policy {
+	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme", RequireApproval: level}}}
+	for i := range 500 {
+		server := config.Server{ID: fmt.Sprint("s", i), Enabled: true, Untrusted: i%10 == 0}
+		for j := range 20 {
+			server.AllowTools = append(server.AllowTools, fmt.Sprint("tool", j))
+		}
+		doc.Servers, doc.Tenants[0].AllowServers = append(doc.Servers, server), append(doc.Tenants[0].AllowServers, server.ID)
+	}
+	for i := range 5000 {
+		doc.Agents = append(doc.Agents, config.Agent{ID: fmt.Sprint("a", i), Tenant: "acme", Scopes: []string{fmt.Sprint("scope", i%20)}})
+	}
+	return policy.New(config.NewView(doc))
+}
+
+func TestALeakIsBoundedAndNeverClosedForWantOfTime(t *testing.T) {
+	t.Parallel()
+	rules := largeFleet(config.ApproveDestructive)
+	agents := rules.View().Agents[:1]
+	j := judge.Judge{Access: rules.For(identity.AgentCaller(rules.View(), &agents[0]), policy.Restriction{}), Catalogs: noCatalogs{}}
+	leak := j.Leak(t.Context())
+	assert.Equal(t, []int{len(leak.Sources), leak.MoreSources, len(leak.Exits), leak.MoreExits}, []int{50, 950, 50, 9950})
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.Equal(t, judge.LeakStates(ended, rules, noCatalogs{}, agents), []judge.LeakState{judge.LeakUnknown})
+}
+
+func BenchmarkLeakStates(b *testing.B) {
+	for _, level := range []config.ApprovalLevel{config.ApproveDestructive, config.ApproveWrite} {
+		b.Run(string(level), func(b *testing.B) {
+			rules := largeFleet(level)
+			for b.Loop() {
+				judge.LeakStates(b.Context(), rules, noCatalogs{}, rules.View().Agents)
+			}
+		})
+	}
+}
