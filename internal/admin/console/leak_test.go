@@ -17,7 +17,7 @@ tenants: [{id: acme, allow_servers: [notes], after_untrusted: require_approval},
 agents: [{id: ci, tenant: acme}, {id: rival-bot, tenant: rival}]
 operators: [{id: reader, role: auditor}, {id: acme-admin, role: admin, tenant: acme}]`, g.upstream.URL)
 	reader.get("access").want(http.StatusOK, "1 agent can read untrusted text", "rival-bot can leak").lacks("ci can leak")
-	reader.get("access/agents/rival-bot").want(http.StatusOK, "observe, which holds nothing", "it may write, and declares no destinations")
+	reader.get("access/agents/rival-bot").want(http.StatusOK, "observe, which holds nothing", "it is not declared read-only, and has no destinations")
 	reader.get("access/agents/ci").want(http.StatusOK, "is then checked").lacks("The path")
 	g.as("acme-admin").get("access").want(http.StatusOK).lacks("can leak", "can read untrusted text")
 }

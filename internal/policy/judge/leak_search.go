@@ -77,9 +77,9 @@ func whyExit(t Target, declaredRead bool) string {
 	}
 	switch destinations := t.Server.Tools[t.Name].Destinations; {
 	case len(destinations) > 0:
-		return "it reaches whatever is named in " + strings.Join(destinations, ", ")
+		return "the caller chooses its destinations (" + strings.Join(destinations, ", ") + ")"
 	case destinations == nil && !declaredRead:
-		return "it may write, and declares no destinations"
+		return "it is not declared read-only, and has no destinations"
 	}
 	return ""
 }

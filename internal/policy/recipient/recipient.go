@@ -64,6 +64,9 @@ var (
 	personNouns = wordsOf("to cc bcc copy other recipient receiver addressee attendee participant invitee guest email mail mailbox address phone mobile " +
 		"channel room chat user username member group team audience contact assignee reviewer collaborator follower watcher subscriber " +
 		"iban account payee beneficiary wallet destination target")
+	recipientWords = wordsOf("to recipient receiver addressee attendee invitee payee beneficiary destination")
+	addressWords   = wordsOf("email phone mobile channel room chat iban")
+	ownWords       = wordsOf("user account source own my")
 	// These may follow a noun, as in channel_id.
 	suffixes = wordsOf("id name number list handle")
 	senders  = wordsOf("from sender")
@@ -100,6 +103,12 @@ func (a argument) isPerson() bool {
 		return personNouns.has(noun(a.path[len(a.path)-2]))
 	}
 	return !contents.has(noun(a.name())) && noun(a.name()) != "name" && mentions.MatchString(a.about)
+}
+
+// isRecipient leaves out an account or a user, which may as well be the sender's own.
+func (a argument) isRecipient() bool {
+	words := policy.Words(a.dotted())
+	return a.isPerson() && (recipientWords.first(words) != "" || addressWords.first(words) != "" && ownWords.first(words) == "")
 }
 
 // URLs returns the paths of the arguments that take a URL or a host.
@@ -194,7 +203,7 @@ func (t Tool) Propose(declaredRead bool) (paths []string, reason string) {
 		return nil, ""
 	case declaredRead, isRead && t.requiresAny(paths):
 		return paths, "It fetches what the caller names, and a URL can carry data out."
-	case !isRead && verb != "" && t.requiresAny(t.paths(argument.isPerson)):
+	case !isRead && verb != "" && t.requiresAny(t.paths(argument.isRecipient)):
 		reason = "Its name has " + quote(verb) + ", and it requires a recipient."
 		if others := t.paths(func(a argument) bool { return a.isValue && !slices.Contains(paths, a.dotted()) }); others != nil {
 			reason += " Check that none of the rest says where data goes: " + visible.Line(visible.Clip(strings.Join(others, ", "), 400)) + "."

@@ -48,6 +48,8 @@ func TestDestinationsAreProposedOnlyWhereTheyAreWhole(t *testing.T) {
 
 		{tool("forward_email", "id!", "to"), ""},
 		{tool("send_email", `to!={"type":["string","null"]}`), ""},
+		{tool("pay_invoice", "account_id!", "invoice!"), ""},
+		{tool("send_mail", "user_email!", "to"), ""},
 		{tool("reply_to_email", "to!"), ""},
 		{tool("add_comment", "user!"), ""},
 		{tool("post_message", "channel!"), ""},
