@@ -80,6 +80,9 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 		action("servers/{id}/"+verb, do)
 	}
 
+	page("proposals", showProposals)
+	action("proposals/accept", acceptProposals)
+
 	page(secretsAddress, showSecrets)
 	action(secretsAddress+"/delete", deleteSecret)
 
