@@ -204,6 +204,9 @@ func (c *cli) printCall(call admin.Call) {
 	} else if len(r.Arguments) > 0 {
 		c.out.Heading("Arguments" + when(r.ArgumentsMasked, " (masked)") + when(r.ArgumentsCut, " (cut)"))
 		c.out.Block("  ", indentJSON(r.Arguments))
+	} else if r.PayloadsOmitted && r.ArgumentsDigest != "" {
+		c.out.Heading("Arguments (not kept, under audit_payloads: none)")
+		c.out.Block("  ", r.ArgumentsDigest)
 	}
 }
 

@@ -154,7 +154,7 @@ func concerns(s admin.Server) []string {
 func guardConcerns(server string, t fleet.ToolStatus) (concerns []string) {
 	const see = "%s: %s; see `mcpgate tools show --server %s TOOL`"
 	if len(t.Unguarded) > 0 {
-		concerns = append(concerns, fmt.Sprintf(see, "withheld, since its paths or targets name none of its arguments", commas(t.Unguarded), server))
+		concerns = append(concerns, fmt.Sprintf(see, "withheld, since its paths, targets or destinations name none of its arguments", commas(t.Unguarded), server))
 	}
 	if len(t.GuardWarnings) > 0 {
 		concerns = append(concerns, fmt.Sprintf(see, "a guard or a rule names an argument that its schema lacks", commas(t.GuardWarnings), server))

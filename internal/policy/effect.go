@@ -86,7 +86,7 @@ var (
 // inferEffect guesses an effect from the whole words of a name. The verb is the first
 // word, or the second if more follow, as in slack_list_channels.
 func inferEffect(name string) config.Effect {
-	words := splitWords(name)
+	words := Words(name)
 	anyOf := func(words, among []string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(among, word) })
 	}
@@ -114,8 +114,8 @@ func onlyNamesMergeRequests(words []string) bool {
 	return true
 }
 
-// splitWords returns the lower-case words of a camelCase, snake_case, kebab or dotted name.
-func splitWords(name string) []string {
+// Words returns the lower-case words of a camelCase, snake_case, kebab or dotted name.
+func Words(name string) []string {
 	var words []string
 	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return !unicode.IsLetter(r) }) {
 		letters, start := []rune(part), 0

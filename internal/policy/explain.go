@@ -100,7 +100,11 @@ func (a Access) ExplainRead(server *config.Server, d Decision) []Line {
 		e.Add("grant", Allowed, "server %s allows it, and tenant %s has that server", server.ID, a.caller.Tenant)
 	}
 	for _, check := range d.Undecided {
-		e.Add(check, Depends, "it applies to some requests")
+		if check == RuleUntrusted {
+			e.Add(checkUntrusted, Depends, "a marked caller's read is held unless its host is trusted")
+		} else {
+			e.Add(check, Depends, "it applies to some requests")
+		}
 	}
 	if d.Refusal != nil {
 		e.Add(d.Refusal.Rule, Refused, "%s", d.Refusal.Message)

@@ -147,6 +147,8 @@ func (a Access) DecideSampling() (d Decision) {
 	return d
 }
 
+const checkUntrusted = "after untrusted"
+
 func (a Access) explainUntrusted(e *Explanation, server *config.Server, t *tool, d *Decision) {
 	if !a.KeepsMarks() {
 		return
@@ -164,6 +166,8 @@ func (a Access) explainUntrusted(e *Explanation, server *config.Server, t *tool,
 		does = "needs approval"
 	}
 	switch {
+	case t.Destinations == nil && d.Effect == config.EffectRead:
+		does += ", since the tool is not in read_only_tools and declares no destinations"
 	case t.Destinations == nil:
 		does += ", since the tool declares no destinations"
 	case d.Effect == config.EffectDestructive:
@@ -171,7 +175,22 @@ func (a Access) explainUntrusted(e *Explanation, server *config.Server, t *tool,
 	case len(t.Destinations) == 0:
 		does += " if an argument links to a host that is not trusted"
 	default:
-		does += " if " + strings.Join(t.Destinations, " or ") + " is not trusted, or another argument links to a host that is not"
+		does += " if one of its destinations (" + strings.Join(t.Destinations, ", ") + ") is not trusted, or another argument links to a host that is not"
 	}
-	e.Add("after untrusted", verdict, "a marked caller's call %s", does)
+	if marked, known := a.knownMark()(); known && !marked {
+		verdict = Allowed
+	}
+	e.Add(checkUntrusted, verdict, "a marked caller's call %s", does)
+}
+
+// Enforcing returns the access as it would be if the tenant's after_untrusted were require_approval in place of observe,
+// under which a decision also says when a hold cannot be told. ok is false for any other tenant.
+func (a Access) Enforcing() (_ Access, ok bool) {
+	if a.grant == nil || a.grant.AfterUntrusted != config.ContainObserve {
+		return a, false
+	}
+	grant, tenant := *a.grant, *a.grant.Tenant
+	tenant.AfterUntrusted = config.ContainRequireApproval
+	grant.Tenant, a.grant = &tenant, &grant
+	return a, true
 }
