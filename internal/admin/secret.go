@@ -30,6 +30,7 @@ type Secret struct {
 type SecretUser struct {
 	Server  string `json:"server,omitzero"` // its id
 	Issuer  string `json:"issuer,omitzero"` // its URL
+	Filter  string `json:"filter,omitzero"` // its id
 	Webhook bool   `json:"webhook,omitzero"`
 	Network bool   `json:"network,omitzero"` // it is the proxy's login, or a certificate authority
 }
@@ -40,6 +41,8 @@ func (u SecretUser) String() string {
 		return "server " + u.Server
 	case u.Issuer != "":
 		return "issuer " + u.Issuer
+	case u.Filter != "":
+		return "filter " + u.Filter
 	case u.Network:
 		return "the gateway's proxy or certificate settings"
 	}
@@ -243,6 +246,9 @@ func (a *Admin) secretUsers(view *config.View) map[string][]SecretUser {
 	}
 	for _, issuer := range view.Issuers {
 		add(SecretUser{Issuer: issuer.URL}, references(issuer.ClientSecret))
+	}
+	for _, filter := range view.Filters {
+		add(SecretUser{Filter: filter.ID}, references(filter.URL, filter.Secret))
 	}
 	add(SecretUser{Webhook: true}, references(view.Settings.Approvals.Webhook.URL, view.Settings.Approvals.Webhook.Secret))
 	for _, name := range a.Environment.Guard.Secrets() {

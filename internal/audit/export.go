@@ -98,6 +98,7 @@ func columns(r *Record) [][2]string {
 		{"execution", r.Execution},
 		{"endpoint", r.Endpoint}, {"parent", r.Parent}, {"latest", timestamp(r.Latest)},
 		{"untrusted", flag(r.Untrusted)}, {"hold", r.Hold}, {"observed", flag(r.Observed)}, {"destinations", strings.Join(r.Destinations, " ")},
+		{"filtered", r.Findings()},
 	}
 }
 

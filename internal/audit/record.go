@@ -97,6 +97,8 @@ type Record struct {
 	Observed bool   `json:"observed,omitzero"`
 	// Destinations are those of a held call that are not trusted.
 	Destinations []string `json:"destinations,omitempty"`
+	// Filtered is what filters have found in the call so far.
+	Filtered []Finding `json:"filtered,omitempty"`
 
 	Approval   string    `json:"approval,omitzero"`
 	ApprovedBy string    `json:"approved_by,omitzero"` // the operator who approved the call, or the workflow that it is a step of

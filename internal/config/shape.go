@@ -67,11 +67,12 @@ func (ApprovalLevel) values() []string {
 func (Containment) values() []string {
 	return asStrings(ContainAllow, ContainObserve, ContainRequireApproval, ContainForbid)
 }
-func (MarkScope) values() []string  { return asStrings(MarkCaller, MarkRun) }
-func (Payloads) values() []string   { return asStrings(PayloadsMasked, PayloadsNone) }
-func (RuleAction) values() []string { return asStrings(RuleForbid, RuleRequireApproval) }
-func (Role) values() []string       { return asStrings(RoleAdmin, RoleOperator, RoleAuditor) }
-func (SourceType) values() []string { return asStrings(SourceCloudMap, SourceDNS) }
+func (MarkScope) values() []string    { return asStrings(MarkCaller, MarkRun) }
+func (Payloads) values() []string     { return asStrings(PayloadsMasked, PayloadsNone) }
+func (FilterAction) values() []string { return asStrings(FilterRedact, FilterBlock) }
+func (RuleAction) values() []string   { return asStrings(RuleForbid, RuleRequireApproval) }
+func (Role) values() []string         { return asStrings(RoleAdmin, RoleOperator, RoleAuditor) }
+func (SourceType) values() []string   { return asStrings(SourceCloudMap, SourceDNS) }
 func (AuthType) values() []string {
 	return asStrings(AuthClientCredentials, AuthAuthorizationCode, AuthSigV4)
 }
@@ -127,6 +128,9 @@ func (d *Document) unknownChoice() (key string) {
 	}
 	for _, rule := range d.Rules {
 		note("action", string(rule.Action), rule.Action)
+	}
+	for _, filter := range d.Filters {
+		note("action", string(filter.Action), filter.Action)
 	}
 	return key
 }

@@ -15,7 +15,7 @@ var synonyms = map[string]string{
 	"endpoint": "url", "uri": "url", "serverurl": "url", "baseurl": "url",
 	"allowlist": "allow_tools", "allowedtools": "allow_tools", "tools": "allow_tools",
 	"allowservers": "servers", "workflows": "allow_workflows", "resources": "allow_resources",
-	"args": "arguments", "params": "arguments", "apikey": "key", "token": "key",
+	"args": "arguments", "params": "arguments", "regex": "pattern", "regexp": "pattern", "apikey": "key", "token": "key",
 }
 
 // An UnknownKey is what to tell the author of a key that does not exist.

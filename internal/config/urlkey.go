@@ -50,13 +50,16 @@ func (d *Document) keyedURLs() []keyedURL {
 	for i := range d.Servers {
 		all = append(all, keyedURL{"servers[" + d.Servers[i].ID + "].url", &d.Servers[i].URL})
 	}
+	for i := range d.Filters {
+		all = append(all, keyedURL{"filters[" + d.Filters[i].ID + "].url", &d.Filters[i].URL})
+	}
 	return all
 }
 
 // Shown returns the document with the literal keys in its URLs hidden. It shares all else with d.
 func (d *Document) Shown() *Document {
 	shown := *d
-	shown.Servers = slices.Clone(d.Servers)
+	shown.Servers, shown.Filters = slices.Clone(d.Servers), slices.Clone(d.Filters)
 	for _, u := range shown.keyedURLs() {
 		*u.address = redact.HideURLKeys(*u.address)
 	}

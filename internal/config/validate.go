@@ -60,6 +60,7 @@ func check(doc *Document, env Environment) findings {
 	c.issuers(root.To("issuers"))
 	checkEach(c, root.To("operators"), doc.Operators, "_-.@+", c.operator)
 	checkEach(c, root.To("rules"), doc.Rules, "_-.", c.rule)
+	checkEach(c, root.To("filters"), doc.Filters, "_-.", c.filter)
 	checkEach(c, root.To("skills"), doc.Skills, "_-", c.skill)
 	checkEach(c, root.To("workflows"), doc.Workflows, "_-", c.workflow)
 	checkEach(c, root.To("sources"), doc.Sources, "_-.", c.source)

@@ -36,6 +36,7 @@ func (c *checker) server(at Path, s *Server) {
 	c.auth(at.To("auth"), s)
 	c.limits(at, s)
 	c.allowlists(at, s)
+	c.serverFilters(at, s)
 	for _, name := range sortedKeys(s.Tools) {
 		c.tool(at.To("tools", name), s, name)
 	}

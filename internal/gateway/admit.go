@@ -21,12 +21,12 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 	if p.approval, err = c.findApproval(ctx, p); err != nil {
 		return p, claims{}, err
 	}
-	if p.deadline, err = c.deadline(ctx, timeout); err != nil {
+	if p.deadline, err = c.deadline(ctx, p, timeout); err != nil {
 		return p, claims{}, err
 	}
 	ctx = context.WithoutCancel(ctx) // A claim must be used or given back, even if the caller leaves.
 	if held, err = c.claim(ctx, p); err == nil && !p.inGateway() {
-		err = c.recordAnswers(ctx, p, p.round.asked(), c.inputResponses(p))
+		err = c.recordAnswers(ctx, p, p.round.asked(), p.responses)
 	}
 	if err == nil {
 		err = c.recordIntent(ctx, p)
@@ -54,7 +54,7 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 		Caller: c.Caller, Server: p.ServerID(), Tool: p.Name, PublicName: p.Public,
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.argumentsOf(p), Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
-		Workflow: c.workflowOf(p.target), Answers: p.samples.answers, Marks: p.marks, Hold: p.hold(),
+		Workflow: c.workflowOf(p), Answers: p.samples.answers, Marks: p.marks, Hold: p.hold(),
 	}
 	if asked.Answers != nil {
 		asked.Rule = policy.RuleUntrusted
@@ -110,14 +110,14 @@ func (p plan) approvalID() string {
 }
 
 // deadline returns when a call with that timeout must end. A built-in has no timeout and sends nothing, so its deadline is now.
-func (c *call) deadline(ctx context.Context, timeout time.Duration) (time.Time, error) {
+func (c *call) deadline(ctx context.Context, p plan, timeout time.Duration) (time.Time, error) {
 	if timeout == 0 {
 		return c.gateway.Now(), nil
 	}
 	if err := ctx.Err(); errors.Is(err, context.Canceled) {
 		return time.Time{}, err
 	}
-	left := c.gateway.timeLeft(ctx, timeout)
+	left := c.gateway.timeForServer(ctx, p, timeout)
 	if left <= 0 {
 		return time.Time{}, refusal.New(refusal.Timeout, "deadline", "The request ran out of time before this call could start. Nothing was sent. Call again.")
 	}

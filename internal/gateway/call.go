@@ -16,7 +16,7 @@ import (
 // deliver, which must not keep it, and returns once the outcome is recorded.
 func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
 	c := g.begin(g.byID(ctx, r))
-	p, res := c.run(ctx)
+	p, res := c.forRecord(c.run(ctx))
 	defer res.source.Release()
 
 	// The outcome is stored even if the caller has left. A read's answer need not wait for it.

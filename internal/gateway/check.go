@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
@@ -24,6 +25,8 @@ type plan struct {
 	// From check.
 	judge.Ruling
 	marks      []mark.Mark // the caller's, if the ruling turned on them
+	filters    *filters
+	responses  wire.Object // the round's, as its server may have them
 	samples    samples
 	route      route
 	round      *round
@@ -57,9 +60,9 @@ func (p plan) secrets() *redact.Secrets {
 
 // check runs everything that can refuse a call without asking an operator or using anything up.
 func (c *call) check(ctx context.Context, t target) (p plan, err error) {
-	p.target = t
+	p.target, p.filters = t, c.filtersOf(ctx, t)
 	j, lookup := c.gateway.judgeWithMark(ctx, c.Request, c.judge)
-	if p.Ruling, err = c.decide(ctx, j, t); err != nil {
+	if p, err = c.decideFiltered(ctx, j, p); err != nil {
 		return p, err
 	}
 	if p.marks, err = lookup.result(); err != nil {
@@ -97,7 +100,10 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 	if p.credential, err = c.gateway.Credentials.For(ctx, c.view, t.Server, &c.Caller); err != nil {
 		return p, err
 	}
-	return c.decideSamples(ctx, p, samplesIn(t.Server, c.inputResponses(p), p.round.asked()))
+	if p.responses, err = p.filters.filterAnswers(ctx, c.inputResponses(p)); err != nil {
+		return p, err
+	}
+	return c.decideSamples(ctx, p, samplesIn(t.Server, p.responses, p.round.asked()))
 }
 
 // decide applies the policy, the schema and the sandbox.
@@ -124,7 +130,7 @@ func (c *call) authorize(ctx context.Context, server string, abridged bool) (p p
 	if p.Server == nil || c.serverIdentity(p.Server) != server {
 		return p, refusal.New(refusal.ServerUnavailable, "server.changed", "Its server has moved, or was replaced.")
 	}
-	if !abridged {
+	if p.filters = c.filtersOf(ctx, p.target); !abridged {
 		p.Ruling, err = c.decide(ctx, c.judge, p.target)
 	}
 	if refused, ok := errors.AsType[*refusal.Error](err); abridged || ok && refused.Rule == "schema" {

@@ -113,7 +113,7 @@ func (c *call) extendMarker(ctx context.Context, p plan, marker *run.Marker, dea
 
 // uncertain reports whether a write that was sent may have been left half done.
 func uncertain(exchanged exchange, o outcome) bool {
-	switch o.code {
+	switch o.serverCode() {
 	case audit.OutcomeOK, audit.OutcomeInputRequired, string(refusal.TooLarge):
 		return false
 	}

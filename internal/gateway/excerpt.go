@@ -33,7 +33,7 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 			"[mcpgate: the reply was truncated at %d bytes. %s. The call ran. Ask for less, or have an operator raise max_response_bytes.]", limit, lost)
 	}
 
-	repaired, open := wire.Repair(start[:max(0, min(len(start), limit-markerRoom))])
+	repaired, open := wire.Repair(p.filters.beforeCut(start[:max(0, min(len(start), limit-markerRoom))]))
 	envelope, _ := wire.ParseObject(content.WithoutOwnKeys(repaired))
 	result := envelope.Object("result")
 	// Neither of these is a success, which is what an excerpt would pass for.

@@ -44,7 +44,7 @@ func (a *Answer) Refusal() *wire.Error {
 
 // An exit is the one way from a call to its caller: for results, errors, refusals and notifications,
 // an upstream's or the gateway's own. It removes the upstream's credential, maps paths and URIs
-// back, translates between revisions and applies the endpoint's bound, and changes nothing else.
+// back, applies the filters, translates between revisions and applies the endpoint's bound, and changes nothing else.
 // Nothing that an untrusted server said gets past it before the caller's mark is stored.
 type exit struct {
 	call *call
@@ -54,23 +54,27 @@ type exit struct {
 func (c *call) exit(p plan) exit { return exit{c, p} }
 
 func (x exit) answer(ctx context.Context, res response) *Answer {
-	a := &Answer{Extra: x.cleanMembers(res.extra), outcome: res.outcome, mayWrite: x.plan.mayWrite()}
+	res, err := x.cleanReply(res)
+	if err != nil {
+		return x.answer(ctx, failed(err, res.delivery))
+	}
+	if res, err = x.filterReply(ctx, res); err != nil {
+		return x.answer(ctx, x.heldBack(err, res))
+	}
+	a := &Answer{Extra: res.extra, outcome: res.outcome, mayWrite: x.plan.mayWrite()}
 	switch {
 	case res.failure != nil:
-		var err error
-		if a.Error, err = x.failure(res.failure); err != nil {
-			return x.answer(ctx, failed(err, res.delivery))
-		}
+		a.Error = x.failure(*res.failure)
 	case res.refusal != nil:
 		a.Result, a.Error = x.refusal(res)
 	case res.requestState != "":
-		a.Result = x.call.Complete(x.cleanMembers(res.result).With("requestState", wire.Quote(res.requestState)))
+		a.Result = x.call.Complete(res.result.With("requestState", wire.Quote(res.requestState)))
 	default:
 		a.Result = x.result(ctx, res)
 	}
 	if res.fromServer {
 		if err := x.mark(ctx); err != nil {
-			return x.answer(ctx, failed(x.unmarked(err), res.delivery))
+			return x.answer(ctx, res.replacedBy(x.unmarked(err)))
 		}
 		a.untrusted = x.call.marks(x.plan.target)
 	}
@@ -84,12 +88,23 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 	return a
 }
 
-func (x exit) result(ctx context.Context, res response) wire.Object {
-	c, p, secrets := x.call, x.plan, x.secrets()
-	result := x.cleanMembers(res.result)
-	if slices.ContainsFunc(res.result, func(m wire.Member) bool { return secrets.HasNumber(m.Value) }) {
-		result = content.WithMeta(result, metaRedacted, wire.Quote("A number that is the server's credential was replaced with null."))
+// cleanReply is clean for a response's result or error, and its envelope's other members.
+func (x exit) cleanReply(res response) (response, error) {
+	secrets := x.secrets()
+	hasNumber := slices.ContainsFunc(res.result, func(m wire.Member) bool { return secrets.HasNumber(m.Value) })
+	if res.result, res.extra = x.cleanMembers(res.result), x.cleanMembers(res.extra); hasNumber {
+		res.result = content.WithMeta(res.result, metaRedacted, wire.Quote("A number that is the server's credential was replaced with null."))
 	}
+	if failure := res.failure; failure != nil {
+		if res.failure = new(wire.Error); wire.Unmarshal(x.clean(wire.MustMarshal(failure)), res.failure) != nil {
+			return res, refusal.New(refusal.UpstreamError, "", "The server %s answered with an error that cannot be shown.", x.plan.ServerID())
+		}
+	}
+	return res, nil
+}
+
+func (x exit) result(ctx context.Context, res response) wire.Object {
+	c, p, result := x.call, x.plan, res.result
 	if !p.inGateway() {
 		result = x.withOwnTask(c.publish(ctx, p.Server, result))
 		if p.route.modern() && !c.Revision.Modern() {
@@ -110,15 +125,11 @@ func (x exit) finish(result wire.Object, res response) wire.Object {
 	return x.call.Complete(result)
 }
 
-func (x exit) failure(failure *wire.Error) (*wire.Error, error) {
-	told := new(wire.Error)
-	if err := wire.Unmarshal(x.clean(wire.MustMarshal(failure)), told); err != nil {
-		return nil, refusal.New(refusal.UpstreamError, "", "The server %s answered with an error that cannot be shown.", x.plan.ServerID())
-	}
+func (x exit) failure(told wire.Error) *wire.Error {
 	if told.Code == wire.CodeResourceNotFound && x.call.method.kind != judge.Tool {
 		told.Code = resourceNotFound(x.call.Revision)
 	}
-	return told, nil
+	return &told
 }
 
 // refusal returns a result or an error. Its paths are the caller's own, or were mapped back by quote.
@@ -138,12 +149,14 @@ func (x exit) refusalError(r *refusal.Error) *wire.Error {
 	return &wire.Error{Code: wire.CodeRefused, Message: x.secrets().Text(r.Message), Data: errorMeta(r).JSON()}
 }
 
-// question returns the params of a server's question. The client is never asked to make a task of it.
-func (x exit) question(q upstream.Question) wire.Object {
-	if q.Params == nil {
-		return nil
+// question returns the params of a server's question, or a filter's refusal. The client is never asked to make a task of it.
+// note is whether the record is to count what the filters redact.
+func (x exit) question(ctx context.Context, q upstream.Question, note bool) (wire.Object, error) {
+	params, err := x.filterParams(ctx, x.cleanMembers(q.Params.Without("task")), note)
+	if params == nil {
+		return nil, err
 	}
-	return content.ForRevision(x.withOwnTask(x.cleanMembers(q.Params.Without("task"))), x.call.Revision)
+	return content.ForRevision(x.withOwnTask(params), x.call.Revision), nil
 }
 
 // withOwnTask names a message's task by the gateway's id. A task that the client has no id for goes unnamed.
@@ -160,7 +173,7 @@ func (x exit) withOwnTask(message wire.Object) wire.Object {
 // notification passes on one that belongs to this call, and drops the rest. level is the least severe that the
 // client wants, and progress the token that the server was given.
 func (x exit) notification(ctx context.Context, method string, params wire.Object, level string, progress jsontext.Value) {
-	if params = x.notificationParams(method, params, level, progress); params != nil && x.mark(ctx) == nil {
+	if params = x.filterNotification(ctx, x.notificationParams(method, params, level, progress)); params != nil && x.mark(ctx) == nil {
 		x.call.Notify(method, params)
 	}
 }
@@ -199,8 +212,10 @@ func maskMember(params wire.Object, name string) wire.Object {
 	return params.With(name, value)
 }
 
-// quote cleans an upstream's text for use in a refusal. It must come before any clipping, which could leave half a secret.
-func (x exit) quote(text string) string {
+// quote cleans and filters an upstream's text for use in a refusal. It must come before any clipping, which could leave half a secret.
+func (x exit) quote(text string) string { return x.plan.filters.quoted(x.cleanText(text)) }
+
+func (x exit) cleanText(text string) string {
 	cleaned, _ := wire.Unquote(x.clean(wire.Quote(text)))
 	return cleaned
 }

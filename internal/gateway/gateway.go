@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/filter"
 	"mcpgate/internal/gateway/question"
 	"mcpgate/internal/gateway/task"
 	"mcpgate/internal/gateway/workflow"
@@ -46,6 +47,9 @@ type Gateway struct {
 	State       store.Table // for rounds and log levels
 	Box         *secret.Box
 
+	// FilterNetwork reaches the services that operators name as filters.
+	FilterNetwork filter.Network
+
 	// ApprovalLink returns the console's page for an approval.
 	ApprovalLink func(ctx context.Context, view *config.View, id string) string
 	// Rediscover asks for a discovery of a server whose stored protocol or catalog proved wrong.
@@ -72,7 +76,10 @@ type Gateway struct {
 // A Snapshot is the configuration that one request is judged by from start to end.
 type Snapshot struct {
 	*config.Live
-	Policy *policy.Policy
+	Policy  *policy.Policy
+	Filters *filter.Library
+
+	filtersArguments bool
 }
 
 func (g *Gateway) prepare() {
@@ -98,9 +105,11 @@ func (g *Gateway) loadSnapshot(ctx context.Context, _ struct{}, previous *Snapsh
 		return nil, err
 	}
 	if previous.Live != nil && previous.View == live.View {
-		return &Snapshot{Live: live, Policy: previous.Policy}, nil
+		same := *previous
+		same.Live = live
+		return &same, nil
 	}
-	return &Snapshot{Live: live, Policy: policy.New(live.View)}, nil
+	return &Snapshot{Live: live, Policy: policy.New(live.View), Filters: filter.NewLibrary(live.View.Filters, g.FilterNetwork), filtersArguments: filtersArguments(live.View)}, nil
 }
 
 // Forget drops the cached configuration and catalogs, so that a change made in

@@ -16,9 +16,9 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/egress"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/mcp/wire"
-	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -63,7 +63,7 @@ func TestApprovalRequestsAreAnnounced(t *testing.T) {
 	t.Parallel()
 	var posts atomic.Int32
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(approval.HeaderSignature) != "" {
+		if r.Header.Get(egress.HeaderSignature) != "" {
 			posts.Add(1)
 		}
 	}))

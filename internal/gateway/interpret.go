@@ -28,6 +28,7 @@ func (c *call) interpret(ctx context.Context, p plan, exchanged exchange) (res r
 		res.outcome = failed(held, res.delivery).outcome
 	}
 	res.fromServer = exchanged.failure == nil || exchanged.unanswered != "" // That may name what the server asked.
+	res.fromServer = res.fromServer && res.code != string(refusal.Filtered)
 	return res
 }
 

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/filter"
 	"mcpgate/internal/gateway/question"
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
@@ -64,10 +66,10 @@ func (c *call) recordRefused(ctx context.Context, p plan, action string, q upstr
 	if action == audit.ActionAnswer {
 		q.Params = nil
 	}
-	if errors.Is(why, context.DeadlineExceeded) {
+	if _, byFilter := errors.AsType[*filter.Error](why); !byFilter && errors.Is(why, context.DeadlineExceeded) {
 		why = refusal.New(refusal.Timeout, "deadline", "No answer came in time.")
 	}
-	_ = c.recordMessage(ctx, p, action, q.Method, q.Params, failed(why, notSent).outcome) // The log has it if the store does not.
+	_ = c.recordMessage(ctx, p, action, q.Method, p.filters.recordedQuestion(q.Params), failed(why, notSent).outcome) // The log has it if the store does not.
 }
 
 // ask puts a checked question to a client before 2026-07-28, and returns its response as the server is to get it.
@@ -83,7 +85,11 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		return wire.Message{}, s.unanswered(q.Method, err)
 	}
 
+	var params wire.Object
 	now, err := c.authorizeQuestion(ctx, p, q.Method)
+	if err == nil {
+		params, err = c.exit(p).question(ctx, q, true)
+	}
 	if err == nil {
 		err = now.exit(p).mark(ctx)
 	}
@@ -95,7 +101,6 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		return stop(audit.ActionQuestion, err)
 	}
 	defer c.gateway.Questions.Close(ctx, id)
-	params := c.exit(p).question(q)
 	if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, params, c.deliveredFrom(p)); err != nil {
 		return wire.Message{}, s.unanswered(q.Method, err)
 	}
@@ -108,7 +113,10 @@ func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, er
 		c.Notify(wire.MethodCancelled, wire.Object{{Name: "requestId", Value: wire.Quote(id)}})
 		return stop(audit.ActionAnswer, err)
 	}
-	if now, err = c.authorizeQuestion(ctx, p, q.Method); err == nil && q.Method == wire.MethodSample && answer.Error == nil {
+	if now, err = c.authorizeQuestion(ctx, p, q.Method); err == nil {
+		answer.Result, err = p.filters.filterAnswer(ctx, answer.Result)
+	}
+	if err == nil && q.Method == wire.MethodSample && answer.Error == nil {
 		p, err = now.admitSamples(ctx, p, wire.Object{{Value: answer.Result.JSON()}})
 	}
 	if err != nil {
@@ -130,6 +138,8 @@ func (s *sender) unanswered(method string, err error) error {
 	switch res := failed(err, notSent); {
 	case errors.Is(err, context.Canceled):
 		return explain(s.plan, &upstream.Failure{Kind: upstream.KindCancelled, Sent: true, Err: err}, "")
+	case strings.HasPrefix(res.rule, ruleFilter):
+		why = "the filter " + strings.TrimPrefix(res.rule, ruleFilter) + " stopped the question or its answer"
 	case errors.Is(err, context.DeadlineExceeded):
 		return refusal.New(refusal.Timeout, "deadline", "%s", s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)))
 	case res.rule == policy.RuleUntrusted || res.refusal != nil && res.refusal.Approval != "":
@@ -150,7 +160,9 @@ func (c *call) authorizeAgain(ctx context.Context, p plan) (*call, plan, error) 
 	r := *c.Request
 	c.gateway.Renew(ctx, &r)
 	now := c.gateway.begin(&r)
-	now.id = c.id
+	if now.id = c.id; p.Corrected != nil {
+		now = now.withArguments(p.Corrected)
+	}
 	p, err := now.authorize(ctx, c.serverIdentity(p.Server), p.task != nil && p.task.Abridged)
 	return now, p, err
 }

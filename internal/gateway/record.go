@@ -75,6 +75,7 @@ func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began tim
 	record.Phase, record.DurationMS = audit.PhaseOutcome, float64(c.gateway.Now().Sub(began).Microseconds())/1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	record.Untrusted = answer.untrusted
+	p.filters.record(record)
 	if answer.workflow != nil {
 		record.Execution = answer.workflow.Execution
 		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
@@ -159,6 +160,7 @@ func (c *call) recordCaller(p plan) *audit.Record {
 	if p.Server != nil {
 		r.Target = p.Server.Target()
 	}
+	p.filters.record(r)
 	return r
 }
 

@@ -75,7 +75,7 @@ func (c *call) describe(record *audit.Record, p plan, answer *Answer) {
 	case refused != nil:
 		ours = refused.Cause.Error()
 		if failure, ok := errors.AsType[*upstream.Failure](refused.Cause); ok {
-			theirs = echoes.CutText(secrets.CutText(failure.Body()))
+			theirs = p.filters.errorBody(echoes.CutText(secrets.CutText(failure.Body())))
 		}
 	case answer.Error != nil:
 		ours = answer.Error.Error()

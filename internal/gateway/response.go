@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -33,6 +34,7 @@ func deliveryOf(sent bool) delivery {
 // An outcome is how a call ended.
 type outcome struct {
 	code      string // as the record has it
+	held      string // the code of a reply that was held back
 	rule      string
 	refusal   *refusal.Error
 	delivery  delivery
@@ -88,6 +90,18 @@ func failed(err error, d delivery) response {
 	return failed(&refusal.Error{Code: refusal.AuditUnavailable, Rule: "store", Cause: err,
 		Message: "The gateway cannot reach its store, so it cannot check and record this call. Nothing was sent. Try again shortly."}, d)
 }
+
+// replacedBy returns a refusal in place of a response that the exit holds back.
+func (res response) replacedBy(refused *refusal.Error) response {
+	told := failed(refused, res.delivery)
+	if res.refusal == nil {
+		told.held = res.code
+	}
+	return told
+}
+
+// serverCode is how the server ended the call, whether or not the caller has been told.
+func (o outcome) serverCode() string { return cmp.Or(o.held, o.code) }
 
 // explainUnknown puts the error for an unknown name in the endpoint's own words, if it has any.
 func (c *call) explainUnknown(ctx context.Context, err error) error {

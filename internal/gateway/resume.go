@@ -126,10 +126,11 @@ func (g *Gateway) callOfExecution(ctx context.Context, r *Request) error {
 	return nil
 }
 
-func (c *call) workflowCall(id string) workflow.Call {
-	flow, input := c.view.Workflow(id), c.arguments
+// workflowCall takes its input from the arguments that the filters have left.
+func (c *call) workflowCall(id string, input jsontext.Value) workflow.Call {
+	flow := c.view.Workflow(id)
 	if flow != nil {
-		input = step.Input(flow, c.arguments)
+		input = step.Input(flow, input)
 	}
 	return workflow.Call{
 		Caller: c.Caller, WorkflowID: id, Given: c.arguments, Input: input, Skill: c.Skill, RunName: c.Run, Execution: c.resumes, ResumeTool: resumeToolFor(c.view, flow),

@@ -108,8 +108,8 @@ func (c *call) withRound(params wire.Object, p plan) wire.Object {
 	if p.round != nil && p.round.State != nil {
 		params = params.With("requestState", p.round.State)
 	}
-	if responses := c.inputResponses(p); len(responses) > 0 {
-		params = params.With("inputResponses", inwardAnswers(p, responses).JSON())
+	if len(p.responses) > 0 {
+		params = params.With("inputResponses", inwardAnswers(p, p.responses).JSON())
 	}
 	return params
 }
@@ -135,7 +135,12 @@ func methodsOf(requests wire.Object) map[string]string {
 func (c *call) recordQuestions(ctx context.Context, p plan, requests wire.Object) error {
 	for _, member := range requests {
 		q := questionIn(member)
-		if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, c.exit(p).question(q), c.deliveredFrom(p)); err != nil {
+		params, err := c.exit(p).question(ctx, q, false) // It is counted when it leaves, within its result.
+		if err != nil {
+			c.recordRefused(ctx, p, audit.ActionQuestion, q, err)
+			return err
+		}
+		if err := c.recordMessage(ctx, p, audit.ActionQuestion, q.Method, params, c.deliveredFrom(p)); err != nil {
 			return err
 		}
 	}

@@ -80,7 +80,7 @@ func (c *call) newSender(ctx context.Context, p plan, held claims) (_ *sender, s
 		s.ctx, cancel = context.WithTimeoutCause(ctx, s.given, errCallTimeout)
 		return s, cancel
 	}
-	limit := max(s.given, c.gateway.longestWait(ctx, s.given))
+	limit := max(s.given, c.gateway.longestWait(ctx, p, s.given))
 	s.end = time.Now().Add(limit)
 	s.lastAnswer = s.end.Add(-min(limit/10, 2*time.Second)) // which leaves the server time to end the call itself
 	ctx, cancel := context.WithDeadline(ctx, s.end)
@@ -96,8 +96,8 @@ func (c *call) newSender(ctx context.Context, p plan, held claims) (_ *sender, s
 }
 
 // longestWait returns how long a request may take if it waits as well as works.
-func (g *Gateway) longestWait(ctx context.Context, work time.Duration) time.Duration {
-	return g.timeLeft(ctx, cmp.Or(g.MaxTimeout, work+maxWait))
+func (g *Gateway) longestWait(ctx context.Context, p plan, work time.Duration) time.Duration {
+	return g.timeForServer(ctx, p, cmp.Or(g.MaxTimeout, work+maxWait))
 }
 
 func (s *sender) send(request *upstream.Request) exchange {
@@ -126,7 +126,8 @@ func (s *sender) finish(ctx context.Context, x exchange) exchange {
 		x.unanswered = *why
 	}
 	if x.failure != nil {
-		given := s.given
+		waited, _ := s.plan.filters.serviceTime()
+		given := s.given - waited
 		if s.timeout != nil && !errors.Is(context.Cause(s.ctx), errCallTimeout) {
 			given = 0 // The client has used up the server's time.
 		}

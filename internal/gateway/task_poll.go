@@ -141,6 +141,7 @@ func (q *poll) check(ctx context.Context) (err error) {
 	g, t := q.gateway, q.task
 	q.plan, err = q.authorize(ctx, t.Upstream.Server, t.Abridged)
 	p := &q.plan
+	p.filters.resume(&t.Record)
 	if p.task = t; err != nil || t.Result.ID != "" {
 		return err
 	}
@@ -163,9 +164,9 @@ func (q *poll) check(ctx context.Context) (err error) {
 	}
 	timeout := p.Decision.Timeout
 	if q.asked.Method == wire.MethodTaskResult { // It is answered when the task ends.
-		timeout = g.longestWait(ctx, timeout)
+		timeout = g.longestWait(ctx, *p, timeout)
 	}
-	p.deadline, err = q.deadline(ctx, timeout)
+	p.deadline, err = q.deadline(ctx, *p, timeout)
 	return err
 }
 
@@ -208,13 +209,17 @@ func (q *poll) relayError(ctx context.Context, x exchange) *Answer {
 // stateAnswer returns what a server says of a task, under the gateway's id.
 func (q *poll) stateAnswer(ctx context.Context, state wire.Object) *Answer {
 	x := q.exit(q.plan)
+	state, err := x.filterState(ctx, x.cleanMembers(state))
+	if err != nil {
+		return q.refuse(ctx, err)
+	}
 	if err := x.mark(ctx); err != nil {
 		return q.refuse(ctx, x.unmarked(err))
 	}
 	if state.Get("taskId") != nil {
 		state = state.With("taskId", wire.Quote(q.task.ID))
 	}
-	return &Answer{Result: q.Complete(x.withOwnTask(x.cleanMembers(state)))}
+	return &Answer{Result: q.Complete(x.withOwnTask(state))}
 }
 
 func (q *poll) serveFinished(ctx context.Context) *Answer {

@@ -66,7 +66,10 @@ func (q *poll) claimAnswers(ctx context.Context) (claimed wire.Object, err error
 		return nil, err
 	}
 	claimed = slices.DeleteFunc(responses, func(m wire.Member) bool { return methods[m.Name] == "" })
-	if q.plan, err = q.admitSamples(ctx, q.plan, samplesIn(q.plan.Server, claimed, methods)); err == nil {
+	if claimed, err = q.plan.filters.filterAnswers(ctx, claimed); err == nil {
+		q.plan, err = q.admitSamples(ctx, q.plan, samplesIn(q.plan.Server, claimed, methods))
+	}
+	if err == nil {
 		err = q.recordAnswers(ctx, q.plan, methods, claimed)
 	}
 	if err != nil {

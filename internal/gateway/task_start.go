@@ -69,7 +69,7 @@ func (c *call) newTask(p plan) *task.Task {
 // startTask stores the task that a call has become. The call's record and its run's marker stay open, for a poll to settle.
 func (c *call) startTask(ctx context.Context, p plan, exchanged exchange, state wire.Object) (response, error) {
 	t := c.newTask(p)
-	t.Marked, t.State = c.Run != "" && p.mayWrite(), slices.DeleteFunc(slices.Clone(state), isLongMember).JSON()
+	t.Marked, t.State = c.Run != "" && p.mayWrite(), slices.DeleteFunc(slices.Clone(p.filters.stored(state)), isLongMember).JSON()
 	t.Upstream.ID, t.Upstream.Run, t.Upstream.ClientSession = state.Text("taskId"), p.route.run, p.route.clientSession
 	if !p.route.modern() {
 		t.Upstream.Capabilities = p.route.capabilities.JSON()

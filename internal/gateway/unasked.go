@@ -57,7 +57,7 @@ func (c *call) whyUnasked(p plan, kind *questionKind) string {
 
 // notAsked is the sentence for a question that did not reach the client. asked is the server's own text.
 func (c *call) notAsked(p plan, asked, why string) string {
-	return fmt.Sprintf("The server %s asked for %s, which the gateway refused: %s.", p.Server.ID, visible.ClipWithin(c.exit(p).quote(asked), maxNameInRecord), why)
+	return fmt.Sprintf("The server %s asked for %s, which the gateway refused: %s.", p.Server.ID, visible.ClipWithin(p.filters.locally(c.exit(p).cleanText(asked)), maxNameInRecord), why)
 }
 
 const ruleAllowInput = "server.allow_input"

@@ -31,7 +31,9 @@ func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, re
 	var invalid error
 	if refused, ok := errors.AsType[*refusal.Error](checked); ok && refused.Rule == "schema" {
 		invalid = checked
-		if p.Ruling, checked = c.judge.Decide(ctx, p.Target, judge.Call{Unknown: policy.AllUnknown}); checked == nil {
+		var ruling judge.Ruling
+		ruling, checked = c.judge.Decide(ctx, p.Target, judge.Call{Unknown: policy.AllUnknown})
+		if p.Decision = ruling.Decision; checked == nil {
 			checked = checkFreshness(p, c.Stale)
 		}
 	}
@@ -46,7 +48,7 @@ func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, re
 
 	var last *Answer
 	var sent bool
-	called := c.workflowCall(flow.ID)
+	called := c.workflowCall(flow.ID, c.argumentsOf(p))
 	report, err := c.gateway.Workflows.Run(ctx, workflow.Job{
 		Call: called, Workflow: flow, Settings: &c.view.Settings,
 		Admit: func(ctx context.Context) (_ workflow.Admission, err error) {
@@ -118,7 +120,7 @@ func (c *call) prepareStep(r *Request, flow *config.Workflow, next *config.Step,
 	server, name := view.FindTool(next.Tool)
 	return workflow.Prepared{
 		MayWrite: !r.Access().Decide(policy.Call{Server: server, Tool: name, Arguments: emptyObject}).DeclaredRead,
-		Timeout:  stepTimeout(view, next), Lifetime: execution.Lifetime(view.Settings.Approvals),
+		Timeout:  stepTimeout(view, next) + r.Snapshot.serviceWait(server, name), Lifetime: execution.Lifetime(view.Settings.Approvals),
 		Send: func(ctx context.Context, at workflow.Position, arguments jsontext.Value) (outcome workflow.Outcome) {
 			r.Params = wire.Object{{Name: "name", Value: wire.Quote(next.Tool)}, {Name: "arguments", Value: arguments}}
 			r.Run, r.stepOf = at.Run, c.inWorkflow(flow, at)
@@ -132,7 +134,7 @@ func (c *call) prepareStep(r *Request, flow *config.Workflow, next *config.Step,
 				}
 				observe(&kept)
 				outcome = workflow.Outcome{
-					Code: kept.code, Refusal: kept.refusal, Sent: kept.delivery != notSent, Truncated: kept.truncated,
+					Code: kept.code, Held: kept.held, Refusal: kept.refusal, Sent: kept.delivery != notSent, Truncated: kept.truncated,
 					Result: step.Result{Members: kept.Result, Text: content.ResultText(kept.Result)},
 				}
 			})
@@ -150,9 +152,9 @@ func (c *call) inWorkflow(flow *config.Workflow, at workflow.Position) *approval
 }
 
 // workflowOf returns the workflow that a call starts or is a step of, or nil.
-func (c *call) workflowOf(t target) *approval.Workflow {
-	if t.Workflow != nil {
-		return c.inWorkflow(t.Workflow, workflow.Position{Input: step.Input(t.Workflow, c.arguments)})
+func (c *call) workflowOf(p plan) *approval.Workflow {
+	if p.Workflow != nil {
+		return c.inWorkflow(p.Workflow, workflow.Position{Input: step.Input(p.Workflow, c.argumentsOf(p))})
 	}
 	return c.stepOf
 }
@@ -198,7 +200,7 @@ func (c *call) refuse(ctx context.Context, err error) response {
 		return failed(err, notSent)
 	}
 	res := unstarted(err)
-	switch report := c.gateway.Workflows.Standing(ctx, c.workflowCall(id)); {
+	switch report := c.gateway.Workflows.Standing(ctx, c.workflowCall(id, c.arguments)); {
 	case report == nil:
 	case res.refusal != nil:
 		told := *res.refusal

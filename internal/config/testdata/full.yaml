@@ -186,6 +186,15 @@ rules:
 
 filters:
   - id: badge
+    pattern: 'EMP-[0-9]{6}'
+  - id: money
+    detect: [card, iban]
+    action: block
+  - id: dlp
+    url: https://dlp.example.com/check
+    secret: ${secret:dlp-key}
+    timeout: 3s
+    network: private
 
 skills:
   - id: triage

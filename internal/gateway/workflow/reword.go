@@ -34,6 +34,7 @@ var stepWords = strings.NewReplacer(
 	" Split it into smaller calls.", "",
 	" Send smaller or simpler arguments.", "",
 	" Give fewer paths.", "",
+	" Ask for something else, or tell the user.", " Tell the user.",
 )
 
 var tryAgain = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(` Try again[^.]*\.`) })

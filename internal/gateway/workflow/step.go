@@ -41,12 +41,12 @@ func (a *attempt) step(ctx, detached context.Context) *Report {
 
 	outcome := a.prepared.Send(ctx, at, arguments)
 	a.sent, x.Cause = a.sent || outcome.Sent, outcome.Code
-	switch {
-	case outcome.Code == audit.OutcomeOK, outcome.Code == string(refusal.TooLarge) && outcome.Sent && writes:
+	switch ended := cmp.Or(outcome.Held, outcome.Code); {
+	case outcome.Code == audit.OutcomeOK, (ended == audit.OutcomeOK || ended == string(refusal.TooLarge)) && outcome.Sent && writes:
 		return a.advance(detached, outcome)
 	case !outcome.Sent || !writes:
 		return a.pause(detached, outcome)
-	case outcome.Refusal != nil || outcome.Code == audit.OutcomeCancelled:
+	case outcome.Refusal != nil && outcome.Held == "" || outcome.Code == audit.OutcomeCancelled:
 		x.Steps[x.Next].State = execution.StepLost
 		return a.leave(detached, execution.Lost, nil)
 	}
@@ -65,12 +65,14 @@ func (a *attempt) advance(ctx context.Context, outcome Outcome) *Report {
 	if len(later) == 0 && outcome.Code == audit.OutcomeOK {
 		return a.leave(ctx, execution.Completed, nil)
 	}
-	if len(later) == 0 { // Its result is too large. The caller gets an error, and may well repeat.
+	if len(later) == 0 { // Its result is too large, or held back. The caller gets an error, and may well repeat.
 		return a.leave(ctx, execution.Stopped, nil)
 	}
 	tooLarge := refusal.New(refusal.TooLarge, "workflow.values", "What later steps need of the earlier results is too large to keep.")
 	if wanted := a.values.Keep(later, ran, outcome.Result); wanted && outcome.Truncated {
 		return a.halt(ctx, execution.Stopped, tooLarge) // Half a text must not be written on as if it were whole.
+	} else if wanted && outcome.Held != "" {
+		return a.halt(ctx, execution.Stopped, outcome.Refusal)
 	}
 	if err := a.Executions.SetValues(ctx, x, a.values); err != nil {
 		return a.halt(ctx, execution.Stopped, notStored(err))

@@ -76,6 +76,7 @@ type Prepared struct {
 // An Outcome is how a step's call ended.
 type Outcome struct {
 	Code      string         // as the record has it
+	Held      string         // the code that it would have had, if its reply was held back
 	Refusal   *refusal.Error // if that is what it came to
 	Sent      bool
 	Truncated bool

@@ -1,28 +1,16 @@
 package approval
 
 import (
-	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
+	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
-)
-
-// The headers that sign a webhook's body.
-const (
-	HeaderTimestamp = "Mcpgate-Timestamp"
-	HeaderSignature = "Mcpgate-Signature"
 )
 
 // webhookTimeout is short, because the caller's answer waits for the webhook.
@@ -51,40 +39,15 @@ func (w Webhook) Send(ctx context.Context, request *Request) error {
 	brief := *request
 	brief.Arguments = nil
 	body := wire.MustMarshal(message{Text: slackText(request), Type: "approval.requested", Approval: &brief})
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL, bytes.NewReader(body))
+	response, err := egress.PostSigned(ctx, w.Client, w.URL, w.Secret, w.Now, body)
 	if err != nil {
-		return errors.New("the approval webhook's URL is not valid")
-	}
-	post.Header.Set("Content-Type", "application/json")
-	if w.Secret != "" {
-		timestamp := strconv.FormatInt(w.Now().Unix(), 10)
-		post.Header.Set(HeaderTimestamp, timestamp)
-		post.Header.Set(HeaderSignature, Sign(w.Secret, timestamp, body))
-	}
-	response, err := w.Client.Do(post)
-	if err != nil {
-		return fmt.Errorf("the approval webhook was not delivered: %w", withoutURL(err))
+		return fmt.Errorf("the approval webhook was not delivered: %w", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
 		return fmt.Errorf("the approval webhook answered with status %d", response.StatusCode)
 	}
 	return nil
-}
-
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
-	}
-	return err
-}
-
-// Sign returns the signature header's value: "v1=" and the hex HMAC-SHA256 of the timestamp, a dot and the body.
-func Sign(secret, timestamp string, body []byte) string {
-	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write([]byte(timestamp + "."))
-	mac.Write(body)
-	return "v1=" + hex.EncodeToString(mac.Sum(nil))
 }
 
 const maxExcerpt = 1500

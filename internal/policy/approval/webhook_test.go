@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/assert"
 )
@@ -23,7 +24,7 @@ func TestWebhookIsSignedAndKeepsOutsideTextInert(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		mac := hmac.New(sha256.New, []byte("key"))
 		fmt.Fprintf(mac, "1700000000.%s", body)
-		if r.Header.Get(HeaderTimestamp) != "1700000000" || r.Header.Get(HeaderSignature) != fmt.Sprintf("v1=%x", mac.Sum(nil)) || r.Header.Get("Content-Type") != "application/json" {
+		if r.Header.Get(egress.HeaderTimestamp) != "1700000000" || r.Header.Get(egress.HeaderSignature) != fmt.Sprintf("v1=%x", mac.Sum(nil)) || r.Header.Get("Content-Type") != "application/json" {
 			t.Errorf("headers: %v", r.Header)
 		}
 		bodies <- body

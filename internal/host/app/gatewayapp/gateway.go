@@ -2,10 +2,12 @@
 package gatewayapp
 
 import (
+	"context"
 	"net/http"
 	"strings"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/filter"
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/gateway/broker"
 	"mcpgate/internal/gateway/endpoint"
@@ -37,6 +39,10 @@ func New(a *app.App) *gateway.Gateway {
 		Rediscover: a.Rediscover, Recheck: a.Recheck, Observe: a.Observe,
 		Streams: a.Door.Streams, Reserve: app.Reserve, MaxTimeout: a.Door.MaxTimeout, Logger: a.Logger, Now: a.Now,
 	}
+	g.FilterNetwork = filter.Network{Client: a.Guard.Client, Now: a.Now, Expand: func(ctx context.Context, text string) (string, error) {
+		expanded, _, err := a.Secrets.Expand(ctx, text)
+		return expanded, err
+	}}
 	approvals := notifier{a, g}
 	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Box: a.Box, Announce: approvals.announce}, approvals.link
 	g.Workflows = &workflow.Engine{Executions: &execution.Store{State: state, Box: a.Box, Now: a.Now}, Approvals: g.Approvals}

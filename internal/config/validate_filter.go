@@ -1,0 +1,80 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"time"
+)
+
+// maxFilterTimeout bounds what a service adds to each message.
+const maxFilterTimeout = 30 * time.Second
+
+func (c *checker) filter(at Path, f *Filter) {
+	if slices.Contains(Detectors, strings.ToLower(f.ID)) {
+		c.add(at.To("id"), quote(f.ID)+" is the id of a built-in filter", "choose another id, and name the built-in under detect")
+	}
+	kinds := 0
+	for _, given := range [...]bool{len(f.Detect) > 0, f.Pattern != "", f.URL != ""} {
+		if given {
+			kinds++
+		}
+	}
+	switch {
+	case kinds != 1:
+		c.add(at, "a filter has exactly one of detect, pattern and url", "")
+	case f.URL != "":
+		c.webhook(at, Webhook{URL: f.URL, Secret: f.Secret, Network: f.Network})
+		if f.Timeout.Std() > maxFilterTimeout {
+			c.add(at.To("timeout"), fmt.Sprintf("must be at most %s", Duration(maxFilterTimeout)), "")
+		}
+	case f.Pattern != "":
+		c.onlyKeys(at, *f, "pattern", []string{"pattern", "action"})
+		c.pattern(at.To("pattern"), f.Pattern)
+	default:
+		c.onlyKeys(at, *f, "detect", []string{"detect", "action"})
+		c.filterIDs(at.To("detect"), f.Detect, Detectors, "there is no detector %s", oneOf(Detectors))
+	}
+}
+
+// pattern quotes none of the pattern, which may spell out what it is to hide.
+func (c *checker) pattern(at Path, pattern string) {
+	compiled, err := regexp.Compile(pattern)
+	switch invalid, _ := errors.AsType[*syntax.Error](err); {
+	case invalid != nil:
+		c.add(at, "not a regular expression: "+invalid.Code.String(), "use RE2's syntax, which has no lookaround and no backreferences")
+	case compiled.MatchString(""):
+		c.add(at, "the pattern matches the empty text", "make it need at least one character, as with + in place of *")
+	case strings.ContainsRune(pattern, '\b'):
+		c.add(at, `the pattern holds a backspace, which is what \b means in double quotes`, `write it in single quotes, or as \\b`)
+	case strings.HasSuffix(pattern, "\n"):
+		c.add(at, "the pattern ends in a line break, so it would match only before one", `write it on one line, or after |- in place of |`)
+	}
+}
+
+func (c *checker) serverFilters(at Path, s *Server) {
+	known := func(at Path, ids []string) {
+		c.filterIDs(at, ids, slices.Concat(Detectors, idsOf(c.doc.Filters)), "there is no filter %s", oneOf(Detectors)+", or add it under filters")
+	}
+	known(at.To("filters"), s.Filters)
+	known(at.To("argument_filters"), s.ArgumentFilters)
+	for _, name := range sortedKeys(s.Tools) {
+		at, tool := at.To("tools", name), s.Tools[name]
+		known(at.To("filters"), tool.Filters)
+		known(at.To("argument_filters"), tool.ArgumentFilters)
+		c.filterIDs(at.To("skip_filters"), tool.SkipFilters, slices.Concat(s.Filters, s.ArgumentFilters), "the server has no filter %s to skip", "remove it")
+	}
+}
+
+func (c *checker) filterIDs(list Path, ids, known []string, unknown, advice string) {
+	for i, id := range ids {
+		if !slices.Contains(known, id) {
+			c.addHint(list.Item(i), fmt.Sprintf(unknown, quote(id)), didYouMean(id, known, advice))
+		} else if slices.Contains(ids[:i], id) {
+			c.add(list.Item(i), quote(id)+" is listed twice", "")
+		}
+	}
+}

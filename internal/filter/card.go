@@ -1,0 +1,78 @@
+package filter
+
+const (
+	shortestCard = 14
+	longestCard  = 19
+)
+
+// findCards takes a number that an issuer could have given out and whose check digit is right: unbroken, or in the groups that cards are printed in.
+func findCards(text, _ string, found func(start, end int)) {
+	for start, end := nextDigits(text, 0, 4); start < end; start, end = nextDigits(text, end, 4) {
+		if size := end - start; size != 4 && (size < shortestCard || size > longestCard) {
+			continue
+		}
+		if lengths := cardLengths(text[start : start+4]); lengths != 0 {
+			if to := endOfCard(text, start, end, lengths); to > 0 {
+				found(start, to)
+				end = to
+			}
+		}
+	}
+}
+
+// endOfCard returns the end of the longest card whose first group is text[start:end], or 0. An expiry date may follow it like a group.
+func endOfCard(text string, start, end int, lengths uint32) (longest int) {
+	gap := gapAt(text, end)
+	var sum luhn
+	for from := start; sum.digits+end-from <= longestCard; {
+		sum.add(text[from:end])
+		if lengths&(1<<sum.digits) != 0 && sum.isRight() && standsAlone(text, start, end) {
+			longest = end
+		}
+		// Groups have four digits, but for the last, and for the second of 4-6-5 and 4-6-4.
+		if size := end - from; gap == "" || size != 4 && (size != 6 || sum.digits != 10) || gapAt(text, end) != gap {
+			break
+		}
+		from = end + len(gap)
+		if end = endOfDigits(text, from); end == from || end-from > 6 {
+			break
+		}
+	}
+	return longest
+}
+
+// A luhn is the checksum of ISO/IEC 7812-1. Which digits count double turns on how many there will be, so it keeps both sums.
+type luhn struct{ digits, sum, other int }
+
+func (l *luhn) add(digits string) {
+	doubled := [...]int{0, 2, 4, 6, 8, 1, 3, 5, 7, 9}
+	for i := range len(digits) {
+		d := digits[i] - '0'
+		l.sum, l.other = l.other+int(d), l.sum+doubled[d]
+	}
+	l.digits += len(digits)
+}
+
+func (l *luhn) isRight() bool { return l.sum%10 == 0 }
+
+// cardLengths has a bit for each length in which cards with these first four digits are issued.
+// Visa's old 13 is left out, since barcodes have it.
+func cardLengths(first string) uint32 {
+	n := int(first[0]-'0')*1000 + int(first[1]-'0')*100 + int(first[2]-'0')*10 + int(first[3]-'0')
+	within := func(least, most int) bool { return least <= n && n <= most }
+	switch {
+	case n < 2200:
+		return 0
+	case within(4000, 4999), within(3528, 3589), within(6200, 6299), n == 6011, within(6440, 6599): // Visa, JCB, UnionPay, Discover
+		return 1<<16 | 1<<19
+	case within(5100, 5599), within(2221, 2720), within(2200, 2204), within(6060, 6089), within(8100, 8299): // Mastercard, Mir, RuPay
+		return 1 << 16
+	case within(3400, 3499), within(3700, 3799): // American Express
+		return 1 << 15
+	case within(3000, 3059), within(3600, 3699), within(3800, 3999): // Diners Club
+		return 1<<14 | 1<<16
+	case n == 5018, n == 5020, n == 5038, n == 5893, n == 6304, n == 6759, within(6761, 6763): // Maestro
+		return 1<<16 | 1<<18 | 1<<19
+	}
+	return 0
+}

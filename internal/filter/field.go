@@ -1,0 +1,98 @@
+package filter
+
+import (
+	"encoding/base64"
+	"iter"
+	"strings"
+	"unicode/utf8"
+)
+
+// A field is a string, a number or a member's name that filters read. A string's range is inside its quotes.
+type field struct {
+	start, end int
+	kind       kind
+	label      string // the name of the member that it is the value of
+}
+
+type kind uint8
+
+const (
+	kindText kind = iota
+	kindName
+	kindNumber
+	kindURI
+	kindBlob // base64
+	kindKept // the protocol's own
+)
+
+// fields yields those of a JSON text, less what its shape gives to the protocol.
+func fields(json string, shape *Shape) iter.Seq[field] {
+	type container struct {
+		shape    *Shape
+		label    string
+		isObject bool
+	}
+	return func(yield func(field) bool) {
+		open := make([]container, 1, 16)
+		next, label, atName := shape, "", false
+		for at := 0; at < len(json); at++ {
+			f := field{start: at, kind: kindKept}
+			switch c := json[at]; {
+			case c == '"' && atName:
+				f.start, f.end = at+1, endOfString(json, at+1)
+				var known bool
+				label = json[f.start:f.end]
+				if next, known = open[len(open)-1].shape.member(label); !known {
+					f.kind = kindName
+				}
+				at, atName = f.end, false
+			case c == '"':
+				f = field{at + 1, endOfString(json, at+1), next.kindOfString(), label}
+				at = f.end
+			case c == ',':
+				in := &open[len(open)-1]
+				next, label, atName = in.shape, in.label, in.isObject
+			case c == '{' || c == '[':
+				open, atName = append(open, container{next, label, c == '{'}), c == '{'
+			case c == '}' || c == ']':
+				open = open[:max(1, len(open)-1)]
+			case c == '-' || isDigit(c):
+				f.end, f.label = endOfNumber(json, at), label
+				if at = f.end - 1; next.kindOfString() != kindKept {
+					f.kind = kindNumber
+				}
+			}
+			if f.kind != kindKept && !yield(f) {
+				return
+			}
+		}
+	}
+}
+
+func endOfNumber(json string, at int) int {
+	for at < len(json) && isNumeric(json[at]) {
+		at++
+	}
+	return at
+}
+
+func isNumeric(c byte) bool {
+	return isDigit(c) || c == '.' || c == '-' || c == '+' || c == 'e' || c == 'E'
+}
+
+// text returns what the field says. A blob says nothing unless it is UTF-8.
+func (f field) text(json string) string {
+	text := decode(json[f.start:f.end], jsonEscape)
+	if f.kind != kindBlob {
+		return text
+	}
+	const sample = 64 // spares most files their decoding
+	start, _ := base64.StdEncoding.DecodeString(text[:min(len(text), sample)])
+	if strings.ContainsRune(string(start), 0) {
+		return ""
+	}
+	if file, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "=\r\n")); err == nil && utf8.Valid(file) {
+		return string(file)
+	}
+	return ""
+}

@@ -1,0 +1,90 @@
+package filter
+
+import (
+	"strings"
+
+	"mcpgate/internal/redact"
+)
+
+// A hit is a range of a text that holds a value.
+type hit struct {
+	start, end int
+	source     *source
+}
+
+// A source is the filter that found a value, and the value's kind.
+type source struct {
+	filter *filter
+	finder
+}
+
+// A search runs the local filters over one text after another.
+type search struct {
+	sources []source
+	current *source
+	text    string
+	hits    []hit
+	found   func(start, end int)
+}
+
+func newSearch(filters []*filter) *search {
+	s := new(search)
+	for _, f := range filters {
+		for _, finder := range f.finders {
+			s.sources = append(s.sources, source{f, finder})
+		}
+	}
+	s.found = func(start, end int) {
+		if start < end && len(s.hits) <= maxHits && !inMarker(s.text, start, end) {
+			s.hits = append(s.hits, hit{start, end, s.current})
+		}
+	}
+	return s
+}
+
+// in returns the hits in a text, which are valid until the next call. It reads the text as it is, and then with the escapes
+// undone that it has from being JSON or a URL itself.
+func (s *search) in(text, name string) []hit {
+	s.hits = s.hits[:0]
+	s.read(text, name)
+	plain := decode(text, nestedEscape)
+	if len(plain) == len(text) || len(s.hits) > maxHits {
+		return s.hits
+	}
+	kept := s.hits[:0]
+	for _, h := range s.hits {
+		if h.start = pastEscape(text, h.start); h.start < h.end {
+			kept = append(kept, h)
+		}
+	}
+	s.hits = kept
+	s.read(plain, name)
+	locate(text, nestedEscape, s.hits[len(kept):])
+	return s.hits
+}
+
+func (s *search) read(text, name string) {
+	s.text = text
+	for i := range s.sources {
+		if s.current = &s.sources[i]; len(text) >= s.current.shortest {
+			s.current.find(text, name, s.found)
+		}
+	}
+}
+
+// inMarker reports whether a range has been redacted already, as in a workflow's input by the time that a step has it.
+func inMarker(text string, start, end int) bool {
+	size := len(redact.Marker)
+	return end-start <= size && strings.Contains(text[max(0, end-size):min(len(text), start+size)], redact.Marker)
+}
+
+// pastEscape moves an offset out of the escape that it is in: the n of \n is not the start of a value.
+func pastEscape(text string, offset int) int {
+	from := max(0, offset-len(`\u004`))
+	if slash := strings.LastIndexByte(text[from:offset], '\\'); slash >= 0 {
+		if e := slashEscape(text, from+slash); e.end > offset {
+			return e.end
+		}
+	}
+	return offset
+}
