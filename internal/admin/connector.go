@@ -13,9 +13,9 @@ import (
 
 // A Connector is a destination that the gateway connects to.
 type Connector struct {
-	ID      string         `json:"id"`   // a server's, issuer:N or webhook:approvals
-	Kind    string         `json:"kind"` // server, issuer or webhook
-	URL     string         `json:"url"`  // a webhook's is its origin, or its reference
+	ID      string         `json:"id"`   // a server's, issuer:N, webhook:approvals or filter:ID
+	Kind    string         `json:"kind"` // server, issuer, webhook or filter
+	URL     string         `json:"url"`  // a webhook's or a filter's is its origin, or its reference
 	Network config.Network `json:"network"`
 	Enabled bool           `json:"enabled"`
 	// Only servers have these.
@@ -79,11 +79,18 @@ func (a *Admin) connectors(ctx context.Context, r *request) (connectors []Connec
 	for i, issuer := range r.View.Issuers {
 		connectors = append(connectors, Connector{ID: fmt.Sprint("issuer:", i+1), Kind: "issuer", URL: issuer.URL, Network: cmp.Or(issuer.Network, config.NetworkPublic), Enabled: true})
 	}
-	if hook := r.View.Settings.Approvals.Webhook; hook.URL != "" {
-		if u, err := url.Parse(hook.URL); err == nil && u.Host != "" {
-			hook.URL = u.Scheme + "://" + u.Host
+	addService := func(kind, name, address string, network config.Network) {
+		if u, err := url.Parse(address); err == nil && u.Host != "" {
+			address = u.Scheme + "://" + u.Host
 		}
-		connectors = append(connectors, Connector{ID: "webhook:approvals", Kind: "webhook", URL: hook.URL, Network: cmp.Or(hook.Network, config.NetworkPublic), Enabled: true})
+		if address != "" {
+			connectors = append(connectors, Connector{ID: kind + ":" + name, Kind: kind, URL: address, Network: cmp.Or(network, config.NetworkPublic), Enabled: true})
+		}
+	}
+	hook := r.View.Settings.Approvals.Webhook
+	addService("webhook", "approvals", hook.URL, hook.Network)
+	for _, filter := range r.View.Filters {
+		addService("filter", filter.ID, filter.URL, filter.Network)
 	}
 	return connectors, nil
 }

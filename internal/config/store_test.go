@@ -96,6 +96,7 @@ func TestDocumentOfALaterVersionIsRefused(t *testing.T) {
 	for stored, want := range map[string]string{
 		`{"tenants":[{"id":"t","deny_tools":["a"]}]}`:       "/tenants/0/deny_tools",
 		`{"tenants":[{"id":"t","require_approval":"two"}]}`: "require_approval",
+		`{"filters":[{"id":"f","action":"quarantine"}]}`:    "action",
 	} {
 		blob := assert.Must(store.PutBlob(t.Context(), s.Table, []byte(stored)))
 		assert.Must(store.Save(t.Context(), s.Table, headKey, head{Version: 1, Live: documentRef{Blob: blob}}, time.Time{}, store.Always))

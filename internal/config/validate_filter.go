@@ -50,8 +50,6 @@ func (c *checker) pattern(at Path, pattern string) {
 		c.add(at, "the pattern matches the empty text", "make it need at least one character, as with + in place of *")
 	case strings.ContainsRune(pattern, '\b'):
 		c.add(at, `the pattern holds a backspace, which is what \b means in double quotes`, `write it in single quotes, or as \\b`)
-	case strings.HasSuffix(pattern, "\n"):
-		c.add(at, "the pattern ends in a line break, so it would match only before one", `write it on one line, or after |- in place of |`)
 	}
 }
 

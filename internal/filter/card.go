@@ -5,19 +5,14 @@ const (
 	longestCard  = 19
 )
 
-// findCards takes a number that an issuer could have given out and whose check digit is right: unbroken, or in the groups that cards are printed in.
-func findCards(text, _ string, found func(start, end int)) {
-	for start, end := nextDigits(text, 0, 4); start < end; start, end = nextDigits(text, end, 4) {
-		if size := end - start; size != 4 && (size < shortestCard || size > longestCard) {
-			continue
-		}
+// cardAt takes a number that an issuer could have given out and whose check digit is right: unbroken, or in the groups that cards are printed in.
+func cardAt(text, _ string, start, end int) (from, to int) {
+	if size := end - start; size == 4 && gapAt(text, end) != "" || shortestCard <= size && size <= longestCard {
 		if lengths := cardLengths(text[start : start+4]); lengths != 0 {
-			if to := endOfCard(text, start, end, lengths); to > 0 {
-				found(start, to)
-				end = to
-			}
+			return start, endOfCard(text, start, end, lengths)
 		}
 	}
+	return 0, 0
 }
 
 // endOfCard returns the end of the longest card whose first group is text[start:end], or 0. An expiry date may follow it like a group.

@@ -11,40 +11,41 @@ import (
 
 // Each detector takes time in proportion to its text, whatever that holds.
 var detectors = []finder{
-	{config.DetectSecret, len("hunter22"), redact.FindCredentials},
-	{config.DetectCard, shortestCard, findCards},
-	{config.DetectIBAN, shortestIBAN, findIBANs},
-	{config.DetectSSN, ssnDigits, findSSNs},
-	{config.DetectEmail, len("a@b.cd"), findEmails},
+	{kind: config.DetectSecret, find: redact.FindCredentials},
+	{kind: config.DetectCard, atDigits: cardAt},
+	{kind: config.DetectIBAN, atDigits: ibanAt},
+	{kind: config.DetectSSN, atDigits: ssnAt},
+	{kind: config.DetectEmail, find: findEmails},
 }
 
-const ssnDigits = 9
+// No detector finds a value in a text that is shorter than these.
+const (
+	shortestValue  = len("a@b.cd")
+	shortestNumber = len("123456789")
+)
 
-// findSSNs takes 123-45-6789 anywhere. Other spellings are too common, and need a label.
-func findSSNs(text, name string, found func(start, end int)) {
-	for start, end := nextDigits(text, 0, 3); start < end; start, end = nextDigits(text, end, 3) {
-		digits, gap := text[start:end], ""
-		if len(digits) == 3 {
-			gap = gapAt(text, end)
-			group := end + len(gap)
-			serial := group + 2 + len(gap)
-			if gap == "" || endOfDigits(text, group) != group+2 || gapAt(text, group+2) != gap || endOfDigits(text, serial) != serial+4 {
-				continue
-			}
-			digits, end = digits+text[group:group+2]+text[serial:serial+4], serial+4
+// ssnAt takes 123-45-6789 anywhere. Other spellings are too common, and need a label.
+func ssnAt(text, name string, start, end int) (from, to int) {
+	area, group, serial, gap := start, start+3, start+5, ""
+	switch end - start {
+	case 9:
+	case 3:
+		gap = gapAt(text, end)
+		group, serial, end = group+len(gap), serial+2*len(gap), start+9+2*len(gap)
+		if gap == "" || endOfDigits(text, group) != group+2 || gapAt(text, group+2) != gap || endOfDigits(text, serial) != end {
+			return 0, 0
 		}
-		if len(digits) != ssnDigits || !standsAlone(text, start, end) || isJoined(text, start, end, '-') {
-			continue
-		}
-		// The Social Security Administration never assigns these.
-		if area := digits[:3]; area == "000" || area == "666" || area[0] == '9' || digits[3:5] == "00" || digits[5:] == "0000" {
-			continue
-		}
-		const reach = len(`social security number is: "`)
-		if isDash(gap) || isSSNLabel(name) || isSSNLabel(text[max(0, start-reach):start]) {
-			found(start, end)
-		}
+	default:
+		return 0, 0
 	}
+	const reach = len(`social security number is: "`)
+	switch {
+	case text[area] == '9', text[area:area+3] == "000", text[area:area+3] == "666", text[group:group+2] == "00", text[serial:end] == "0000": // never assigned
+	case !standsAlone(text, start, end), isJoined(text, start, end, '-'):
+	case isDash(gap), isSSNLabel(name), isSSNLabel(text[max(0, start-reach):start]):
+		return start, end
+	}
+	return 0, 0
 }
 
 func isSSNLabel(text string) bool {

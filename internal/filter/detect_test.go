@@ -63,6 +63,7 @@ var samples = map[string][]string{
 		"Authorization: Bearer «a8f3k2m9x7q1w5e4r6t0»", "Authorization: Basic «dXNlcjpodW50ZXIy»", "postgres://app:«s3cr%2Ft»@db.example.com/x", "DB_URL=redis://:«hunter2»@cache",
 		"export API_KEY=«9f8e7d6c5b4a» # prod", `{"password": "«correcthorse»", "user": "pat"}`, `{"client_secret":"«a1\"b2c3d4e5»"}`, "?access_token=«abc123def456»&page=2",
 		`{"log":"{\"apiKey\":\"«abc123def456»\"}"}`, "aws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY»", "https://hooks.slack.com/services/«T000/B000/XXXXXXXX»",
+		"...internationalization", "token = oauth2.Token{", "private_key: ed25519.Ed25519PrivateKey",
 		"token = getAccessTokenFromCache()", "password = os.environ['DB_PASSWORD']", "password: string", "token: uint256", `{"password":"Enter your password"}`, `{"password":"Password"}`,
 		"Bearer authentication is required", "Basic usage of the tool", "sk-learn-style-estimators", `{"next_page_token":"abc123def456"}`, `{"secret_name":"prod-db-2024"}`,
 		"api_key=${API_KEY_2024}", "api_key=<your-key-123>", "postgres://app:${PASSWORD}@db", "ssh://git@github.com/x", `{"auth":"https://login.example.com/oauth2"}`, `{"author":"pat12345"}`,

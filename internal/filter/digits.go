@@ -6,14 +6,17 @@ func isDigit(c byte) bool  { return c-'0' <= 9 }
 func isLetter(c byte) bool { return c|0x20-'a' <= 'z'-'a' }
 func isAlnum(c byte) bool  { return isDigit(c) || isLetter(c) }
 
-// nextDigits returns the first run of digits from an offset on, or an empty range. It may pass over those shorter than least.
-func nextDigits(text string, from, least int) (start, end int) {
-	for at := from + least - 1; at < len(text); at += least {
-		if isDigit(text[at]) {
-			for start = at; start > from && isDigit(text[start-1]); {
-				start--
-			}
-			return start, endOfDigits(text, at)
+// nextDigits returns the first run of two digits or more from an offset on, or an empty range.
+func nextDigits(text string, from int) (start, end int) {
+	for at := from + 1; at < len(text); at += 2 {
+		if !isDigit(text[at]) {
+			continue
+		}
+		if start = at; isDigit(text[at-1]) {
+			start--
+		}
+		if end = endOfDigits(text, at+1); end-start > 1 {
+			return start, end
 		}
 	}
 	return 0, 0

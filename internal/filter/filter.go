@@ -68,12 +68,16 @@ type filter struct {
 	broken  error
 }
 
-// A finder reports each range of a text that holds a value of its kind. name is the member whose value the text is, or "".
+// A finder finds the values of one kind in a text. name is the member whose value the text is, or "". It has one of the two functions.
 type finder struct {
-	kind     string
-	shortest int
-	find     func(text, name string, found func(start, end int))
+	kind string
+	find func(text, name string, found func(start, end int))
+	// atDigits is given each run of two digits or more, so that one pass serves all that need digits.
+	// It returns the range of the value that starts there, or an empty one.
+	atDigits func(text, name string, start, end int) (from, to int)
 }
+
+const patternKind = "pattern"
 
 var errUnknown = errors.New("this version of the gateway does not know it")
 
@@ -88,7 +92,7 @@ func prepare(defined config.Filter, network Network) *filter {
 			f.broken = errUnknown
 			break
 		}
-		f.finders = []finder{{"pattern", 1, func(text, _ string, found func(start, end int)) {
+		f.finders = []finder{{kind: patternKind, find: func(text, _ string, found func(start, end int)) {
 			for _, match := range pattern.FindAllStringIndex(text, maxHits+1) {
 				found(match[0], match[1])
 			}

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"testing"
@@ -160,4 +161,26 @@ func FuzzRedactionChangesNothingElse(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Splicing the samples reaches the ends of texts, and the joins between values, far sooner than random bytes do.
+func TestSplicedSamplesStayValid(t *testing.T) {
+	var texts []string
+	for _, detector := range config.Detectors {
+		texts = append(texts, samples[detector]...)
+	}
+	random, all := rand.New(rand.NewPCG(3, 4)), builtIn.Set(config.Detectors)
+	for range 30_000 {
+		var text string
+		for range 1 + random.IntN(4) {
+			piece := []rune(strings.NewReplacer("«", "", "»", "").Replace(texts[random.IntN(len(texts))]))
+			from := random.IntN(len(piece)) * random.IntN(2)
+			text += string(piece[from:from+random.IntN(len(piece)-from+1)]) + [...]string{"", "", " ", ".", `\`, `\n`, `"`, "%", "=", ":", "\u00a0"}[random.IntN(11)]
+		}
+		json := wire.Quote(text)
+		all.BeforeCut(json[:random.IntN(len(json))])
+		if out := redacted(t, all, string(json), filter.Data); !jsontext.Value(out).IsValid() {
+			t.Fatalf("%s became %s", json, out)
+		}
+	}
 }

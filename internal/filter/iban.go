@@ -5,8 +5,6 @@ import (
 	"strings"
 )
 
-const shortestIBAN = 15
-
 // ibanLengths has each country's, from the IBAN registry (ISO 13616).
 var ibanLengths = func() (lengths [26][26]uint8) {
 	for entry := range strings.FieldsSeq(`
@@ -20,18 +18,13 @@ var ibanLengths = func() (lengths [26][26]uint8) {
 	return lengths
 }()
 
-// findIBANs takes one of its country's length whose check digits are right: unbroken, or in groups.
-func findIBANs(text, _ string, found func(start, end int)) {
-	for digits, end := nextDigits(text, 0, 2); digits < end; digits, end = nextDigits(text, end, 2) {
-		start := digits - 2
-		if start < 0 || end-digits < 2 || !isLetter(text[start+1]) || !isLetter(text[start]) || start > 0 && isAlnum(text[start-1]) {
-			continue
-		}
-		if to := endOfIBAN(text, start); to > 0 {
-			found(start, to)
-			end = to
-		}
+// ibanAt takes one of its country's length whose check digits are right: unbroken, or in groups.
+func ibanAt(text, _ string, checkDigits, _ int) (from, to int) {
+	start := checkDigits - len("DE")
+	if start < 0 || !isLetter(text[start+1]) || !isLetter(text[start]) || start > 0 && isAlnum(text[start-1]) {
+		return 0, 0
 	}
+	return start, endOfIBAN(text, start)
 }
 
 func endOfIBAN(text string, start int) int {
@@ -39,34 +32,41 @@ func endOfIBAN(text string, start int) int {
 	if length == 0 {
 		return 0
 	}
-	// The first four characters count last, and a letter counts as two digits (ISO 7064, MOD 97-10).
-	remainder, at, smallLetters := 0, start+4, 0
-	add := func(c byte) {
-		if isDigit(c) {
-			remainder = (remainder*10 + int(c-'0')) % 97
-			return
-		}
-		if remainder = (remainder*100 + int(c|0x20-'a') + 10) % 97; c >= 'a' {
-			smallLetters++
-		}
-	}
+	end, smallLetters := start+4, 0
 	for range length - 4 {
-		if at += len(gapAt(text, at)); at == len(text) || !isAlnum(text[at]) {
+		if end < len(text) && !isAlnum(text[end]) {
+			end += len(gapAt(text, end))
+		}
+		if end == len(text) || !isAlnum(text[end]) {
 			return 0
 		}
-		add(text[at])
-		at++
+		if text[end] >= 'a' {
+			smallLetters++
+		}
+		end++
 	}
 	// Small letters after the country are mostly a hash's, as in be42f0a1c3d4e5f6, or the words of a sentence.
 	const bankCode = 4
-	if smallLetters > 0 && (smallLetters > bankCode || text[start] < 'a' || strings.Trim(text[start:at], "0123456789abcdef-") == "") {
+	if end < len(text) && isAlnum(text[end]) || smallLetters > bankCode || smallLetters > 0 && (text[start] < 'a' || strings.Trim(text[start:end], "0123456789abcdef-") == "") {
 		return 0
 	}
-	for i := range 4 {
-		add(text[start+i])
-	}
-	if remainder != 1 || at < len(text) && isAlnum(text[at]) {
+	if mod97(mod97(0, text[start+4:end]), text[start:start+4]) != 1 {
 		return 0
 	}
-	return at
+	return end
+}
+
+// mod97 goes on from a remainder. A letter counts as two digits (ISO 7064, MOD 97-10), and a gap as none.
+func mod97(remainder uint64, text string) uint64 {
+	for i := range len(text) {
+		if c := text[i]; isDigit(c) {
+			remainder = remainder*10 + uint64(c-'0')
+		} else if isLetter(c) {
+			remainder = remainder*100 + uint64(c|0x20-'a') + 10
+		}
+		if remainder >= 1<<56 {
+			remainder %= 97
+		}
+	}
+	return remainder % 97
 }

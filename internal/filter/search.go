@@ -20,18 +20,24 @@ type source struct {
 
 // A search runs the local filters over one text after another.
 type search struct {
-	sources []source
-	current *source
+	readers, numbers []*source // by which of its functions a finder has
+	shortest         int
+
 	text    string
+	current *source
 	hits    []hit
 	found   func(start, end int)
 }
 
 func newSearch(filters []*filter) *search {
-	s := new(search)
+	s := &search{shortest: shortestValue}
 	for _, f := range filters {
 		for _, finder := range f.finders {
-			s.sources = append(s.sources, source{f, finder})
+			if finder.atDigits != nil {
+				s.numbers = append(s.numbers, &source{f, finder})
+			} else if s.readers = append(s.readers, &source{f, finder}); finder.kind == patternKind {
+				s.shortest = 1
+			}
 		}
 	}
 	s.found = func(start, end int) {
@@ -45,7 +51,9 @@ func newSearch(filters []*filter) *search {
 // in returns the hits in a text, which are valid until the next call. It reads the text as it is, and then with the escapes
 // undone that it has from being JSON or a URL itself.
 func (s *search) in(text, name string) []hit {
-	s.hits = s.hits[:0]
+	if s.hits = s.hits[:0]; len(text) < s.shortest {
+		return nil
+	}
 	s.read(text, name)
 	plain := decode(text, nestedEscape)
 	if len(plain) == len(text) || len(s.hits) > maxHits {
@@ -65,9 +73,18 @@ func (s *search) in(text, name string) []hit {
 
 func (s *search) read(text, name string) {
 	s.text = text
-	for i := range s.sources {
-		if s.current = &s.sources[i]; len(text) >= s.current.shortest {
-			s.current.find(text, name, s.found)
+	for _, s.current = range s.readers {
+		s.current.find(text, name, s.found)
+	}
+	if len(text) < shortestNumber || s.numbers == nil {
+		return
+	}
+	for start, end := nextDigits(text, 0); start < end; start, end = nextDigits(text, end) {
+		for _, number := range s.numbers {
+			if from, to := number.atDigits(text, name, start, end); to > 0 {
+				s.current = number
+				s.found(from, to)
+			}
 		}
 	}
 }

@@ -64,7 +64,7 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 	a := &Answer{Extra: res.extra, outcome: res.outcome, mayWrite: x.plan.mayWrite()}
 	switch {
 	case res.failure != nil:
-		a.Error = x.failure(*res.failure)
+		a.Error = x.failure(res.failure)
 	case res.refusal != nil:
 		a.Result, a.Error = x.refusal(res)
 	case res.requestState != "":
@@ -125,11 +125,12 @@ func (x exit) finish(result wire.Object, res response) wire.Object {
 	return x.call.Complete(result)
 }
 
-func (x exit) failure(told wire.Error) *wire.Error {
+// failure changes the copy that cleanReply has made.
+func (x exit) failure(told *wire.Error) *wire.Error {
 	if told.Code == wire.CodeResourceNotFound && x.call.method.kind != judge.Tool {
 		told.Code = resourceNotFound(x.call.Revision)
 	}
-	return &told
+	return told
 }
 
 // refusal returns a result or an error. Its paths are the caller's own, or were mapped back by quote.

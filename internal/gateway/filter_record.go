@@ -26,7 +26,7 @@ func (c *call) forRecord(p plan, res response) (plan, response) {
 	case masked == nil:
 		p = withoutArguments(p)
 	case found != nil:
-		unseen := p.filters == nil && p.Server != nil // The call was refused before they were applied.
+		unseen := p.filters == nil // The call was refused before they were applied.
 		if p = withRecorded(p, masked); unseen {
 			p.filters.note(inArguments, found)
 		}

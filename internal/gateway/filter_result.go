@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/audit"
 	"mcpgate/internal/filter"
 	"mcpgate/internal/mcp/content"
@@ -21,13 +23,7 @@ func (x exit) filterReply(ctx context.Context, res response) (response, error) {
 	if !f.onResults() || !res.fromServer || res.refusal != nil {
 		return res, nil
 	}
-	reply := wire.Object{{Name: "extra", Value: res.extra.JSON()}}
-	if res.failure != nil {
-		reply = reply.With("error", wire.MustMarshal(res.failure))
-	} else {
-		reply = reply.With("result", res.result.JSON())
-	}
-	filtered, found, err := f.apply(ctx, f.results, inResult, reply.JSON(), filter.Reply)
+	filtered, found, err := f.apply(ctx, f.results, inResult, replyOf(res), filter.Reply)
 	switch f.note(inResult, found); {
 	case err != nil && res.task != nil: // The task goes on, and its caller needs no more than its id.
 		res.result, res.extra = filter.Bare(res.result), nil
@@ -36,7 +32,8 @@ func (x exit) filterReply(ctx context.Context, res response) (response, error) {
 		return res, err
 	}
 
-	if reply, err = wire.ParseObject(filtered); err != nil {
+	reply, err := wire.ParseObject(filtered)
+	if err != nil {
 		return res, err
 	}
 	if res.extra = reply.Object("extra"); res.failure != nil {
@@ -50,6 +47,15 @@ func (x exit) filterReply(ctx context.Context, res response) (response, error) {
 	note := strings.TrimSpace(result.Object("_meta").Text(metaRedacted) + " " + redactedNote(found))
 	res.result = content.WithMeta(result, metaRedacted, wire.Quote(note))
 	return res, nil
+}
+
+// replyOf returns a response in the shape of filter.Reply.
+func replyOf(res response) jsontext.Value {
+	reply := res.extra.Append(append(make([]byte, 0, res.extra.Size()+res.result.Size()+32), `{"extra":`...))
+	if res.failure != nil {
+		return append(append(append(reply, `,"error":`...), wire.MustMarshal(res.failure)...), '}')
+	}
+	return append(res.result.Append(append(reply, `,"result":`...)), '}')
 }
 
 // stillFitsSchema reports whether a redaction has left a result's structured content as valid as it was.

@@ -75,7 +75,6 @@ func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began tim
 	record.Phase, record.DurationMS = audit.PhaseOutcome, float64(c.gateway.Now().Sub(began).Microseconds())/1000
 	record.Outcome, record.Rule, record.Sent, record.Truncated = answer.code, answer.rule, answer.delivery != notSent, answer.truncated
 	record.Untrusted = answer.untrusted
-	p.filters.record(record)
 	if answer.workflow != nil {
 		record.Execution = answer.workflow.Execution
 		c.recordRun(record, answer.workflow.Run)                                // The engine names a run that the caller did not.
@@ -97,6 +96,7 @@ func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began tim
 		record.ResultDigest, record.ResultBytes = answer.Result.Digest()
 	}
 	c.describe(record, p, answer)
+	p.filters.record(record)
 
 	// On failure Write logs the whole record, which is all that can be done for a call that is over.
 	_ = c.gateway.Audit.Write(ctx, record, c.view.Settings.AuditRetention.Std())

@@ -199,6 +199,9 @@ func (q *poll) fail(ctx context.Context, x exchange) *Answer {
 // relayError passes on a server's error about a task. If it no longer knows the task, no later poll could learn the outcome.
 func (q *poll) relayError(ctx context.Context, x exchange) *Answer {
 	answer := q.exit(q.plan).answer(ctx, q.interpret(ctx, q.plan, x))
+	if answer.held != "" { // No refusal may pass for the task's result.
+		answer.Result, answer.Error = nil, q.exit(q.plan).refusalError(answer.refusal)
+	}
 	if q.asked.Method == wire.MethodGetTask && x.reply.Error.Code == wire.CodeInvalidParams && q.endLost(ctx) {
 		return answer
 	}

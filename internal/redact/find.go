@@ -43,7 +43,7 @@ func findTokens(text string, found func(start, end int)) {
 		}
 		end := skip(text, at+minTokenBody, isWord)
 		to := endOfToken(text, start, end)
-		if to == 0 && start > 1 && text[start-1] == '.' { // A prefix such as SG. is a word of its own.
+		if to == 0 && start > 1 && text[start-1] == '.' && isWord(text[start-2]) { // A prefix such as SG. is a word of its own.
 			const longest = len("ya29.")
 			prefix := skipBack(text, start-1, max(0, start-longest-1), isWord)
 			start, to = prefix, endOfToken(text, prefix, start-1)
@@ -132,7 +132,8 @@ func isNamedCredential(name, value string, literal bool) bool {
 		return false
 	}
 	if !literal {
-		return !strings.ContainsAny(value, "([") && isCredentialWord(value)
+		isField := len(value) < minKeyLine && strings.Contains(value, ".") && SecretName(value) // as in self.private_key2
+		return !strings.ContainsAny(value, "([{") && !isField && isCredentialWord(value)
 	}
 	return isCredentialWord(value) || endsInFold(name, "password") && !strings.Contains(strings.ToLower(value), "password")
 }

@@ -186,7 +186,7 @@ rules:
 
 filters:
   - id: badge
-    pattern: 'EMP-[0-9]{6}'
+    pattern: EMP-[0-9]{6}
   - id: money
     detect: [card, iban]
     action: block
