@@ -81,7 +81,7 @@ func withRecorded(p plan, arguments jsontext.Value) plan {
 
 // withoutArguments is withRecorded for arguments in which it is not known what is to be hidden.
 func withoutArguments(p plan) plan {
-	if p.Kind == judge.Resource {
+	if p.Decision.Targets, p.Decision.Hold = nil, nil; p.Kind == judge.Resource {
 		p.Public, p.Name = redact.Marker, redact.Marker
 	}
 	return withRecorded(p, wire.Quote(redact.Marker))
