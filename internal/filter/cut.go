@@ -15,7 +15,8 @@ func (s Set) BeforeCut(start []byte) []byte {
 	}
 	json := string(start)
 	var last field
-	for last = range fields(json, Data) {
+	for f := range fields(json, Data) {
+		last = f
 	}
 	if last.end < len(json) {
 		return start
