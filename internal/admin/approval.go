@@ -25,6 +25,8 @@ type Approval struct {
 	Obstacle string `json:"obstacle,omitzero"`
 	// Outcome is how the call that used the approval ended, as the audit log has it. Lists leave it out.
 	Outcome string `json:"outcome,omitzero"`
+	// Recent are the untrusted reads that came before a marked caller's request. Lists leave them out.
+	Recent RecentReads `json:"recent_reads,omitzero"`
 }
 
 func shownApproval(request *approval.Request) shown {
@@ -112,6 +114,9 @@ func (a *Admin) Approval(ctx context.Context, operator identity.Operator, ref Re
 		if err != nil {
 			return Approval{}, err
 		}
+		if len(request.Marks) > 0 {
+			described[0].Recent = a.recentReads(ctx, r, request.Created, request.Marks...)
+		}
 		if request.Status == approval.Used {
 			described[0].Outcome, err = a.outcomeOfApproved(ctx, request)
 		}
@@ -195,7 +200,7 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 		if request.Withdrawal != nil {
 			did = "withdrew the approval of"
 		}
-		r.summarize("%s the call to %s%s", did, request.Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
+		r.summarize("%s the call to %s%s", did, r.recordable(request).Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
 		return r.describeApproval(request), nil
 	})
 }

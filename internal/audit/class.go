@@ -1,6 +1,10 @@
 package audit
 
-import "mcpgate/internal/mcp/refusal"
+import (
+	"strings"
+
+	"mcpgate/internal/mcp/refusal"
+)
 
 // A Class says whose doing a call's outcome was. Rollups, charts and metrics all go by it.
 type Class int
@@ -42,6 +46,9 @@ func classOfRule(rule string) Class {
 	case "switch", "deadline", "protocol", "catalog.withdrawn", "server.allow_input":
 		return Refused
 	case RuleGateway, "store", "vault", "schema", "server.auth":
+		return Faulted
+	}
+	if strings.HasPrefix(rule, RuleFilter) { // It could not check the arguments.
 		return Faulted
 	}
 	return Failed

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// RuleFilter starts the rule of a call that a filter has stopped. The filter's id follows.
+const RuleFilter = "filter:"
+
 // A Finding counts the values of one kind that a filter found. It holds none of them.
 type Finding struct {
 	Filter string `json:"filter"`

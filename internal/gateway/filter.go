@@ -163,8 +163,6 @@ func (f *filters) serviceTime() (waited time.Duration, failed bool) {
 	return f.waited, f.failed
 }
 
-const ruleFilter = "filter:"
-
 // errUnfit is the verdict on a message that a redaction has made invalid.
 var errUnfit = errors.New("what is left does not fit the tool's schema")
 
@@ -178,7 +176,7 @@ func explainFilter(err error, what string) (rule, sentence string) {
 	stopped, _ := errors.AsType[*filter.Error](err)
 	switch {
 	case stopped == nil:
-		return ruleFilter, fmt.Sprintf("The gateway could not filter %s.", what)
+		return audit.RuleFilter, fmt.Sprintf("The gateway could not filter %s.", what)
 	case errors.Is(err, filter.ErrBlocked):
 		sentence = fmt.Sprintf("The filter %s blocks something in %s.", stopped.Filter, what)
 	case isVerdict(err):
@@ -186,7 +184,7 @@ func explainFilter(err error, what string) (rule, sentence string) {
 	default: // The cause may name hosts, and so stays in the record.
 		sentence = fmt.Sprintf("The filter %s could not check %s.", stopped.Filter, what)
 	}
-	return ruleFilter + stopped.Filter, sentence
+	return audit.RuleFilter + stopped.Filter, sentence
 }
 
 // redactedNote tells a reader what is missing.

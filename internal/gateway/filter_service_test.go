@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/audit"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/assert"
@@ -127,7 +128,9 @@ func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 		assert.Equal(t, len(service.set(answer)), 2, "the first notification and the result")
 
 		g.server.Reset()
-		assert.Contains(t, g.client.Call("notes__get", `{"a":"zora"}`).Want(t, "server_unavailable").Text(), "Nothing was sent")
+		unsent, record := g.call("get", `{"a":"zora"}`)
+		assert.Contains(t, unsent.Want(t, "server_unavailable").Text(), "Nothing was sent")
+		assert.Equal(t, record.Class(), audit.Faulted)
 		gatetest.WantCalls(t, g.server, 0)
 		g.wantNoTrace(reply.Body)
 	}
