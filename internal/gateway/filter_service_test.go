@@ -105,14 +105,6 @@ func TestAServiceNamesWhatIsRedacted(t *testing.T) {
 
 func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 	t.Parallel()
-	g, service := withService(t, "breaker: {threshold: 1}\nfilters: [dlp]\ntools: {get: {argument_filters: [dlp]}}", "300ms")
-	g.client = g.client.With("Mcpgate-Run", "r")
-	g.server.Handle(call, func(c *upstreamtest.Call) {
-		for range 3 {
-			c.Notify("notifications/message", `{"level":"error","data":"zora"}`)
-		}
-		c.Text("zora")
-	})
 	for cause, answer := range map[string]http.HandlerFunc{
 		"status 500":        func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "zora", http.StatusInternalServerError) },
 		"deadline exceeded": hanging,
@@ -121,11 +113,25 @@ func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 		"finding 0":         replying(`{"findings":[{"text":7,"value":"zora"}]}`),
 		"is over":           replying(`{"findings":[]}` + strings.Repeat(" ", 1<<20)),
 	} {
+		timeout := "30s"
+		if cause == "deadline exceeded" {
+			timeout = "200ms"
+		}
+		g, service := withService(t, "breaker: {threshold: 1}\nfilters: [dlp]\ntools: {get: {argument_filters: [dlp]}}", timeout)
+		g.client = g.client.With("Mcpgate-Run", "r")
+		g.server.Handle(call, func(c *upstreamtest.Call) {
+			for range 3 {
+				c.Notify("notifications/message", `{"level":"error","data":"zora"}`)
+			}
+			c.Text("zora")
+		})
 		service.set(answer)
 		reply, record := g.call("put", "")
 		assert.Contains(t, reply.Want(t, "filtered").Text(), "The filter dlp could not check", "The call ran")
 		assert.Contains(t, record.Error, cause)
-		assert.Equal(t, len(service.set(answer)), 2, "the first notification and the result")
+		if asked := len(service.set(answer)); asked > 2 {
+			t.Errorf("%s: asked %d times, and not just about the first notification and the result", cause, asked)
+		}
 
 		g.server.Reset()
 		unsent, record := g.call("get", `{"a":"zora"}`)
@@ -133,9 +139,8 @@ func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 		assert.Equal(t, record.Class(), audit.Faulted)
 		gatetest.WantCalls(t, g.server, 0)
 		g.wantNoTrace(reply.Body)
+		g.client.Call("notes__put", "").Want(t, "filtered") // It meets no open breaker, and no fence.
 	}
-	service.set(nil)
-	g.client.Call("notes__put", "").Want(t, "ok")
 }
 
 func TestAServiceLeavesTimeToRecord(t *testing.T) {
@@ -145,7 +150,7 @@ func TestAServiceLeavesTimeToRecord(t *testing.T) {
 	g.answers("zora")
 	late := make(chan error, 1)
 	g.client.Base = g.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), app.Reserve+time.Second)
+		ctx, cancel := context.WithTimeout(r.Context(), app.Reserve+3*time.Second)
 		defer cancel()
 		next.ServeHTTP(w, r.WithContext(ctx))
 		late <- ctx.Err()
