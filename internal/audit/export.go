@@ -99,6 +99,7 @@ func columns(r *Record) [][2]string {
 		{"endpoint", r.Endpoint}, {"parent", r.Parent}, {"latest", timestamp(r.Latest)},
 		{"untrusted", flag(r.Untrusted)}, {"hold", r.Hold}, {"observed", flag(r.Observed)}, {"destinations", strings.Join(r.Destinations, " ")},
 		{"payloads_omitted", flag(r.PayloadsOmitted)},
+		{"filtered", r.Findings()},
 	}
 }
 

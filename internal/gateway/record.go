@@ -96,6 +96,7 @@ func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began tim
 		record.ResultDigest, record.ResultBytes = answer.Result.Digest()
 	}
 	c.describe(record, p, answer)
+	p.filters.record(record)
 
 	// On failure Write logs the whole record, which is all that can be done for a call that is over.
 	_ = c.store(ctx, record, p, answer)
@@ -165,6 +166,7 @@ func (c *call) recordCaller(p plan) *audit.Record {
 	if p.Server != nil {
 		r.Target = p.Server.Target()
 	}
+	p.filters.record(r)
 	return r
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/filter"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/upstream"
 )
@@ -69,7 +70,7 @@ func ownCause(r *audit.Record, answer *Answer) string {
 		if failure, ok := errors.AsType[*upstream.Failure](answer.refusal.Cause); ok {
 			return failure.Error()
 		}
-		if r.Class() == audit.Faulted {
+		if _, byFilter := errors.AsType[*filter.Error](answer.refusal.Cause); byFilter || r.Class() == audit.Faulted {
 			return answer.refusal.Cause.Error()
 		}
 	case answer.Error != nil && r.Outcome == audit.OutcomeRPCError:
