@@ -36,3 +36,13 @@ func (s *Server) IsUntrusted(tool string) bool {
 	}
 	return s.Untrusted
 }
+
+// HasUntrusted reports whether anything of the server is untrusted.
+func (s *Server) HasUntrusted() bool {
+	for name := range s.Tools {
+		if s.IsUntrusted(name) {
+			return true
+		}
+	}
+	return s.Untrusted
+}

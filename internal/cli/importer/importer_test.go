@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -42,8 +43,11 @@ func checkProposals(t *testing.T, result *Result) {
 			t.Errorf("%s is enabled", p.Server.ID)
 		}
 	}
-	if err := config.Validate(&doc, config.Environment{}); err != nil {
-		t.Error(err)
+	problems, _ := errors.AsType[config.Problems](config.Validate(&doc, config.Environment{}))
+	for _, problem := range problems {
+		if !strings.HasPrefix(problem.Message, "there is no filter") { // Only the gateway knows its own.
+			t.Error(problem)
+		}
 	}
 }
 

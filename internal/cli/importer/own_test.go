@@ -43,6 +43,12 @@ func TestOwnKeysAsOthersSpellThem(t *testing.T) {
 	assert.Strings(t, got.Notes)
 }
 
+func TestAFilterOfTheGatewaysOwnIsKept(t *testing.T) {
+	got := entryWith(t, `filters: [card, badge], allow_tools: [a], tools: {a: {argument_filters: [dlp]}}`)
+	assert.Strings(t, append(got.Server.Filters, got.Server.Tools["a"].ArgumentFilters...), "card", "badge", "dlp")
+	assert.Strings(t, got.Notes)
+}
+
 func TestAnAuthBlockThatIsAHeader(t *testing.T) {
 	for auth, want := range map[string]map[string]string{
 		`{header: X-API-Key, secret_ref: k}`:                   {"X-API-Key": "${secret:k}"},

@@ -24,7 +24,7 @@ func MergeServer(server *config.Server, node *tree.Node) (leftOut config.Problem
 		var f config.Finding
 		if last := len(unread) - 1; last >= 0 { // From the end, so that the positions in a list still hold.
 			f, unread = unread[last], unread[:last]
-		} else if found := config.CheckFile(&config.Document{Servers: []config.Server{*server}}, config.Environment{}); len(found) > 0 {
+		} else if found := config.CheckFile(alone(server), config.Environment{}); len(found) > 0 {
 			f = found[0]
 		} else {
 			return leftOut, nil
@@ -48,6 +48,22 @@ func MergeServer(server *config.Server, node *tree.Node) (leftOut config.Problem
 		leftOut = append(leftOut, problem)
 	}
 	return nil, errors.New("too many of its values are not valid, such as " + leftOut[0].String())
+}
+
+// alone returns a document of one server. The filters that it names are the gateway's to know, and must not be left out here, so each has a stand-in.
+func alone(server *config.Server) *config.Document {
+	doc := &config.Document{Servers: []config.Server{*server}}
+	named := slices.Concat(server.Filters, server.ArgumentFilters)
+	for _, tool := range server.Tools {
+		named = slices.Concat(named, tool.Filters, tool.ArgumentFilters)
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(named))) {
+		standIn := config.Document{Filters: []config.Filter{{ID: id, Detect: config.Detectors}}}
+		if config.Validate(&standIn, config.Environment{}) == nil {
+			doc.Filters = append(doc.Filters, standIn.Filters...)
+		}
+	}
+	return doc
 }
 
 func namesIn(key config.PathKey) (names []string) {
