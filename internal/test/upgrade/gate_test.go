@@ -43,7 +43,8 @@ servers:
     headers: {X-Api-Key: "${secret:notes}"}
     allow_tools: [get, put, delete, scarce, fickle]
     read_only_tools: [get, scarce]
-    tools: {scarce: {rate_limit: {calls: 1, per: 1h}}}
+    tools: {scarce: {rate_limit: {calls: 1, per: 1h}}, put: {untrusted: false, destinations: [n], argument_filters: [badge]}}
+    untrusted: true
     allow_prompts: [triage]
     allow_resources: ["note://"]
   - {id: asker, url: "http://asker.test:7002/mcp", network: private, enabled: true, allow_tools: [put], allow_elicitation: true}
@@ -54,7 +55,11 @@ servers:
   - {id: gone, url: "http://gone.test:7004/mcp", network: private}
 tenants:
   - {id: acme, allow_servers: [notes, asker, linked, broken]}
+  - {id: wary, allow_servers: [notes], after_untrusted: require_approval, trusted_destinations: ["@acme.com"], mark_ttl: 12h, audit_payloads: none}
+filters:
+  - {id: badge, pattern: 'EMP-[0-9]+'}
 agents:
+  - {id: reader, tenant: wary, mark_scope: run}
   - {id: bot, tenant: acme, scopes: [notes]}
   - {id: other, tenant: acme}
 operators:

@@ -118,10 +118,17 @@ func (s *set) makeCalls(t *testing.T, g *routedGate) {
 	other := gatetest.NewClient(t, g.URL, assert.OK(api.CreateKey(t.Context(), g.API(s.AdminToken), admin.CreateKeyInput{Agent: "other"}))(t).Secret)
 	other.Initialized("").Send("logging/setLevel", `{"level":"error"}`).Want(t, "ok")
 
+	s.MarkedKey = assert.OK(api.CreateKey(t.Context(), g.API(s.AdminToken), admin.CreateKeyInput{Agent: "reader"}))(t).Secret
+	reader := gatetest.NewClient(t, g.URL, s.MarkedKey)
+	reader.With("Mcpgate-Run", "reading").Call("notes__get", "").Want(t, "ok")
+	g.Decide(reader.Call("notes__put", toOutsider).Want(t, "approval_required").Refusal().Text("approval"), true, "")
+
 	g.notes.SetTools(notesTools("string")...)
 	g.Discover("notes")
 	g.Settle()
 }
+
+const toOutsider = `{"n":"eve@evil.test","text":"from EMP-1"}`
 
 // logIn takes the operator's login to linked as far as the provider's page, or to its end.
 func (g *routedGate) logIn(t *testing.T, operator *api.Client, finish bool) (id string) {

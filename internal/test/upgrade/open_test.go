@@ -122,6 +122,12 @@ func (s set) callAsAgent(t *testing.T, g *routedGate) {
 		bot.With(wire.HeaderSession, s.ClientSession).With(wire.HeaderRevision, "").Send(wire.MethodListTasks, "").Want(t, "ok")
 	}
 
+	if s.MarkedKey != "" {
+		reader := gatetest.NewClient(t, g.URL, s.MarkedKey)
+		reader.Call("notes__put", toOutsider).Want(t, "ok")
+		reader.Call("notes__put", `{"n":"mallory@evil.test"}`).Want(t, "approval_required")
+	}
+
 	bot.Call("notes__delete", `{"name":"denied"}`).Want(t, "approval_denied")
 	bot.Call("notes__delete", `{"name":"used"}`).Want(t, "approval_required")
 	bot.Call("notes__delete", `{"name":"approved"}`).Want(t, "ok")

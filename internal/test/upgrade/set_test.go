@@ -51,6 +51,8 @@ type facts struct {
 	ClientSession string `json:"client_session,omitzero"`
 	Task          string `json:"task,omitzero"`
 	Question      string `json:"question,omitzero"` // open
+
+	MarkedKey string `json:"marked_key,omitzero"` // from the fifth set on
 }
 
 // An item is a row. It is written and read beneath the tables' code, so that a change there shows too.

@@ -48,6 +48,7 @@ servers:
     enabled: true
     auth: {type: client-credentials, client_id: mcpgate, client_secret: "${secret:shop}"}
     allow_tools: [list_notes]
+    untrusted: true
   - id: reports
     url: %s
     network: private
@@ -59,7 +60,7 @@ servers:
 sources:
   - {id: ecs, type: cloud-map, namespace: tools.internal, service: mcp}
 tenants:
-  - {id: acme, allow_servers: [shop, billing, reports]}
+  - {id: acme, allow_servers: [shop, billing, reports], after_untrusted: observe}
 agents:
   - {id: clerk, tenant: acme}
 `
