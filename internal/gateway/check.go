@@ -36,7 +36,8 @@ type plan struct {
 	approval *approval.Request
 	deadline time.Time
 
-	task *task.Task // set for a poll
+	task       *task.Task // set for a poll
+	standalone bool       // set for a message on the session's own stream
 }
 
 // mayWrite is true of every upstream tool that the operator has not declared read-only.
@@ -84,7 +85,7 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 	if err != nil {
 		return p, err
 	}
-	if stale := c.Stale || t.Stale || staleBreaker; stale && c.marks(t) { // No answer could be delivered.
+	if stale := c.Stale || t.Stale || staleBreaker; stale && c.marks(p) { // No answer could be delivered.
 		return p, errStale
 	} else if err = checkFreshness(p, stale); err != nil {
 		return p, err

@@ -72,11 +72,10 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 	default:
 		a.Result = x.result(ctx, res)
 	}
-	if res.fromServer {
+	if a.untrusted = res.fromServer && x.call.marks(x.plan); a.untrusted && x.plan.task == nil { // A poll has marked its caller already.
 		if err := x.mark(ctx); err != nil {
 			return x.answer(ctx, res.replacedBy(x.unmarked(err)))
 		}
-		a.untrusted = x.call.marks(x.plan.target)
 	}
 	if x.call.Fit != nil && a.Result != nil {
 		fitted, cut := x.call.Fit(a.Result)

@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/upstream"
 )
@@ -24,7 +25,7 @@ func (c *call) interpret(ctx context.Context, p plan, exchanged exchange) (res r
 	default:
 		res = c.readReply(ctx, p, exchanged)
 	}
-	if held := exchanged.heldAnswer; held != nil && res.rule == ruleAllowInput { // The refusal names any approval that would help.
+	if held := exchanged.heldAnswer; held != nil && res.rule == policy.RuleAllowInput { // The refusal names any approval that would help.
 		res.outcome = failed(held, res.delivery).outcome
 	}
 	res.fromServer = exchanged.failure == nil || exchanged.unanswered != "" // That may name what the server asked.

@@ -29,21 +29,27 @@ func (g *Gateway) addMark(ctx context.Context, r *Request, read mark.Read) error
 }
 
 // marks reports whether what the call's server says marks the caller.
-func (c *call) marks(t target) bool {
-	return !t.inGateway() && t.IsUntrusted() && c.judge.Access.KeepsMarks()
+func (c *call) marks(p plan) bool {
+	return c.judge.Access.KeepsMarks() && !p.inGateway() && (p.IsUntrusted() || p.standalone && p.Server.HasUntrusted())
+}
+
+// heardOn returns the plan for one message of the server's. One on the session's own stream may be any other call's.
+func (p plan) heardOn(standalone bool) plan {
+	p.standalone = standalone
+	return p
 }
 
 // deliveredFrom is the outcome of a question or a stored result that went through.
 func (c *call) deliveredFrom(p plan) outcome {
 	o := passedOn
-	o.untrusted = c.marks(p.target)
+	o.untrusted = c.marks(p)
 	return o
 }
 
 // mark comes before anything that the call's server has said is delivered.
 func (x exit) mark(ctx context.Context) error {
 	c, p := x.call, x.plan
-	if !c.marks(p.target) {
+	if !c.marks(p) {
 		return nil
 	}
 	read := mark.Read{Server: p.Server.ID, Kind: string(p.Kind), Name: c.publicName(p.target), Call: c.id}
@@ -55,14 +61,11 @@ func (x exit) mark(ctx context.Context) error {
 
 // unmarked is what the caller is told in place of text for which no mark could be stored.
 func (x exit) unmarked(cause error) *refusal.Error {
-	told := &refusal.Error{Code: refusal.AuditUnavailable, Rule: ruleMark, Cause: cause,
-		Message: "The server answered, but the gateway cannot reach its store to note that you read untrusted text, so it holds the answer back."}
-	if x.plan.mayWrite() {
-		told.Code, told.Message = refusal.Filtered, told.Message+" The call ran. Check its effect with a read, or ask the user, before you repeat it."
-	} else {
-		told.Message += " Try again shortly."
+	const why = "The server answered, but the gateway cannot reach its store to note that you read untrusted text, so it holds the answer back."
+	if x.plan.mayWrite() && x.plan.task == nil {
+		return &refusal.Error{Code: refusal.Filtered, Rule: ruleMark, Cause: cause, Message: why + " The call ran. Check its effect with a read, or ask the user, before you repeat it."}
 	}
-	return told
+	return &refusal.Error{Code: refusal.AuditUnavailable, Rule: ruleMark, Cause: cause, Message: why + " Try again shortly."}
 }
 
 const ruleMark = "mark"

@@ -44,8 +44,8 @@ func (s *sender) request(method string, params wire.Object) *upstream.Request {
 	}
 	if c.Notify != nil {
 		level := c.logLevel(s.ctx, p.route.protocol)
-		request.LogLevel, request.Notify = level, func(method string, params wire.Object) {
-			c.exit(s.plan).notification(s.ctx, method, params, level, s.progress)
+		request.LogLevel, request.Notify = level, func(method string, params wire.Object, standalone bool) {
+			c.exit(s.plan.heardOn(standalone)).notification(s.ctx, method, params, level, s.progress)
 		}
 	}
 	return request

@@ -75,7 +75,7 @@ func (c *call) recordRefused(ctx context.Context, p plan, action string, q upstr
 // ask puts a checked question to a client before 2026-07-28, and returns its response as the server is to get it.
 // The call's timeout stands still meanwhile.
 func (s *sender) ask(ctx context.Context, q upstream.Question) (wire.Message, error) {
-	c, p := s.call, s.plan
+	c, p := s.call, s.plan.heardOn(q.Standalone)
 	defer s.timeout.pause()()
 	s.extendClaims()
 	ctx, cancel := context.WithDeadline(ctx, s.lastAnswer)
@@ -170,7 +170,7 @@ func (c *call) authorizeAgain(ctx context.Context, p plan) (*call, plan, error) 
 func (c *call) authorizeQuestion(ctx context.Context, p plan, method string) (*call, error) {
 	now, p, err := c.authorizeAgain(ctx, p)
 	if err == nil && !kindOfMethod(method).allowed(p.Server) {
-		err = refusal.New(refusal.PolicyDenied, ruleAllowInput, "The server may no longer ask this.")
+		err = refusal.New(refusal.PolicyDenied, policy.RuleAllowInput, "The server may no longer ask this.")
 	}
 	return now, err
 }

@@ -112,6 +112,11 @@ func (q *poll) run(ctx context.Context) *Answer {
 
 	// What the server has said must be settled even if the caller has left.
 	ctx, q.source = context.WithoutCancel(ctx), x.reply
+	if x.reply != nil {
+		if err := q.exit(q.plan).mark(ctx); err != nil { // The task stays open, for a later poll.
+			return q.refuse(ctx, q.exit(q.plan).unmarked(err))
+		}
+	}
 	switch {
 	case x.failure != nil:
 		if !x.failure.Sent {
@@ -215,9 +220,6 @@ func (q *poll) stateAnswer(ctx context.Context, state wire.Object) *Answer {
 	state, err := x.filterState(ctx, x.cleanMembers(state))
 	if err != nil {
 		return q.refuse(ctx, err)
-	}
-	if err := x.mark(ctx); err != nil {
-		return q.refuse(ctx, x.unmarked(err))
 	}
 	if state.Get("taskId") != nil {
 		state = state.With("taskId", wire.Quote(q.task.ID))

@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
 )
@@ -60,14 +61,12 @@ func (c *call) notAsked(p plan, asked, why string) string {
 	return fmt.Sprintf("The server %s asked for %s, which the gateway refused: %s.", p.Server.ID, visible.ClipWithin(p.filters.locally(c.exit(p).cleanText(asked)), maxNameInRecord), why)
 }
 
-const ruleAllowInput = "server.allow_input"
-
 // inputRefused ends a call that lacked an answer. why says what became of the question, and said is the server's own account, or "".
 func inputRefused(why, said string) *refusal.Error {
 	if said != "" {
 		said = " The server said: " + visible.ClipWithin(said, maxError)
 	}
-	return refusal.New(refusal.UpstreamError, ruleAllowInput, "%s Use another tool, or tell the user.%s", why, said)
+	return refusal.New(refusal.UpstreamError, policy.RuleAllowInput, "%s Use another tool, or tell the user.%s", why, said)
 }
 
 // withheld says why a server was not told of a capability that it requires, or "" if it is the client that must act.

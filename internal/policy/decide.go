@@ -67,6 +67,9 @@ func (d *Decision) checkedEffect() config.Effect {
 // RuleGrant is the rule of a call to something that the caller does not see.
 const RuleGrant = "tenant.grant"
 
+// RuleAllowInput is the rule of a call whose server asked what could not be asked. Its refusal may quote the server.
+const RuleAllowInput = "server.allow_input"
+
 // notVisible refuses a call that Sees should have stopped.
 func notVisible() Decision {
 	return Decision{Effect: config.EffectWrite, Refusal: refusal.New(refusal.PolicyDenied, RuleGrant,

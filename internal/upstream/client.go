@@ -75,7 +75,8 @@ type Request struct {
 	Capabilities wire.Object
 	LogLevel     string
 	// Notify, if set, is given each notification but list_changed. Neither it nor Ask is called from one goroutine only.
-	Notify func(method string, params wire.Object)
+	// standalone is as in a Question.
+	Notify func(method string, params wire.Object, standalone bool)
 	Ask    Asker // nil refuses every question
 }
 

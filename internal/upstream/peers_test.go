@@ -79,7 +79,7 @@ func TestOfficialServers(t *testing.T) {
 			var heard []string
 			request := toolCall("report", "{}")
 			request.Params = request.Params.With("_meta", jsontext.Value(`{"progressToken":"p"}`))
-			request.LogLevel, request.Notify = "info", func(method string, _ wire.Object) { heard = append(heard, method) }
+			request.LogLevel, request.Notify = "info", func(method string, _ wire.Object, _ bool) { heard = append(heard, method) }
 			p.text(request)
 			assert.Equal(t, fmt.Sprint(heard), "[notifications/progress notifications/message]", "heard")
 		})

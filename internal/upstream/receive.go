@@ -134,7 +134,7 @@ func (c *connection) relayNotification(ctx context.Context, pending *pendingRequ
 		pending.questions.cancel(m.Params.Get("requestId"))
 	default:
 		if pending.Notify != nil {
-			pending.Notify(m.Method, cloneObject(m.Params)) // The next event takes this one's memory.
+			pending.Notify(m.Method, cloneObject(m.Params), pending.standalone()) // The next event takes this one's memory.
 		}
 	}
 }

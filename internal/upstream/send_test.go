@@ -116,7 +116,9 @@ func TestNotifications(t *testing.T) {
 		var kept []wire.Object
 		cl.client.ListChanged = func(_ context.Context, server string) { changed = append(changed, server) }
 		request := echo()
-		request.Notify = func(method string, params wire.Object) { methods, kept = append(methods, method), append(kept, params) }
+		request.Notify = func(method string, params wire.Object, _ bool) {
+			methods, kept = append(methods, method), append(kept, params)
+		}
 		cl.text(request)
 		assert.Equal(t, fmt.Sprint(changed), "[notes]", "changed")
 		assert.Equal(t, fmt.Sprint(methods), "[notifications/progress notifications/message]", "methods")

@@ -140,7 +140,7 @@ func TestFloodStaysBoundedInMemory(t *testing.T) {
 		return int(stats.HeapAlloc)
 	}
 	ctx, request, seen, before, growth := newDeadline(), echo(), 0, heap(), 0
-	request.Notify = func(string, wire.Object) {
+	request.Notify = func(string, wire.Object, bool) {
 		if seen++; seen == 384 {
 			growth = heap() - before
 			ctx.pass()

@@ -105,11 +105,8 @@ func (c recorded) isDelivered() bool {
 		return false
 	}
 	answered := []string{audit.OutcomeOK, audit.OutcomeToolError, audit.OutcomeRPCError, audit.OutcomeInputRequired, string(refusal.TooLarge)}
-	return slices.Contains(answered, c.Outcome) || c.Rule == ruleAllowInput && c.Parent == ""
+	return slices.Contains(answered, c.Outcome) || c.Rule == policy.RuleAllowInput && c.Parent == ""
 }
-
-// ruleAllowInput is the gateway's rule for a refusal that may quote what the server asked.
-const ruleAllowInput = "server.allow_input"
 
 // isSample reports whether the record is of a model's answer to a server.
 func (c recorded) isSample() bool {
