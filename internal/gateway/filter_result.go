@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
 )
 
@@ -65,7 +66,7 @@ func (x exit) stillFitsSchema(ctx context.Context, original, redacted wire.Objec
 		return true
 	}
 	tool, _ := wire.ParseObject(x.plan.Tool.Definition)
-	compiled, err := schema.Compile(tool.Get("outputSchema"))
+	compiled, err := schema.CompileRedacted(tool.Get("outputSchema"), redact.Marker)
 	if err != nil || compiled.Validate(ctx, after) == nil { // A schema that cannot be read is not listed either.
 		return true
 	}

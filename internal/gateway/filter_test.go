@@ -207,11 +207,14 @@ func TestABlockedResultSaysThatTheCallRanAndMarksNobody(t *testing.T) {
 func TestARedactedResultFitsItsSchemaOrIsRefused(t *testing.T) {
 	t.Parallel()
 	s := upstreamtest.New(t, upstreamtest.Stateless)
-	s.SetTools(`{"name":"get","inputSchema":{"type":"object"},"outputSchema":{"type":"object","properties":{"n":{"type":"integer"},"to":{"type":"string"}}}}`)
+	s.SetTools(`{"name":"get","inputSchema":{"type":"object"},"outputSchema":{"type":"object","properties":{"n":{"type":"integer"},"to":{"type":"string","format":"name"},` +
+		`"cc":{"anyOf":[{"type":"string","format":"email"},{"type":"null"}]},"at":{"format":"date-time"}}}}`)
 	g := startFiltering(t, s, gatetest.Setup{Server: "filters: [card, email]"})
 	for structured, want := range map[string]string{
 		`{"n":1,"to":"` + address + `"}`:          "ok",
 		`{"n":"wrong","to":"` + address + `"}`:    "ok", // The fault is the server's own.
+		`{"cc":"` + address + `","at":"noon"}`:    "filtered",
+		`{"to":"` + address + `","at":"noon"}`:    "ok",
 		`{"n":4242424242424242}`:                  "filtered",
 		`{"` + address + `":1,"b@example.com":2}`: "filtered",
 	} {

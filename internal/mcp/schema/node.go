@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"math/big"
@@ -88,6 +89,18 @@ func newNodes(compiled nodeList, resources map[*jsonschema.Schema]*jsonschema.Sc
 	}
 	linkResources(nodes, resources)
 	return nodes
+}
+
+func (m nodeMap) keepOutOfFormats(marker []byte) {
+	lacksMarker := func(b *budget, v wire.Node) bool {
+		b.read(v)
+		return !bytes.Contains(v.Raw(), marker)
+	}
+	for s, n := range m {
+		if s.Format != nil {
+			n.assertions = append(n.assertions, assertion{'"', lacksMarker, &kind.Format{Want: s.Format.Name}})
+		}
+	}
 }
 
 func (m nodeMap) list(schemas []*jsonschema.Schema) (nodes []*node) {

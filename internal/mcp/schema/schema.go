@@ -41,7 +41,11 @@ const location = "mcp://tool/schema"
 
 // Compile reads a schema in the dialect that it states or is written in, 2020-12 by default (MCP 2026-07-28,
 // Overview, "Schema Dialect"). Formats are annotations. A $ref may point only within the schema.
-func Compile(raw jsontext.Value) (s *Schema, err error) {
+func Compile(raw jsontext.Value) (*Schema, error) { return CompileRedacted(raw, "") }
+
+// CompileRedacted is Compile for values in whose texts a marker stands for what was taken out. Such a text
+// is of no standard format, and clients that assert formats would reject it.
+func CompileRedacted(raw jsontext.Value, marker string) (s *Schema, err error) {
 	defer func() {
 		if failure := recover(); failure != nil {
 			s, err = nil, fmt.Errorf("the schema cannot be compiled: %s", excerpt(fmt.Sprint(failure)))
@@ -60,6 +64,9 @@ func Compile(raw jsontext.Value) (s *Schema, err error) {
 	compiler.DefaultDraft(draft)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // The default one reads files.
 	compiler.UseRegexpEngine(s.readPattern)
+	if marker != "" {
+		compiler.AssertFormat() // or it would drop them
+	}
 	var root *jsonschema.Schema
 	if err = compiler.AddResource(location, document); err == nil {
 		root, err = compiler.Compile(location)
@@ -72,7 +79,11 @@ func Compile(raw jsontext.Value) (s *Schema, err error) {
 		return nil, err
 	}
 	slices.Sort(s.unread)
-	s.root, s.subschemas, s.unread = newNodes(compiled, resources)[root], len(compiled), slices.Compact(s.unread)
+	nodes := newNodes(compiled, resources)
+	if marker != "" {
+		nodes.keepOutOfFormats([]byte(marker))
+	}
+	s.root, s.subschemas, s.unread = nodes[root], len(compiled), slices.Compact(s.unread)
 	return s, nil
 }
 
