@@ -23,15 +23,19 @@ type AgentQuery struct {
 	Paging
 }
 
+func (r *request) pageOfAgents(q AgentQuery) (Page[config.Agent], error) {
+	tenant, err := r.tenantFilter(q.Tenant)
+	if err != nil {
+		return Page[config.Agent]{}, err
+	}
+	entries := slices.DeleteFunc(slices.Clone(r.View.Agents), func(agent config.Agent) bool { return tenant != "" && agent.Tenant != tenant })
+	return paginate(entries, q.Paging, func(agent config.Agent) string { return agent.ID })
+}
+
 // Agents lists the agents, in order of id.
 func (a *Admin) Agents(ctx context.Context, operator identity.Operator, q AgentQuery) (Page[Agent], error) {
 	return perform(ctx, a, operator, reading("agent:list", q.Tenant), func(r *request) (none Page[Agent], _ error) {
-		tenant, err := r.tenantFilter(q.Tenant)
-		if err != nil {
-			return none, err
-		}
-		entries := slices.DeleteFunc(slices.Clone(r.View.Agents), func(agent config.Agent) bool { return tenant != "" && agent.Tenant != tenant })
-		page, err := paginate(entries, q.Paging, func(agent config.Agent) string { return agent.ID })
+		page, err := r.pageOfAgents(q)
 		if err != nil {
 			return none, err
 		}

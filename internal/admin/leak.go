@@ -2,9 +2,7 @@ package admin
 
 import (
 	"context"
-	"slices"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy/judge"
 )
@@ -19,12 +17,7 @@ type AgentLeak struct {
 // Leaks lists that for each agent, in order of id.
 func (a *Admin) Leaks(ctx context.Context, operator identity.Operator, q AgentQuery) (Page[AgentLeak], error) {
 	return perform(ctx, a, operator, reading("agent:leaks", q.Tenant), func(r *request) (none Page[AgentLeak], _ error) {
-		tenant, err := r.tenantFilter(q.Tenant)
-		if err != nil {
-			return none, err
-		}
-		entries := slices.DeleteFunc(slices.Clone(r.View.Agents), func(agent config.Agent) bool { return tenant != "" && agent.Tenant != tenant })
-		page, err := paginate(entries, q.Paging, func(agent config.Agent) string { return agent.ID })
+		page, err := r.pageOfAgents(q)
 		if err != nil {
 			return none, err
 		}

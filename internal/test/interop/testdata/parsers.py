@@ -33,4 +33,6 @@ def hosts(text: str) -> list[str]:
     return [host for host in found if host]
 
 
-json.dump([mail_domains(text) + hosts(text) for text in json.load(sys.stdin)], sys.stdout)
+json.dump(
+    [mail_domains(text) + hosts(text) for text in json.load(sys.stdin)], sys.stdout
+)
