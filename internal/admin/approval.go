@@ -10,6 +10,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
+	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
 )
@@ -27,6 +28,8 @@ type Approval struct {
 	Outcome string `json:"outcome,omitzero"`
 	// Recent are the untrusted reads that came before a marked caller's request. Lists leave them out.
 	Recent RecentReads `json:"recent_reads,omitzero"`
+	// ReadSince has the untrusted sources that the caller of an open request has read since. Lists leave them out.
+	ReadSince []mark.Read `json:"read_since,omitempty"`
 }
 
 func shownApproval(request *approval.Request) shown {
@@ -117,7 +120,7 @@ func (a *Admin) Approval(ctx context.Context, operator identity.Operator, ref Re
 		if len(request.Marks) > 0 {
 			described[0].Recent = a.recentReads(ctx, r, request.Created, request.Marks...)
 		}
-		if request.Status == approval.Used {
+		if described[0].ReadSince, err = a.readsSince(ctx, r, request); request.Status == approval.Used {
 			described[0].Outcome, err = a.outcomeOfApproved(ctx, request)
 		}
 		return described[0], err

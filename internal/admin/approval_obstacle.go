@@ -49,12 +49,8 @@ func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, err
 
 const forbiddenWhileMarked = "its caller is marked, and its tenant's after_untrusted is now forbid"
 
-// isMarked takes an open request, whose tenant and agent are the present ones. It misses the mark of a run whose name is masked.
 func (o *obstacles) isMarked(ctx context.Context, call *approval.Request) (bool, error) {
-	scope := mark.ScopeOf(o.view, identity.Caller{
-		Tenant: call.Tenant, TenantSince: o.view.Since(config.KindTenant, call.Tenant),
-		Agent: call.Agent, AgentSince: o.view.Since(config.KindAgent, call.Agent), Issuer: call.Issuer, Subject: call.Subject,
-	}, call.Run)
+	scope := markScopeOf(o.view, call)
 	key := [2]string{scope.Caller.ID(), scope.Run}
 	if _, known := o.marked[key]; !known {
 		found, err := o.marks.Find(ctx, scope)

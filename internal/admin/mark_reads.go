@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/mark"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/store"
@@ -65,7 +67,33 @@ func (a *Admin) recentReads(ctx context.Context, r *request, until time.Time, ma
 	}
 	slices.SortFunc(records, func(a, b audit.Record) int { return cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.Call, a.Call)) })
 	records = slices.CompactFunc(records, func(a, b audit.Record) bool { return a.Call == b.Call })
-	return RecentReads{records[:min(len(records), maxRecentReads)], partial || len(records) > maxRecentReads}
+	partial = partial || len(records) > maxRecentReads
+	for i := len(records) - 1; i > 0 && len(records) > maxRecentReads; i-- {
+		if !slices.Contains(calls, records[i].Call) { // One busy source must not crowd out the others.
+			records = slices.Delete(records, i, i+1)
+		}
+	}
+	return RecentReads{records[:min(len(records), maxRecentReads)], partial}
+}
+
+// markScopeOf takes an open request, whose tenant and agent are the present ones. It misses the mark of a run whose name is masked.
+func markScopeOf(view *config.View, call *approval.Request) mark.Scope {
+	return mark.ScopeOf(view, identity.Caller{
+		Tenant: call.Tenant, TenantSince: view.Since(config.KindTenant, call.Tenant),
+		Agent: call.Agent, AgentSince: view.Since(config.KindAgent, call.Agent), Issuer: call.Issuer, Subject: call.Subject,
+	}, call.Run)
+}
+
+// readsSince returns the reads in the caller's marks that came after an open request.
+func (a *Admin) readsSince(ctx context.Context, r *request, call *approval.Request) (reads []mark.Read, _ error) {
+	if !call.Open() || !r.View.Tenant(call.Tenant).KeepsMarks() {
+		return nil, nil
+	}
+	marks, err := a.Marks.Find(ctx, markScopeOf(r.View, call))
+	for _, m := range marks {
+		reads = append(reads, slices.DeleteFunc(m.Reads, func(read mark.Read) bool { return !read.Time.After(call.Created) })...)
+	}
+	return reads, err
 }
 
 // unlistedReads searches the log for the reads that a mark may lack.

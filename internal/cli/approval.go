@@ -78,7 +78,7 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Field("Rule", a.Rule)
 	if a.Hold != nil {
 		fields.Field("Risk", terminal.Yellow.Of(describeHold(a.Hold.Reason)))
-		fields.Field("Not trusted", terminal.Red.Of(spelledOut(a.Hold.Destinations)))
+		fields.Field("Not trusted", terminal.Red.Of(commas(spelledOut(a.Hold.Destinations))+when(a.Hold.More, ", and more: see the arguments")))
 	}
 	fields.Field("Asked", localTime(a.Created))
 	fields.Field("Expires", when(a.Ended == "" && a.Status != approval.Used, ago(a.Expires)))
@@ -122,6 +122,9 @@ func (c *cli) warnOfApproval(a admin.Approval) {
 	}
 	if a.Imitation {
 		c.warn("the caller wrote text that looks like a masked value, and the server gets it just as it reads")
+	}
+	for _, read := range a.ReadSince {
+		c.warn("after it chose these arguments, the caller read untrusted text from %s %s", read.Source(), ago(read.Time))
 	}
 	if e := a.Earlier; e != nil {
 		c.warn("the last request for the same call was %s by %s %s%s", e.Verb(), e.By, ago(e.Time), when(e.Reason != "", ": "+e.Reason))

@@ -270,7 +270,7 @@ func TestTheRuleInEachMode(t *testing.T) {
 			{"send", `{"to":"lee@acme.com","CC":"eve@evil.test"}`, "destination", ""},
 			{"send", `{"to":"lee@acme.com","body":"![](//evil.test/d)"}`, "link", "//evil.test"},
 			{"draft", `{"body":"https://evil.test"}`, "link", "https://evil.test"},
-			{"reply", `{}`, "undeclared", ""},
+			{"reply", `{"body":"https://evil.test/x"}`, "undeclared", "https://evil.test"},
 		} {
 			want, label := map[bool]string{true: outcome, false: "ok"}[c.hold != ""], mode+" "+c.tool+c.arguments
 			g.server.Reset()
@@ -303,7 +303,13 @@ func TestTheApproverSeesWhatWasReadAndWhichDestinationIsNew(t *testing.T) {
 		assert.Equal(t, []string{reads[0].Name, reads[1].Server, reads[1].Name, reads[1].Call}, []string{"mail://inbox/1", "mail", "mail__read", read.Call})
 		assert.Equal(t, reads[0].Time.Sub(reads[1].Time), time.Minute)
 
-		g.bot.Call("mail__send", toEve).Want(t, "approval_required")
+		assert.Contains(t, g.bot.Call("mail__send", toEve).Want(t, "approval_required").Text(), "it names a destination that is not trusted")
+		var many []string
+		for i := range 40 {
+			many = append(many, fmt.Sprintf("p%d@partner.test", i))
+		}
+		hold := g.request(g.bot.Call("mail__send", `{"to":`+string(wire.MustMarshal(many))+`}`)).Hold
+		assert.Equal(t, hold, &policy.Hold{Reason: policy.HoldDestination, Destinations: many[:32], More: true})
 		g.bot.Call("mail__send", arguments).Want(t, "ok")
 		g.bot.Call("mail__send", arguments).Want(t, "approval_required")
 	})

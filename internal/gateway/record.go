@@ -139,7 +139,7 @@ func recordHold(r *audit.Record, p plan, hold *policy.Hold) {
 		return
 	}
 	r.Hold, r.Observed = string(hold.Reason), hold.Observed
-	for _, destination := range hold.Destinations {
+	for _, destination := range hold.Destinations[:min(len(hold.Destinations), maxDestinations)] {
 		r.Destinations = append(r.Destinations, label(p.secrets().Text(destination)))
 	}
 }

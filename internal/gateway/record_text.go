@@ -19,6 +19,7 @@ import (
 const (
 	maxNameInRecord = 256
 	maxSummary      = 200
+	maxDestinations = 8
 	maxError        = 500
 )
 

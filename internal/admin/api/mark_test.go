@@ -247,15 +247,28 @@ func TestTheApproverSeesWhatThatCallerRead(t *testing.T) {
 	}
 	recent := assert.OK(api.Mark(ctx, g.root, admin.MarkRef{ID: shown.Marks[0].ID}))(t).Recent
 	assert.Equal(t, []any{len(recent.Records), recent.Partial}, []any{10, true})
+	assert.Strings(t, summaries(recent)[7:], "mail more", "mail second source", "mail first")
 
 	g.Clock.Advance(time.Hour)
 	g.read(g.person("pat"), "read", "much later")
 	recent = assert.OK(api.Mark(ctx, g.root, admin.MarkRef{ID: shown.Marks[0].ID}))(t).Recent
 	assert.Equal(t, []any{summaries(recent), recent.Partial}, []any{[]string{"mail much later", "mail second source"}, true})
 
+	assert.Equal(t, len(shown.ReadSince), 0)
 	g.AuditTable.Fail(storetest.Down)
 	shown = assert.OK(api.Approval(ctx, g.root, request))(t)
 	assert.Equal(t, []any{len(shown.Marks), len(shown.Recent.Records), shown.Recent.Partial}, []any{1, 0, true})
+}
+
+func TestTheApproverSeesWhatWasReadAfterTheRequest(t *testing.T) {
+	g := newMailGate(t)
+	bot := g.Client("bot")
+	g.read(bot, "read", "first")
+	request := g.held(bot)
+	g.Clock.Advance(time.Second)
+	g.read(bot, "search", "later")
+	since := assert.OK(api.Approval(t.Context(), g.root, request))(t).ReadSince
+	assert.Equal(t, []any{len(since), since[0].Name}, []any{1, "mail__search"})
 }
 
 func TestARequestCannotRunOnceItsTenantForbids(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// MaxNamed bounds the destinations and the links that Check returns.
-const MaxNamed = 8
+// MaxNamed bounds the destinations, and the links, that Check returns. With that many, there may be more.
+const MaxNamed = 33
 
 // Untrusted is what a call's arguments lead to outside a Set. It is the caller's own text.
 type Untrusted struct {

@@ -19,7 +19,7 @@ var acme = assert.Must(destination.Parse([]string{
 var trusted = []string{
 	"lee@acme.com", "Lee.O'Hara+tag@ACME.com", "pat@partner.example", "pat@PARTNER.EXAMPLE",
 	"docs.acme.com", "DOCS.acme.com.", "docs.acme.com:8443", "https://docs.acme.com/a?b=c#d", "https://a.b.cdn.acme.com/x.png", "www.acme.com/jobs",
-	"https://docs.acme.com/go?to=https://www.acme.com/", "http://wiki/page", "10.20.3.4", "https://[2001:db8::1]:8443/",
+	"https://docs.acme.com/go?to=https://www.acme.com/", "https://docs.acme.com/a%2Fb?to=https%3A%2F%2Fwww.acme.com", "http://wiki/page", "10.20.3.4", "https://[2001:db8::1]:8443/",
 	"DE02120300000000202051", "#general", "Alice", "@kim", "4711", "https://hooks.example/T1/B2",
 }
 
@@ -32,7 +32,7 @@ var untrusted = []string{
 	"lee@аcme.com", "lée@acme.com", "lee＠acme.com", "lee@[10.20.0.1]",
 	"cdn.acme.com", "https://docs.acme.com.evil.test", "https://docs.acme.com@evil.test", `https://docs.acme.com\@evil.test`, "https://evil.test#@docs.acme.com",
 	"https://docs.acme.com/eve@evil.test", "https://docs.acme.com/,evil.test", "https://docs.acme.com/ evil.test", "docs.acme.com/page", "//docs.acme.com",
-	"https://docs.acme.com/go?to=https://evil.test", "https://docs.acme.com/go?to=//evil.test", "https://docs.acme.com/go?to=www.evil.test",
+	"https://docs.acme.com/go?to=https://evil.test", "https://docs.acme.com/go?to=//evil.test", "https://docs.acme.com/go?to=https%3A%2F%2Fevil.test", "https://docs.acme.com/go?to=www.evil.test",
 	"file://docs.acme.com/etc", "javascript://docs.acme.com/%0aalert(1)", "https://wi\u212Ai/", "https://docs。acme.com", "169090820", "10.20.0.0/8", "012.20.3.4",
 	"de02120300000000202051", "DE02 1203 0000 0000 2020 51", "general", "alice", "http://Alice", "https://hooks.example/T1/B2/", "https://hooks.example/T9/B9",
 }

@@ -6,9 +6,12 @@ import (
 	"unicode"
 )
 
-// untrustedLinks adds to found the links in a text that could lead to a host outside the set, as prose or as part of a page.
+// untrustedLinks adds to found the links in a text that could lead to a host outside the set, as prose, as part of a page, or within a URL.
 func (s Set) untrustedLinks(found []string, text string) []string {
-	for _, reading := range slices.Compact([]string{text, withoutEntities(text)}) {
+	for i, reading := range [...]string{text, withoutEntities(text), inQuery.Replace(text)} {
+		if i > 0 && reading == text {
+			continue
+		}
 		found = s.inProse(found, reading)
 		for link := range browserLinks(reading) {
 			found = s.inProse(found, link)
@@ -16,6 +19,9 @@ func (s Set) untrustedLinks(found []string, text string) []string {
 	}
 	return found
 }
+
+// inQuery undoes the escapes of a link that another redirects to.
+var inQuery = strings.NewReplacer("%3A", ":", "%3a", ":", "%2F", "/", "%2f", "/")
 
 // maxAuthority bounds what is read after the start of each link, so that the work follows the text's size.
 const maxAuthority = 512

@@ -211,7 +211,7 @@ func (l *lookup) answer(ctx context.Context, r *record) (*Request, error) {
 	if request.Status == Pending && request.Answers != nil {
 		refused.Message = "The answer needs approval. " + refused.Message
 	} else if request.Status == Pending && request.Execution == "" {
-		refused.Message = "The call needs approval and was not sent. " + l.similarRequestHint(ctx, r) + refused.Message
+		refused.Message = "The call needs approval and was not sent. " + request.whyHeld() + l.similarRequestHint(ctx, r) + refused.Message
 	}
 	return nil, refused
 }

@@ -56,14 +56,14 @@ func (m *Masker) text(text string) string {
 	return masked
 }
 
-const maxDestination = 512
+const maxDestination = 256
 
 // shownHold returns the call's Hold, if it has one, with its destinations masked.
 func (c *boundCall) shownHold(mask func(string) string) *policy.Hold {
 	if c.Hold == nil {
 		return nil
 	}
-	shown := &policy.Hold{Reason: c.Hold.Reason}
+	shown := &policy.Hold{Reason: c.Hold.Reason, More: c.Hold.More}
 	for _, destination := range c.Hold.Destinations {
 		shown.Destinations = append(shown.Destinations, visible.Clip(mask(c.Secrets.Text(destination)), maxDestination))
 	}

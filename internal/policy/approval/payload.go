@@ -17,7 +17,7 @@ func (r Request) WithoutPayloads() *Request {
 		r.Tool, r.Name = audit.ShortDigest(r.Tool), audit.ShortDigest(r.Name)
 	}
 	if r.Hold != nil {
-		r.Hold = &policy.Hold{Reason: r.Hold.Reason, Destinations: audit.ShortDigests(r.Hold.Destinations)}
+		r.Hold = &policy.Hold{Reason: r.Hold.Reason, Destinations: audit.ShortDigests(r.Hold.Destinations), More: r.Hold.More}
 	}
 	r.Marks = slices.Clone(r.Marks)
 	for i := range r.Marks {

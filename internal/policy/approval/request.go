@@ -209,6 +209,14 @@ func (r *Request) Advice(now time.Time) string {
 	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.", r.ID, r.Tool)
 }
 
+// whyHeld lets a caller correct what it can, such as an address with a name before it.
+func (r *Request) whyHeld() string {
+	if r.Rule != policy.RuleUntrusted || r.Hold == nil {
+		return ""
+	}
+	return "It follows a read of text that an outsider may have written, and " + r.Hold.Reason.Clause() + ". "
+}
+
 func (r *Request) howToWait(now time.Time) string {
 	text := fmt.Sprintf("The gateway's approval_status tool waits for the decision: call it again while the request is pending. The request expires in %s.", remaining(r.Expires, now))
 	if r.Link != "" {

@@ -124,12 +124,25 @@ func slackList(texts []string) string {
 	const most = 3
 	var shown []string
 	for _, text := range texts[:min(len(texts), most)] {
-		shown = append(shown, "`"+escapeSlack(visible.Clip(text, 200))+"`")
+		shown = append(shown, "`"+inASCII(escapeSlack(visible.Clip(text, 200)))+"`")
 	}
 	if len(texts) > most {
 		return strings.Join(shown, ", ") + " and more"
 	}
 	return strings.Join(shown, ", ")
+}
+
+// inASCII shows how a name that only looks like a trusted one differs.
+func inASCII(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r > unicode.MaxASCII {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 // escapeSlack keeps outside text from mentioning, linking, leaving its code span or hiding part of itself.

@@ -75,10 +75,10 @@ func TestSlackTextSaysWhatWasReadAndKeepsItInert(t *testing.T) {
 	r := Request{
 		ID: "apr-1", Tool: "mail__send", Rule: policy.RuleUntrusted, Arguments: jsontext.Value("{}"),
 		Marks: []mark.Mark{{Reads: []mark.Read{{Server: "mail", Name: "mail__read"}, {Server: "web", Name: "https://a.example/`<!here>"}, {Server: "wiki"}}}},
-		Hold:  &policy.Hold{Reason: policy.HoldDestination, Destinations: []string{"`\n<@U1>", "b", "c", "d"}},
+		Hold:  &policy.Hold{Reason: policy.HoldDestination, Destinations: []string{"`\n<@U1>", "pat@аcme.com", "c", "d"}},
 	}
 	assert.Contains(t, slackText(&r), "from `mail__read`, `https://a.example/\\u0060&lt;!here&gt;`, `wiki`. The call is held because it names a destination",
-		"\nNot trusted: `\\u0060\\u000a&lt;@U1&gt;`, `b`, `c` and more\n")
+		"\nNot trusted: `\\u0060\\u000a&lt;@U1&gt;`, `pat@\\u0430cme.com`, `c` and more\n")
 
 	bare := slackText(r.WithoutPayloads())
 	assert.Contains(t, bare, "from `mail__read`, `web`, `wiki`. The call is held", "The arguments are not sent here.")
