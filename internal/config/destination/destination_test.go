@@ -97,6 +97,7 @@ var linking = map[string]string{
 	"<img src='/\n/evil.test'>":                "//evil.test",
 	"<img src=&#47;&#47;evil.test/>":           "//evil.test",
 	"<img src=//docs.acme.com&#10;.evil.test>": "//docs.acme.com.evil.test>",
+	"<img src=//docs.acme.com&#9.evil.test>":   "//docs.acme.com.evil.test>",
 	`<img src="// x@evil.test">`:               "//%20x@evil.test",
 	"a https://ｅvil.test":                      "https://ｅvil.test",
 	"a https://%65vil.test":                    "https://%65vil.test",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"golang.org/x/net/html"
 	"golang.org/x/net/idna"
@@ -52,7 +53,7 @@ func browserHost(link string) (hosts []string) {
 	link = strings.NewReplacer("\t", "", "\r", "", "\n", "").Replace(strings.TrimFunc(link, func(r rune) bool { return r <= ' ' }))
 	if found := browserURL.FindStringSubmatch(link); found != nil {
 		host, err := url.PathUnescape(found[1])
-		if host, _ = idna.New(idna.MapForLookup(), idna.StrictDomainName(false)).ToUnicode(host); err == nil && !strings.ContainsAny(host, " <>[]|^%") {
+		if host, _ = idna.New(idna.MapForLookup(), idna.StrictDomainName(false)).ToUnicode(host); err == nil && !strings.ContainsAny(host, " <>[]|^%") && !strings.ContainsFunc(host, unicode.IsControl) {
 			hosts = append(hosts, host)
 		}
 	}

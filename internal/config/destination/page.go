@@ -8,7 +8,7 @@ import (
 	"sync"
 )
 
-var entity = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`&#?\w+;?`) })
+var entity = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`&(?:#\d+|#[xX][[:xdigit:]]+|\w+);?`) })
 
 // inAttribute gives the characters that an entity stands for the effect that they have in a URL. None ends the attribute that holds it.
 var inAttribute = strings.NewReplacer("\t", "", "\r", "", "\n", "", "\f", "!", " ", "!", `"`, "!", "'", "!", "<", "!", ">", "!")
@@ -18,7 +18,12 @@ func withoutEntities(text string) string {
 	if !strings.Contains(text, "&") {
 		return text
 	}
-	return entity().ReplaceAllStringFunc(text, func(name string) string { return inAttribute.Replace(html.UnescapeString(name)) })
+	return entity().ReplaceAllStringFunc(text, func(name string) string {
+		if name[1] == '#' { // A browser needs no semicolon after one digit, and package html does.
+			name = strings.TrimSuffix(name, ";") + ";"
+		}
+		return inAttribute.Replace(html.UnescapeString(name))
+	})
 }
 
 // browserLinks yields the links that white space hides from prose. It does not end one that is a whole
