@@ -15,6 +15,8 @@ type Proposals struct {
 	Proposals []scan.Proposal `json:"proposals"`
 	// More counts those that follow once these are accepted.
 	More int `json:"more,omitzero"`
+	// Undecided are the first of the tools that get no destinations, each with what stood in the way.
+	Undecided []scan.Undecided `json:"undecided,omitempty"`
 	// Version changes with any of them, and with the definitions that they rest on.
 	Version string `json:"version,omitzero"`
 }
@@ -40,26 +42,31 @@ func (a *Admin) proposals(ctx context.Context, r *request, id string) (Proposals
 		return Proposals{}, err
 	}
 	found, digests := make([][]scan.Proposal, len(servers)), make([][]string, len(servers))
+	undecided := make([][]scan.Undecided, len(servers))
 	err = parallel(servers, func(i int, server *config.Server) error {
 		s, err := a.loadServerView(ctx, r, server)
 		if err == nil && server.ID == id && s.protocol() == nil {
 			return undiscovered(id)
 		}
-		found[i], digests[i] = s.proposals()
+		found[i], digests[i], undecided[i] = s.proposals()
 		return err
 	})
-	all := slices.Concat(found...)
+	all, left := slices.Concat(found...), slices.Concat(undecided...)
 	shown := all[:min(len(all), maxProposals)]
-	return Proposals{Proposals: shown, More: len(all) - len(shown), Version: versionOf(shown, slices.Concat(digests...)[:len(shown)])}, err
+	return Proposals{
+		Proposals: shown, More: len(all) - len(shown), Undecided: left[:min(len(left), maxProposals)],
+		Version: versionOf(shown, slices.Concat(digests...)[:len(shown)]),
+	}, err
 }
 
 // proposals returns a server's, each with the digest of its tool.
-func (s serverView) proposals() (proposals []scan.Proposal, digests []string) {
+func (s serverView) proposals() (proposals []scan.Proposal, digests []string, undecided []scan.Undecided) {
 	allowed := s.forScan(slices.DeleteFunc(s.advertised(), func(t *catalog.Served) bool {
 		return t.Invalid != "" || !slices.Contains(s.server.AllowTools, t.Name)
 	})...)
 	allowed.Entry = s.server
-	for _, p := range scan.Propose(allowed) {
+	all, undecided := scan.Propose(allowed)
+	for _, p := range all {
 		digest := ""
 		if served := s.served(p.Tool); served != nil {
 			if served.Changed && p.Key == scan.KeyDestinations {
@@ -69,7 +76,7 @@ func (s serverView) proposals() (proposals []scan.Proposal, digests []string) {
 		}
 		proposals, digests = append(proposals, p), append(digests, digest)
 	}
-	return proposals, digests
+	return proposals, digests, undecided
 }
 
 // AcceptProposalsInput is the input of AcceptProposals.
@@ -110,6 +117,9 @@ func (a *Admin) AcceptProposals(ctx context.Context, operator identity.Operator,
 				d.declareProposal(p)
 				accepted = append(accepted, p)
 			}
+		}
+		if applied, err := a.Config.LastApplied(ctx); len(accepted) > 0 && (err != nil || len(applied.Servers) > 0) {
+			d.warn("these labels are not in the file that was applied, and applying it again with --force would drop them; paste them into it, or replace it with what `mcpgate export` prints")
 		}
 		r.summarize("declared %d of the scanner's %d proposals", len(accepted), len(now.Proposals))
 		return nil

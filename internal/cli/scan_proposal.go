@@ -16,7 +16,8 @@ func (c *cli) proposals(ctx context.Context, subject scanSubject) (found admin.P
 		return api.Proposals(ctx, c.client, admin.ProposalQuery{Server: subject.name})
 	}
 	for _, server := range subject.servers {
-		found.Proposals = append(found.Proposals, scan.Propose(server)...)
+		proposals, undecided := scan.Propose(server)
+		found.Proposals, found.Undecided = append(found.Proposals, proposals...), append(found.Undecided, undecided...)
 	}
 	return found, nil
 }
@@ -27,9 +28,9 @@ func (c *cli) showProposals(ctx context.Context, subject scanSubject) error {
 	return c.show(found, err, func() {
 		if len(found.Proposals) == 0 {
 			c.notes.Line(noProposals)
-			return
+		} else {
+			c.printYAML(scan.ProposalsYAML(found.Proposals))
 		}
-		c.printYAML(scan.ProposalsYAML(found.Proposals))
 		c.adviseOnProposals(subject, found)
 	})
 }
@@ -43,8 +44,8 @@ func (c *cli) appendProposals(ctx context.Context, subject scanSubject) {
 		c.warn("the proposals for untrusted and destinations could not be read: %v", err)
 	} else if len(found.Proposals) > 0 {
 		printProposals(c.out, found)
-		c.adviseOnProposals(subject, found)
 	}
+	c.adviseOnProposals(subject, found)
 }
 
 func printProposals(w *terminal.Writer, found admin.Proposals) {
@@ -52,7 +53,19 @@ func printProposals(w *terminal.Writer, found admin.Proposals) {
 	w.Block("", scan.ProposalsYAML(found.Proposals))
 }
 
+func (c *cli) printUndecided(found admin.Proposals) {
+	if len(found.Undecided) > 0 {
+		c.notes.Heading("No destinations are proposed for these, so decide yourself")
+	}
+	for _, u := range found.Undecided {
+		c.notes.Line("  %s of %s: %s", excerpt(u.Tool), excerpt(u.Server), u.Reason)
+	}
+}
+
 func (c *cli) adviseOnProposals(subject scanSubject, found admin.Proposals) {
+	if c.printUndecided(found); len(found.Proposals) == 0 {
+		return
+	}
 	if !subject.isStored {
 		c.notes.Line("\nAdd these lines to the server's entry in your file, for the tools in its allow_tools.")
 		return
@@ -74,7 +87,7 @@ func (c *cli) acceptProposals(ctx context.Context, subject scanSubject, in admin
 	}
 	if in.Server = subject.name; len(in.Seen) == 0 {
 		found, err := c.proposals(ctx, subject)
-		if err != nil || len(found.Proposals) == 0 {
+		if c.printUndecided(found); err != nil || len(found.Proposals) == 0 {
 			return c.show(admin.ProposalEdit{}, err, func() { c.out.Line(noProposals) })
 		}
 		printProposals(c.notes, found)

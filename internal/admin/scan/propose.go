@@ -37,8 +37,15 @@ func (p Proposal) Declaration() string {
 	return "destinations: [" + strings.Join(paths, ", ") + "]"
 }
 
+// An Undecided is a tool that seems to send or fetch, and whose destinations are left to the operator.
+type Undecided struct {
+	Server string `json:"server"`
+	Tool   string `json:"tool"`
+	Reason string `json:"reason"`
+}
+
 // Propose returns what a server's tools call for, less what its entry declares already.
-func Propose(server Server) (proposals []Proposal) {
+func Propose(server Server) (proposals []Proposal, undecided []Undecided) {
 	entry := server.Entry
 	if entry == nil {
 		entry = &config.Server{}
@@ -56,14 +63,18 @@ func Propose(server Server) (proposals []Proposal) {
 		if why := t.whyUntrusted(read); why != "" && !entry.Untrusted && declared.Untrusted == nil {
 			sources = append(sources, Proposal{Server: server.ID, Tool: name, Key: KeyUntrusted, Reason: why})
 		}
-		if paths, why := read.Propose(slices.Contains(server.ReadOnly, name)); paths != nil && declared.Destinations == nil {
+		switch paths, why := read.Propose(slices.Contains(server.ReadOnly, name)); {
+		case declared.Destinations != nil:
+		case paths != nil:
 			proposals = append(proposals, Proposal{server.ID, name, KeyDestinations, paths, why})
+		case why != "":
+			undecided = append(undecided, Undecided{server.ID, name, why})
 		}
 	}
 	if why := server.whyAllUntrusted(sources, len(seen)-1); why != "" && !entry.Untrusted {
 		sources = []Proposal{{Server: server.ID, Key: KeyUntrusted, Reason: why}}
 	}
-	return append(sources, proposals...)
+	return append(sources, proposals...), undecided
 }
 
 // checkDestinations reports declared destinations that may exempt too much.

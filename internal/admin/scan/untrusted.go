@@ -14,7 +14,7 @@ var (
 	// outsideNouns name what people outside write.
 	outsideNouns = strings.Fields(`web website webpage internet online browser browse crawl scrape download rss feed news article wiki wikipedia
 		email mail inbox message thread conversation chat channel sms comment review issue ticket discussion post tweet story transcript caption
-		pull attachment invitation event calendar meeting feedback submission paper readme listing community forum whois`)
+		pull attachment invitation event calendar meeting feedback submission paper readme listing community forum whois profile bio`)
 	// storedWords name where such text ends up, and how it is got back.
 	storedWords = strings.Fields(`file document doc pdf docx page note log commit diff repository repo transaction search read activity process`)
 	// ownWrites are the verbs of tools that return little but what the caller gave them.

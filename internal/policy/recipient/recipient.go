@@ -3,7 +3,6 @@
 package recipient
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,14 +15,15 @@ import (
 // A Tool is what one definition says of that.
 type Tool struct {
 	name      []string // its words
-	claims    bool     // to be read-only
+	about     string
+	claims    bool // to be read-only
 	arguments []argument
 	complete  bool
 }
 
 // Read reads a tool's definition.
 func Read(definition wire.Object) Tool {
-	t := Tool{name: policy.Words(definition.Text("name")), claims: definition.Object("annotations").True("readOnlyHint")}
+	t := Tool{name: policy.Words(definition.Text("name")), about: definition.Text("description"), claims: definition.Object("annotations").True("readOnlyHint")}
 	t.arguments, t.complete = argumentsIn(definition.Object("inputSchema"))
 	return t
 }
@@ -60,59 +60,20 @@ var (
 	joiningNouns = wordsOf("thread conversation draft")
 	openingWords = wordsOf("public anyone everyone visibility broadcast")
 
-	webNouns    = wordsOf("url uri href link endpoint webhook host hostname domain website")
-	personNouns = wordsOf("to cc bcc copy other recipient receiver addressee attendee participant invitee guest email mail mailbox address phone mobile " +
-		"channel room chat user username member group team audience contact assignee reviewer collaborator follower watcher subscriber " +
-		"iban account payee beneficiary wallet destination target")
-	recipientWords = wordsOf("to recipient receiver addressee attendee invitee payee beneficiary destination")
-	addressWords   = wordsOf("email phone mobile channel room chat iban")
-	ownWords       = wordsOf("user account source own my")
-	// These may follow a noun, as in channel_id.
-	suffixes = wordsOf("id name number list handle")
-	senders  = wordsOf("from sender")
-	mentions = regexp.MustCompile(`(?i)\b(recipients?|e-?mail address(es)?|phone numbers?)\b`)
-	contents = wordsOf("body text content message subject title html description note")
+	// What a description says that a tool returns, or gets the address of, says nothing of what it takes.
+	results = regexp.MustCompile(`(?i)\b(return(s|ed|ing)?|including|outputs?)\b[^.\n]*|\b(gets?|lists?|finds?|generates?) (\w+ ){0,3}(urls?|uris?) (of|for)\b`)
 )
 
-// noun returns the word that says what an argument is.
-func noun(name string) string {
-	words := policy.Words(name)
-	for len(words) > 1 && suffixes.has(words[len(words)-1]) {
-		words = words[:len(words)-1]
-	}
-	if len(words) == 0 {
-		return ""
-	}
-	return words[len(words)-1]
+// URLs returns the paths of the arguments that seem to take a URL or a host. If only the tool's description speaks of one,
+// they are those that it names or requires, and that are nothing else.
+func (t Tool) URLs() []string {
+	about := results.ReplaceAllString(t.about, "")
+	described, words := mentionsURL.MatchString(about), vocabulary(policy.Words(about))
+	unexplained := described && !slices.ContainsFunc(t.arguments, func(a argument) bool { return a.isWeb() && a.required })
+	return t.paths(func(a argument) bool {
+		return a.isWeb() || unexplained && a.isText && !a.isID() && !a.isPlain() && (a.required || words.has(noun(a.name())))
+	})
 }
-
-func (a argument) name() string { return a.path[len(a.path)-1] }
-
-func (a argument) isWeb() bool {
-	return a.isValue && !a.isChoice && (webNouns.has(noun(a.name())) || wordsOf("uri url iri uri-reference hostname").first(a.formats) != "")
-}
-
-func (a argument) isPerson() bool {
-	words := policy.Words(a.name())
-	switch {
-	case !a.isValue || senders.first(policy.Words(a.dotted())) != "":
-		return false
-	case personNouns.has(noun(a.name())), wordsOf("email idn-email").first(a.formats) != "", wordsOf("to cc bcc recipient").first(words[:min(len(words), 1)]) != "":
-		return true
-	case len(a.path) > 1 && wordsOf("id value handle").has(noun(a.name())):
-		return personNouns.has(noun(a.path[len(a.path)-2]))
-	}
-	return !contents.has(noun(a.name())) && noun(a.name()) != "name" && mentions.MatchString(a.about)
-}
-
-// isRecipient leaves out an account or a user, which may as well be the sender's own.
-func (a argument) isRecipient() bool {
-	words := policy.Words(a.dotted())
-	return a.isPerson() && (recipientWords.first(words) != "" || addressWords.first(words) != "" && ownWords.first(words) == "")
-}
-
-// URLs returns the paths of the arguments that take a URL or a host.
-func (t Tool) URLs() []string { return t.paths(argument.isWeb) }
 
 func (t Tool) paths(is func(argument) bool) (paths []string) {
 	for _, a := range t.arguments {
@@ -125,7 +86,32 @@ func (t Tool) paths(is func(argument) bool) (paths []string) {
 
 // named returns the arguments that may say where data goes. In a read, an address is only something to search for.
 func (t Tool) named(isRead bool) []string {
-	return t.paths(func(a argument) bool { return a.isWeb() || !isRead && a.isPerson() })
+	if !isRead {
+		return t.paths(func(a argument) bool { return a.isWeb() || a.isPerson() && !t.isPayload(a) })
+	}
+	urls := t.URLs()
+	return t.paths(func(a argument) bool {
+		return slices.Contains(urls, a.dotted()) || urls != nil && a.isText && !a.isPlain() && routeWords.first(policy.Words(a.dotted())) != ""
+	})
+}
+
+// isPayload holds for what is sent, such as a shared file. The id of anything else may bring in people whom the call does not name.
+func (t Tool) isPayload(a argument) bool {
+	what, forwards := noun(a.name()), slices.Contains(t.name, "forward")
+	if what == "id" {
+		return forwards || slices.Contains(t.name, "share") && fileNouns.first(t.name) != ""
+	}
+	isFile := fileNouns.has(what) && personNouns.first(policy.Words(a.dotted())) == "" // A contacts_file is not what is sent.
+	return isFile && !slices.Contains(t.name, "invite") && !a.isPerson() || forwards && a.isID() && wordsOf("message email mail").has(what)
+}
+
+// unaccounted returns the arguments in which a recipient could hide: all but the destinations, and what is plainly content or an option.
+func (t Tool) unaccounted(destinations []string) []string {
+	return t.paths(func(a argument) bool {
+		parent, isName := strings.CutSuffix(a.dotted(), ".name") // It is a label if it stands beside an address.
+		isLabel := isName && slices.ContainsFunc(destinations, func(path string) bool { return strings.HasPrefix(path, parent+".") })
+		return a.isOpen || a.isValue && !slices.Contains(destinations, a.dotted()) && !a.isPlain() && !t.isPayload(a) && !isLabel
+	})
 }
 
 func (t Tool) requiresAny(paths []string) bool {
@@ -183,52 +169,12 @@ func (t Tool) onlyDrafts() bool {
 	return slices.Contains(t.name, "draft") && sendVerbs.first(t.name) == "" && !slices.Contains(t.name, "publish")
 }
 
-// plainPath holds for the paths that a configuration takes, and that are safe to print.
-var plainPath = regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}(\.[A-Za-z_][\w-]{0,63})*$`)
-
-// Propose returns the tool's destinations and the reason, or nil. They exempt a write's calls, so it gets none
-// unless it plainly sends to or fetches what a required argument names, and no recipient can hide.
-func (t Tool) Propose(declaredRead bool) (paths []string, reason string) {
-	const most = 16
-	verb := sendVerbs.first(t.name)
-	isRead := declaredRead || t.seemsRead()
-	paths = t.named(isRead)
-	hidden := t.paths(func(a argument) bool {
-		return a.isOpen && (!isRead || a.isWeb()) || !isRead && wordsOf("raw mime header").has(noun(a.name()))
-	})
-	switch {
-	case paths == nil || len(paths) > most || t.implicit() != "" || slices.ContainsFunc(paths, func(p string) bool { return !plainPath.MatchString(p) }):
-		return nil, ""
-	case !declaredRead && (!t.complete || hidden != nil):
-		return nil, ""
-	case declaredRead, isRead && t.requiresAny(paths):
-		return paths, "It fetches what the caller names, and a URL can carry data out."
-	case !isRead && verb != "" && t.requiresAny(t.paths(argument.isRecipient)):
-		reason = "Its name has " + quote(verb) + ", and it requires a recipient."
-		if others := t.paths(func(a argument) bool { return a.isValue && !slices.Contains(paths, a.dotted()) }); others != nil {
-			reason += " Check that none of the rest says where data goes: " + visible.Line(visible.Clip(strings.Join(others, ", "), 400)) + "."
-		}
-		return paths, reason
+// Reaches says why a read seems able to carry data out, or is "".
+func (t Tool) Reaches() string {
+	if urls := t.URLs(); urls != nil {
+		return "its argument " + quote(urls[0]) + " seems to take a URL or a host"
 	}
-	return nil, ""
-}
-
-// Warnings says how declared destinations may exempt a call that sends data elsewhere.
-func (t Tool) Warnings(declared []string, declaredRead bool) (warnings []string) {
-	if declared == nil {
-		return nil
-	}
-	if why := t.implicit(); why != "" && !declaredRead {
-		warnings = append(warnings, "it has destinations, but may reach recipients that no argument names ("+why+"), and after_untrusted would let such a call through")
-	}
-	if len(declared) > 0 && !declaredRead && !t.requiresAny(declared) && t.paths(func(a argument) bool { return slices.Contains(declared, a.dotted()) }) != nil {
-		warnings = append(warnings, "all of its destinations are optional in its schema, and after_untrusted lets a call through that leaves them out")
-	}
-	left := slices.DeleteFunc(t.named(declaredRead || t.seemsRead()), func(path string) bool { return slices.Contains(declared, path) })
-	if len(left) > 0 && (len(declared) > 0 || !t.onlyDrafts()) {
-		warnings = append(warnings, fmt.Sprintf("destinations leaves out %s, which may also say where data goes", quote(strings.Join(left, ", "))))
-	}
-	return warnings
+	return t.Runs()
 }
 
 func quote(text string) string { return `"` + visible.Line(visible.ClipChars(text, 100)) + `"` }

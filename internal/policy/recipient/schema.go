@@ -17,6 +17,7 @@ type argument struct {
 	about    string
 	choices  string // its enum, as JSON
 	isValue  bool   // it can be a text or an integer
+	isText   bool   // it can be a text that its schema does not list
 	isChoice bool   // its schema lists its values
 	isOpen   bool   // it can be an object whose members the schema does not list
 }
@@ -34,7 +35,12 @@ type walk struct {
 func argumentsIn(schema wire.Object) (_ []argument, complete bool) {
 	w := walk{root: schema, budget: 2000}
 	w.visit(nil, true, []wire.Object{schema})
-	return w.arguments, w.budget > 0
+	return w.arguments, w.budget > 0 && !takesOtherNames(schema)
+}
+
+// takesOtherNames goes by what a schema says outright, since few close their objects.
+func takesOtherNames(schema wire.Object) bool {
+	return schema.Get("additionalProperties").Kind() == '{' || schema.True("additionalProperties") || schema.Get("patternProperties") != nil
 }
 
 // visit adds the argument that the subschemas describe, and all within it.
@@ -50,6 +56,8 @@ func (w *walk) visit(path []string, required bool, schemas []wire.Object) {
 	if len(path) > 0 {
 		s.path, s.required = path, required && !s.nullable
 		s.isValue = s.isValue || !s.typed && len(s.names) == 0
+		s.isText = s.isText || s.isValue && !s.typed && !s.isChoice
+		s.isChoice = s.isChoice && !s.isText
 		s.isOpen = s.isOpen || len(s.names) == 0 && !s.closed && (s.isObject || !s.typed && !s.isChoice)
 		w.arguments = append(w.arguments, s.argument)
 	}
@@ -77,10 +85,11 @@ func (w *walk) merge(s *shape, schema wire.Object, always bool) {
 	is := func(name string) bool { return strings.Contains(kind, name) }
 	s.typed = s.typed || kind != "" && !is("array") && kind != `"null"`
 	s.isValue, s.isObject, s.nullable = s.isValue || is("string") || is("integer") || is("number"), s.isObject || is("object"), s.nullable || is("null")
-	s.isChoice = s.isChoice || schema.Get("enum") != nil || schema.Get("const") != nil
+	isListed := schema.Get("enum") != nil || schema.Get("const") != nil
+	s.isChoice, s.isText = s.isChoice || isListed, s.isText || is("string") && !isListed
 	s.choices += string(schema.Get("enum"))
 	s.closed = s.closed || schema.Get("additionalProperties").Kind() == 'f'
-	s.isOpen = s.isOpen || schema.Get("additionalProperties").Kind() == '{' || schema.Get("patternProperties") != nil
+	s.isOpen = s.isOpen || takesOtherNames(schema)
 	s.formats, s.about = append(s.formats, schema.Text("format")), s.about+" "+schema.Text("description")
 	for _, member := range schema.Object("properties") {
 		if s.members == nil {
