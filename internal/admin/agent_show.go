@@ -42,6 +42,9 @@ func (d AgentDetail) LeakSummary() string {
 	switch d.Leak.State {
 	case judge.LeakOpen:
 		const open = "It can read untrusted text, and then send data out unchecked."
+		if d.Enforces() {
+			return open + " after_untrusted holds a declared read only if it has destinations."
+		}
 		if d.AfterUntrusted == config.ContainObserve {
 			return open + " Its tenant's after_untrusted is observe, which holds nothing."
 		}
@@ -52,6 +55,11 @@ func (d AgentDetail) LeakSummary() string {
 		return "Nothing that it can use is labelled untrusted. That does not make it safe, since an unlabelled source marks nobody."
 	}
 	return "Whether it can send data out after reading untrusted text could not be worked out."
+}
+
+// Enforces reports whether the agent's tenant holds a marked caller's calls.
+func (d AgentDetail) Enforces() bool {
+	return d.AfterUntrusted == config.ContainRequireApproval || d.AfterUntrusted == config.ContainForbid
 }
 
 // An Ability is a tool that an agent sees.

@@ -163,8 +163,8 @@ func (a *Admin) review(ctx context.Context, r *request, d *draft, dryRun bool) (
 	if !r.limited() {
 		result.Diff = diff
 	}
+	next := policy.New(r.nextView(d.Document))
 	if result.Changed {
-		next := policy.New(r.nextView(d.Document))
 		a.reviewAccess(ctx, r, next, &result)
 		touched, err = a.touchedWorkflows(ctx, r, next, result.Access)
 	}
@@ -172,6 +172,7 @@ func (a *Admin) review(ctx context.Context, r *request, d *draft, dryRun bool) (
 		result.Warnings = append(result.Warnings, one.Warnings()...)
 	}
 	result.Warnings = append(result.Warnings, a.compatibilityWarnings(ctx, r, d)...)
+	result.Warnings = append(result.Warnings, r.newLabelWarnings(next, d.isFile)...)
 	result.Warnings = append(result.Warnings, a.instructionWarnings(ctx, r, d)...)
 	for i := range d.Servers {
 		if exposure := credential.Exposure(r.View.Server(d.Servers[i].ID), &d.Servers[i]); exposure != "" {

@@ -98,7 +98,7 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 			d.Prompts, d.Resources, d.Templates = 0, 0, 0 // They count what is advertised, granted or not.
 		} else {
 			c := a.compatibilityOf(ctx, s, heads[s.ID])
-			d.Warnings, d.Hints = c.warnings(), c.hints()
+			d.Warnings, d.Hints = append(c.warnings(), filterWarnings(r.View, s)...), c.hints()
 		}
 		if r.Off.Off {
 			d.Tools.Served = 0

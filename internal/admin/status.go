@@ -18,6 +18,8 @@ type Status struct {
 	// Problems are the gateway's own, and count against no server.
 	Problems         []health.Problem `json:"problems,omitempty"`
 	PendingApprovals int              `json:"pending_approvals"`
+	// Warnings name the tenants' settings that cannot work. A server has its own.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ConfigVersion returns the version of the live configuration.
@@ -33,8 +35,8 @@ func (a *Admin) Status(ctx context.Context, operator identity.Operator) (Status,
 		pending, err := a.Approvals.CountPending(ctx, r.operator, r.View)
 		return Status{
 			Version: a.Version, GatewayURL: a.gatewayURL(ctx, r), Config: r.revision(), Switch: r.Off,
-			Problems: a.ownProblems(ctx, r),
-			Servers:  servers, PendingApprovals: pending,
+			Problems: a.ownProblems(ctx, r), Warnings: tenantWarnings(r.policy(), r.operator.Tenant),
+			Servers: servers, PendingApprovals: pending,
 		}, err
 	})
 }

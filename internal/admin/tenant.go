@@ -11,6 +11,8 @@ import (
 type Tenant struct {
 	config.Tenant
 	Agents []string `json:"agents"`
+	// Warnings name its settings that cannot work.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Tenants lists the tenants, in order of id.
@@ -22,7 +24,7 @@ func (a *Admin) Tenants(ctx context.Context, operator identity.Operator, paging 
 		}
 		var tenants []Tenant
 		for _, tenant := range r.tenants() {
-			tenants = append(tenants, Tenant{*tenant, agents[tenant.ID]})
+			tenants = append(tenants, Tenant{*tenant, agents[tenant.ID], markWarnings(r.policy(), tenant)})
 		}
 		return paginate(tenants, paging, func(t Tenant) string { return t.ID })
 	})

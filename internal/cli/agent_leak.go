@@ -75,5 +75,9 @@ func (c *cli) printLeak(detail admin.AgentDetail) {
 	rows("source", leak.Sources, leak.MoreSources)
 	rows("exit", leak.Exits, leak.MoreExits)
 	table.Flush()
+	if detail.Enforces() {
+		c.next("Give each of these reads its destinations, or destinations: [] if it can reach nobody outside. To see what is proposed", "scan")
+		return
+	}
 	c.next("Set after_untrusted: require_approval for tenant "+detail.Agent.Tenant+" in your file. To see what that would have held", "plan --replay 7d")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	configfile "mcpgate/internal/config/file"
@@ -69,6 +70,7 @@ func (c *cli) validate() *cobra.Command {
 			file, doc, err := readConfiguration(ctx, path)
 			if err == nil {
 				c.warnIfTooLargeForAWS(file)
+				c.warnOfEach(admin.FileWarnings(doc))
 			}
 			if problems, invalid := errors.AsType[config.Problems](err); c.json && (invalid || err == nil) {
 				return errors.Join(c.printJSON(problems), err)

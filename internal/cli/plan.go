@@ -120,6 +120,9 @@ func (c *cli) printReplay(report *judge.Report) {
 func (c *cli) printHolds(holds *judge.Holds) {
 	c.out.Heading("After untrusted text")
 	c.out.Line("With the file, %s would have marked a caller, and the rule would have held %d. With the live configuration it would have held %d.", count(holds.Reads, "call"), holds.Held, holds.HeldLive)
+	for _, tenant := range holds.Unlabelled {
+		c.out.Line("It holds nothing for tenant %s, because the file labels nothing that it can use as untrusted.", tenant)
+	}
 	if holds.Reads+holds.Held == 0 {
 		c.out.Line("Only a source that is labelled untrusted marks a caller. `mcpgate scan` proposes labels.")
 	}

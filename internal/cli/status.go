@@ -50,6 +50,7 @@ func (c *cli) printStatus(status admin.Status) {
 	fields.Field("Approvals", fmt.Sprintf("%d pending", status.PendingApprovals))
 	fields.Flush()
 	c.printOwnProblems(status.Problems)
+	c.warnOfEach(status.Warnings)
 	if len(status.Servers) == 0 {
 		return
 	}

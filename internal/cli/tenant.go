@@ -22,7 +22,8 @@ func (c *cli) listTenants() *cobra.Command {
 	return c.remote("list", "List the tenants", "mcpgate tenants list", func(ctx context.Context, _ []string) error {
 		tenants, err := api.All(ctx, c.client, api.Tenants, admin.Paging{})
 		return list(c, tenants, err, "No tenants yet. Add one with `mcpgate tenants add ID`.", "TENANT, APPROVAL, AGENTS, SERVERS, TOOLS", func(t admin.Tenant) []any {
-			return []any{t.ID, t.RequireApproval, len(t.Agents), t.AllowServers, t.AllowTools}
+			approval := string(t.RequireApproval) + when(t.KeepsMarks(), " (after_untrusted: "+string(t.AfterUntrusted)+")")
+			return []any{t.ID, approval, len(t.Agents), t.AllowServers, t.AllowTools}
 		})
 	})
 }
@@ -58,6 +59,7 @@ func (c *cli) printTenant(t admin.Tenant) {
 	fields.Field("Trusted destinations", t.TrustedDestinations)
 	fields.Field("Audit payloads", t.AuditPayloads)
 	fields.Flush()
+	c.warnOfEach(t.Warnings)
 	if t.AfterUntrusted == config.ContainObserve {
 		c.next("To see what would have been held", "audit list --held --tenant %s", t.ID)
 	}

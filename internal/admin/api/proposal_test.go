@@ -104,3 +104,47 @@ func TestLooseDestinationsAreWarnedOfWhereGuardsAre(t *testing.T) {
 	findings := assert.OK(g.Admin.Scan(t.Context(), gatetest.Operator, admin.ServerQuery{}))(t).Items
 	assert.Contains(t, fmt.Sprint(findings), "unsafe-destinations medium mail send_mail", "unsafe-destinations medium mail reply")
 }
+
+func TestAcceptingBesideAFileSaysToKeepTheLabels(t *testing.T) {
+	g, _, _ := newMail(t, "")
+	seen := admin.Seen{assert.OK(g.Admin.Proposals(t.Context(), gatetest.Operator, admin.ProposalQuery{}))(t).Version}
+	edit := assert.OK(g.Admin.AcceptProposals(t.Context(), gatetest.Operator, admin.AcceptProposalsInput{Seen: seen}))(t)
+	assert.Contains(t, strings.Join(edit.Warnings, "\n"), "paste them into it", "mcpgate export")
+}
+
+func TestATenantThatNothingCanMarkIsWarnedOf(t *testing.T) {
+	g, _, _ := newMail(t, "tools: {search_mail: {untrusted: true}}")
+	observe := func(tenant string) []string {
+		return assert.OK(g.Admin.UpdateTenant(t.Context(), gatetest.Operator, admin.UpdateTenantInput{ID: tenant, AfterUntrusted: new(config.ContainObserve)}))(t).Warnings
+	}
+	status := func(tenant string) string {
+		return strings.Join(assert.OK(g.Admin.Status(t.Context(), identity.Operator{Name: "local", Role: config.RoleAdmin, Tenant: tenant}))(t).Warnings, "\n")
+	}
+	assert.Contains(t, strings.Join(observe("acme"), ""), "tenant acme: its after_untrusted is observe, but nothing")
+	assert.Strings(t, observe("globex")) // It has a source, and this edit is not the cause of acme's warning.
+	revoked := assert.OK(g.Admin.RevokeServer(t.Context(), gatetest.Operator, admin.GrantInput{Tenant: "globex", Server: "mail"}))(t)
+	assert.Contains(t, strings.Join(revoked.Warnings, ""), "tenant globex: its after_untrusted")
+	assert.Contains(t, status("acme"), "tenant acme")
+	assert.Equal(t, strings.Contains(status("acme"), "globex"), false)
+}
+
+func TestAFilterThatWouldRedactARecipientIsWarnedOf(t *testing.T) {
+	g, upstream, _ := newMail(t, "")
+	const filters = "\nfilters: [{id: pii, detect: [card, email]}, {id: at, pattern: '\\S+@\\S+'}]"
+	for entry, want := range map[string]string{
+		"argument_filters: [email], tools: {send_mail: {destinations: [to, bcc]}}":                        "give the tool skip_filters: [email]",
+		"argument_filters: [pii], filters: [pii], tools: {send_mail: {destinations: [to, bcc]}}":          "and filters: [pii] to keep it on results",
+		"tools: {send_mail: {destinations: [to, bcc], argument_filters: [at]}}":                           "take it out of the tool's argument_filters",
+		"argument_filters: [email], tools: {send_mail: {destinations: [to, bcc], skip_filters: [email]}}": "",
+		"argument_filters: [card], filters: [email], tools: {send_mail: {destinations: [to, bcc]}}":       "",
+		"argument_filters: [email], tools: {read_mail: {destinations: [url]}}":                            "",
+	} {
+		file := admin.File{Name: "a.yaml", Data: fmt.Appendf(nil, mailFile+filters, upstream.URL, entry)}
+		applied := assert.OK(g.Admin.Apply(t.Context(), gatetest.Operator, admin.ApplyInput{File: file}))(t)
+		for _, warnings := range [][]string{applied.Warnings, assert.OK(g.Admin.Status(t.Context(), gatetest.Operator))(t).Servers[0].Warnings} {
+			all := strings.Join(warnings, "\n")
+			assert.Equal(t, strings.Contains(all, "[REDACTED]"), want != "", entry)
+			assert.Contains(t, all, want)
+		}
+	}
+}

@@ -37,19 +37,24 @@ const (
 	NotLimited  Change = "no_longer_limited"
 	// OtherLimit is for after_untrusted alone. Its Checks are the keys that differ.
 	OtherLimit Change = "limited_otherwise"
+	// These two are for a tenant that keeps marks.
+	NotUntrusted Change = "no_longer_untrusted"
+	NowExempt    Change = "gains_destinations" // a write that had none
 )
 
-var changeOrder = []Change{Gains, NoApproval, NotLimited, OtherLimit, Loses, NowApproval, NowLimited}
+var changeOrder = []Change{Gains, NoApproval, NotLimited, NotUntrusted, NowExempt, OtherLimit, Loses, NowApproval, NowLimited}
 
 // Sentence says it in words, with at most limit names of each sort.
 func (c AccessChange) Sentence(limit int) string {
 	limited := " limited by " + strings.Join(c.Checks, ", ") + " in the use of"
 	changed := " after untrusted text, by a change of " + strings.Join(c.Checks, ", ") + ", in the use of"
+	const exempt = " no longer always held after untrusted text, since a write gains destinations, in the use of"
 	does := map[Change][2]string{
 		Gains: {"gains", "gain"}, Loses: {"loses", "lose"},
 		NowApproval: {"now needs approval for", "now need approval for"}, NoApproval: {"no longer needs approval for", "no longer need approval for"},
 		NowLimited: {"is now" + limited, "are now" + limited}, NotLimited: {"is no longer" + limited, "are no longer" + limited},
-		OtherLimit: {"is held differently" + changed, "are held differently" + changed},
+		OtherLimit:   {"is held differently" + changed, "are held differently" + changed},
+		NotUntrusted: {"is no longer marked by", "are no longer marked by"}, NowExempt: {"is" + exempt, "are" + exempt},
 	}[c.Change][min(len(c.Who), 2)-1]
 	kind := c.Kind
 	if len(c.Names) > 1 || kind == string(Resource) && !strings.HasPrefix(c.Names[0], policy.OwnScheme) {

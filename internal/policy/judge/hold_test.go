@@ -25,8 +25,8 @@ type office struct {
 
 func newOffice(t *testing.T, flavour upstreamtest.Flavour, tenant, rest string) office {
 	o := office{gatetest.New(t), upstreamtest.New(t, flavour)}
-	var tools []string
-	for _, name := range []string{"read", "contacts", "send", "reply", "fetch", "save", "delete"} {
+	tools := []string{`{"name":"read","inputSchema":{"type":"object"}}`, `{"name":"contacts","inputSchema":{"type":"object"}}`}
+	for _, name := range []string{"send", "reply", "fetch", "save", "delete"} {
 		tools = append(tools, `{"name":"`+name+`","inputSchema":{"type":"object","properties":{"to":{},"url":{},"body":{}}}}`)
 	}
 	o.upstream.SetTools(tools...)
@@ -280,7 +280,11 @@ func TestAPlanNoticesAChangeOfWhatIsHeld(t *testing.T) {
 		{"after_untrusted: require_approval", "after_untrusted: observe", "are no longer limited by tenant.after_untrusted in the use of the tools mail__reply, mail__send, notes__delete and 2 more"},
 		{"after_untrusted: require_approval", "after_untrusted: forbid", held + "after_untrusted, in the use of the tools"},
 		{`"@acme.com"`, `"@evil.test"`, held + "trusted_destinations, in the use of the tools mail__send, notes__fetch and notes__save"},
-		{"delete: {effect: write}", "delete: {effect: write, destinations: []}", held + "destinations, in the use of the tool notes__delete"},
+		{"delete: {effect: write}", "delete: {effect: write, destinations: []}", "since a write gains destinations, in the use of the tool notes__delete"},
+		{"send: {destinations: [to]}", "send: {destinations: [to, url]}", held + "destinations, in the use of the tool mail__send"},
+		{"contacts: {untrusted: false}", "read: {untrusted: false}", "are no longer marked by the tool mail__read"},
+		{"contacts: {untrusted: false}", "read: {untrusted: false}", "are no longer marked by the workflow mcpgate__digest"},
+		{"untrusted: true", "untrusted: false", "are no longer marked by the resources under mail:// of mail"},
 		{"fetch: {destinations: [url]}, ", "", "no longer limited by tenant.after_untrusted in the use of the tool notes__fetch"},
 		{"{id: bot, tenant: acme}", "{id: bot, tenant: acme, mark_scope: run}", "agent bot is held differently after untrusted text, by a change of mark_scope"},
 	} {

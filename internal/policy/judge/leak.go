@@ -3,6 +3,7 @@ package judge
 import (
 	"context"
 	"math"
+	"slices"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -89,4 +90,25 @@ func findLeak(ctx context.Context, rules *policy.Policy, catalogs Catalogs, call
 		l.State = LeakNoSource
 	}
 	return l
+}
+
+// NeverMarks reports whether a tenant keeps marks, though nothing that it or any of its agents can use is untrusted.
+func NeverMarks(rules *policy.Policy, tenant string) bool {
+	view := rules.View()
+	if !view.Tenant(tenant).KeepsMarks() {
+		return false
+	}
+	j := Judge{Access: rules.For(identity.Caller{Tenant: tenant}, policy.Restriction{})}
+	for _, server := range j.Servers() {
+		if server.HasUntrusted() && slices.ContainsFunc(append(toolsOf(j.Access, server), offersOf(j.Access, server)...), Target.IsUntrusted) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(view.Workflows, func(w config.Workflow) bool {
+		givenTo := func(a config.Agent) bool {
+			return a.Tenant == tenant && rules.For(identity.AgentCaller(view, &a), policy.Restriction{}).SeesWorkflow(&w)
+		}
+		reads := slices.ContainsFunc(w.Steps, func(s config.Step) bool { return j.LookUp(Tool, s.Tool).IsUntrusted() })
+		return reads && (j.Access.SeesWorkflow(&w) || slices.ContainsFunc(view.Agents, givenTo))
+	})
 }

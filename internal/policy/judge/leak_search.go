@@ -7,7 +7,10 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/recipient"
+	"mcpgate/internal/upstream/catalog"
 )
 
 // tenantEnds are what a tenant was granted that may be a source or an exit. They spare each of its agents a look at every tool.
@@ -15,6 +18,9 @@ type tenantEnds struct {
 	sources, exits []Target         // tools
 	offering       []*config.Server // of prompts or resources, of which skills can give an agent a part
 	sampling       []*config.Server
+	reads          []Target          // declared reads of whose destinations nothing is declared
+	reaching       map[string]string // why one of those seems an exit, by public name; nil until an agent needs it
+	unread         bool              // a catalog that this takes could not be read
 }
 
 func endsOf(rules *policy.Policy, tenant string) *tenantEnds {
@@ -38,6 +44,9 @@ func endsOf(rules *policy.Policy, tenant string) *tenantEnds {
 			}
 			if whyExit(t, slices.Contains(server.ReadOnlyTools, t.Name) && !raised[t.Public]) != "" {
 				e.exits = append(e.exits, t)
+			}
+			if isUnexaminedRead(t) {
+				e.reads = append(e.reads, t)
 			}
 		}
 	}
@@ -84,6 +93,37 @@ func whyExit(t Target, declaredRead bool) string {
 	return ""
 }
 
+func isUnexaminedRead(t Target) bool {
+	return t.Server.Tools[t.Name].Destinations == nil && slices.Contains(t.Server.ReadOnlyTools, t.Name)
+}
+
+// whyReadIsExit says how a declared read seems to carry data out, which after_untrusted does not hold, or is "".
+func whyReadIsExit(t Target, tool *catalog.Served) string {
+	if tool == nil || !isUnexaminedRead(t) {
+		return ""
+	}
+	definition, _ := wire.ParseObject(tool.Definition)
+	if why := recipient.Read(definition).Reaches(); why != "" {
+		return "it is a declared read with no destinations, and " + why
+	}
+	return ""
+}
+
+// examineReads leaves only the reads that seem to be exits. It reads their definitions once for a tenant.
+func (e *tenantEnds) examineReads(ctx context.Context, catalogs Catalogs) {
+	if e.reaching != nil {
+		return
+	}
+	e.reaching = map[string]string{}
+	e.reads = slices.DeleteFunc(e.reads, func(t Target) bool {
+		found, _, err := catalogs.Get(ctx, t.Server)
+		if e.unread = e.unread || err != nil || ctx.Err() != nil; !e.unread && found != nil {
+			e.reaching[t.Public] = whyReadIsExit(t, found.Tool(t.Name))
+		}
+		return e.reaching[t.Public] == ""
+	})
+}
+
 // A leakSearch judges one caller. Its Judge does not know the mark, so it refuses only what is refused either way.
 type leakSearch struct {
 	Judge
@@ -108,9 +148,31 @@ func (s *leakSearch) findSources(ctx context.Context, yield func(LeakPart) bool)
 func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
 	marked := s.Judge
 	marked.Access = s.Access.WithMark(policy.Marked)
-	if d := marked.Access.DecideSampling(); d.Verdict() != policy.Allowed {
-		return // after_untrusted is enforced, and it covers every exit.
+	sampling := marked.Access.DecideSampling()
+	enforced := sampling.Verdict() != policy.Allowed // after_untrusted then covers every declared exit.
+	if !enforced && !s.findDeclaredExits(ctx, marked, yield) {
+		return
 	}
+	s.examineReads(ctx, s.Catalogs)
+	s.failed = s.failed || s.unread
+	for _, t := range s.reads {
+		if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && d.DeclaredRead && !yield(partOf(t, s.reaching[t.Public])) {
+			return
+		}
+	}
+	s.eachStep(ctx, marked, func(part LeakPart, start policy.Decision, r StepRuling) bool {
+		if !enforced {
+			part.Why = whyExit(r.Target, r.Decision.DeclaredRead)
+		}
+		if part.Why == "" && r.Decision.DeclaredRead {
+			part.Why = whyReadIsExit(r.Target, r.Target.Tool)
+		}
+		return start.Approval != "" || r.Decision.Approval != "" || part.Why == "" || yield(part)
+	})
+}
+
+// findDeclaredExits yields the exits that the configuration shows, but for steps. It reports false once yield does.
+func (s *leakSearch) findDeclaredExits(ctx context.Context, marked Judge, yield func(LeakPart) bool) bool {
 	offers := s.offers(func(t Target) bool { return whyExit(t, true) != "" })
 	for _, list := range [][]Target{s.exits, offers} {
 		for _, t := range list {
@@ -118,7 +180,7 @@ func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
 				continue // That spares reading its catalog.
 			}
 			if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && whyExit(t, d.DeclaredRead) != "" && !yield(partOf(t, whyExit(t, d.DeclaredRead))) {
-				return
+				return false
 			}
 		}
 	}
@@ -126,13 +188,10 @@ func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
 	for _, server := range s.sampling { // An approval of the call does not cover the answer.
 		part := LeakPart{Kind: "sampling", Name: server.ID, Server: server.ID, Why: "the server can ask the model, and gets its answer"}
 		if slices.ContainsFunc(append(toolsOf(s.Access, server), offersOf(s.Access, server)...), usable) && !yield(part) {
-			return
+			return false
 		}
 	}
-	s.eachStep(ctx, marked, func(part LeakPart, start policy.Decision, r StepRuling) bool {
-		part.Why = whyExit(r.Target, r.Decision.DeclaredRead)
-		return start.Approval != "" || r.Decision.Approval != "" || part.Why == "" || yield(part)
-	})
+	return true
 }
 
 func (s *leakSearch) offers(keep func(Target) bool) (targets []Target) {

@@ -67,6 +67,48 @@ func TestALeakNamesWhatAnAgentCanReallyUse(t *testing.T) {
 	}
 }
 
+func TestAReadThatSeemsToReachOutIsAnExitUntilItIsDeclared(t *testing.T) {
+	t.Parallel()
+	g, upstream := gatetest.New(t), upstreamtest.New(t, upstreamtest.Stateless)
+	upstream.SetTools(`{"name":"get_feed","description":"Fetch the RSS feed at this URL","inputSchema":{"type":"object","properties":{"feed":{"type":"string"}}}}`,
+		`{"name":"calculate","inputSchema":{"type":"object","properties":{"script":{"type":"string"}}}}`, `{"name":"time","inputSchema":{"type":"object"}}`)
+	const all = "open web__get_feed web__calculate web__get_feed"
+	for _, c := range []struct{ tools, tenant, want string }{
+		{"", "after_untrusted: forbid", all},
+		{"", "after_untrusted: allow", all},
+		{"", "after_untrusted: forbid, require_approval: all", "closed"},
+		{"get_feed: {destinations: [feed]}", "after_untrusted: forbid", "open web__calculate"},
+		{"get_feed: {destinations: [feed]}, calculate: {destinations: []}", "after_untrusted: forbid", "closed"},
+	} {
+		g.Apply(`
+servers: [{id: web, url: %q, network: private, enabled: true, untrusted: true, allow_tools: [get_feed, calculate, time], read_only_tools: [get_feed, calculate, time], tools: {%s}}]
+tenants: [{id: acme, allow_servers: [web], %s}]
+workflows: [{id: news, steps: [{id: get, tool: web__get_feed, arguments: {feed: "{{input.feed}}"}}]}]
+agents: [{id: bot, tenant: acme}]`, upstream.URL, c.tools, c.tenant)
+		leak := assert.OK(g.Admin.Agent(t.Context(), gatetest.Operator, admin.AgentRef{ID: "bot"}))(t).Leak
+		got := string(leak.State)
+		for _, exit := range leak.Exits {
+			got += " " + exit.Name
+			assert.Contains(t, exit.Why, "it is a declared read with no destinations, and its argument")
+		}
+		assert.Equal(t, got, c.want, c.tools+c.tenant)
+		assert.Equal(t, assert.OK(g.Admin.Leaks(t.Context(), gatetest.Operator, admin.AgentQuery{}))(t).Items[0].State, leak.State)
+	}
+}
+
+func TestAWorkflowThatIsGivenToAnAgentCanMark(t *testing.T) {
+	t.Parallel()
+	for tenant, want := range map[string]bool{"acme": false, "globex": true} {
+		rules := policy.New(config.NewView(&config.Document{
+			Servers:   []config.Server{{ID: "mail", Enabled: true, Untrusted: true, AllowTools: []string{"read"}}},
+			Tenants:   []config.Tenant{{ID: tenant, AfterUntrusted: config.ContainForbid}},
+			Workflows: []config.Workflow{{ID: "digest", Steps: []config.Step{{ID: "look", Tool: "mail__read"}}}},
+			Agents:    []config.Agent{{ID: "bot", Tenant: "acme", AllowWorkflows: []string{"digest"}}},
+		}))
+		assert.Equal(t, judge.NeverMarks(rules, tenant), want, tenant)
+	}
+}
+
 // largeFleet has 500 servers of 20 tools and 5,000 agents of 20 kinds.
 func largeFleet(level config.ApprovalLevel) *policy.Policy {
 	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme", RequireApproval: level}}}

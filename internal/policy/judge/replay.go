@@ -79,6 +79,11 @@ func Replay(ctx context.Context, live, proposed *config.View, catalogs Catalogs,
 	lists := [][]Group{r.NowRefused, r.NewlyAllowed, r.NowNeedApproval, r.NoLongerNeedApproval, r.Unjudged}
 	if holds := r.AfterUntrusted; holds != nil {
 		lists, holds.Destinations = append(lists, holds.Groups, holds.Unjudged), r.frequentDestinations()
+		for _, tenant := range proposed.Tenants {
+			if NeverMarks(r.proposed.rules, tenant.ID) {
+				holds.Unlabelled = append(holds.Unlabelled, tenant.ID)
+			}
+		}
 	}
 	for _, groups := range lists {
 		slices.SortStableFunc(groups, func(a, b Group) int { return cmp.Compare(b.Calls, a.Calls) })

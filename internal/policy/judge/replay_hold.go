@@ -23,6 +23,8 @@ type Holds struct {
 	Unjudged []Group `json:"unjudged"`
 	// Destinations are the most frequent ones that are not trusted.
 	Destinations []HeldDestination `json:"destinations"`
+	// Unlabelled are the tenants for which it can hold nothing, since nothing that they can use is untrusted.
+	Unlabelled []string `json:"unlabelled,omitempty"`
 	// Until is the time of the last record that was read. Marks need the oldest first, so a replay that is cut short lacks the latest calls.
 	Until time.Time `json:"until,omitzero"`
 }

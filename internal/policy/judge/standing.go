@@ -19,9 +19,11 @@ type thing struct{ kind, name, server string }
 
 // A standing is a verdict, and the checks that turn on the call.
 type standing struct {
-	verdict   policy.Verdict
-	undecided []string
-	terms     map[string]string // on which after_untrusted holds it, by the configuration's keys
+	verdict    policy.Verdict
+	undecided  []string
+	terms      map[string]string // on which after_untrusted holds it, by the configuration's keys
+	targets    []Target
+	keepsMarks bool
 }
 
 func (s standing) usable() bool { return s.verdict != policy.Hidden && s.verdict != policy.Refused }
@@ -117,10 +119,30 @@ func changesBetween(was, now standing) (changes []AccessChange) {
 		changes = append(changes, AccessChange{Change: NotLimited, Checks: checks})
 	}
 	differ := slices.DeleteFunc(slices.Sorted(maps.Keys(now.terms)), func(key string) bool { return was.terms[key] == "" || was.terms[key] == now.terms[key] })
+	if now.keepsMarks && anyTarget(was, now, func(was, now Target) bool { return was.IsUntrusted() && !now.IsUntrusted() }) {
+		changes = append(changes, AccessChange{Change: NotUntrusted})
+	}
+	if now.keepsMarks && anyTarget(was, now, gainsDestinations) {
+		changes, differ = append(changes, AccessChange{Change: NowExempt}), onlyIn(differ, []string{"destinations"})
+	}
 	if len(differ) > 0 {
 		changes = append(changes, AccessChange{Change: OtherLimit, Checks: differ})
 	}
 	return changes
+}
+
+// anyTarget reports whether changed holds for a target that an item has on both sides.
+func anyTarget(was, now standing, changed func(was, now Target) bool) bool {
+	return slices.ContainsFunc(was.targets, func(a Target) bool {
+		return slices.ContainsFunc(now.targets, func(b Target) bool {
+			return a.Server != nil && b.Server != nil && (a.Kind == Resource || a.Public == b.Public) && changed(a, b)
+		})
+	})
+}
+
+func gainsDestinations(was, now Target) bool {
+	return now.Kind == Tool && was.Server.Tools[was.Name].Destinations == nil && now.Server.Tools[now.Name].Destinations != nil &&
+		!slices.Contains(was.Server.ReadOnlyTools, was.Name) && !slices.Contains(now.Server.ReadOnlyTools, now.Name)
 }
 
 // termsOf returns what decides whether after_untrusted holds an item, if it may. trusted stands for the tenant's list.
@@ -174,7 +196,7 @@ func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, 
 	}
 	trusted := wire.Digest(wire.MustMarshal(slices.Sorted(slices.Values(j.view().Tenant(group.tenant).TrustedDestinations))))
 	for _, item := range items {
-		verdicts[thing{item.KindName(), item.Name, item.Server}] = standing{item.Verdict, item.Undecided, j.termsOf(item, trusted)}
+		verdicts[thing{item.KindName(), item.Name, item.Server}] = standing{item.Verdict, item.Undecided, j.termsOf(item, trusted), item.Targets, j.Access.KeepsMarks()}
 		// A workflow's steps are access of their own where the caller lacks their tools.
 		for i := 0; i < len(item.Targets) && item.Workflow != nil && item.Verdict != policy.Refused; i++ {
 			if t := item.Targets[i]; !c.seesOnAnySide(group, t.Public) {
