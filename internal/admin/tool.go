@@ -140,6 +140,9 @@ type ToolDetail struct {
 	Inferred config.Effect `json:"inferred_effect,omitzero"`
 	// Untrusted is what holds: the declaration's, or else the server's.
 	Untrusted bool `json:"untrusted,omitzero"`
+	// Filters and ArgumentFilters are those that apply, its server's included.
+	Filters         []string `json:"filters,omitempty"`
+	ArgumentFilters []string `json:"argument_filters,omitempty"`
 	// Workflow is set if the tool is one.
 	Workflow *config.Workflow `json:"workflow,omitzero"`
 }
@@ -163,6 +166,7 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 			return ToolDetail{}, err
 		}
 		detail := ToolDetail{Version: r.Version, Tool: tools[0], Declaration: s.server.Tools[name], Inferred: s.inferredEffect(name), Untrusted: s.server.IsUntrusted(name)}
+		detail.Filters, detail.ArgumentFilters = s.server.FiltersOf(name)
 		if served := s.served(name); served != nil {
 			detail.define(s.server, served)
 			detail.Findings = scan.Review([]scan.Server{s.forScan(served)})

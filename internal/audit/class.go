@@ -30,6 +30,10 @@ func (r Record) Class() Class {
 		return Failed
 	case refusal.AuditUnavailable:
 		return Faulted
+	case refusal.Filtered:
+		if !strings.HasPrefix(r.Rule, RuleFilter) { // A filter failed, or no mark could be stored.
+			return Faulted
+		}
 	case refusal.TooLarge:
 		if r.Sent {
 			return Failed
@@ -48,7 +52,7 @@ func classOfRule(rule string) Class {
 	case RuleGateway, "store", "vault", "schema", "server.auth":
 		return Faulted
 	}
-	if strings.HasPrefix(rule, RuleFilter) { // It could not check the arguments.
+	if strings.HasPrefix(rule, RuleFilterFailed) {
 		return Faulted
 	}
 	return Failed

@@ -5,8 +5,11 @@ import (
 	"strings"
 )
 
-// RuleFilter starts the rule of a call that a filter has stopped. The filter's id follows.
-const RuleFilter = "filter:"
+// These start the rule of a call that a filter has stopped, by its verdict or by failing. The filter's id follows.
+const (
+	RuleFilter       = "filter:"
+	RuleFilterFailed = "filter_failed:"
+)
 
 // A Finding counts the values of one kind that a filter found. It holds none of them.
 type Finding struct {

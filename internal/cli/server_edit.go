@@ -25,8 +25,8 @@ func sessionFlag(cmd *cobra.Command, session *config.SessionScope) {
 }
 
 func filterFlags(cmd *cobra.Command, filters, argumentFilters *[]string) {
-	cmd.Flags().StringSliceVar(filters, "filter", nil, "pass what it returns through each filter `ID`, such as secret or card; '' for none")
-	cmd.Flags().StringSliceVar(argumentFilters, "argument-filter", nil, "pass what it is sent through each filter `ID`; '' for none")
+	cmd.Flags().StringSliceVar(filters, "filter", nil, "pass what it returns through each filter `ID`, such as secret or card, in place of those before; '' for none")
+	cmd.Flags().StringSliceVar(argumentFilters, "argument-filter", nil, "pass what it is sent through each filter `ID`, in place of those before; '' for none")
 }
 
 // checkNetwork reports the commonest mistake by the flag's name. The gateway's error would name a configuration key.

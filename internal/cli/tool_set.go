@@ -71,7 +71,7 @@ mcpgate tools set github__merge --read-only=false --effect inferred --scope '' -
 	flags.StringSliceVar(&destinations, "destination", nil, "each `ARGUMENT` that says where data goes, in place of those before; '' to declare nothing")
 	flags.BoolVar(&staysInside, "stays-inside", false, "declare that it has no destinations, since its data stays inside")
 	filterFlags(cmd, &filters, &argumentFilters)
-	flags.StringSliceVar(&skipFilters, "skip-filter", nil, "leave out the server's filter `ID`")
+	flags.StringSliceVar(&skipFilters, "skip-filter", nil, "leave out each filter `ID` of the server's, on results and on arguments, in place of those before; '' for none")
 	cmd.MarkFlagsMutuallyExclusive("destination", "stays-inside")
 	seenFlag(cmd, &in.Seen, "tools show")
 	cmd.MarkFlagsOneRequired("read-only", "effect", "scope", "timeout", "description", "untrusted", "destination", "stays-inside", "filter", "argument-filter", "skip-filter")

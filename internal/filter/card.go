@@ -7,22 +7,43 @@ const (
 
 // cardAt takes a number that an issuer could have given out and whose check digit is right: unbroken, or in the groups that cards are printed in.
 func cardAt(text, _ string, start, end int) (from, to int) {
-	if size := end - start; size == 4 && gapAt(text, end) != "" || shortestCard <= size && size <= longestCard {
-		if lengths := cardLengths(text[start : start+4]); lengths != 0 {
-			return start, endOfCard(text, start, end, lengths)
-		}
+	if to = endOfCard(text, start, end); to > end && inRow(text, start, to, gapAt(text, end)) {
+		return 0, 0
 	}
-	return 0, 0
+	return start, to
 }
 
-// endOfCard returns the end of the longest card whose first group is text[start:end], or 0. An expiry date may follow it like a group.
-func endOfCard(text string, start, end int, lengths uint32) (longest int) {
+// inRow reports whether a range is part of a longer row of four-digit numbers. A card may have one on either side,
+// such as a year or its expiry date, or another card.
+func inRow(text string, start, end int, gap string) bool {
+	step := len(gap) + 4
+	isGroup := func(at int) bool {
+		return at >= 0 && (at == 0 || !isDigit(text[at-1])) && endOfDigits(text, at) == at+4
+	}
+	isCard := func(at int) bool { return isGroup(at) && endOfCard(text, at, at+4) > 0 }
+	leads := func(at int) bool { return isGroup(at) && gapAt(text, at+4) == gap }
+	return leads(start-step) && leads(start-2*step) && !isCard(start-4*step) ||
+		gapAt(text, end) == gap && leads(end+len(gap)) && isGroup(end+len(gap)+step) && !isCard(end+len(gap))
+}
+
+// endOfCard returns the end of the card whose first group is text[start:end], or 0. What follows
+// a whole card after a space, such as its code, is no part of it.
+func endOfCard(text string, start, end int) (longest int) {
+	if size := end - start; size != 4 && (size < shortestCard || size > longestCard) {
+		return 0
+	}
+	lengths := cardLengths(text[start : start+4])
+	if lengths == 0 {
+		return 0
+	}
 	gap := gapAt(text, end)
 	var sum luhn
 	for from := start; sum.digits+end-from <= longestCard; {
 		sum.add(text[from:end])
 		if lengths&(1<<sum.digits) != 0 && sum.isRight() && standsAlone(text, start, end) {
-			longest = end
+			if longest = end; !isDash(gap) {
+				break
+			}
 		}
 		// Groups have four digits, but for the last, and for the second of 4-6-5 and 4-6-4.
 		if size := end - from; gap == "" || size != 4 && (size != 6 || sum.digits != 10) || gapAt(text, end) != gap {

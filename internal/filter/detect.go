@@ -14,7 +14,7 @@ var detectors = []finder{
 	{kind: config.DetectSecret, find: redact.FindCredentials},
 	{kind: config.DetectCard, atDigits: cardAt},
 	{kind: config.DetectIBAN, atDigits: ibanAt},
-	{kind: config.DetectSSN, atDigits: ssnAt},
+	{kind: config.DetectSSN, atDigits: ssnAt, find: findSSNColumns},
 	{kind: config.DetectEmail, find: findEmails},
 }
 
@@ -23,47 +23,6 @@ const (
 	shortestValue  = len("a@b.cd")
 	shortestNumber = len("123456789")
 )
-
-// ssnAt takes 123-45-6789 anywhere. Other spellings are too common, and need a label.
-func ssnAt(text, name string, start, end int) (from, to int) {
-	area, group, serial, gap := start, start+3, start+5, ""
-	switch end - start {
-	case 9:
-	case 3:
-		gap = gapAt(text, end)
-		group, serial, end = group+len(gap), serial+2*len(gap), start+9+2*len(gap)
-		if gap == "" || endOfDigits(text, group) != group+2 || gapAt(text, group+2) != gap || endOfDigits(text, serial) != end {
-			return 0, 0
-		}
-	default:
-		return 0, 0
-	}
-	const reach = len(`social security number is: "`)
-	switch {
-	case text[area] == '9', text[area:area+3] == "000", text[area:area+3] == "666", text[group:group+2] == "00", text[serial:end] == "0000": // never assigned
-	case !standsAlone(text, start, end), isJoined(text, start, end, '-'):
-	case isDash(gap), isSSNLabel(name), isSSNLabel(text[max(0, start-reach):start]):
-		return start, end
-	}
-	return 0, 0
-}
-
-func isSSNLabel(text string) bool {
-	for at := 0; at+3 <= len(text); at++ {
-		if text[at]|0x20 != 's' {
-			continue
-		}
-		startsWord := at == 0 || !isLetter(text[at-1]) || text[at] == 'S' && text[at-1] >= 'a'
-		if startsWord && (hasPrefixFold(text[at:], "ssn") || hasPrefixFold(text[at:], "social") && strings.Contains(strings.ToLower(text[at:]), "sec")) {
-			return true
-		}
-	}
-	return false
-}
-
-func hasPrefixFold(text, prefix string) bool {
-	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
-}
 
 // The longest parts of an address (RFC 5321, section 4.5.3.1).
 const (

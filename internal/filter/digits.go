@@ -29,14 +29,14 @@ func endOfDigits(text string, at int) int {
 	return at
 }
 
-// gapAt returns the space or dash at an offset, or "". Pages and word processors write those that do not break.
+// gapAt returns the space or dash at an offset, or "". Pages and word processors write those that do not break, and a query writes a space as +.
 func gapAt(text string, at int) string {
 	switch {
 	case at >= len(text):
-	case text[at] == ' ' || text[at] == '-':
+	case text[at] == ' ' || text[at] == '-' || text[at] == '+':
 		return text[at : at+1]
-	case text[at] >= 0xc2:
-		for _, gap := range [...]string{"\u00a0", "\u2009", "\u202f", "\u2011", "\u2013"} {
+	case text[at] >= 0xc2 || text[at] == '&':
+		for _, gap := range [...]string{"\u00a0", "\u2009", "\u202f", "\u2011", "\u2013", "&nbsp;", "&#160;", "&#xa0;", "&#xA0;"} {
 			if strings.HasPrefix(text[at:], gap) {
 				return gap
 			}

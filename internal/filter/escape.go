@@ -10,11 +10,13 @@ import (
 	"mcpgate/internal/redact"
 )
 
-// An escape is a range of a text that stands for one character. The zero escape is none.
+// An escape is a range of a text that stands for one character, or for nothing. The zero escape is none.
 type escape struct {
 	start, end int
 	r          rune
 }
+
+const nothing rune = -1
 
 // An escaping returns the first escape of a text from an offset on.
 type escaping func(text string, from int) escape
@@ -67,11 +69,16 @@ func slashEscape(text string, at int) escape {
 	return escape{}
 }
 
-// decode returns text with its escapes undone. That is shorter, unless it has none.
+// decode is undo for the escapes that start with a backslash or a percent sign, which most texts lack.
 func decode(text string, next escaping) string {
 	if strings.IndexByte(text, '\\') < 0 && strings.IndexByte(text, '%') < 0 {
 		return text
 	}
+	return undo(text, next)
+}
+
+// undo returns text with its escapes undone. That is shorter, unless it has none.
+func undo(text string, next escaping) string {
 	e := next(text, 0)
 	if e.end == 0 {
 		return text
@@ -81,29 +88,35 @@ func decode(text string, next escaping) string {
 	copied := 0
 	for ; e.end > 0; e = next(text, copied) {
 		plain.WriteString(text[copied:e.start])
-		plain.WriteRune(e.r)
-		copied = e.end
+		if copied = e.end; e.r != nothing {
+			plain.WriteRune(e.r)
+		}
 	}
 	plain.WriteString(text[copied:])
 	return plain.String()
 }
 
-// locate turns hits in decode's result into ranges of text, which split no escape.
+// locate turns hits in undo's result into ranges of text, which split no escape, and neither start nor end with one that stands for nothing.
 func locate(text string, next escaping, hits []hit) {
 	if len(hits) == 0 {
 		return
 	}
+	// Starts are made odd, which tells them from ends and sorts them after those at the same offset.
 	offsets := make([]*int, 0, 2*len(hits))
 	for i := range hits {
+		hits[i].start, hits[i].end = 2*hits[i].start+1, 2*hits[i].end
 		offsets = append(offsets, &hits[i].start, &hits[i].end)
 	}
 	slices.SortFunc(offsets, func(a, b *int) int { return cmp.Compare(*a, *b) })
 	shift, e := 0, next(text, 0)
 	for _, offset := range offsets {
-		for ; e.end > 0 && e.start < *offset+shift; e = next(text, e.end) {
-			shift += e.end - e.start - len(string(e.r))
+		at, isStart := *offset/2, *offset%2 == 1
+		for ; e.end > 0 && (e.start < at+shift || e.start == at+shift && isStart && e.r == nothing); e = next(text, e.end) {
+			if shift += e.end - e.start; e.r != nothing {
+				shift -= len(string(e.r))
+			}
 		}
-		*offset += shift
+		*offset = at + shift
 	}
 }
 

@@ -1,10 +1,7 @@
 package filter
 
 import (
-	"encoding/base64"
 	"iter"
-	"strings"
-	"unicode/utf8"
 )
 
 // A field is a string, a number or a member's name that filters read. A string's range is inside its quotes.
@@ -12,6 +9,7 @@ type field struct {
 	start, end int
 	kind       kind
 	label      string // the name of the member that it is the value of
+	isChoice   bool   // it is one of the answers that a question offers
 }
 
 type kind uint8
@@ -21,8 +19,9 @@ const (
 	kindName
 	kindNumber
 	kindURI
-	kindBlob // base64
-	kindKept // the protocol's own
+	kindBlob     // base64
+	kindTextBlob // with a textual mimeType
+	kindKept     // the protocol's own
 )
 
 // fields yields those of a JSON text, less what its shape gives to the protocol.
@@ -31,6 +30,8 @@ func fields(json string, shape *Shape) iter.Seq[field] {
 		shape    *Shape
 		label    string
 		isObject bool
+		start    int
+		blobs    kind // once it has one
 	}
 	return func(yield func(field) bool) {
 		open := make([]container, 1, 16)
@@ -47,17 +48,25 @@ func fields(json string, shape *Shape) iter.Seq[field] {
 				}
 				at, atName = f.end, false
 			case c == '"':
-				f = field{at + 1, endOfString(json, at+1), next.kindOfString(), label}
-				at = f.end
+				f = field{at + 1, endOfString(json, at+1), next.kindOfString(), label, next == choice}
+				if at = f.end; f.kind == kindBlob {
+					const deepest = 16 // Each level may read all that is below it.
+					in := &open[len(open)-1]
+					if in.blobs == 0 && in.isObject && len(open) <= deepest && declaresText(json[in.start:]) {
+						in.blobs = kindTextBlob
+					}
+					in.blobs = max(in.blobs, kindBlob)
+					f.kind = in.blobs
+				}
 			case c == ',':
 				in := &open[len(open)-1]
 				next, label, atName = in.shape, in.label, in.isObject
 			case c == '{' || c == '[':
-				open, atName = append(open, container{next, label, c == '{'}), c == '{'
+				open, atName = append(open, container{next, label, c == '{', at, 0}), c == '{'
 			case c == '}' || c == ']':
 				open = open[:max(1, len(open)-1)]
 			case c == '-' || isDigit(c):
-				f.end, f.label = endOfNumber(json, at), label
+				f.end, f.label, f.isChoice = endOfNumber(json, at), label, next == choice
 				if at = f.end - 1; next.kindOfString() != kindKept {
 					f.kind = kindNumber
 				}
@@ -80,19 +89,11 @@ func isNumeric(c byte) bool {
 	return isDigit(c) || c == '.' || c == '-' || c == '+' || c == 'e' || c == 'E'
 }
 
-// text returns what the field says. A blob says nothing unless it is UTF-8.
-func (f field) text(json string) string {
+// text returns what the field says, and whether it is a blob that was read as Latin-1.
+func (f field) text(json string) (_ string, latin1 bool) {
 	text := decode(json[f.start:f.end], jsonEscape)
-	if f.kind != kindBlob {
-		return text
+	if f.kind == kindBlob || f.kind == kindTextBlob {
+		return readBlob(text, f.kind == kindTextBlob)
 	}
-	const sample = 64 // spares most files their decoding
-	start, _ := base64.StdEncoding.DecodeString(text[:min(len(text), sample)])
-	if strings.ContainsRune(string(start), 0) {
-		return ""
-	}
-	if file, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "=\r\n")); err == nil && utf8.Valid(file) {
-		return string(file)
-	}
-	return ""
+	return text, false
 }

@@ -68,7 +68,7 @@ type filter struct {
 	broken  error
 }
 
-// A finder finds the values of one kind in a text. name is the member whose value the text is, or "". It has one of the two functions.
+// A finder finds the values of one kind in a text. name is the member whose value the text is, or "". It has either function, or both.
 type finder struct {
 	kind string
 	find func(text, name string, found func(start, end int))
@@ -151,6 +151,7 @@ func (e *Error) Unwrap() error { return e.Err }
 var (
 	ErrBlocked   = errors.New("it blocks what it found")
 	ErrSameNames = errors.New("redacting would give two members the same name")
+	ErrChoice    = errors.New("redacting would change the choices of its question")
 	ErrTooMany   = errors.New("it found too many values")
 )
 
@@ -181,7 +182,7 @@ func (s Set) Apply(ctx context.Context, message jsontext.Value, shape *Shape, ab
 // It returns nil if it cannot.
 func (s Set) Mask(message jsontext.Value, shape *Shape) (jsontext.Value, []Finding) {
 	r := s.redactLocally(message, shape)
-	r.blockedBy = nil
+	r.blockedBy, r.choiceBy = nil, nil
 	masked, _ := r.finish(message)
 	return masked, r.found
 }
@@ -195,7 +196,7 @@ func (s Set) redactLocally(message jsontext.Value, shape *Shape) *redaction {
 		}
 	}
 	for field := range fields(r.input, shape) {
-		text := field.text(r.input)
+		text, _ := field.text(r.input)
 		if hits := search.in(text, field.label); len(hits) > 0 && !r.redact(field, text, hits) {
 			break
 		}

@@ -91,6 +91,31 @@ func TestABlobIsFilteredIfItIsText(t *testing.T) {
 	}
 }
 
+func TestABlobThatIsDeclaredTextKeepsItsEncoding(t *testing.T) {
+	file := func(text string) string {
+		return base64.StdEncoding.EncodeToString([]byte("Ren\xe9,\x80," + text + ",\xff"))
+	}
+	for contents, want := range map[string]string{
+		`{"contents":[{"mimeType":"text/csv; charset=latin1","blob":"%s"}]}`:                "[REDACTED]",
+		`{"contents":[{"blob":"%s","_meta":{},"mimeType":"application/atom+xml"}]}`:         "[REDACTED]",
+		`{"contents":[{"mimeType":"text/csv"},{"blob":"%s","mimeType":"application/pdf"}]}`: "4111111111111111",
+	} {
+		assert.Equal(t, redacted(t, builtIn.Set(config.Detectors), fmt.Sprintf(contents, file("4111111111111111")), filter.Result), fmt.Sprintf(contents, file(want)))
+	}
+}
+
+func TestAQuestionsChoicesAreNotRedacted(t *testing.T) {
+	all := builtIn.Set(config.Detectors)
+	for _, field := range []string{`"enum":["x","a@b.de"]`, `"oneOf":[{"const":"a@b.de"}]`, `"default":4111111111111111`, `"items":{"enum":["a@b.de"]}`} {
+		question := []byte(`{"requestedSchema":{"properties":{"to":{` + field + `}}}}`)
+		if _, _, err := all.Apply(t.Context(), question, filter.Params, filter.Subject{}); !errors.Is(err, filter.ErrChoice) {
+			t.Errorf("%s: got %v", field, err)
+		}
+		masked, _ := all.Mask(question, filter.Params)
+		assert.Contains(t, string(masked), "[REDACTED]")
+	}
+}
+
 func TestWhatCannotBeRedactedIsStopped(t *testing.T) {
 	for _, c := range []struct {
 		set  filter.Set

@@ -58,11 +58,13 @@ func endOfIBAN(text string, start int) int {
 
 // mod97 goes on from a remainder. A letter counts as two digits (ISO 7064, MOD 97-10), and a gap as none.
 func mod97(remainder uint64, text string) uint64 {
-	for i := range len(text) {
+	for i := 0; i < len(text); i++ {
 		if c := text[i]; isDigit(c) {
 			remainder = remainder*10 + uint64(c-'0')
 		} else if isLetter(c) {
 			remainder = remainder*100 + uint64(c|0x20-'a') + 10
+		} else if c == '&' {
+			i += max(0, len(gapAt(text, i))-1)
 		}
 		if remainder >= 1<<56 {
 			remainder %= 97

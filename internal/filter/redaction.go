@@ -2,7 +2,6 @@ package filter
 
 import (
 	"cmp"
-	"encoding/base64"
 	"slices"
 	"strings"
 
@@ -21,6 +20,7 @@ type redaction struct {
 	hits      int
 	blockedBy *filter
 	renamedBy *filter
+	choiceBy  *filter // It changed a question's choice.
 	err       error
 }
 
@@ -30,13 +30,17 @@ func (r *redaction) redact(f field, text string, hits []hit) bool {
 		r.err = &Error{hits[0].source.filter.id, ErrTooMany}
 		return false
 	}
+	if f.isChoice {
+		r.choiceBy = hits[0].source.filter
+	}
 	switch hits = r.merge(hits); f.kind {
 	case kindNumber:
 		r.replace(f.start, f.end, `"`+redact.Marker+`"`)
-	case kindBlob:
+	case kindBlob, kindTextBlob:
+		_, latin1 := f.text(r.input)
 		file := redaction{input: text}
 		file.replaceAll(0, hits, markers(text, hits, `"`))
-		r.replace(f.start, f.end, base64.StdEncoding.EncodeToString(append(file.output, text[file.copied:]...)))
+		r.replace(f.start, f.end, writeBlob(append(file.output, text[file.copied:]...), latin1))
 	case kindName:
 		r.renamedBy = hits[0].source.filter
 		fallthrough
@@ -98,6 +102,8 @@ func (r *redaction) finish(original jsontext.Value) (jsontext.Value, error) {
 	switch {
 	case r.blockedBy != nil:
 		return nil, &Error{r.blockedBy.id, ErrBlocked}
+	case r.choiceBy != nil:
+		return nil, &Error{r.choiceBy.id, ErrChoice}
 	case r.err != nil:
 		return nil, r.err
 	case r.output == nil:

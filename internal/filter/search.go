@@ -33,9 +33,14 @@ func newSearch(filters []*filter) *search {
 	s := &search{shortest: shortestValue}
 	for _, f := range filters {
 		for _, finder := range f.finders {
+			source := &source{f, finder}
 			if finder.atDigits != nil {
-				s.numbers = append(s.numbers, &source{f, finder})
-			} else if s.readers = append(s.readers, &source{f, finder}); finder.kind == patternKind {
+				s.numbers = append(s.numbers, source)
+			}
+			if finder.find != nil {
+				s.readers = append(s.readers, source)
+			}
+			if finder.kind == patternKind {
 				s.shortest = 1
 			}
 		}
@@ -48,16 +53,24 @@ func newSearch(filters []*filter) *search {
 	return s
 }
 
-// in returns the hits in a text, which are valid until the next call. It reads the text as it is, and then with the escapes
-// undone that it has from being JSON or a URL itself.
+// in returns the hits in a text, which are valid until the next call. It reads the text as a terminal shows it.
 func (s *search) in(text, name string) []hit {
 	if s.hits = s.hits[:0]; len(text) < s.shortest {
 		return nil
 	}
+	shown := undo(text, colourCode)
+	if s.readTwice(shown, name); len(shown) < len(text) {
+		locate(text, colourCode, s.hits)
+	}
+	return s.hits
+}
+
+// readTwice reads a text as it is, and then with the escapes undone that it has from being JSON or a URL itself.
+func (s *search) readTwice(text, name string) {
 	s.read(text, name)
 	plain := decode(text, nestedEscape)
 	if len(plain) == len(text) || len(s.hits) > maxHits {
-		return s.hits
+		return
 	}
 	kept := s.hits[:0]
 	for _, h := range s.hits {
@@ -68,7 +81,6 @@ func (s *search) in(text, name string) []hit {
 	s.hits = kept
 	s.read(plain, name)
 	locate(text, nestedEscape, s.hits[len(kept):])
-	return s.hits
 }
 
 func (s *search) read(text, name string) {

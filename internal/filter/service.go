@@ -61,7 +61,7 @@ func (f *filter) redactByService(ctx context.Context, message jsontext.Value, sh
 	var texts []string
 	hitsIn := map[string][]hit{}
 	for field := range fields(r.input, shape) {
-		text := field.text(r.input)
+		text, _ := field.text(r.input)
 		if _, seen := hitsIn[text]; !seen && text != "" {
 			texts, hitsIn[text] = append(texts, text), nil
 		}
@@ -80,7 +80,7 @@ func (f *filter) redactByService(ctx context.Context, message jsontext.Value, sh
 		return r
 	}
 	for field := range fields(r.input, shape) {
-		text := field.text(r.input)
+		text, _ := field.text(r.input)
 		if hits := hitsIn[text]; hits != nil && !r.redact(field, text, slices.Clone(hits)) {
 			break
 		}
@@ -101,7 +101,9 @@ func (s *service) ask(ctx context.Context, r request) (v verdict, err error) {
 	if err != nil {
 		return v, err
 	}
-	response, err := egress.PostSigned(ctx, s.Client(s.Filter.Network.Private()), address, secret, s.Now, wire.MustMarshal(r))
+	client := *s.Client(s.Filter.Network.Private())
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := egress.PostSigned(ctx, &client, address, secret, s.Now, wire.MustMarshal(r))
 	if err != nil {
 		return v, fmt.Errorf("its service did not answer: %w", err)
 	}
@@ -116,6 +118,8 @@ func (s *service) ask(ctx context.Context, r request) (v verdict, err error) {
 		return v, fmt.Errorf("its service's reply is over %d bytes", maxVerdict)
 	case json.Unmarshal(body, &v) != nil || v.Findings == nil:
 		return v, errors.New(`its service's reply is not JSON of the form {"findings": [{"text": 0, "value": "…"}]}`)
+	case json.Unmarshal(body, new(verdict), json.RejectUnknownMembers(true)) != nil: // It may be a mistyped block.
+		return v, errors.New("its service's reply has a member other than findings and block, or than text, value and kind")
 	}
 	return v, nil
 }

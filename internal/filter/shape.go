@@ -39,6 +39,7 @@ var (
 	meta   = &Shape{ownKeys: true, members: members{wire.MetaRelatedTask: whole, "progressToken": word}}
 	block  = new(Shape)
 	schema = new(Shape)
+	choice = new(Shape) // An answer repeats it, so the server would get the marker back.
 
 	message = object("role", "", members{"content": block, "_meta": meta})
 	failure = object("code", "message", members{"data": object("", "", members{"elicitations": Params, "requiredCapabilities": whole})})
@@ -53,7 +54,8 @@ func init() {
 		"icons":       object("mimeType sizes theme", "", members{"src": uri}),
 	})
 	*schema = *object("$schema type format minimum maximum minLength maxLength minItems maxItems additionalProperties",
-		"title description default const enum enumNames required", members{
+		"title description enumNames required", members{
+			"enum": choice, "const": choice, "default": choice,
 			"properties": {each: schema}, "items": schema, "oneOf": schema, "anyOf": schema,
 		})
 	*Params = *object("mode elicitationId progressToken progress total level maxTokens temperature includeContext "+taskWords,

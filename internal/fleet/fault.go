@@ -20,11 +20,12 @@ const (
 	faultLife = 3 * heartbeatInterval
 )
 
-// An OwnFault is something wrong with the gateway itself that keeps it from checking or discovering servers.
+// An OwnFault is something wrong with the gateway itself that keeps it from checking or discovering servers, or from filtering calls.
 // It counts against none of them.
 type OwnFault struct {
 	Time    time.Time `json:"time"`
 	Server  string    `json:"server,omitzero"` // whose check or discovery met it, if it was one server's
+	Filter  string    `json:"filter,omitzero"` // which failed a call, if that is the fault
 	Message string    `json:"message"`
 }
 
@@ -156,6 +157,16 @@ func (f *Fleet) noteFuture(ctx context.Context, stored time.Time) {
 	}
 	f.saveFault(ctx, clockWork, fmt.Sprintf("a stored time lay %s in the future, and was not trusted: a clock was fast when it was written, or this one is slow",
 		config.Duration(stored.Sub(now).Round(time.Minute))), now.Add(heartbeatInterval))
+}
+
+// NoteFilterFault reports a filter's failure for a heartbeat. Calls that pass do not clear it, since they would each have to look.
+func (f *Fleet) NoteFilterFault(ctx context.Context, id string, cause error) {
+	w, now := work{kind: "filter#" + id}, f.Now()
+	if known, _ := f.faults(ctx); within(known[w.key()].Time, now, time.Minute) {
+		return
+	}
+	fault := OwnFault{Time: now.UTC(), Filter: id, Message: sanitize("the filter "+id+": "+cause.Error(), nil)}
+	_, _ = store.Save(ctx, f.State, w.key(), fault, now.Add(heartbeatInterval), store.Always) // The log has it too.
 }
 
 // within reports whether a stored time lies less than d in the past. One in the future does not.

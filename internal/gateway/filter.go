@@ -32,6 +32,8 @@ type filters struct {
 	about              filter.Subject
 	// end is when a service must have answered, for the call still to be recorded. It is zero if there is no such time.
 	end time.Time
+	// report tells operators of a filter that has failed.
+	report func(ctx context.Context, call string, failure *filter.Error)
 
 	mu       sync.Mutex // A server's notifications and questions come beside its reply.
 	findings []audit.Finding
@@ -55,7 +57,8 @@ func (c *call) filtersOf(ctx context.Context, t target) *filters {
 	}
 	f := &filters{
 		results: c.Snapshot.Filters.Set(results), arguments: c.Snapshot.Filters.Set(arguments),
-		about: filter.Subject{Call: c.id, Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Server: t.Server.ID, Tool: public},
+		about:  filter.Subject{Call: c.id, Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Server: t.Server.ID, Tool: public},
+		report: c.gateway.reportFilter,
 	}
 	if end, ok := ctx.Deadline(); ok {
 		f.end = end.Add(-c.gateway.Reserve)
@@ -68,10 +71,8 @@ func (f *filters) onArguments() bool { return f != nil && !f.arguments.Empty() }
 
 // apply filters a message, and returns what it has found without noting it. An error is a *filter.Error.
 func (f *filters) apply(ctx context.Context, set filter.Set, in side, message jsontext.Value, shape *filter.Shape) (jsontext.Value, []filter.Finding, error) {
-	if set.Wait() == 0 {
-		return set.Apply(ctx, message, shape, f.about)
-	}
-	if !f.end.IsZero() { // A reply is settled under a context that has lost the request's deadline.
+	asks := set.Wait() > 0
+	if asks && !f.end.IsZero() { // A reply is settled under a context that has lost the request's deadline.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, f.end)
 		defer cancel()
@@ -79,12 +80,25 @@ func (f *filters) apply(ctx context.Context, set filter.Set, in side, message js
 	about, began := f.about, time.Now()
 	about.In = string(in)
 	filtered, found, err := set.Apply(ctx, message, shape, about)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if in == inResult {
-		f.waited, f.failed = f.waited+time.Since(began), f.failed || err != nil && !isVerdict(err)
+	failure, _ := errors.AsType[*filter.Error](err)
+	failed := failure != nil && !isVerdict(err)
+	if asks && in == inResult {
+		f.mu.Lock()
+		f.waited, f.failed = f.waited+time.Since(began), f.failed || failed
+		f.mu.Unlock()
+	}
+	if failed && !errors.Is(ctx.Err(), context.Canceled) { // A caller who leaves is no fault of the filter's.
+		f.report(ctx, about.Call, failure)
 	}
 	return filtered, found, err
+}
+
+// reportFilter logs a filter's failure, which holds nothing of the message, and has status show it.
+func (g *Gateway) reportFilter(ctx context.Context, call string, failure *filter.Error) {
+	g.Logger.Error("a filter failed", "filter", failure.Filter, "call", call, "error", failure.Err)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.Reserve/4) // The call is yet to be recorded.
+	defer cancel()
+	g.FilterFailed(ctx, failure.Filter, failure.Err)
 }
 
 // object is apply for a message's members, and notes what it finds. It returns them as they are if that is nothing.
@@ -168,7 +182,7 @@ var errUnfit = errors.New("what is left does not fit the tool's schema")
 
 // isVerdict tells a filter that has stopped a message, and would again, from one that has failed.
 func isVerdict(err error) bool {
-	return errors.Is(err, filter.ErrBlocked) || errors.Is(err, filter.ErrSameNames) || errors.Is(err, filter.ErrTooMany) || errors.Is(err, errUnfit)
+	return slices.ContainsFunc([]error{filter.ErrBlocked, filter.ErrSameNames, filter.ErrChoice, filter.ErrTooMany, errUnfit}, func(verdict error) bool { return errors.Is(err, verdict) })
 }
 
 // explainFilter returns the rule that an error of apply is recorded under, and a sentence for the caller about what it stopped.
@@ -176,13 +190,13 @@ func explainFilter(err error, what string) (rule, sentence string) {
 	stopped, _ := errors.AsType[*filter.Error](err)
 	switch {
 	case stopped == nil:
-		return audit.RuleFilter, fmt.Sprintf("The gateway could not filter %s.", what)
+		return audit.RuleFilterFailed, fmt.Sprintf("The gateway could not filter %s.", what)
 	case errors.Is(err, filter.ErrBlocked):
 		sentence = fmt.Sprintf("The filter %s blocks something in %s.", stopped.Filter, what)
 	case isVerdict(err):
 		sentence = fmt.Sprintf("The filter %s cannot redact %s: %v.", stopped.Filter, what, stopped.Err)
 	default: // The cause may name hosts, and so stays in the record.
-		sentence = fmt.Sprintf("The filter %s could not check %s.", stopped.Filter, what)
+		return audit.RuleFilterFailed + stopped.Filter, fmt.Sprintf("The filter %s could not check %s.", stopped.Filter, what)
 	}
 	return audit.RuleFilter + stopped.Filter, sentence
 }

@@ -44,6 +44,15 @@ func (c *call) forRecord(p plan, res response) (plan, response) {
 	return p, res
 }
 
+// withoutUncheckedInput keeps a workflow's input out of its own records if a step has a service
+// on its arguments, since that is asked only when the step's turn comes.
+func (c *call) withoutUncheckedInput(p plan) plan {
+	if p.Workflow == nil || c.Snapshot.Filters.Set(c.stepFilters(p.Workflow)).Wait() == 0 {
+		return p
+	}
+	return withoutArguments(p)
+}
+
 // possibleFilters returns the argument filters of a target. Of a call whose server is not known, such as
 // a malformed one to the broker, they are those of all that its caller could have meant.
 func (c *call) possibleFilters(t target) (ids []string) {

@@ -76,7 +76,8 @@ func withService(t *testing.T, server, timeout string) (*filterGate, *filterServ
 	return filtering(t, gatetest.Setup{
 		Server: server + "\nheaders: {X-Key: '${KEY}'}",
 		Rest: fmt.Sprintf("filters: [{id: dlp, url: %s, secret: '${FILTER_KEY}', network: private, timeout: %s}]", listening.URL, timeout) +
-			"\nrules: [{id: no, cedar: 'forbid (principal, action, resource) when { context.arguments has forbidden };'}]",
+			"\nrules: [{id: no, cedar: 'forbid (principal, action, resource) when { context.arguments has forbidden };'}]" + `
+workflows: [{id: flow, tenants: [acme], input_schema: {type: object, properties: {who: {type: string}}}, steps: [{id: a, tool: notes__put, arguments: {x: "{{input.who}}"}}]}]`,
 	}), service
 }
 
@@ -96,7 +97,10 @@ func TestAServiceNamesWhatIsRedacted(t *testing.T) {
 	g.client.Call("notes__put", `{"forbidden":true}`).Want(t, "policy_denied")
 	assert.Equal(t, len(service.set(replying(`{"findings":[],"block":true}`))), 0)
 	assert.Contains(t, g.client.Call("notes__put", `{"who":"zora"}`).Want(t, "policy_denied").Text(), "The filter dlp blocks")
-	g.client.Call("notes__put", "").Want(t, "filtered")
+	_, record = g.call("put", "")
+	assert.Equal(t, record.Outcome+" "+record.Rule, "filtered filter:dlp")
+	assert.Equal(t, record.Class(), audit.Refused)
+	assert.NotContains(t, g.Logs(), "a filter failed")
 	service.set(replying(`{"findings":[{"text":0,"value":"zora","kind":"zora"}]}`))
 	_, record = g.call("put", "")
 	assert.Equal(t, record.Findings(), "result:card:card:1 result:dlp:other:2")
@@ -111,7 +115,11 @@ func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 		"is not JSON":       replying(`{"texts":["zora"]}`),
 		"names no text":     replying(`{"findings":[{"text":0,"value":"quux"}]}`),
 		"finding 0":         replying(`{"findings":[{"text":7,"value":"zora"}]}`),
-		"is over":           replying(`{"findings":[]}` + strings.Repeat(" ", 1<<20)),
+		"status 307": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/other", http.StatusTemporaryRedirect)
+		},
+		"has a member": replying(`{"findings":[],"zora":true}`),
+		"is over":      replying(`{"findings":[]}` + strings.Repeat(" ", 1<<20)),
 	} {
 		timeout := "30s"
 		if cause == "deadline exceeded" {
@@ -129,6 +137,10 @@ func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 		reply, record := g.call("put", "")
 		assert.Contains(t, reply.Want(t, "filtered").Text(), "The filter dlp could not check", "The call ran")
 		assert.Contains(t, record.Error, cause)
+		assert.Equal(t, record.Rule, "filter_failed:dlp")
+		assert.Equal(t, record.Class(), audit.Faulted)
+		assert.Contains(t, g.Logs(), "a filter failed", cause)
+		assert.Contains(t, assert.OK(g.Fleet.OwnFaults(t.Context()))(t)[0].Message, "the filter dlp", cause)
 		if asked := len(service.set(answer)); asked > 2 {
 			t.Errorf("%s: asked %d times, and not just about the first notification and the result", cause, asked)
 		}
@@ -140,6 +152,20 @@ func TestAServiceThatFailsLetsNothingThrough(t *testing.T) {
 		gatetest.WantCalls(t, g.server, 0)
 		g.wantNoTrace(reply.Body)
 		g.client.Call("notes__put", "").Want(t, "filtered") // It meets no open breaker, and no fence.
+	}
+}
+
+func TestAWorkflowsRecordHoldsNothingThatAStepsServiceWouldFind(t *testing.T) {
+	t.Parallel()
+	g, service := withService(t, "argument_filters: [dlp]", "5s")
+	g.answers("done")
+	for outcome, answer := range map[string]http.HandlerFunc{"ok": nil, "policy_denied": replying(`{"findings":[],"block":true}`), "server_unavailable": replying("")} {
+		service.set(answer)
+		g.client.Call("mcpgate__flow", `{"who":"zora é `+outcome+`"}`).Want(t, outcome)
+	}
+	g.Settle()
+	for _, item := range g.stored { // Intents are among them. An execution is encrypted.
+		assert.NotContains(t, string(item.Value), "zora")
 	}
 }
 

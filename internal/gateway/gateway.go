@@ -49,6 +49,8 @@ type Gateway struct {
 
 	// FilterNetwork reaches the services that operators name as filters.
 	FilterNetwork filter.Network
+	// FilterFailed is told of each failure of a filter.
+	FilterFailed func(ctx context.Context, id string, cause error)
 
 	// ApprovalLink returns the console's page for an approval.
 	ApprovalLink func(ctx context.Context, view *config.View, id string) string

@@ -140,6 +140,8 @@ func (s *sender) unanswered(method string, err error) error {
 		return explain(s.plan, &upstream.Failure{Kind: upstream.KindCancelled, Sent: true, Err: err}, "")
 	case strings.HasPrefix(res.rule, audit.RuleFilter):
 		why = "the filter " + strings.TrimPrefix(res.rule, audit.RuleFilter) + " stopped the question or its answer"
+	case strings.HasPrefix(res.rule, audit.RuleFilterFailed):
+		why = "the filter " + strings.TrimPrefix(res.rule, audit.RuleFilterFailed) + " could not check the question or its answer"
 	case errors.Is(err, context.DeadlineExceeded):
 		return refusal.New(refusal.Timeout, "deadline", "%s", s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)))
 	case res.rule == policy.RuleUntrusted || res.refusal != nil && res.refusal.Approval != "":

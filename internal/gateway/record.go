@@ -115,6 +115,7 @@ func isOwnFault(refused *refusal.Error) bool {
 
 // record returns what the intent and the outcome have in common.
 func (c *call) record(p plan) *audit.Record {
+	p = c.withoutUncheckedInput(p)
 	r := c.recordCaller(p)
 	r.Effect, r.Targets, r.Approval, r.ApprovedBy = string(p.Decision.Effect), p.Decision.Targets, p.approvalID(), c.approvedBy(p)
 	r.Action = c.action(r)

@@ -25,6 +25,7 @@ const (
 	Sealing Kind = "sealing"
 	Clock   Kind = "clock"
 	Checks  Kind = "checks" // the gateway could not carry out a server's check or discovery
+	Filter  Kind = "filter" // one has failed, and so stopped a call
 )
 
 // Grave reports whether an instance with such a problem is unfit to serve. The other kinds are

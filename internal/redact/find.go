@@ -21,6 +21,9 @@ func FindCredentials(text, name string, found func(start, end int)) {
 	if len(text) < minTokenBody {
 		return
 	}
+	findNamed(text, '>', found)
+	findNamed(text, '|', found)
+	findOptions(text, found)
 	findTokens(text, found)
 	findAfterScheme(text, "Bearer ", found)
 	findAfterScheme(text, "Basic ", found)
@@ -68,82 +71,6 @@ func findAfterScheme(text, scheme string, found func(start, end int)) {
 			found(from, from+len(token))
 		}
 	}
-}
-
-// findNamed finds the value in name=value, name: value and "name": "value", and the password of a URL.
-func findNamed(text string, sign byte, found func(start, end int)) {
-	for at := 0; ; {
-		next := strings.IndexByte(text[at:], sign)
-		if next < 0 || len(text)-at-next < minNamedValue {
-			return
-		}
-		done := at
-		next += at
-		if at = next + 1; strings.HasPrefix(text[next:], "://") {
-			s := scanner{text: text}
-			if s.url(next + len("://")); s.spans != nil && !isPlaceholder(text[s.spans[0].start:s.spans[0].end]) {
-				found(s.spans[0].start, s.spans[0].end)
-			}
-			continue
-		}
-		nameEnd := skipBack(text, next, done, func(c byte) bool { return isBlank(c) || isQuote(c) || c == '\\' })
-		name := text[skipBack(text, nameEnd, done, isWord):nameEnd]
-		if !mayBeSecretName(name) || !SecretName(name) {
-			continue
-		}
-		from, to, quoted := valueAt(text[:min(len(text), at+maxNamedValue)], at)
-		if isNamedCredential(name, text[from:to], quoted) {
-			found(from, to)
-		}
-		if !quoted { // What is quoted may have names of its own.
-			at = to
-		}
-	}
-}
-
-// valueAt returns the range of the value that follows a name's sign. That of a URL without quotes is empty.
-func valueAt(text string, at int) (from, to int, quoted bool) {
-	start := skip(text, at, func(c byte) bool { return isBlank(c) || c == '>' })
-	from = skip(text, start, func(c byte) bool { return c == '\\' })
-	if from < len(text) && isQuote(text[from]) {
-		if closing := closingQuote(text, from, from-start); closing > from {
-			return from + 1, closing, true
-		}
-	}
-	for to = from; to < len(text) && !endsBareValue(text[to]) && strings.IndexByte("`<>)\\", text[to]) < 0; to++ {
-		if strings.HasPrefix(text[to:], "://") {
-			return from, from, false
-		}
-	}
-	return from, to, false
-}
-
-// The bounds of a secret name's value.
-const (
-	minNamedValue = 8
-	maxNamedValue = 4096
-)
-
-// isNamedCredential tells a secret name's value from a type, a variable, a call, a sentence or a placeholder.
-// A literal is known to be data, and not code.
-func isNamedCredential(name, value string, literal bool) bool {
-	if len(value) < minNamedValue || len(value) > maxNamedValue || !mayBeSecretName(name) ||
-		strings.ContainsAny(value, " \t\r\n") || strings.Contains(value, "://") || isPlaceholder(value) {
-		return false
-	}
-	if !literal {
-		isField := len(value) < minKeyLine && strings.Contains(value, ".") && SecretName(value) // as in self.private_key2
-		return !strings.ContainsAny(value, "([{") && !isField && isCredentialWord(value)
-	}
-	return isCredentialWord(value) || endsInFold(name, "password") && !strings.Contains(strings.ToLower(value), "password")
-}
-
-func isCredentialWord(word string) bool {
-	return len(word) >= minNamedValue && strings.ContainsAny(word, "0123456789") && (looksGenerated(word) || len(word) >= minTokenBody)
-}
-
-func isPlaceholder(value string) bool {
-	return strings.IndexByte("{<[*", value[0]) >= 0 || strings.HasPrefix(value, "${") || value[0] == '$' && value == strings.ToUpper(value)
 }
 
 // secretStems has a bit for the hash of each of some runs of three letters. Every term that SecretName knows has one of them.

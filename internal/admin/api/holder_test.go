@@ -171,3 +171,12 @@ func TestStatusShowsAFaultOfTheGatewaysOwn(t *testing.T) {
 	assert.NoError(t, g.Fleet.Tick(t.Context()))
 	assert.Equal(t, len(problems()), 0, "problems once it is mended")
 }
+
+func TestStatusShowsAFailedFilterForFiveMinutes(t *testing.T) {
+	g := newGate(t)
+	problems := func() []health.Problem { return assert.OK(api.Status(t.Context(), g.root))(t).Problems }
+	g.Fleet.NoteFilterFault(t.Context(), "dlp", errors.New("its service did not answer"))
+	assert.Contains(t, string(wire.MustMarshal(problems())), `"kind":"filter"`, "the filter dlp: its service did not answer")
+	g.Clock.Advance(6 * time.Minute)
+	assert.Equal(t, len(problems()), 0, "problems once it has stopped failing")
+}

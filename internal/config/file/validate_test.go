@@ -64,6 +64,8 @@ func TestProblems(t *testing.T) {
 		{"filters: [{id: f, detect: [email], action: drop}]", "redact, block"},
 		{"filters: [{id: f, pattern: x, timeout: 1s}]", "does not apply"},
 		{"filters: [{id: f, pattern: 'x*'}]", "matches the empty text"},
+		{"filters: [{id: f, pattern: '/EMP-[0-9]+/i'}]", "(?i)"},
+		{`filters: [{id: f, pattern: '/a\/[0-9]+/'}]`, "between slashes"},
 		{"filters: [{id: f, pattern: '(?=x)'}]", "no lookaround"},
 		{`filters: [{id: f, pattern: "\bx"}]`, "backspace"},
 		{"filters: [{id: f, url: 'http://10.0.0.1/'}]", "network: private"},

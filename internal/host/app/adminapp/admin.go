@@ -43,24 +43,36 @@ func New(a *app.App) *admin.Admin {
 	}
 }
 
-// ownFaults reports what has kept checks and discoveries from being made.
+// ownFaults reports what has kept checks and discoveries from being made, and calls from being filtered.
 func ownFaults(f *fleet.Fleet) health.Check {
-	const named = 3 // One fault of the vault meets every server.
 	return func(ctx context.Context) []health.Problem {
 		faults, _ := f.OwnFaults(ctx) // Another check reports a store that fails.
-		var causes []string
-		for _, fault := range faults[:min(len(faults), named)] {
-			causes = append(causes, fault.Message)
+		var checks, filters []string
+		for _, fault := range faults {
+			if fault.Filter != "" {
+				filters = append(filters, fault.Message)
+			} else {
+				checks = append(checks, fault.Message)
+			}
 		}
-		if len(faults) > named {
-			causes = append(causes, fmt.Sprintf("and %d more", len(faults)-named))
-		}
-		if len(causes) == 0 {
-			return nil
-		}
-		return health.Found(errors.New(strings.Join(causes, "; ")), health.Checks,
-			"Checks or discoveries have met a fault of the gateway's own, which counts against no server.", "They are tried again. If this lasts, read the gateway's log.")
+		return append(
+			health.Found(firstCauses(checks), health.Checks,
+				"Checks or discoveries have met a fault of the gateway's own, which counts against no server.", "They are tried again. If this lasts, read the gateway's log."),
+			health.Found(firstCauses(filters), health.Filter,
+				"A filter has failed in the last five minutes, and what it could not check was held back.", "Mend the filter's service, or its entry under filters.")...)
 	}
+}
+
+// firstCauses returns nil if there are none.
+func firstCauses(causes []string) error {
+	const named = 3 // One fault of the vault meets every server.
+	switch {
+	case len(causes) == 0:
+		return nil
+	case len(causes) > named:
+		causes = append(causes[:named:named], fmt.Sprintf("and %d more", len(causes)-named))
+	}
+	return errors.New(strings.Join(causes, "; "))
 }
 
 // Handler serves the admin API, the console, the pages that connect an upstream account, and /healthz.

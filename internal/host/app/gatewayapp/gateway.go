@@ -36,7 +36,7 @@ func New(a *app.App) *gateway.Gateway {
 		Questions: &question.Store{State: state, Box: a.Box, Now: a.Now},
 		Tasks:     &task.Store{State: state, Box: a.Box},
 
-		Rediscover: a.Rediscover, Recheck: a.Recheck, Observe: a.Observe,
+		Rediscover: a.Rediscover, Recheck: a.Recheck, Observe: a.Observe, FilterFailed: a.Fleet.NoteFilterFault,
 		Streams: a.Door.Streams, Reserve: app.Reserve, MaxTimeout: a.Door.MaxTimeout, Logger: a.Logger, Now: a.Now,
 	}
 	g.FilterNetwork = filter.Network{Client: a.Guard.Client, Now: a.Now, Expand: func(ctx context.Context, text string) (string, error) {

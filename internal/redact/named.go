@@ -1,0 +1,213 @@
+package redact
+
+import "strings"
+
+// How FindCredentials finds the values of secret names, and tells them from code and prose.
+
+// The bounds of a secret name's value.
+const (
+	minNamedValue = 8
+	maxNamedValue = 4096
+	maxPassword   = 128 // with symbols, and no quotes around it
+)
+
+// findNamed finds what a sign gives to a secret name: name=value, "name": "value", **name:** value,
+// <name>value</name> and | name | value |. It also finds the password of a URL.
+func findNamed(text string, sign byte, found func(start, end int)) {
+	for at := 0; ; {
+		next := strings.IndexByte(text[at:], sign)
+		if next < 0 || len(text)-at-next < minNamedValue {
+			return
+		}
+		done := at
+		next += at
+		if at = next + 1; strings.HasPrefix(text[next:], "://") {
+			s := scanner{text: text}
+			if s.url(next + len("://")); s.spans != nil && !isPlaceholder(text[s.spans[0].start:s.spans[0].end]) {
+				found(s.spans[0].start, s.spans[0].end)
+			}
+			continue
+		}
+		nameEnd := skipBack(text, next, done, func(c byte) bool { return isBlank(c) || isQuote(c) || c == '\\' || c == '*' || c == '`' })
+		start := skipBack(text, nameEnd, done, isWord)
+		if nameEnd-start == len("key") && start > done && text[start-1] == ' ' && strings.EqualFold(text[start:nameEnd], "key") { // as in API key
+			start = skipBack(text, start-1, done, isWord)
+		}
+		name := text[start:nameEnd]
+		if !mayBeSecretName(name) || !SecretName(name) {
+			continue
+		}
+		near := text[:min(len(text), at+maxNamedValue)]
+		from, to, quoted := valueAt(near, at, text[:start])
+		switch sign {
+		case '>':
+			from = skip(near, at, isSpace)
+			to, quoted = skip(near, from, func(c byte) bool { return c != '<' && c != '>' && !isSpace(c) }), true
+			if closing := near[skip(near, to, isSpace):]; !strings.HasPrefix(closing, "</") || !strings.Contains(closing[:min(len(closing), maxName)], name+">") {
+				continue
+			}
+		case '|': // The next cell is more often a type than a value.
+			if value := text[from:to]; !strings.HasPrefix(strings.TrimLeft(near[to:], "` "), "|") || !looksRandom(value) || SecretName(value) {
+				at = max(at, to)
+				continue
+			}
+		}
+		if isNamedCredential(name, text[from:to], quoted) {
+			found(from, to)
+		}
+		if !quoted { // What is quoted may have names of its own.
+			at = to
+		}
+	}
+}
+
+// findOptions finds the value in --password value, and the password in curl's -u user:password.
+func findOptions(text string, found func(start, end int)) {
+	for at := 0; ; {
+		next := strings.IndexByte(text[at:], '-')
+		if next < 0 {
+			return
+		}
+		start := at + next
+		if at = start + 1; start > 0 && isWord(text[start-1]) {
+			continue
+		}
+		at = skip(text, at, isWord)
+		name, near := text[start:at], text[:min(len(text), at+maxNamedValue)]
+		value := skip(near, at, isBlank)
+		switch {
+		case value == at || value == len(near) || near[value] == '-':
+			continue
+		case (name == "-u" || name == "--user") && strings.Contains(text[max(0, start-maxCommand):start], "curl "):
+			if value = skip(near, value, func(c byte) bool { return c != ':' && !isSpace(c) }) + 1; value >= len(near) || near[value-1] != ':' {
+				continue
+			}
+			name = "password"
+		case !strings.HasPrefix(name, "--") || !mayBeSecretName(name) || !SecretName(name):
+			continue
+		}
+		if from, to, quoted := valueAt(near, value, text[:at]); isNamedCredential(name, text[from:to], quoted) {
+			found(from, to)
+		}
+	}
+}
+
+// valueAt returns the range of the value that follows a name's sign. before is what precedes the name.
+// That of a URL or an expression without quotes is empty.
+func valueAt(text string, at int, before string) (from, to int, quoted bool) {
+	if strings.HasPrefix(text[at:], "** ") {
+		at += len("**")
+	}
+	start := skip(text, at, func(c byte) bool { return isBlank(c) || c == '>' })
+	if start+1 < len(text) && text[start] == '`' && text[start+1] != '`' { // Markdown's code, which may still be an expression
+		start++
+	}
+	from = skip(text, start, func(c byte) bool { return c == '\\' })
+	if from < len(text) && isQuote(text[from]) {
+		if closing := closingQuote(text, from, from-start); closing > from {
+			return from + 1, closing, true
+		}
+	}
+	for to = from; to < len(text) && !endsBareValue(text[to]) && strings.IndexByte("`<>)\\|", text[to]) < 0; to++ {
+		if strings.HasPrefix(text[to:], "://") {
+			return from, from, false
+		}
+	}
+	last := byte('\n')
+	if before != "" {
+		last = before[len(before)-1]
+	}
+	// Where no space sets the name off, the text may be minified code, all of which is one word.
+	isDense := strings.IndexByte(",.:({}$`", last) >= 0
+	if inQuery := last == '?' || last == '&' || strings.HasSuffix(before, "&amp;"); !inQuery && to-from < maxPassword {
+		word := passwordAt(text[from:min(len(text), from+2*maxPassword)], last == '\n')
+		if !isDense || !strings.ContainsAny(word, "()[]{}?,;=") && !strings.Contains(word, "&&") {
+			to = max(to, from+len(word))
+		}
+	}
+	if value := text[from:to]; isDense && strings.ContainsAny(value, "([{") || isExpression(value, text[from:min(len(text), to+maxPassword)]) {
+		return to, to, false
+	}
+	return from, to, false
+}
+
+// passwordAt returns the word that a text starts with, symbols and all, or "" if that is no password.
+// It stops at the next pair or tag, and leaves what closes a list or a call, unless its name starts a line.
+func passwordAt(text string, ownLine bool) string {
+	end := 0
+	for ; end < len(text) && !isSpace(text[end]) && strings.IndexByte("\"'`\\", text[end]) < 0; end++ {
+		if c := text[end]; !isWord(c) && strings.IndexByte("&;,|<", c) >= 0 && startsItem(c, text[end+1:]) {
+			break
+		}
+	}
+	closers := ",;|)]}>"
+	if ownLine {
+		closers = ",;"
+	}
+	word := strings.TrimRight(text[:end], closers)
+	if len(word) > maxPassword || !strings.ContainsAny(word, "0123456789") || strings.Contains(word, "://") {
+		return ""
+	}
+	return word
+}
+
+// startsItem reports whether what follows a sign is a tag after <, or else another name with its value.
+func startsItem(sign byte, rest string) bool {
+	if sign == '<' {
+		end := skip(rest, 0, isLower)
+		return end < len(rest) && strings.IndexByte("/> ", rest[end]) >= 0
+	}
+	end := skip(rest, 0, func(c byte) bool { return isWord(c) || c == '.' || sign == ';' && c == ' ' }) // as in ;User Id=
+	return end > 0 && end < len(rest) && (rest[end] == '=' || rest[end] == ':' && sign != '&')
+}
+
+// isExpression reports whether a value without quotes is code: a variable behind a sign, or a call, an index
+// or a type. Its bracket is closed, or left open for the next line, where a password's just stands among its letters.
+func isExpression(value, onward string) bool {
+	if strings.HasPrefix(value, "/^") || strings.HasPrefix(value, "==") { // a regular expression, or a comparison
+		return true
+	}
+	name := strings.TrimLeft(value, "*&$!(")
+	end := skip(name, 0, func(c byte) bool { return isWord(c) || strings.IndexByte(".:>$?", c) >= 0 })
+	if end == len(name) {
+		return name != value && (!looksRandom(name) || strings.ContainsAny(name, ".>") || SecretName(name))
+	}
+	if strings.IndexByte("([{<", name[end]) < 0 {
+		return strings.Contains(name[:end], ".") && strings.ContainsAny(name, "([{") || strings.Contains(name, "()")
+	}
+	line, _, _ := strings.Cut(onward, "\n")
+	line = strings.TrimSpace(line)
+	for at := range len(line) {
+		if strings.IndexByte(")]}>", line[at]) >= 0 && (at+1 == len(line) || isSpace(line[at+1]) || strings.IndexByte(".,;:([)]}>\"'`\\", line[at+1]) >= 0) {
+			return true
+		}
+	}
+	return strings.IndexByte("([{,", line[len(line)-1]) >= 0 || strings.Contains(name[:end], ".")
+}
+
+// isNamedCredential tells a secret name's value from a type, a variable, a sentence or a placeholder.
+// A literal is known to be data, and not code.
+func isNamedCredential(name, value string, literal bool) bool {
+	if len(value) < minNamedValue || len(value) > maxNamedValue || !mayBeSecretName(name) ||
+		strings.ContainsAny(value, " \t\r\n") || strings.Contains(value, "://") || isPlaceholder(value) {
+		return false
+	}
+	if !literal {
+		isField := len(value) < minKeyLine && strings.Contains(value, ".") && SecretName(value) // as in self.private_key2
+		return !isField && isCredentialWord(value)
+	}
+	return isCredentialWord(value) || endsInFold(name, "password") && !strings.Contains(strings.ToLower(value), "password")
+}
+
+func isCredentialWord(word string) bool {
+	return len(word) >= minNamedValue && strings.ContainsAny(word, "0123456789") && (looksGenerated(word) || len(word) >= minTokenBody)
+}
+
+// isPlaceholder knows <key>, {key}, [key], ${key}, $(key), $KEY and a row of stars.
+func isPlaceholder(value string) bool {
+	if bracket := strings.IndexByte("{<[", value[0]); bracket >= 0 {
+		return strings.IndexByte(value, "}>]"[bracket]) > 0 || len(value) < minNamedValue
+	}
+	return value == "*" || strings.HasPrefix(value, "***") || strings.HasPrefix(value, "${") || value[0] == '$' && value == strings.ToUpper(value) ||
+		strings.HasPrefix(value, "$(") && strings.HasSuffix(value, ")")
+}
