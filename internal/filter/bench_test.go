@@ -69,6 +69,7 @@ var results = []struct {
 	{"hostile-quotes", repeated(`token:\\'`)},
 	{"hostile-urls", repeated("token=a://")},
 	{"hostile-escapes", repeated(`\n%41`)},
+	{"hostile-symbols", repeated("token=)")},
 	{"hostile-values", repeated("a@b.cd ")},
 }
 

@@ -14,7 +14,7 @@ func cardAt(text, _ string, start, end int) (from, to int) {
 }
 
 // inRow reports whether a range is part of a longer row of four-digit numbers. A card may have one on either side,
-// such as a year or its expiry date, or another card.
+// such as a year or its expiry date, or another card. Nor is the end of a card, with a short number after it, one itself.
 func inRow(text string, start, end int, gap string) bool {
 	step := len(gap) + 4
 	isGroup := func(at int) bool {
@@ -22,7 +22,9 @@ func inRow(text string, start, end int, gap string) bool {
 	}
 	isCard := func(at int) bool { return isGroup(at) && endOfCard(text, at, at+4) > 0 }
 	leads := func(at int) bool { return isGroup(at) && gapAt(text, at+4) == gap }
-	return leads(start-step) && leads(start-2*step) && !isCard(start-4*step) ||
+	endsShort := (end-start+len(gap))%step != 0
+	return endsShort && leads(start-step) && isCard(start-step) ||
+		leads(start-step) && leads(start-2*step) && !isCard(start-4*step) ||
 		gapAt(text, end) == gap && leads(end+len(gap)) && isGroup(end+len(gap)+step) && !isCard(end+len(gap))
 }
 

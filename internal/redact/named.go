@@ -8,7 +8,7 @@ import "strings"
 const (
 	minNamedValue = 8
 	maxNamedValue = 4096
-	maxPassword   = 128 // with symbols, and no quotes around it
+	maxPassword   = 100 // with symbols, and no quotes around it
 )
 
 // findNamed finds what a sign gives to a secret name: name=value, "name": "value", **name:** value,
@@ -38,27 +38,36 @@ func findNamed(text string, sign byte, found func(start, end int)) {
 			continue
 		}
 		near := text[:min(len(text), at+maxNamedValue)]
-		from, to, quoted := valueAt(near, at, text[:start])
-		switch sign {
-		case '>':
-			from = skip(near, at, isSpace)
-			to, quoted = skip(near, from, func(c byte) bool { return c != '<' && c != '>' && !isSpace(c) }), true
-			if closing := near[skip(near, to, isSpace):]; !strings.HasPrefix(closing, "</") || !strings.Contains(closing[:min(len(closing), maxName)], name+">") {
-				continue
+		if sign == '>' {
+			if from, to := elementAt(near, at, name); isNamedCredential(name, text[from:to], true) {
+				found(from, to)
 			}
-		case '|': // The next cell is more often a type than a value.
-			if value := text[from:to]; !strings.HasPrefix(strings.TrimLeft(near[to:], "` "), "|") || !looksRandom(value) || SecretName(value) {
-				at = max(at, to)
-				continue
-			}
+			continue
 		}
-		if isNamedCredential(name, text[from:to], quoted) {
+		from, to, quoted := valueAt(near, at, text[:start])
+		if isNamedCredential(name, text[from:to], quoted) && (sign != '|' || isRandomCell(text[from:to], near[to:])) {
 			found(from, to)
 		}
 		if !quoted { // What is quoted may have names of its own.
 			at = to
 		}
 	}
+}
+
+// elementAt returns the range of the one word that the element with a name holds, or an empty one.
+func elementAt(text string, at int, name string) (from, to int) {
+	from = skip(text, at, isSpace)
+	to = skip(text, from, func(c byte) bool { return c != '<' && c != '>' && !isSpace(c) })
+	closing := text[skip(text, to, isSpace):]
+	if !strings.HasPrefix(closing, "</") || !strings.Contains(closing[:min(len(closing), maxName)], name+">") {
+		return from, from
+	}
+	return from, to
+}
+
+// isRandomCell tells a value from what more often stands beside a name in a table: its type or its description.
+func isRandomCell(value, after string) bool {
+	return strings.HasPrefix(strings.TrimLeft(after, "` "), "|") && looksRandom(value) && !SecretName(value)
 }
 
 // findOptions finds the value in --password value, and the password in curl's -u user:password.
@@ -120,7 +129,7 @@ func valueAt(text string, at int, before string) (from, to int, quoted bool) {
 	// Where no space sets the name off, the text may be minified code, all of which is one word.
 	isDense := strings.IndexByte(",.:({}$`", last) >= 0
 	if inQuery := last == '?' || last == '&' || strings.HasSuffix(before, "&amp;"); !inQuery && to-from < maxPassword {
-		word := passwordAt(text[from:min(len(text), from+2*maxPassword)], last == '\n')
+		word := passwordAt(text[from:min(len(text), from+maxPassword+1)], last == '\n')
 		if !isDense || !strings.ContainsAny(word, "()[]{}?,;=") && !strings.Contains(word, "&&") {
 			to = max(to, from+len(word))
 		}
@@ -134,31 +143,32 @@ func valueAt(text string, at int, before string) (from, to int, quoted bool) {
 // passwordAt returns the word that a text starts with, symbols and all, or "" if that is no password.
 // It stops at the next pair or tag, and leaves what closes a list or a call, unless its name starts a line.
 func passwordAt(text string, ownLine bool) string {
-	end := 0
-	for ; end < len(text) && !isSpace(text[end]) && strings.IndexByte("\"'`\\", text[end]) < 0; end++ {
-		if c := text[end]; !isWord(c) && strings.IndexByte("&;,|<", c) >= 0 && startsItem(c, text[end+1:]) {
-			break
-		}
+	end := skip(text, 0, isWord)
+	for end < len(text) && !endsPassword(text[end], text[end+1:]) {
+		end = skip(text, end+1, isWord)
 	}
 	closers := ",;|)]}>"
 	if ownLine {
 		closers = ",;"
 	}
 	word := strings.TrimRight(text[:end], closers)
-	if len(word) > maxPassword || !strings.ContainsAny(word, "0123456789") || strings.Contains(word, "://") {
+	if end > maxPassword || !strings.ContainsAny(word, "0123456789") || strings.Contains(word, "://") {
 		return ""
 	}
 	return word
 }
 
-// startsItem reports whether what follows a sign is a tag after <, or else another name with its value.
-func startsItem(sign byte, rest string) bool {
-	if sign == '<' {
+// endsPassword reports whether a sign is a space or a quote, or starts a tag or another name with its value.
+func endsPassword(sign byte, rest string) bool {
+	switch sign {
+	case '<':
 		end := skip(rest, 0, isLower)
 		return end < len(rest) && strings.IndexByte("/> ", rest[end]) >= 0
+	case '&', ';', ',', '|':
+		end := skip(rest, 0, func(c byte) bool { return isWord(c) || c == '.' || sign == ';' && c == ' ' }) // as in ;User Id=
+		return end > 0 && end < len(rest) && (rest[end] == '=' || rest[end] == ':' && sign != '&')
 	}
-	end := skip(rest, 0, func(c byte) bool { return isWord(c) || c == '.' || sign == ';' && c == ' ' }) // as in ;User Id=
-	return end > 0 && end < len(rest) && (rest[end] == '=' || rest[end] == ':' && sign != '&')
+	return isSpace(sign) || isQuote(sign) || sign == '`' || sign == '\\'
 }
 
 // isExpression reports whether a value without quotes is code: a variable behind a sign, or a call, an index
