@@ -22,6 +22,15 @@ func nextDigits(text string, from int) (start, end int) {
 	return 0, 0
 }
 
+// mayStartNumber spares the detectors most runs of digits. A value starts with a whole number, a first group, or an IBAN's check digits.
+func mayStartNumber(text string, start, end int) bool {
+	if start >= 2 && isLetter(text[start-1]) {
+		return isLetter(text[start-2]) && (start == 2 || !isAlnum(text[start-3]))
+	}
+	size := end - start
+	return size == shortestNumber || size >= shortestCard || (size == 3 || size == 4) && gapAt(text, end) != ""
+}
+
 func endOfDigits(text string, at int) int {
 	for at < len(text) && isDigit(text[at]) {
 		at++

@@ -92,6 +92,9 @@ func (s *search) read(text, name string) {
 		return
 	}
 	for start, end := nextDigits(text, 0); start < end; start, end = nextDigits(text, end) {
+		if !mayStartNumber(text, start, end) {
+			continue
+		}
 		for _, number := range s.numbers {
 			if from, to := number.atDigits(text, name, start, end); to > 0 {
 				s.current = number

@@ -42,7 +42,15 @@ func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' || c == '\
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
 
 // isWord reports the bytes that names and most tokens are made of. No JSON encoder needs to escape them.
-func isWord(c byte) bool { return isAlnum(c) || c == '_' || c == '-' }
+func isWord(c byte) bool { return wordBytes[c] }
+
+// wordBytes is a table because the branches of a comparison are mispredicted all through a hash or an id.
+var wordBytes = func() (is [256]bool) {
+	for c := range is {
+		is[c] = isAlnum(byte(c)) || c == '_' || c == '-'
+	}
+	return is
+}()
 
 // skip returns the offset of the first byte from at on that does not match.
 func skip[T ~string | ~[]byte](text T, at int, matches func(byte) bool) int {
