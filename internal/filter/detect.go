@@ -30,8 +30,8 @@ const (
 	maxDomain = 255
 )
 
-func findEmails(text, _ string, found func(start, end int)) {
-	for from := 0; ; {
+func findEmails(text, _ string, signs redact.Signs, found func(start, end int)) {
+	for from := 0; signs.Has('@'); {
 		next := strings.IndexByte(text[from:], '@')
 		if next < 0 {
 			return

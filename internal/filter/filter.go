@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/redact"
 )
 
 // A Library holds the filters of one configuration, and prepares each when it is first used.
@@ -71,7 +72,7 @@ type filter struct {
 // A finder finds the values of one kind in a text. name is the member whose value the text is, or "". It has either function, or both.
 type finder struct {
 	kind string
-	find func(text, name string, found func(start, end int))
+	find func(text, name string, signs redact.Signs, found func(start, end int))
 	// atDigits is given each run of two digits or more, so that one pass serves all that need digits.
 	// It returns the range of the value that starts there, or an empty one.
 	atDigits func(text, name string, start, end int) (from, to int)
@@ -92,7 +93,7 @@ func prepare(defined config.Filter, network Network) *filter {
 			f.broken = errUnknown
 			break
 		}
-		f.finders = []finder{{kind: patternKind, find: func(text, _ string, found func(start, end int)) {
+		f.finders = []finder{{kind: patternKind, find: func(text, _ string, _ redact.Signs, found func(start, end int)) {
 			for _, match := range pattern.FindAllStringIndex(text, maxHits+1) {
 				found(match[0], match[1])
 			}
@@ -196,6 +197,9 @@ func (s Set) redactLocally(message jsontext.Value, shape *Shape) *redaction {
 		}
 	}
 	for field := range fields(r.input, shape) {
+		if field.end-field.start < search.shortest {
+			continue
+		}
 		text, _ := field.text(r.input)
 		if hits := search.in(text, field.label); len(hits) > 0 && !r.redact(field, text, hits) {
 			break

@@ -55,8 +55,10 @@ func newSearch(filters []*filter) *search {
 
 // in returns the hits in a text, which are valid until the next call. It reads the text as a terminal shows it.
 func (s *search) in(text, name string) []hit {
-	if s.hits = s.hits[:0]; len(text) < s.shortest {
-		return nil
+	s.hits = s.hits[:0]
+	if signs := redact.SignsOf(text); !signs.Has('[') && !signs.Has('\\') && !signs.Has('%') { // It has nothing to undo.
+		s.read(text, name, signs)
+		return s.hits
 	}
 	shown := undo(text, colourCode)
 	if s.readTwice(shown, name); len(shown) < len(text) {
@@ -67,7 +69,7 @@ func (s *search) in(text, name string) []hit {
 
 // readTwice reads a text as it is, and then with the escapes undone that it has from being JSON or a URL itself.
 func (s *search) readTwice(text, name string) {
-	s.read(text, name)
+	s.read(text, name, redact.SignsOf(text))
 	plain := decode(text, nestedEscape)
 	if len(plain) == len(text) || len(s.hits) > maxHits {
 		return
@@ -79,14 +81,14 @@ func (s *search) readTwice(text, name string) {
 		}
 	}
 	s.hits = kept
-	s.read(plain, name)
+	s.read(plain, name, redact.SignsOf(plain))
 	locate(text, nestedEscape, s.hits[len(kept):])
 }
 
-func (s *search) read(text, name string) {
+func (s *search) read(text, name string, signs redact.Signs) {
 	s.text = text
 	for _, s.current = range s.readers {
-		s.current.find(text, name, s.found)
+		s.current.find(text, name, signs, s.found)
 	}
 	if len(text) < shortestNumber || s.numbers == nil {
 		return

@@ -3,6 +3,8 @@ package filter
 import (
 	"iter"
 	"strings"
+
+	"mcpgate/internal/redact"
 )
 
 // ssnAt takes 123-45-6789 anywhere. Other spellings are too common, and need a label.
@@ -43,8 +45,8 @@ func labelBefore(text string, at int) string {
 }
 
 // findSSNColumns finds those under a label in a table, whose header is a line without numbers, and which ends at a blank line.
-func findSSNColumns(text, _ string, found func(start, end int)) {
-	if len(text) < len("ssn\n")+shortestNumber || strings.IndexByte(text, '\n') < 0 {
+func findSSNColumns(text, _ string, signs redact.Signs, found func(start, end int)) {
+	if !signs.Has('\n') || strings.IndexByte(text, '\n') < 0 {
 		return
 	}
 	var labelled []bool

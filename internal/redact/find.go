@@ -2,13 +2,13 @@ package redact
 
 import "strings"
 
-// FindCredentials calls found with each range of text that is a credential. name is the member whose value text is, or "".
+// FindCredentials calls found with each range of text that is a credential. name is the member whose value text is, or "", and signs are the text's.
 // Ranges may overlap, and come in no order.
 //
 // It is for data that a caller goes on to use, where a false match destroys something. So it takes MaskText's
 // certain shapes, and of its guesses only a secret name's value that is one word and no expression.
 // It also reads less: it goes from one sign or long word to the next.
-func FindCredentials(text, name string, found func(start, end int)) {
+func FindCredentials(text, name string, signs Signs, found func(start, end int)) {
 	if len(text) < minNamedValue {
 		return
 	}
@@ -16,15 +16,18 @@ func FindCredentials(text, name string, found func(start, end int)) {
 		found(0, len(text))
 		return
 	}
-	findNamed(text, ':', found)
-	findNamed(text, '=', found)
+	for _, sign := range []byte(":=>|") {
+		if signs.Has(sign) {
+			findNamed(text, sign, found)
+		}
+	}
 	if len(text) < minTokenBody {
 		return
 	}
-	findNamed(text, '>', found)
-	findNamed(text, '|', found)
+	if findTokens(text, found); !signs.Has(' ') && !signs.Has('\t') {
+		return
+	}
 	findOptions(text, found)
-	findTokens(text, found)
 	findAfterScheme(text, "Bearer ", found)
 	findAfterScheme(text, "Basic ", found)
 	if strings.Contains(text, "-----BEGIN ") {
