@@ -122,20 +122,20 @@ func locate(text string, next escaping, hits []hit) {
 
 // endOfString returns the offset of the quote that closes the JSON string whose content starts at start, or len(text).
 func endOfString(text string, start int) int {
-	for at := start; at < len(text); at++ {
-		if at-start == 16 { // A long string is searched faster, up to its first escaped quote.
-			if next := strings.IndexByte(text[at:], '"'); next >= 0 && text[at+next-1] != '\\' {
-				return at + next
-			}
+	for at := start; ; at++ {
+		next := strings.IndexByte(text[at:], '"')
+		if next < 0 {
+			return len(text)
 		}
-		switch text[at] {
-		case '"':
+		at += next
+		slashes := at
+		for slashes > start && text[slashes-1] == '\\' {
+			slashes--
+		}
+		if (at-slashes)%2 == 0 {
 			return at
-		case '\\':
-			at++
 		}
 	}
-	return len(text)
 }
 
 // runeStart moves an offset back to the start of its character.
