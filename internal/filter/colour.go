@@ -37,7 +37,7 @@ func cutESC(text string) (before string, found bool) {
 	if before, found = strings.CutSuffix(text, "\x1b"); found {
 		return before, true
 	}
-	for _, spelling := range [...]string{`\u001b`, `\u001B`, `\x1b`, `\x1B`, `\033`, `\e`} {
+	for _, spelling := range [...]string{`\u001b`, `\u001B`, `\x1b`, `\x1B`, `\033`, `\e`, "^["} {
 		if before, found = strings.CutSuffix(text, spelling); found {
 			return strings.TrimRight(before, `\`), true
 		}

@@ -38,7 +38,7 @@ var samples = map[string][]string{
 		"«6011111111111117»,«3530111333300000»", "«2223003122003222»", "«6205 5000 0000 0000 004»", "«4111 1111 1111 1111» 12/26", "«4111 1111 1111 1111» 123",
 		"31/12/2026 «4111 1111 1111 1111» «4242 4242 4242 4242»", "«4111\u00a01111\u00a01111\u00a01111»", "卡号«4111111111111111»。", "card_«4111111111111111»", "«4111111111111111».0",
 		"https://pay.example/?n=«4111%201111%201111%201111»&x=1",
-		"\x1b[32m«4111111111111111»\x1b[0m", "«4111 \x1b[01;31m\x1b[K1111\x1b[m\x1b[K 1111 1111»", `{"out":"n \u001b[1m«4111111111111111»\u001b(B\u001b[m"}`, "card\x1b[9C«4111111111111111»",
+		"\x1b[32m«4111111111111111»\x1b[0m", "«4111 \x1b[01;31m\x1b[K1111\x1b[m\x1b[K 1111 1111»", `{"out":"n \u001b[1m«4111111111111111»\u001b(B\u001b[m"}`, "card\x1b[9C«4111111111111111»", "^[[31m«4111111111111111»",
 		"«4111&nbsp;1111&nbsp;1111&nbsp;1111»", "?n=«4111+1111+1111+1111»&x=1", "«6011 6083 7783 5339» 200 12ms", "«4246 3907 6568 2803» 12/27", "«6011-6083-7783-5339-200»", "1234 «4111 1111 1111 1111» 1226",
 		"4111 1111 1111 1111 2020 2021 2022 2023", "2020 2021 4111 1111 1111 1111",
 		"4111111111111112", "41111111111111111", "411111111111111", "1111111111111117", "0.4111111111111111", "4111111111111111.25", "a4111111111111111", "4111111111111111f",
@@ -69,6 +69,7 @@ var samples = map[string][]string{
 	"secret": {
 		"«" + githubToken + "»", "use «" + jwt + "».", "«AKIA" + "IOSFODNN7EXAMPLE»", "key:\n«" + privateKey + "»\n", "«SG" + ".aB3dE5gH7jK9mN1pQ3sT5v.W7yZ9bC1dE3fG5aB3dE5gH7jK9mN1pQ3sT5vW7yZ9bC»",
 		"Authorization: Bearer «a8f3k2m9x7q1w5e4r6t0»", "Authorization: Basic «dXNlcjpodW50ZXIy»", "postgres://app:«s3cr%2Ft»@db.example.com/x", "DB_URL=redis://:«hunter2»@cache",
+		"mysql://root:«Ab3/x9Qz7»@db.example.com/app", "postgres://app:«Xk9?mQ2vLp»@db/app", "postgres://app:«p@ss#w0rd!»@db.example.com/app", "https://app:«pw1»@a.example/?to=b2@c",
 		"export API_KEY=«9f8e7d6c5b4a» # prod", `{"password": "«correcthorse»", "user": "pat"}`, `{"client_secret":"«a1\"b2c3d4e5»"}`, "?access_token=«abc123def456»&page=2",
 		`{"log":"{\"apiKey\":\"«abc123def456»\"}"}`, "aws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY»", "https://hooks.slack.com/services/«T000/B000/XXXXXXXX»",
 		"\x1b[01;31m\x1b[K«" + githubToken + "»\x1b[m\x1b[K", "\x1b[3mpassword\x1b[0m\x1b[2m=\x1b[0m«Tr0ub4dor3x»\x1b[0m",
@@ -83,7 +84,7 @@ var samples = map[string][]string{
 		"...internationalization", "token = oauth2.Token{", "private_key: ed25519.Ed25519PrivateKey",
 		"token = getAccessTokenFromCache()", "password = os.environ['DB_PASSWORD']", "password: string", "token: uint256", `{"password":"Enter your password"}`, `{"password":"Password"}`,
 		"Bearer authentication is required", "Basic usage of the tool", "sk-learn-style-estimators", `{"next_page_token":"abc123def456"}`, `{"secret_name":"prod-db-2024"}`,
-		"api_key=${API_KEY_2024}", "api_key=<your-key-123>", "postgres://app:${PASSWORD}@db", "ssh://git@github.com/x", `{"auth":"https://login.example.com/oauth2"}`, `{"author":"pat12345"}`,
+		"api_key=${API_KEY_2024}", "api_key=<your-key-123>", "postgres://app:${PASSWORD}@db", "ssh://git@github.com/x", "http://localhost:5173/v2/pkg@1", "http://localhost:${PORT}/v2/a@1", "http://host:PORT/v2/@vite", `{"auth":"https://login.example.com/oauth2"}`, `{"author":"pat12345"}`,
 		"-----BEGIN CERTIFICATE-----\nMC4CAQAwBQYDK2VwBCIEINTuctv5E1hK1bbY8fdp+K06/nwoy/HU++CXqI9EdVhC\n-----END CERTIFICATE-----",
 	},
 }

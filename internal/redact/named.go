@@ -23,7 +23,9 @@ func findNamed(text string, sign byte, found func(start, end int)) {
 		next += at
 		if at = next + 1; strings.HasPrefix(text[next:], "://") {
 			s := scanner{text: text}
-			if s.url(next + len("://")); s.spans != nil && !isPlaceholder(text[s.spans[0].start:s.spans[0].end]) {
+			if from, to := unescapedPassword(text, next+len("://")); from < to {
+				found(from, to)
+			} else if s.url(next + len("://")); s.spans != nil && !isPlaceholder(text[s.spans[0].start:s.spans[0].end]) {
 				found(s.spans[0].start, s.spans[0].end)
 			}
 			continue
@@ -52,6 +54,28 @@ func findNamed(text string, sign byte, found func(start, end int)) {
 			at = to
 		}
 	}
+}
+
+// unescapedPassword returns the range of a URL's password that has a raw /, ? or # in it, or an empty one.
+// No parser takes such a URL, but people write them. start is that of its user.
+func unescapedPassword(text string, start int) (from, to int) {
+	const longest = 128
+	text = text[:min(len(text), start+longest)]
+	from = skip(text, start, func(c byte) bool { return isWord(c) || c == '.' }) + 1
+	if from >= len(text) || text[from-1] != ':' {
+		return 0, 0
+	}
+	rest := text[from:skip(text, from, func(c byte) bool { return c > ' ' && !isQuote(c) && c != '<' && c != '>' && c != '\\' })]
+	sign, end := strings.LastIndexByte(rest, '@'), strings.IndexAny(rest, "/?#")
+	if end < 0 || sign < end || rest[sign-1] == '/' {
+		return 0, 0
+	}
+	// Before that end stands a port, a placeholder for one, or a whole password and its host.
+	_, host, _ := strings.Cut(rest[:end], "@")
+	if skip(rest, 0, isDigit) == end || strings.Contains(host, ".") || strings.ContainsAny(rest[:1], "${%") || !strings.ContainsAny(rest[:sign], "0123456789") {
+		return 0, 0
+	}
+	return from, from + sign
 }
 
 // elementAt returns the range of the one word that the element with a name holds, or an empty one.
