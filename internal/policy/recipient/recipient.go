@@ -58,6 +58,7 @@ var (
 	programNouns  = wordsOf("command cmd script sql javascript argv")
 	// Arguments that join a call to people whom it does not name.
 	joiningNouns = wordsOf("thread conversation draft")
+	copyingWords = wordsOf("cc bcc copy follower watcher subscriber member team manager owner customer all")
 	openingWords = wordsOf("public anyone everyone visibility broadcast")
 
 	// What a description says that a tool returns, or gets the address of, says nothing of what it takes.
@@ -146,7 +147,8 @@ func (t Tool) implicit() string {
 	joining := t.paths(func(a argument) bool {
 		words := policy.Words(a.name())
 		isReply := slices.Contains(words, "reply") && !slices.Equal(words, []string{"reply", "to"}) // That is an address.
-		return isReply || (a.isValue && joiningNouns.first(words) != "")
+		isSwitch := !a.isValue && !a.isOpen && copyingWords.first(words) != ""                      // as in cc_customer: true
+		return isReply || isSwitch || a.isValue && joiningNouns.first(words) != ""
 	})
 	opening := t.paths(func(a argument) bool { return openingWords.first(policy.Words(a.name()+" "+a.choices)) != "" })
 	switch word := audienceWords.first(t.name); {

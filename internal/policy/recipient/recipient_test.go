@@ -66,6 +66,8 @@ func TestDestinationsAreProposedOnlyWhereTheyAreWhole(t *testing.T) {
 		{tool("send_draft", "to!"), ""},
 		{tool("send_email", "to!", "threadId"), ""},
 		{tool("send_email", "to!", `reply_all={"type":"boolean"}`), ""},
+		{tool("send_invoice", "to!", `cc_customer={"type":"boolean"}`), ""},
+		{tool("send_invoice", "to!", `notify_followers={"type":"boolean"}`), ""},
 		{tool("send_command", "host!", "user!"), ""},
 		{tool("fetch", "url!", "script"), ""},
 		{tool("fetch", "url!", `method={"enum":["GET","POST"]}`), "url"},
