@@ -125,7 +125,7 @@ func (a *Admin) findMark(ctx context.Context, r *request, ref MarkRef) (none mar
 }
 
 func noMark(id string) error {
-	return Errorf(ErrNotFound, "there is no mark %.64q, and one is gone once it is cleared or expires; see `mcpgate marks list`", id)
+	return Errorf(ErrNotFound, "there is no mark with the id %.64q, and one is gone once it is cleared or expires; see `mcpgate marks list`", id)
 }
 
 // A MarkDetail is a mark, and the records of what its caller read.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"mcpgate/internal/audit"
@@ -84,16 +85,22 @@ func markScopeOf(view *config.View, call *approval.Request) mark.Scope {
 	}, call.Run)
 }
 
-// readsSince returns the reads in the caller's marks that came after an open request.
+// readsSince returns the latest read of each untrusted source that came after an open request.
 func (a *Admin) readsSince(ctx context.Context, r *request, call *approval.Request) (reads []mark.Read, _ error) {
 	if !call.Open() || !r.View.Tenant(call.Tenant).KeepsMarks() {
 		return nil, nil
 	}
 	marks, err := a.Marks.Find(ctx, markScopeOf(r.View, call))
+	for _, record := range a.recentReads(ctx, r, a.Now(), marks...).Records { // A mark skips most reads of a source that it has.
+		if strings.HasPrefix(record.Action, "mcp:call:") && record.Began().After(call.Created) {
+			reads = append(reads, mark.Read{Server: record.Server, Kind: "tool", Name: record.Tool, Call: record.Call, Time: record.Time})
+		}
+	}
 	for _, m := range marks {
 		reads = append(reads, slices.DeleteFunc(m.Reads, func(read mark.Read) bool { return !read.Time.After(call.Created) })...)
 	}
-	return reads, err
+	slices.SortStableFunc(reads, func(a, b mark.Read) int { return strings.Compare(a.Source(), b.Source()) })
+	return slices.CompactFunc(reads, func(a, b mark.Read) bool { return a.Source() == b.Source() }), err
 }
 
 // unlistedReads searches the log for the reads that a mark may lack.

@@ -120,6 +120,9 @@ func (c *cli) warnOfApproval(a admin.Approval) {
 	if a.MasksMayHideMore() {
 		c.warn("the masks' lengths are not known, and one can cover the rest of a command; deny the request unless you know the call")
 	}
+	if len(a.Filtered) > 0 {
+		c.warn("values were taken out by the filters (%s), and the server gets [REDACTED] in their place", commas(a.Filtered))
+	}
 	if a.Imitation {
 		c.warn("the caller wrote text that looks like a masked value, and the server gets it just as it reads")
 	}

@@ -67,6 +67,7 @@ func (c *cli) printMark(m admin.MarkDetail) {
 	fields.Field("Mark", m.ID)
 	fields.Field("Version", m.Version)
 	fields.Field("Caller", caller(m.Tenant, m.Agent, m.Person))
+	fields.Field("Subject", m.Subject)
 	fields.Field("Run", m.Run)
 	fields.Field("Effect", markEffect(m.Mark))
 	fields.Field("Because", m.Inactive)

@@ -141,6 +141,21 @@ func (f *filters) record(r *audit.Record) {
 	r.Filtered, r.ArgumentsMasked = slices.Clone(f.findings), r.ArgumentsMasked || f.masked
 }
 
+// redactedBy returns the filters that have found something in what is to be sent.
+func (f *filters) redactedBy() (ids []string) {
+	if f == nil {
+		return nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, found := range f.findings {
+		if found.In == string(inArguments) && !slices.Contains(ids, found.Filter) {
+			ids = append(ids, found.Filter)
+		}
+	}
+	return ids
+}
+
 // resume goes on from what an earlier request of the call has found.
 func (f *filters) resume(earlier *audit.Record) {
 	if f != nil {

@@ -250,6 +250,7 @@ func TestRedactedArgumentsAreWhatIsJudgedApprovedAndSent(t *testing.T) {
 	waiting, _ := g.call("put", arguments)
 	request := g.Decide(waiting.Want(t, "approval_required").Refusal().Text("approval"), true, "")
 	assert.Contains(t, string(request.Arguments), "[REDACTED]")
+	assert.Equal(t, []any{request.Filtered, request.Imitation}, []any{[]string{"email"}, false})
 	reply, record := g.call("put", arguments)
 	assert.Equal(t, reply.Want(t, "ok").Text(), `{"to":"[REDACTED]","n": 9007199254740993}`)
 	assert.Equal(t, s.Requests(call)[0].Header.Get("Mcp-Param-To"), "[REDACTED]")

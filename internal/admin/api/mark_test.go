@@ -254,7 +254,7 @@ func TestTheApproverSeesWhatThatCallerRead(t *testing.T) {
 	recent = assert.OK(api.Mark(ctx, g.root, admin.MarkRef{ID: shown.Marks[0].ID}))(t).Recent
 	assert.Equal(t, []any{summaries(recent), recent.Partial}, []any{[]string{"mail much later", "mail second source"}, true})
 
-	assert.Equal(t, len(shown.ReadSince), 0)
+	assert.Equal(t, len(shown.ReadSince), 1)
 	g.AuditTable.Fail(storetest.Down)
 	shown = assert.OK(api.Approval(ctx, g.root, request))(t)
 	assert.Equal(t, []any{len(shown.Marks), len(shown.Recent.Records), shown.Recent.Partial}, []any{1, 0, true})
@@ -267,8 +267,9 @@ func TestTheApproverSeesWhatWasReadAfterTheRequest(t *testing.T) {
 	request := g.held(bot)
 	g.Clock.Advance(time.Second)
 	g.read(bot, "search", "later")
+	g.read(bot, "read", "again")
 	since := assert.OK(api.Approval(t.Context(), g.root, request))(t).ReadSince
-	assert.Equal(t, []any{len(since), since[0].Name}, []any{1, "mail__search"})
+	assert.Equal(t, []any{len(since), since[0].Name, since[1].Name}, []any{2, "mail__read", "mail__search"})
 }
 
 func TestARequestCannotRunOnceItsTenantForbids(t *testing.T) {

@@ -39,7 +39,8 @@ type Call struct {
 	Hold    *policy.Hold
 	Answers jsontext.Value // a model's answers to the call's server, if those are what needs approval
 
-	OmitPayloads bool // from the request's announcement. The approver still sees them.
+	Filtered     []string // the filters that have redacted the arguments
+	OmitPayloads bool     // from the request's announcement. The approver still sees them.
 }
 
 // A Basis is what an approval depends on, besides what its request shows.

@@ -87,7 +87,11 @@ func (s *Store) show(ctx context.Context, c *boundCall, r *Request) error {
 	m.markers[redact.Marker] = c.Secrets.Text(c.Tool) != c.Tool || !bytes.Equal(c.Secrets.JSON(c.Arguments), c.Arguments)
 	r.Markers = markersIn(r.Name+string(r.Arguments)+shown, m.markers)
 	r.Masked = c.maskedFields(r.Arguments)
-	r.Imitation = strings.Contains(strings.ToUpper(c.Tool+visible.JSON(string(c.Arguments)+given)), markerStart)
+	written := c.Tool + visible.JSON(string(c.Arguments)+given)
+	if r.Filtered = c.Filtered; r.Filtered != nil {
+		written = strings.ReplaceAll(written, redact.Marker, "")
+	}
+	r.Imitation = strings.Contains(strings.ToUpper(written), markerStart)
 	return nil
 }
 

@@ -91,6 +91,8 @@ type Request struct {
 	// Markers are what the gateway put in place of masked values, each with the value's length and a keyed digest.
 	// A bare [REDACTED] stands for the upstream's own credential.
 	Markers []string `json:"markers,omitempty"`
+	// Filtered names the filters that took values out of the arguments. The server gets a bare [REDACTED] in place of each.
+	Filtered []string `json:"filtered,omitempty"`
 	// Imitation means that the caller wrote text that looks like a marker, which is sent as it reads.
 	Imitation bool `json:"imitation,omitzero"`
 	// PayloadsOmitted is set in an event or a webhook that has only digests of what the caller sent.

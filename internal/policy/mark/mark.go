@@ -19,10 +19,11 @@ import (
 
 // A Mark says that a caller, or one of its runs, has read untrusted text.
 type Mark struct {
-	ID     string `json:"id"`
-	Tenant string `json:"tenant"`
-	Agent  string `json:"agent,omitzero"`
-	Person string `json:"person,omitzero"`
+	ID      string `json:"id"`
+	Tenant  string `json:"tenant"`
+	Agent   string `json:"agent,omitzero"`
+	Person  string `json:"person,omitzero"`
+	Subject string `json:"subject,omitzero"` // of a token. Two can have one Person.
 	// Holder is the start of its caller's id, which tells the tenant and agent from later ones of their names.
 	Holder string `json:"holder"`
 	Run    string `json:"run,omitzero"` // set under mark_scope: run; the caller's own text
@@ -102,7 +103,7 @@ func (s *Store) Add(ctx context.Context, scope Scope, read Read, ttl time.Durati
 		if read.Time = now.Truncate(time.Millisecond); !exists {
 			c := scope.Caller
 			*m = Mark{
-				ID: key.Sort, Tenant: c.Tenant, Agent: c.Agent, Person: c.Person, Holder: c.TenantID() + "/" + c.AgentID(),
+				ID: key.Sort, Tenant: c.Tenant, Agent: c.Agent, Person: c.Person, Subject: c.Subject, Holder: c.TenantID() + "/" + c.AgentID(),
 				Run: visible.Clip(strings.ToValidUTF8(redact.MaskText(scope.Run), "\uFFFD"), maxRunName), Since: read.Time,
 			}
 		}
