@@ -7,6 +7,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -41,7 +42,7 @@ func (c *checker) filter(at Path, f *Filter) {
 }
 
 // betweenSlashes matches a pattern as JavaScript writes one. A path such as /home/[a-z]+/ has a third slash.
-var betweenSlashes = regexp.MustCompile(`^/(?:[^/\\]|\\.)+/[gimsuxy]{0,4}$`)
+var betweenSlashes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/(?:[^/\\]|\\.)+/[gimsuxy]{0,4}$`) })
 
 // pattern quotes none of the pattern, which may spell out what it is to hide.
 func (c *checker) pattern(at Path, pattern string) {
@@ -51,7 +52,7 @@ func (c *checker) pattern(at Path, pattern string) {
 		c.add(at, "not a regular expression: "+invalid.Code.String(), "use RE2's syntax, which has no lookaround and no backreferences")
 	case compiled.MatchString(""):
 		c.add(at, "the pattern matches the empty text", "make it need at least one character, as with + in place of *")
-	case betweenSlashes.MatchString(pattern):
+	case betweenSlashes().MatchString(pattern):
 		c.add(at, "the pattern is between slashes, which would have to be in the text too", "leave them out, and start with (?i) to ignore case; write a slash that is meant as [/]")
 	case strings.ContainsRune(pattern, '\b'):
 		c.add(at, `the pattern holds a backspace, which is what \b means in double quotes`, `write it in single quotes, or as \\b`)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/text/visible"
 )
@@ -46,13 +47,13 @@ func ProposalsYAML(proposals []Proposal) string {
 }
 
 var (
-	plainYAML = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+	plainYAML = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][\w.-]*$`) })
 	notText   = []string{"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 )
 
 // yamlText quotes outside text in ASCII, so that it is safe to print and reads back the same.
 func yamlText(text string) string {
-	if plainYAML.MatchString(text) && !slices.Contains(notText, strings.ToLower(text)) {
+	if plainYAML().MatchString(text) && !slices.Contains(notText, strings.ToLower(text)) {
 		return text
 	}
 	return strconv.QuoteToASCII(strings.ToValidUTF8(text, "\uFFFD"))

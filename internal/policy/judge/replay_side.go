@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
@@ -84,11 +85,11 @@ func (j *judgement) takeHold(d policy.Decision, observed bool) {
 }
 
 // givenRun ends the name that the gateway gives an execution's run, after its workflow's id.
-var givenRun = regexp.MustCompile(`^-[0-9a-z]{10}$`)
+var givenRun = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^-[0-9a-z]{10}$`) })
 
 // namedRun stands for the run that the caller named, if any. A record's name of it may be masked or cut.
 func (c recorded) namedRun() string {
-	if rest, ok := strings.CutPrefix(c.Run, cmp.Or(c.workflow, c.Name)); ok && c.Execution != "" && givenRun.MatchString(rest) {
+	if rest, ok := strings.CutPrefix(c.Run, cmp.Or(c.workflow, c.Name)); ok && c.Execution != "" && givenRun().MatchString(rest) {
 		return ""
 	}
 	return cmp.Or(c.RunID, c.Run)

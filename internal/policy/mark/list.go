@@ -7,6 +7,7 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"mcpgate/internal/audit"
@@ -15,7 +16,7 @@ import (
 	"mcpgate/internal/store"
 )
 
-var idPattern = regexp.MustCompile(`^[0-9a-f]{24}(-[0-9a-f]{24})?$`)
+var idPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{24}(-[0-9a-f]{24})?$`) })
 
 // All yields a tenant's marks in order of id, from the one after an id. It reads batch of them at a time.
 func (s *Store) All(ctx context.Context, tenant, after string, batch int) iter.Seq2[Mark, error] {
@@ -41,7 +42,7 @@ func (s *Store) All(ctx context.Context, tenant, after string, batch int) iter.S
 
 // WithID returns a tenant's mark with that id, or none.
 func (s *Store) WithID(ctx context.Context, tenant, id string) ([]Mark, error) {
-	if !idPattern.MatchString(id) {
+	if !idPattern().MatchString(id) {
 		return nil, nil
 	}
 	return store.LoadAll[Mark](ctx, s.State, store.Range{Partition: partition(tenant), From: id, To: id})

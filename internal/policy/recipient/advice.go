@@ -4,10 +4,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // plainPath holds for the paths that a configuration takes, and that are safe to print.
-var plainPath = regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}(\.[A-Za-z_][\w-]{0,63})*$`)
+var plainPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}(\.[A-Za-z_][\w-]{0,63})*$`) })
 
 // Propose returns the tool's destinations and the reason. For a tool that seems to send or fetch, and gets none,
 // the reason is what stood in the way.
@@ -32,7 +33,7 @@ func (t Tool) obstacle(paths []string, isRead, declaredRead bool) string {
 	const most = 16
 	recipients := t.paths(func(a argument) bool { return slices.Contains(paths, a.dotted()) && (isRead || a.isRecipient()) })
 	switch rest := t.unaccounted(paths); {
-	case len(paths) > most || slices.ContainsFunc(paths, func(p string) bool { return !plainPath.MatchString(p) }):
+	case len(paths) > most || slices.ContainsFunc(paths, func(p string) bool { return !plainPath().MatchString(p) }):
 		return "its destinations are too many, or oddly named"
 	case declaredRead:
 		return t.Runs()

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/policy"
 )
@@ -12,7 +13,9 @@ var (
 	webNouns = wordsOf("url uri href link endpoint webhook host hostname domain website webpage proxy proxies mirror callback")
 	// Beside a URL, these may also choose who gets the request.
 	routeWords  = slices.Concat(webNouns, wordsOf("via server gateway relay origin site base address ip redirect fallback resolver nameserver dns upstream remote target"))
-	mentionsURL = regexp.MustCompile(`(?i)\b(urls?|uris?|web ?(address(es)?|pages?)|host ?names?)\b`)
+	mentionsURL = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)\b(urls?|uris?|web ?(address(es)?|pages?)|host ?names?)\b`)
+	})
 
 	personNouns = wordsOf("to cc bcc copy other notify recipient receiver addressee attendee participant invitee guest email mail mailbox address phone mobile " +
 		"channel room chat user username member group team audience contact assignee reviewer collaborator follower watcher subscriber " +
@@ -23,7 +26,9 @@ var (
 	// These name where answers go, and not where the call does.
 	returnWords = wordsOf("reply return bounce")
 	senders     = wordsOf("from sender")
-	mentions    = regexp.MustCompile(`(?i)\b(recipients?|e-?mail address(es)?|phone numbers?)\b`)
+	mentions    = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)\b(recipients?|e-?mail address(es)?|phone numbers?)\b`)
+	})
 
 	contents = wordsOf("body text content message subject title html markdown description note memo comment caption summary reason purpose reference " +
 		"signature query keyword prompt question filename")
@@ -73,7 +78,7 @@ func (a argument) isWeb() bool {
 		return true
 	}
 	inWeb := len(a.path) > 1 && webNouns.has(noun(a.path[len(a.path)-2]))
-	return !a.isPlain() && (inWeb || mentionsURL.MatchString(a.about) && !a.isID())
+	return !a.isPlain() && (inWeb || mentionsURL().MatchString(a.about) && !a.isID())
 }
 
 func (a argument) isPerson() bool {
@@ -86,7 +91,7 @@ func (a argument) isPerson() bool {
 	case len(a.path) > 1 && wordsOf("id value handle").has(noun(a.name())):
 		return personNouns.has(noun(a.path[len(a.path)-2]))
 	}
-	return !contents.has(noun(a.name())) && noun(a.name()) != "name" && mentions.MatchString(a.about)
+	return !contents.has(noun(a.name())) && noun(a.name()) != "name" && mentions().MatchString(a.about)
 }
 
 // isRecipient leaves out an account or a user, which may as well be the sender's own.

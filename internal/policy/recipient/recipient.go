@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
@@ -62,14 +63,16 @@ var (
 	openingWords = wordsOf("public anyone everyone visibility broadcast")
 
 	// What a description says that a tool returns, or gets the address of, says nothing of what it takes.
-	results = regexp.MustCompile(`(?i)\b(return(s|ed|ing)?|including|outputs?)\b[^.\n]*|\b(gets?|lists?|finds?|generates?) (\w+ ){0,3}(urls?|uris?) (of|for)\b`)
+	results = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)\b(return(s|ed|ing)?|including|outputs?)\b[^.\n]*|\b(gets?|lists?|finds?|generates?) (\w+ ){0,3}(urls?|uris?) (of|for)\b`)
+	})
 )
 
 // URLs returns the paths of the arguments that seem to take a URL or a host. If only the tool's description speaks of one,
 // they are those that it names or requires, and that are nothing else.
 func (t Tool) URLs() []string {
-	about := results.ReplaceAllString(t.about, "")
-	described, words := mentionsURL.MatchString(about), vocabulary(policy.Words(about))
+	about := results().ReplaceAllString(t.about, "")
+	described, words := mentionsURL().MatchString(about), vocabulary(policy.Words(about))
 	unexplained := described && !slices.ContainsFunc(t.arguments, func(a argument) bool { return a.isWeb() && a.required })
 	return t.paths(func(a argument) bool {
 		return a.isWeb() || unexplained && a.isText && !a.isID() && !a.isPlain() && (a.required || words.has(noun(a.name())))
