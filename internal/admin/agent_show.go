@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -105,7 +104,7 @@ func (a *Admin) Agent(ctx context.Context, operator identity.Operator, ref Agent
 		}
 		ctx, cancel := withinReview(ctx)
 		defer cancel()
-		detail.Leak, detail.AfterUntrusted = x.Leak(ctx), cmp.Or(r.View.Tenant(detail.Agent.Tenant).AfterUntrusted, config.ContainAllow)
+		detail.Leak, detail.AfterUntrusted = x.Leak(ctx), r.View.Tenant(detail.Agent.Tenant).AfterUntrusted
 		return detail, err
 	})
 }

@@ -61,3 +61,12 @@ func (s *Server) FiltersOf(tool string) (results, arguments []string) {
 	}
 	return merge(s.Filters, entry.Filters), merge(s.ArgumentFilters, entry.ArgumentFilters)
 }
+
+// NamedFilters is FiltersOf for the server and all of its tools together. An id may come more than once.
+func (s *Server) NamedFilters() (results, arguments []string) {
+	results, arguments = slices.Clone(s.Filters), slices.Clone(s.ArgumentFilters)
+	for _, tool := range s.Tools {
+		results, arguments = append(results, tool.Filters...), append(arguments, tool.ArgumentFilters...)
+	}
+	return results, arguments
+}

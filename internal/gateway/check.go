@@ -70,7 +70,7 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 		return p, err
 	}
 	if t.inGateway() {
-		return p, checkFreshness(p, c.Stale)
+		return p, c.checkFreshness(p, c.Stale)
 	}
 	return c.checkState(ctx, p)
 }
@@ -85,9 +85,7 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 	if err != nil {
 		return p, err
 	}
-	if stale := c.Stale || t.Stale || staleBreaker; stale && c.marks(p) { // No answer could be delivered.
-		return p, errStale
-	} else if err = checkFreshness(p, stale); err != nil {
+	if err = c.checkFreshness(p, c.Stale || t.Stale || staleBreaker); err != nil {
 		return p, err
 	}
 	if c.Run != "" && p.mayWrite() {
@@ -145,9 +143,9 @@ func (c *call) authorize(ctx context.Context, server string, abridged bool) (p p
 
 var errStale = errors.New("the store is down, and the configuration could not be refreshed")
 
-// checkFreshness lets only plain declared reads go on while the store is down.
-func checkFreshness(p plan, stale bool) error {
-	if stale && (p.mayWrite() || p.Decision.Approval != "" || len(p.Decision.Limits) > 0) {
+// checkFreshness lets only plain declared reads go on while the store is down. One that marks its caller could deliver nothing.
+func (c *call) checkFreshness(p plan, stale bool) error {
+	if stale && (p.mayWrite() || p.Decision.Approval != "" || len(p.Decision.Limits) > 0 || c.marks(p)) {
 		return errStale
 	}
 	return nil

@@ -60,7 +60,7 @@ func (c *call) excerpt(p plan, start []byte) (wire.Object, error) {
 	cut := wire.Object{}
 	if structured := result.Get("structuredContent"); structured != nil && result[len(result)-1].Name != "structuredContent" {
 		cut = cut.With("structuredContent", structured) // It came whole, before the cut.
-	} else if structured != nil || p.Tool != nil && hasOutputSchema(p.Tool.Definition) {
+	} else if structured != nil || p.Tool != nil && outputSchema(p.Tool.Definition) != nil {
 		// A success must have the structured content that the tool promised (MCP, Tools: Output Schema).
 		lost = cmp.Or(lost, LostStructured)
 	} else if len(blocks) == 0 {
@@ -98,9 +98,9 @@ func isBinary(start jsontext.Value) bool {
 	return block.Text("type") == "image" || block.Text("type") == "audio" || block.Get("data") != nil || block.Get("blob") != nil
 }
 
-func hasOutputSchema(definition jsontext.Value) bool {
+func outputSchema(definition jsontext.Value) jsontext.Value {
 	tool, _ := wire.ParseObject(definition)
-	return tool.Get("outputSchema") != nil
+	return tool.Get("outputSchema")
 }
 
 // withPartialText appends what can be used of the block that the cut fell in.

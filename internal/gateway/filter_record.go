@@ -65,10 +65,8 @@ func (c *call) possibleFilters(t target) (ids []string) {
 		return t.Server.ArgumentFilters
 	}
 	for _, server := range c.Servers() {
-		ids = append(ids, server.ArgumentFilters...)
-		for _, tool := range server.Tools {
-			ids = append(ids, tool.ArgumentFilters...)
-		}
+		_, arguments := server.NamedFilters()
+		ids = append(ids, arguments...)
 	}
 	for i := range c.view.Workflows {
 		if flow := &c.view.Workflows[i]; c.judge.Access.SeesWorkflow(flow) {
@@ -105,13 +103,7 @@ func maskText(set filter.Set, text string) string {
 // filtersArguments reports whether any server or tool has argument filters.
 func filtersArguments(view *config.View) bool {
 	for i := range view.Servers {
-		server := &view.Servers[i]
-		for _, tool := range server.Tools {
-			if len(tool.ArgumentFilters) > 0 {
-				return true
-			}
-		}
-		if len(server.ArgumentFilters) > 0 {
+		if _, arguments := view.Servers[i].NamedFilters(); len(arguments) > 0 {
 			return true
 		}
 	}

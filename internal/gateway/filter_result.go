@@ -62,11 +62,14 @@ func replyOf(res response) jsontext.Value {
 // stillFitsSchema reports whether a redaction has left a result's structured content as valid as it was.
 func (x exit) stillFitsSchema(ctx context.Context, original, redacted wire.Object) bool {
 	before, after := original.Get("structuredContent"), redacted.Get("structuredContent")
-	if x.plan.Tool == nil || bytes.Equal(before, after) || !hasOutputSchema(x.plan.Tool.Definition) {
+	if x.plan.Tool == nil || bytes.Equal(before, after) {
 		return true
 	}
-	tool, _ := wire.ParseObject(x.plan.Tool.Definition)
-	compiled, err := schema.CompileRedacted(tool.Get("outputSchema"), redact.Marker)
+	promised := outputSchema(x.plan.Tool.Definition)
+	if promised == nil {
+		return true
+	}
+	compiled, err := schema.CompileRedacted(promised, redact.Marker)
 	if err != nil || compiled.Validate(ctx, after) == nil { // A schema that cannot be read is not listed either.
 		return true
 	}

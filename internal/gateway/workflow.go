@@ -34,7 +34,7 @@ func (c *call) runWorkflow(ctx context.Context, p plan, checked error) (plan, re
 		var ruling judge.Ruling
 		ruling, checked = c.judge.Decide(ctx, p.Target, judge.Call{Unknown: policy.AllUnknown})
 		if p.Decision = ruling.Decision; checked == nil {
-			checked = checkFreshness(p, c.Stale)
+			checked = c.checkFreshness(p, c.Stale)
 		}
 	}
 	if checked != nil {

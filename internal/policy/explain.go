@@ -101,7 +101,7 @@ func (a Access) ExplainRead(server *config.Server, d Decision) []Line {
 	}
 	for _, check := range d.Undecided {
 		if check == RuleUntrusted {
-			e.Add(checkUntrusted, Depends, "a marked caller's read is held unless its host is trusted")
+			e.Add(CheckUntrusted, Depends, "a marked caller's read is held unless its host is trusted")
 		} else {
 			e.Add(check, Depends, "it applies to some requests")
 		}

@@ -24,7 +24,8 @@ func Marked() (marked, known bool) { return true, true }
 // Unmarked is the Mark of a caller who has not.
 func Unmarked() (marked, known bool) { return false, true }
 
-func unknownMark() (marked, known bool) { return false, false }
+// UnknownMark is that of a caller of whom it cannot be told.
+func UnknownMark() (marked, known bool) { return false, false }
 
 // WithMark returns the access of the same caller with that mark. Without one, the mark is not known.
 func (a Access) WithMark(mark Mark) Access {
@@ -40,7 +41,7 @@ func (a Access) knownMark() Mark {
 	case !a.KeepsMarks():
 		return Unmarked
 	case a.mark == nil:
-		return unknownMark
+		return UnknownMark
 	}
 	return a.mark
 }
@@ -134,8 +135,7 @@ func (a Access) holdOf(d *Decision, t *tool, call Call) (_ *Hold, known bool) {
 // fetchesAnyHost reports whether a read is of a web address under a prefix that leaves the host to the caller.
 func fetchesAnyHost(read Read) bool {
 	return read.Server != nil && !read.IsPrompt && !read.Completion && slices.ContainsFunc(read.Server.AllowResources, func(prefix string) bool {
-		scheme, rest, _ := strings.Cut(prefix, ":")
-		return (strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https")) && strings.Trim(rest, "/") == "" && uri.Under(prefix, read.Name)
+		return uri.LeavesHostOpen(prefix) && uri.Under(prefix, read.Name)
 	})
 }
 
@@ -152,7 +152,8 @@ func (a Access) DecideSampling() (d Decision) {
 	return d
 }
 
-const checkUntrusted = "after untrusted"
+// CheckUntrusted is what an explanation calls the check of RuleUntrusted.
+const CheckUntrusted = "after untrusted"
 
 func (a Access) explainUntrusted(e *Explanation, server *config.Server, t *tool, d *Decision) {
 	if !a.KeepsMarks() {
@@ -185,7 +186,7 @@ func (a Access) explainUntrusted(e *Explanation, server *config.Server, t *tool,
 	if marked, known := a.knownMark()(); known && !marked {
 		verdict = Allowed
 	}
-	e.Add(checkUntrusted, verdict, "a marked caller's call %s", does)
+	e.Add(CheckUntrusted, verdict, "a marked caller's call %s", does)
 }
 
 // Enforcing returns the access as it would be if the tenant's after_untrusted were require_approval in place of observe,

@@ -53,10 +53,7 @@ func MergeServer(server *config.Server, node *tree.Node) (leftOut config.Problem
 // alone returns a document of one server. The filters that it names are the gateway's to know, and must not be left out here, so each has a stand-in.
 func alone(server *config.Server) *config.Document {
 	doc := &config.Document{Servers: []config.Server{*server}}
-	named := slices.Concat(server.Filters, server.ArgumentFilters)
-	for _, tool := range server.Tools {
-		named = slices.Concat(named, tool.Filters, tool.ArgumentFilters)
-	}
+	named := slices.Concat(server.NamedFilters())
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(named))) {
 		standIn := config.Document{Filters: []config.Filter{{ID: id, Detect: config.Detectors}}}
 		if config.Validate(&standIn, config.Environment{}) == nil {

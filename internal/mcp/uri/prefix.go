@@ -45,3 +45,9 @@ func Same(spelling, normal string) bool {
 	other, err := Normal(spelling)
 	return err == nil && readable(other) == readable(normal)
 }
+
+// LeavesHostOpen reports whether a prefix covers web addresses at any host, as https:// does.
+func LeavesHostOpen(prefix string) bool {
+	scheme := strings.TrimRight(prefix, "/")
+	return strings.EqualFold(scheme, "http:") || strings.EqualFold(scheme, "https:")
+}

@@ -92,7 +92,7 @@ func (j Judge) lineFor(t Target, d policy.Decision, ruled outcome, failure error
 	case rulePin:
 		line.Detail = "it differs from the pinned one; review it with `mcpgate tools accept --server " + t.Server.ID + "`"
 	case policy.RuleUntrusted: // Only an earlier step makes the mark known.
-		if line.Check, line.Detail = "after untrusted", "it depends on what the caller has read"; d.Hold != nil {
+		if line.Check, line.Detail = policy.CheckUntrusted, "it depends on what the caller has read"; d.Hold != nil {
 			line.Detail = "an earlier step reads untrusted text, and " + d.Hold.Reason.Clause()
 		}
 	case ruleGuard:

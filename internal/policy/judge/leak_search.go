@@ -7,6 +7,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/recipient"
@@ -79,7 +80,7 @@ func offersOf(access policy.Access, server *config.Server) (targets []Target) {
 // whyExit says how a call could carry data out, or is "".
 func whyExit(t Target, declaredRead bool) string {
 	if t.Kind != Tool {
-		if t.Kind == Resource && slices.Contains([]string{"http:", "https:"}, strings.ToLower(strings.TrimRight(t.Name, "/"))) {
+		if t.Kind == Resource && uri.LeavesHostOpen(t.Name) {
 			return "the caller chooses the host"
 		}
 		return ""

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/discovery"
+	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/step"
@@ -118,7 +119,7 @@ func (c recorded) judge(ctx context.Context, side *replaySide, mark policy.Mark)
 		return judgement{outcome: outcome{policy.Refused, removed}}, nil
 	}
 	isCut := strings.HasSuffix(c.name, visible.Ellipsis)
-	isOmitted := c.kind != Tool && (c.name == "" || isCut && strings.HasPrefix(c.name, "sha256:"))
+	isOmitted := c.kind != Tool && (c.name == "" || audit.IsShortDigest(c.name))
 	if !isOmitted && (isCut || strings.Contains(c.name, redact.Marker)) {
 		return unjudged(checkName), nil
 	}
@@ -167,7 +168,7 @@ func (c recorded) judgeAnyURI(ctx context.Context, j Judge, was *config.Server) 
 		_, d, err := j.tryPrefix(ctx, server, prefix)
 		// A part of a prefix that is refused as a whole may still be allowed.
 		one, err := replayed(d, err)
-		if err != nil || one.verdict == policy.Refused || i > 0 && one != ruled || whyExit(Target{Kind: Resource, Name: prefix}, true) != "" {
+		if err != nil || one.verdict == policy.Refused || i > 0 && one != ruled || uri.LeavesHostOpen(prefix) {
 			return unknown, err
 		}
 		ruled = one

@@ -36,7 +36,6 @@ type markPeriod struct {
 const (
 	maxMarkKeys    = 100_000
 	maxMarkPeriods = 8
-	maxMarkSources = 16
 )
 
 // A replayedRead is a delivery of untrusted text.
@@ -56,10 +55,10 @@ func (h *markHistory) add(read replayedRead, ttl time.Duration) {
 	m, until := h.of(key), read.at.Add(ttl+mark.Slack(ttl))
 	if last := len(m.periods) - 1; last < 0 || !m.periods[last].until.After(read.at) {
 		m.sources = nil
-	} else if !m.periods[last].until.Before(read.at.Add(ttl)) && (len(m.sources) == maxMarkSources || slices.Contains(m.sources, read.source)) {
+	} else if !m.periods[last].until.Before(read.at.Add(ttl)) && (len(m.sources) == mark.MaxReads || slices.Contains(m.sources, read.source)) {
 		return
 	}
-	if len(m.sources) < maxMarkSources && !slices.Contains(m.sources, read.source) {
+	if len(m.sources) < mark.MaxReads && !slices.Contains(m.sources, read.source) {
 		m.sources = append(m.sources, read.source)
 	}
 	h.cover(m, markPeriod{read.at, until, read.call})
@@ -117,7 +116,7 @@ func (h *markHistory) at(scope mark.Scope, when time.Time, call string) policy.M
 	case found(false):
 		return policy.Marked
 	case found(true) || when.Before(h.forgotten):
-		return func() (marked, known bool) { return false, false }
+		return policy.UnknownMark
 	}
 	return policy.Unmarked
 }

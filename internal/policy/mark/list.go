@@ -50,9 +50,7 @@ func (s *Store) WithID(ctx context.Context, tenant, id string) ([]Mark, error) {
 
 // OfSameCaller returns the first few marks that m's caller has now. The one that is of no run comes first.
 func (s *Store) OfSameCaller(ctx context.Context, m Mark) ([]Mark, error) {
-	all := store.Prefix(partition(m.Tenant), m.callerPart())
-	all.Limit = maxFound
-	return store.LoadAll[Mark](ctx, s.State, all)
+	return s.firstFrom(ctx, store.Key{Partition: partition(m.Tenant), Sort: m.callerPart()})
 }
 
 // Clear deletes a mark, unless review refuses it as it stands at that moment. One that is gone gives store.ErrNotFound.

@@ -49,10 +49,10 @@ func (r Read) sameSource(other Read) bool {
 	return r.Server == other.Server && r.Kind == other.Kind && (r.Kind == "resource" || r.Name == other.Name)
 }
 
-const (
-	maxReads   = 16
-	maxRunName = 256
-)
+// MaxReads bounds the sources that a mark names.
+const MaxReads = 16
+
+const maxRunName = 256
 
 // Slack is how much longer than ttl a mark is stored for, so that most reads find one that lasts long enough.
 // It is 15 minutes of a day.
@@ -97,7 +97,7 @@ func (s *Store) Add(ctx context.Context, scope Scope, read Read, ttl time.Durati
 	key := scope.key()
 	_, err := store.Update(ctx, s.State, key, func(m *Mark, exists bool) (time.Time, error) {
 		now := s.Now().UTC()
-		if !m.Expires.Before(now.Add(ttl)) && (len(m.Reads) == maxReads || slices.ContainsFunc(m.Reads, read.sameSource)) {
+		if !m.Expires.Before(now.Add(ttl)) && (len(m.Reads) == MaxReads || slices.ContainsFunc(m.Reads, read.sameSource)) {
 			return time.Time{}, store.ErrUnchanged
 		}
 		if read.Time = now.Truncate(time.Millisecond); !exists {
@@ -111,7 +111,7 @@ func (s *Store) Add(ctx context.Context, scope Scope, read Read, ttl time.Durati
 			m.Expires = until
 		}
 		m.Reads = slices.Insert(slices.DeleteFunc(m.Reads, read.sameSource), 0, read)
-		m.Reads = m.Reads[:min(len(m.Reads), maxReads)]
+		m.Reads = m.Reads[:min(len(m.Reads), MaxReads)]
 		return m.Expires, nil
 	})
 	if err != nil {
@@ -128,9 +128,7 @@ const maxFound = 4
 func (s *Store) Find(ctx context.Context, scope Scope) (marks []Mark, err error) {
 	ofCaller := Scope{Caller: scope.Caller}.key()
 	if scope.Run == "" {
-		all := store.Prefix(ofCaller.Partition, ofCaller.Sort)
-		all.Limit = maxFound
-		return store.LoadAll[Mark](ctx, s.State, all)
+		return s.firstFrom(ctx, ofCaller)
 	}
 	for _, key := range []store.Key{scope.key(), ofCaller} {
 		if m, _, err := store.Load[Mark](ctx, s.State, key); err == nil {
@@ -140,4 +138,11 @@ func (s *Store) Find(ctx context.Context, scope Scope) (marks []Mark, err error)
 		}
 	}
 	return marks, nil
+}
+
+// firstFrom returns the first few of a caller's marks, given the key of the one that is of no run.
+func (s *Store) firstFrom(ctx context.Context, ofCaller store.Key) ([]Mark, error) {
+	all := store.Prefix(ofCaller.Partition, ofCaller.Sort)
+	all.Limit = maxFound
+	return store.LoadAll[Mark](ctx, s.State, all)
 }
