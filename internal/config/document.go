@@ -15,6 +15,7 @@ type Document struct {
 	Tenants   []Tenant   `json:"tenants,omitempty"`
 	Agents    []Agent    `json:"agents,omitempty"`
 	Issuers   []Issuer   `json:"issuers,omitempty"`
+	Clients   []Client   `json:"clients,omitempty"`
 	Operators []Operator `json:"operators,omitempty"`
 	Rules     []Rule     `json:"rules,omitempty"`
 	Filters   []Filter   `json:"filters,omitempty"`
@@ -31,18 +32,35 @@ type Tenant struct {
 	AllowTools   []string `json:"allow_tools,omitempty"`   // public names
 	// AllowWorkflows grants workflows, by id, without the tools of their steps.
 	AllowWorkflows []string `json:"allow_workflows,omitempty"`
+	// Groups add to these grants, for the people who are in them.
+	Groups []Group `json:"groups,omitempty"`
 	// RequireApproval is the least risky class of call that waits for an operator.
 	RequireApproval   ApprovalLevel `json:"require_approval,omitzero"`
 	AllowSelfApproval bool          `json:"allow_self_approval,omitzero"`
+	// ConfirmOwnCalls lets a person confirm their own call, after a fresh sign-in, where the approval level holds it.
+	ConfirmOwnCalls bool `json:"confirm_own_calls,omitzero"`
+	// MaxExtension is the longest time for which an approver may extend an approval to its tool.
+	MaxExtension Duration `json:"max_extension,omitzero"`
 	// TargetScope lists the domains and CIDR ranges that tools' targets may name.
 	TargetScope []string  `json:"target_scope,omitempty"`
 	RateLimit   RateLimit `json:"rate_limit,omitzero"`
 
+	// PersonRateLimit is counted for each person, over all their clients.
+	PersonRateLimit RateLimit `json:"person_rate_limit,omitzero"`
 	// AfterUntrusted is what becomes of a marked caller's calls that could carry data out.
 	AfterUntrusted      Containment `json:"after_untrusted,omitzero"`
 	TrustedDestinations []string    `json:"trusted_destinations,omitempty"`
 	MarkTTL             Duration    `json:"mark_ttl,omitzero"`
 	AuditPayloads       Payloads    `json:"audit_payloads,omitzero"` // in place of the one in Settings
+	Notices             []Notice    `json:"notices,omitempty"`
+}
+
+// A Group is what a tenant grants to the people whose issuer puts them in a group of that name.
+type Group struct {
+	Name           string   `json:"name"`
+	AllowServers   []string `json:"allow_servers,omitempty"`
+	AllowTools     []string `json:"allow_tools,omitempty"`
+	AllowWorkflows []string `json:"allow_workflows,omitempty"`
 }
 
 // An ApprovalLevel says which calls need approval.

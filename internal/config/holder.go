@@ -17,6 +17,7 @@ const (
 	KindOperator Kind = "operator"
 	KindServer   Kind = "server"
 	KindIssuer   Kind = "issuer" // its id is its URL
+	KindClient   Kind = "client"
 )
 
 // holders is what a version knows beyond its document. It is stored beside it, and never exported.
@@ -28,6 +29,9 @@ type holders struct {
 	SkillTenants map[string][]string `json:"skill_tenants,omitempty"`
 	// Keys is nil until an apply names the file's keys.
 	Keys FileKeys `json:"keys,omitzero"`
+	// People, by PersonID, and Signing pass from each version to the next, whatever its document says.
+	People  map[string]personStanding `json:"people,omitempty"`
+	Signing map[KeyUse]SigningKey     `json:"signing,omitempty"`
 }
 
 // FileKeys are the keys that a version has from its file, by their hashes.
@@ -90,6 +94,9 @@ func (l *Live) Next(doc *Document) *View {
 	next.holders.Added, next.holders.Keys = maps.Clone(before.holders.Added), maps.Clone(before.holders.Keys)
 	maps.DeleteFunc(next.holders.Added, func(id string, _ time.Time) bool { return !kept[holderName(KindTenant, id)] })
 	maps.DeleteFunc(next.holders.Keys, func(_ string, key FileKey) bool { return !kept[holderName(key.Kind, key.Holder)] })
+	next.holders.People, next.holders.Signing = map[string]personStanding{}, map[KeyUse]SigningKey{}
+	maps.Copy(next.holders.People, before.holders.People)
+	maps.Copy(next.holders.Signing, before.holders.Signing)
 	next.keepSkillTenants(before)
 	return next
 }
@@ -125,6 +132,9 @@ func (d *Document) standings() map[string]standing {
 	}
 	for i := range d.Issuers {
 		all[holderName(KindIssuer, d.Issuers[i].URL)] = standing{}
+	}
+	for _, client := range d.Clients {
+		all[holderName(KindClient, client.ID)] = standing{}
 	}
 	return all
 }

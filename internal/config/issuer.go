@@ -14,10 +14,15 @@ type Issuer struct {
 	// TenantClaim names a claim whose value is the tenant's id.
 	TenantClaim string `json:"tenant_claim,omitzero"`
 	PersonClaim string `json:"person_claim,omitzero"`
+	GroupsClaim string `json:"groups_claim,omitzero"` // "groups" by default
 
 	// ClientID and ClientSecret let the gateway sign people in to its own pages.
 	ClientID     string `json:"client_id,omitzero"`
 	ClientSecret string `json:"client_secret,omitzero"` // a reference
+	// Front makes the gateway the authorization server that clients see. It signs their people in here, as ClientID.
+	Front bool `json:"front,omitzero"`
+	// AuthorizeParams are added to a client's sign-in at the issuer, for one that gives refresh tokens in a way of its own.
+	AuthorizeParams map[string]string `json:"authorize_params,omitempty"`
 	// Scopes are advertised to clients as those to ask for.
 	Scopes []string `json:"scopes,omitempty"`
 	// CorrectMetadata has the gateway publish the issuer's metadata with PKCE support stated.
@@ -45,6 +50,8 @@ type Operator struct {
 	Issuer string `json:"issuer,omitzero"`
 	Claim  string `json:"claim,omitzero"`
 	Value  string `json:"value,omitzero"`
+	// Slack is the account whose clicks on a notice's buttons are this operator's.
+	Slack SlackUser `json:"slack,omitzero"`
 }
 
 // A Role is what an operator may do.

@@ -7,7 +7,9 @@ type Settings struct {
 	// PublicURL is the gateway's address as clients see it, when a proxy or domain stands in front.
 	PublicURL string `json:"public_url,omitzero"`
 	// AdminURL is the same for the admin API and the console.
-	AdminURL       string   `json:"admin_url,omitzero"`
+	AdminURL string `json:"admin_url,omitzero"`
+	// AuthURL is the same for the authorization server.
+	AuthURL        string   `json:"auth_url,omitzero"`
 	AllowedOrigins []string `json:"allowed_origins,omitempty"`
 
 	HealthInterval    Duration `json:"health_interval,omitzero"`
@@ -16,6 +18,8 @@ type Settings struct {
 	AuditRetention    Duration `json:"audit_retention,omitzero"`
 	AuditPayloads     Payloads `json:"audit_payloads,omitzero"`
 
+	SignIn    SignIn    `json:"sign_in,omitzero"`
+	Slack     Slack     `json:"slack,omitzero"`
 	Approvals Approvals `json:"approvals,omitzero"`
 	Broker    Broker    `json:"broker,omitzero"`
 	Limits    Limits    `json:"limits,omitzero"`

@@ -67,6 +67,7 @@ func (ApprovalLevel) values() []string {
 func (Containment) values() []string {
 	return asStrings(ContainAllow, ContainObserve, ContainRequireApproval, ContainForbid)
 }
+func (Registration) values() []string { return asStrings(RegistrationOpen, RegistrationClosed) }
 func (MarkScope) values() []string    { return asStrings(MarkCaller, MarkRun) }
 func (Payloads) values() []string     { return asStrings(PayloadsMasked, PayloadsNone) }
 func (FilterAction) values() []string { return asStrings(FilterRedact, FilterBlock) }
@@ -110,6 +111,7 @@ func (d *Document) unknownChoice() (key string) {
 		}
 	}
 	note("audit_payloads", string(d.Settings.AuditPayloads), d.Settings.AuditPayloads)
+	note("registration", string(d.Settings.SignIn.Registration), d.Settings.SignIn.Registration)
 	for i := range d.Servers {
 		note("session", string(d.Servers[i].Session), d.Servers[i].Session)
 		for _, tool := range d.Servers[i].Tools {

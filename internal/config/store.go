@@ -101,6 +101,15 @@ func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author stri
 
 // SaveWithKeys is Save for a version that names its file's keys. With nil it keeps those of base.
 func (s *Store) SaveWithKeys(ctx context.Context, base *Live, doc *Document, keys FileKeys, author string, applied bool) (*Live, error) {
+	return s.save(ctx, base, doc, author, applied, func(next *View) {
+		if keys != nil {
+			*next = *next.WithFileKeys(keys)
+		}
+	})
+}
+
+// save lets amend change what the version knows beyond its document.
+func (s *Store) save(ctx context.Context, base *Live, doc *Document, author string, applied bool, amend func(next *View)) (*Live, error) {
 	if base == nil {
 		base = &Live{}
 	}
@@ -112,9 +121,7 @@ func (s *Store) SaveWithKeys(ctx context.Context, base *Live, doc *Document, key
 	}
 	view := base.Next(doc)
 	view.dateNewTenants(s.Now().UTC())
-	if keys != nil {
-		view = view.WithFileKeys(keys)
-	}
+	amend(view)
 	held, err := store.PutBlob(ctx, s.Table, wire.MustMarshal(view.holders))
 	if err != nil {
 		s.retire(ctx, head{}, next)

@@ -58,6 +58,7 @@ func check(doc *Document, env Environment) findings {
 	checkEach(c, root.To("tenants"), doc.Tenants, "_-.", c.tenant)
 	checkEach(c, root.To("agents"), doc.Agents, "_-.@", c.agent)
 	c.issuers(root.To("issuers"))
+	checkEach(c, root.To("clients"), doc.Clients, "_-.", c.client)
 	checkEach(c, root.To("operators"), doc.Operators, "_-.@+", c.operator)
 	checkEach(c, root.To("rules"), doc.Rules, "_-.", c.rule)
 	checkEach(c, root.To("filters"), doc.Filters, "_-.", c.filter)

@@ -100,6 +100,15 @@ func (c *checker) issuer(at Path, issuer *Issuer) {
 	if issuer.ClientSecret != "" && issuer.ClientID == "" {
 		c.add(at.To("client_id"), "is required with client_secret", "")
 	}
+	if issuer.Front && issuer.ClientID+issuer.ClientSecret == "" {
+		c.add(at.To("client_id"), "is required with front", "register one client for the gateway at the issuer, and give its id")
+	}
+	for _, name := range sortedKeys(issuer.AuthorizeParams) {
+		c.authorizeParam(at.To("authorize_params", name), name, issuer.AuthorizeParams[name])
+		if name == "nonce" {
+			c.add(at.To("authorize_params", name), "the gateway sets this parameter itself", "")
+		}
+	}
 	c.literal(at.To("client_id"), issuer.ClientID)
 	c.secret(at.To("client_secret"), issuer.ClientSecret)
 	c.scopes(at.To("scopes"), issuer.Scopes)

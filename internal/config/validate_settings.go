@@ -27,6 +27,8 @@ func (c *checker) settings(at Path) {
 	}
 	c.noQuery(at.To("public_url"), c.url(at.To("public_url"), s.PublicURL, ""))
 	c.noQuery(at.To("admin_url"), c.url(at.To("admin_url"), s.AdminURL, ""))
+	c.noQuery(at.To("auth_url"), c.url(at.To("auth_url"), s.AuthURL, ""))
+	c.signIn(at.To("sign_in"), &s.SignIn)
 	for i, origin := range s.AllowedOrigins {
 		c.origin(at.To("allowed_origins").Item(i), origin)
 	}

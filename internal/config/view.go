@@ -73,6 +73,8 @@ func (s *Settings) fillDefaults() {
 	s.AuditRetention = cmp.Or(s.AuditRetention, Duration(90*day))
 	s.AuditPayloads = cmp.Or(s.AuditPayloads, PayloadsMasked)
 
+	s.SignIn.Registration = cmp.Or(s.SignIn.Registration, RegistrationOpen)
+	s.SignIn.GrantTTL = cmp.Or(s.SignIn.GrantTTL, Duration(30*day))
 	s.Approvals.TTL = cmp.Or(s.Approvals.TTL, Duration(time.Hour))
 	s.Approvals.MaxPending = cmp.Or(s.Approvals.MaxPending, 50)
 	s.Approvals.MaxArgumentBytes = cmp.Or(s.Approvals.MaxArgumentBytes, 64<<10)

@@ -3,6 +3,7 @@ settings:
   max_tool_name: 64
   public_url: https://gate.example.com/team
   admin_url: https://admin.example.com
+  auth_url: https://auth.example.com
   allowed_origins:
     - https://app.example.com
   health_interval: 30s
@@ -10,6 +11,15 @@ settings:
   session_idle: 1h30m
   audit_retention: 90d
   audit_payloads: masked
+  sign_in:
+    registration: closed
+    metadata_hosts: [claude.ai]
+    private_metadata_hosts: [clients.corp.example]
+    redirect_hosts: [localhost, claude.ai]
+    redirect_schemes: [cursor]
+    grant_ttl: 14d
+  slack:
+    signing_secret: ${secret:signing}
   approvals:
     ttl: 1h
     max_pending: 20
@@ -119,10 +129,18 @@ tenants:
     allow_servers: [github]
     allow_tools: [github__get_issue]
     allow_workflows: [copy]
+    groups:
+      - name: support
+        allow_servers: [github]
+        allow_tools: [github__get_issue]
+        allow_workflows: [copy]
     require_approval: write
     allow_self_approval: true
+    confirm_own_calls: true
+    max_extension: 8h
     target_scope: [example.com, 10.0.0.0/8]
     rate_limit: {calls: 600}
+    person_rate_limit: {calls: 100}
     after_untrusted: require_approval
     trusted_destinations:
       - '@acme.com'
@@ -131,6 +149,8 @@ tenants:
       - DE02120300000000202051
     mark_ttl: 12h
     audit_payloads: none
+    notices:
+      - {id: team}
 
 agents:
   - id: ci
@@ -162,11 +182,20 @@ issuers:
         scopes: ['repo:admin']
     tenant_claim: org
     person_claim: email
+    groups_claim: groups
     client_id: console
     client_secret: ${secret:console}
+    front: true
+    authorize_params: {access_type: offline}
     scopes: [openid]
     correct_metadata: true
     step_up: true
+
+clients:
+  - id: ide
+    name: The company's IDE
+    redirect_uris: ['http://localhost/callback']
+    secret: ${secret:console}
 
 operators:
   - id: oncall
@@ -176,6 +205,7 @@ operators:
     issuer: https://login.example.com
     claim: groups
     value: oncall
+    slack: {workspace: T0001, user: U0001}
 
 rules:
   - id: freeze

@@ -30,6 +30,7 @@ const (
 	TooLarge              Code = "too_large"
 	AuditUnavailable      Code = "audit_unavailable"
 	Filtered              Code = "filtered"
+	Suspended             Code = "suspended"
 )
 
 // An Error is a refusal: what the caller is told, and the rule that the record names.
