@@ -9,9 +9,6 @@ import (
 	"mcpgate/internal/identity/discovery"
 )
 
-// An audienceCheck refuses a token that is not meant for resource.
-type audienceCheck func(view *config.View, issuer *config.Issuer, t *token, resource string) error
-
 // AdminAudience returns the audience of tokens for the admin API at base. It
 // differs from the gateway's own audiences even where the two share an address.
 func AdminAudience(base string) string {
@@ -63,7 +60,7 @@ func checkCallerAudience(view *config.View, issuer *config.Issuer, t *token, res
 }
 
 // checkAdminAudience wants a token for the admin API alone. One that an agent could also be holding must not approve the agent's calls.
-func checkAdminAudience(_ *config.View, issuer *config.Issuer, t *token, resource string) error {
+func checkAdminAudience(issuer *config.Issuer, t *token, resource string) error {
 	want, meant := AdminAudience(resource), false
 	for _, audience := range t.claims.values("aud") {
 		// Auth0 and Keycloak add an audience of their own.

@@ -43,12 +43,18 @@ func Bearer(header string) string {
 
 // An Authenticator checks keys and access tokens. Set its fields before first use.
 type Authenticator struct {
-	Keys  *Keys
-	Guard *egress.Guard
+	Keys   *Keys
+	Grants *Grants
+	// Addresses gives that of the authorization server, for the metadata.
+	Addresses config.Addresses
+	Guard     *egress.Guard
 	// AdminToken gives the generated admin token. Only Operator calls it, at most once in 5 s. Nil means none.
 	AdminToken func(context.Context) (string, error)
-	Now        func() time.Time
+	// Seen, if set, is told of the person behind each accepted token at an MCP endpoint.
+	Seen func(context.Context, *config.View, *Person, Caller)
+	Now  func() time.Time
 
+	tokenKeys sync.Map // the gateway's own public keys, by id
 	cached    atomic.Pointer[credentialCaches]
 	providers sync.Map // by providerKey; only configured issuers get one
 }
@@ -59,6 +65,7 @@ type credentialCaches struct {
 	keys   sync.Map
 	admin  cache.Cache[struct{}, string]
 	tokens tokenCache
+	grants cache.Cache[GrantRef, heldGrant]
 }
 
 type keyCache = cache.Cache[string, *Key]
@@ -71,25 +78,23 @@ func (a *Authenticator) caches() *credentialCaches {
 }
 
 func (a *Authenticator) newCaches() *credentialCaches {
-	return &credentialCaches{admin: cache.Cache[struct{}, string]{Load: a.adminHash, Fresh: cache.Fresh, Now: a.Now}}
+	return &credentialCaches{
+		admin:  cache.Cache[struct{}, string]{Load: a.adminHash, Fresh: cache.Fresh, Now: a.Now},
+		grants: cache.Cache[GrantRef, heldGrant]{Load: a.loadGrant, Fresh: cache.Fresh, Grace: cache.Grace, Limit: maxTokens, Now: a.Now},
+	}
 }
 
 // Forget drops what is remembered of keys and tokens, after a change made in this process.
 func (a *Authenticator) Forget() { a.cached.Store(a.newCaches()) }
 
 // Caller identifies the sender of a request to the MCP endpoint at the URL
-// resource. stale reports a key that was last confirmed more than 5 s ago.
+// resource. stale reports a key or a grant that was last confirmed more than 5 s ago.
 func (a *Authenticator) Caller(ctx context.Context, view *config.View, bearer, resource string) (caller Caller, stale bool, err error) {
 	if bearer == "" {
 		return Caller{}, false, missing(view, "Send an agent's key as a bearer token in the Authorization header")
 	}
 	if isJWT(bearer) {
-		person, err := a.accessToken(ctx, view, bearer, resource, checkCallerAudience)
-		if err != nil {
-			return Caller{}, false, err
-		}
-		caller, err = person.Caller(view)
-		return caller, false, err
+		return a.tokenCaller(ctx, view, bearer, resource)
 	}
 	hash := HashKey(bearer)
 	key, stale, err := a.key(ctx, view, hash)
@@ -110,11 +115,7 @@ func (a *Authenticator) Operator(ctx context.Context, view *config.View, bearer,
 		return Operator{}, missing(view, "Send an operator's key or the admin token as a bearer token in the Authorization header")
 	}
 	if isJWT(bearer) {
-		person, err := a.accessToken(ctx, view, bearer, resource, checkAdminAudience)
-		if err != nil {
-			return Operator{}, err
-		}
-		return person.Operator(view)
+		return a.tokenOperator(ctx, view, bearer, resource)
 	}
 	// A stored key comes first, so that an agent's never passes as the admin token.
 	hash := HashKey(bearer)

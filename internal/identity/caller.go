@@ -20,12 +20,19 @@ type Caller struct {
 	// Issuer and Subject identify the person or client behind a token. Both are "" for a key.
 	Issuer  string
 	Subject string
+	// PersonSince tells a person from who they were before a suspension. See config.View.PersonSince.
+	PersonSince int `json:",omitzero"`
 	// Person is a readable name for records: a token's email or subject, or the owner of the agent's key.
 	Person   string
 	Key      string // the id of the key used
 	Scopes   []string
 	Skills   []string
 	ReadOnly bool
+	// Groups are all that the person's issuer names, sorted. There can be thousands, so they are never stored with a caller.
+	Groups []string `json:"-"`
+	// Grant and Client are the id of the grant, and its client's name, for a token that the gateway issued.
+	Grant  string `json:",omitzero"`
+	Client string `json:",omitzero"`
 }
 
 // AgentCaller returns who any key of an agent stands for.
@@ -71,6 +78,9 @@ func (c Caller) ID() string {
 	if c.Subject == "" {
 		return c.TenantID() + "/" + c.AgentID()
 	}
+	if c.PersonSince != 0 {
+		return c.TenantID() + "/" + c.AgentID() + "/" + withSince("", c.PersonSince) + "/" + c.Issuer + "#" + c.Subject
+	}
 	return c.TenantID() + "/" + c.AgentID() + "/" + c.Issuer + "#" + c.Subject
 }
 
@@ -98,13 +108,19 @@ func CallerWithID(id string) (c Caller) {
 	}
 	c.Tenant, c.TenantSince = cutName()
 	c.Agent, c.AgentSince = cutName()
+	if strings.HasPrefix(id, "~") {
+		_, c.PersonSince = cutName()
+	}
 	c.Issuer, c.Subject, _ = strings.Cut(id, "#")
 	return c
 }
 
-// Current reports whether the tenant and the agent in a Caller's ID are still those that view has under their names.
+// Current reports whether the tenant, the agent and the person in a Caller's ID are still those that view has under their names.
 func Current(view *config.View, callerID string) bool {
 	c := CallerWithID(callerID)
+	if c.PersonSince < view.PersonSince(c.Issuer, c.Subject) {
+		return false
+	}
 	if c.Agent == "" {
 		return CurrentTenant(view, callerID)
 	}
@@ -121,5 +137,6 @@ func CurrentTenant(view *config.View, callerID string) bool {
 // in returns c as the holder that view has under its names.
 func (c Caller) in(view *config.View) Caller {
 	c.TenantSince, c.AgentSince = view.Since(config.KindTenant, c.Tenant), view.Since(config.KindAgent, c.Agent)
+	c.PersonSince = view.PersonSince(c.Issuer, c.Subject)
 	return c
 }

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -25,10 +26,18 @@ func Challenge(view *config.View, base, path string) string {
 		return challenge
 	}
 	challenge += ", resource_metadata=" + resourceMetadata(base, path)
-	if scopes := view.Issuers[0].Scopes; len(scopes) > 0 { // Clients sign in at the first issuer.
+	if scopes := advertisedScopes(view); len(scopes) > 0 {
 		challenge += ", scope=" + quote(strings.Join(scopes, " "))
 	}
 	return challenge
+}
+
+// advertisedScopes are those of the first issuer, where clients sign in. The gateway's own authorization server asks for an issuer's scopes itself.
+func advertisedScopes(view *config.View) []string {
+	if view.HasFront() {
+		return nil
+	}
+	return view.Issuers[0].Scopes
 }
 
 // Challenge returns the WWW-Authenticate value, with the reason if a credential was sent (RFC 6750, section 3.1).
@@ -100,46 +109,69 @@ type metadata struct {
 	base, prefix string
 }
 
-func (m metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// AllowOrigin lets a page of one of settings.allowed_origins read the answer.
+func AllowOrigin(w http.ResponseWriter, r *http.Request, view *config.View) {
 	w.Header().Add("Vary", "Origin")
-	if origin, allowed := r.Header.Get("Origin"), m.view.Settings.AllowedOrigins; origin != "" && slices.ContainsFunc(allowed, func(o string) bool { return discovery.SameURL(o, origin) }) {
+	if origin, allowed := r.Header.Get("Origin"), view.Settings.AllowedOrigins; origin != "" && slices.ContainsFunc(allowed, func(o string) bool { return discovery.SameURL(o, origin) }) {
 		w.Header().Set("Access-Control-Allow-Origin", origin)
 		w.Header().Set("Access-Control-Allow-Headers", wire.HeaderRevision+", Authorization, Content-Type")
 	}
+}
+
+func (m metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	AllowOrigin(w, r, m.view)
 	document, rest := splitWellKnown(r.URL.EscapedPath())
+	front, err := m.front(r.Context())
 	switch {
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		w.Header().Set("Allow", "GET, HEAD, OPTIONS")
-		writeProblem(w, http.StatusMethodNotAllowed, "invalid_request", "Use GET.")
+		WriteProblem(w, http.StatusMethodNotAllowed, "invalid_request", "Use GET.")
 	case len(m.view.Issuers) == 0:
-		writeProblem(w, http.StatusNotFound, "not_found", "This gateway has no OAuth sign-in. Send a key as a bearer token in the Authorization header.")
+		WriteProblem(w, http.StatusNotFound, "not_found", "This gateway has no OAuth sign-in. Send a key as a bearer token in the Authorization header.")
+	case err != nil:
+		WriteProblem(w, http.StatusServiceUnavailable, "temporarily_unavailable", "The address of the gateway's authorization server cannot be read now.")
 	case document == discovery.ResourcePath:
-		m.serveResource(r.Context(), w, rest)
+		m.serveResource(r.Context(), w, rest, front)
+	case document == discovery.OAuthPath && front != "" && (strings.Trim(rest, "/") == "" || strings.HasSuffix(front, strings.TrimSuffix(rest, "/"))):
+		m.serveFront(w, front)
 	default:
 		m.serveIssuer(r.Context(), w, rest)
 	}
 }
 
+// front returns the address of the gateway's own authorization server, or "" if it has none.
+func (m metadata) front(ctx context.Context) (string, error) {
+	if !m.view.HasFront() {
+		return "", nil
+	}
+	return m.auth.Addresses.AuthURL(ctx, m.view)
+}
+
 // serveResource answers alike for servers that exist and those that do not, as anyone may ask.
-func (m metadata) serveResource(ctx context.Context, w http.ResponseWriter, path string) {
+func (m metadata) serveResource(ctx context.Context, w http.ResponseWriter, path, front string) {
 	before, endpoint, _ := SplitEndpoint(path)
 	if before != "" && before != m.prefix {
-		writeProblem(w, http.StatusNotFound, "not_found", "There is no MCP endpoint at that path.")
+		WriteProblem(w, http.StatusNotFound, "not_found", "There is no MCP endpoint at that path.")
 		return
 	}
 	var servers []string
-	for i := range m.view.Issuers {
-		servers = append(servers, m.advertised(ctx, &m.view.Issuers[i]))
+	if front != "" {
+		servers, endpoint = []string{front}, cmp.Or(endpoint, "/mcp") // It gives tokens for endpoints alone.
 	}
-	writeJSON(w, http.StatusOK, wire.MustMarshal(struct {
+	for i := range m.view.Issuers {
+		if issuer := &m.view.Issuers[i]; !issuer.Front {
+			servers = append(servers, m.advertised(ctx, issuer))
+		}
+	}
+	WriteJSON(w, http.StatusOK, wire.MustMarshal(struct {
 		Resource string   `json:"resource"`
 		Name     string   `json:"resource_name"`
 		Servers  []string `json:"authorization_servers"`
 		Scopes   []string `json:"scopes_supported,omitempty"`
 		Methods  []string `json:"bearer_methods_supported"`
-	}{m.base + endpoint, "mcpgate", servers, m.view.Issuers[0].Scopes, []string{"header"}}))
+	}{m.base + endpoint, "mcpgate", servers, advertisedScopes(m.view), []string{"header"}}))
 }
 
 // advertised returns the address at which clients should read an issuer's metadata.
@@ -166,15 +198,15 @@ func aliasPath(issuer *config.Issuer) string {
 func (m metadata) serveIssuer(ctx context.Context, w http.ResponseWriter, path string) {
 	issuer, name := m.corrected(strings.TrimSuffix(path, "/"))
 	if issuer == nil {
-		writeProblem(w, http.StatusNotFound, "not_found", "The gateway issues no tokens. Its issuers are listed at "+m.base+discovery.ResourcePath+".")
+		WriteProblem(w, http.StatusNotFound, "not_found", "No metadata is at this path. The gateway's issuers are listed at "+m.base+discovery.ResourcePath+".")
 		return
 	}
 	found, err := m.auth.provider(issuer).get(ctx, "")
 	if err != nil {
-		writeProblem(w, http.StatusServiceUnavailable, "temporarily_unavailable", "The issuer's metadata cannot be read now.")
+		WriteProblem(w, http.StatusServiceUnavailable, "temporarily_unavailable", "The issuer's metadata cannot be read now.")
 		return
 	}
-	writeJSON(w, http.StatusOK, found.document.
+	WriteJSON(w, http.StatusOK, found.document.
 		Without("signed_metadata", "authorization_response_iss_parameter_supported").
 		With("issuer", wire.Quote(name)).
 		With("code_challenge_methods_supported", jsontext.Value(`["S256"]`)).JSON())
@@ -188,21 +220,23 @@ func (m metadata) corrected(path string) (*config.Issuer, string) {
 		case !issuer.CorrectMetadata:
 		case path == alias || path == m.prefix+alias:
 			return issuer, m.base + alias
-		case i == 0 && (path == "" || path == m.prefix): // Clients of 2025-03-26 look only here.
+		case i == 0 && !m.view.HasFront() && (path == "" || path == m.prefix): // Clients of 2025-03-26 look only here.
 			return issuer, m.base
 		}
 	}
 	return nil, ""
 }
 
-func writeProblem(w http.ResponseWriter, status int, code, description string) {
-	writeJSON(w, status, wire.Object{}.With("error", wire.Quote(code)).With("error_description", wire.Quote(description)).JSON())
+// WriteProblem answers with an error as OAuth words it.
+func WriteProblem(w http.ResponseWriter, status int, code, description string) {
+	WriteJSON(w, status, wire.Object{}.With("error", wire.Quote(code)).With("error_description", wire.Quote(description)).JSON())
 }
 
-func writeJSON(w http.ResponseWriter, status int, body jsontext.Value) {
+// WriteJSON answers an OAuth client. The answer may hold a token, so nothing may keep it.
+func WriteJSON(w http.ResponseWriter, status int, body jsontext.Value) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // A client that has left needs no answer.
 }

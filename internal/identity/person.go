@@ -21,6 +21,7 @@ type Person struct {
 	claims  claims
 	// issuerSince tells the issuer that vouched from a later entry with its URL.
 	issuerSince int
+	renewal     Renewal
 }
 
 func newPerson(view *config.View, issuer *config.Issuer, c claims) (*Person, error) {
@@ -61,7 +62,13 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	if issuer == nil {
 		return Caller{}, reject("The token's issuer is not one that this gateway trusts.")
 	}
-	return Caller{Issuer: p.Issuer, Subject: p.Subject, Person: p.Name, Scopes: p.scopes()}.PlacedBy(view, p.mapping(issuer))
+	groups := p.claims.values(groupsClaim(issuer))
+	// Entra ID does so past 200 groups. Read as none, they would slip past a rule on one of them.
+	if groups == nil && issuer.GroupsClaim != "" && p.claims.find("_claim_names."+issuer.GroupsClaim) != nil {
+		return Caller{}, reject("The issuer left out the account's groups, since there are too many. Ask an admin to have it send only those that are assigned to the gateway.")
+	}
+	slices.Sort(groups)
+	return Caller{Issuer: p.Issuer, Subject: p.Subject, Person: p.Name, Scopes: p.scopes(), Groups: slices.Compact(groups)}.PlacedBy(view, p.mapping(issuer))
 }
 
 // mapping returns the first mapping that matches, with the issuer's tenant and profile if it names neither.

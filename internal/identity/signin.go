@@ -6,9 +6,12 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -20,12 +23,17 @@ import (
 // AttemptLifetime is how long a person has to sign in.
 const AttemptLifetime = 10 * time.Minute
 
-// SignIn signs people in to the gateway's own pages, by authorization code with PKCE. It stores nothing.
+// SignIn signs people in at an issuer, for the gateway's pages or for a client, by authorization code with PKCE. It stores nothing.
 type SignIn struct {
 	Authenticator *Authenticator
 	Secrets       *secret.Resolver // for an issuer's client_secret
 	// AnotherAccount has Begin ask the issuer not to reuse its own session.
 	AnotherAccount bool
+	// Fresh has Begin ask that the person prove who they are again, and Finish insist on it.
+	Fresh bool
+	// ForClient has Begin ask for the issuer's scopes, for Scopes, and for the means to Renew.
+	ForClient bool
+	Scopes    []string
 }
 
 // An Attempt is a sign-in under way. The page keeps it, encrypted, in a cookie of the browser that began it.
@@ -36,6 +44,8 @@ type Attempt struct {
 	Nonce    string    `json:"nonce"`
 	Verifier string    `json:"verifier"`
 	Expires  time.Time `json:"expires"`
+	Fresh    bool      `json:"fresh,omitzero"`
+	Scope    string    `json:"scope,omitzero"` // what was asked for a client
 }
 
 // SignInIssuers returns the URLs of the issuers at which people can sign in: those with a client_id.
@@ -59,20 +69,41 @@ func (s *SignIn) Begin(ctx context.Context, view *config.View, issuerURL, redire
 	}
 	attempt = Attempt{
 		Issuer: issuer.URL, Redirect: redirect, State: rand.Text(), Nonce: rand.Text(),
-		Verifier: oauth2.GenerateVerifier(), Expires: s.Authenticator.Now().Add(AttemptLifetime),
-	}
-	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce)}
-	if s.AnotherAccount {
-		prompt := "login" // Some issuers refuse select_account.
-		if slices.Contains(found.Prompts, "select_account") {
-			prompt = "select_account"
-		}
-		options = append(options, oauth2.SetAuthURLParam("prompt", prompt))
+		Verifier: oauth2.GenerateVerifier(), Expires: s.Authenticator.Now().Add(AttemptLifetime), Fresh: s.Fresh,
 	}
 	c := oauthConfig(issuer, found, redirect)
-	c.Scopes = signInScopes(view, issuer, found)
+	if c.Scopes = s.scopes(view, issuer, found); s.ForClient {
+		attempt.Scope = strings.Join(c.Scopes, " ")
+	}
+	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(attempt.Verifier), oauth2.SetAuthURLParam("nonce", attempt.Nonce)}
+	for name, value := range s.parameters(issuer, found, c.Scopes) {
+		if value != "" {
+			options = append(options, oauth2.SetAuthURLParam(name, value))
+		}
+	}
 	return c.AuthCodeURL(attempt.State, options...), attempt, nil
 }
+
+func (s *SignIn) parameters(issuer *config.Issuer, found *snapshot, scopes []string) map[string]string {
+	switch {
+	case s.Fresh:
+		return map[string]string{"prompt": "login", "max_age": "0"}
+	case s.AnotherAccount && slices.Contains(found.Prompts, "select_account"): // Some issuers refuse it.
+		return map[string]string{"prompt": "select_account"}
+	case s.AnotherAccount:
+		return map[string]string{"prompt": "login"}
+	case !s.ForClient:
+		return nil
+	}
+	parameters := map[string]string{}
+	if slices.Contains(scopes, offlineAccess) {
+		parameters["prompt"] = offlinePrompt(issuer)
+	}
+	maps.Copy(parameters, issuer.AuthorizeParams)
+	return parameters
+}
+
+const offlineAccess = "offline_access"
 
 // Finish completes an attempt with the query that the browser came back with.
 // An error that the person can act on is a *Rejection.
@@ -93,19 +124,55 @@ func (s *SignIn) Finish(ctx context.Context, view *config.View, attempt Attempt,
 	if query.Has("error") || query.Get("code") == "" {
 		return nil, reject("The issuer declined the sign-in (%s).", errorCode(query.Get("error")))
 	}
-	granted, err := s.exchange(ctx, issuer, found, attempt, query.Get("code"))
-	if err != nil {
+	granted, err := s.askForToken(ctx, issuer, found, attempt.Redirect, func(ctx context.Context, c *oauth2.Config) (*oauth2.Token, error) {
+		return c.Exchange(ctx, query.Get("code"), oauth2.VerifierOption(attempt.Verifier))
+	})
+	if refused, ok := errors.AsType[*tokenRefusal](err); ok {
+		return nil, reject("The issuer did not complete the sign-in (%s). Start again, or have an admin check its client_id and client_secret.", refused.code)
+	} else if err != nil {
 		return nil, err
 	}
-	all, err := s.claims(ctx, view, issuer, attempt, granted)
+	all, id, err := s.claims(ctx, view, issuer, granted)
 	if err == nil {
-		all, err = s.withUserInfo(ctx, view, issuer, found.UserInfoEndpoint, granted.AccessToken, all)
+		err = attempt.check(id)
+	}
+	if err == nil {
+		all, err = s.Authenticator.withUserInfo(ctx, issuer, found.UserInfoEndpoint, granted.AccessToken, all, signInClaims(view, issuer))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return newPerson(view, issuer, all)
+	renewal := Renewal{Scope: attempt.Scope}.updated(granted)
+	person, err := newPerson(view, issuer, renewal.withScope(all))
+	if err == nil {
+		person.renewal = renewal
+	}
+	return person, err
 }
+
+// freshSkew allows for the issuer's clock, and for auth_time being in whole seconds.
+const freshSkew = 5 * time.Second
+
+// check holds an ID token's claims to the attempt.
+func (a Attempt) check(id claims) error {
+	if id.text("nonce") != a.Nonce {
+		return errOtherSignIn
+	}
+	if !a.Fresh {
+		return nil
+	}
+	// Whoever drives the browser can take prompt and max_age out of the link, so only auth_time counts.
+	seconds, err := strconv.ParseFloat(id.first("auth_time"), 64)
+	if err != nil {
+		return reject("The issuer did not say when you signed in. Ask an admin to have it put auth_time in ID tokens.")
+	}
+	if time.Unix(int64(seconds), 0).Before(a.Expires.Add(-AttemptLifetime - freshSkew)) {
+		return reject("The issuer reused an earlier sign-in, and this takes a fresh one. Start again.")
+	}
+	return nil
+}
+
+var errOtherSignIn = &Rejection{Reason: "The ID token belongs to another sign-in. Start again."}
 
 func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) (*config.Issuer, *snapshot, error) {
 	issuer := issuerAt(view, address)
@@ -116,18 +183,22 @@ func (s *SignIn) issuer(ctx context.Context, view *config.View, address string) 
 	return issuer, found, err
 }
 
-// signInScopes asks for a claim that operators are matched by, such as groups, if the issuer offers a scope of its name.
-func signInScopes(view *config.View, issuer *config.Issuer, found *snapshot) []string {
-	scopes := []string{"openid"}
-	if found.Scopes == nil {
-		return append(scopes, "email", "profile")
+// scopes asks for a claim that the configuration reads, such as groups, if the issuer offers a scope of its name.
+func (s *SignIn) scopes(view *config.View, issuer *config.Issuer, found *snapshot) (scopes []string) {
+	offered := found.Scopes
+	if offered == nil {
+		offered = []string{"email", "profile"}
 	}
-	wanted := append([]string{"email", "profile"}, operatorClaims(view, issuer)...)
+	sure, wanted := []string{"openid"}, append([]string{"email", "profile"}, signInClaims(view, issuer)...)
 	if slices.Contains(issuer.Scopes, "groups") {
 		wanted = append(wanted, "groups")
 	}
-	for _, scope := range wanted {
-		if slices.Contains(found.Scopes, scope) && !slices.Contains(scopes, scope) {
+	if s.ForClient {
+		sure, wanted = slices.Concat(sure, issuer.Scopes, s.Scopes), append(wanted, offlineAccess)
+	}
+	wanted = slices.DeleteFunc(wanted, func(scope string) bool { return !slices.Contains(offered, scope) })
+	for _, scope := range append(sure, wanted...) {
+		if !slices.Contains(scopes, scope) {
 			scopes = append(scopes, scope)
 		}
 	}
@@ -146,19 +217,26 @@ func oauthConfig(issuer *config.Issuer, found *snapshot, redirect string) *oauth
 	}
 }
 
-func (s *SignIn) exchange(ctx context.Context, issuer *config.Issuer, found *snapshot, attempt Attempt, code string) (_ *oauth2.Token, err error) {
-	c := oauthConfig(issuer, found, attempt.Redirect)
+// A tokenRefusal is a token endpoint's considered no.
+type tokenRefusal struct{ code string }
+
+func (r *tokenRefusal) Error() string {
+	return "its token endpoint refused the gateway (" + r.code + ")"
+}
+
+func (s *SignIn) askForToken(ctx context.Context, issuer *config.Issuer, found *snapshot, redirect string, ask func(context.Context, *oauth2.Config) (*oauth2.Token, error)) (_ *oauth2.Token, err error) {
+	c := oauthConfig(issuer, found, redirect)
 	if c.ClientSecret, _, err = s.Secrets.Expand(ctx, issuer.ClientSecret); err != nil {
 		return nil, fmt.Errorf("issuer %s: its client_secret: %w", issuer.URL, err)
 	}
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, oauth2.HTTPClient, s.Authenticator.provider(issuer).client), 2*fetchTimeout)
 	defer cancel()
-	granted, err := c.Exchange(ctx, code, oauth2.VerifierOption(attempt.Verifier))
+	granted, err := ask(ctx, c)
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its own text holds the body, which may echo the secret.
 		if refused.Response.StatusCode >= http.StatusInternalServerError {
 			return nil, &IssuerError{issuer.URL, fmt.Errorf("its token endpoint: status %d", refused.Response.StatusCode)}
 		}
-		return nil, reject("The issuer did not complete the sign-in (%s). Start again, or have an admin check its client_id and client_secret.", errorCode(refused.ErrorCode))
+		return nil, &tokenRefusal{errorCode(refused.ErrorCode)}
 	}
 	if err != nil {
 		return nil, &IssuerError{issuer.URL, fmt.Errorf("its token endpoint: %w", err)}
@@ -166,29 +244,36 @@ func (s *SignIn) exchange(ctx context.Context, issuer *config.Issuer, found *sna
 	return granted, nil
 }
 
-// claims checks the ID token (OpenID Connect Core, section 3.1.3.7).
-func (s *SignIn) claims(ctx context.Context, view *config.View, issuer *config.Issuer, attempt Attempt, granted *oauth2.Token) (claims, error) {
+// claims checks the ID token (OpenID Connect Core, section 3.1.3.7), and returns its claims with and without the access token's.
+func (s *SignIn) claims(ctx context.Context, view *config.View, issuer *config.Issuer, granted *oauth2.Token) (all, ofID claims, _ error) {
 	compact, _ := granted.Extra("id_token").(string)
 	if compact == "" {
-		return nil, reject("The issuer sent no ID token. An admin must allow its client the openid scope.")
+		return nil, nil, reject("The issuer sent no ID token. An admin must allow its client the openid scope.")
 	}
 	id, err := s.Authenticator.verify(ctx, view, compact)
 	if err == nil {
 		err = id.checkTimes(s.Authenticator.Now())
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	party := id.claims.text("azp")
-	if id.issuer != issuer.URL || !id.claims.contains("aud", issuer.ClientID) || party != "" && party != issuer.ClientID || id.claims.text("nonce") != attempt.Nonce {
-		return nil, reject("The ID token belongs to another sign-in. Start again.")
+	if id.issuer != issuer.URL || !id.claims.contains("aud", issuer.ClientID) || party != "" && party != issuer.ClientID {
+		return nil, nil, errOtherSignIn
 	}
-	all := id.claims
 	// Keycloak and Okta put roles and groups in the access token. Where both have a claim, the ID token's counts.
-	if access, err := s.Authenticator.verify(ctx, view, granted.AccessToken); err == nil && access.issuer == id.issuer && access.claims.subject() == id.claims.subject() {
-		all = access.claims.with(id.claims)
+	if access := s.accessClaims(ctx, view, issuer, granted); access.subject() == id.claims.subject() {
+		return access.with(id.claims), id.claims, nil
 	}
-	return all, nil
+	return id.claims, id.claims, nil
+}
+
+// accessClaims returns none for an access token that is not a JWT of the issuer's.
+func (s *SignIn) accessClaims(ctx context.Context, view *config.View, issuer *config.Issuer, granted *oauth2.Token) claims {
+	if access, err := s.Authenticator.verify(ctx, view, granted.AccessToken); err == nil && access.issuer == issuer.URL {
+		return access.claims
+	}
+	return nil
 }
 
 // errorCode lets only standard codes through, since anyone can write the query of a link.

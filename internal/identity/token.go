@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -37,24 +38,76 @@ func isJWT(bearer string) bool {
 
 // A token is a JWT whose signature is good.
 type token struct {
-	issuer   string // as configured
-	typ      string // from the header, in lower case
-	claims   claims
-	verified time.Time
+	issuer    string // as configured
+	typ       string // from the header, in lower case
+	claims    claims
+	verified  time.Time
+	own       *ownToken // set, in place of issuer, if the gateway issued it
+	completed atomic.Pointer[claims]
 }
 
-// accessToken checks all of a token. audience decides whether it is meant for resource.
-func (a *Authenticator) accessToken(ctx context.Context, view *config.View, bearer, resource string, audience audienceCheck) (*Person, error) {
+func (a *Authenticator) tokenCaller(ctx context.Context, view *config.View, bearer, resource string) (_ Caller, stale bool, _ error) {
+	t, err := a.accessToken(ctx, view, bearer)
+	if err != nil {
+		return Caller{}, false, err
+	}
+	if t.own != nil {
+		return a.ownCaller(ctx, view, t, resource)
+	}
+	issuer := issuerAt(view, t.issuer)
+	if err := checkCallerAudience(view, issuer, t, resource); err != nil {
+		return Caller{}, false, err
+	}
+	all, err := a.completed(ctx, issuer, t, bearer)
+	if err != nil {
+		return Caller{}, false, err
+	}
+	person, err := newPerson(view, issuer, all)
+	if err != nil {
+		return Caller{}, false, err
+	}
+	caller, err := a.place(ctx, view, person)
+	return caller, false, err
+}
+
+func (a *Authenticator) place(ctx context.Context, view *config.View, person *Person) (Caller, error) {
+	caller, err := person.Caller(view)
+	if err == nil && a.Seen != nil {
+		a.Seen(ctx, view, person, caller)
+	}
+	return caller, err
+}
+
+func (a *Authenticator) tokenOperator(ctx context.Context, view *config.View, bearer, resource string) (Operator, error) {
+	t, err := a.accessToken(ctx, view, bearer)
+	if err != nil {
+		return Operator{}, err
+	}
+	if t.own != nil {
+		return Operator{}, reject("A token from a client's sign-in opens only the MCP endpoints. Use an operator's key.")
+	}
+	issuer := issuerAt(view, t.issuer)
+	if err := checkAdminAudience(issuer, t, resource); err != nil {
+		return Operator{}, err
+	}
+	person, err := newPerson(view, issuer, t.claims)
+	if err != nil {
+		return Operator{}, err
+	}
+	return person.Operator(view)
+}
+
+// accessToken checks all of a token but its audience.
+func (a *Authenticator) accessToken(ctx context.Context, view *config.View, bearer string) (*token, error) {
 	tokens, sum := &a.caches().tokens, sha256.Sum256([]byte(bearer))
 	t := tokens.get(sum)
-	if t == nil || !within(t.verified, a.Now(), tokenFresh) || issuerAt(view, t.issuer) == nil {
+	if t == nil || !within(t.verified, a.Now(), tokenFresh) || t.own == nil && issuerAt(view, t.issuer) == nil {
 		var err error
 		if t, err = a.verify(ctx, view, bearer); err != nil {
 			return nil, err
 		}
 		tokens.put(sum, t)
 	}
-	issuer := issuerAt(view, t.issuer)
 	if err := t.checkTimes(a.Now()); err != nil {
 		return nil, err
 	}
@@ -64,10 +117,7 @@ func (a *Authenticator) accessToken(ctx context.Context, view *config.View, bear
 	if t.claims.get("cnf") != nil {
 		return nil, reject("The token is bound to a key (DPoP or mutual TLS), and the gateway takes only bearer tokens.")
 	}
-	if err := audience(view, issuer, t, resource); err != nil {
-		return nil, err
-	}
-	return newPerson(view, issuer, t.claims)
+	return t, nil
 }
 
 var errIDToken = &Rejection{Reason: "The token is an ID token, or another that is not for calling an API. Send the access token."}
@@ -88,11 +138,13 @@ func (a *Authenticator) verify(ctx context.Context, view *config.View, compact s
 	if members == nil {
 		return nil, reject("The token is not a well-formed JWT.")
 	}
-	issuer := issuerOf(view, members.Text("iss"))
+	issuer, header := issuerOf(view, members.Text("iss")), signed.Signatures[0].Header
+	if since, own := parseTokenKeyID(header.KeyID); own && issuer == nil {
+		return a.verifyOwn(ctx, signed, members, since)
+	}
 	if issuer == nil {
 		return nil, reject("The token's issuer is not one that this gateway trusts.")
 	}
-	header := signed.Signatures[0].Header
 	found, err := a.provider(issuer).get(ctx, header.KeyID)
 	if err != nil {
 		return nil, err
@@ -105,7 +157,7 @@ func (a *Authenticator) verify(ctx context.Context, view *config.View, compact s
 		}
 	}
 	typ, _ := header.ExtraHeaders[jose.HeaderType].(string)
-	return &token{issuer.URL, strings.TrimPrefix(strings.ToLower(typ), "application/"), claims(members), a.Now()}, nil
+	return &token{issuer: issuer.URL, typ: strings.TrimPrefix(strings.ToLower(typ), "application/"), claims: claims(members), verified: a.Now()}, nil
 }
 
 func signedBy(signed *jose.JSONWebSignature, keys []jose.JSONWebKey) bool {

@@ -11,9 +11,9 @@ import (
 	"net/http"
 	"strings"
 
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/upstream/credential"
 )
 
@@ -45,7 +45,7 @@ type request struct {
 // Handler returns the handler for /connect/.
 func (p *Pages) Handler() http.Handler {
 	// An MCP client may open a link in a popup, and watch for it to close.
-	site := &browser.Site[*request]{Policy: contentPolicy(), MaxBody: maxForm, KeepOpener: true, Prepare: p.prepare, Fail: (*request).showFailure}
+	site := &browser.Site[*request]{Policy: browser.PagePolicy(), MaxBody: maxForm, KeepOpener: true, Prepare: p.prepare, Fail: (*request).showFailure}
 	site.Handle("GET "+credential.StartPath, (*request).offer)
 	site.Handle("POST "+credential.StartPath, (*request).start)
 	site.Handle("GET "+SignInPath, (*request).returnFromIssuer)
@@ -83,7 +83,7 @@ func (r *request) offer() error {
 // start takes the form, and sends the browser on to prove who it is, or to authorize.
 func (r *request) start() error {
 	// Otherwise a stranger could post their own link and key from another site, and collect this person's account.
-	if !r.hasFormToken() {
+	if !r.browserCookie().HasFormToken() {
 		return errForm
 	}
 	token := r.PostFormValue("link")

@@ -2,16 +2,12 @@ package connect
 
 import (
 	"cmp"
-	"crypto/sha256"
 	_ "embed"
-	"encoding/base64"
 	"errors"
-	"html/template"
 	"log/slog"
 	"net/http"
-	"sync"
 
-	"mcpgate/internal/admin/browser"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/upstream/credential"
 	"mcpgate/internal/upstream/oauth"
 )
@@ -19,26 +15,12 @@ import (
 var (
 	//go:embed page.html
 	markup string
-	//go:embed page.css
-	style string
-
-	layout = sync.OnceValue(func() *template.Template {
-		return template.Must(template.New("page").Funcs(template.FuncMap{"style": func() template.CSS { return template.CSS(style) }}).Parse(markup))
-	})
+	layout = browser.Layout(markup)
 
 	errForm = errors.New("the form did not come from these pages")
 )
 
-func contentPolicy() string {
-	sum := sha256.Sum256([]byte(style))
-	return "style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'; base-uri 'none'"
-}
-
-type page struct {
-	Title, Text, Alert string
-	Form               *form
-	Next, NextHost     string
-}
+type page = browser.Page[form]
 
 type form struct {
 	Link, Token  string
@@ -53,7 +35,7 @@ func (r *request) show(status int, p page) error { return r.Render(status, layou
 
 func (r *request) showForm(status int, token, alert string) error {
 	server := r.view.Server(r.link.Login.Server)
-	f := &form{Link: token, Token: r.issueFormToken(), Server: server.ID, Host: browser.Host(server.URL), PerUser: server.Auth.PerUser}
+	f := &form{Link: token, Token: r.browserCookie().IssueFormToken(), Server: server.ID, Host: browser.Host(server.URL), PerUser: server.Auth.PerUser}
 	if caller := r.link.Caller; caller != nil {
 		f.Person, f.Tenant = cmp.Or(caller.Person, caller.Subject), caller.Tenant
 		if caller.Subject == "" {
@@ -63,11 +45,11 @@ func (r *request) showForm(status int, token, alert string) error {
 	if r.canSignIn() {
 		f.Issuer = browser.Host(r.link.Caller.Issuer)
 	}
-	return r.show(status, page{Title: "Connect an account to " + server.ID, Alert: alert, Form: f})
+	return r.show(status, page{Title: "Connect an account to " + server.ID, Alert: alert, Body: f})
 }
 
 func (r *request) leaveFor(address string) error {
-	return r.Leave(address, layout(), page{Title: "Going to " + browser.Host(address), Next: address, NextHost: browser.Host(address)})
+	return r.Leave(address, layout(), page{Title: "Going to " + browser.Host(address), Next: address})
 }
 
 func (r *request) showFailure(err error) {

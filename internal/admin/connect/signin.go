@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/upstream/credential"
 )
 
@@ -31,6 +31,9 @@ func (r *request) signInWithPasted(token string) error {
 	}
 	if err != nil {
 		return err
+	}
+	if caller.Grant != "" {
+		return &identity.Rejection{Reason: "A token from a client's sign-in opens only the MCP endpoints. Sign in instead."}
 	}
 	return r.authorize(token, caller)
 }

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )

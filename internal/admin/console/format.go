@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/admin/browser"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
 )

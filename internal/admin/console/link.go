@@ -13,8 +13,8 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/admin/browser"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/mcp/wire"
 )
 

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 )
 
 func operatorAddress(id string) string { return "access/operators/" + id }

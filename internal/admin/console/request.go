@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 )
 
 // A request is one request to the console, and what its handlers know.

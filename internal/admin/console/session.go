@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"

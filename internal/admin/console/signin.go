@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"mcpgate/internal/admin"
-	"mcpgate/internal/admin/browser"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/browser"
 )
 
 // callbackPath, below Path, is the redirect URI to register at an issuer.

@@ -26,8 +26,10 @@ type Platform struct {
 	Secrets       *secret.Resolver
 	EncryptionKey func(context.Context) ([]byte, error)
 	SealKey       func(context.Context) ([]byte, error)
-	AdminToken    func(context.Context) (string, error)
-	AWS           func(context.Context) (aws.Config, error)
+	// AuthKey encrypts what only the authorization server may read. Losing it signs every client out, and no more.
+	AuthKey    func(context.Context) ([]byte, error)
+	AdminToken func(context.Context) (string, error)
+	AWS        func(context.Context) (aws.Config, error)
 	// OnAWS is set where the gateway has no environment of the operator's for ${VAR} to name.
 	OnAWS bool
 

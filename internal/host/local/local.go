@@ -119,6 +119,7 @@ func (s *Server) platform(o Options, keys keys, guard *egress.Guard, secrets *se
 		Secrets:       secrets,
 		EncryptionKey: keys.encryption.load,
 		SealKey:       keys.seal.load,
+		AuthKey:       keys.seal.load, // One process has no roles to keep apart, and each purpose derives a key of its own.
 		AdminToken:    known(s.AdminToken),
 		AWS:           o.AWS,
 		Publish:       event.Log(logger),

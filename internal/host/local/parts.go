@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/host/app/adminapp"
+	"mcpgate/internal/host/app/authapp"
 	"mcpgate/internal/host/app/gatewayapp"
 	"mcpgate/internal/identity"
 )
@@ -36,10 +37,14 @@ func (a *Parts) Forget() {
 // Handler serves clients and operators at one address.
 func (a *Parts) Handler() http.Handler {
 	clients, operators := gatewayapp.Handler(a.App, a.Gateway), adminapp.Handler(a.App, a.Admin)
+	signIn := authapp.Handler(a.App)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if path := r.URL.Path; strings.HasPrefix(path, "/mcp") || identity.IsMetadataPath(strings.TrimSuffix(path, "/")) {
+		switch path := r.URL.Path; {
+		case strings.HasPrefix(path, "/mcp") || identity.IsMetadataPath(strings.TrimSuffix(path, "/")):
 			clients.ServeHTTP(w, r)
-		} else {
+		case strings.HasPrefix(path, identity.AuthPrefix):
+			signIn.ServeHTTP(w, r)
+		default:
 			operators.ServeHTTP(w, r)
 		}
 	})

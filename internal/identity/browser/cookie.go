@@ -19,7 +19,7 @@ type Cookie struct {
 	Request *Request
 	Name    string
 	Life    time.Duration
-	// Box, Purpose and Bound are for Save and Load, which encrypt.
+	// Box, Purpose and Bound are for Save and Load, which encrypt. Purpose also tells one site's form tokens from another's.
 	Box     *secret.Box
 	Purpose string
 	Bound   []byte

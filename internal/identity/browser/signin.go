@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/secret"
@@ -23,6 +25,8 @@ type Pending struct {
 	Next    string           `json:"next,omitzero"`   // the page to go on to
 	Unsent  bool             `json:"unsent,omitzero"` // a form of that page came with no session
 	Link    string           `json:"link,omitzero"`   // the token of the link that connects an account
+	// Purpose is whatever else the site must know when the browser is back.
+	Purpose jsontext.Value `json:"purpose,omitzero"`
 }
 
 type pendingCookie struct {

@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // A Site is an http.Handler for a set of pages. T is what its handlers know of one request.
@@ -79,9 +80,12 @@ func (s *Site[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type Request struct {
 	*http.Request
 	Writer http.ResponseWriter
-	Base   string // the admin API's URL, without a final slash
+	Base   string // the URL that the pages' paths follow, without a final slash
 	Secure bool   // whether cookies are for https only
 }
+
+// SetBase sets Base, and Secure to match.
+func (r *Request) SetBase(base string) { r.Base, r.Secure = base, strings.HasPrefix(base, "https://") }
 
 // Render answers with a page. If the template fails, nothing is written.
 func (r *Request) Render(status int, page *template.Template, data any) error {

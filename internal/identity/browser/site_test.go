@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"mcpgate/internal/admin/browser"
+	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/secret"
 )
 

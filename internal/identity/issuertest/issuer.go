@@ -41,6 +41,14 @@ func (c Claims) With(other Claims) Claims {
 	return merged
 }
 
+// overlaid is With that keeps nil values, for claims that are yet to be laid over the defaults.
+func (c Claims) overlaid(other Claims) Claims {
+	merged := Claims{}
+	maps.Copy(merged, c)
+	maps.Copy(merged, other)
+	return merged
+}
+
 // An Issuer signs whatever it is asked to, and signs browsers in without a page.
 type Issuer struct {
 	URL string
@@ -48,22 +56,26 @@ type Issuer struct {
 	t   testing.TB
 	now func() time.Time
 
-	mu       sync.Mutex
-	key      jose.JSONWebKey
-	listed   []jose.JSONWebKey
-	metadata Claims
-	person   Claims
-	userInfo Claims
-	secret   string
-	broken   string
-	down     bool
-	grants   map[string]grant
-	requests map[string]int
+	mu        sync.Mutex
+	key       jose.JSONWebKey
+	listed    []jose.JSONWebKey
+	metadata  Claims
+	person    Claims
+	userInfo  Claims
+	changed   map[string]Claims // by subject
+	removed   map[string]bool
+	authTime  time.Time
+	secret    string
+	broken    string
+	down      bool
+	refreshes bool
+	grants    map[string]grant
+	requests  map[string]int
 }
 
 // New starts an issuer that lasts as long as the test.
 func New(t testing.TB, now func() time.Time) *Issuer {
-	i := &Issuer{t: t, now: now, grants: map[string]grant{}, requests: map[string]int{}}
+	i := &Issuer{t: t, now: now, grants: map[string]grant{}, requests: map[string]int{}, changed: map[string]Claims{}, removed: map[string]bool{}}
 	server := httptest.NewServer(i)
 	t.Cleanup(server.Close)
 	i.URL = server.URL
@@ -142,6 +154,17 @@ func (i *Issuer) SetMetadata(members Claims) { i.change(func() { i.metadata = me
 // SignInAs overlays the claims of the tokens that later sign-ins get.
 func (i *Issuer) SignInAs(claims Claims) { i.change(func() { i.person = claims }) }
 
+// Change overlays the claims that a person gets from now on, at a refresh too.
+func (i *Issuer) Change(subject string, claims Claims) {
+	i.change(func() { i.changed[subject] = claims })
+}
+
+// Remove has the token and UserInfo endpoints refuse a person.
+func (i *Issuer) Remove(subject string) { i.change(func() { i.removed[subject] = true }) }
+
+// OfferRefresh lists the scope offline_access, which gets a refresh token that works once.
+func (i *Issuer) OfferRefresh() { i.change(func() { i.refreshes = true }) }
+
 // SetUserInfo adds a UserInfo endpoint that gives claims, each only if the sign-in asked for the scope of its name.
 func (i *Issuer) SetUserInfo(claims Claims) { i.change(func() { i.userInfo = claims }) }
 
@@ -199,6 +222,9 @@ func (i *Issuer) document() Claims {
 	}
 	if i.userInfo != nil {
 		document["userinfo_endpoint"], document["scopes_supported"] = i.URL+"/userinfo", append(slices.Sorted(maps.Keys(i.userInfo)), "openid")
+	}
+	if i.refreshes {
+		document["scopes_supported"] = append(slices.Sorted(maps.Keys(i.userInfo)), "openid", "offline_access")
 	}
 	return document.With(i.metadata)
 }

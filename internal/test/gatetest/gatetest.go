@@ -91,6 +91,7 @@ func (d *deployment) Instance(options ...Option) *Gate {
 		Secrets:       &secret.Resolver{Getenv: d.getenv, Now: d.Clock.Now},
 		EncryptionKey: key("test-encryption-key-0123456789ab"),
 		SealKey:       key("test-seal-key-0123456789abcdefgh"),
+		AuthKey:       key("test-auth-key-0123456789abcdefgh"),
 		AdminToken:    func(context.Context) (string, error) { return AdminToken, nil },
 		Publish:       event.Log(logger),
 		Enqueue:       d.enqueue,

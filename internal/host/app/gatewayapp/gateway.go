@@ -4,7 +4,6 @@ package gatewayapp
 import (
 	"context"
 	"net/http"
-	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/filter"
@@ -66,15 +65,8 @@ func clientBase(a *app.App, view *config.View, r *http.Request) string {
 		return "https://" + r.Host
 	}
 	base, _ := a.Addresses.GatewayURL(r.Context(), view)
-	if !configured && isLoopback(r.Host) && isLoopback(strings.TrimPrefix(base, "http://")) && port(r.Host) == port(base) {
-		return "http://" + r.Host // localhost and 127.0.0.1 are one place, but not one OAuth resource.
+	if !configured && config.SameLoopback("http://"+r.Host, base) {
+		return "http://" + r.Host
 	}
 	return base
 }
-
-func isLoopback(address string) bool {
-	host := strings.TrimSuffix(address, ":"+port(address))
-	return host == "localhost" || host == "127.0.0.1" || host == "[::1]"
-}
-
-func port(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
