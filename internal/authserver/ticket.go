@@ -22,19 +22,19 @@ type ticket struct {
 	generation int
 }
 
-// TicketPrefix starts each code and refresh token, so that people and secret scanners know them.
-const TicketPrefix = "mcpgr_"
+// ticketPrefix starts each code and refresh token, so that people and secret scanners know them.
+const ticketPrefix = "mcpgr_"
 
 func (r *request) spell(t ticket) (string, error) {
 	parts := fmt.Sprintf("%s_%s_%d", t.Person, t.ID, t.generation)
 	mac, err := r.mac("ticket", parts)
-	return TicketPrefix + parts + "_" + mac, err
+	return ticketPrefix + parts + "_" + mac, err
 }
 
 var errUnknownTicket = invalidGrant("This gateway did not issue that code or refresh token, or it has expired. Sign in again.")
 
 func (r *request) readTicket(text string) (t ticket, _ error) {
-	parts := strings.Split(strings.TrimPrefix(text, TicketPrefix), "_")
+	parts := strings.Split(strings.TrimPrefix(text, ticketPrefix), "_")
 	if len(parts) != 4 {
 		return t, errUnknownTicket
 	}

@@ -104,9 +104,15 @@ func (c *checker) issuer(at Path, issuer *Issuer) {
 		c.add(at.To("client_id"), "is required with front", "register one client for the gateway at the issuer, and give its id")
 	}
 	for _, name := range sortedKeys(issuer.AuthorizeParams) {
-		c.authorizeParam(at.To("authorize_params", name), name, issuer.AuthorizeParams[name])
-		if name == "nonce" {
-			c.add(at.To("authorize_params", name), "the gateway sets this parameter itself", "")
+		switch at := at.To("authorize_params", name); {
+		case !issuer.Front:
+			c.add(at, "applies only with front: true", "set that, or remove the key")
+		case strings.EqualFold(name, "scope") || strings.EqualFold(name, "nonce"):
+			c.add(at, "the gateway sets this parameter itself", "scopes go in the issuer's scopes")
+		case name == "resource": // Some issuers put an API's roles only in a token for it.
+			c.literal(at, issuer.AuthorizeParams[name])
+		default:
+			c.authorizeParam(at, name, issuer.AuthorizeParams[name])
 		}
 	}
 	c.literal(at.To("client_id"), issuer.ClientID)

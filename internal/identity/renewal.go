@@ -18,6 +18,8 @@ type Renewal struct {
 	// AccessToken is kept only if the issuer gave no refresh token. UserInfo then answers for as long as it lasts.
 	AccessToken string `json:"access_token,omitzero"`
 	Scope       string `json:"scope,omitzero"`
+	// InIDToken are the claims that place the person and that came in the ID token, of which a renewal may bring none.
+	InIDToken []string `json:"in_id_token,omitempty"`
 }
 
 // Renewal returns the means to renew a person whom Finish or Renew returned.
@@ -26,7 +28,7 @@ func (p *Person) Renewal() Renewal { return p.renewal }
 // updated returns r after an answer of the token endpoint, which names the scope only if that has changed (RFC 6749, section 5.1).
 func (r Renewal) updated(granted *oauth2.Token) Renewal {
 	scope, _ := granted.Extra("scope").(string)
-	next := Renewal{RefreshToken: cmp.Or(granted.RefreshToken, r.RefreshToken), Scope: cmp.Or(scope, r.Scope)}
+	next := Renewal{RefreshToken: cmp.Or(granted.RefreshToken, r.RefreshToken), Scope: cmp.Or(scope, r.Scope), InIDToken: r.InIDToken}
 	if next.RefreshToken == "" {
 		next.AccessToken = granted.AccessToken
 	}
@@ -74,7 +76,7 @@ func (s *SignIn) Renew(ctx context.Context, view *config.View, grant *Grant, ren
 	if all, err = s.Authenticator.withUserInfo(ctx, issuer, found.UserInfoEndpoint, granted.AccessToken, all, signInClaims(view, issuer)); err != nil {
 		return nil, renewal, err
 	}
-	if all.subject() != grant.Subject {
+	if all.subject() != grant.Subject || granted.Extra("id_token") == nil && all.lacksAny(renewal.InIDToken) {
 		return nil, renewal, ErrWithdrawn
 	}
 	person, err := newPerson(view, issuer, renewal.withScope(all))

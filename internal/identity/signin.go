@@ -142,7 +142,7 @@ func (s *SignIn) Finish(ctx context.Context, view *config.View, attempt Attempt,
 	if err != nil {
 		return nil, err
 	}
-	renewal := Renewal{Scope: attempt.Scope}.updated(granted)
+	renewal := Renewal{Scope: attempt.Scope, InIDToken: slices.DeleteFunc(callerClaims(issuer), func(name string) bool { return id.find(name) == nil })}.updated(granted)
 	person, err := newPerson(view, issuer, renewal.withScope(all))
 	if err == nil {
 		person.renewal = renewal

@@ -8,7 +8,7 @@ import (
 
 // tokenPrefixes start the tokens of well-known services, and the gateway's own keys.
 var tokenPrefixes = [...]string{
-	"mcpg_", "mcpgo_",
+	"mcpg_", "mcpgo_", "mcpgr_",
 	"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "gldt-", "glrt-",
 	"sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_",
 	"xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-",

@@ -19,6 +19,9 @@ const (
 
 func server(keys string) string  { return "servers: [{id: a, url: https://example.com, " + keys + "}]" }
 func serverAt(url string) string { return "servers: [{id: a, url: '" + url + "'}]" }
+func front(keys string) string {
+	return oneTenant + "issuers: [{url: https://id.example.com, tenant: t, front: true, client_id: g, " + keys + "}]\n"
+}
 func skill(keys string) string {
 	return oneServer + "skills: [{id: s, tools: [a__get, a__put, a__drop], " + keys + "}]"
 }
@@ -46,6 +49,20 @@ func TestProblems(t *testing.T) {
 		{"settings: {audit_retention: 90}", "gone after 1m30s"},
 		{"settings: {broker: {max_result_chars: 6.000}}", "expected a whole number"},
 		{"settings: {public_url: example.com}", "expected an http or https URL"},
+		{"settings: {sign_in: {metadata_hosts: https://claude.ai}}", "a host's exact name"},
+		{"settings: {sign_in: {redirect_hosts: '*.example.com'}}", "a host's exact name"},
+		{"settings: {sign_in: {redirect_hosts: 127.0.0.1}}", `write "localhost"`},
+		{"settings: {sign_in: {redirect_schemes: javascript}}", "an application's own scheme"},
+		{"settings: {sign_in: {redirect_schemes: 'cursor://'}}", "an application's own scheme"},
+		{"settings: {sign_in: {grant_ttl: 30}}", "signed out after 30s"},
+		{oneTenant + "issuers: [{url: https://id.example.com, tenant: t, front: true}]", "client_id: is required with front"},
+		{oneTenant + "issuers: [{url: https://id.example.com, tenant: t, authorize_params: {a: b}}]", "only with front"},
+		{front("authorize_params: {scope: x}"), "the issuer's scopes"},
+		{front("authorize_params: {redirect_uri: x}"), "cannot be set"},
+		{oneIssuer + "clients: [{id: c, redirect_uris: https://c.example.com}]", "no issuer has front"},
+		{front("") + "clients: [{id: c}]", "redirect_uris: is required"},
+		{front("") + "clients: [{id: c, redirect_uris: http://c.example.com}]", "https, or http to localhost"},
+		{front("") + "clients: [{id: c, redirect_uris: 'https://c.example.com/*'}]", "no fragment or wildcard"},
 		{"settings: {allowed_origins: '*'}", "no wildcards"},
 		{"settings: {allowed_origins: 'null'}", "expected a scheme"},
 		{"settings: {allowed_origins: 'https://App.example.com:443/'}", `write "https://app.example.com"`},
