@@ -614,7 +614,16 @@ Resources:
                 Resource: !Sub
                   - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
                   - Name: !If [MakesConfigTable, !Ref ConfigTable, !Ref ExistingConfigTable]
-              # Approvals, runs and rate limits are out of its reach.
+              # It reads a request for approval before it sends that request's notice.
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesStateTable, !Ref StateTable, !Ref ExistingStateTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["approval#request"]
+              # It can change no approval. Runs and rate limits are out of its reach.
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !Sub
@@ -622,7 +631,7 @@ Resources:
                   - Name: !If [MakesStateTable, !Ref StateTable, !Ref ExistingStateTable]
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["lifecycle#*", "breaker#*", "session#*", "credential#*", "event#*", "discovery#*"]
+                    dynamodb:LeadingKeys: ["lifecycle#*", "breaker#*", "session#*", "credential#*", "event#*", "discovery#*", "notice#*"]
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: [!GetAtt CheckQueue.Arn, !GetAtt DiscoveryQueue.Arn]

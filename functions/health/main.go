@@ -1,4 +1,4 @@
-// The health function queues rounds of checks once a minute, and runs them.
+// The health function queues rounds of checks once a minute, and runs them. It also delivers notices.
 package main
 
 import (

@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/notice"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/policy/mark"
@@ -46,6 +47,7 @@ type Admin struct {
 	Audit      *audit.Log
 	Sealer     *audit.Sealer
 	Health     *health.Monitor
+	Notices    *notice.Outbox
 
 	// Version is mcpgate's own.
 	Version   string

@@ -13,7 +13,7 @@ import (
 
 // A Connector is a destination that the gateway connects to.
 type Connector struct {
-	ID      string         `json:"id"`   // a server's, issuer:N, webhook:approvals or filter:ID
+	ID      string         `json:"id"`   // a server's, issuer:N, webhook:approvals, webhook:TENANT:ID or filter:ID
 	Kind    string         `json:"kind"` // server, issuer, webhook or filter
 	URL     string         `json:"url"`  // a webhook's or a filter's is its origin, or its reference
 	Network config.Network `json:"network"`
@@ -89,6 +89,11 @@ func (a *Admin) connectors(ctx context.Context, r *request) (connectors []Connec
 	}
 	hook := r.View.Settings.Approvals.Webhook
 	addService("webhook", "approvals", hook.URL, hook.Network)
+	for _, tenant := range r.View.Tenants {
+		for _, destination := range tenant.Notices {
+			addService("webhook", tenant.ID+":"+destination.ID, destination.URL, destination.Network)
+		}
+	}
 	for _, filter := range r.View.Filters {
 		addService("filter", filter.ID, filter.URL, filter.Network)
 	}

@@ -31,6 +31,8 @@ type SecretUser struct {
 	Server  string `json:"server,omitzero"` // its id
 	Issuer  string `json:"issuer,omitzero"` // its URL
 	Filter  string `json:"filter,omitzero"` // its id
+	Tenant  string `json:"tenant,omitzero"` // its id, for its notices
+	Slack   bool   `json:"slack,omitzero"`
 	Webhook bool   `json:"webhook,omitzero"`
 	Network bool   `json:"network,omitzero"` // it is the proxy's login, or a certificate authority
 }
@@ -43,6 +45,10 @@ func (u SecretUser) String() string {
 		return "issuer " + u.Issuer
 	case u.Filter != "":
 		return "filter " + u.Filter
+	case u.Tenant != "":
+		return "the notices of tenant " + u.Tenant
+	case u.Slack:
+		return "the Slack app"
 	case u.Network:
 		return "the gateway's proxy or certificate settings"
 	}
@@ -250,6 +256,14 @@ func (a *Admin) secretUsers(view *config.View) map[string][]SecretUser {
 	for _, filter := range view.Filters {
 		add(SecretUser{Filter: filter.ID}, references(filter.URL, filter.Secret))
 	}
+	for _, tenant := range view.Tenants {
+		var texts []string
+		for _, destination := range tenant.Notices {
+			texts = append(texts, destination.URL, destination.Secret)
+		}
+		add(SecretUser{Tenant: tenant.ID}, references(texts...))
+	}
+	add(SecretUser{Slack: true}, references(view.Settings.Slack.SigningSecret))
 	add(SecretUser{Webhook: true}, references(view.Settings.Approvals.Webhook.URL, view.Settings.Approvals.Webhook.Secret))
 	for _, name := range a.Environment.Guard.Secrets() {
 		users[name] = append(users[name], SecretUser{Network: true})

@@ -44,6 +44,7 @@ func (a *Admin) Status(ctx context.Context, operator identity.Operator) (Status,
 func (a *Admin) ownProblems(ctx context.Context, r *request) []health.Problem {
 	problems := a.Health.Problems(ctx)
 	if r.limited() {
+		problems = a.withoutOthersNotices(ctx, r, problems)
 		for i := range problems {
 			problems[i].Cause, problems[i].Remedy = "", ""
 		}

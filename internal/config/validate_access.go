@@ -22,6 +22,7 @@ func (c *checker) tenant(at Path, t *Tenant) {
 		_, err := destination.Parse([]string{entry})
 		c.addError(at.To("trusted_destinations").Item(i), err)
 	}
+	c.notices(at.To("notices"), t.Notices)
 	if t.MarkTTL > 0 && t.MarkTTL.Std() < time.Minute {
 		c.add(at.To("mark_ttl"), fmt.Sprintf("a mark would be gone after %s", t.MarkTTL), "give at least 1m, with its unit, such as 24h")
 	}
@@ -151,6 +152,7 @@ func (c *checker) tenantAndAgent(at Path, tenant, agentID string) {
 func (c *checker) operator(at Path, o *Operator) {
 	c.tenantExists(at, o.Tenant)
 	c.key(at.To("key"), o.Key)
+	c.slackUser(at.To("slack"), o)
 	if o.Issuer+o.Claim+o.Value == "" {
 		return
 	}

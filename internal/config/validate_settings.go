@@ -32,6 +32,7 @@ func (c *checker) settings(at Path) {
 	for i, origin := range s.AllowedOrigins {
 		c.origin(at.To("allowed_origins").Item(i), origin)
 	}
+	c.secret(at.To("slack", "signing_secret"), s.Slack.SigningSecret)
 	c.webhook(at.To("approvals", "webhook"), s.Approvals.Webhook)
 }
 

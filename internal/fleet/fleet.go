@@ -39,6 +39,8 @@ type Fleet struct {
 	Credentials *credential.Source
 	Events      *event.Bus
 	Enqueue     Enqueue
+	// Deliver runs a JobNotice.
+	Deliver func(ctx context.Context, id string) error
 	// Changed, if set, is called after a catalog is stored, so that caches in this process can forget it.
 	Changed func()
 	Now     func() time.Time

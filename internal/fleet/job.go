@@ -19,12 +19,23 @@ type JobKind string
 const (
 	JobCheck    JobKind = "check"
 	JobDiscover JobKind = "discover"
+	JobNotice   JobKind = "notice"
 )
+
+// Queue returns the kind whose queue carries k. Notices go with the checks.
+func (k JobKind) Queue() JobKind {
+	if k == JobNotice {
+		return JobCheck
+	}
+	return k
+}
 
 // A Job is a unit of queued work. Running one twice does no harm.
 type Job struct {
 	Kind    JobKind  `json:"kind"`
 	Servers []string `json:"servers"`
+	// Notice is the id of the one to deliver.
+	Notice string `json:"notice,omitzero"`
 	// Due is when the job should run. For a check it identifies the round. A discovery is skipped if another
 	// has begun since. A job without it always runs, at once.
 	Due time.Time `json:"due,omitzero"`
@@ -43,6 +54,8 @@ func (f *Fleet) Run(ctx context.Context, job Job) error {
 	switch job.Kind {
 	case JobCheck:
 		return f.checkRound(ctx, job)
+	case JobNotice:
+		return f.Deliver(ctx, job.Notice)
 	case JobDiscover:
 		errs := make([]error, len(job.Servers))
 		for i, id := range job.Servers {
@@ -52,7 +65,7 @@ func (f *Fleet) Run(ctx context.Context, job Job) error {
 		}
 		return errors.Join(errs...)
 	}
-	return fmt.Errorf("a job's kind must be %q or %q, not %q", JobCheck, JobDiscover, job.Kind)
+	return fmt.Errorf("a job's kind must be %q, %q or %q, not %q", JobCheck, JobDiscover, JobNotice, job.Kind)
 }
 
 func (f *Fleet) runDiscovery(ctx context.Context, job Job, id string) error {

@@ -107,12 +107,12 @@ func (r *Runner) tick(ctx context.Context, last *time.Time) (time.Duration, erro
 	return min(last.Add(interval).Sub(f.Now()), view.Settings.DiscoveryInterval.Std(), pollPeriod), r.Enqueue(ctx, jobs...)
 }
 
-// runQueued runs a check as soon as it is due. It runs equal discoveries one at a time, and drops one if an equal one is still waiting to begin.
+// runQueued runs a check or a notice as soon as it is due. It runs equal discoveries one at a time, and drops one if an equal one is still waiting to begin.
 func (r *Runner) runQueued(ctx context.Context, job Job) {
 	if wait := job.Due.Sub(r.fleet.Now()); wait > 0 && !r.Sleep(ctx, wait) {
 		return
 	}
-	if job.Kind == JobCheck {
+	if job.Kind.Queue() == JobCheck {
 		r.logFailure(ctx, string(job.Kind), r.fleet.Run(ctx, job))
 		return
 	}

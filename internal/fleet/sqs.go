@@ -22,7 +22,7 @@ const (
 	sqsAttempts = 3
 )
 
-// Queues carry jobs on SQS. Each kind has its own, because only the discovery
+// Queues carry jobs on SQS. Discoveries have their own, because only the discovery
 // function may write the config table. A message's body is a Job as JSON.
 type Queues struct {
 	Client       *sqs.Client
@@ -36,7 +36,7 @@ func (q Queues) Enqueue(ctx context.Context, jobs ...Job) error {
 	byKind := map[JobKind][]types.SendMessageBatchRequestEntry{}
 	for i, job := range jobs {
 		delay := min(max(job.Due.Sub(q.Now()), 0), sqsMaxDelay)
-		byKind[job.Kind] = append(byKind[job.Kind], types.SendMessageBatchRequestEntry{
+		byKind[job.Kind.Queue()] = append(byKind[job.Kind.Queue()], types.SendMessageBatchRequestEntry{
 			Id:           aws.String(strconv.Itoa(i)),
 			MessageBody:  aws.String(string(wire.MustMarshal(job))),
 			DelaySeconds: int32((delay + time.Second - 1) / time.Second),

@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/notice"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
@@ -72,5 +73,17 @@ func NotBehind(live func(context.Context) (*config.Live, error), sealer *audit.S
 		}
 		return Found(fmt.Errorf("the %s is dated %s from now", what, newest.Sub(now()).Round(time.Minute)), Clock,
 			"The clock is behind times that the gateway has stored.", "Correct the clock. If it is right now and was fast before, this passes once it reaches those times.")
+	}
+}
+
+// LostNotices checks that no notice has been lost, and neither delivered nor dismissed since.
+func LostNotices(outbox *notice.Outbox) Check {
+	return func(ctx context.Context) []Problem {
+		n, _ := outbox.LastLost(ctx) // Another check reports a store that fails.
+		if n == nil {
+			return nil
+		}
+		return Found(fmt.Errorf("the latest was to %s of tenant %s: %s", n.Destination, n.Tenant, n.Error), Notices,
+			"Notices were lost, so nobody may have heard what they said.", "See `mcpgate notices list`, mend the destination, and retry or dismiss them.")
 	}
 }

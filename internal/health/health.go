@@ -24,8 +24,9 @@ const (
 	Vault   Kind = "vault"
 	Sealing Kind = "sealing"
 	Clock   Kind = "clock"
-	Checks  Kind = "checks" // the gateway could not carry out a server's check or discovery
-	Filter  Kind = "filter" // one has failed, and so stopped a call
+	Checks  Kind = "checks"  // the gateway could not carry out a server's check or discovery
+	Filter  Kind = "filter"  // one has failed, and so stopped a call
+	Notices Kind = "notices" // one was lost
 )
 
 // Grave reports whether an instance with such a problem is unfit to serve. The other kinds are

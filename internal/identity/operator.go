@@ -22,6 +22,9 @@ type Operator struct {
 	// One of these is what the operator presented, unless that was the admin token.
 	person *Person
 	key    *storedKey
+	slack  config.SlackUser
+	// alias is a second name, for an operator who is known only by their entry.
+	alias string
 }
 
 // Current returns the operator that the same key or claims make under view. The error is a *Rejection.
@@ -33,7 +36,7 @@ func (o Operator) Current(view *config.View) (Operator, error) {
 		return o, nil
 	}
 	entry := operatorEntry(view, o.Entry)
-	if entry == nil || o.key != nil && !o.key.Holder.In(view) {
+	if entry == nil || o.key != nil && !o.key.Holder.In(view) || o.slack.User != "" && o.slack != entry.Slack {
 		return Operator{}, reject("This operator is no longer in the configuration.")
 	}
 	if o.key != nil && !o.key.stillIn(view) {
@@ -71,7 +74,7 @@ func operatorName(name string) string {
 
 // Is reports whether name, such as an agent's owner, names the operator.
 func (o Operator) Is(name string) bool {
-	return name != "" && (strings.EqualFold(name, o.Name) || strings.EqualFold(namePrefix+name, o.Name))
+	return name != "" && (strings.EqualFold(name, o.Name) || strings.EqualFold(namePrefix+name, o.Name) || strings.EqualFold(name, o.alias))
 }
 
 // Has reports whether the operator's role includes role: admin includes

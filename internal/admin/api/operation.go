@@ -90,6 +90,11 @@ var (
 	Mark      = declare("Mark", "GET /v1/marks/{id}", (*admin.Admin).Mark, "Show what a marked caller read")
 	ClearMark = declare("ClearMark", "POST /v1/marks/{id}/clear", (*admin.Admin).ClearMark, "Clear a mark")
 
+	ListNotices   = declare("ListNotices", "GET /v1/notices", (*admin.Admin).ListNotices, "List the notices that are lost or pending")
+	RetryNotice   = declare("RetryNotice", "POST /v1/notices/{id}/retry", (*admin.Admin).RetryNotice, "Post a lost notice once more")
+	DismissNotice = declare("DismissNotice", "POST /v1/notices/{id}/dismiss", (*admin.Admin).DismissNotice, "Forget a lost notice")
+	TestNotices   = declare("TestNotices", "POST /v1/tenants/{id}/notices/test", (*admin.Admin).TestNotices, "Post a test to a tenant's destinations")
+
 	ListExecutions   = declare("ListExecutions", "GET /v1/executions", (*admin.Admin).ListExecutions, "List the unfinished executions of workflows")
 	Execution        = declare("Execution", "GET /v1/executions/{id}", (*admin.Admin).Execution, "Show an execution's input, and which of its steps ran")
 	CancelExecution  = declare("CancelExecution", "POST /v1/executions/{id}/cancel", (*admin.Admin).CancelExecution, "Give up an unfinished execution")

@@ -40,6 +40,7 @@ func (g *twoTenants) operations() []operation {
 	added := config.Server{ID: "added", URL: "http://127.0.0.1:1/mcp", Network: config.NetworkPrivate}
 	proposed := admin.ProposalQuery{Server: "mail"}
 	proposals := assert.OK(api.Proposals(g.Context(), g.root, proposed))(g)
+	lost := assert.OK(api.ListNotices(g.Context(), g.root, admin.NoticeQuery{Tenant: "acme"}))(g).Items
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
 	return []operation{
@@ -64,6 +65,7 @@ func (g *twoTenants) operations() []operation {
 		{"Keys", auditor, anyTenant, "", admin.KeyQuery{}},
 		{"ListApprovals", auditor, anyTenant, "", admin.ApprovalQuery{}},
 		{"Approval", auditor, anyTenant, "", admin.Ref{ID: g.acme.approvals[0]}},
+		{"ListNotices", auditor, anyTenant, "", admin.NoticeQuery{}},
 		{"ListRuns", auditor, anyTenant, "", admin.RunQuery{}},
 		{"Run", auditor, anyTenant, "", admin.RunRef{Run: "acme-run"}},
 		{"ListMarks", auditor, anyTenant, "", admin.MarkQuery{}},
@@ -87,6 +89,9 @@ func (g *twoTenants) operations() []operation {
 		{"TestServer", operator, anyTenant, "server:test", shared},
 		{"RefreshServer", operator, anyTenant, "server:refresh", shared},
 		{"ResetServer", operator, anyTenant, "server:reset", shared},
+		{"TestNotices", operator, anyTenant, "notice:test", admin.TestNoticesInput{Tenant: "acme"}},
+		{"RetryNotice", operator, anyTenant, "notice:retry", admin.Ref{ID: lost[0].ID}},
+		{"DismissNotice", operator, anyTenant, "notice:dismiss", admin.Ref{ID: lost[1].ID}},
 		{"Approve", operator, anyTenant, "approval:approve", admin.Decision{ID: g.acme.approvals[0]}},
 		{"Withdraw", operator, anyTenant, "approval:withdraw", admin.Decision{ID: g.acme.approvals[0]}},
 		{"Deny", operator, anyTenant, "approval:deny", admin.Decision{ID: g.acme.approvals[1], Reason: "no"}},

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/notice/slacktest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/credential"
@@ -52,8 +54,10 @@ servers:
   - {id: globex-crm, url: %s, network: private, enabled: true, allow_tools: [export], read_only_tools: [export]}
   - {id: mail, url: %s, network: private, enabled: true, allow_tools: [get_mail], auth: {type: authorization-code, per_user: true}}
 tenants:
-  - {id: acme, allow_servers: [mail], allow_tools: [shared__get_note, shared__put_note, shared__delete_note], after_untrusted: observe}
-  - {id: globex, allow_servers: [shared, globex-crm, mail], after_untrusted: observe}
+  - {id: acme, allow_servers: [mail], allow_tools: [shared__get_note, shared__put_note, shared__delete_note], after_untrusted: observe,
+     notices: [{id: team, type: slack, url: "${secret:team}", network: private}]}
+  - {id: globex, allow_servers: [shared, globex-crm, mail], after_untrusted: observe,
+     notices: [{id: globex-team, type: slack, url: "${secret:team}", network: private}]}
 agents:
   - {id: acme-bot, tenant: acme}
   - {id: globex-bot, tenant: globex, scopes: [globex:all]}
@@ -79,6 +83,9 @@ func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
 	}
 	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
 	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
+	slack := slacktest.Start(t, g.Clock.Now)
+	slack.Fail(http.StatusGone, "channel_is_archived")
+	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "team", Value: slack.WebhookURL}))(t)
 	g.file = file(twoTenantsFile, shared.URL, crm.URL, mail, operators.String())
 	assert.OK(api.Apply(ctx, g.root, g.file))(t)
 	g.RunJobs()
@@ -86,6 +93,8 @@ func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
 	assert.OK(g.Seal(ctx))(t)
 
 	g.acme, g.globex = g.use("acme"), g.use("globex")
+	g.RunJobs() // The requests' notices are lost.
+	slack.Fail(0, "")
 	g.globex.agent.Call("globex-crm__export", "").Want(t, "ok")
 	g.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
 	shared.SetTools(slices.Concat(definitions(`"maxProperties":9,`, "put_note", "globex_report"), definitions("", "get_note", "delete_note", "spare"),

@@ -86,6 +86,11 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page(secretsAddress, showSecrets)
 	action(secretsAddress+"/delete", deleteSecret)
 
+	page(noticesAddress, showNotices)
+	action(noticesAddress+"/test", testNotice)
+	action(noticesAddress+"/retry", retryNotice)
+	action(noticesAddress+"/dismiss", dismissNotice)
+
 	page("approvals", showApprovals)
 	page("approvals/{id}", showApproval)
 	action("approvals/{id}/approve", approve)

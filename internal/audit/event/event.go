@@ -28,6 +28,8 @@ const (
 
 	InstructionsChanged  = "instructions.changed"
 	InstructionsAccepted = "instructions.accepted"
+
+	NoticeLost = "notice.lost"
 )
 
 // An Event is one change. Whoever makes it masks any secret in it.

@@ -150,7 +150,15 @@ tenants:
     mark_ttl: 12h
     audit_payloads: none
     notices:
-      - {id: team}
+      - id: team
+        type: slack
+        url: ${secret:slack}
+      - id: pager
+        type: webhook
+        url: ${secret:slack}
+        secret: ${secret:signing}
+        network: private
+        kinds: [breaker, discovery]
 
 agents:
   - id: ci
@@ -205,6 +213,10 @@ operators:
     issuer: https://login.example.com
     claim: groups
     value: oncall
+  - id: pat@example.com
+    role: operator
+    issuer: https://login.example.com
+    value: 00u1a2b3c4
     slack: {workspace: T0001, user: U0001}
 
 rules:

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/notice"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store/cache"
@@ -36,6 +37,7 @@ type App struct {
 	Audit       *audit.Log
 	Sealer      *audit.Sealer
 	Fleet       *fleet.Fleet
+	Notices     *notice.Outbox
 	// Health starts with the one check that the gateway function's role allows.
 	Health *health.Monitor
 
@@ -69,6 +71,7 @@ func New(p Platform) *App {
 		Config: a.Config, Catalogs: a.Catalogs, State: state, Breakers: a.Breakers, Upstream: a.Upstream, Credentials: a.Credentials,
 		Events: a.Events, Enqueue: p.Enqueue, Now: p.Now, Logger: p.Logger,
 	}
+	a.Notices = a.newOutbox()
 	a.Health = health.New(p.Now, health.Writable(state, log))
 	return a
 }

@@ -14,6 +14,7 @@ func (s *Server) runTimers(ctx context.Context) {
 	defer timers.Wait()
 	timers.Go(func() { s.every(ctx, time.Minute, "seal", s.sealAll) })
 	timers.Go(func() { s.every(ctx, time.Minute, "announced", discoveryapp.FindAnnounced(s.App)) })
+	timers.Go(func() { s.every(ctx, time.Minute, "notices", s.Notices.Tick) })
 	if s.db != nil {
 		timers.Go(func() { s.every(ctx, time.Hour, "sweep", s.db.Sweep) })
 	}

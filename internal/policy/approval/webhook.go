@@ -30,6 +30,8 @@ type Webhook struct {
 type message struct {
 	Text        string   `json:"text"`
 	UnfurlLinks bool     `json:"unfurl_links"`
+	UnfurlMedia bool     `json:"unfurl_media"`
+	Parse       string   `json:"parse"` // With none, Slack links only what is written as a link.
 	Type        string   `json:"type"`
 	Approval    *Request `json:"approval"`
 }
@@ -41,7 +43,7 @@ func (w Webhook) Send(ctx context.Context, request *Request) error {
 	// The arguments stay behind the console's sign-in, but for the excerpt in the text.
 	brief := *request
 	brief.Arguments = nil
-	body := wire.MustMarshal(message{Text: slackText(request), Type: "approval.requested", Approval: &brief})
+	body := wire.MustMarshal(message{Text: slackText(request), Parse: "none", Type: "approval.requested", Approval: &brief})
 	response, err := egress.PostSigned(ctx, w.Client, w.URL, w.Secret, w.Now, body)
 	if err != nil {
 		return fmt.Errorf("the approval webhook was not delivered: %w", err)

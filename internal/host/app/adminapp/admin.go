@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/connect"
 	"mcpgate/internal/admin/console"
+	"mcpgate/internal/admin/slack"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
@@ -29,6 +30,7 @@ import (
 // New builds an instance's admin operations, and adds the checks of health that take the admin function's role.
 func New(a *app.App) *admin.Admin {
 	a.Health.Add(health.Secrets(a.Secrets.Vault, a.Box), health.Seals(a.Sealer), health.NotBehind(a.Live, a.Sealer, a.Now), ownFaults(a.Fleet))
+	a.Health.Add(health.LostNotices(a.Notices))
 	return &admin.Admin{
 		Config: a.Config, Authenticator: a.Identity, Secrets: a.Secrets, Fleet: a.Fleet,
 		Audit: a.Audit, Sealer: a.Sealer, Health: a.Health,
@@ -37,6 +39,7 @@ func New(a *app.App) *admin.Admin {
 		Marks:       &mark.Store{State: a.Tables.State, Now: a.Now},
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
+		Notices:     a.Notices,
 		Streams:     a.Door.Streams,
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
@@ -83,6 +86,7 @@ func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", &api.Handler{Admin: operations, Logger: a.Logger})
+	mux.Handle("POST "+slack.Path, &slack.Handler{Admin: operations, View: a.View, Logger: a.Logger})
 	mux.Handle("/connect/", pages.Handler())
 	// The gateway function can read the encryption key. With the seal key, it cannot forge a session.
 	operators := console.Handler(operations, secret.NewBox(a.SealKey), a.Tables.State)

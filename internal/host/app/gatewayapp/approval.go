@@ -34,19 +34,20 @@ func (n notifier) announce(ctx context.Context, request *approval.Request) {
 		Type: "approval.requested", Server: request.Server, Tenant: request.Tenant,
 		Summary: fmt.Sprintf("A call of %s waits for approval %s", request.Tool, request.ID), Detail: wire.MustMarshal(&brief),
 	})
-	if err := n.callWebhook(ctx, request); err != nil {
+	live, _, err := n.gateway.Snapshot(ctx)
+	if err != nil {
+		n.Logger.Error("notice lost", "call", request.Call, "approval", request.ID, "error", err)
+		return
+	}
+	n.Notices.Announce(ctx, live.View, *request)
+	if err := n.callWebhook(ctx, live.View.Settings.Approvals.Webhook, request); err != nil {
 		n.Logger.Warn("the approval webhook failed", "call", request.Call, "approval", request.ID, "error", err)
 	}
 }
 
 const maxArgumentsInEvent = 8 << 10
 
-func (n notifier) callWebhook(ctx context.Context, request *approval.Request) error {
-	live, _, err := n.gateway.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	settings := live.View.Settings.Approvals.Webhook
+func (n notifier) callWebhook(ctx context.Context, settings config.Webhook, request *approval.Request) (err error) {
 	if settings.URL == "" {
 		return nil
 	}

@@ -60,7 +60,7 @@ func (i *Instance) run(ctx context.Context, kind fleet.JobKind, body string) err
 	if err := wire.Unmarshal([]byte(body), &job); err != nil {
 		return fmt.Errorf("the message is not a job: %w", err)
 	}
-	if job.Kind != kind {
+	if job.Kind.Queue() != kind {
 		return fmt.Errorf("this function runs %q jobs, not %q", kind, job.Kind)
 	}
 	return i.Fleet.Run(ctx, job)
@@ -68,7 +68,7 @@ func (i *Instance) run(ctx context.Context, kind fleet.JobKind, body string) err
 
 // Tick queues the coming minute's jobs, and reports the breakers that are open.
 func (i *Instance) Tick(ctx context.Context) error {
-	queueing := i.Fleet.Tick(ctx)
+	queueing := errors.Join(i.Fleet.Tick(ctx), i.Notices.Tick(ctx))
 	view, err := i.View(ctx)
 	if err != nil {
 		return errors.Join(queueing, err)

@@ -99,6 +99,7 @@ func story(t *testing.T, moto string) {
 	})
 	s.tripAndRecover()
 	s.useRemainingPermissions()
+	s.notify()
 	s.sealAndVerify()
 	s.holdCallsAgainstPolicies()
 
