@@ -43,12 +43,16 @@ type UpdateOperatorInput struct {
 // UpdateOperator corrects an operator's entry. A change of anything but the role makes it another holder, whose keys end.
 func (a *Admin) UpdateOperator(ctx context.Context, operator identity.Operator, in UpdateOperatorInput) (Edit, error) {
 	return a.editOperator(ctx, operator, "update", EditRef{in.ID, in.EditOptions}, func(r *request, d *draft, at int) error {
-		entry := &d.Operators[at]
+		entry, before := &d.Operators[at], d.Operators[at]
 		setIfGiven(&entry.Role, in.Role)
 		setIfGiven(&entry.Tenant, in.Tenant)
 		setIfGiven(&entry.Issuer, in.Issuer)
 		setIfGiven(&entry.Claim, in.Claim)
 		setIfGiven(&entry.Value, in.Value)
+		if entry.Slack.User != "" && (entry.Issuer != before.Issuer || entry.Value != before.Value) {
+			entry.Slack = config.SlackUser{}
+			d.warn("operator %s may now be another person, so its Slack account was taken off; set slack again in the configuration file", entry.ID)
+		}
 		r.summarize("updated operator %s, with the role %s", entry.ID, entry.Role)
 		return d.checkReplaced(r, config.KindOperator, entry.ID, entry.Key)
 	})

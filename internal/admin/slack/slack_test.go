@@ -136,7 +136,7 @@ operators:
 	} {
 		assert.Contains(t, g.click(slacktest.Click{Message: m, Button: m.Button("Approve"), User: test.user, Workspace: test.workspace, Name: "olga"}), test.want)
 	}
-	assert.Equal(t, g.slack.Channel(), []slacktest.Message{m}, "the channel")
+	assert.Equal(t, fmt.Sprint(g.slack.Channel()), fmt.Sprint([]slacktest.Message{m}), "the channel")
 
 	refused := g.slack.Request(slacktest.Click{Message: m, Button: m.Button("Approve"), User: "U0AUDREY"})
 	refused.Send(t, g.URL+slack.Path)
@@ -259,4 +259,15 @@ func TestAReplyGoesToNoOtherOrigin(t *testing.T) {
 	assert.Equal(t, elsewhere.Posts(), 0, "posts")
 	assert.Contains(t, g.Logs(), "Slack was not told")
 	assert.NotContains(t, g.Logs(), slacktest.Token)
+}
+
+func TestASlackAccountDoesNotPassToAnotherPerson(t *testing.T) {
+	g := newGate(t)
+	company := gatetest.Setup{}.Company(g.Gate)
+	issuer := assert.OK(g.View(t.Context()))(t).Issuers[0].URL
+	g.bot = company.Reapply(gatetest.Setup{Tenant: toSlack, Rest: settings + strings.Replace(olga, "role:", "issuer: '"+issuer+"', value: olga, role:", 1)})
+	_, m := g.ask("notes__delete", "{}")
+	edit := assert.OK(g.Admin.UpdateOperator(t.Context(), gatetest.Operator, admin.UpdateOperatorInput{ID: "olga", Value: new("sam")}))(t)
+	assert.Contains(t, fmt.Sprint(edit.Warnings), "Slack account")
+	assert.Contains(t, g.click(byOlga(m, "Approve")), "No operator's entry")
 }
