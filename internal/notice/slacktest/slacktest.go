@@ -18,8 +18,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"mcpgate/internal/test/assert"
 )
 
 // What the app was given. Token is the part of the webhook's URL that is a credential.
@@ -152,7 +150,7 @@ func (s *Server) Request(c Click) Request {
 	defer s.mu.Unlock()
 	s.clicks++
 	type object = map[string]any
-	payload := assert.OK(json.Marshal(object{
+	payload, err := json.Marshal(object{
 		"type": "block_actions", "api_app_id": "A0GATE", "trigger_id": strconv.Itoa(s.clicks),
 		"team":         object{"id": Workspace, "domain": "acme"},
 		"user":         object{"id": c.User, "username": c.Name, "name": c.Name, "team_id": cmp.Or(c.Workspace, Workspace)},
@@ -162,7 +160,10 @@ func (s *Server) Request(c Click) Request {
 			"type": "button", "action_id": c.Button.ActionID, "value": c.Button.Value,
 			"text": object{"type": "plain_text", "text": c.Button.Label, "emoji": true},
 		}},
-	}))(s.t)
+	})
+	if err != nil {
+		s.t.Fatal(err)
+	}
 	return Sign(url.Values{"payload": {string(payload)}}.Encode(), SigningSecret, s.now())
 }
 
@@ -176,12 +177,17 @@ func Sign(body, secret string, at time.Time) Request {
 // Send posts the request, and returns the status of the answer.
 func (r Request) Send(t testing.TB, requestURL string) int {
 	t.Helper()
-	post := assert.OK(http.NewRequestWithContext(t.Context(), http.MethodPost, requestURL, strings.NewReader(r.Body)))(t)
+	post, err := http.NewRequestWithContext(t.Context(), http.MethodPost, requestURL, strings.NewReader(r.Body))
+	if err != nil {
+		t.Fatal(err)
+	}
 	post.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	post.Header.Set("X-Slack-Request-Timestamp", r.Timestamp)
 	post.Header.Set("X-Slack-Signature", r.Signature)
 	response, err := http.DefaultClient.Do(post)
-	assert.NoError(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	return response.StatusCode
 }
