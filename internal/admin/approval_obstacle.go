@@ -36,7 +36,7 @@ func (a *Admin) obstacles(r *request) *obstacles {
 // to returns the cause as a clause, or "" if the call can run.
 func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, error) {
 	var lookupErr error
-	access := accessOf(o.rules, call.Tenant, call.Agent).WithMark(func() (marked, known bool) {
+	access := withGroups(accessOf(o.rules, call.Tenant, call.Agent), call.Subject, call.Membership).WithMark(func() (marked, known bool) {
 		marked, lookupErr = o.isMarked(ctx, call)
 		return marked, lookupErr == nil
 	})
@@ -88,8 +88,10 @@ func (o *obstacles) toCall(ctx context.Context, call *approval.Request, access p
 	case !slices.Contains(server.AllowTools, call.Name):
 		return "the tool has been revoked", nil
 	case j.Access.Sees(server, call.Name):
-	case !o.rules.For(identity.Caller{Tenant: call.Tenant}, policy.Restriction{}).Sees(server, call.Name):
+	case !o.rules.Widest(call.Tenant).Sees(server, call.Name):
 		return fmt.Sprintf("tenant %s is no longer granted the tool", call.Tenant), nil
+	case !withGroups(accessOf(o.rules, call.Tenant, ""), call.Subject, call.Membership).Sees(server, call.Name):
+		return "the tool is now granted only to groups that the caller was not in", nil
 	default:
 		return "the tool is no longer among the agent's skills", nil
 	}

@@ -74,7 +74,8 @@ func (a *Admin) touchedWorkflows(ctx context.Context, r *request, proposed *poli
 		for _, e := range found {
 			stops := func(rules *policy.Policy) bool {
 				owner := e.Owner()
-				return !identity.Current(rules.View(), e.Caller) || workflowObstacle(rules.View().Workflow(live.ID), accessOf(rules, owner.Tenant, owner.Agent), owner.Subject != "") != ""
+				access := withGroups(accessOf(rules, owner.Tenant, owner.Agent), owner.Subject, e.Membership)
+				return !identity.Current(rules.View(), e.Caller) || workflowObstacle(rules.View().Workflow(live.ID), access, owner.Subject != "") != ""
 			}
 			switch {
 			case e.Fits(after) && stops(proposed) && !stops(r.policy()):

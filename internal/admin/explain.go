@@ -33,7 +33,7 @@ func (s *storedCatalogs) Get(ctx context.Context, server *config.Server) (*catal
 	return found, false, err
 }
 
-// An explainer is the gateway's own judge for one agent on one endpoint, with the present state that a call meets beyond it.
+// An explainer is the gateway's own judge for one caller on one endpoint, with the present state that a call meets beyond it.
 type explainer struct {
 	judge.Judge
 	endpoint judge.Endpoint
@@ -47,11 +47,27 @@ func (a *Admin) explainer(ctx context.Context, r *request, agentID, path string)
 	if err != nil {
 		return x, err
 	}
+	return a.explainerOfCaller(ctx, r, identity.AgentCaller(r.View, agent), path)
+}
+
+// explainerAs is for an agent, or if a tenant or a group is named, for a person with that agent as their profile.
+func (a *Admin) explainerAs(ctx context.Context, r *request, tenant, agent string, groups []string, path string) (explainer, error) {
+	if tenant == "" && len(groups) == 0 {
+		return a.explainer(ctx, r, agent, path)
+	}
+	caller, err := r.someone(tenant, agent, groups)
+	if err != nil {
+		return explainer{}, err
+	}
+	return a.explainerOfCaller(ctx, r, caller, path)
+}
+
+func (a *Admin) explainerOfCaller(ctx context.Context, r *request, caller identity.Caller, path string) (x explainer, err error) {
 	endpoint, ok := judge.ParseEndpoint(strings.TrimSuffix(cmp.Or(path, "/mcp"), "/"))
 	if !ok {
 		return x, Errorf(ErrInvalid, "%.64q is not an endpoint; write /mcp, /mcp/broker, /mcp/servers/ID or /mcp/skills/ID", path)
 	}
-	access := r.policy().For(identity.AgentCaller(r.View, agent), policy.Restriction{Skill: endpoint.Skill})
+	access := r.policy().For(caller, policy.Restriction{Skill: endpoint.Skill})
 	x = explainer{Judge: judge.Judge{Access: access, Server: endpoint.Server, Broker: endpoint.Broker, Catalogs: a.storedCatalogs()}, endpoint: endpoint, a: a, r: r}
 	x.breakers, err = a.Fleet.Breakers.List(ctx, r.View)
 	return x, err

@@ -75,7 +75,7 @@ func (a *Admin) selectToRevoke(ctx context.Context, r *request, in RevokeInput) 
 	return []*selection{{s, server.AllowTools}}, err
 }
 
-// ungrantTools takes tools off every tenant's list, unless a skill or a workflow needs one.
+// ungrantTools takes tools off the list of every tenant and group, unless a skill or a workflow needs one.
 // Removing the tool from those would change what they do.
 func (d *draft) ungrantTools(view *config.View, server *config.Server, names []string) error {
 	public := publicNames(view, server.ID, names)
@@ -99,7 +99,9 @@ func (d *draft) ungrantTools(view *config.View, server *config.Server, names []s
 		return Errorf(ErrConflict, "nothing was changed: %s; change those in the configuration file first, or stop the whole server with `mcpgate servers disable %s`", strings.Join(needs, ", "), server.ID)
 	}
 	for i := range d.Tenants {
-		d.Tenants[i].AllowTools = withoutNames(d.Tenants[i].AllowTools, public...)
+		for given := range d.Tenants[i].Grants() {
+			*given.Tools = withoutNames(*given.Tools, public...)
+		}
 	}
 	return nil
 }

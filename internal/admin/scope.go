@@ -7,37 +7,46 @@ import (
 	"mcpgate/internal/config"
 )
 
-// A grant is what one tenant has of one server.
+// A grant is what one tenant has of one server, for all its callers or for any group.
 type grant struct {
-	whole bool
-	tools map[string]bool // by the upstream's names
+	whole  bool
+	tools  map[string]bool     // by the upstream's names
+	groups map[string][]string // that have each of the tools that not all its callers have
 }
 
 func grantOf(view *config.View, tenant *config.Tenant, server *config.Server) (g grant) {
 	if tenant == nil {
 		return g
 	}
-	add := func(names ...string) {
-		if g.tools == nil {
-			g.tools = map[string]bool{}
+	for given := range tenant.Grants() {
+		names, whole := toolsGiven(view, given, server)
+		if g.whole = g.whole || whole; g.tools == nil && len(names) > 0 {
+			g.tools, g.groups = map[string]bool{}, map[string][]string{}
 		}
 		for _, name := range names {
+			if given.Group != "" && (!g.tools[name] || g.groups[name] != nil) {
+				g.groups[name] = append(g.groups[name], given.Group)
+			}
 			g.tools[name] = true
 		}
 	}
-	if g.whole = slices.Contains(tenant.AllowServers, server.ID); g.whole {
-		add(server.AllowTools...)
-		return g
+	return g
+}
+
+// toolsGiven returns the upstream's names of the tools that one grant has of a server.
+func toolsGiven(view *config.View, given config.Grant, server *config.Server) (names []string, whole bool) {
+	if slices.Contains(*given.Servers, server.ID) {
+		return server.AllowTools, true
 	}
-	for _, public := range tenant.AllowTools {
+	for _, public := range *given.Tools {
 		if !strings.HasPrefix(public, server.ID) {
 			continue
 		}
 		if owner, name := view.FindTool(public); owner != nil && owner.ID == server.ID {
-			add(name)
+			names = append(names, name)
 		}
 	}
-	return g
+	return names, false
 }
 
 func (g grant) any() bool { return g.whole || len(g.tools) > 0 }

@@ -146,7 +146,9 @@ func (d *draft) dropGrants(view *config.View, server *config.Server) error {
 	for i := range view.Tenants {
 		if tenant := &view.Tenants[i]; grantOf(view, tenant, server).any() {
 			d.warn("tenant %s loses its grant of server %s", tenant.ID, server.ID)
-			d.tenant(tenant.ID).AllowServers = withoutNames(d.tenant(tenant.ID).AllowServers, server.ID)
+			for given := range d.tenant(tenant.ID).Grants() {
+				*given.Servers = withoutNames(*given.Servers, server.ID)
+			}
 		}
 	}
 	return d.ungrantTools(view, server, server.AllowTools)

@@ -89,7 +89,7 @@ func (s serverView) tools(names []string) []Tool {
 		tools[i] = s.tool(name)
 		for j, g := range grants {
 			if g.tools[name] {
-				tools[i].Tenants = append(tools[i].Tenants, tenants[j].ID)
+				tools[i].grantTo(tenants[j].ID, g.groups[name])
 			}
 		}
 	}

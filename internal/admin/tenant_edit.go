@@ -20,7 +20,7 @@ type UpdateTenantInput struct {
 	MarkTTL             *config.Duration    `json:"mark_ttl,omitzero"`       // 0 for the default
 	AuditPayloads       *config.Payloads    `json:"audit_payloads,omitzero"` // "" for the one in the settings
 
-	// RevokeTools are public names that were granted to it one by one.
+	// RevokeTools are public names that were granted one by one, to it or to any of its groups.
 	RevokeTools []string `json:"revoke_tools,omitempty"`
 	EditOptions
 }
@@ -33,11 +33,14 @@ func (a *Admin) UpdateTenant(ctx context.Context, operator identity.Operator, in
 		}
 		tenant := d.tenant(in.ID)
 		for _, name := range in.RevokeTools {
-			if !slices.Contains(tenant.AllowTools, name) {
+			if !slices.Contains(tenant.AllowTools, name) && !slices.ContainsFunc(tenant.Groups, func(g config.Group) bool { return slices.Contains(g.AllowTools, name) }) {
 				return Errorf(ErrNotFound, "tenant %s was not granted %.128q by name; if it has the tool's whole server, take that away instead", in.ID, name)
 			}
 		}
-		tenant.AllowTools = withoutNames(tenant.AllowTools, in.RevokeTools...)
+		for given := range tenant.Grants() {
+			*given.Tools = withoutNames(*given.Tools, in.RevokeTools...)
+		}
+		warnOfWholeServers(r.View, d, tenant, in.RevokeTools)
 		setIfGiven(&tenant.Description, in.Description)
 		setIfGiven(&tenant.AllowWorkflows, in.AllowWorkflows)
 		setIfGiven(&tenant.RequireApproval, in.RequireApproval)
@@ -48,6 +51,18 @@ func (a *Admin) UpdateTenant(ctx context.Context, operator identity.Operator, in
 		r.summarize("updated tenant %s", in.ID)
 		return nil
 	})
+}
+
+// warnOfWholeServers names the groups that keep some revoked tools.
+func warnOfWholeServers(view *config.View, d *draft, tenant *config.Tenant, revoked []string) {
+	for _, public := range revoked {
+		server, _ := view.FindTool(public)
+		for _, group := range tenant.Groups {
+			if server != nil && slices.Contains(group.AllowServers, server.ID) {
+				d.warn("group %s still has %s, with the whole of server %s", group.Name, public, server.ID)
+			}
+		}
+	}
 }
 
 // RemoveTenant removes a tenant that nothing names any more.

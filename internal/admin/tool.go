@@ -44,6 +44,8 @@ type Tool struct {
 	Withheld   string    `json:"withheld,omitzero"`  // the reason for the state
 	Warnings   []string  `json:"warnings,omitempty"` // of guards that name what its schema lacks
 	Tenants    []string  `json:"tenants"`            // that were granted it
+	// Groups holds, for each of those that has it for some groups and not for all its callers, those groups.
+	Groups map[string][]string `json:"groups,omitempty"`
 
 	Effect       config.Effect `json:"effect"`
 	EffectSource policy.Source `json:"effect_source"`
@@ -55,6 +57,27 @@ type Tool struct {
 	// Only Admin.Server and Admin.Tool fill these in.
 	LastCall  audit.Use `json:"last_call,omitzero"`
 	LastError audit.Use `json:"last_error,omitzero"`
+}
+
+func (t *Tool) grantTo(tenant string, groups []string) {
+	if t.Tenants = append(t.Tenants, tenant); len(groups) == 0 {
+		return
+	}
+	if t.Groups == nil {
+		t.Groups = map[string][]string{}
+	}
+	t.Groups[tenant] = groups
+}
+
+// GrantedTo returns Tenants, each with its Groups.
+func (t Tool) GrantedTo() []string {
+	tenants := slices.Clone(t.Tenants)
+	for i, id := range tenants {
+		if groups := t.Groups[id]; groups != nil {
+			tenants[i] += " (only " + strings.Join(groups, ", ") + ")"
+		}
+	}
+	return tenants
 }
 
 func (a *Admin) addUses(ctx context.Context, r *request, server string, tools []Tool) error {
@@ -118,9 +141,14 @@ type ToolRef struct {
 	Server string `json:"server,omitzero"`
 	// Agent asks what that agent's call would meet.
 	Agent string `json:"agent,omitzero"`
+	// Tenant and Groups ask that of a person, with Agent as their profile. Tenant is needed only if several could be meant.
+	Tenant string   `json:"tenant,omitzero"`
+	Groups []string `json:"group,omitempty"`
 	// Endpoint is the path that the call would use, by default /mcp.
 	Endpoint string `json:"endpoint,omitzero"`
 }
+
+func (ref ToolRef) asksAboutCaller() bool { return ref.Agent+ref.Tenant != "" || len(ref.Groups) > 0 }
 
 // A ToolDetail is all that is known of a tool.
 type ToolDetail struct {
@@ -174,10 +202,10 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 				detail.Change = new(s.change(served))
 			}
 		}
-		if ref.Agent == "" {
+		if !ref.asksAboutCaller() {
 			return detail, nil
 		}
-		x, err := a.explainer(ctx, r, ref.Agent, ref.Endpoint)
+		x, err := a.explainerAs(ctx, r, ref.Tenant, ref.Agent, ref.Groups, ref.Endpoint)
 		if err == nil {
 			detail.Explanation, err = x.explainTool(ctx, s.server, name)
 		}

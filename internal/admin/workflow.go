@@ -24,17 +24,28 @@ func (r *request) workflow(ref ToolRef) *config.Workflow {
 	return w
 }
 
-// hasWorkflow reports whether a workflow is granted to a tenant or to any of its agents, though a server may be disabled.
+// hasWorkflow reports whether a workflow is granted to a tenant or to any of its groups and agents, though a server may be disabled.
 func (r *request) hasWorkflow(tenant string, w *config.Workflow) bool {
 	grants := func(c identity.Caller) bool { return r.policy().For(c, policy.Restriction{}).WorkflowGrant(w) != "" }
 	hasSteps := !slices.ContainsFunc(w.Steps, func(step config.Step) bool {
 		server, name := r.View.FindTool(step.Tool)
 		return server == nil || !grantOf(r.View, r.View.Tenant(tenant), server).tools[name]
 	})
-	return w.IsOpenTo(tenant) && (hasSteps || grants(identity.Caller{Tenant: tenant}) ||
+	return w.IsOpenTo(tenant) && (hasSteps || r.policy().Widest(tenant).WorkflowGrant(w) != "" ||
 		slices.ContainsFunc(r.View.Agents, func(agent config.Agent) bool {
 			return agent.Tenant == tenant && grants(identity.AgentCaller(r.View, &agent))
 		}))
+}
+
+// groupsWithWorkflow returns the groups that each give a workflow, unless everyone in the tenant has it.
+func (r *request) groupsWithWorkflow(tenant *config.Tenant, w *config.Workflow) []string {
+	sees := func(groups ...string) bool {
+		return r.policy().For(identity.Caller{Tenant: tenant.ID, Groups: groups}, policy.Restriction{}).SeesWorkflow(w)
+	}
+	if sees() {
+		return nil
+	}
+	return slices.DeleteFunc(tenant.GroupNames(), func(group string) bool { return !sees(group) })
 }
 
 // describeWorkflow presents a workflow as the tool that clients see, which is as risky and as available as its worst step.
@@ -45,7 +56,7 @@ func (a *Admin) describeWorkflow(ctx context.Context, r *request, w *config.Work
 	}
 	for _, tenant := range r.tenants() {
 		if r.hasWorkflow(tenant.ID, w) {
-			tool.Tenants = append(tool.Tenants, tenant.ID)
+			tool.grantTo(tenant.ID, r.groupsWithWorkflow(tenant, w))
 		}
 	}
 	for _, step := range w.Steps {
@@ -71,10 +82,10 @@ func (a *Admin) describeWorkflow(ctx context.Context, r *request, w *config.Work
 		shown.Tenants = nil
 	}
 	detail := ToolDetail{Version: r.Version, Tool: tool, Workflow: &shown, Definition: wire.MustMarshal(shown)}
-	if ref.Agent == "" {
+	if !ref.asksAboutCaller() {
 		return detail, nil
 	}
-	x, err := a.explainer(ctx, r, ref.Agent, ref.Endpoint)
+	x, err := a.explainerAs(ctx, r, ref.Tenant, ref.Agent, ref.Groups, ref.Endpoint)
 	if err == nil {
 		detail.Explanation, err = x.explain(ctx, judge.Tool, tool.Name)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/text/visible"
@@ -78,6 +79,9 @@ func truncated(r Record) *Record {
 			kept = append(kept, visible.Ellipsis)
 		}
 		*list = kept
+	}
+	if slices.ContainsFunc(r.Groups, func(name string) bool { return len(name) > config.MaxGroupName }) {
+		r.Membership = config.Membership{} // A part of a name would be another name.
 	}
 	if len(r.Arguments) == 0 {
 		r.Arguments = nil

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/config"
+
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -61,6 +63,7 @@ type Record struct {
 	Operator string   `json:"operator,omitzero"`
 	// TenantSince tells the tenant from an earlier one of its name. See config.View.Since.
 	TenantSince int `json:"tenant_since,omitzero"`
+	config.Membership
 
 	Run   string `json:"run,omitzero"`
 	RunID string `json:"run_id,omitzero"` // Run is masked and cut, and two callers can use one name

@@ -65,18 +65,23 @@ func (c *cli) printAgent(detail admin.AgentDetail) {
 		}
 		table.Flush()
 	}
-	if len(detail.Others) > 0 {
-		c.out.Line("")
-		table := c.out.Table("KIND", "NAME OR PREFIX", "SERVER", "VERDICT", "WHY")
-		for _, a := range detail.Others {
-			table.Row(a.Kind, a.Name, a.Server, colored(a.Verdict), a.Because)
-		}
-		table.Flush()
-	}
+	c.printOtherAbilities(detail.Others)
 	c.printLeak(detail)
 	for _, a := range detail.Abilities {
 		for _, warning := range a.Warnings {
 			c.warn("%s: %s", a.Tool, warning)
 		}
 	}
+}
+
+func (c *cli) printOtherAbilities(others []admin.OtherAbility) {
+	if len(others) == 0 {
+		return
+	}
+	c.out.Line("")
+	table := c.out.Table("KIND", "NAME OR PREFIX", "SERVER", "VERDICT", "WHY")
+	for _, a := range others {
+		table.Row(a.Kind, a.Name, a.Server, colored(a.Verdict), a.Because)
+	}
+	table.Flush()
 }

@@ -182,7 +182,7 @@ func (c *cli) printCall(call admin.Call) {
 	fields.Field("Outcome", colored(r.Outcome))
 	for _, field := range [][2]string{
 		{"Rule", r.Rule}, {"Error", r.Error}, {"Operator", r.Operator}, {"Tenant", r.Tenant}, {"Agent", r.Agent}, {"Person", r.Person},
-		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)},
+		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)}, {"Groups", commas(r.Groups)},
 		{"Run", r.Run}, {"Run ID", r.RunID}, {"Execution", r.Execution}, {"Within call", r.Parent}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
 		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)},
 		{"Untrusted", when(r.Untrusted, "yes: it marked its caller")},

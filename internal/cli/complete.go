@@ -34,7 +34,7 @@ func (c *cli) completer(source names) cobra.CompletionFunc {
 		}
 		// Shells differ in how they treat special characters, so offer only plain words.
 		return slices.DeleteFunc(words, func(word string) bool {
-			return !strings.HasPrefix(word, prefix) || !plainWord.MatchString(word) || slices.Contains(args, word)
+			return !strings.HasPrefix(word, prefix) || quote(word) != word || slices.Contains(args, word)
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/admin/setup"
 )
 
 const keyPlaceholder = "YOUR_KEY"
@@ -19,8 +20,8 @@ const keyPlaceholder = "YOUR_KEY"
 func (c *cli) connect() *cobra.Command {
 	var agent, server, skill string
 	var oauth, broker bool
-	var registered oauthClient
-	cmd := c.remote("connect CLIENT", "Print the set-up for "+commas(clients), `mcpgate connect claude-code --agent assistant
+	var registered setup.OAuthClient
+	cmd := c.remote("connect CLIENT", "Print the set-up for "+commas(setup.Clients), `mcpgate connect claude-code --agent assistant
 mcpgate connect cursor --server github
 mcpgate connect vscode --oauth
 mcpgate connect codex --client-id mcpgate-cli --callback-port 8765`,
@@ -29,10 +30,10 @@ mcpgate connect codex --client-id mcpgate-cli --callback-port 8765`,
 			if err != nil {
 				return err
 			}
-			if registered != (oauthClient{}) && !slices.Contains(commandLineClients, client) {
-				return fmt.Errorf("only the set-ups for %s take --client-id and --callback-port; use --oauth, and give them in %s itself", commas(commandLineClients), client)
+			if registered != (setup.OAuthClient{}) && !slices.Contains(setup.CommandLineClients, client) {
+				return fmt.Errorf("only the set-ups for %s take --client-id and --callback-port; use --oauth, and give them in %s itself", commas(setup.CommandLineClients), client)
 			}
-			if oauth = oauth || client == "claude.ai" || registered != (oauthClient{}); oauth && agent != "" {
+			if oauth = oauth || client == "claude.ai" || registered != (setup.OAuthClient{}); oauth && agent != "" {
 				return errors.New("with OAuth, which is all that claude.ai has, people sign in and no key is used; leave --agent out")
 			}
 			url, err := c.endpoint(ctx)
@@ -55,14 +56,14 @@ mcpgate connect codex --client-id mcpgate-cli --callback-port 8765`,
 					return err
 				}
 			}
-			s := newSetup(client, url, key.Secret, registered)
+			s := setup.New(client, url, key.Secret, registered)
 			return c.show(s, nil, func() { c.printSetup(s, key.Key) })
 		})
-	cmd.ValidArgsFunction = cobra.FixedCompletions(clients, cobra.ShellCompDirectiveNoFileComp)
+	cmd.ValidArgsFunction = cobra.FixedCompletions(setup.Clients, cobra.ShellCompDirectiveNoFileComp)
 	c.nameFlag(cmd, &agent, "agent", "make a new key for the agent `ID`, and put it in", c.agentIDs)
 	cmd.Flags().BoolVar(&oauth, "oauth", false, "use no key: people sign in with one of the gateway's issuers")
-	cmd.Flags().StringVar(&registered.id, "client-id", "", "sign in as the OAuth client `ID`, for an issuer that does not register clients itself")
-	cmd.Flags().Uint16Var(&registered.port, "callback-port", 0, "sign in with a redirect to this `PORT`, for an issuer that matches it exactly")
+	cmd.Flags().StringVar(&registered.ID, "client-id", "", "sign in as the OAuth client `ID`, for an issuer that does not register clients itself")
+	cmd.Flags().Uint16Var(&registered.Port, "callback-port", 0, "sign in with a redirect to this `PORT`, for an issuer that matches it exactly")
 	cmd.Flags().BoolVar(&broker, "broker", false, "use the endpoint with three tools that search, describe and call the rest")
 	c.nameFlag(cmd, &server, "server", "use the endpoint of the server `ID` alone", c.serverIDs)
 	cmd.Flags().StringVar(&skill, "skill", "", "use the endpoint of the skill `ID` alone")
@@ -73,16 +74,16 @@ mcpgate connect codex --client-id mcpgate-cli --callback-port 8765`,
 // findClient ignores case and punctuation, so that "VS Code", claude-ai and "Gemini CLI" are found.
 func findClient(name string) (string, error) {
 	bare := strings.NewReplacer("-", "", "_", "", ".", "", " ", "").Replace
-	at := slices.IndexFunc(clients, func(client string) bool {
+	at := slices.IndexFunc(setup.Clients, func(client string) bool {
 		return strings.EqualFold(bare(client), bare(name)) || strings.EqualFold(bare(client)+"cli", bare(name))
 	})
 	if at < 0 {
-		return "", fmt.Errorf("there is no set-up for %q; choose from %s", name, commas(clients))
+		return "", fmt.Errorf("there is no set-up for %q; choose from %s", name, commas(setup.Clients))
 	}
-	return clients[at], nil
+	return setup.Clients[at], nil
 }
 
-func (c *cli) printSetup(s setup, made admin.Key) {
+func (c *cli) printSetup(s setup.Setup, made admin.Key) {
 	c.notes.Line("%s:\n", s.Instructions)
 	c.out.Block("", s.Snippet)
 	c.notes.Line("")

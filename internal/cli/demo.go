@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/admin/console"
+	"mcpgate/internal/admin/setup"
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/host/local"
@@ -60,9 +61,9 @@ func (c *cli) startDemo(ctx context.Context, server *local.Server) error {
 	fields.Flush()
 	c.out.Line("\nThe link works once; `mcpgate console` makes another.")
 	c.out.Heading("Connect Claude Code")
-	c.out.Block("  ", newSetup("claude-code", endpoint, started.Key, oauthClient{}).Snippet)
+	c.out.Block("  ", setup.New("claude-code", endpoint, started.Key, setup.OAuthClient{}).Snippet)
 	c.out.Heading("Or paste into Cursor's mcp.json (`mcpgate connect` knows other clients)")
-	c.out.Block("  ", newSetup("cursor", endpoint, started.Key, oauthClient{}).Snippet)
+	c.out.Block("  ", setup.New("cursor", endpoint, started.Key, setup.OAuthClient{}).Snippet)
 	c.out.Heading("A planted instruction was just stopped (no model runs: a script plays the agent)")
 	steps := c.out.Table()
 	for _, step := range started.Hijack {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -11,15 +10,8 @@ import (
 	"mcpgate/internal/text/visible"
 )
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
 // quote makes text one word to a shell, since suggested commands get pasted.
-func quote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+func quote(text string) string { return visible.ShellWord(text) }
 
 func count(n int, noun string) string {
 	if n != 1 {

@@ -92,7 +92,7 @@ func (c *cli) printReplay(report *judge.Report) {
 		{"Would now be allowed", report.NewlyAllowed},
 		{"Would now need approval", report.NowNeedApproval},
 		{"Would no longer need approval", report.NoLongerNeedApproval},
-		{"Cannot be judged, since an argument, a catalog or a step's result is not known", report.Unjudged},
+		{"Cannot be judged, since an argument, a group, a catalog or a step's result is not known", report.Unjudged},
 	} {
 		if len(section.groups) == 0 {
 			continue

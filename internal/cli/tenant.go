@@ -14,16 +14,16 @@ import (
 
 func (c *cli) tenants() *cobra.Command {
 	return group("tenants", "Group callers, and grant them servers", c.listTenants(), c.addTenant(), c.completes(c.showTenant(), c.tenantIDs),
-		c.completes(c.updateTenant(), c.tenantIDs), c.completes(c.removeTenant(), c.tenantIDs),
+		c.completes(c.tenantAccess(), c.tenantIDs), c.completes(c.updateTenant(), c.tenantIDs), c.completes(c.removeTenant(), c.tenantIDs),
 		c.completes(c.grantServer(), c.tenantIDs, c.serverIDs), c.completes(c.revokeServer(), c.tenantIDs, c.serverIDs))
 }
 
 func (c *cli) listTenants() *cobra.Command {
 	return c.remote("list", "List the tenants", "mcpgate tenants list", func(ctx context.Context, _ []string) error {
 		tenants, err := api.All(ctx, c.client, api.Tenants, admin.Paging{})
-		return list(c, tenants, err, "No tenants yet. Add one with `mcpgate tenants add ID`.", "TENANT, APPROVAL, AGENTS, SERVERS, TOOLS", func(t admin.Tenant) []any {
+		return list(c, tenants, err, "No tenants yet. Add one with `mcpgate tenants add ID`.", "TENANT, APPROVAL, AGENTS, SERVERS, TOOLS, GROUPS", func(t admin.Tenant) []any {
 			approval := string(t.RequireApproval) + when(t.KeepsMarks(), " (after_untrusted: "+string(t.AfterUntrusted)+")")
-			return []any{t.ID, approval, len(t.Agents), t.AllowServers, t.AllowTools}
+			return []any{t.ID, approval, len(t.Agents), t.AllowServers, t.AllowTools, t.GroupNames()}
 		})
 	})
 }
@@ -54,11 +54,13 @@ func (c *cli) printTenant(t admin.Tenant) {
 	fields.Field("Self-approval", when(t.AllowSelfApproval, "permitted"))
 	fields.Field("Target scope", t.TargetScope)
 	fields.Field("Rate limit", describeRate(t.RateLimit))
+	fields.Field("Each person's limit", describeRate(t.PersonRateLimit))
 	fields.Field("After untrusted", t.AfterUntrusted)
 	fields.Field("Marks last", when(t.KeepsMarks(), t.MarkTTL.String()))
 	fields.Field("Trusted destinations", t.TrustedDestinations)
 	fields.Field("Audit payloads", t.AuditPayloads)
 	fields.Flush()
+	c.printGroups(t.Groups)
 	c.warnOfEach(t.Warnings)
 	if t.AfterUntrusted == config.ContainObserve {
 		c.next("To see what would have been held", "audit list --held --tenant %s", t.ID)
@@ -105,7 +107,7 @@ func (c *cli) updateTenant() (cmd *cobra.Command) {
 			})
 		})
 	cmd.Long = "Correct a tenant. What you leave out stays, and --workflow and --trusted-destination replace all that it has."
-	cmd.Flags().StringSliceVar(&revoke, "revoke-tool", nil, "take away the tool `NAME`, which was granted by name")
+	cmd.Flags().StringSliceVar(&revoke, "revoke-tool", nil, "take away the tool `NAME`, which was granted by name to it or to its groups")
 	return tenantFlags(cmd, &tenant)
 }
 
@@ -126,19 +128,27 @@ func tenantFlags(cmd *cobra.Command, tenant *config.Tenant) *cobra.Command {
 }
 
 func (c *cli) grantServer() *cobra.Command {
-	return c.editing("grant TENANT SERVER", "Give a tenant all that a server allowlists, now and later", "mcpgate tenants grant acme github",
+	var in admin.GrantInput
+	cmd := c.editing("grant TENANT SERVER", "Give a tenant all that a server allowlists, now and later", "mcpgate tenants grant acme github\nmcpgate tenants grant acme mail --group support",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := api.GrantServer(ctx, c.client, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
-			return c.edited(ctx, edit, err, fmt.Sprintf("Granted server %s to tenant %s", args[1], args[0]), args[1])
+			in.Tenant, in.Server, in.EditOptions = args[0], args[1], options
+			edit, err := api.GrantServer(ctx, c.client, in)
+			return c.edited(ctx, edit, err, fmt.Sprintf("Granted server %s to %s", in.Server, in.Holder()), in.Server)
 		})
+	cmd.Flags().Var((*oneGroup)(&in.Group), "group", "give it only to the people in the group `NAME`")
+	return cmd
 }
 
 func (c *cli) revokeServer() *cobra.Command {
-	return c.editing("revoke TENANT SERVER", "Take a server, and any of its tools, from a tenant", "mcpgate tenants revoke acme github",
+	var in admin.GrantInput
+	cmd := c.editing("revoke TENANT SERVER", "Take a server, and any of its tools, from a tenant and its groups", "mcpgate tenants revoke acme github\nmcpgate tenants revoke acme mail --group support",
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			edit, err := api.RevokeServer(ctx, c.client, admin.GrantInput{Tenant: args[0], Server: args[1], EditOptions: options})
-			return c.showEdit(edit, err, fmt.Sprintf("Took server %s from tenant %s", args[1], args[0]))
+			in.Tenant, in.Server, in.EditOptions = args[0], args[1], options
+			edit, err := api.RevokeServer(ctx, c.client, in)
+			return c.showEdit(edit, err, fmt.Sprintf("Took server %s from %s", in.Server, in.Holder()))
 		})
+	cmd.Flags().Var((*oneGroup)(&in.Group), "group", "take it only from the group `NAME`")
+	return cmd
 }
 
 func (c *cli) tenantFilter(cmd *cobra.Command, tenant *string) *cobra.Command {

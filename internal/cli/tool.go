@@ -34,7 +34,7 @@ func (c *cli) listTools() *cobra.Command {
 			empty := cmp.Or(when(query.Allowed, "No tool is allowed yet. Choose from `mcpgate tools list`, and run `mcpgate tools allow`."),
 				"No tools are known. `mcpgate servers test "+cmp.Or(query.Server, "ID")+"` discovers a server's.")
 			return list(c, tools, err, empty, "TOOL, STATE, EFFECT, TENANTS, DESCRIPTION", func(t admin.Tool) []any {
-				return []any{t.Name, colored(t.State), colored(t.Effect), t.Tenants, toolSummary(t)}
+				return []any{t.Name, colored(t.State), colored(t.Effect), t.GrantedTo(), toolSummary(t)}
 			})
 		})
 	c.nameFlag(cmd, &query.Server, "server", "only those of the server `ID`", c.serverIDs)
@@ -51,18 +51,27 @@ func toolSummary(t admin.Tool) string {
 func (c *cli) showTool() *cobra.Command {
 	var ref admin.ToolRef
 	cmd := c.remote("show NAME", "Show a tool's or a workflow's definition, what changed in it, and what an agent's call would meet",
-		"mcpgate tools show github__create_issue\nmcpgate tools show github__delete_repo --agent ci",
+		"mcpgate tools show github__create_issue\nmcpgate tools show github__delete_repo --agent ci\nmcpgate tools show github__delete_repo --group support --group sales",
 		func(ctx context.Context, args []string) error {
 			ref.Name = args[0]
 			detail, err := api.Tool(ctx, c.client, ref)
-			return c.show(detail, err, func() { c.printTool(detail, ref.Agent) })
+			return c.show(detail, err, func() { c.printTool(detail, describeCaller(ref)) })
 		})
 	c.nameFlag(cmd, &ref.Agent, "agent", "explain what a call by the agent `ID` would meet", c.agentIDs)
+	c.nameFlag(cmd, &ref.Tenant, "tenant", "explain that for a person of the tenant `ID`, with --agent as their profile", c.tenantIDs)
+	groupsFlag(cmd, &ref.Groups)
 	endpointFlag(cmd, &ref.Endpoint)
 	return c.takesToolNames(cmd, &ref.Server)
 }
 
-func (c *cli) printTool(detail admin.ToolDetail, agent string) {
+func describeCaller(ref admin.ToolRef) string {
+	if ref.Tenant == "" && len(ref.Groups) == 0 {
+		return ref.Agent
+	}
+	return "someone" + when(ref.Tenant != "", " of "+ref.Tenant) + " in " + cmp.Or(commas(ref.Groups), "no group") + when(ref.Agent != "", " with the profile "+ref.Agent)
+}
+
+func (c *cli) printTool(detail admin.ToolDetail, caller string) {
 	tool, declared, fields := detail.Tool, detail.Declaration, c.out.Table()
 	fields.Field("Tool", tool.Name)
 	if detail.Workflow == nil {
@@ -93,13 +102,13 @@ func (c *cli) printTool(detail admin.ToolDetail, agent string) {
 	fields.Field("Filters", detail.Filters)
 	fields.Field("Argument filters", detail.ArgumentFilters)
 	fields.Field("Skips filters", declared.SkipFilters)
-	fields.Field("Tenants", tool.Tenants)
+	fields.Field("Tenants", tool.GrantedTo())
 	fields.Field("Last call", describeUse(tool.LastCall))
 	fields.Field("Last error", describeUse(tool.LastError))
 	fields.Flush()
 
 	if detail.Explanation != nil {
-		c.printExplanation(detail.Explanation, "A call by "+agent)
+		c.printExplanation(detail.Explanation, "A call by "+caller)
 	} else if len(detail.Definition) > 0 {
 		c.out.Heading("Definition" + when(detail.Change != nil, ", as pinned"))
 		c.out.Block("  ", indentJSON(detail.Definition))

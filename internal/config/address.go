@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+// OwnPagePath, after the admin URL, is a person's own page.
+const OwnPagePath = "/me/"
+
 // Addresses gives the gateway's base URLs, without a final slash. A URL in
 // the settings comes first, and otherwise the host is asked. One that neither knows is "".
 type Addresses struct {

@@ -45,7 +45,10 @@ func (d *Document) digest() (string, error) {
 		sortEach(s.AllowTools, s.ReadOnlyTools, s.AllowPrompts, s.AllowResources)
 	}
 	for _, t := range sorted.Tenants {
-		sortEach(t.AllowServers, t.AllowTools)
+		sortByID(t.Groups, func(g Group) string { return g.Name })
+		for grant := range t.Grants() {
+			sortEach(*grant.Servers, *grant.Tools)
+		}
 	}
 	encoded, err := wire.Marshal(sorted)
 	return shortDigest(encoded), err

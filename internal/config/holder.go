@@ -133,6 +133,9 @@ func (d *Document) standings() map[string]standing {
 	for i := range d.Issuers {
 		all[holderName(KindIssuer, d.Issuers[i].URL)] = standing{}
 	}
+	for _, id := range d.groupIDs() {
+		all[holderName(kindGroup, id)] = standing{}
+	}
 	for _, client := range d.Clients {
 		all[holderName(KindClient, client.ID)] = standing{}
 	}

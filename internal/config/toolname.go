@@ -69,7 +69,9 @@ func (d *Document) Normalize() {
 		})
 	}
 	for i := range d.Tenants {
-		d.Tenants[i].AllowTools = list(d.Tenants[i].AllowTools)
+		for grant := range d.Tenants[i].Grants() {
+			*grant.Tools = list(*grant.Tools)
+		}
 	}
 	for i := range d.Skills {
 		skill := &d.Skills[i]

@@ -11,9 +11,18 @@ import (
 )
 
 func (c *checker) tenant(at Path, t *Tenant) {
-	c.serversExist(at.To("allow_servers"), t.AllowServers)
-	c.workflowGrants(at, t.AllowWorkflows, t.ID)
-	c.exactNames(at.To("allow_tools"), t.AllowTools, func(at Path, name string) { c.findTool(at, "tenant "+quote(t.ID), name) })
+	grants := func(at Path, holder string, servers, tools, workflows []string) {
+		c.serversExist(at.To("allow_servers"), servers)
+		c.workflowGrants(at, workflows, t.ID)
+		c.exactNames(at.To("allow_tools"), tools, func(at Path, name string) { c.findTool(at, holder, name) })
+	}
+	grants(at, "tenant "+quote(t.ID), t.AllowServers, t.AllowTools, t.AllowWorkflows)
+	seen := map[string]bool{}
+	for i, g := range t.Groups {
+		entry := at.To("groups").Item(i)
+		c.groupName(entry.To("name"), g.Name, seen)
+		grants(entry, "group "+quote(g.Name), g.AllowServers, g.AllowTools, g.AllowWorkflows)
+	}
 	for i, entry := range t.TargetScope {
 		_, err := target.ParseScope([]string{entry})
 		c.addError(at.To("target_scope").Item(i), err)

@@ -55,7 +55,7 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.argumentsOf(p), Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 		Workflow: c.workflowOf(p), Answers: p.samples.answers, Marks: p.marks, Hold: p.hold(), Filtered: p.filters.redactedBy(),
-		OmitPayloads: c.omitsPayloads(),
+		OmitPayloads: c.omitsPayloads(), Membership: c.judge.Access.Membership(),
 	}
 	if asked.Answers != nil {
 		asked.Rule = policy.RuleUntrusted

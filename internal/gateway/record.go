@@ -162,7 +162,7 @@ func (c *call) recordCaller(p plan) *audit.Record {
 		r.Execution = c.stepOf.Execution.ID
 	}
 	if c.Caller.Subject != "" {
-		r.Scopes = c.Caller.Scopes
+		r.Scopes, r.Membership = c.Caller.Scopes, c.judge.Access.Membership()
 	}
 	if p.Server != nil {
 		r.Target = p.Server.Target()

@@ -133,6 +133,7 @@ func (c *call) workflowCall(id string, input jsontext.Value) workflow.Call {
 		input = step.Input(flow, input)
 	}
 	return workflow.Call{
-		Caller: c.Caller, WorkflowID: id, Given: c.arguments, Input: input, Skill: c.Skill, RunName: c.Run, Execution: c.resumes, ResumeTool: resumeToolFor(c.view, flow),
+		Caller: c.Caller, Membership: c.judge.Access.Membership(), WorkflowID: id, Given: c.arguments, Input: input,
+		Skill: c.Skill, RunName: c.Run, Execution: c.resumes, ResumeTool: resumeToolFor(c.view, flow),
 	}
 }

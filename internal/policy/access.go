@@ -17,6 +17,9 @@ type Access struct {
 	skill    string
 	steps    *config.Workflow // set for the calls of its steps
 	mark     Mark
+
+	recalled, atMost bool // see Recalling and AtMost
+	groupsVersion    int
 }
 
 // Caller returns whose access it is.
@@ -37,6 +40,7 @@ func (a Access) Key() string {
 	key = strconv.AppendBool(key, a.caller.StepUpAt(a.policy.view, nil) != nil)
 	add(a.caller.Tenant, a.caller.Agent, a.skill)
 	add(a.caller.Skills...)
+	add(a.listedBy()...)
 	if len(a.caller.Scopes) > 0 {
 		// Scopes that nothing requires are left out, so that tokens share lists.
 		required := a.policy.scopes()
@@ -81,7 +85,11 @@ func (a Access) reaches(server *config.Server, t *tool) bool {
 }
 
 func (a Access) granted(server *config.Server, t *tool) bool {
-	return a.grant.servers[server.ID] || a.grant.tools[t.public]
+	return a.grant.tools[t.public] || a.grantedWhole(server) || a.groupAmong(a.grant.groups.tools[t.public]) != ""
+}
+
+func (a Access) grantedWhole(server *config.Server) bool {
+	return a.grant.servers[server.ID] || a.groupAmong(a.grant.groups.servers[server.ID]) != ""
 }
 
 func (a Access) missingScopes(required []string) (missing []string) {
@@ -98,9 +106,9 @@ func (a Access) SeesServer(server *config.Server) bool {
 	return a.skill == "" && a.hasServerGrant(server) || a.seesAnyTool(server) || a.seesAnyRead(server)
 }
 
-// hasServerGrant reports whether the caller's tenant has a server's prompts and resources.
+// hasServerGrant reports whether the caller's tenant, or one of their groups, has a server's prompts and resources.
 func (a Access) hasServerGrant(server *config.Server) bool {
-	return a.grant != nil && server != nil && server.Enabled && a.grant.servers[server.ID]
+	return a.grant != nil && server != nil && server.Enabled && a.grantedWhole(server)
 }
 
 func (a Access) seesAnyTool(server *config.Server) bool {

@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/refusal"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/sandbox"
 )
@@ -132,9 +133,13 @@ func (a Access) tenantApproval(effect config.Effect) string {
 	return ""
 }
 
-// withCallerLimits returns the agent's limit, the tool's, which its whole tenant shares, and the tenant's:
-// narrowest first.
+// withCallerLimits returns the person's limit, the agent's, which all who have it as a profile share, the tool's,
+// which its whole tenant shares, and the tenant's: narrowest first.
 func (a Access) withCallerLimits(ofTool []rate.Limit) (limits []rate.Limit) {
+	if a.grant.PersonRateLimit.Calls > 0 && a.caller.Subject != "" {
+		person := wire.Digest([]byte(config.PersonID(a.caller.Issuer, a.caller.Subject))) // A subject can outgrow a key.
+		limits = append(limits, a.limit(a.grant.PersonRateLimit, "person#"+person, "tenant.person_rate_limit", "each person"))
+	}
 	if agent := a.policy.view.Agent(a.caller.Agent); agent != nil && agent.RateLimit.Calls > 0 {
 		limits = append(limits, a.limit(agent.RateLimit, "agent#"+a.caller.AgentID(), "agent.rate_limit", "this agent"))
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -66,14 +67,7 @@ func (a Access) Explain(server *config.Server, name string, annotations jsontext
 	}
 	required := a.requirementsOf(t)
 	d := a.baseDecision(Call{Server: server, Tool: name, Annotations: annotations}, t, required)
-	switch {
-	case a.steps != nil:
-		e.Add("grant", Allowed, "it is a step of workflow %s", a.steps.ID)
-	case a.grant.servers[server.ID]:
-		e.Add("grant", Allowed, "tenant %s has %s in allow_servers", a.grant.ID, server.ID)
-	default:
-		e.Add("grant", Allowed, "tenant %s has %s in allow_tools", a.grant.ID, t.public)
-	}
+	e.Add("grant", Allowed, "%s", a.ExplainGrant(server, name))
 	e.Add("effect", Allowed, "%s", describeEffect(&d))
 	a.explainCaller(&e, required)
 	a.explainArguments(&e, server, t)
@@ -91,13 +85,38 @@ func (a Access) Explain(server *config.Server, name string, annotations jsontext
 	return e.Lines
 }
 
+// ExplainGrant says why a tool that the caller sees is the caller's. The tenant's own grant comes before a group's.
+func (a Access) ExplainGrant(server *config.Server, name string) string {
+	public := a.policy.view.PublicName(server.ID, name)
+	switch {
+	case a.steps != nil:
+		return "it is a step of workflow " + a.steps.ID
+	case a.grant.servers[server.ID] || !a.grant.tools[public] && a.grantedWhole(server):
+		return a.serverHolder(server) + " has " + server.ID + " in allow_servers"
+	}
+	return a.holderOf(a.grant.tools[public], a.grant.groups.tools[public]) + " has " + public + " in allow_tools"
+}
+
+func (a Access) serverHolder(server *config.Server) string {
+	return a.holderOf(a.grant.servers[server.ID], a.grant.groups.servers[server.ID])
+}
+
+// onlyIn ends a sentence on something that the caller was not granted, with the groups that were.
+func onlyIn(groups ...[]string) string {
+	names := slices.Compact(slices.Sorted(slices.Values(slices.Concat(groups...))))
+	if len(names) == 0 {
+		return ""
+	}
+	return "; it is granted to people in these groups: " + joinFirst(names, 10)
+}
+
 // ExplainRead lists the checks that a decision on a prompt or a resource has met. server is nil for the gateway's own.
 func (a Access) ExplainRead(server *config.Server, d Decision) []Line {
 	var e Explanation
 	if server == nil {
 		e.Add("grant", Allowed, "it is the gateway's own")
 	} else {
-		e.Add("grant", Allowed, "server %s allows it, and tenant %s has that server", server.ID, a.caller.Tenant)
+		e.Add("grant", Allowed, "server %s allows it, and %s has that server", server.ID, cmp.Or(a.serverHolder(server), "tenant "+a.caller.Tenant))
 	}
 	for _, check := range d.Undecided {
 		if check == RuleUntrusted {
@@ -125,14 +144,14 @@ func (a Access) ExplainWorkflowGrant(w *config.Workflow) string {
 // WhyWorkflowHidden says why the caller does not see a workflow.
 func (a Access) WhyWorkflowHidden(w *config.Workflow) string {
 	switch {
-	case !w.IsOpenTo(a.caller.Tenant):
+	case a.grant == nil || !w.IsOpenTo(a.caller.Tenant):
 		return fmt.Sprintf("tenant %s is not among its tenants", a.caller.Tenant)
 	case !everyStep(w, a.withSteps(w), Access.Sees):
 		return "the server of one of its steps is not enabled"
 	case !a.withinSkills(a.workflowName(w)):
 		return "no skill that applies here names it"
 	}
-	return "the agent does not see the tool of every step, and was not granted the workflow in allow_workflows"
+	return "the agent does not see the tool of every step, and was not granted the workflow in allow_workflows" + onlyIn(a.grant.groups.workflows[w.ID])
 }
 
 func (a Access) whyHidden(server *config.Server, name string) string {
@@ -149,7 +168,8 @@ func (a Access) whyHidden(server *config.Server, name string) string {
 	case t == nil:
 		return fmt.Sprintf("server %s does not have it in allow_tools", server.ID)
 	case !a.granted(server, t):
-		return fmt.Sprintf("tenant %s has neither %s in allow_servers nor %s in allow_tools", a.grant.ID, server.ID, t.public)
+		return fmt.Sprintf("tenant %s has neither %s in allow_servers nor %s in allow_tools", a.grant.ID, server.ID, t.public) +
+			onlyIn(a.grant.groups.servers[server.ID], a.grant.groups.tools[t.public])
 	case a.skill != "" && !a.mayUseSkill(a.skill):
 		return fmt.Sprintf("the agent was not given the skill %s", a.skill)
 	case a.skill != "":

@@ -17,7 +17,8 @@ import (
 type Policy struct {
 	view         *config.View
 	rules        func() []compiledRule
-	scopes       func() set // every scope that something requires
+	ruleGroups   func() []string // that rules name, sorted
+	scopes       func() set      // every scope that something requires
 	skillTenants func() map[string][]string
 	servers      sync.Map // *config.Server to map[string]*tool
 	tenants      sync.Map // *config.Tenant to *grant
@@ -26,9 +27,11 @@ type Policy struct {
 
 // New returns the policy of a view.
 func New(view *config.View) *Policy {
+	rules := sync.OnceValue(func() []compiledRule { return compileRules(view) })
 	return &Policy{
 		view:         view,
-		rules:        sync.OnceValue(func() []compiledRule { return compileRules(view) }),
+		rules:        rules,
+		ruleGroups:   sync.OnceValue(func() []string { return groupsInRules(rules()) }),
 		scopes:       sync.OnceValue(func() set { return requiredScopes(view) }),
 		skillTenants: sync.OnceValue(view.SkillTenants),
 	}
@@ -64,6 +67,7 @@ func (s set) add(members []string) set {
 type grant struct {
 	*config.Tenant
 	servers, tools set
+	groups         groupGrants
 	scope          target.Scope
 	trusted        destination.Set
 }
@@ -76,7 +80,7 @@ func (p *Policy) grant(id string) *grant {
 	return memo(&p.tenants, tenant, func() *grant {
 		scope, _ := target.ParseScope(tenant.TargetScope)           // A faulty scope is empty, and refuses every target.
 		trusted, _ := destination.Parse(tenant.TrustedDestinations) // Likewise.
-		return &grant{tenant, set{}.add(tenant.AllowServers), set{}.add(tenant.AllowTools), scope, trusted}
+		return &grant{tenant, set{}.add(tenant.AllowServers), set{}.add(tenant.AllowTools), p.groupGrantsOf(tenant), scope, trusted}
 	})
 }
 

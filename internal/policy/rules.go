@@ -88,6 +88,9 @@ func toolRequest(server *config.Server, t *tool, arguments jsontext.Value, unkno
 func (a Access) withCaller(request *rule.Request, d *Decision) *rule.Request {
 	request.Tenant, request.Agent, request.Person = a.caller.Tenant, a.caller.Agent, a.caller.Person
 	request.Issuer, request.Subject, request.Scopes = a.caller.Issuer, a.caller.Subject, a.caller.Scopes
+	if request.Groups = a.caller.Groups; a.recalled {
+		request.MayBeIn = a.mayBeIn
+	}
 	request.Effect, request.Marked = string(d.checkedEffect()), a.knownMark()
 	return request
 }
@@ -99,6 +102,8 @@ func (a Access) applyRules(d *Decision, request *rule.Request) {
 	for i := range rules {
 		r := &rules[i]
 		switch matched, err := r.matches(request); {
+		case errors.Is(err, rule.ErrUnknownGroup):
+			d.Undecided = append(d.Undecided, CheckGroups)
 		case errors.Is(err, rule.ErrUnknown):
 			d.Undecided = append(d.Undecided, "rule:"+r.ID)
 		case err != nil:

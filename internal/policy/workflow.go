@@ -27,10 +27,10 @@ func (a Access) SeesWorkflow(w *config.Workflow) bool {
 
 // WorkflowGrant names who has the workflow in allow_workflows, or is "". A skill grants it only to the agents that were given the skill.
 func (a Access) WorkflowGrant(w *config.Workflow) string {
-	switch {
-	case slices.Contains(a.grant.AllowWorkflows, w.ID):
-		return "tenant " + a.grant.ID
-	case a.agentHasWorkflow(w):
+	if holder := a.holderOf(slices.Contains(a.grant.AllowWorkflows, w.ID), a.grant.groups.workflows[w.ID]); holder != "" {
+		return holder
+	}
+	if a.agentHasWorkflow(w) {
 		return "agent " + a.caller.Agent
 	}
 	for _, id := range a.caller.Skills {

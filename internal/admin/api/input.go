@@ -140,6 +140,10 @@ func parse(values []string, into reflect.Value) error {
 	if len(values) == 0 {
 		return nil
 	}
+	if list, ok := into.Addr().Interface().(*[]string); ok {
+		*list = values
+		return nil
+	}
 	if len(values) > 1 {
 		return fmt.Errorf("is given %d times", len(values))
 	}
@@ -181,6 +185,8 @@ func (r *route) encode(input reflect.Value) (target string, header http.Header, 
 			}
 			target = strings.Replace(target, "{"+f.name+"}", url.PathEscape(value.String()), 1)
 		case value.IsZero():
+		case f.location == inQuery && value.Kind() == reflect.Slice:
+			query[f.name], _ = value.Interface().([]string)
 		case f.location == inQuery:
 			query.Set(f.name, format(value))
 		case f.location == inHeader:

@@ -50,6 +50,7 @@ var (
 	Announced     = declareNoInput("Announced", "GET /v1/mcp/sync/announced", (*admin.Admin).Announced, "List what Cloud Map and DNS sources propose")
 	Sync          = declare("Sync", "POST /v1/mcp/sync/proposals", (*admin.Admin).Sync, "Make proposed additions, moves and removals")
 
+	TenantAccess   = declare("TenantAccess", "GET /v1/tenants/{id}/access", (*admin.Admin).TenantAccess, "Show what a person in some of a tenant's groups can do")
 	Tenants        = declare("Tenants", "GET /v1/tenants", (*admin.Admin).Tenants, "List tenants")
 	AddTenant      = declare("AddTenant", "POST /v1/tenants", (*admin.Admin).AddTenant, "Add a tenant")
 	UpdateTenant   = declare("UpdateTenant", "PATCH /v1/tenants/{id}", (*admin.Admin).UpdateTenant, "Correct a tenant")

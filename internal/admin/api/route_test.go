@@ -58,6 +58,7 @@ func (g *twoTenants) operations() []operation {
 		{"Leaks", auditor, anyTenant, "", admin.AgentQuery{}},
 		{"Tools", auditor, anyTenant, "", admin.ToolQuery{}},
 		{"Tool", auditor, anyTenant, "", admin.ToolRef{Name: "shared__put_note", Agent: "acme-bot"}},
+		{"TenantAccess", auditor, anyTenant, "", admin.MemberRef{Tenant: "acme", Groups: []string{"a, b", "c"}}},
 		{"Tenants", auditor, anyTenant, "", admin.Paging{}},
 		{"Agents", auditor, anyTenant, "", admin.AgentQuery{}},
 		{"Agent", auditor, anyTenant, "", admin.AgentRef{ID: "acme-bot"}},

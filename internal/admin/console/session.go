@@ -14,7 +14,6 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/browser"
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 )
@@ -35,15 +34,11 @@ type proof struct {
 	Person     *identity.Proof `json:"person,omitzero"`
 }
 
-const (
-	proofPurpose = "console proof"
-	// maxCookieCredential takes any key, and leaves a long token to the store.
-	maxCookieCredential = identity.MaxKeyLength
-)
+// maxCookieCredential takes any key, and leaves a long token to the store.
+const maxCookieCredential = identity.MaxKeyLength
 
-// proofKey holds only a digest of the id, without which the proof does not decrypt.
-func (s session) proofKey() store.Key {
-	return store.Key{Partition: "console#session", Sort: wire.Digest([]byte(s.ID))}
+func (r *request) proofs() browser.Sessions[proof] {
+	return browser.Sessions[proof]{Site: "console", State: r.state, Box: r.box}
 }
 
 func (s session) endedKey() store.Key { return store.Key{Partition: "console#ended", Sort: s.ID} }
@@ -108,11 +103,7 @@ func (r *request) loadProof() (p proof, err error) {
 		}
 		return p, cmp.Or(err, errEnded())
 	}
-	encrypted, _, err := store.Load[string](r.ctx, r.state, r.session.proofKey())
-	if err == nil {
-		err = r.box.DecryptJSON(r.ctx, proofPurpose, encrypted, []byte(r.session.ID), &p)
-	}
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, secret.ErrDecrypt) {
+	if p, err = r.proofs().Load(r.ctx, r.session.ID); errors.Is(err, browser.ErrNoSession) {
 		return p, errEnded()
 	}
 	return p, err
@@ -122,7 +113,7 @@ func (r *request) startSession(p proof, to browser.Pending) error {
 	r.session = session{ID: rand.Text(), Expires: r.admin.Now().Add(sessionLife)}
 	if p.Person == nil && len(p.Credential) <= maxCookieCredential {
 		r.session.Credential = p.Credential
-	} else if err := r.saveProof(p); err != nil {
+	} else if err := r.proofs().Save(r.ctx, r.session.ID, p, r.session.Expires); err != nil {
 		return err
 	}
 	if err := r.sessionCookie().Save(r.session); err != nil {
@@ -135,20 +126,12 @@ func (r *request) startSession(p proof, to browser.Pending) error {
 	return r.goTo(withinConsole(to.Next))
 }
 
-func (r *request) saveProof(p proof) error {
-	encrypted, err := r.box.EncryptJSON(r.ctx, proofPurpose, p, []byte(r.session.ID))
-	if err == nil {
-		_, err = store.Save(r.ctx, r.state, r.session.proofKey(), encrypted, r.session.Expires, store.IfAbsent)
-	}
-	return err
-}
-
 const signOutPath = "sign-out"
 
 // signOut also ends any copy of the cookie.
 func signOut(r *request) (err error) {
 	if r.session.Credential == "" {
-		err = r.state.Delete(r.ctx, r.session.proofKey(), store.Always)
+		err = r.proofs().End(r.ctx, r.session.ID)
 	} else {
 		_, err = store.Save(r.ctx, r.state, r.session.endedKey(), true, r.session.Expires, store.Always)
 	}

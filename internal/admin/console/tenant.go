@@ -13,6 +13,8 @@ type tenantPage struct {
 	admin.Tenant
 	Members []admin.Agent
 	Servers []admin.Server
+	// Access is that of someone in the groups that were asked about.
+	Access *admin.MemberAccess
 }
 
 func showTenant(r *request) error {
@@ -32,21 +34,37 @@ func showTenant(r *request) error {
 	if err != nil {
 		return err
 	}
+	if r.Form.Has("in") {
+		access, err := r.admin.TenantAccess(r.ctx, r.operator, admin.MemberRef{Tenant: page.ID, Groups: r.lines("in")})
+		if page.Access = &access; err != nil {
+			return err
+		}
+	}
 	return r.show("tenant", page.ID, page)
 }
 
 func (r *request) grant() admin.GrantInput {
-	return admin.GrantInput{Tenant: r.id(), Server: r.field("server"), EditOptions: r.edit()}
+	return admin.GrantInput{Tenant: r.id(), Server: r.field("server"), Group: r.field("group"), EditOptions: r.edit()}
+}
+
+func (r *request) grantee() string {
+	if r.field("group") != "" {
+		return r.grant().Holder()
+	}
+	return r.id()
 }
 
 func grantServer(r *request) error {
+	if r.PostForm.Has("group") && r.field("group") == "" { // It would go to the whole tenant.
+		return admin.Errorf(admin.ErrInvalid, "name the group")
+	}
 	edit, err := r.admin.GrantServer(r.ctx, r.operator, r.grant())
-	return r.edited(tenantAddress(r.id()), "Granted "+r.field("server")+" to "+r.id()+".", edit, err)
+	return r.edited(tenantAddress(r.id()), "Granted "+r.field("server")+" to "+r.grantee()+".", edit, err)
 }
 
 func revokeServer(r *request) error {
 	edit, err := r.admin.RevokeServer(r.ctx, r.operator, r.grant())
-	return r.edited(tenantAddress(r.id()), "Took "+r.field("server")+" from "+r.id()+".", edit, err)
+	return r.edited(tenantAddress(r.id()), "Took "+r.field("server")+" from "+r.grantee()+".", edit, err)
 }
 
 // tenantFields returns what the forms that add and edit a tenant share.

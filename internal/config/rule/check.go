@@ -24,7 +24,7 @@ const attributeMarked = "marked"
 func variableModel(variable string) (attributes, kinds []string, parent string) {
 	switch variable {
 	case "principal":
-		return []string{"agent", "tenant", "person", "issuer", "subject", "scopes", attributeMarked}, []string{TypeAgent}, TypeTenant
+		return []string{"agent", "tenant", "person", "issuer", "subject", "scopes", attributeGroups, attributeMarked}, []string{TypeAgent}, TypeTenant
 	case "resource":
 		return []string{"server", "name", "effect"}, []string{TypeTool, TypePrompt, TypeResource}, TypeServer
 	case "action":
@@ -83,6 +83,12 @@ func isContextHas(node ast.IsNode) bool {
 }
 
 func (r *Rule) inspectNode(node ast.IsNode) error {
+	if groups, _ := groupTest(node); groups != nil {
+		r.groups = append(r.groups, groups...)
+		r.otherGroupReads-- // Its operand comes next.
+	} else if readsGroups(node) {
+		r.otherGroupReads++
+	}
 	switch n := node.(type) {
 	case ast.NodeTypeVariable:
 		if n.Name == "context" {
@@ -109,6 +115,9 @@ func (r *Rule) inspectNode(node ast.IsNode) error {
 	case ast.NodeTypeIsIn:
 		return errors.Join(checkType(n.NodeTypeIs), checkMembership(n.Left, n.Entity))
 	case ast.NodeTypeContains:
+		if _, isSet := n.Right.(ast.NodeTypeSet); readsGroups(n.Left) && (isSet || kindOf(n.Right) != "" && kindOf(n.Right) != "string") {
+			return errors.New(`a group is a string; write principal.groups.contains("name"), or containsAny(["a", "b"]) for several`)
+		}
 		if kindOf(n.Left) == "string" {
 			return errors.New(`contains works on a set; for part of a string write like "*part*"`)
 		}
@@ -136,6 +145,9 @@ func (r *Rule) inspectValue(value types.Value) error {
 		}
 	case types.EntityUID:
 		entity := Entity{string(v.Type), string(v.ID)}
+		if entity.Type == "Group" {
+			return fmt.Errorf("there is no entity type Group; write principal.groups.contains(%q)", entity.ID)
+		}
 		if !slices.Contains(entityTypes, entity.Type) {
 			return fmt.Errorf("there is no entity type %s; use %s", entity.Type, strings.Join(entityTypes, ", "))
 		}
@@ -232,7 +244,7 @@ func kindOf(node ast.IsNode) string {
 		switch {
 		case kinds == nil || !slices.Contains(attributes, string(access.Value)):
 			return ""
-		case access.Value == "scopes":
+		case access.Value == "scopes" || access.Value == attributeGroups:
 			return "set"
 		case access.Value == attributeMarked:
 			return "boolean"

@@ -71,6 +71,9 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 			return value, err
 		}
 	}
+	if names, all := groupTest(node); names != nil {
+		return e.inGroups(names, all)
+	}
 	switch n := node.(type) {
 	case ast.NodeValue:
 		return e.exactNumber(n.Value)
@@ -94,8 +97,11 @@ func (e *evaluation) value(node ast.IsNode) (types.Value, error) {
 		if isMark(n.StrOpNode) {
 			return e.mark()
 		}
+		if isGroups(n.StrOpNode) {
+			return e.allGroups()
+		}
 	case ast.NodeTypeHas:
-		if isContextHas(n) || isMark(n.StrOpNode) {
+		if isContextHas(n) || isMark(n.StrOpNode) || isGroups(n.StrOpNode) {
 			return types.True, nil
 		}
 		if path, ok := argumentPath(n.Arg); ok {

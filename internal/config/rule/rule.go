@@ -40,6 +40,9 @@ type Entity struct{ Type, ID string }
 type Request struct {
 	Tenant, Agent, Person, Issuer, Subject string
 	Scopes                                 []string
+	Groups                                 []string // sorted
+	// MayBeIn is set if Groups are not all. A rule that asks about a group for which it holds, or about the whole set, ends in ErrUnknownGroup.
+	MayBeIn func(group string) bool
 	// Marked is asked only if a condition reaches principal.marked. If that is not known, the rule ends in ErrUnknown.
 	Marked func() (marked, known bool)
 
@@ -65,10 +68,13 @@ type Rule struct {
 	policies []ast.IsNode
 	entities []Entity
 	// fields are the names that it may look up in an object that was converted whole.
-	fields    []string
-	uses      []Use
-	personal  bool
-	readsMark bool
+	fields []string
+	uses   []Use
+	groups []string
+	// otherGroupReads counts the reads of principal.groups that look for no group by name.
+	otherGroupReads int
+	personal        bool
+	readsMark       bool
 }
 
 // A Use is what one policy names, and the arguments that it reads, as dotted paths.
@@ -103,6 +109,12 @@ func (r *Rule) Entities() []Entity { return r.entities }
 
 // Uses returns one for each policy.
 func (r *Rule) Uses() []Use { return r.uses }
+
+// Groups returns those that the rule looks for by name in principal.groups.
+func (r *Rule) Groups() []string { return r.groups }
+
+// ReadsAllGroups reports whether any other group may bear on the rule.
+func (r *Rule) ReadsAllGroups() bool { return r.otherGroupReads > 0 }
 
 // IsPersonal reports whether the rule reads an agent's id or its person, and so may tell apart agents that it does not name.
 func (r *Rule) IsPersonal() bool { return r.personal }
@@ -148,13 +160,9 @@ func (r *entities) Get(id types.EntityUID) (types.Entity, bool) {
 	parent, _ := r.parent(id)
 	switch id {
 	case uid(TypeAgent, r.Agent):
-		scopes := make([]types.Value, len(r.Scopes))
-		for i, scope := range r.Scopes {
-			scopes[i] = types.String(scope)
-		}
 		return types.Entity{UID: id, Parents: types.NewEntityUIDSet(parent), Attributes: types.NewRecord(types.RecordMap{
 			"agent": types.String(r.Agent), "tenant": types.String(r.Tenant), "person": types.String(r.Person),
-			"issuer": types.String(r.Issuer), "subject": types.String(r.Subject), "scopes": types.NewSet(scopes...),
+			"issuer": types.String(r.Issuer), "subject": types.String(r.Subject), "scopes": setOf(r.Scopes),
 		})}, true
 	case uid(r.Resource.Type, r.Resource.ID):
 		return types.Entity{UID: id, Parents: types.NewEntityUIDSet(parent), Attributes: types.NewRecord(types.RecordMap{

@@ -196,7 +196,7 @@ func (a *attempt) discardUnlisted(ctx context.Context) bool {
 }
 
 func (a *attempt) newExecution(ctx context.Context, id string) (*execution.Execution, error) {
-	x := &execution.Execution{ID: id, Caller: a.Caller.ID(), Person: a.Caller.Person, Given: a.given, Run: a.RunName, Named: a.RunName != "", Started: a.now()}
+	x := &execution.Execution{ID: id, Caller: a.Caller.ID(), Person: a.Caller.Person, Membership: a.Membership, Given: a.given, Run: a.RunName, Named: a.RunName != "", Started: a.now()}
 	if !x.Named { // Like any id, the name is fit for a sandbox's directory.
 		x.Run = a.WorkflowID + "-" + strings.ToLower(a.holder[:10])
 	}

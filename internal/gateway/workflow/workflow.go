@@ -27,6 +27,7 @@ type Engine struct {
 // A Call is what tells which execution a caller means.
 type Call struct {
 	Caller     identity.Caller
+	Membership config.Membership
 	WorkflowID string
 	Given      jsontext.Value // the input as the caller gave it
 	// Input is Given with its defaults, which the steps of a new execution get. One that resumes keeps its own.

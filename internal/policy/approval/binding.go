@@ -20,6 +20,7 @@ import (
 // A Call is a call that needs approval.
 type Call struct {
 	Caller     identity.Caller
+	Membership config.Membership
 	Server     string
 	Tool       string // the upstream's own name
 	PublicName string

@@ -156,7 +156,7 @@ func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, tt
 	}
 	r := &record{Caller: c.Caller.ID(), Binding: c.binding, Tool: c.toolKey(), Basis: c.Basis, Fields: c.fields(id), TTL: ttl, Request: Request{
 		ID: id, Status: Pending, Created: created, Expires: created.Add(ttl.Std()),
-		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject,
+		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Membership: c.Membership,
 		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: redact.HideURLKeys(c.Target), Effect: c.Effect,
 		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID, Marks: c.Marks,
 	}}

@@ -59,6 +59,7 @@ type Request struct {
 	Person  string `json:"person,omitzero"`
 	Issuer  string `json:"issuer,omitzero"`
 	Subject string `json:"subject,omitzero"`
+	config.Membership
 
 	Server string        `json:"server"`
 	Tool   string        `json:"tool"` // the public name

@@ -52,6 +52,8 @@ type Execution struct {
 	Approver string `json:"approver,omitzero"`
 	// Skill is that of the first skill's endpoint on which it ran. Its overrides then hold on any other.
 	Skill string `json:"skill,omitzero"`
+	// Membership is the caller's at the start. It serves a plan's warnings: each step is judged by the groups that they have then.
+	config.Membership
 
 	// Given and Input are digests: of the input as the caller gave it, and as the steps get it.
 	Given  string `json:"given"`

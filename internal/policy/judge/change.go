@@ -14,7 +14,7 @@ import (
 // An AccessChange is what a change of the configuration does to some callers of one tenant.
 type AccessChange struct {
 	Tenant string `json:"tenant"`
-	// Who names agents, an issuer's tokens, and the tenant itself, which stands for a caller with every scope and no skills.
+	// Who names agents, groups, an issuer's tokens, and the tenant itself, which stands for a caller with every scope and no skills.
 	Who    []string `json:"who"`
 	Change Change   `json:"change"`
 	Checks []string `json:"checks,omitempty"` // that now limit, or no longer do
@@ -81,12 +81,15 @@ const maxNames = 200
 // With a tenant, it compares only that one's callers. It ends early, with the error, when ctx does.
 func Compare(ctx context.Context, before, after *config.View, catalogs Catalogs, tenant string) (changes []AccessChange, err error) {
 	c := newComparison(before, after, catalogs)
-	merged := map[string]int{} // the index in changes, by all but Who
-	for _, group := range c.callerGroups(tenant) {
+	merged := map[string]int{}                     // the index in changes, by all but Who
+	for _, group := range c.callerGroups(tenant) { // Those in several groups come after each group of their tenant.
 		var found []AccessChange
 		if found, err = c.compare(ctx, group); cmp.Or(err, ctx.Err()) != nil {
 			err = cmp.Or(err, ctx.Err())
 			break
+		}
+		if group.who[0] == inSeveralGroups(group.tenant) {
+			found = onlyTogether(found, changes, group.tenant)
 		}
 		for _, change := range found {
 			key := fmt.Sprintf("%q", append([]string{group.tenant, string(change.Change), change.Kind, fmt.Sprint(change.Checks)}, change.Names...))

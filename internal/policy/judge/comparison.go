@@ -47,6 +47,8 @@ type callerGroup struct {
 // callerGroups leaves out those for whom nothing can differ.
 func (c *comparison) callerGroups(tenant string) (groups []callerGroup) {
 	callers := [2]map[[2]string]identity.Caller{callersOf(c.rules[0]), callersOf(c.rules[1])}
+	c.addMembers(callers[0])
+	c.addMembers(callers[1])
 	all := maps.Clone(callers[0])
 	maps.Copy(all, callers[1])
 	index := map[[3]string]int{}
@@ -57,7 +59,7 @@ func (c *comparison) callerGroups(tenant string) (groups []callerGroup) {
 				group.callers[side], group.entries[side] = &caller, entryOf(c.rules[side].View(), caller, c.rules[0].SinglesOut(caller.Agent) || c.rules[1].SinglesOut(caller.Agent))
 			}
 		}
-		if tenant != "" && tenant != group.tenant || c.sameOwn && c.sameForAll && len(c.changed) == 0 && c.sameTenant(group.tenant) && group.entries[0] == group.entries[1] {
+		if tenant != "" && tenant != group.tenant || c.sameOwn && c.sameForAll && len(c.changed) == 0 && group.entries[0] == group.entries[1] && reflect.DeepEqual(c.tenantOf(group, 0), c.tenantOf(group, 1)) {
 			continue
 		}
 		alike := [3]string{group.tenant, group.entries[0], group.entries[1]}
@@ -102,16 +104,15 @@ func entryOf(view *config.View, caller identity.Caller, singledOut bool) string 
 	if !singledOut {
 		caller.Agent, caller.Person = "", ""
 	}
-	return fmt.Sprintf("%q %q %q %q %q %q %t %t %t", caller.Agent, caller.Person, caller.Issuer, caller.Scopes, caller.Skills, agent.AllowWorkflows, caller.ReadOnly, agent.SystemPrompt != "", agent.MarkScope == config.MarkRun)
-}
-
-func (c *comparison) sameTenant(id string) bool {
-	return reflect.DeepEqual(c.rules[0].View().Tenant(id), c.rules[1].View().Tenant(id))
+	return fmt.Sprintf("%q %q %q %q %q %q %q %t %t %t", caller.Agent, caller.Person, caller.Issuer, caller.Groups, caller.Scopes, caller.Skills, agent.AllowWorkflows, caller.ReadOnly, agent.SystemPrompt != "", agent.MarkScope == config.MarkRun)
 }
 
 // serversFor returns the ids of the servers of which a group may have something else than before.
 func (c *comparison) serversFor(group callerGroup) []string {
-	was, now := c.rules[0].View().Tenant(group.tenant), c.rules[1].View().Tenant(group.tenant)
+	if group.who[0] == inSeveralGroups(group.tenant) {
+		return nil
+	}
+	was, now := c.tenantOf(group, 0), c.tenantOf(group, 1)
 	if !c.sameForAll || group.entries[0] != group.entries[1] || was.RequireApproval != now.RequireApproval || !slices.Equal(was.TargetScope, now.TargetScope) || !sameContainment(was, now) {
 		return c.all
 	}

@@ -114,9 +114,9 @@ func (j Judge) whyHidden(t Target) string {
 	case isOwn || strings.HasPrefix(t.Public, policy.OwnScheme):
 		return "the gateway has nothing of that name for this caller on this endpoint"
 	case t.Kind == Resource:
-		return "it is under the allow_resources of no server that the tenant has in allow_servers, or of several, or the caller's skills leave it out"
+		return "it is under the allow_resources of no server that the tenant or a group of the caller's has in allow_servers, or of several, or the caller's skills leave it out"
 	}
-	return "it is in the allow_prompts of no server that the tenant has in allow_servers, or the caller's skills leave it out"
+	return "it is in the allow_prompts of no server that the tenant or a group of the caller's has in allow_servers, or the caller's skills leave it out"
 }
 
 func (j Judge) explainWorkflow(ctx context.Context, w *config.Workflow, d policy.Decision, failure error) (e Explanation, _ error) {

@@ -46,7 +46,7 @@ const maxLeakParts = 50
 // Leak judges the caller on /mcp, since no other endpoint gives it more. As in Compare, a tool that is withheld for now counts as served.
 func (j Judge) Leak(ctx context.Context) (l Leak) {
 	rules, caller := j.Access.Policy(), j.Access.Caller()
-	l = findLeak(ctx, rules, j.Catalogs, caller, endsOf(rules, caller.Tenant), math.MaxInt)
+	l = findLeak(ctx, rules, j.Catalogs, caller, endsOf(rules, caller), math.MaxInt)
 	l.MoreSources, l.MoreExits = max(0, len(l.Sources)-maxLeakParts), max(0, len(l.Exits)-maxLeakParts)
 	l.Sources, l.Exits = l.Sources[:len(l.Sources)-l.MoreSources], l.Exits[:len(l.Exits)-l.MoreExits]
 	return l
@@ -59,7 +59,7 @@ func LeakStates(ctx context.Context, rules *policy.Policy, catalogs Catalogs, ag
 		caller := identity.AgentCaller(rules.View(), &agents[i])
 		key := [2]string{caller.Tenant, entryOf(rules.View(), caller, rules.SinglesOut(caller.Agent))}
 		if ends[caller.Tenant] == nil {
-			ends[caller.Tenant] = endsOf(rules, caller.Tenant)
+			ends[caller.Tenant] = endsOf(rules, caller)
 		}
 		if alike[key] == "" {
 			alike[key] = findLeak(ctx, rules, catalogs, caller, ends[caller.Tenant], 1).State
@@ -92,13 +92,13 @@ func findLeak(ctx context.Context, rules *policy.Policy, catalogs Catalogs, call
 	return l
 }
 
-// NeverMarks reports whether a tenant keeps marks, though nothing that it or any of its agents can use is untrusted.
+// NeverMarks reports whether a tenant keeps marks, though nothing that it or any of its groups and agents can use is untrusted.
 func NeverMarks(rules *policy.Policy, tenant string) bool {
 	view := rules.View()
 	if !view.Tenant(tenant).KeepsMarks() {
 		return false
 	}
-	j := Judge{Access: rules.For(identity.Caller{Tenant: tenant}, policy.Restriction{})}
+	j := Judge{Access: rules.Widest(tenant)}
 	for _, server := range j.Servers() {
 		if server.HasUntrusted() && slices.ContainsFunc(append(toolsOf(j.Access, server), offersOf(j.Access, server)...), Target.IsUntrusted) {
 			return false

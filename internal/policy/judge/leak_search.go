@@ -14,7 +14,7 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// tenantEnds are what a tenant was granted that may be a source or an exit. They spare each of its agents a look at every tool.
+// tenantEnds are what a tenant and a caller's groups were granted that may be a source or an exit. They spare each of its agents a look at every tool.
 type tenantEnds struct {
 	sources, exits []Target         // tools
 	offering       []*config.Server // of prompts or resources, of which skills can give an agent a part
@@ -24,8 +24,8 @@ type tenantEnds struct {
 	unread         bool              // a catalog that this takes could not be read
 }
 
-func endsOf(rules *policy.Policy, tenant string) *tenantEnds {
-	e, access := &tenantEnds{}, rules.For(identity.Caller{Tenant: tenant}, policy.Restriction{})
+func endsOf(rules *policy.Policy, caller identity.Caller) *tenantEnds {
+	e, access := &tenantEnds{}, rules.For(identity.Caller{Tenant: caller.Tenant, Groups: caller.Groups}, policy.Restriction{})
 	raised := map[string]bool{} // A skill can make a write of a declared read.
 	for _, skill := range rules.View().Skills {
 		for public, override := range skill.Overrides {

@@ -109,22 +109,38 @@ const (
 
 // judge says how the call would fare on one side, with that mark. Its record was made under about the same as the live configuration.
 func (c recorded) judge(ctx context.Context, side *replaySide, mark policy.Mark) (judgement, error) {
-	rules, live, view := side.rules, side.live, side.rules.View()
+	caller, removed := c.caller(side.rules.View())
+	if removed != "" {
+		return judgement{outcome: outcome{policy.Refused, removed}}, nil
+	}
+	access := side.rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill})
+	if c.Subject != "" {
+		access = access.Recalling(c.Membership)
+	}
+	least, err := c.judgeAs(ctx, side, access, mark)
+	wider, differs := access.AtMost()
+	if err != nil || !differs || least.verdict != policy.Refused { // A further group only grants more.
+		return least, err
+	}
+	most, err := c.judgeAs(ctx, side, wider, mark)
+	if most.verdict == policy.Refused {
+		return most, err
+	}
+	return judgement{outcome: outcome{policy.Depends, policy.CheckGroups}, holdUnknown: most.hold != nil || most.holdUnknown}, err
+}
+
+func (c recorded) judgeAs(ctx context.Context, side *replaySide, access policy.Access, mark policy.Mark) (judgement, error) {
+	live, view := side.live, side.rules.View()
 	marked, known := mark()
 	unjudged := func(rule string) judgement {
 		return judgement{outcome: outcome{policy.Depends, rule}, holdUnknown: marked || !known}
-	}
-	caller, removed := c.caller(view)
-	if removed != "" {
-		return judgement{outcome: outcome{policy.Refused, removed}}, nil
 	}
 	isCut := strings.HasSuffix(c.name, visible.Ellipsis)
 	isOmitted := c.kind != Tool && (c.name == "" || audit.IsShortDigest(c.name))
 	if !isOmitted && (isCut || strings.Contains(c.name, redact.Marker)) {
 		return unjudged(checkName), nil
 	}
-	j := Judge{Access: rules.For(caller, policy.Restriction{ReadOnly: c.ReadOnly, Skill: c.endpoint.Skill}), Server: c.endpoint.Server, Broker: c.endpoint.Broker, Run: c.Run, Catalogs: side.catalogs}
-	j.Access = j.Access.WithMark(mark)
+	j := Judge{Access: access.WithMark(mark), Server: c.endpoint.Server, Broker: c.endpoint.Broker, Run: c.Run, Catalogs: side.catalogs}
 	if flow := view.Workflow(c.workflow); c.workflow != "" {
 		if !j.Access.SeesWorkflow(flow) {
 			return judgement{outcome: outcome{policy.Refused, "workflow:" + c.workflow}}, nil

@@ -10,7 +10,6 @@ import (
 
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
-	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy"
 )
@@ -25,7 +24,7 @@ type Report struct {
 	NowNeedApproval      []Group `json:"now_need_approval"`
 	NoLongerNeedApproval []Group `json:"no_longer_need_approval"`
 	// Unjudged are the calls for which a proposed check needs what is not known: a masked or cut
-	// argument, a catalog that is yet to be discovered, or the results of a workflow's new steps.
+	// argument, a group that nothing named at the time, a catalog that is yet to be discovered, or the results of a workflow's new steps.
 	Unjudged []Group `json:"unjudged"`
 
 	UnusedGrants []UnusedGrant `json:"unused_grants"`
@@ -47,7 +46,7 @@ type Group struct {
 	Examples []string `json:"examples"`
 }
 
-// An UnusedGrant is the tools of a server that a tenant would have, and has no allowed call to.
+// An UnusedGrant is the tools of a server that a tenant or any of its groups would have, and has no allowed call to.
 type UnusedGrant struct {
 	Tenant string   `json:"tenant"`
 	Server string   `json:"server"`
@@ -198,7 +197,7 @@ func (r *replay) countAs(list *[]Group, call recorded, like Group) {
 func (r *replay) findUnused() {
 	view := r.proposed.rules.View()
 	for _, tenant := range view.Tenants {
-		access := r.proposed.rules.For(identity.Caller{Tenant: tenant.ID}, policy.Restriction{})
+		access := r.proposed.rules.Widest(tenant.ID)
 		for i := range view.Servers {
 			server := &view.Servers[i]
 			unused := UnusedGrant{Tenant: tenant.ID, Server: server.ID}

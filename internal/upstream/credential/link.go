@@ -183,7 +183,7 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 		}
 		l.Link.Caller = &identity.Caller{
 			Tenant: caller.Tenant, Agent: caller.Agent, TenantSince: caller.TenantSince, AgentSince: caller.AgentSince,
-			Issuer: caller.Issuer, Subject: caller.Subject, Person: caller.Person,
+			Issuer: caller.Issuer, Subject: caller.Subject, PersonSince: caller.PersonSince, Person: caller.Person,
 		}
 		if err = s.saveLink(ctx, l, store.IfVersion(version)); err == nil {
 			address = l.url(base)

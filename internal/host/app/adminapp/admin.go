@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/connect"
 	"mcpgate/internal/admin/console"
+	"mcpgate/internal/admin/me"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
@@ -75,7 +76,7 @@ func firstCauses(causes []string) error {
 	return errors.New(strings.Join(causes, "; "))
 }
 
-// Handler serves the admin API, the console, the pages that connect an upstream account, and /healthz.
+// Handler serves the admin API, the console, a person's own page, the pages that connect an upstream account, and /healthz.
 func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	pages := &connect.Pages{
 		Source: a.Credentials, View: a.View, Authenticator: a.Identity,
@@ -88,6 +89,9 @@ func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	operators := console.Handler(operations, secret.NewBox(a.SealKey), a.Tables.State)
 	mux.Handle("/console", operators)
 	mux.Handle(console.Path, operators)
+	own := (&me.Pages{Admin: operations, Box: secret.NewBox(a.SealKey), State: a.Tables.State, View: a.View}).Handler()
+	mux.Handle("/me", own)
+	mux.Handle(config.OwnPagePath, own)
 	return a.WithHealth(mux)
 }
 

@@ -1,4 +1,5 @@
-package cli
+// Package setup writes what each MCP client needs to connect to the gateway.
+package setup
 
 import (
 	"crypto/sha256"
@@ -6,17 +7,21 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 var (
-	clients = []string{"claude-code", "claude-desktop", "claude.ai", "codex", "cursor", "gemini", "vscode", "generic"}
-	// commandLineClients have a place in their set-up for an oauthClient.
-	commandLineClients = []string{"claude-code", "codex", "gemini"}
+	// Clients are those that New knows.
+	Clients = []string{"claude-code", "claude-desktop", "claude.ai", "codex", "cursor", "gemini", "vscode", "generic"}
+	// CommandLineClients have a place in their set-up for an OAuthClient.
+	CommandLineClients = []string{"claude-code", "codex", "gemini"}
 )
 
-// A setup is how one client is connected.
-type setup struct {
+// A Setup is how one client is connected.
+type Setup struct {
 	Client       string `json:"client"`
 	URL          string `json:"url"`
 	Key          string `json:"key,omitzero"` // empty for OAuth
@@ -25,15 +30,15 @@ type setup struct {
 	RedirectURI  string `json:"redirect_uri,omitzero"` // if its port is fixed
 }
 
-// An oauthClient is one that was registered with the issuer beforehand.
-type oauthClient struct {
-	id   string
-	port uint16
+// An OAuthClient is one that was registered with the issuer beforehand.
+type OAuthClient struct {
+	ID   string
+	Port uint16
 }
 
 // redirectURI names localhost, the only host for which Cognito takes plain http.
-func (o oauthClient) redirectURI(path string) string {
-	return when(o.port != 0, fmt.Sprintf("http://localhost:%d%s", o.port, path))
+func (o OAuthClient) redirectURI(path string) string {
+	return when(o.Port != 0, fmt.Sprintf("http://localhost:%d%s", o.Port, path))
 }
 
 // A clientEntry is a server in a client's JSON file.
@@ -54,20 +59,30 @@ type geminiOAuth struct {
 }
 
 func (e clientEntry) snippet(list string) string {
-	return indentJSON(wire.MustMarshal(map[string]map[string]clientEntry{list: {"mcpgate": e}}))
+	file := wire.MustMarshal(map[string]map[string]clientEntry{list: {"mcpgate": e}})
+	_ = file.Indent(jsontext.WithIndent("  ")) // It is valid.
+	return string(file)
 }
 
-func newSetup(client, url, key string, registered oauthClient) setup {
-	s, entry := setup{Client: client, URL: url, Key: key}, clientEntry{Type: "http", URL: url}
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+// New returns the set-up of one of Clients. With no key, the client signs in by OAuth.
+func New(client, url, key string, registered OAuthClient) Setup {
+	s, entry := Setup{Client: client, URL: url, Key: key}, clientEntry{Type: "http", URL: url}
 	if key != "" {
 		entry.Headers = map[string]string{"Authorization": "Bearer " + key}
 	}
 	// Without the scope, both clients that have this command would set up only the present directory.
-	add := " mcp add --transport http mcpgate " + quote(url) + when(key != "", ` --header "Authorization: Bearer `+key+`"`) + " --scope user"
+	add := " mcp add --transport http mcpgate " + visible.ShellWord(url) + when(key != "", ` --header "Authorization: Bearer `+key+`"`) + " --scope user"
 	switch {
 	case client == "claude-code":
 		s.Instructions, s.RedirectURI = "Run this"+when(key == "", ", then sign in with `claude mcp login mcpgate`"), registered.redirectURI("/callback")
-		s.Snippet = "claude" + add + when(registered.id != "", " --client-id "+quote(registered.id)) + when(registered.port != 0, fmt.Sprint(" --callback-port ", registered.port))
+		s.Snippet = "claude" + add + when(registered.ID != "", " --client-id "+visible.ShellWord(registered.ID)) + when(registered.Port != 0, fmt.Sprint(" --callback-port ", registered.Port))
 	case client == "codex":
 		s.Instructions, s.RedirectURI = "Add this to the end of ~/.codex/config.toml"+when(key == "", ", then sign in with `codex mcp login mcpgate`"), registered.redirectURI(codexCallback(url))
 		s.Snippet = codexTable(s, registered)
@@ -75,7 +90,7 @@ func newSetup(client, url, key string, registered oauthClient) setup {
 		s.Instructions, s.Snippet = "Run this", "gemini"+add
 	case client == "gemini":
 		s.RedirectURI = registered.redirectURI("/oauth/callback")
-		entry.OAuth = geminiOAuth{Enabled: true, ClientID: registered.id, RedirectURI: s.RedirectURI}
+		entry.OAuth = geminiOAuth{Enabled: true, ClientID: registered.ID, RedirectURI: s.RedirectURI}
 		s.Instructions, s.Snippet = "Merge this into ~/.gemini/settings.json, then start `gemini`, which asks you to sign in", entry.snippet("mcpServers")
 	case client == "cursor":
 		entry.Type = ""
@@ -105,10 +120,10 @@ func codexCallback(url string) string {
 }
 
 // codexTable is not a command, since `codex mcp add` takes no port, and a key only from a variable that every later shell would need.
-func codexTable(s setup, registered oauthClient) string {
+func codexTable(s Setup, registered OAuthClient) string {
 	text := func(value string) string { return string(wire.Quote(value)) } // A JSON string is a TOML one.
 	return "[mcp_servers.mcpgate]\nurl = " + text(s.URL) +
 		when(s.Key != "", "\nhttp_headers = { Authorization = "+text("Bearer "+s.Key)+" }") +
-		when(registered.id != "", "\noauth.client_id = "+text(registered.id)) +
-		when(registered.port != 0, fmt.Sprint("\noauth.callback_port = ", registered.port, "\noauth.callback_url = ", text(s.RedirectURI)))
+		when(registered.ID != "", "\noauth.client_id = "+text(registered.ID)) +
+		when(registered.Port != 0, fmt.Sprint("\noauth.callback_port = ", registered.Port, "\noauth.callback_url = ", text(s.RedirectURI)))
 }

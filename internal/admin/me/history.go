@@ -1,0 +1,78 @@
+package me
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
+	"mcpgate/internal/policy/approval"
+)
+
+// A history is the person's latest calls, and their requests for approval.
+type history struct {
+	Calls     []call
+	Approvals []approvalRequest
+	// Before leads to older calls, and Older says that these are such.
+	Before string
+	Older  bool
+}
+
+type call struct{ Time, Tool, Outcome, Arguments string }
+
+type approvalRequest struct {
+	ID, Time, Tool, State, Reason string
+	Waits, Confirm                bool
+}
+
+const (
+	period       = 7 * 24 * time.Hour
+	maxCalls     = 20
+	maxApprovals = 20
+	maxArguments = 200
+	// patience bounds the search of a busy log, which has no index by person.
+	patience      = 500 * time.Millisecond
+	cursorPurpose = "me cursor"
+)
+
+func (r *request) history(ctx context.Context) (h history, err error) {
+	person := config.PersonID(r.caller.Issuer, r.caller.Subject)
+	filter := audit.Filter{
+		Since: r.Admin.Now().Add(-period), Action: "mcp:", Limit: maxCalls, Patience: patience,
+		// A workflow's steps are left out. They can be of tools, and hold results, that the person was not given.
+		Readable: func(record *audit.Record) bool {
+			return record.Subject == r.caller.Subject && config.PersonID(record.Issuer, record.Subject) == person && !strings.HasPrefix(record.Via, "workflow:")
+		},
+	}
+	// A cursor names a record, which may be anyone's. One that does not open leads to the latest calls.
+	h.Older = r.Box.DecryptJSON(ctx, cursorPurpose, r.URL.Query().Get("before"), []byte(person), &filter.Cursor) == nil
+	found, err := r.Admin.Audit.List(ctx, filter)
+	if err == nil && found.More {
+		h.Before, err = r.Box.EncryptJSON(ctx, cursorPurpose, found.Next, []byte(person))
+	}
+	if err != nil {
+		return h, err
+	}
+	var asked []string
+	for _, record := range found.Records {
+		c := call{Time: timeOf(record.Time), Tool: shown(cmp.Or(record.Tool, "A resource or a prompt"), maxName), Outcome: strings.ReplaceAll(record.Outcome, "_", " ")}
+		if !r.view.OmitsPayloads(record.Tenant) && string(record.Arguments) != "{}" {
+			c.Arguments = shown(string(record.Arguments), maxArguments)
+		}
+		if h.Calls = append(h.Calls, c); record.Approval != "" {
+			asked = append(asked, record.Approval)
+		}
+	}
+	requests, err := r.Admin.Approvals.RecentOf(ctx, r.view, r.caller, asked, maxApprovals)
+	for _, request := range requests {
+		waits, tenant := request.Status == approval.Pending, r.view.Tenant(request.Tenant)
+		h.Approvals = append(h.Approvals, approvalRequest{
+			ID: request.ID, Time: timeOf(request.Created), Tool: shown(cmp.Or(request.WorkflowTool, request.Tool), maxName),
+			State: strings.ReplaceAll(request.State(), "_", " "), Reason: shown(request.Reason, maxArguments),
+			Waits: waits, Confirm: waits && tenant != nil && tenant.ConfirmOwnCalls,
+		})
+	}
+	return h, err
+}
