@@ -21,9 +21,9 @@ func (c *cli) tenants() *cobra.Command {
 func (c *cli) listTenants() *cobra.Command {
 	return c.remote("list", "List the tenants", "mcpgate tenants list", func(ctx context.Context, _ []string) error {
 		tenants, err := api.All(ctx, c.client, api.Tenants, admin.Paging{})
-		return list(c, tenants, err, "No tenants yet. Add one with `mcpgate tenants add ID`.", "TENANT, APPROVAL, AGENTS, SERVERS, TOOLS, GROUPS", func(t admin.Tenant) []any {
+		return list(c, tenants, err, "No tenants yet. Add one with `mcpgate tenants add ID`.", "TENANT, APPROVAL, AGENTS, SERVERS, TOOLS", func(t admin.Tenant) []any {
 			approval := string(t.RequireApproval) + when(t.KeepsMarks(), " (after_untrusted: "+string(t.AfterUntrusted)+")")
-			return []any{t.ID, approval, len(t.Agents), t.AllowServers, t.AllowTools, t.GroupNames()}
+			return []any{t.ID, approval, len(t.Agents), t.AllowServers, t.AllowTools}
 		})
 	})
 }
@@ -133,7 +133,15 @@ func (c *cli) grantServer() *cobra.Command {
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			in.Tenant, in.Server, in.EditOptions = args[0], args[1], options
 			edit, err := api.GrantServer(ctx, c.client, in)
-			return c.edited(ctx, edit, err, fmt.Sprintf("Granted server %s to %s", in.Server, in.Holder()), in.Server)
+			done := fmt.Sprintf("Granted server %s to %s", in.Server, in.Holder())
+			if in.Group == "" {
+				return c.edited(ctx, edit, err, done, in.Server)
+			}
+			return c.show(edit, err, func() {
+				if c.printEdit(edit, done); !edit.DryRun {
+					c.next("To see what its people have", "tenants access %s --group %s", in.Tenant, quote(in.Group))
+				}
+			})
 		})
 	cmd.Flags().Var((*oneGroup)(&in.Group), "group", "give it only to the people in the group `NAME`")
 	return cmd

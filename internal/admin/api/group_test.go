@@ -106,7 +106,7 @@ func TestGrantsAddUpOverGroups(t *testing.T) {
 	g.person("ben").Call("notes__put", "{}").Want(t, "-32602")
 	g.person("eve", "/eng/platform").Call("notes__put", "{}").Want(t, "-32602")
 	g.person("ben", "support").At("/mcp/servers/notes").Call("get", "{}").Want(t, "ok")
-	g.person("ann").At("/mcp/servers/notes").Call("get", "{}").WantStatus(t, 404)
+	g.person("ann").At("/mcp/servers/notes").Call("get", "{}").Want(t, "-32602")
 }
 
 func TestRulesReadEveryGroupAndRecordsKeepTheNamedOnes(t *testing.T) {
@@ -127,10 +127,8 @@ func TestRulesReadEveryGroupAndRecordsKeepTheNamedOnes(t *testing.T) {
 func TestTheBrokerTellsEachPersonWhatTheirCallsNeed(t *testing.T) {
 	for _, condition := range []string{`principal.groups.contains("new")`, `!principal.groups.isEmpty()`} {
 		g := newTeams(t, "rules: []", groupRule("require_approval", condition))
-		broker := g.person("ann").At("/mcp/broker").Tools()
-		search := broker[slices.IndexFunc(broker, func(name string) bool { return strings.Contains(name, "search") })]
 		found := func(c gatetest.Client) string {
-			return c.At("/mcp/broker").Call(search, `{"query":"wiki get"}`).Want(t, "ok").Text()
+			return c.At("/mcp/broker").Call("mcp_tool_schema", `{"server":"wiki","tool":"get"}`).Want(t, "ok").Text()
 		}
 		if old, fresh := found(g.person("ann")), found(g.person("ben", "new")); old == fresh {
 			t.Errorf("%s: both are told %s", condition, old)
@@ -160,7 +158,7 @@ func TestAGroupsEntryIsChecked(t *testing.T) {
 		`{name: support}`:                           "an earlier group has the name",
 		`{allow_servers: [notes]}`:                  "is required",
 		`{name: "eng-*"}`:                           "no wildcards",
-		`{name: "eng "}`:                            "stray space",
+		`{name: "e\u200bng"}`:                            "invisible character",
 		`{name: ` + strings.Repeat("x", 257) + `}`:  "longer than",
 		`{name: a, allow_servers: [note]}`:          `there is no server "note"`,
 		`{name: a, allow_tools: [wiki__delete]}`:    `group "a"`,

@@ -2,6 +2,7 @@ package me_test
 
 import (
 	"context"
+	"errors"
 	"html"
 	"net/http"
 	"net/http/httptest"
@@ -203,9 +204,11 @@ func TestOnlyItsOwnSignInOpensThePage(t *testing.T) {
 
 	// The gateway function has the encryption key.
 	for _, cookie := range signIn(c, "pat").Client.Jar.Cookies(site) {
-		assert.Equal(t, g.Box.DecryptJSON(t.Context(), "me session", cookie.Value, nil, &struct{}{}), secret.ErrDecrypt)
+		assert.Equal(t, errors.Is(g.Box.DecryptJSON(t.Context(), "me session", cookie.Value, nil, &struct{}{}), secret.ErrDecrypt), true)
 	}
-	assert.Equal(t, connecttest.NewBrowser(t).Open(g.URL+"/me/callback?code=x&state=y").Status, http.StatusForbidden)
+	for _, path := range []string{"callback?code=x&state=y", "sign-in", "sign-in?issuer=" + url.QueryEscape(c.Notes.URL)} {
+		assert.Equal(t, connecttest.NewBrowser(t).Open(g.URL+"/me/"+path).Status, http.StatusForbidden, path)
+	}
 }
 
 func TestConnectingAnAccountBeforeACallFails(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -46,7 +47,7 @@ func inSeveralGroups(tenant string) string { return "tenant " + tenant + " in se
 func onlyTogether(found, others []AccessChange, tenant string) (changes []AccessChange) {
 	for _, change := range found {
 		for _, other := range others {
-			if other.Tenant == tenant && other.Change == change.Change && other.Kind == change.Kind {
+			if other.Tenant == tenant && other.Change == change.Change && other.Kind == change.Kind && slices.ContainsFunc(other.Who, isTenantOrGroup) {
 				change.Names = onlyIn(change.Names, other.Names)
 			}
 		}
@@ -55,6 +56,10 @@ func onlyTogether(found, others []AccessChange, tenant string) (changes []Access
 		}
 	}
 	return changes
+}
+
+func isTenantOrGroup(who string) bool {
+	return strings.HasPrefix(who, "tenant ") || strings.HasPrefix(who, "group ")
 }
 
 // tenantOf returns the tenant of some callers on one side, with the grants of their groups as its own, or nil.
