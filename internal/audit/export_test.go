@@ -48,8 +48,8 @@ func TestCSVCellsStayText(t *testing.T) {
 
 func TestCSVHasEveryField(t *testing.T) {
 	header, _ := exportedCSV(t, Record{})
-	for field := range reflect.TypeFor[Record]().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(header, name) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Record]()) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous && !slices.Contains(header, name) {
 			t.Errorf("no column for %s", name)
 		}
 	}

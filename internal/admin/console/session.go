@@ -38,7 +38,7 @@ type proof struct {
 const maxCookieCredential = identity.MaxKeyLength
 
 func (r *request) proofs() browser.Sessions[proof] {
-	return browser.Sessions[proof]{Site: "console", State: r.state, Box: r.box}
+	return browser.Sessions[proof]{Partition: "console#session", Purpose: "console proof", State: r.state, Box: r.box}
 }
 
 func (s session) endedKey() store.Key { return store.Key{Partition: "console#ended", Sort: s.ID} }

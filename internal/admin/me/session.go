@@ -35,7 +35,7 @@ type proof struct {
 }
 
 func (r *request) proofs() browser.Sessions[proof] {
-	return browser.Sessions[proof]{Site: "me", State: r.State, Box: r.Box}
+	return browser.Sessions[proof]{Partition: "me#session", Purpose: "me proof", State: r.State, Box: r.Box}
 }
 
 // cookie puts a digest of the base URL in the name. Cookies ignore ports, and one host may run several gateways.
