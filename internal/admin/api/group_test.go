@@ -158,7 +158,7 @@ func TestAGroupsEntryIsChecked(t *testing.T) {
 		`{name: support}`:                           "an earlier group has the name",
 		`{allow_servers: [notes]}`:                  "is required",
 		`{name: "eng-*"}`:                           "no wildcards",
-		`{name: "e\u200bng"}`:                            "invisible character",
+		`{name: "e\u200bng"}`:                       "invisible character",
 		`{name: ` + strings.Repeat("x", 257) + `}`:  "longer than",
 		`{name: a, allow_servers: [note]}`:          `there is no server "note"`,
 		`{name: a, allow_tools: [wiki__delete]}`:    `group "a"`,
