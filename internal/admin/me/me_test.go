@@ -129,7 +129,8 @@ func TestSigningAClientOut(t *testing.T) {
 	assert.Contains(t, sam.Post(action, own).Body, "no longer signed in")
 	foreign := assert.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, action, strings.NewReader(form.Encode())))
 	foreign.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, "Sec-Fetch-Site": {"same-site"}}
-	response := assert.OK(pat.Client.Do(foreign))(t)
+	response, err := pat.Client.Do(foreign)
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	assert.Equal(t, response.StatusCode, http.StatusForbidden, "a form from another origin")
 	client.Call("notes__get", "{}").Want(t, "ok")
@@ -185,7 +186,7 @@ func TestOnlyItsOwnSignInOpensThePage(t *testing.T) {
 	c := gatetest.Setup{}.Company(g)
 	c.Reapply(gatetest.Setup{Rest: "operators: [{id: olga, role: admin, issuer: " + c.Issuer.URL + ", value: sub-olga}]"})
 	for _, token := range []string{c.Person("olga").Key, c.Bot.Key, gatetest.AdminToken} {
-		assert.Contains(t, string(gatetest.NewClient(t, g.URL, token).At("/me/").Do(http.MethodGet, "").Body), signedOut)
+		assert.Contains(t, gatetest.NewClient(t, g.URL, token).At("/me/").Do(http.MethodGet, "").Body, signedOut)
 	}
 
 	// An operator's session is no session of the console, under its own name or the console's, and the other way round.
