@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// OwnPagePath, after the admin URL, is a person's own page.
+// OwnPagePath is the path of a person's own page, below the admin URL.
 const OwnPagePath = "/me/"
 
 // Addresses gives the gateway's base URLs, without a final slash. A URL in
