@@ -60,7 +60,7 @@ fuzz: ## Fuzz each parser for FUZZTIME
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
-FUNCTIONS ?= gateway admin health discovery seal
+FUNCTIONS ?= gateway admin auth health discovery seal
 dist: VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 dist: ## Build the CLI archives, the Lambda zips and their checksums in dist (VERSION)
 	internal/release/dist.sh "$(VERSION)" "$(DIST)" "$(PLATFORMS)" "$(FUNCTIONS)"
@@ -82,6 +82,8 @@ build-GatewayFunction:
 	$(call lambda,gateway)
 build-AdminFunction:
 	$(call lambda,admin)
+build-AuthFunction:
+	$(call lambda,auth)
 build-HealthFunction:
 	$(call lambda,health)
 build-DiscoveryFunction:

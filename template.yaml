@@ -8,7 +8,7 @@ Metadata:
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: {default: Gateway}
-        Parameters: [Stage, FrontDoor, GatewayMemory, MaxConcurrency, MaxRequestRate]
+        Parameters: [Stage, FrontDoor, GatewayMemory, MaxConcurrency, MaxAuthConcurrency, MaxRequestRate]
       - Label: {default: Monitoring}
         Parameters: [AlarmEmail, LogRetentionDays, Tracing]
       - Label: {default: Reaching upstreams}
@@ -37,6 +37,11 @@ Parameters:
     Default: 256
   MaxConcurrency:
     Description: The most requests that the gateway serves at once, reserved from the account's concurrency. 0 reserves nothing and sets no cap.
+    Type: Number
+    MinValue: 0
+    Default: 0
+  MaxAuthConcurrency:
+    Description: The same for the authorization server, which anyone can reach without a credential.
     Type: Number
     MinValue: 0
     Default: 0
@@ -145,6 +150,7 @@ Conditions:
   UsesUrls: !Not [!Condition UsesHttpApi]
   Streams: !Equals [!Ref FrontDoor, url-streaming]
   CapsConcurrency: !Not [!Equals [!Ref MaxConcurrency, "0"]]
+  CapsAuthConcurrency: !Not [!Equals [!Ref MaxAuthConcurrency, "0"]]
   MailsAlarms: !Not [!Equals [!Ref AlarmEmail, ""]]
   Traces: !Equals [!Ref Tracing, "true"]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
@@ -185,6 +191,7 @@ Globals:
         MCPGATE_ADMIN_TOKEN_SECRET: !Ref AdminToken
         MCPGATE_ENCRYPTION_KEY_SECRET: !If [MakesEncryptionKey, !Ref EncryptionKey, !Ref ExistingEncryptionKey]
         MCPGATE_SEAL_KEY_SECRET: !If [MakesSealKey, !Ref SealKey, !Ref ExistingSealKey]
+        MCPGATE_AUTH_KEY_SECRET: !Ref AuthKey
         MCPGATE_ADDRESS_PATH: !Sub /mcpgate/${AWS::StackName}/address
         MCPGATE_PROXY: !Ref Proxy
         MCPGATE_PROXY_SECRET: !Ref ProxySecret
@@ -216,6 +223,17 @@ Resources:
       Role: !GetAtt AdminRole.Arn
       MemorySize: 1024
       Timeout: !If [UsesHttpApi, 29, 120]
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+
+  AuthFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      Description: Signs clients in, where an issuer has front
+      CodeUri: .
+      Role: !GetAtt AuthRole.Arn
+      Timeout: !If [UsesHttpApi, 29, 60] # A refresh may wait 20 s for another, and 20 s for the issuer.
+      ReservedConcurrentExecutions: !If [CapsAuthConcurrency, !Ref MaxAuthConcurrency, !Ref AWS::NoValue]
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
 
   HealthFunction:
@@ -276,7 +294,7 @@ Resources:
           Type: Schedule
           Properties: {Schedule: "cron(3/5 * * * ? *)"} # a minute after each window can be sealed
 
-  # Front door: two Function URLs, or one HTTP API. The functions authenticate every request themselves.
+  # Front door: three Function URLs, or one HTTP API. The functions authenticate every request themselves.
 
   GatewayFunctionUrl:
     Type: AWS::Lambda::Url
@@ -310,6 +328,22 @@ Resources:
     Condition: UsesUrls
     Properties: {FunctionName: !Ref AdminFunction, Principal: "*", Action: lambda:InvokeFunction, InvokedViaFunctionUrl: true}
 
+  AuthFunctionUrl:
+    Type: AWS::Lambda::Url
+    Condition: UsesUrls
+    Properties:
+      TargetFunctionArn: !GetAtt AuthFunction.Arn
+      AuthType: NONE
+      InvokeMode: BUFFERED
+  AuthUrlPermission:
+    Type: AWS::Lambda::Permission
+    Condition: UsesUrls
+    Properties: {FunctionName: !Ref AuthFunction, Principal: "*", Action: lambda:InvokeFunctionUrl, FunctionUrlAuthType: NONE}
+  AuthInvokePermission:
+    Type: AWS::Lambda::Permission
+    Condition: UsesUrls
+    Properties: {FunctionName: !Ref AuthFunction, Principal: "*", Action: lambda:InvokeFunction, InvokedViaFunctionUrl: true}
+
   HttpApi:
     Type: AWS::ApiGatewayV2::Api
     Condition: UsesHttpApi
@@ -330,6 +364,10 @@ Resources:
     Type: AWS::ApiGatewayV2::Integration
     Condition: UsesHttpApi
     Properties: {ApiId: !Ref HttpApi, IntegrationType: AWS_PROXY, IntegrationUri: !GetAtt AdminFunction.Arn, PayloadFormatVersion: "2.0"}
+  AuthIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Condition: UsesHttpApi
+    Properties: {ApiId: !Ref HttpApi, IntegrationType: AWS_PROXY, IntegrationUri: !GetAtt AuthFunction.Arn, PayloadFormatVersion: "2.0"}
   GatewayRoute:
     Type: AWS::ApiGatewayV2::Route
     Condition: UsesHttpApi
@@ -350,6 +388,18 @@ Resources:
     Type: AWS::ApiGatewayV2::Route
     Condition: UsesHttpApi
     Properties: {ApiId: !Ref HttpApi, RouteKey: ANY /console, Target: !Sub "integrations/${AdminIntegration}"}
+  MeRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: UsesHttpApi
+    Properties: {ApiId: !Ref HttpApi, RouteKey: "ANY /me/{proxy+}", Target: !Sub "integrations/${AdminIntegration}"}
+  MeHomeRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: UsesHttpApi
+    Properties: {ApiId: !Ref HttpApi, RouteKey: ANY /me, Target: !Sub "integrations/${AdminIntegration}"}
+  AuthRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Condition: UsesHttpApi
+    Properties: {ApiId: !Ref HttpApi, RouteKey: "ANY /oauth/{proxy+}", Target: !Sub "integrations/${AuthIntegration}"}
   GatewayApiPermission:
     Type: AWS::Lambda::Permission
     Condition: UsesHttpApi
@@ -363,6 +413,14 @@ Resources:
     Condition: UsesHttpApi
     Properties:
       FunctionName: !Ref AdminFunction
+      Principal: apigateway.amazonaws.com
+      Action: lambda:InvokeFunction
+      SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*
+  AuthApiPermission:
+    Type: AWS::Lambda::Permission
+    Condition: UsesHttpApi
+    Properties:
+      FunctionName: !Ref AuthFunction
       Principal: apigateway.amazonaws.com
       Action: lambda:InvokeFunction
       SourceArn: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*
@@ -380,6 +438,13 @@ Resources:
       Name: !Sub /mcpgate/${AWS::StackName}/address/admin
       Type: String
       Value: !If [UsesHttpApi, !Sub "${HttpApi.ApiEndpoint}/", !GetAtt AdminFunctionUrl.FunctionUrl]
+  AuthAddress:
+    Type: AWS::SSM::Parameter
+    Condition: UsesUrls # Behind the HTTP API it has the gateway's address, or its public_url.
+    Properties:
+      Name: !Sub /mcpgate/${AWS::StackName}/address/auth
+      Type: String
+      Value: !GetAtt AuthFunctionUrl.FunctionUrl
 
   # Tables and keys. Their names are generated, so that retained ones never block a new stack.
 
@@ -444,6 +509,15 @@ Resources:
     UpdateReplacePolicy: Delete
     Properties:
       Description: !Sub Opens the admin API and the console of ${AWS::StackName}.
+      GenerateSecretString: {PasswordLength: 48, ExcludePunctuation: true}
+
+  # Losing it signs every client out and no more, so it is neither retained nor adopted.
+  AuthKey:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      Description: !Sub Protects the token keys, refresh tokens and client registrations of ${AWS::StackName}.
       GenerateSecretString: {PasswordLength: 48, ExcludePunctuation: true}
 
   # Queues and the bus. A message stays hidden for longer than its function can run.
@@ -536,7 +610,7 @@ Resources:
                 Resource: [!GetAtt CheckQueue.Arn, !GetAtt DiscoveryQueue.Arn]
               - Effect: Allow
                 Action: [ssm:GetParameter]
-                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mcpgate/${AWS::StackName}/address/admin
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mcpgate/${AWS::StackName}/address/*
               # This holds whatever UpstreamSecretArns and UpstreamPolicyArn allow.
               - Effect: Deny
                 Action: [secretsmanager:GetSecretValue]
@@ -596,6 +670,88 @@ Resources:
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
                 Resource: [!Ref AdminToken, !If [MakesSealKey, !Ref SealKey, !Ref ExistingSealKey]]
+
+  # Strangers reach this function, so it has neither UpstreamAccessPolicy nor UpstreamPolicyArn.
+  AuthRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      ManagedPolicyArns: [!Ref RuntimePolicy]
+      Policies:
+        - PolicyName: auth
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [dynamodb:GetItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesConfigTable, !Ref ConfigTable, !Ref ExistingConfigTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["config", "blob#*"]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesConfigTable, !Ref ConfigTable, !Ref ExistingConfigTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["grant#*"]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesConfigTable, !Ref ConfigTable, !Ref ExistingConfigTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["signing#*"]
+              - Effect: Allow
+                Action: [dynamodb:PutItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesAuditTable, !Ref AuditTable, !Ref ExistingAuditTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["audit#*"]
+              - Effect: Allow
+                Action: [ssm:GetParameter]
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mcpgate/${AWS::StackName}/address/*
+              - Effect: Allow
+                Action: [secretsmanager:GetSecretValue]
+                Resource: [!Ref AuthKey, !If [MakesEncryptionKey, !Ref EncryptionKey, !Ref ExistingEncryptionKey]]
+              # These two are for an issuer's or a client's secret, and the proxy's.
+              - Effect: Allow
+                Action: [ssm:GetParameter]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${Path}/*
+                  - Path: !If [OwnsSecretsPath, !Sub "/mcpgate/${AWS::StackName}/secrets", !Ref ExistingSecretsPath]
+              - !If
+                - ReadsSecrets
+                - {Effect: Allow, Action: [secretsmanager:GetSecretValue], Resource: !Ref UpstreamSecretArns}
+                - !Ref AWS::NoValue
+              - Effect: Deny
+                Action: [secretsmanager:GetSecretValue]
+                Resource: [!Ref AdminToken, !If [MakesSealKey, !Ref SealKey, !Ref ExistingSealKey]]
+              # As in UpstreamAccessPolicy: for the Lambda service, and not for the function's code.
+              - !If
+                - InVpc
+                - Effect: Allow
+                  Action:
+                    - ec2:CreateNetworkInterface
+                    - ec2:DeleteNetworkInterface
+                    - ec2:DescribeNetworkInterfaces
+                    - ec2:DescribeSubnets
+                    - ec2:AssignPrivateIpAddresses
+                    - ec2:UnassignPrivateIpAddresses
+                  Resource: "*"
+                - !Ref AWS::NoValue
+              - !If
+                - InVpc
+                - {Effect: Deny, Action: ["ec2:*"], Resource: "*", Condition: {"Null": {lambda:SourceFunctionArn: "false"}}}
+                - !Ref AWS::NoValue
 
   HealthRole:
     Type: AWS::IAM::Role
@@ -754,6 +910,14 @@ Resources:
           - Effect: Allow
             Action: [secretsmanager:GetSecretValue]
             Resource: !If [MakesEncryptionKey, !Ref EncryptionKey, !Ref ExistingEncryptionKey]
+          # This holds whatever UpstreamSecretArns and UpstreamPolicyArn allow.
+          - Effect: Deny
+            Action: ["secretsmanager:*"]
+            Resource: !Ref AuthKey
+          # An assertion names the gateway as its issuer.
+          - Effect: Allow
+            Action: [ssm:GetParameter]
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/mcpgate/${AWS::StackName}/address/gateway
           - Effect: Allow
             Action: [events:PutEvents]
             Resource: !GetAtt EventBus.Arn
@@ -837,6 +1001,21 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: Throttles
       Dimensions: [{Name: FunctionName, Value: !Ref GatewayFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  AuthThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda turned sign-ins or refreshes away. Look for a flood, or raise MaxAuthConcurrency or the account's concurrency.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref AuthFunction}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1
@@ -934,6 +1113,9 @@ Outputs:
   AdminUrl:
     Description: The base of the admin API, with no final slash. It is the CLI's MCPGATE_URL.
     Value: !If [UsesHttpApi, !GetAtt HttpApi.ApiEndpoint, !Join ["", ["https://", !Select [2, !Split [/, !GetAtt AdminFunctionUrl.FunctionUrl]]]]]
+  AuthUrl:
+    Description: The base of the authorization server, with no final slash. An issuer with front sends people back to /oauth/callback there.
+    Value: !If [UsesHttpApi, !GetAtt HttpApi.ApiEndpoint, !Join ["", ["https://", !Select [2, !Split [/, !GetAtt AuthFunctionUrl.FunctionUrl]]]]]
   AdminTokenSecret:
     Description: The secret whose string is the admin token.
     Value: !Ref AdminToken
@@ -950,7 +1132,7 @@ Outputs:
     Description: The topic that gets the alarms.
     Value: !Ref AlarmTopic
   LogGroupName:
-    Description: The log of all five functions.
+    Description: The log of all six functions.
     Value: !Ref Log
   MetricNamespace:
     Description: The namespace of the gateway's own metrics.
@@ -962,6 +1144,8 @@ Outputs:
     Value: !Ref GatewayFunction
   AdminFunctionName:
     Value: !Ref AdminFunction
+  AuthFunctionName:
+    Value: !Ref AuthFunction
   HealthFunctionName:
     Value: !Ref HealthFunction
   DiscoveryFunctionName:

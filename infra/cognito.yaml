@@ -10,9 +10,23 @@ Parameters:
     Description: The gateway stack's output of this name, or settings.admin_url if that is set.
     Type: String
     AllowedPattern: ^https://\S*[^\s/]$
+  AuthUrl:
+    Description: The gateway stack's output of this name, or settings.auth_url if that is set. Without it GatewayUrl is taken, which is right for http-api.
+    Type: String
+    AllowedPattern: ^(https://\S*[^\s/])?$
+    Default: ""
   CallbackUrls:
-    Description: The redirect URIs of your MCP clients. Cognito matches them exactly, port included, and takes http only for localhost.
+    Description: >-
+      Only for MCP clients that sign in at Cognito itself, without front: their redirect URIs.
+      Cognito matches them exactly, port included, and takes http only for localhost.
     Type: CommaDelimitedList
+    Default: ""
+  RefreshDays:
+    Description: How long Cognito lets the gateway refresh a sign-in. Keep it at settings.sign_in.grant_ttl or above.
+    Type: Number
+    MinValue: 1
+    MaxValue: 3650
+    Default: 30
   DomainPrefix:
     Description: The sign-in page's host name, unique in the region. It may not contain aws, amazon or cognito.
     Type: String
@@ -31,6 +45,8 @@ Parameters:
 Conditions:
   IsProd: !Equals [!Ref Stage, prod]
   NeedsMfa: !Equals [!Ref Mfa, "true"]
+  HasAuthUrl: !Not [!Equals [!Ref AuthUrl, ""]]
+  HasDirectClients: !Not [!Equals [!Join ["", !Ref CallbackUrls], ""]]
 
 Resources:
   Pool:
@@ -39,7 +55,7 @@ Resources:
     UpdateReplacePolicy: !If [IsProd, Retain, Delete]
     Properties:
       UserPoolName: !Ref AWS::StackName
-      UserPoolTier: ESSENTIALS # The least with managed login, which is what honours a client's `resource`.
+      UserPoolTier: ESSENTIALS # The least with managed login, which is what honours `prompt=login` and a client's `resource`.
       AdminCreateUserConfig: {AllowAdminCreateUserOnly: true}
       # Access tokens hold no email, and with email as the user name Cognito makes the name a UUID. Records would name nobody.
       UsernameConfiguration: {CaseSensitive: false}
@@ -65,9 +81,10 @@ Resources:
       Identifier: !Sub ${GatewayUrl}/mcp
       Scopes: [{ScopeName: call, ScopeDescription: Call tools through the gateway}]
 
-  # Cognito registers no client by itself. Neither of these has a secret: both use PKCE.
+  # Neither client has a secret: both use PKCE.
   McpClient:
     Type: AWS::Cognito::UserPoolClient
+    Condition: HasDirectClients
     Properties:
       UserPoolId: !Ref Pool
       ClientName: MCP clients
@@ -80,12 +97,19 @@ Resources:
       WriteAttributes: [email] # The default lets people choose their preferred_username, which can name them in records.
       PreventUserExistenceErrors: ENABLED
 
+  # The gateway's own, for its pages and for every MCP client that signs in through it.
   ConsoleClient:
     Type: AWS::Cognito::UserPoolClient
     Properties:
       UserPoolId: !Ref Pool
-      ClientName: mcpgate console
-      CallbackURLs: [!Sub "${AdminUrl}/console/callback", !Sub "${AdminUrl}/connect/signin"]
+      ClientName: mcpgate
+      CallbackURLs:
+        - !If [HasAuthUrl, !Sub "${AuthUrl}/oauth/callback", !Sub "${GatewayUrl}/oauth/callback"]
+        - !Sub ${AdminUrl}/me/callback
+        - !Sub ${AdminUrl}/console/callback
+        - !Sub ${AdminUrl}/connect/signin
+      RefreshTokenValidity: !Ref RefreshDays
+      TokenValidityUnits: {RefreshToken: days}
       AllowedOAuthScopes: [openid, email, profile]
       AllowedOAuthFlows: [code]
       AllowedOAuthFlowsUserPoolClient: true
@@ -97,6 +121,7 @@ Resources:
   # Managed login shows no page for a client that has no style.
   McpStyle:
     Type: AWS::Cognito::ManagedLoginBranding
+    Condition: HasDirectClients
     Properties: {UserPoolId: !Ref Pool, ClientId: !Ref McpClient, UseCognitoProvidedValues: true}
   ConsoleStyle:
     Type: AWS::Cognito::ManagedLoginBranding
@@ -114,13 +139,14 @@ Outputs:
     Description: The issuer's url in the gateway's configuration.
     Value: !GetAtt Pool.ProviderURL
   McpClientId:
-    Description: The client id to give to MCP clients, and to list in the issuer's audiences.
+    Condition: HasDirectClients
+    Description: The client id to give to the MCP clients of CallbackUrls, and to list in the issuer's audiences.
     Value: !Ref McpClient
   ConsoleClientId:
     Description: The issuer's client_id.
     Value: !Ref ConsoleClient
   McpScope:
-    Description: The scope to advertise in place of openid, for clients that check ID tokens. It works only for /mcp.
+    Description: Without front, the scope to advertise in place of openid, for clients that check ID tokens. It works only for /mcp.
     Value: !Sub ${McpResource}/call
   UserPoolId:
     Description: The pool to add people to.

@@ -24,6 +24,7 @@ type UpdateServerInput struct {
 	Revision          config.Revision      `json:"revision,omitzero"`
 	CheckArguments    config.ArgumentCheck `json:"check_arguments,omitzero"`
 	AllowInstructions *bool                `json:"allow_instructions,omitzero"`
+	CallerAssertion   *bool                `json:"caller_assertion,omitzero"`
 
 	Untrusted *bool `json:"untrusted,omitzero"`
 	// Each list of filters replaces the one before.
@@ -102,6 +103,7 @@ func (in UpdateServerInput) setIn(d *draft, s *config.Server) {
 	s.Transport, s.Network, s.Timeout = cmp.Or(in.Transport, s.Transport), cmp.Or(in.Network, s.Network), cmp.Or(in.Timeout, s.Timeout)
 	s.Session, s.Revision, s.CheckArguments = cmp.Or(in.Session, s.Session), cmp.Or(in.Revision, s.Revision), cmp.Or(in.CheckArguments, s.CheckArguments)
 	s.AllowInstructions = *cmp.Or(in.AllowInstructions, &s.AllowInstructions)
+	setIfGiven(&s.CallerAssertion, in.CallerAssertion)
 	setIfGiven(&s.Untrusted, in.Untrusted)
 	setNamesIfGiven(&s.Filters, in.Filters)
 	setNamesIfGiven(&s.ArgumentFilters, in.ArgumentFilters)

@@ -10,11 +10,13 @@ import (
 
 // Status is the gateway at a glance.
 type Status struct {
-	Version    string        `json:"version"` // mcpgate's
-	GatewayURL string        `json:"gateway_url,omitzero"`
-	Config     Revision      `json:"config"`
-	Switch     config.Switch `json:"switch"`
-	Servers    []Server      `json:"servers"`
+	Version    string `json:"version"` // mcpgate's
+	GatewayURL string `json:"gateway_url,omitzero"`
+	// RedirectURIs are those to register at each issuer that has front: true.
+	RedirectURIs []string      `json:"redirect_uris,omitempty"`
+	Config       Revision      `json:"config"`
+	Switch       config.Switch `json:"switch"`
+	Servers      []Server      `json:"servers"`
 	// Problems are the gateway's own, and count against no server.
 	Problems         []health.Problem `json:"problems,omitempty"`
 	PendingApprovals int              `json:"pending_approvals"`
@@ -36,9 +38,16 @@ func (a *Admin) Status(ctx context.Context, operator identity.Operator) (Status,
 		return Status{
 			Version: a.Version, GatewayURL: a.gatewayURL(ctx, r), Config: r.revision(), Switch: r.Off,
 			Problems: a.ownProblems(ctx, r), Warnings: tenantWarnings(r.policy(), r.operator.Tenant),
-			Servers: servers, PendingApprovals: pending,
+			Servers: servers, PendingApprovals: pending, RedirectURIs: a.redirectURIs(ctx, r),
 		}, err
 	})
+}
+
+func (a *Admin) redirectURIs(ctx context.Context, r *request) []string {
+	if !r.View.HasFront() {
+		return nil
+	}
+	return identity.RedirectURIs(a.urlOrEmpty(ctx, r, a.Addresses.AuthURL), a.urlOrEmpty(ctx, r, a.Addresses.AdminURL))
 }
 
 func (a *Admin) ownProblems(ctx context.Context, r *request) []health.Problem {

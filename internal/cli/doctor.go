@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -73,6 +74,9 @@ func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Re
 		if problem.Kind != health.Sealing { // The seals have a finding of their own.
 			report = append(report, doctor.Finding{Check: string(problem.Kind), Status: doctor.Failure, Detail: problemText(problem), Remedy: problem.Remedy})
 		}
+	}
+	if status.RedirectURIs != nil {
+		report = append(report, doctor.Finding{Check: "redirects", Status: doctor.OK, Detail: "The gateway's client at the issuer needs these redirect URIs: " + strings.Join(status.RedirectURIs, " ")})
 	}
 	report = append(report, checkServers(status.Servers)...)
 	sealing := doctor.Finding{Check: "seals", Status: doctor.OK, Detail: "The audit log is sealed through " + localTime(seals.Through) + "."}

@@ -73,6 +73,7 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 		fields.Field("Revision", entry.Revision)
 		fields.Field("Arguments", cmp.Or(entry.CheckArguments, config.CheckStrict))
 		fields.Field("Instructions", when(entry.AllowInstructions, "allowed"))
+		fields.Field("Assertion", when(entry.CallerAssertion, "aud "+entry.Target()))
 		fields.Field("Untrusted", when(entry.Untrusted, "yes"))
 		fields.Field("Filters", entry.Filters)
 		fields.Field("Argument filters", entry.ArgumentFilters)

@@ -61,6 +61,7 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	choiceFlag(cmd, &f.Revision, "revision", "speak only this `REVISION` of MCP to the server", revisions...)
 	choiceFlag(cmd, &f.CheckArguments, "check-arguments", "the `CHECK`, where lenient corrects spellings such as \"5\" for 5", "", config.CheckStrict, config.CheckLenient)
 	flags.BoolVar(&f.AllowInstructions, "allow-instructions", false, "serve the server's instructions, pinned like a description")
+	flags.BoolVar(&f.CallerAssertion, "caller-assertion", false, "tell the server who is calling, in a signed header")
 	flags.BoolVar(&f.Untrusted, "untrusted", false, "declare that what the server returns can hold an outsider's text")
 	filterFlags(cmd, &f.Filters, &f.ArgumentFilters)
 	choiceFlag(cmd, &f.Auth.Type, "auth", "sign in by `METHOD`", append(methods, config.AuthAuthorizationCode, config.AuthClientCredentials, config.AuthSigV4)...)

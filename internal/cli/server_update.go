@@ -44,7 +44,7 @@ mcpgate servers update github --auth none --remove-header X-Team`,
 	cmd.Long = `Change what "servers add" takes. What is not named stays as it is.
 
 An empty --description, --session, --revision, --check-arguments, OAuth or SigV4 flag undoes that setting.
-So do --timeout 0, --allow-instructions=false and --untrusted=false.
+So do --timeout 0, --allow-instructions=false, --caller-assertion=false and --untrusted=false.
 --filter and --argument-filter replace all that it has.
 --authorize-param replaces all such parameters, and one with no value is left out.
 --auth none also removes an Authorization header.`
@@ -56,7 +56,7 @@ So do --timeout 0, --allow-instructions=false and --untrusted=false.
 	confirmFlag(cmd, &in.Confirm)
 	cmd.MarkFlagsOneRequired(append([]string{
 		"url", "description", "transport", "network", "header", "query", "allow-query", "timeout", "remove-header", "remove-query",
-		"session", "revision", "check-arguments", "allow-instructions", "untrusted", "filter", "argument-filter",
+		"session", "revision", "check-arguments", "allow-instructions", "caller-assertion", "untrusted", "filter", "argument-filter",
 	}, authFlags...)...)
 	return cmd
 }
@@ -67,6 +67,7 @@ func (f *serverFlags) copyTo(in *admin.UpdateServerInput, cmd *cobra.Command) {
 	in.Headers, in.Query = f.Headers, f.Query
 	in.AllowQuery, in.AllowInstructions = ifGiven(cmd, "allow-query", f.AllowQuery), ifGiven(cmd, "allow-instructions", f.AllowInstructions)
 	in.Untrusted, in.Filters, in.ArgumentFilters = ifGiven(cmd, "untrusted", f.Untrusted), ifGiven(cmd, "filter", f.Filters), ifGiven(cmd, "argument-filter", f.ArgumentFilters)
+	in.CallerAssertion = ifGiven(cmd, "caller-assertion", f.CallerAssertion)
 	clearIf := func(flag string, empty bool) {
 		if cmd.Flags().Changed(flag) && empty {
 			in.Clear = append(in.Clear, strings.ReplaceAll(flag, "-", "_"))

@@ -38,6 +38,7 @@ func (c *cli) status() *cobra.Command {
 func (c *cli) printStatus(status admin.Status) {
 	fields := c.out.Table()
 	fields.Field("Endpoint", cmp.Or(status.GatewayURL, c.client.URL)+"/mcp")
+	fields.Field("Redirect URIs", when(status.RedirectURIs != nil, strings.Join(status.RedirectURIs, " ")+" (register these at the issuer)"))
 	fields.Field("Version", status.Version)
 	if s := status.Switch; s.Off {
 		fields.Field("Traffic", terminal.Red.Of("off since "+byWhom(s.Time, s.By)+when(s.Reason != "", ": "+s.Reason)))

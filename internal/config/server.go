@@ -20,6 +20,8 @@ type Server struct {
 	// Query holds references to credentials that are sent in the URL's query, and never shown.
 	Query map[string]string `json:"query,omitempty"`
 	Auth  Auth              `json:"auth,omitzero"`
+	// CallerAssertion has each request say who is calling, in AssertionHeader.
+	CallerAssertion bool `json:"caller_assertion,omitzero"`
 
 	Timeout          Duration `json:"timeout,omitzero"`
 	MaxResponseBytes int      `json:"max_response_bytes,omitzero"`
@@ -47,6 +49,9 @@ type Server struct {
 
 // AllowsQuestions reports whether the server may ask anything of a client.
 func (s *Server) AllowsQuestions() bool { return s.AllowElicitation || s.AllowSampling || s.AllowRoots }
+
+// AssertionHeader carries a JWT that the gateway signs for one server. Its aud is the server's Target.
+const AssertionHeader = "Mcpgate-Assertion"
 
 // A Revision is a version of MCP, as a file may name it.
 type Revision wire.Revision

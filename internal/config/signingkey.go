@@ -29,7 +29,12 @@ func (v *View) SigningKey(use KeyUse) SigningKey { return v.holders.Signing[use]
 
 // Accepts reports whether what the key of version since signed is good at a time.
 func (k SigningKey) Accepts(since int, now time.Time) bool {
-	return since == k.Since || since == k.Previous && now.Before(k.PreviousUntil)
+	return since == k.Since || since == k.Previous && k.Overlaps(now)
+}
+
+// Overlaps reports whether the Previous key is still good. One that was ended at once is not, even by a clock that is behind.
+func (k SigningKey) Overlaps(now time.Time) bool {
+	return k.PreviousUntil.After(k.Rotated) && now.Before(k.PreviousUntil)
 }
 
 // RotateKey saves the version after base, which has the same document, and a new key for a use. The old key is good for overlap more.

@@ -87,7 +87,7 @@ func CheckHeader(name, value string) error {
 	own := []string{
 		"Accept", "Accept-Encoding", "Connection", "Content-Encoding", "Content-Length", "Content-Type", "Expect", "Host", "Keep-Alive",
 		"Last-Event-Id", "Proxy-Connection", "Te", "Traceparent", "Tracestate", "Trailer", "Transfer-Encoding", "Upgrade",
-		wire.HeaderRevision, wire.HeaderSession, wire.HeaderMethod, wire.HeaderName,
+		wire.HeaderRevision, wire.HeaderSession, wire.HeaderMethod, wire.HeaderName, AssertionHeader,
 	}
 	switch {
 	case !madeOf(name, "!#$%&'*+-.^_`|~"):

@@ -113,7 +113,7 @@ func (f *Fleet) endSessions(ctx context.Context, view *config.View, server *conf
 	defer cancel()
 	err = f.Upstream.EndSessions(limited, server, idleFor, func(owner string) upstream.Credential {
 		var caller *identity.Caller
-		if server.Auth.PerUser && owner != "" {
+		if (server.Auth.PerUser || server.CallerAssertion) && owner != "" {
 			caller = new(identity.CallerWithID(owner))
 		}
 		// Without its credential a session is still forgotten here, and the server expires it.

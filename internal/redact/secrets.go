@@ -22,6 +22,7 @@ const (
 type Secrets struct {
 	needles   [][]byte // every encoding of every secret
 	numbers   []string // the secrets that a JSON number can give away
+	starts    []string // the needles that only begin a secret
 	prefilter *prefilter
 }
 
@@ -47,6 +48,14 @@ func NewSecrets(values ...string) *Secrets {
 		}
 	}
 	s.prefilter = newPrefilter(s.needles)
+	return s
+}
+
+// WithTokensStarting has s, which is not yet shared, remove the whole of any token that begins with start, if that is one of its values.
+func (s *Secrets) WithTokensStarting(start string) *Secrets {
+	if s != nil {
+		s.starts = encodingsOf(start)
+	}
 	return s
 }
 
@@ -167,6 +176,9 @@ func (s *Secrets) occurrences(text []byte) (spans []span) {
 				break
 			}
 			if at = start + 1; standsAlone(text, start, end, needle) {
+				if slices.Contains(s.starts, string(needle)) {
+					end = skip(text, end, func(c byte) bool { return isToken68(c) || c == '-' || c == '%' })
+				}
 				spans, at = append(spans, span{start, end, Marker}), end
 			}
 		}

@@ -77,6 +77,9 @@ var (
 	SetSecret         = declare("SetSecret", "PUT /v1/secrets/{name}", (*admin.Admin).SetSecret, "Store a secret")
 	DeleteSecret      = declare("DeleteSecret", "DELETE /v1/secrets/{name}", (*admin.Admin).DeleteSecret, "Delete a secret")
 
+	SigningKeys      = declare("SigningKeys", "GET /v1/signing-keys", (*admin.Admin).SigningKeys, "List the keys that sign tokens and assertions")
+	RotateSigningKey = declare("RotateSigningKey", "POST /v1/signing-keys/{use}/rotate", (*admin.Admin).RotateSigningKey, "Replace a signing key")
+
 	ListApprovals = declare("ListApprovals", "GET /v1/approvals", (*admin.Admin).ListApprovals, "List requests for approval")
 	Approval      = declare("Approval", "GET /v1/approvals/{id}", (*admin.Admin).Approval, "Show exactly what would run")
 	Approve       = declare("Approve", "POST /v1/approvals/{id}/approve", (*admin.Admin).Approve, "Approve a call")

@@ -129,6 +129,8 @@ func (g *twoTenants) operations() []operation {
 		{"RotateKey", administrator, anyTenant, "key:rotate", admin.RotateKeyInput{ID: g.acme.key, Overlap: config.Duration(time.Hour)}},
 		{"RevokeKey", administrator, anyTenant, "key:revoke", admin.Ref{ID: g.acme.key}},
 
+		{"SigningKeys", auditor, allTenants, "", admin.Paging{}},
+		{"RotateSigningKey", administrator, allTenants, "signing-key:rotate", admin.RotateSigningKeyInput{Use: config.SignsTokens}},
 		{"RotateAdminToken", administrator, allTenants, "admin-token:rotate", nil},
 		{"DisableAdminToken", administrator, allTenants, "admin-token:off", nil},
 	}

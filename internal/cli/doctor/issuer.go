@@ -14,7 +14,7 @@ func (c *checker) checkIssuer(ctx context.Context, issuer string) {
 	metadata, err := c.issuerMetadata(ctx, issuer)
 	switch {
 	case err != nil:
-		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up.", "The metadata of %s cannot be read: %v", issuer, err)
+		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up. With front: true, check settings.auth_url.", "The metadata of %s cannot be read: %v", issuer, err)
 		return
 	case metadata.Issuer != issuer:
 		c.add("issuer", Failure, "Write the issuer's url exactly as its metadata does, with any final slash.",
@@ -26,6 +26,10 @@ func (c *checker) checkIssuer(ctx context.Context, issuer string) {
 		c.ok("issuer", "%s publishes its metadata.", issuer)
 	}
 	c.checkPKCE(issuer, metadata)
+	if metadata.AuthorizationEndpoint == issuer+identity.AuthorizePath && metadata.JWKSURI == issuer+identity.KeysPath {
+		c.checkFront(ctx, issuer, metadata)
+		return
+	}
 	c.checkRegistration(issuer, metadata)
 	c.checkKeys(ctx, issuer, metadata)
 }

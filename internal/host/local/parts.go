@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/host/app/authapp"
 	"mcpgate/internal/host/app/gatewayapp"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/upstream/credential"
 )
 
 // Parts are those of all the functions, in one process.
@@ -40,7 +41,7 @@ func (a *Parts) Handler() http.Handler {
 	signIn := authapp.Handler(a.App)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
-		case strings.HasPrefix(path, "/mcp") || identity.IsMetadataPath(strings.TrimSuffix(path, "/")):
+		case strings.HasPrefix(path, "/mcp") || identity.IsMetadataPath(strings.TrimSuffix(path, "/")) || path == credential.AssertionKeysPath:
 			clients.ServeHTTP(w, r)
 		case strings.HasPrefix(path, identity.AuthPrefix):
 			signIn.ServeHTTP(w, r)

@@ -85,7 +85,7 @@ func TestEveryPackageHasAPlaceAndImportsPointDown(t *testing.T) {
 func TestAFunctionImportsOnlyItsOwnParts(t *testing.T) {
 	const admin, gateway, yaml = "internal/admin", "internal/gateway", "go.yaml.in/yaml/v3"
 	g := readGraph(t)
-	for function, own := range map[string][]string{"admin": {admin, yaml}, "gateway": {gateway}, "health": nil, "discovery": nil, "seal": nil} {
+	for function, own := range map[string][]string{"admin": {admin, yaml}, "gateway": {gateway}, "auth": nil, "health": nil, "discovery": nil, "seal": nil} {
 		reached := g.reach("functions/" + function)
 		for _, part := range []string{admin, gateway, yaml} {
 			at := slices.IndexFunc(reached, func(p string) bool { return strings.HasPrefix(p, part) })

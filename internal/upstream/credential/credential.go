@@ -14,8 +14,9 @@ import (
 // A Credential signs the requests of one exchange with an upstream.
 // A nil one signs nothing.
 type Credential struct {
-	source *Source
-	server *config.Server
+	source    *Source
+	server    *config.Server
+	assertion *assertion // nil unless the server has caller_assertion
 
 	mu      sync.Mutex
 	headers []header
@@ -37,6 +38,11 @@ func (c *Credential) Sign(r *http.Request, body []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	addStatic(c.headers, r.URL, r.Header)
+	if c.assertion != nil { // Before the scheme, so that SigV4 covers it.
+		if err := c.assertion.sign(r.Header, c.source.now()); err != nil {
+			return err
+		}
+	}
 	if c.scheme == nil {
 		return nil
 	}
@@ -80,7 +86,7 @@ func (c *Credential) Forbidden(ctx context.Context) {
 	defer c.mu.Unlock()
 	if token, ok := c.scheme.(*bearer); ok {
 		token.noteRejection(ctx, token.state)
-	} else if c.scheme != nil || len(c.values) > 0 {
+	} else if c.scheme != nil || len(c.values) > 0 || c.assertion != nil {
 		c.source.noteRejection(ctx, c.server, c.headers)
 	}
 }
@@ -97,6 +103,9 @@ func (c *Credential) Secrets() *redact.Secrets {
 		values = slices.Concat(values, c.scheme.secrets())
 	}
 	c.mu.Unlock()
+	if c.assertion != nil {
+		values = append(slices.Clip(values), assertionStart)
+	}
 	if len(values) == 0 {
 		return nil
 	}
@@ -106,5 +115,5 @@ func (c *Credential) Secrets() *redact.Secrets {
 }
 
 func loadRedaction(_ context.Context, joined string, _ *redact.Secrets) (*redact.Secrets, error) {
-	return redact.NewSecrets(strings.Split(joined, "\x00")...), nil
+	return redact.NewSecrets(strings.Split(joined, "\x00")...).WithTokensStarting(assertionStart), nil
 }

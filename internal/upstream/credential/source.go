@@ -1,5 +1,5 @@
 // Package credential gives each request to an upstream the credential that
-// its server's entry calls for: static headers, an OAuth token or a SigV4 signature.
+// its server's entry calls for: static headers, an OAuth token or a SigV4 signature, and an assertion of who is calling.
 package credential
 
 import (
@@ -36,20 +36,21 @@ type Source struct {
 	Guard   *egress.Guard
 	// AWS loads the function's own region and role, for SigV4.
 	AWS func(context.Context) (aws.Config, error)
-	// Addresses says where /connect/ is served.
+	// Addresses says where /connect/ is served, and gives assertions their iss.
 	Addresses config.Addresses
 	// ClientMetadataURL is where the client ID metadata document is published, if not under /connect/.
 	ClientMetadataURL string
 	Now               func() time.Time
 
-	once       sync.Once
-	redactions cache.Cache[string, *redact.Secrets]
-	tokens     cache.Cache[slot, *tokenState]
-	rejections cache.Cache[rejection, store.Version]
-	ownRole    cache.Cache[struct{}, aws.Config]
-	roles      cache.Cache[role, aws.Credentials]
-	signer     *v4.Signer
-	refreshing sync.Map // by slot: a channel that closes when the refresh under way ends
+	once          sync.Once
+	redactions    cache.Cache[string, *redact.Secrets]
+	tokens        cache.Cache[slot, *tokenState]
+	rejections    cache.Cache[rejection, store.Version]
+	ownRole       cache.Cache[struct{}, aws.Config]
+	roles         cache.Cache[role, aws.Credentials]
+	assertionKeys cache.Cache[int, assertionKey]
+	signer        *v4.Signer
+	refreshing    sync.Map // by slot: a channel that closes when the refresh under way ends
 }
 
 func (s *Source) init() {
@@ -59,6 +60,7 @@ func (s *Source) init() {
 		configure(&s.rejections, s.saveRejection, noteEvery, 0, s.now)
 		configure(&s.ownRole, s.loadOwnRole, 24*time.Hour, 0, s.now)
 		configure(&s.roles, s.assumeRole, roleFresh, roleGrace, s.now)
+		configure(&s.assertionKeys, s.deriveAssertionKey, 24*time.Hour, 0, s.now)
 		s.signer = v4.NewSigner()
 	})
 }
@@ -94,6 +96,9 @@ func (s *Source) For(ctx context.Context, view *config.View, server *config.Serv
 		c.scheme, err = s.newSigV4(ctx, server)
 	default:
 		err = fmt.Errorf("unknown auth type %q", server.Auth.Type)
+	}
+	if err == nil && server.CallerAssertion {
+		c.assertion, err = s.newAssertion(ctx, view, server, caller)
 	}
 	if err != nil {
 		return nil, unavailable(server, err)

@@ -122,6 +122,9 @@ func (s *Source) signatureStatus(ctx context.Context, server *config.Server, hea
 		return Status{}, err
 	case server.Auth.Type == config.AuthSigV4:
 		return Status{Problem: problemRejected, Remedy: "check auth.service and auth.region, and that IAM lets the signing role invoke the server"}, nil
+	case len(headers) == 0 && server.CallerAssertion:
+		return Status{Problem: "the server rejects the gateway's assertion, or wants a credential too",
+			Remedy: "check that it reads the keys at the gateway's " + AssertionKeysPath + ", expects the aud " + server.Target() + ", and lets the sub gateway list its tools"}, nil
 	case len(headers) == 0 && server.ShownURL() == server.URL:
 		return Status{Problem: "the server wants a credential, and has none", Remedy: "mcpgate servers update " + server.ID + " --header 'Authorization: Bearer ${secret:NAME}'"}, nil
 	}

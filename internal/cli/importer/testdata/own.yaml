@@ -28,6 +28,7 @@ servers:
     allow_elicitation: true
     allow_sampling: true
     allow_roots: true
+    caller_assertion: true
     allow_instructions: true
     check_arguments: lenient
     untrusted: true

@@ -48,13 +48,13 @@ func New(a *app.App) *gateway.Gateway {
 	return g
 }
 
-// Handler serves the MCP endpoints, their OAuth metadata and /healthz.
+// Handler serves the MCP endpoints, their OAuth metadata, the assertion keys and /healthz.
 func Handler(a *app.App, g *gateway.Gateway) http.Handler {
-	return a.WithHealth(&endpoint.Handler{
+	return a.WithHealth(withAssertionKeys(a, g, &endpoint.Handler{
 		Gateway: g, Broker: &broker.Broker{Gateway: g}, Identity: a.Identity,
 		BaseURL:  func(view *config.View, r *http.Request) string { return clientBase(a, view, r) },
 		Rejected: a.Rejected, Version: release.Version, Logger: a.Logger,
-	})
+	}))
 }
 
 // clientBase returns the gateway's address as the request's client sees it. Tokens must

@@ -70,10 +70,11 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 
 		Secrets: &secret.Resolver{
 			Vault: secret.NewSSM(load, env.SecretsPath), Manager: manager,
-			Own: []string{env.AdminTokenSecret, env.EncryptionKeySecret, env.SealKeySecret},
+			Own: []string{env.AdminTokenSecret, env.EncryptionKeySecret, env.SealKeySecret, env.AuthKeySecret},
 		},
 		EncryptionKey: asKey(remembered(manager, env.EncryptionKeySecret, time.Hour)),
 		SealKey:       asKey(remembered(manager, env.SealKeySecret, time.Hour)),
+		AuthKey:       asKey(remembered(manager, env.AuthKeySecret, time.Hour)),
 		AdminToken:    remembered(manager, env.AdminTokenSecret, time.Minute),
 		AWS:           load,
 
@@ -84,6 +85,9 @@ func New(getenv func(string) string, log io.Writer, options ...Option) (*Instanc
 		Door:      app.Door{Streams: front.Streams(), MaxTimeout: front.Timeout() - app.Reserve, MaxResponseBytes: front.MaxResult(), Trusted: true},
 
 		Observe: metrics.Call, Rejected: metrics.Rejected, Logger: logger, Now: time.Now,
+	}
+	if front != door.HTTPAPI { // There the authorization server shares the gateway's address.
+		platform.Addresses.Auth = remembered(address, "auth", time.Minute)
 	}
 	if err := platform.Guard.Configure(getenv, platform.Secrets.Stored); err != nil {
 		return nil, err

@@ -25,6 +25,7 @@ import (
 	"mcpgate/internal/host/app/adminapp"
 	"mcpgate/internal/host/app/gatewayapp"
 	"mcpgate/internal/host/lambda/cloud"
+	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
@@ -81,7 +82,7 @@ func (d *deployedInstance) lines(t *testing.T, message string) (found []line) {
 
 func TestMissingVariablesAreNamed(t *testing.T) {
 	_, err := cloud.New(func(string) string { return "" }, nil)
-	if err == nil || !strings.Contains(err.Error(), "MCPGATE_AUDIT_TABLE, MCPGATE_CHECK_QUEUE") {
+	if err == nil || !strings.Contains(err.Error(), "MCPGATE_AUDIT_TABLE, MCPGATE_AUTH_KEY_SECRET") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -103,6 +104,14 @@ func TestAWSIsAskedAtFirstUseAndOnce(t *testing.T) {
 		if url, err := d.Addresses.Admin(t.Context()); url != "https://admin.example.com" || err != nil || d.requests.Load() != 1 {
 			t.Errorf("got %q, %v after %d requests", url, err, d.requests.Load())
 		}
+	}
+}
+
+func TestNoReferenceResolvesTheAuthKey(t *testing.T) {
+	d := newInstance(t, `{"SecretString":"the-auth-key"}`)
+	_, _, err := d.Secrets.Expand(t.Context(), "${secretsmanager:"+template(t, nil).ID("AuthKey")+"}")
+	if !errors.Is(err, secret.ErrRefused) || d.requests.Load() != 0 {
+		t.Errorf("got %v after %d requests", err, d.requests.Load())
 	}
 }
 

@@ -19,8 +19,8 @@ type Environment struct {
 	// SecretsPath is the SSM path of what `mcpgate secrets set` stores.
 	SecretsPath string
 	// The ARNs of the stack's own secrets. Each role can read only those that it needs.
-	AdminTokenSecret, EncryptionKeySecret, SealKeySecret string
-	// AddressPath is the SSM path of the parameters gateway and admin, which hold the stack's URLs.
+	AdminTokenSecret, EncryptionKeySecret, SealKeySecret, AuthKeySecret string
+	// AddressPath is the SSM path of the parameters gateway, admin and auth, which hold the stack's URLs.
 	// They cannot be variables: a URL depends on its function, which would then depend on the URL.
 	AddressPath string
 }
@@ -40,6 +40,7 @@ func (e *Environment) Variables() map[string]*string {
 		"MCPGATE_ADMIN_TOKEN_SECRET":    &e.AdminTokenSecret,
 		"MCPGATE_ENCRYPTION_KEY_SECRET": &e.EncryptionKeySecret,
 		"MCPGATE_SEAL_KEY_SECRET":       &e.SealKeySecret,
+		"MCPGATE_AUTH_KEY_SECRET":       &e.AuthKeySecret,
 		"MCPGATE_ADDRESS_PATH":          &e.AddressPath,
 	}
 }

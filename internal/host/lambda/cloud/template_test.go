@@ -156,7 +156,7 @@ func TestEachDoorIsWhatTheCodeTakesItFor(t *testing.T) {
 		if timeout := properties[function](t, s, "GatewayFunction").Timeout; timeout != int(d.Timeout().Seconds()) {
 			t.Errorf("%s: the function has %d s, and the code counts on %s", d, timeout, d.Timeout())
 		}
-		if apis := s.Resources("AWS::ApiGatewayV2::Api"); (len(apis) == 1) != (d == door.HTTPAPI) || len(s.Resources("AWS::Lambda::Url")) != 2-2*len(apis) {
+		if apis := s.Resources("AWS::ApiGatewayV2::Api"); (len(apis) == 1) != (d == door.HTTPAPI) || len(s.Resources("AWS::Lambda::Url")) != 3-3*len(apis) {
 			t.Fatalf("%s: the stack has the APIs %v and the URLs %v", d, apis, s.Resources("AWS::Lambda::Url"))
 		}
 		for _, id := range s.Resources("AWS::Lambda::Url") {
@@ -199,7 +199,7 @@ var adopting = parameters{
 
 func TestAdoptedResourcesReplaceTheStacksOwn(t *testing.T) {
 	s := template(t, adopting)
-	if made := append(s.Resources("AWS::DynamoDB::Table"), s.Resources("AWS::SecretsManager::Secret")...); !slices.Equal(made, []string{"AdminToken"}) {
+	if made := append(s.Resources("AWS::DynamoDB::Table"), s.Resources("AWS::SecretsManager::Secret")...); !slices.Equal(made, []string{"AdminToken", "AuthKey"}) {
 		t.Errorf("the stack still makes %v", made)
 	}
 	variables, err := s.Variables()
@@ -214,7 +214,7 @@ func TestAdoptedResourcesReplaceTheStacksOwn(t *testing.T) {
 // The promises hold for adopted resources too, and however much the parameters allow.
 func TestRolesKeepThePromises(t *testing.T) {
 	for _, given := range []parameters{{}, maps.Clone(adopting)} {
-		given["UpstreamSecretArns"], given["SubnetIds"] = "*", "subnet-1"
+		given["UpstreamSecretArns"], given["UpstreamRoleArns"], given["SubnetIds"] = "*", "*", "subnet-1"
 		s := template(t, given)
 		variables, err := s.Variables()
 		assert.NoError(t, err)
@@ -233,16 +233,26 @@ func TestRolesKeepThePromises(t *testing.T) {
 			item("PutItem", "CONFIG", "catalog#heads"):     "Admin Discovery",
 			item("DeleteItem", "CONFIG", "catalog#heads"):  "Admin",
 			item("PutItem", "STATE", "approval#request"):   "Admin Gateway",
-			item("PutItem", "AUDIT", "audit#2030q1#00"):    "Admin Gateway",
+			item("PutItem", "AUDIT", "audit#2030q1#00"):    "Admin Auth Gateway",
 			item("Query", "AUDIT", "audit#2030q1#00"):      "Admin Seal",
 			item("UpdateItem", "AUDIT", "audit#2030q1#00"): "",
 			item("DeleteItem", "AUDIT", "audit#2030q1#00"): "",
 			item("PutItem", "AUDIT", "seal#chain"):         "Seal",
 			item("DeleteItem", "AUDIT", "seal#chain"):      "",
+			item("PutItem", "CONFIG", "signing#tokens"):    "Admin Auth",
+			item("DeleteItem", "CONFIG", "signing#tokens"): "Admin",
+			item("UpdateItem", "CONFIG", "signing#tokens"): "",
+			item("PutItem", "CONFIG", "grant#0a"):          "Admin Auth",
+			item("DeleteItem", "CONFIG", "grant#0a"):       "Admin Auth",
+			item("UpdateItem", "CONFIG", "grant#0a"):       "",
+			item("PutItem", "CONFIG", "blob#0a"):           "Admin Discovery",
+			item("GetItem", "STATE", "credential#github"):  "Admin Discovery Gateway Health",
+			{Action: "sts:AssumeRole"}:                     "Admin Discovery Gateway Health",
+			secret("AUTH_KEY"):                             "Auth",
 			secret("SEAL_KEY"):                             "Admin Seal",
 			secret("ADMIN_TOKEN"):                          "Admin",
-			secret("ENCRYPTION_KEY"):                       "Admin Discovery Gateway Health",
-			vault("GetParameter"):                          "Admin Discovery Gateway Health",
+			secret("ENCRYPTION_KEY"):                       "Admin Auth Discovery Gateway Health",
+			vault("GetParameter"):                          "Admin Auth Discovery Gateway Health",
 			vault("PutParameter"):                          "Admin",
 			{Action: "ec2:DeleteNetworkInterface"}:         "",
 		} {
@@ -258,6 +268,28 @@ func TestRolesKeepThePromises(t *testing.T) {
 			}
 		}
 	}
+}
+
+// UpstreamPolicyArn may allow anything, so each role that gets it needs a denial.
+func TestNoAddedPolicyOpensTheAuthKey(t *testing.T) {
+	const added = "arn:aws:iam::123456789012:policy/anything"
+	plain, s := template(t, nil), template(t, parameters{"UpstreamPolicyArn": added})
+	var given []string
+	for _, id := range s.Resources("AWS::Serverless::Function") {
+		name := strings.TrimSuffix(id, "Function")
+		if !slices.Contains(properties[struct{ ManagedPolicyArns []string }](t, s, name+"Role").ManagedPolicyArns, added) {
+			continue
+		}
+		given = append(given, name)
+		policy := assert.OK(plain.Policy(id))(t)
+		policy.Allow = append(policy.Allow, stack.Permission{Action: "*", Resource: "*", Key: "*"})
+		for _, action := range []string{"GetSecretValue", "PutSecretValue"} {
+			if policy.Permits(stack.Permission{Action: "secretsmanager:" + action, Resource: s.ID("AuthKey")}) {
+				t.Errorf("%s could be allowed %s on the auth key", id, action)
+			}
+		}
+	}
+	assert.Equal(t, given, []string{"Admin", "Discovery", "Gateway", "Health"}, "the roles with the added policy")
 }
 
 func TestAlarmsWatchMetricsThatExist(t *testing.T) {

@@ -31,7 +31,7 @@ func TestStack(t *testing.T) {
 	t.Run("story", func(t *testing.T) { story(t, moto) })
 }
 
-// A deployment is the template's resources on moto, and its five functions, each under an emulator.
+// A deployment is the template's resources on moto, and its six functions, each under an emulator.
 type deployment struct {
 	*stack.Stack
 	*recorder

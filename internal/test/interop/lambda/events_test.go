@@ -55,6 +55,8 @@ func sampleEvents(t *testing.T, moto string) {
 		{"admin-audit", http.StatusOK, `"action":"mcp:call:notes:get_note"`},
 		{"gateway-approval", http.StatusOK, "https://adminfunctionurl.example.com/console/approvals/"},
 		{"gateway-unauthenticated", http.StatusUnauthorized, `"error"`},
+		{"gateway-jwks", http.StatusOK, `"kid":"mcpgate-assertion.0.`},
+		{"auth-jwks", http.StatusNotFound, "no issuer has front: true"},
 		{"health-tick", 0, `{"batchItemFailures":[]}`},
 		{"health-job", 0, `{"batchItemFailures":[]}`},
 		{"discovery-tick", 0, `{"batchItemFailures":[]}`},

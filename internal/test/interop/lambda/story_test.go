@@ -18,6 +18,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/cli/demo"
+	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/test/assert"
@@ -39,6 +40,7 @@ servers:
     enabled: true
     headers: {X-Api-Key: "${secret:shop}", X-Team-Key: "${secretsmanager:team/shop}"}
     session: client
+    caller_assertion: true
     breaker: {threshold: 2, base: 2s, max: 4s}
     allow_tools: [get_order, delete_order]
     read_only_tools: [get_order]
@@ -63,6 +65,10 @@ tenants:
   - {id: acme, allow_servers: [shop, billing, reports], after_untrusted: observe}
 agents:
   - {id: clerk, tenant: acme}
+issuers:
+  - {url: %s, network: private, tenant: acme, front: true, client_id: %s, client_secret: "${secretsmanager:team/shop}"}
+clients:
+  - {id: desk, redirect_uris: [%s], secret: "${secret:shop}"}
 `
 
 const (
@@ -75,6 +81,7 @@ const (
 type tale struct {
 	*deployment
 	shop, reports, toolless *upstreamtest.Server
+	issuer                  *issuertest.Issuer
 	operator                *api.Client
 	agent                   gatetest.Client
 }
@@ -90,10 +97,12 @@ func story(t *testing.T, moto string) {
 		}),
 		shop: upstreamtest.New(t, upstreamtest.Stateful), reports: upstreamtest.New(t, upstreamtest.Modern), toolless: upstreamtest.New(t, upstreamtest.Stateless),
 	}
+	s.issuer = issuertest.New(t, time.Now)
 	s.operator = operatorOf(s.functions["admin"])
 	s.applyAndDiscover()
 	s.call()
 	s.approve()
+	s.signInBehindEachDoor()
 	result(t, func() (store.Version, error) {
 		return s.instanceAt(0).Tables.State.Put(t.Context(), idleSession, store.Always)
 	})
@@ -125,7 +134,7 @@ func (s *tale) applyAndDiscover() {
 	result(t, func() (admin.Secret, error) {
 		return api.SetSecret(ctx, s.operator, admin.SetSecretInput{Name: "shop", Value: vaultSecret})
 	})
-	file := admin.File{Data: fmt.Appendf(nil, configuration, s.shop.URL, billing.URL, s.reports.URL, reportsRole, s.toolless.URL)}
+	file := admin.File{Data: fmt.Appendf(nil, configuration, s.shop.URL, billing.URL, s.reports.URL, reportsRole, s.toolless.URL, s.issuer.URL, issuertest.ClientID, gatetest.OAuthRedirect)}
 	result(t, func() (admin.Applied, error) { return api.Apply(ctx, s.operator, admin.ApplyInput{File: file}) })
 	if s.shop.Count() > 0 {
 		t.Error("the admin function ran a discovery itself")

@@ -16,7 +16,9 @@ import (
 	"mcpgate/internal/admin/connect"
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
+	"mcpgate/internal/authserver"
 	"mcpgate/internal/host/lambda/metric"
+	"mcpgate/internal/identity"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/interop"
 	"mcpgate/internal/test/stack"
@@ -44,7 +46,7 @@ func TestOptionalStacksTakeTheGatewaysOutputs(t *testing.T) {
 	var gateway, dashboard names
 	readYAML(t, "template.yaml", &gateway)
 	readYAML(t, "infra/dashboard.yaml", &dashboard)
-	for _, name := range append(slices.Collect(maps.Keys(dashboard.Parameters)), "GatewayUrl", "AdminUrl", "HttpApiId") {
+	for _, name := range append(slices.Collect(maps.Keys(dashboard.Parameters)), "GatewayUrl", "AdminUrl", "AuthUrl", "HttpApiId") {
 		if _, ok := gateway.Outputs[name]; !ok {
 			t.Errorf("template.yaml has no output %s", name)
 		}
@@ -63,12 +65,23 @@ func TestTheManualNamesEveryParameter(t *testing.T) {
 }
 
 func TestCognitoSendsPeopleBackToTheGatewaysPages(t *testing.T) {
-	var client struct{ CallbackURLs []string }
-	assert.NoError(t, evaluate(t, "infra/cognito.yaml", "AdminUrl").Properties("ConsoleClient", &client))
-	base := samples["AdminUrl"]
-	if want := []string{base + console.Path + "callback", base + connect.SignInPath}; !slices.Equal(client.CallbackURLs, want) {
-		t.Errorf("the callbacks are %q, want %q", client.CallbackURLs, want)
+	for _, auth := range []string{"AuthUrl", "GatewayUrl"} {
+		var client struct{ CallbackURLs []string }
+		assert.NoError(t, evaluate(t, "infra/cognito.yaml", "AdminUrl", "GatewayUrl", auth).Properties("ConsoleClient", &client))
+		base := samples["AdminUrl"]
+		assert.Equal(t, client.CallbackURLs, identity.RedirectURIs(samples[auth], base), "the callbacks")
+		for _, served := range []string{samples[auth] + authserver.CallbackPath, base + console.Path + "callback", base + connect.SignInPath} {
+			if !slices.Contains(client.CallbackURLs, served) {
+				t.Errorf("the callbacks %q lack %s", client.CallbackURLs, served)
+			}
+		}
 	}
+}
+
+func TestCognitoHasAClientForMCPClientsOnlyIfTheyAreListed(t *testing.T) {
+	const kind = "AWS::Cognito::UserPoolClient"
+	assert.Strings(t, evaluate(t, "infra/cognito.yaml").Resources(kind), "ConsoleClient")
+	assert.Strings(t, evaluate(t, "infra/cognito.yaml", "CallbackUrls").Resources(kind), "ConsoleClient", "McpClient")
 }
 
 // emitted returns the metrics that the gateway's log lines and the template's filters make.

@@ -25,7 +25,7 @@ func TestSAMValidates(t *testing.T) {
 
 // samples are values for the parameters that have no default, or that turn something on by being set.
 var samples = map[string]string{
-	"MaxConcurrency": "50", "AlarmEmail": "ops@example.com",
+	"MaxConcurrency": "50", "MaxAuthConcurrency": "10", "AlarmEmail": "ops@example.com",
 	"SubnetIds": "subnet-0123456789abcdef0,subnet-0123456789abcdef1", "SecurityGroupIds": "sg-0123456789abcdef0",
 	"UpstreamSecretArns":  "arn:aws:secretsmanager:us-east-1:123456789012:secret:mcp/*",
 	"UpstreamRoleArns":    "arn:aws:iam::123456789012:role/mcp-*",
@@ -35,7 +35,7 @@ var samples = map[string]string{
 	"ExistingSealKey":       "arn:aws:secretsmanager:us-east-1:123456789012:secret:SealKey-AbCdEf",
 	"ExistingSecretsPath":   "/mcpgate/old/secrets",
 
-	"GatewayUrl": "https://mcp.example.com", "AdminUrl": "https://admin.example.com", "DomainPrefix": "example-mcp",
+	"GatewayUrl": "https://mcp.example.com", "AdminUrl": "https://admin.example.com", "AuthUrl": "https://auth.example.com", "DomainPrefix": "example-mcp",
 	"CallbackUrls": "https://client.example.com/callback,http://localhost:6274/oauth/callback",
 
 	"HttpApiId": "a1b2c3d4e5", "DomainName": "mcp.example.com", "HostedZoneId": "Z0123456789ABCDEFGHIJ",
