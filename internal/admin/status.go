@@ -13,7 +13,9 @@ type Status struct {
 	Version    string `json:"version"` // mcpgate's
 	GatewayURL string `json:"gateway_url,omitzero"`
 	// RedirectURIs are those to register at each issuer that has front: true.
-	RedirectURIs []string      `json:"redirect_uris,omitempty"`
+	RedirectURIs []string `json:"redirect_uris,omitempty"`
+	// FrontIssuers are those issuers. A limited role is not shown them.
+	FrontIssuers []string      `json:"front_issuers,omitempty"`
 	Config       Revision      `json:"config"`
 	Switch       config.Switch `json:"switch"`
 	Servers      []Server      `json:"servers"`
@@ -38,7 +40,8 @@ func (a *Admin) Status(ctx context.Context, operator identity.Operator) (Status,
 		return Status{
 			Version: a.Version, GatewayURL: a.gatewayURL(ctx, r), Config: r.revision(), Switch: r.Off,
 			Problems: a.ownProblems(ctx, r), Warnings: tenantWarnings(r.policy(), r.operator.Tenant),
-			Servers: servers, PendingApprovals: pending, RedirectURIs: a.redirectURIs(ctx, r),
+			Servers: servers, PendingApprovals: pending,
+			RedirectURIs: a.redirectURIs(ctx, r), FrontIssuers: r.frontIssuers(),
 		}, err
 	})
 }
@@ -48,6 +51,15 @@ func (a *Admin) redirectURIs(ctx context.Context, r *request) []string {
 		return nil
 	}
 	return identity.RedirectURIs(a.urlOrEmpty(ctx, r, a.Addresses.AuthURL), a.urlOrEmpty(ctx, r, a.Addresses.AdminURL))
+}
+
+func (r *request) frontIssuers() (urls []string) {
+	for _, issuer := range r.View.Issuers {
+		if issuer.Front && !r.limited() {
+			urls = append(urls, issuer.URL)
+		}
+	}
+	return urls
 }
 
 func (a *Admin) ownProblems(ctx context.Context, r *request) []health.Problem {

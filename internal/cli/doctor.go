@@ -29,7 +29,7 @@ mcpgate doctor --stack mcpgate-prod --origin https://app.example.com`,
 			c.notes.Progress("Checking…")
 			var asOperator doctor.Report
 			if options.URL, options.Key = optional(args, 0), getenv(keyVariable); options.URL == "" {
-				if options.URL, asOperator, err = c.checkAsOperator(ctx); err != nil {
+				if asOperator, err = c.checkAsOperator(ctx, &options); err != nil {
 					return err
 				}
 			}
@@ -54,18 +54,18 @@ the gateway's own health, the servers and the audit seals.`
 	return cmd
 }
 
-// checkAsOperator returns the gateway's URL, and the findings that only an operator can make.
-func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Report, err error) {
+// checkAsOperator fills in the gateway's URL and issuers, and returns the findings that only an operator can make.
+func (c *cli) checkAsOperator(ctx context.Context, options *doctor.Options) (report doctor.Report, err error) {
 	if err := c.dial(ctx); err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	status, err := api.Status(ctx, c.client)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	seals, err := api.Seals(ctx, c.client)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	if status.Switch.Off {
 		report = append(report, doctor.Finding{Check: "switch", Status: doctor.Failure, Detail: "All MCP traffic is turned off.", Remedy: "Run `mcpgate switch on`."})
@@ -86,7 +86,8 @@ func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Re
 	if seals.Through.IsZero() {
 		sealing.Status, sealing.Detail = doctor.Warning, "The seal job has not run yet."
 	}
-	return cmp.Or(status.GatewayURL, c.client.URL), append(report, sealing), nil
+	options.URL, options.FrontIssuers = cmp.Or(status.GatewayURL, c.client.URL), status.FrontIssuers
+	return append(report, sealing), nil
 }
 
 func checkServers(servers []admin.Server) (report doctor.Report) {

@@ -267,3 +267,22 @@ func TestTheAssertionKeyRotatesUnderServersThatCacheIt(t *testing.T) {
 		assert.OK(fetchKeys(t, g).verify(signed(at)))(t)
 	}
 }
+
+func TestALongCallOutlastsItsAssertionAndItsKey(t *testing.T) {
+	t.Parallel()
+	g := gatetest.New(t)
+	s := gatetest.Notes(g, upstreamtest.Modern)
+	bot := gatetest.Setup{Server: asserts}.Apply(g, s)
+	s.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) {
+		if s.Count(wire.MethodCallTool) > 1 {
+			c.Text("done")
+			return
+		}
+		if _, err := api.RotateSigningKey(t.Context(), g.API(gatetest.AdminToken), admin.RotateSigningKeyInput{Use: config.SignsAssertions, Now: true}); err != nil {
+			t.Error(err)
+		}
+		g.Clock.Advance(10 * time.Minute)
+		c.Reply(`{"resultType":"input_required","requestState":"again"}`)
+	})
+	assert.Equal(t, assertedFor(t, g, s, bot).Iat, g.Clock.Now().Unix(), "the time of the second round's assertion")
+}

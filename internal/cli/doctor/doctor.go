@@ -28,6 +28,8 @@ type Options struct {
 	Key string
 	// Origins are those of the browser clients that should be let in.
 	Origins []string
+	// FrontIssuers are those at which the gateway signs people in. Its metadata does not name them.
+	FrontIssuers []string
 	// Client makes the requests. Nil means a guarded one that also reaches private addresses.
 	Client *http.Client
 }
@@ -52,6 +54,9 @@ func Run(ctx context.Context, options Options) Report {
 	}
 	for _, issuer := range c.checkResource(ctx, c.checkChallenge(ctx)) {
 		c.checkIssuer(ctx, issuer)
+	}
+	for _, issuer := range c.FrontIssuers {
+		c.checkFrontIssuer(ctx, issuer)
 	}
 	for _, origin := range c.Origins {
 		c.checkCORS(ctx, origin)

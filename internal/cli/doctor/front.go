@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
@@ -26,6 +27,23 @@ func (c *checker) checkFront(ctx context.Context, issuer string, metadata oauthe
 	}
 	uris := identity.RedirectURIs(issuer, "")
 	c.ok("front", "The gateway signs clients in itself. Its client at the issuer needs the redirect URI %s, and below the admin address %s.", uris[0], strings.Join(uris[1:], ", "))
+}
+
+// checkFrontIssuer asks less than checkIssuer, since only the gateway is that issuer's client.
+func (c *checker) checkFrontIssuer(ctx context.Context, issuer string) {
+	metadata, err := c.issuerMetadata(ctx, issuer)
+	switch grants := metadata.GrantTypesSupported; {
+	case err != nil:
+		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up.", "The metadata of %s cannot be read: %v", issuer, err)
+		return
+	case metadata.AuthorizationEndpoint == "" || metadata.TokenEndpoint == "":
+		c.add("issuer", Failure, codeFlowRemedy, "%s lacks an authorization or a token endpoint, so no client can sign in.", issuer)
+	case grants != nil && !slices.Contains(grants, "refresh_token"):
+		c.add("issuer", Warning, "Let the gateway's client have refresh tokens.", "%s lists no refresh_token grant, so people sign in again whenever its access token expires.", issuer)
+	default:
+		c.ok("issuer", "%s, where people sign in, publishes its metadata.", issuer)
+	}
+	c.checkKeys(ctx, issuer, metadata)
 }
 
 // tryFront registers nothing and signs nobody in. The keys take the server's store and its secret.

@@ -8,6 +8,7 @@ import (
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/cli/doctor"
+	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
@@ -16,7 +17,7 @@ func TestAGatewayThatSignsClientsInItself(t *testing.T) {
 	c := gatetest.Setup{}.Company(gatetest.New(t))
 	for _, settings := range []string{"", "settings: {sign_in: {registration: closed, metadata_hosts: []}}"} {
 		c.Reapply(gatetest.Setup{Rest: settings})
-		report := doctor.Run(t.Context(), doctor.Options{URL: c.URL, Key: c.Bot.Key})
+		report := doctor.Run(t.Context(), doctor.Options{URL: c.URL, Key: c.Bot.Key, FrontIssuers: []string{c.Issuer.URL}})
 		for _, finding := range report {
 			assert.Equal(t, finding.Status, doctor.OK, finding.Detail)
 		}
@@ -24,6 +25,10 @@ func TestAGatewayThatSignsClientsInItself(t *testing.T) {
 	}
 	status := assert.OK(api.Status(t.Context(), c.API(gatetest.AdminToken)))(t)
 	assert.Contains(t, strings.Join(status.RedirectURIs, " "), c.URL+"/oauth/callback", c.URL+"/console/callback")
+	for want, metadata := range map[string]issuertest.Claims{"no refresh_token grant": {"grant_types_supported": []string{"authorization_code"}}, "needs a domain": {"token_endpoint": nil}} {
+		c.Issuer.SetMetadata(metadata)
+		assert.Contains(t, fmt.Sprint(doctor.Run(t.Context(), doctor.Options{URL: c.URL, FrontIssuers: status.FrontIssuers})), want)
+	}
 
 	for _, lost := range []string{"/oauth/", "/oauth/token"} {
 		front := c.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {

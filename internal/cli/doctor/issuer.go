@@ -10,6 +10,8 @@ import (
 	"mcpgate/internal/identity/discovery"
 )
 
+const codeFlowRemedy = "Turn on the authorization code flow at the issuer. A Cognito user pool needs a domain."
+
 func (c *checker) checkIssuer(ctx context.Context, issuer string) {
 	metadata, err := c.issuerMetadata(ctx, issuer)
 	switch {
@@ -20,7 +22,7 @@ func (c *checker) checkIssuer(ctx context.Context, issuer string) {
 		c.add("issuer", Failure, "Write the issuer's url exactly as its metadata does, with any final slash.",
 			"The metadata of %s calls it %q, and strict clients refuse that.", issuer, metadata.Issuer)
 	case metadata.AuthorizationEndpoint == "" || metadata.TokenEndpoint == "":
-		c.add("issuer", Warning, "Turn on the authorization code flow at the issuer. A Cognito user pool needs a domain.",
+		c.add("issuer", Warning, codeFlowRemedy,
 			"%s lacks an authorization or a token endpoint, so people cannot sign in there.", issuer)
 	default:
 		c.ok("issuer", "%s publishes its metadata.", issuer)

@@ -61,7 +61,7 @@ func New(p Platform) *App {
 		Keys: &identity.Keys{Table: p.Tables.Config, AdminToken: p.AdminToken, Now: p.Now}, Guard: p.Guard, AdminToken: p.AdminToken, Now: p.Now,
 		Grants: &identity.Grants{Table: p.Tables.Config, Box: a.Box, Now: p.Now}, Addresses: p.Addresses,
 	}
-	a.Credentials = &credential.Source{Secrets: a.Secrets, Box: a.Box, State: state, Guard: p.Guard, AWS: p.AWS, Addresses: p.Addresses, Now: p.Now}
+	a.Credentials = &credential.Source{Secrets: a.Secrets, Box: a.Box, State: state, Guard: p.Guard, AWS: p.AWS, Addresses: p.Addresses, View: a.View, Now: p.Now}
 	a.Upstream = &upstream.Client{Guard: p.Guard, State: state, Box: a.Box, Now: p.Now, Version: release.Version, ListChanged: a.Rediscover}
 	a.Catalogs = &catalog.Store{Table: p.Tables.Config, Now: p.Now}
 	a.Breakers = breaker.New(state, a.Events, p.Now)

@@ -12,11 +12,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/store/cache"
 	"mcpgate/internal/text/visible"
 )
 
@@ -38,8 +37,11 @@ var assertionStart = func() string {
 
 // An assertion tells a server who is calling.
 type assertion struct {
-	signer jose.Signer
+	source *Source
 	claims assertionClaims
+	// view said which key signs, at the time viewed.
+	view   *config.View
+	viewed time.Time
 }
 
 type assertionClaims struct {
@@ -65,7 +67,7 @@ type assertionClaims struct {
 }
 
 func (s *Source) newAssertion(ctx context.Context, view *config.View, server *config.Server, caller *identity.Caller) (*assertion, error) {
-	key, err := s.signingKey(ctx, view)
+	_, err := s.signingKey(ctx, view) // A key that cannot be had refuses the call before it claims anything.
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +78,7 @@ func (s *Source) newAssertion(ctx context.Context, view *config.View, server *co
 	} else if claims.Issuer == "" {
 		return nil, errors.New("caller_assertion needs the gateway's address; set settings.public_url")
 	}
-	return &assertion{key.signer, claims}, nil
+	return &assertion{s, claims, view, s.now()}, nil
 }
 
 func claimsOf(view *config.View, caller *identity.Caller) assertionClaims {
@@ -127,18 +129,27 @@ func namedGroups(view *config.View, caller *identity.Caller) (names []string) {
 }
 
 // sign makes a new assertion for each request, so a retry or a late poll never carries a stale one, and a server may refuse a jti that it has seen.
-func (a *assertion) sign(header http.Header, now time.Time) error {
-	claims := a.claims
+func (a *assertion) sign(r *http.Request) error {
+	claims, now := a.claims, a.source.now()
+	if now.Sub(a.viewed) >= cache.Fresh && a.source.View != nil { // A call can outlast a key.
+		if view, err := a.source.View(r.Context()); err == nil {
+			a.view, a.viewed = view, now
+		}
+	}
+	key, err := a.source.signingKey(r.Context(), a.view)
+	if err != nil {
+		return err
+	}
 	claims.ID, claims.IssuedAt, claims.Expires = rand.Text(), now.Unix(), now.Add(assertionLifetime).Unix()
 	payload, err := wire.Marshal(claims)
 	if err != nil {
 		return err
 	}
-	signed, err := a.signer.Sign(payload)
+	signed, err := key.signer.Sign(payload)
 	if err != nil {
 		return err
 	}
 	compact, err := signed.CompactSerialize()
-	header.Set(config.AssertionHeader, compact)
+	r.Header.Set(config.AssertionHeader, compact)
 	return err
 }

@@ -39,7 +39,7 @@ func (c *Credential) Sign(r *http.Request, body []byte) error {
 	defer c.mu.Unlock()
 	addStatic(c.headers, r.URL, r.Header)
 	if c.assertion != nil { // Before the scheme, so that SigV4 covers it.
-		if err := c.assertion.sign(r.Header, c.source.now()); err != nil {
+		if err := c.assertion.sign(r); err != nil {
 			return err
 		}
 	}

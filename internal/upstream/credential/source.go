@@ -38,6 +38,8 @@ type Source struct {
 	AWS func(context.Context) (aws.Config, error)
 	// Addresses says where /connect/ is served, and gives assertions their iss.
 	Addresses config.Addresses
+	// View, if set, returns the live configuration, for an exchange that outlasts the one it began with.
+	View func(context.Context) (*config.View, error)
 	// ClientMetadataURL is where the client ID metadata document is published, if not under /connect/.
 	ClientMetadataURL string
 	Now               func() time.Time
