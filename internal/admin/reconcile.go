@@ -28,7 +28,10 @@ type enabledBy struct {
 // the same id. Some can be left if the clean-up was cut short, or an instance had not yet seen the removal.
 func (a *Admin) beforeSave(ctx context.Context, r *request, next *config.View) error {
 	err := parallel(serversOnlyIn(r.View, next), func(_ int, server *config.Server) error {
-		last := config.Server{ID: server.ID, URL: server.URL, Transport: server.Transport, Network: server.Network, Headers: server.Headers, Query: server.Query, Auth: server.Auth}
+		last := config.Server{
+			ID: server.ID, URL: server.URL, Transport: server.Transport, Network: server.Network,
+			Headers: server.Headers, Query: server.Query, Auth: server.Auth, CallerAssertion: server.CallerAssertion,
+		}
 		_, err := store.Save(ctx, a.Config.Table, store.Key{Partition: removedPartition, Sort: server.ID}, last, time.Time{}, store.Always)
 		return err
 	})

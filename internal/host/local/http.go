@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mcpgate/internal/health"
+	"mcpgate/internal/upstream/credential"
 )
 
 // requestTimeout bounds the arrival of a whole request, so a body that trickles is dropped like one that stalls.
@@ -19,9 +20,10 @@ func newHTTPServer(handler http.Handler) *http.Server {
 func (s *Server) Ready() { s.starting.Store(false) }
 
 // whenReady keeps clients from a gateway that would call their keys unknown, and list them no tools.
+// The assertion keys do not wait, since a server may need them to answer the first discovery.
 func (s *Server) whenReady(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !s.starting.Load() {
+		if !s.starting.Load() || r.URL.Path == credential.AssertionKeysPath {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -116,4 +117,17 @@ func TestServeStopsAtANetworkSettingThatCannotWork(t *testing.T) {
 		return map[string]string{"MCPGATE_PROXY": "socks5://proxy.test"}[name], true
 	}})
 	assert.Contains(t, fmt.Sprint(err), "MCPGATE_PROXY: expected a URL")
+}
+
+func TestAServerCanReadTheAssertionKeysDuringTheFirstDiscovery(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	server := assert.OK(local.Start(ctx, local.Options{Listen: "127.0.0.1:0", Data: t.TempDir(), Starting: true}))(t)
+	for path, want := range map[string]int{"/.well-known/jwks.json": http.StatusOK, "/mcp": http.StatusServiceUnavailable} {
+		answer, err := http.Get(server.URL + path)
+		assert.NoError(t, err)
+		assert.Equal(t, answer.StatusCode, want, "the status of "+path)
+		answer.Body.Close()
+	}
+	stop()
+	assert.NoError(t, server.Wait())
 }

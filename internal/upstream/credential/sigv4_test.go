@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -116,4 +117,16 @@ func TestSigV4WithAnAssumedRole(t *testing.T) {
 	if status := src.Status(t.Context(), src.server); status.OK || !strings.Contains(status.Problem, "AccessDenied") {
 		t.Errorf("status %+v", status)
 	}
+}
+
+func TestSigV4CoversTheAssertion(t *testing.T) {
+	src, _ := withRole(t, config.Auth{Type: config.AuthSigV4, Service: "lambda"})
+	src.server.CallerAssertion = true
+	view := config.NewView(&config.Document{Settings: config.Settings{PublicURL: "https://mcp.example.com"}})
+	request := assert.OK(http.NewRequestWithContext(t.Context(), http.MethodPost, src.server.URL+"/mcp", http.NoBody))(t)
+	assert.NoError(t, assert.OK(src.For(t.Context(), view, src.server, nil))(t).Sign(request, nil))
+	assert.Contains(t, request.Header.Get("Authorization"), "mcpgate-assertion")
+	verdict := httptest.NewRecorder()
+	verifySigV4(verdict, request)
+	assert.Equal(t, verdict.Code, http.StatusOK, "the verifier's status")
 }

@@ -165,6 +165,9 @@ func (s *Source) fingerprint(ctx context.Context, server *config.Server, headers
 	mac := hmac.New(sha256.New, key)
 	auth := server.Auth
 	fmt.Fprintf(mac, "%q %q", []string{server.URL, string(auth.Type), auth.Service, auth.Region, auth.RoleARN}, headers)
+	if server.CallerAssertion {
+		fmt.Fprint(mac, " assertion")
+	}
 	return mac.Sum(nil), nil
 }
 
