@@ -52,6 +52,7 @@ servers:
     origin: registry:com.example/github
     headers:
       Authorization: Bearer ${secret:github}
+    caller_assertion: true
     timeout: 45s
     max_response_bytes: 1048576
     breaker: {threshold: 5, base: 30s, max: 10m}
@@ -62,7 +63,6 @@ servers:
     allow_elicitation: true
     allow_sampling: true
     allow_roots: true
-    caller_assertion: true
     allow_instructions: true
     check_arguments: lenient
     untrusted: true
