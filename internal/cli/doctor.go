@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ mcpgate doctor --stack mcpgate-prod --origin https://app.example.com`,
 			c.notes.Progress("Checking…")
 			var asOperator doctor.Report
 			if options.URL, options.Key = optional(args, 0), getenv(keyVariable); options.URL == "" {
-				if options.URL, asOperator, err = c.checkAsOperator(ctx); err != nil {
+				if asOperator, err = c.checkAsOperator(ctx, &options); err != nil {
 					return err
 				}
 			}
@@ -53,18 +54,18 @@ the gateway's own health, the servers and the audit seals.`
 	return cmd
 }
 
-// checkAsOperator returns the gateway's URL, and the findings that only an operator can make.
-func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Report, err error) {
+// checkAsOperator fills in the gateway's URL and issuers, and returns the findings that only an operator can make.
+func (c *cli) checkAsOperator(ctx context.Context, options *doctor.Options) (report doctor.Report, err error) {
 	if err := c.dial(ctx); err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	status, err := api.Status(ctx, c.client)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	seals, err := api.Seals(ctx, c.client)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	if status.Switch.Off {
 		report = append(report, doctor.Finding{Check: "switch", Status: doctor.Failure, Detail: "All MCP traffic is turned off.", Remedy: "Run `mcpgate switch on`."})
@@ -74,6 +75,9 @@ func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Re
 			report = append(report, doctor.Finding{Check: string(problem.Kind), Status: doctor.Failure, Detail: problemText(problem), Remedy: problem.Remedy})
 		}
 	}
+	if status.RedirectURIs != nil {
+		report = append(report, doctor.Finding{Check: "redirects", Status: doctor.OK, Detail: "The gateway's client at the issuer needs these redirect URIs: " + strings.Join(status.RedirectURIs, " ")})
+	}
 	report = append(report, checkServers(status.Servers)...)
 	sealing := doctor.Finding{Check: "seals", Status: doctor.OK, Detail: "The audit log is sealed through " + localTime(seals.Through) + "."}
 	if seals.Overdue {
@@ -82,7 +86,8 @@ func (c *cli) checkAsOperator(ctx context.Context) (url string, report doctor.Re
 	if seals.Through.IsZero() {
 		sealing.Status, sealing.Detail = doctor.Warning, "The seal job has not run yet."
 	}
-	return cmp.Or(status.GatewayURL, c.client.URL), append(report, sealing), nil
+	options.URL, options.FrontIssuers = cmp.Or(status.GatewayURL, c.client.URL), status.FrontIssuers
+	return append(report, sealing), nil
 }
 
 func checkServers(servers []admin.Server) (report doctor.Report) {

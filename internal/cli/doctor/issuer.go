@@ -10,22 +10,28 @@ import (
 	"mcpgate/internal/identity/discovery"
 )
 
+const codeFlowRemedy = "Turn on the authorization code flow at the issuer. A Cognito user pool needs a domain."
+
 func (c *checker) checkIssuer(ctx context.Context, issuer string) {
 	metadata, err := c.issuerMetadata(ctx, issuer)
 	switch {
 	case err != nil:
-		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up.", "The metadata of %s cannot be read: %v", issuer, err)
+		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up. With front: true, check settings.auth_url.", "The metadata of %s cannot be read: %v", issuer, err)
 		return
 	case metadata.Issuer != issuer:
 		c.add("issuer", Failure, "Write the issuer's url exactly as its metadata does, with any final slash.",
 			"The metadata of %s calls it %q, and strict clients refuse that.", issuer, metadata.Issuer)
 	case metadata.AuthorizationEndpoint == "" || metadata.TokenEndpoint == "":
-		c.add("issuer", Warning, "Turn on the authorization code flow at the issuer. A Cognito user pool needs a domain.",
+		c.add("issuer", Warning, codeFlowRemedy,
 			"%s lacks an authorization or a token endpoint, so people cannot sign in there.", issuer)
 	default:
 		c.ok("issuer", "%s publishes its metadata.", issuer)
 	}
 	c.checkPKCE(issuer, metadata)
+	if metadata.AuthorizationEndpoint == issuer+identity.AuthorizePath && metadata.JWKSURI == issuer+identity.KeysPath {
+		c.checkFront(ctx, issuer, metadata)
+		return
+	}
 	c.checkRegistration(issuer, metadata)
 	c.checkKeys(ctx, issuer, metadata)
 }
