@@ -5,8 +5,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/policy/approval"
@@ -24,6 +26,10 @@ type Approval struct {
 	Own bool `json:"own,omitzero"`
 	// Obstacle says why a pending or approved call can no longer run.
 	Obstacle string `json:"obstacle,omitzero"`
+	// MaxExtension is the longest time for which a pending request's approval can be extended, if it can be.
+	MaxExtension config.Duration `json:"max_extension,omitzero"`
+	// Confirmable means that the person whose call it is can confirm it too.
+	Confirmable bool `json:"confirmable,omitzero"`
 	// Outcome is how the call that used the approval ended, as the audit log has it. Lists leave it out.
 	Outcome string `json:"outcome,omitzero"`
 	// Recent are the untrusted reads that came before a marked caller's request. Lists leave them out.
@@ -39,6 +45,10 @@ func shownApproval(request *approval.Request) shown {
 func (r *request) describeApproval(request *approval.Request) Approval {
 	described := Approval{Request: *request, Version: shownApproval(request).version, Own: !request.MayApprove(r.operator, r.View)}
 	described.Target = redact.HideURLKeys(described.Target) // The first release stored it whole.
+	described.Confirmable = request.Confirmable(r.View)
+	if request.Status == approval.Pending && request.WhyNotExtendable(r.View) == "" {
+		described.MaxExtension = r.View.Tenant(request.Tenant).LongestExtension()
+	}
 	return described
 }
 
@@ -46,6 +56,9 @@ func (r *request) describeApproval(request *approval.Request) Approval {
 func (a *Admin) describeApprovals(ctx context.Context, r *request, requests ...*approval.Request) (described []Approval, err error) {
 	obstacles := a.obstacles(r)
 	for _, request := range requests {
+		if err := a.checkExtension(ctx, obstacles, request); err != nil {
+			return nil, err
+		}
 		one := r.describeApproval(request)
 		if request.Open() {
 			if one.Obstacle, err = a.obstacleTo(ctx, r, obstacles, request); err != nil {
@@ -151,17 +164,22 @@ type Decision struct {
 // Approve lets a pending call run once, when its caller repeats it. It refuses one that can no longer run.
 func (a *Admin) Approve(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
 	return a.decide(ctx, operator, "approval:approve", in, func(r *request, asked *approval.Request) (*approval.Request, error) {
-		if asked.Status == approval.Pending {
-			cause, err := a.obstacleTo(ctx, r, a.obstacles(r), asked)
-			if err != nil {
-				return nil, err
-			}
-			if cause != "" {
-				return nil, Errorf(ErrConflict, "this call can no longer run, because %s; it was not approved, and you can still deny it", cause)
-			}
+		if err := a.checkCanRun(ctx, r, asked); err != nil {
+			return nil, err
 		}
 		return a.Approvals.Decide(ctx, in.ID, r.operator, true, in.Reason, r.View)
 	})
+}
+
+func (a *Admin) checkCanRun(ctx context.Context, r *request, asked *approval.Request) error {
+	if asked.Status != approval.Pending { // The decision itself says so.
+		return nil
+	}
+	cause, err := a.obstacleTo(ctx, r, a.obstacles(r), asked)
+	if err == nil && cause != "" {
+		return Errorf(ErrConflict, "this call can no longer run, because %s; it was not approved, and you can still deny it", cause)
+	}
+	return err
 }
 
 // Deny refuses a pending call.
@@ -171,7 +189,7 @@ func (a *Admin) Deny(ctx context.Context, operator identity.Operator, in Decisio
 	})
 }
 
-// Withdraw takes back an approval that no call has used.
+// Withdraw takes back an approval that no call has used, and its extension.
 func (a *Admin) Withdraw(ctx context.Context, operator identity.Operator, in Decision) (Approval, error) {
 	return a.decide(ctx, operator, withdrawing, in, func(r *request, _ *approval.Request) (*approval.Request, error) {
 		return a.Approvals.Withdraw(ctx, in.ID, r.operator, in.Reason, r.View)
@@ -179,6 +197,11 @@ func (a *Admin) Withdraw(ctx context.Context, operator identity.Operator, in Dec
 }
 
 const withdrawing = "approval:withdraw"
+
+func (r *request) recordApproval(asked *approval.Request) {
+	r.record.Tenant, r.record.Server, r.record.Run = asked.Tenant, asked.Server, asked.Run
+	r.record.Approval, r.record.Execution = asked.ID, asked.Execution
+}
 
 // decide can check Seen before change, because each change's own write holds only in the one status that permits it.
 func (a *Admin) decide(ctx context.Context, operator identity.Operator, name string, in Decision,
@@ -189,8 +212,7 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 		if err != nil {
 			return Approval{}, err
 		}
-		r.record.Tenant, r.record.Server, r.record.Run, r.record.Approval = request.Tenant, request.Server, request.Run, request.ID
-		r.record.Execution = request.Execution
+		r.recordApproval(request)
 		// A withdrawal that comes too late is refused as well, but must still keep the approval from being given back.
 		tooLate := name == withdrawing && request.Status == approval.Used
 		if err := in.Seen.check(shownApproval(request)); err != nil && !tooLate {
@@ -202,6 +224,8 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 		did := string(request.Status)
 		if request.Withdrawal != nil {
 			did = "withdrew the approval of"
+		} else if e := request.Extension; e != nil {
+			did, r.record.Extension = "approved, and extended until "+e.Until.Format(time.RFC3339)+",", request.ID
 		}
 		r.summarize("%s the call to %s%s", did, r.recordable(request).Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
 		return r.describeApproval(request), nil

@@ -27,10 +27,12 @@ type obstacles struct {
 	catalogs judge.Catalogs
 	marks    *mark.Store
 	marked   map[[2]string]bool // by caller and run
+	// heldByMark has the requests that were found to be held by after_untrusted now, by id.
+	heldByMark map[string]bool
 }
 
 func (a *Admin) obstacles(r *request) *obstacles {
-	return &obstacles{r.View, r.policy(), a.storedCatalogs(), a.Marks, map[[2]string]bool{}}
+	return &obstacles{r.View, r.policy(), a.storedCatalogs(), a.Marks, map[[2]string]bool{}, map[string]bool{}}
 }
 
 // to returns the cause as a clause, or "" if the call can run.
@@ -99,6 +101,25 @@ func (o *obstacles) toCall(ctx context.Context, call *approval.Request, access p
 	return o.toPolicy(ctx, j, judge.Tool, call.Name, call)
 }
 
+// toExtension returns why an extension of the call's approval would cover nothing, or "".
+func (o *obstacles) toExtension(ctx context.Context, call *approval.Request) (string, error) {
+	server := o.view.Server(call.Server)
+	if cause := o.toServer(call, server); cause != "" {
+		return cause, nil
+	}
+	switch flow := o.view.Workflow(call.Workflow); {
+	case call.Basis.Endpoint != server.Endpoint():
+		return fmt.Sprintf("server %s has moved to another address", call.Server), nil
+	case call.Execution != "" && (flow == nil || approval.WorkflowPin(flow) != call.Basis.Flow):
+		return "the workflow's definition has changed", nil
+	case call.Basis.Pin == wire.MethodGetPrompt || call.Basis.Pin == wire.MethodReadResource:
+		return "", nil
+	case !slices.Contains(server.AllowTools, call.Name):
+		return "the tool has been revoked", nil
+	}
+	return o.toDefinition(ctx, call, server)
+}
+
 func (o *obstacles) toWorkflow(call *approval.Request, access policy.Access) string {
 	switch flow := o.view.Workflow(call.Name); {
 	case flow == nil:
@@ -152,7 +173,8 @@ func (o *obstacles) toPolicy(ctx context.Context, j judge.Judge, kind judge.Kind
 	if len(call.Masked) > 0 {
 		asked.Unknown = policy.AllUnknown
 	}
-	_, _, err := j.Try(ctx, kind, name, asked)
+	_, decision, err := j.Try(ctx, kind, name, asked)
+	o.heldByMark[call.ID] = slices.Contains(decision.Approvals, policy.RuleUntrusted)
 	missing, isMissing := errors.AsType[*judge.NotFoundError](err)
 	refused, isRefused := errors.AsType[*refusal.Error](err)
 	switch {

@@ -96,7 +96,8 @@ func classify(err error) *Error {
 		code = ErrForbidden
 	case isAny(approval.ErrNotFound, execution.ErrNotFound, fleet.ErrUnknownServer):
 		code = ErrNotFound
-	case isAny(approval.ErrNotPending, approval.ErrNotApproved, execution.ErrState, catalog.ErrNotAcceptable, catalog.ErrEntryChanged, credential.ErrNoLogin, fleet.ErrDisabled, store.ErrConflict):
+	case isAny(approval.ErrNotPending, approval.ErrNotApproved, approval.ErrNotExtended, approval.ErrNoExtension, approval.ErrNotConfirmable,
+		execution.ErrState, catalog.ErrNotAcceptable, catalog.ErrEntryChanged, credential.ErrNoLogin, fleet.ErrDisabled, store.ErrConflict):
 		code = ErrConflict
 	case isAny(store.ErrTooLarge):
 		code = ErrTooLarge

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,6 +15,9 @@ type UpdateTenantInput struct {
 	Description     *string               `json:"description,omitzero"`
 	RequireApproval *config.ApprovalLevel `json:"require_approval,omitzero"`
 	AllowWorkflows  *[]string             `json:"allow_workflows,omitzero"`
+
+	ConfirmOwnCalls *bool            `json:"confirm_own_calls,omitzero"`
+	MaxExtension    *config.Duration `json:"max_extension,omitzero"` // 0 to allow none
 
 	AfterUntrusted      *config.Containment `json:"after_untrusted,omitzero"`
 	TrustedDestinations *[]string           `json:"trusted_destinations,omitzero"`
@@ -41,6 +45,8 @@ func (a *Admin) UpdateTenant(ctx context.Context, operator identity.Operator, in
 		setIfGiven(&tenant.Description, in.Description)
 		setIfGiven(&tenant.AllowWorkflows, in.AllowWorkflows)
 		setIfGiven(&tenant.RequireApproval, in.RequireApproval)
+		setIfGiven(&tenant.ConfirmOwnCalls, in.ConfirmOwnCalls)
+		tenant.MaxExtension = cmp.Or(in.MaxExtension, tenant.MaxExtension)
 		setIfGiven(&tenant.AfterUntrusted, in.AfterUntrusted)
 		setNamesIfGiven(&tenant.TrustedDestinations, in.TrustedDestinations)
 		setIfGiven(&tenant.MarkTTL, in.MarkTTL)

@@ -102,9 +102,12 @@ type Record struct {
 	// Filtered is what filters have found in the call so far.
 	Filtered []Finding `json:"filtered,omitempty"`
 
-	Approval   string    `json:"approval,omitzero"`
-	ApprovedBy string    `json:"approved_by,omitzero"` // the operator who approved the call, or the workflow that it is a step of
-	Deadline   time.Time `json:"deadline,omitzero"`    // of an intent: when its outcome is overdue
+	Approval   string `json:"approval,omitzero"`
+	ApprovedBy string `json:"approved_by,omitzero"` // the operator who approved the call, or the workflow that it is a step of
+	// Extension is the approval whose extension covered the call. SelfConfirmed means that ApprovedBy is the caller.
+	Extension     string    `json:"extension,omitzero"`
+	SelfConfirmed bool      `json:"self_confirmed,omitzero"`
+	Deadline      time.Time `json:"deadline,omitzero"` // of an intent: when its outcome is overdue
 	// Latest is set in an intent that renews an earlier one, for a call that waits or has become a task. It is
 	// the last moment at which a record of the call can follow.
 	Latest time.Time `json:"latest,omitzero"`

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,7 @@ import (
 func (c *cli) approvals() *cobra.Command {
 	return group("approvals", "Approve or deny the calls that wait", c.listApprovals(),
 		c.completes(c.showApproval(), c.pendingApprovalIDs), c.completes(c.approve(), c.pendingApprovalIDs), c.completes(c.deny(), c.pendingApprovalIDs),
-		c.completes(c.withdraw(), c.unusedApprovalIDs))
+		c.completes(c.withdraw(), c.unusedApprovalIDs), c.extensions())
 }
 
 func (c *cli) unusedApprovalIDs(ctx context.Context) ([]string, error) {
@@ -75,14 +76,15 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Field("Upstream name", a.Name)
 	fields.Field("Effect", colored(a.Effect))
 	fields.Field("Target", a.Target)
-	fields.Field("Rule", a.Rule)
+	fields.Field("Rule", cmp.Or(commas(a.HeldBy), a.Rule))
 	if a.Hold != nil {
 		fields.Field("Risk", terminal.Yellow.Of(describeHold(a.Hold.Reason)))
 		fields.Field("Not trusted", terminal.Red.Of(commas(spelledOut(a.Hold.Destinations))+when(a.Hold.More, ", and more: see the arguments")))
 	}
 	fields.Field("Asked", localTime(a.Created))
 	fields.Field("Expires", when(a.Ended == "" && a.Status != approval.Used, ago(a.Expires)))
-	fields.Field("Decided", byWhom(a.Decided, a.DecidedBy))
+	fields.Field("Decided", byWhom(a.Decided, a.DecidedBy)+when(a.DecidedByCaller, " (the caller)"))
+	fields.Field("Extension", describeExtension(a.Extension))
 	fields.Field("Reason", a.Reason)
 	if w := a.Withdrawal; w != nil {
 		fields.Field("Withdrawn", byWhom(w.Time, w.By)+when(w.Reason != "", ": "+w.Reason))
@@ -109,6 +111,9 @@ func (c *cli) printApproval(a admin.Approval) {
 		c.warn("this call is your own, so another operator must approve it")
 	default:
 		c.next("To let it run once (or deny, with --reason)", "approvals approve %s --seen %s", a.ID, a.Version)
+	}
+	if a.Extension.Revocable(time.Now()) {
+		c.next("To end its extension", "approvals extensions revoke %s", a.ID)
 	}
 }
 
@@ -138,8 +143,22 @@ func (c *cli) warnOfApproval(a admin.Approval) {
 }
 
 func (c *cli) approve() *cobra.Command {
-	return c.decision("approve ID", "Let a call run once, when its caller repeats it", `mcpgate approvals approve ID --reason "planned clean-up"`,
-		api.Approve, func(a admin.Approval) {
+	var cmd *cobra.Command
+	var extend admin.ExtendInput
+	approve := func(ctx context.Context, client *api.Client, in admin.Decision) (admin.Approval, error) {
+		if extend.Decision = in; cmd.Flags().Changed("for") || extend.ThisRun {
+			return api.Extend(ctx, client, extend)
+		}
+		return api.Approve(ctx, client, in)
+	}
+	cmd = c.decision("approve ID", "Let a call run once, when its caller repeats it", `mcpgate approvals approve ID --reason "planned clean-up"`+"\nmcpgate approvals approve ID --for 1h --this-run",
+		approve, func(a admin.Approval) {
+			if e := a.Extension; e != nil {
+				c.out.Line("Approved the call of %s to %s, and its other calls of that tool%s%s, whatever their arguments. The extension ends %s.",
+					caller(a.Tenant, a.Agent, a.Person), a.Tool, when(a.Step != "", " as step "+a.Step+" of workflow "+a.Workflow), when(e.ThisRun, " in run "+a.Run), ago(e.Until))
+				c.next("To end it sooner", "approvals extensions revoke %s", a.ID)
+				return
+			}
 			if a.Answers != nil {
 				c.out.Line("Approved the answers. Server %s gets them once, if the caller repeats the call and gives exactly these; the approval expires %s.", a.Server, ago(a.Expires))
 				return
@@ -147,6 +166,9 @@ func (c *cli) approve() *cobra.Command {
 			c.out.Line("Approved the call of %s to %s. It runs once, when the caller repeats it; the approval expires %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
 			c.next("To see whether it ran", "audit list --tool %s", a.Tool)
 		})
+	durationFlag(cmd, &extend.For, "for", "also let the caller's other calls of the tool run, for `DURATION`")
+	cmd.Flags().BoolVar(&extend.ThisRun, "this-run", false, "with --for, only those in the request's run")
+	return cmd
 }
 
 func (c *cli) deny() *cobra.Command {
@@ -159,7 +181,8 @@ func (c *cli) deny() *cobra.Command {
 func (c *cli) withdraw() *cobra.Command {
 	return c.decision("withdraw ID", "Take back an approval that has not been used", `mcpgate approvals withdraw ID --reason "approved by mistake"`,
 		api.Withdraw, func(a admin.Approval) {
-			c.out.Line("Withdrew the approval. The call of %s to %s has not run, and needs a new one.", caller(a.Tenant, a.Agent, a.Person), a.Tool)
+			c.out.Line("Withdrew the approval. The call of %s to %s has not run, and needs a new one.%s", caller(a.Tenant, a.Agent, a.Person), a.Tool,
+				when(a.Extension != nil, " Its extension has ended too, and may have covered other calls."))
 		})
 }
 

@@ -187,7 +187,7 @@ func (c *cli) printCall(call admin.Call) {
 		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)},
 		{"Untrusted", when(r.Untrusted, "yes: it marked its caller")},
 		{cmp.Or(when(r.Observed, "Would be held"), "Held"), when(r.Hold != "", describeHold(policy.HoldReason(r.Hold)))}, {"Not trusted", commas(spelledOut(r.Destinations))},
-		{"Approval", r.Approval}, {"Approved by", r.ApprovedBy}, {"Sent", cmp.Or(when(r.Sent, "yes"), when(r.Operator == "" && !r.KnowsSent(), "unknown"))}, {"Duration", milliseconds(r.DurationMS)},
+		{"Approval", r.Approval}, {"Extension", r.Extension}, {"Approved by", r.ApprovedBy + when(r.SelfConfirmed, " (the caller)")}, {"Sent", cmp.Or(when(r.Sent, "yes"), when(r.Operator == "" && !r.KnowsSent(), "unknown"))}, {"Duration", milliseconds(r.DurationMS)},
 		{"Result", when(r.ResultDigest != "", fmt.Sprintf("%d bytes%s, digest %s", r.ResultBytes, when(r.Truncated, " (truncated)"), r.ResultDigest))},
 		{"Summary", r.Summary},
 	} {

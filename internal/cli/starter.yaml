@@ -18,7 +18,7 @@ servers:
 tenants:
   - id: team
     allow_servers: [example]
-    require_approval: destructive # or write, or all
+    require_approval: destructive # or write, all or none
 
 # An agent is a caller. `mcpgate connect claude-code --agent assistant` makes it a key.
 agents:

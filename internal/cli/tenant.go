@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,6 +53,8 @@ func (c *cli) printTenant(t admin.Tenant) {
 	fields.Field("Workflows", t.AllowWorkflows)
 	fields.Field("Needs approval", t.RequireApproval)
 	fields.Field("Self-approval", when(t.AllowSelfApproval, "permitted"))
+	fields.Field("Own calls", when(t.ConfirmOwnCalls, "people can confirm theirs"))
+	fields.Field("Longest extension", cmp.Or(when(t.LongestExtension() == 0, "none"), t.LongestExtension().String()))
 	fields.Field("Target scope", t.TargetScope)
 	fields.Field("Rate limit", describeRate(t.RateLimit))
 	fields.Field("After untrusted", t.AfterUntrusted)
@@ -96,6 +99,7 @@ func (c *cli) updateTenant() (cmd *cobra.Command) {
 				ID: args[0], Description: ifGiven(cmd, "description", tenant.Description), RequireApproval: ifGiven(cmd, "require-approval", tenant.RequireApproval),
 				AllowWorkflows: ifGiven(cmd, "workflow", tenant.AllowWorkflows), RevokeTools: revoke, EditOptions: options,
 				AfterUntrusted: ifGiven(cmd, "after-untrusted", tenant.AfterUntrusted), TrustedDestinations: ifGiven(cmd, "trusted-destination", tenant.TrustedDestinations),
+				ConfirmOwnCalls: ifGiven(cmd, "confirm-own-calls", tenant.ConfirmOwnCalls), MaxExtension: tenant.MaxExtension,
 				MarkTTL: ifGiven(cmd, "mark-ttl", tenant.MarkTTL), AuditPayloads: ifGiven(cmd, "audit-payloads", tenant.AuditPayloads),
 			})
 			return c.show(edit, err, func() {
@@ -116,7 +120,12 @@ func (c *cli) removeTenant() *cobra.Command {
 func tenantFlags(cmd *cobra.Command, tenant *config.Tenant) *cobra.Command {
 	cmd.Flags().StringVar(&tenant.Description, "description", "", "who they are, as `TEXT`")
 	workflowFlag(cmd, &tenant.AllowWorkflows)
-	choiceFlag(cmd, &tenant.RequireApproval, "require-approval", "the mildest `CLASS` of call that waits for an operator", config.ApproveDestructive, config.ApproveWrite, config.ApproveAll)
+	choiceFlag(cmd, &tenant.RequireApproval, "require-approval", "the mildest `CLASS` of call that waits for an operator", config.ApproveDestructive, config.ApproveWrite, config.ApproveAll, config.ApproveNone)
+	cmd.Flags().BoolVar(&tenant.ConfirmOwnCalls, "confirm-own-calls", false, "let people confirm their own calls, after a fresh sign-in")
+	cmd.Flags().Func("max-extension", "let an approver extend an approval for up to `DURATION`; 0 for not at all", func(text string) error {
+		tenant.MaxExtension = new(config.Duration)
+		return tenant.MaxExtension.UnmarshalText([]byte(text))
+	})
 	choiceFlag(cmd, &tenant.AfterUntrusted, "after-untrusted", "the `RULE` for calls that could carry data out, once their caller has read untrusted text",
 		"", config.ContainAllow, config.ContainObserve, config.ContainRequireApproval, config.ContainForbid)
 	cmd.Flags().StringSliceVar(&tenant.TrustedDestinations, "trusted-destination", nil, "exempt calls to `DESTINATION`, such as @acme.com or docs.acme.com, from that rule")

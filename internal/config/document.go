@@ -3,6 +3,7 @@ package config
 
 import (
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -39,8 +40,8 @@ type Tenant struct {
 	AllowSelfApproval bool          `json:"allow_self_approval,omitzero"`
 	// ConfirmOwnCalls lets a person confirm their own call, after a fresh sign-in, where the approval level holds it.
 	ConfirmOwnCalls bool `json:"confirm_own_calls,omitzero"`
-	// MaxExtension is the longest time for which an approver may extend an approval to its tool.
-	MaxExtension Duration `json:"max_extension,omitzero"`
+	// MaxExtension is the longest time for which an approver may extend an approval to its tool. Zero allows none.
+	MaxExtension *Duration `json:"max_extension,omitzero"`
 	// TargetScope lists the domains and CIDR ranges that tools' targets may name.
 	TargetScope []string  `json:"target_scope,omitempty"`
 	RateLimit   RateLimit `json:"rate_limit,omitzero"`
@@ -53,6 +54,17 @@ type Tenant struct {
 	MarkTTL             Duration    `json:"mark_ttl,omitzero"`
 	AuditPayloads       Payloads    `json:"audit_payloads,omitzero"` // in place of the one in Settings
 	Notices             []Notice    `json:"notices,omitempty"`
+}
+
+// DefaultMaxExtension is a working day.
+const DefaultMaxExtension = Duration(8 * time.Hour)
+
+// LongestExtension returns MaxExtension or its default.
+func (t Tenant) LongestExtension() Duration {
+	if t.MaxExtension == nil {
+		return DefaultMaxExtension
+	}
+	return *t.MaxExtension
 }
 
 // A Group is what a tenant grants to the people whose issuer puts them in a group of that name.
@@ -68,6 +80,7 @@ type ApprovalLevel string
 
 // The approval levels.
 const (
+	ApproveNone        ApprovalLevel = "none"
 	ApproveDestructive ApprovalLevel = "destructive"
 	ApproveWrite       ApprovalLevel = "write"
 	ApproveAll         ApprovalLevel = "all"

@@ -62,7 +62,7 @@ func (ArgumentCheck) values() []string { return asStrings(CheckStrict, CheckLeni
 func (Network) values() []string       { return asStrings(NetworkPublic, NetworkPrivate) }
 func (Effect) values() []string        { return asStrings(EffectRead, EffectWrite, EffectDestructive) }
 func (ApprovalLevel) values() []string {
-	return asStrings(ApproveDestructive, ApproveWrite, ApproveAll)
+	return asStrings(ApproveNone, ApproveDestructive, ApproveWrite, ApproveAll)
 }
 func (Containment) values() []string {
 	return asStrings(ContainAllow, ContainObserve, ContainRequireApproval, ContainForbid)

@@ -25,6 +25,9 @@ func (c *checker) tenant(at Path, t *Tenant) {
 	if t.MarkTTL > 0 && t.MarkTTL.Std() < time.Minute {
 		c.add(at.To("mark_ttl"), fmt.Sprintf("a mark would be gone after %s", t.MarkTTL), "give at least 1m, with its unit, such as 24h")
 	}
+	if longest := t.LongestExtension(); longest > 0 && longest.Std() < time.Minute {
+		c.add(at.To("max_extension"), fmt.Sprintf("an extension would be over after %s", longest), "give at least 1m, with its unit, such as 8h, or 0 to allow none")
+	}
 }
 
 func (c *checker) agent(at Path, a *Agent) {

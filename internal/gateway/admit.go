@@ -41,11 +41,20 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 // findApproval returns the approval of this very call, or nil if it needs none.
 // Otherwise it refuses, and sees to it that an operator is asked.
 func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, error) {
-	if p.samples.answers == nil && (p.Decision.Approval == "" || p.round != nil && p.round.Approval != "") {
+	if p.samples.answers == nil && (p.Decision.Approval == "" || c.approvedEarlier(p)) {
 		return nil, nil // One approval covers all the rounds of a call, but no model's answer that its approver has not seen.
 	}
 	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
 	return c.gateway.Approvals.Find(ctx, c.askedFor(ctx, p), c.view.Settings.Approvals, link)
+}
+
+// approvedEarlier reports whether what covered the call's last round covers this one. An extension
+// must be found anew, since it may have been revoked, and a confirmation must still be enough.
+func (c *call) approvedEarlier(p plan) bool {
+	if p.round == nil || p.round.Approval == "" || p.round.Extended {
+		return false
+	}
+	return !p.round.SelfConfirmed || approval.ConfirmationCovers(c.view, c.Caller.Tenant, p.Decision.HeldBy())
 }
 
 // askedFor returns what an approval of the call is bound to, and what its request shows.
@@ -55,10 +64,17 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 		Basis: approval.Basis{Pin: c.pin(p.target)}, Effect: p.Decision.Effect, Arguments: c.argumentsOf(p), Rule: p.Decision.Approval,
 		Run: c.Run, CallID: c.id, ID: c.meta.Text(metaApproval), Secrets: p.secrets(), NotSecret: c.notSecret(p.target),
 		Workflow: c.workflowOf(p), Answers: p.samples.answers, Marks: p.marks, Hold: p.hold(), Filtered: p.filters.redactedBy(),
-		OmitPayloads: c.omitsPayloads(),
+		OmitPayloads: c.omitsPayloads(), HeldBy: p.Decision.HeldBy(), View: c.view,
+		ConfirmLink: func(id string) string { return c.gateway.ConfirmLink(ctx, c.view, id) },
+	}
+	if p.round != nil && p.round.SelfConfirmed {
+		asked.Outgrown = p.round.Approval
+	}
+	if c.stepOf != nil {
+		asked.Flow = approval.WorkflowPin(c.stepOf.Definition)
 	}
 	if asked.Answers != nil {
-		asked.Rule = policy.RuleUntrusted
+		asked.Rule, asked.HeldBy = policy.RuleUntrusted, []string{policy.RuleUntrusted}
 	}
 	if p.Workflow != nil { // What is approved is its input with the defaults, and all that its steps can do.
 		asked.Arguments = asked.Workflow.Input
@@ -68,7 +84,7 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 	}
 	if p.Server != nil {
 		asked.Target, _, _ = strings.Cut(p.Server.URL, "?") // Whoever shows it hides any key in its path.
-		asked.ServerSince = c.view.Since(config.KindServer, p.Server.ID)
+		asked.ServerSince, asked.Endpoint = c.view.Since(config.KindServer, p.Server.ID), p.Server.Endpoint()
 	}
 	if p.Mapped.Sandbox != nil && (p.Tool == nil || len(p.Server.Tools[p.Name].Paths) > 0) {
 		asked.Root = p.Mapped.Sandbox.Root()
@@ -108,6 +124,17 @@ func (p plan) approvalID() string {
 		return p.round.Approval
 	}
 	return ""
+}
+
+// approvalKind says whether what approvalID names covers the call by its extension, or was confirmed by the caller.
+func (p plan) approvalKind() (extended, selfConfirmed bool) {
+	switch {
+	case p.approval != nil:
+		return p.approval.ByExtension(), p.approval.DecidedByCaller
+	case p.round != nil:
+		return p.round.Extended, p.round.SelfConfirmed
+	}
+	return false, false
 }
 
 // deadline returns when a call with that timeout must end. A built-in has no timeout and sends nothing, so its deadline is now.

@@ -18,7 +18,7 @@ func (c *call) builtins() builtin.Set {
 	return builtin.Set{
 		View: c.view, Caller: c.Caller, Access: c.judge.Access, Now: c.gateway.Now,
 		WaitForApproval: func(ctx context.Context, id string, limit time.Duration) (*approval.Request, error) {
-			return c.gateway.Approvals.Wait(ctx, c.Caller, id, c.gateway.timeLeft(ctx, limit))
+			return c.gateway.Approvals.Wait(ctx, c.Caller, id, c.gateway.timeLeft(ctx, limit), c.view)
 		},
 		Count: func(ctx context.Context) (servers, tools int, err error) {
 			listing, failure := c.gateway.Listing(ctx, c.Request, wire.MethodListTools)

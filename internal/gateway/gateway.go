@@ -54,6 +54,8 @@ type Gateway struct {
 
 	// ApprovalLink returns the console's page for an approval.
 	ApprovalLink func(ctx context.Context, view *config.View, id string) string
+	// ConfirmLink returns the page on which a person confirms their own call.
+	ConfirmLink func(ctx context.Context, view *config.View, id string) string
 	// Rediscover asks for a discovery of a server whose stored protocol or catalog proved wrong.
 	Rediscover func(ctx context.Context, server string)
 	// Recheck asks for a health check of a server, to be made no sooner than after.

@@ -87,7 +87,7 @@ func (c *call) writeOutcome(ctx context.Context, record *audit.Record, began tim
 			record.Approval = refused.Approval
 		}
 		if refused.Approval != "" && !record.Sent {
-			record.ApprovedBy = "" // It waits for an approval of its own, or was denied one.
+			record.ApprovedBy, record.Extension, record.SelfConfirmed = "", "", false // It waits for an approval of its own, or was denied one.
 		}
 		if isOwnFault(refused) {
 			record.Rule = cmp.Or(record.Rule, audit.RuleGateway)
@@ -118,6 +118,10 @@ func (c *call) record(p plan) *audit.Record {
 	p = c.withoutUncheckedInput(p)
 	r := c.recordCaller(p)
 	r.Effect, r.Targets, r.Approval, r.ApprovedBy = string(p.Decision.Effect), p.Decision.Targets, p.approvalID(), c.approvedBy(p)
+	var extended bool
+	if extended, r.SelfConfirmed = p.approvalKind(); extended {
+		r.Extension = r.Approval
+	}
 	r.Action = c.action(r)
 	recordArguments(r, p, c.argumentsOf(p), c.recordedOf(p), c.notSecret(p.target))
 	recordHold(r, p, p.hold())

@@ -27,6 +27,9 @@ type round struct {
 	Asked      map[string]string `json:"asked,omitempty"` // the methods of its questions, by their keys
 	Nonce      string            `json:"nonce"`
 	Expires    time.Time         `json:"expires"`
+	// These say of what kind Approval is.
+	Extended      bool `json:"extended,omitzero"`
+	SelfConfirmed bool `json:"self_confirmed,omitzero"`
 }
 
 const (
@@ -195,6 +198,7 @@ func (c *call) nextRound(ctx context.Context, p plan, result wire.Object) (respo
 		return response{}, err
 	}
 	next := round{State: result.Get("requestState"), Asked: methodsOf(requests), Approval: p.approvalID(), ApprovedBy: c.approvedBy(p), Nonce: rand.Text(), Expires: c.gateway.Now().Add(roundLifetime)}
+	next.Extended, next.SelfConfirmed = p.approvalKind()
 	state, err := c.gateway.Box.EncryptJSON(ctx, roundPurpose, next, c.roundBinding(p))
 	if err != nil {
 		return response{}, &refusal.Error{Code: refusal.ServerUnavailable, Rule: audit.RuleGateway, Cause: err,

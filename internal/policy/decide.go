@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,7 +32,8 @@ type Decision struct {
 	// it, treat a read as a write.
 	DeclaredRead bool
 	Refusal      *refusal.Error // nil if the call may go on
-	Approval     string         // the rule that asks for one; "" if none does
+	Approval     string         // the first rule that asks for one; "" if none does
+	Approvals    []string       // every rule that does
 	Targets      []string       // the hosts that the arguments name
 	Limits       []rate.Limit   // narrowest first
 	Timeout      time.Duration
@@ -55,6 +57,21 @@ func (d *Decision) Verdict() Verdict {
 	}
 	return Allowed
 }
+
+// requireApproval adds the rules that ask for approval, and passes over "".
+func (d *Decision) requireApproval(rules ...string) {
+	for _, rule := range rules {
+		if rule != "" {
+			d.Approval, d.Approvals = cmp.Or(d.Approval, rule), append(d.Approvals, rule)
+		}
+	}
+}
+
+// HeldBy returns all that asks for approval, and all that might.
+func (d *Decision) HeldBy() []string { return slices.Concat(d.Approvals, d.Undecided) }
+
+// RuleLevel is the rule of a call that its tenant's approval level holds.
+const RuleLevel = "tenant.require_approval"
 
 // checkedEffect is the effect that approval levels and rules go by.
 func (d *Decision) checkedEffect() config.Effect {
@@ -109,7 +126,7 @@ func (a Access) baseDecision(call Call, t *tool, required requirements) Decision
 	if severity(required.effect) > severity(d.Effect) {
 		d.Effect, d.Source = required.effect, SourceSkill
 	}
-	d.Approval = cmp.Or(a.tenantApproval(d.checkedEffect()), required.approval)
+	d.requireApproval(a.tenantApproval(d.checkedEffect()), required.approval)
 	d.Timeout = shorter(cmp.Or(t.Timeout, call.Server.Timeout).Std(), required.timeout)
 	if t.RateLimit.Calls > 0 {
 		required.limits = append(required.limits, a.limit(t.RateLimit, "tool#"+t.public, "tool.rate_limit", "this tool"))
@@ -121,13 +138,15 @@ func (a Access) baseDecision(call Call, t *tool, required requirements) Decision
 func (a Access) tenantApproval(effect config.Effect) string {
 	threshold := 0 // "all", and any level that is not known
 	switch a.grant.RequireApproval {
+	case config.ApproveNone:
+		return ""
 	case config.ApproveDestructive:
 		threshold = severity(config.EffectDestructive)
 	case config.ApproveWrite:
 		threshold = severity(config.EffectWrite)
 	}
 	if severity(effect) >= threshold {
-		return "tenant.require_approval"
+		return RuleLevel
 	}
 	return ""
 }

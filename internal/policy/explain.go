@@ -80,7 +80,7 @@ func (a Access) Explain(server *config.Server, name string, annotations jsontext
 	a.explainRules(&e, server, t, &d)
 	a.explainUntrusted(&e, server, t, &d)
 	if d.Approval != "" {
-		e.Add("approval", NeedsApproval, "asked for by %s; the tenant's level is %s", d.Approval, a.grant.RequireApproval)
+		e.Add("approval", NeedsApproval, "asked for by %s; the tenant's level is %s", strings.Join(d.Approvals, " and "), a.grant.RequireApproval)
 	} else {
 		e.Add("approval", Allowed, "not needed at the tenant's level, which is %s", a.grant.RequireApproval)
 	}
@@ -109,7 +109,7 @@ func (a Access) ExplainRead(server *config.Server, d Decision) []Line {
 	if d.Refusal != nil {
 		e.Add(d.Refusal.Rule, Refused, "%s", d.Refusal.Message)
 	} else if d.Approval != "" {
-		e.Add("approval", NeedsApproval, "asked for by %s", d.Approval)
+		e.Add("approval", NeedsApproval, "asked for by %s", strings.Join(d.Approvals, " and "))
 	}
 	return e.Lines
 }

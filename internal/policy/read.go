@@ -70,7 +70,8 @@ func (a Access) DecideRead(read Read) Decision {
 			return notVisible()
 		}
 		request.Server = server.ID
-		d.Timeout, d.Approval, d.Limits = server.Timeout.Std(), a.tenantApproval(config.EffectRead), a.withCallerLimits(nil)
+		d.requireApproval(a.tenantApproval(config.EffectRead))
+		d.Timeout, d.Limits = server.Timeout.Std(), a.withCallerLimits(nil)
 	}
 	if read.IsPrompt {
 		request.Action, request.Resource = rule.ActionGetPrompt, rule.Entity{Type: rule.TypePrompt, ID: a.promptName(read)}
@@ -86,7 +87,7 @@ func (a Access) DecideRead(read Read) Decision {
 		// Nobody can approve each keystroke, and a completion reveals what a read would.
 		d.Refusal = cmp.Or(d.Refusal, refusal.New(refusal.PolicyDenied, d.Approval,
 			"Completions are not available where reading needs approval. Give the value in full."))
-		d.Approval = ""
+		d.Approval, d.Approvals = "", nil
 	}
 	return d
 }

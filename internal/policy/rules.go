@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -105,7 +104,7 @@ func (a Access) applyRules(d *Decision, request *rule.Request) {
 			d.Refusal = r.errorRefusal(err)
 			return
 		case matched && r.Action == config.RuleRequireApproval:
-			d.Approval = cmp.Or(d.Approval, "rule:"+r.ID)
+			d.requireApproval("rule:" + r.ID)
 		case matched:
 			d.Refusal = r.forbiddenRefusal()
 			return

@@ -92,10 +92,10 @@ func (a Access) DecideWorkflow(w *config.Workflow) Decision {
 	required := a.requirementsOf(self)
 	d := Decision{
 		Effect: cmp.Or(required.effect, config.EffectRead), DeclaredRead: required.declaredRead,
-		Refusal: a.checkCaller(self, required), Approval: required.approval, Limits: required.limits, Timeout: required.timeout,
+		Refusal: a.checkCaller(self, required), Limits: required.limits, Timeout: required.timeout,
 	}
-	if !d.DeclaredRead {
-		d.Approval = cmp.Or(d.Approval, a.tenantApproval(d.Effect))
+	if d.requireApproval(required.approval); !d.DeclaredRead {
+		d.requireApproval(a.tenantApproval(d.Effect))
 	}
 	// A workflow that is sure to be refused halfway should not start.
 	for _, step := range w.Steps {

@@ -82,9 +82,14 @@ var (
 	Approve       = declare("Approve", "POST /v1/approvals/{id}/approve", (*admin.Admin).Approve, "Approve a call")
 	Deny          = declare("Deny", "POST /v1/approvals/{id}/deny", (*admin.Admin).Deny, "Deny a call")
 	Withdraw      = declare("Withdraw", "POST /v1/approvals/{id}/withdraw", (*admin.Admin).Withdraw, "Take back an approval that has not been used")
-	ListRuns      = declare("ListRuns", "GET /v1/runs", (*admin.Admin).ListRuns, "List runs, the fenced ones first")
-	Run           = declare("Run", "GET /v1/runs/detail", (*admin.Admin).Run, "Show what a run changed, and what is uncertain")
-	ClearRun      = declare("ClearRun", "POST /v1/runs/clear", (*admin.Admin).ClearRun, "Lift a run's fence")
+
+	Extend          = declare("Extend", "POST /v1/approvals/{id}/extend", (*admin.Admin).Extend, "Approve a call, and its caller's other calls of the tool for a time")
+	ListExtensions  = declare("ListExtensions", "GET /v1/extensions", (*admin.Admin).ListExtensions, "List the extensions of approvals")
+	RevokeExtension = declare("RevokeExtension", "POST /v1/extensions/{id}/revoke", (*admin.Admin).RevokeExtension, "End the extension of an approval")
+
+	ListRuns = declare("ListRuns", "GET /v1/runs", (*admin.Admin).ListRuns, "List runs, the fenced ones first")
+	Run      = declare("Run", "GET /v1/runs/detail", (*admin.Admin).Run, "Show what a run changed, and what is uncertain")
+	ClearRun = declare("ClearRun", "POST /v1/runs/clear", (*admin.Admin).ClearRun, "Lift a run's fence")
 
 	ListMarks = declare("ListMarks", "GET /v1/marks", (*admin.Admin).ListMarks, "List the callers that have read untrusted text")
 	Mark      = declare("Mark", "GET /v1/marks/{id}", (*admin.Admin).Mark, "Show what a marked caller read")

@@ -2,8 +2,10 @@ package console
 
 import (
 	"strings"
+	"time"
 
 	"mcpgate/internal/admin"
+	"mcpgate/internal/config"
 	"mcpgate/internal/policy/approval"
 )
 
@@ -50,6 +52,16 @@ func showApproval(r *request) error {
 	return r.show("approval", "Approval of "+found.Tool, approvalPage{found, r.typedReason()})
 }
 
+// Times are those that the page offers for an extension, the shortest first.
+func (p approvalPage) Times() (times []config.Duration) {
+	for _, usual := range []time.Duration{15 * time.Minute, time.Hour, 4 * time.Hour, 8 * time.Hour, 24 * time.Hour} {
+		if usual < p.MaxExtension.Std() {
+			times = append(times, config.Duration(usual))
+		}
+	}
+	return append(times, p.MaxExtension)
+}
+
 func (r *request) typedReason() string {
 	if r.refusal == nil {
 		return ""
@@ -87,5 +99,9 @@ func withdraw(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.done("approvals/"+found.ID, notice{Text: "Withdrawn. The call has not run, and needs a new approval."})
+	text := "Withdrawn. The call has not run, and needs a new approval."
+	if found.Extension != nil {
+		text += " Its extension has ended too, and may have covered other calls."
+	}
+	return r.done("approvals/"+found.ID, notice{Text: text})
 }

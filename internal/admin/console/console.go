@@ -91,6 +91,9 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	action("approvals/{id}/approve", approve)
 	action("approvals/{id}/deny", deny)
 	action("approvals/{id}/withdraw", withdraw)
+	action("approvals/{id}/extend", extend)
+	page("approvals/extensions", showExtensions)
+	action("approvals/{id}/revoke", revokeExtension)
 
 	page("marks", showMarks)
 	page("marks/{id}", showMark)

@@ -232,6 +232,10 @@ func label(key string) string {
 		return "URL"
 	case "require_approval":
 		return "Needs approval"
+	case "max_extension":
+		return "Longest extension"
+	case "for":
+		return "Time"
 	case "mark_ttl":
 		return "Life of a mark"
 	case "calls", "per":

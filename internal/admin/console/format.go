@@ -39,6 +39,12 @@ func part(d templateData, page any) templateData {
 // text shows outside text on one line, with what would be invisible spelled out and marked.
 func text(s string) template.HTML { return "<bdi>" + marked(visible.LineRuns(s)) + "</bdi>" }
 
+// Text shows outside text on another page as the console does.
+func Text(s string) template.HTML { return text(s) }
+
+// JSON is Text for a value.
+func JSON(value jsontext.Value) template.HTML { return prettyJSON(value) }
+
 // spelledOut quotes a destination in ASCII, so that one which only looks like a trusted one shows how it differs.
 func spelledOut(destination string) string { return strconv.QuoteToASCII(destination) }
 
@@ -149,7 +155,7 @@ func tone(state string) string {
 	switch state {
 	case "ok", "ready", "served", "active", "approved", "allowed", "intact", "ran", "completed":
 		return "good"
-	case "stopped", "disabled", "not_allowed", "expired", "revoked", "hidden", "cancelled", "closed", "read", "low", "to_come", "ended":
+	case "stopped", "disabled", "not_allowed", "expired", "revoked", "hidden", "cancelled", "closed", "read", "low", "to_come", "ended", "extended":
 		return "calm"
 	case "starting", "used", "write", "depends", "in_flight", "input_required", "running":
 		return "info"

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"slices"
 
 	"mcpgate/internal/admin"
@@ -52,6 +53,11 @@ func revokeServer(r *request) error {
 // tenantFields returns what the forms that add and edit a tenant share.
 func (r *request) tenantFields() (config.Tenant, error) {
 	ttl, err := r.duration("mark_ttl")
+	longest, badLongest := r.duration("max_extension")
+	var maxExtension *config.Duration
+	if r.field("max_extension") != "" {
+		maxExtension = &longest
+	}
 	rule := config.Containment(r.field("after_untrusted"))
 	if rule == config.ContainAllow {
 		rule = "" // The default needs no key.
@@ -60,7 +66,8 @@ func (r *request) tenantFields() (config.Tenant, error) {
 		ID: r.field("id"), Description: r.field("description"), RequireApproval: config.ApprovalLevel(r.field("require_approval")),
 		AfterUntrusted: rule, TrustedDestinations: r.lines("trusted_destinations"),
 		MarkTTL: ttl, AuditPayloads: config.Payloads(r.field("audit_payloads")),
-	}, err
+		ConfirmOwnCalls: r.field("confirm_own_calls") == "true", MaxExtension: maxExtension,
+	}, cmp.Or(err, badLongest)
 }
 
 func addTenant(r *request) error {
@@ -80,6 +87,7 @@ func updateTenant(r *request) error {
 	edit, err := r.admin.UpdateTenant(r.ctx, r.operator, admin.UpdateTenantInput{
 		ID: r.id(), Description: ifEdited(r, "description", t.Description), RequireApproval: ifEdited(r, "require_approval", t.RequireApproval),
 		AfterUntrusted: ifEdited(r, "after_untrusted", t.AfterUntrusted), TrustedDestinations: ifEdited(r, "trusted_destinations", t.TrustedDestinations),
+		ConfirmOwnCalls: ifEdited(r, "confirm_own_calls", t.ConfirmOwnCalls), MaxExtension: ifEdited(r, "max_extension", t.LongestExtension()),
 		MarkTTL: ifEdited(r, "mark_ttl", t.MarkTTL), AuditPayloads: ifEdited(r, "audit_payloads", t.AuditPayloads), EditOptions: r.edit(),
 	})
 	return r.edited(tenantAddress(r.id()), "Saved "+r.id()+".", edit, err)

@@ -90,5 +90,8 @@ func (s Set) approvalStatus(ctx context.Context, arguments jsontext.Value) (wire
 	if request.Ended != "" {
 		status = status.With("ended", wire.Quote(string(request.Ended)))
 	}
+	if extended := request.ExtendedBy(s.Now()); extended != nil {
+		status = status.With("extension", wire.Quote(extended.ID)).With("extended_until", wire.MustMarshal(extended.Extension.Until))
+	}
 	return content.TextResult(advice).With("structuredContent", status.JSON()), nil
 }

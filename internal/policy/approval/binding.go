@@ -28,12 +28,20 @@ type Call struct {
 	Effect    config.Effect
 	Arguments jsontext.Value // with logical paths
 	NotSecret []string       // the arguments that the operator has declared no secret, as dotted paths
-	Rule      string         // what asks for approval
+	Rule      string         // what first asks for approval
+	HeldBy    []string       // all that does
 	Run       string
 	CallID    string
 	ID        string          // the request that the caller named in _meta, if it did
 	Secrets   *redact.Secrets // the upstream's credentials, kept out of the request
 	Workflow  *Workflow       // nil for a call outside any
+
+	// View is the configuration that the call was judged under.
+	View *config.View
+	// ConfirmLink returns the page on which a person confirms a request.
+	ConfirmLink func(id string) string
+	// Outgrown is the confirmed request that covered the call's earlier rounds, if that is no longer enough.
+	Outgrown string
 
 	Marks   []mark.Mark // the caller's, if the decision turned on them
 	Hold    *policy.Hold
@@ -51,6 +59,9 @@ type Basis struct {
 	Root string `json:"root,omitzero"`
 	// ServerSince tells the server from a later one of its name. See config.View.Since.
 	ServerSince int `json:"server_since,omitzero"`
+	// Endpoint and Flow bind only an extension: the server's address with its query, and the WorkflowPin of a step's workflow.
+	Endpoint string `json:"endpoint,omitzero"`
+	Flow     string `json:"flow,omitzero"`
 }
 
 // A boundCall is a Call with the digest that an approval is bound to.

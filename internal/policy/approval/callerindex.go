@@ -3,6 +3,7 @@ package approval
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 // second, by whichever repeat of the call gets there first.
 type callerIndex struct {
 	Entries []indexEntry `json:"slots"` // oldest first
+	// Extensions are found here, so that looking for one costs a caller who has none nothing.
+	Extensions []extensionEntry `json:"extensions,omitempty"`
 }
 
 type indexEntry struct {
@@ -40,6 +43,14 @@ func callerIndexKey(caller string) store.Key {
 	return store.Key{Partition: "approval#caller#" + digest(caller), Sort: "desk"}
 }
 
+func (s *Store) loadIndex(ctx context.Context, caller string) (callerIndex, store.Version, error) {
+	index, version, err := store.Load[callerIndex](ctx, s.State, callerIndexKey(caller))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return index, version, fmt.Errorf("read a caller's approval requests: %w", err)
+	}
+	return index, version, nil
+}
+
 func (index *callerIndex) find(binding string) (indexEntry, bool) {
 	at := slices.IndexFunc(index.Entries, func(e indexEntry) bool { return e.Binding == binding })
 	if at < 0 {
@@ -61,6 +72,9 @@ func (index *callerIndex) keepUntil() (latest time.Time) {
 		if e.latestEnd().After(latest) {
 			latest = e.latestEnd()
 		}
+	}
+	for _, e := range index.Extensions {
+		latest = later(latest, e.Until)
 	}
 	return latest
 }

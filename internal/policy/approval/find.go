@@ -14,11 +14,14 @@ import (
 	"mcpgate/internal/store"
 )
 
-// Find returns the approved request for exactly this call, which must then be
+// Find returns the approved request for exactly this call, or one whose extension covers it, which must then be
 // spent. Otherwise it returns a *refusal.Error, having opened a request if need
 // be. settings are those of a config.View. link returns a request's page.
 func (s *Store) Find(ctx context.Context, call Call, settings config.Approvals, link func(id string) string) (*Request, error) {
 	if limit := max(settings.MaxArgumentBytes, store.MaxValue); call.size() > limit { // No request holds these, and binding them takes memory.
+		if extended, err := s.extensionOf(ctx, call.Caller.ID(), call.scopes(), call.View); extended != nil || err != nil {
+			return extended, err
+		}
 		return nil, refusal.New(refusal.TooLarge, "approvals.max_argument_bytes",
 			"This call needs approval, and its arguments (%d bytes) are more than an operator can be shown (at most %d). Split it into smaller calls.",
 			call.size(), min(settings.MaxArgumentBytes, store.MaxValue-roomForDecision))
@@ -36,6 +39,9 @@ func (s *Store) Find(ctx context.Context, call Call, settings config.Approvals, 
 	if err != nil {
 		return nil, err
 	}
+	if l.extended != nil {
+		return l.covered(r), nil
+	}
 	return l.answer(ctx, r)
 }
 
@@ -47,32 +53,20 @@ type lookup struct {
 	link     func(id string) string
 	now      time.Time
 	index    callerIndex
+	extended *Request // the one whose extension covers the call
+	voided   bool     // the call's confirmation no longer counts
 }
 
-// find returns the call's request, which it opens if there is none, or store.ErrConflict if it lost a race.
-func (l *lookup) find(ctx context.Context) (*record, error) {
+// find returns the call's request, or store.ErrConflict if it lost a race. If there is none it opens one, unless an extension covers the call.
+func (l *lookup) find(ctx context.Context) (r *record, err error) {
 	var version store.Version
-	var err error
-	l.index, version, err = store.Load[callerIndex](ctx, l.State, callerIndexKey(l.call.Caller.ID()))
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return nil, fmt.Errorf("read a caller's approval requests: %w", err)
+	if l.index, version, err = l.loadIndex(ctx, l.call.Caller.ID()); err != nil {
+		return nil, err
 	}
-	if own, ok := l.index.find(l.call.binding); ok {
-		r, err := l.load(ctx, own.ID)
-		switch {
-		case errors.Is(err, ErrNotFound) && own.waiting(l.now):
-			return l.finishOpening(ctx, own)
-		case err != nil && !errors.Is(err, ErrNotFound):
-			return nil, err
-		case r == nil || r.Request.ended(l.now):
-			l.index.remove(own.ID)
-		case r.Binding == own.Binding:
-			return r, nil
-		default: // A workflow has inherited it.
-			l.index.rebind(own.ID, r.Binding)
-		}
+	if r, err = l.findInIndex(ctx); err != nil {
+		return nil, err
 	}
-	if r, err := l.inherit(ctx); r != nil || err != nil {
+	if l.extended, err = l.findExtension(ctx, r); r != nil || l.extended != nil || err != nil {
 		return r, err
 	}
 	if r, err := l.standingDenial(ctx); r != nil || err != nil {
@@ -82,6 +76,31 @@ func (l *lookup) find(ctx context.Context) (*record, error) {
 		return r, err
 	}
 	return l.open(ctx, version)
+}
+
+// findInIndex returns the call's own request, if that still applies.
+func (l *lookup) findInIndex(ctx context.Context) (*record, error) {
+	own, ok := l.index.find(l.call.binding)
+	if !ok {
+		return l.inherit(ctx)
+	}
+	r, err := l.load(ctx, own.ID)
+	switch {
+	case errors.Is(err, ErrNotFound) && own.waiting(l.now):
+		return l.finishOpening(ctx, own)
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return nil, err
+	case r == nil || r.Request.ended(l.now):
+		l.index.remove(own.ID)
+	case r.Binding == own.Binding:
+		if r, err = l.reconsider(ctx, r); r != nil || err != nil {
+			return r, err
+		}
+		l.index.remove(own.ID)
+	default: // A workflow has inherited it.
+		l.index.rebind(own.ID, r.Binding)
+	}
+	return l.inherit(ctx)
 }
 
 // findByID returns the live request whose id the caller passed, if it is for this call, and
@@ -96,7 +115,7 @@ func (l *lookup) findByID(ctx context.Context) (*record, error) {
 	case r.Caller != l.call.Caller.ID() || r.Request.ended(l.now):
 		return nil, nil
 	case r.Binding == l.call.binding:
-		return r, nil
+		return l.reconsider(ctx, r)
 	case r.Request.Status != Pending && r.Request.Status != Approved:
 		return nil, nil
 	}
@@ -158,8 +177,14 @@ func (l *lookup) newRecord(ctx context.Context, id string, created time.Time, tt
 		ID: id, Status: Pending, Created: created, Expires: created.Add(ttl.Std()),
 		Tenant: c.Caller.Tenant, Agent: c.Caller.Agent, Person: c.Caller.Person, Issuer: c.Caller.Issuer, Subject: c.Caller.Subject,
 		Server: c.Server, Tool: c.maskText(c.PublicName, maxToolName), Target: redact.HideURLKeys(c.Target), Effect: c.Effect,
-		Rule: c.Rule, Run: c.maskText(c.Run, maxRunName), Call: c.CallID, Marks: c.Marks,
+		Rule: c.Rule, HeldBy: c.HeldBy, Run: c.maskText(c.Run, maxRunName), Call: c.CallID, Marks: c.Marks,
 	}}
+	if c.levelOnly() {
+		r.Scopes = c.scopes()
+	}
+	if c.Caller.Subject != "" && c.ConfirmLink != nil {
+		r.ConfirmLink = c.ConfirmLink(id)
+	}
 	if c.denial != c.binding {
 		r.Denial = c.denial
 	}
@@ -197,8 +222,7 @@ func (l *lookup) create(ctx context.Context, r *record) (*record, error) {
 
 func (l *lookup) answer(ctx context.Context, r *record) (*Request, error) {
 	request := r.snapshot(l.now)
-	if request.Status == Approved {
-		request.callID = l.call.CallID
+	if request.callID = l.call.CallID; request.Status == Approved {
 		return request, nil
 	}
 	if request.Status == Denied && r.Binding != l.call.binding { // Its advice is for this call, not for the one that was denied.
@@ -207,7 +231,11 @@ func (l *lookup) answer(ctx context.Context, r *record) (*Request, error) {
 			l.call.Workflow.place(request)
 		}
 	}
+	request.confirmLink = r.confirmLinkIn(l.call.View)
 	refused := request.refusal(l.now)
+	if request.Status == Pending {
+		refused.Message = l.whyOperator() + refused.Message
+	}
 	if request.Status == Pending && request.Answers != nil {
 		refused.Message = "The answer needs approval. " + refused.Message
 	} else if request.Status == Pending && request.Execution == "" {
@@ -217,11 +245,12 @@ func (l *lookup) answer(ctx context.Context, r *record) (*Request, error) {
 }
 
 // refusal is the answer to a call that cannot spend the request.
-func (r *Request) refusal(now time.Time) *refusal.Error {
+func (r Request) refusal(now time.Time) *refusal.Error {
+	r.Extension = nil // It does not cover this call, so the advice must not offer it.
 	refused := &refusal.Error{Code: refusal.ApprovalRequired, Rule: r.Rule, Message: r.Advice(now), Approval: r.ID}
 	switch r.statusAt(now) {
 	case Pending:
-		refused.Link = r.Link
+		refused.Link = cmp.Or(r.confirmLink, r.Link)
 	case Denied:
 		refused.Code, refused.Rule = refusal.ApprovalDenied, "approval.denied"
 	case Used:

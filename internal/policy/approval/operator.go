@@ -32,27 +32,44 @@ func CheckDecision(operator identity.Operator, reason string) (string, error) {
 // Decide approves or denies a pending request, and returns it. The decision lasts
 // as long as the request could have waited. The caller is told the reason.
 func (s *Store) Decide(ctx context.Context, id string, operator identity.Operator, approve bool, reason string, view *config.View) (*Request, error) {
-	reason, err := CheckDecision(operator, reason)
-	if err != nil {
-		return nil, err
+	return s.decide(ctx, id, view, func(r *record, now time.Time) error { return r.decideAs(operator, approve, reason, view, now) })
+}
+
+func (r *record) decideAs(operator identity.Operator, approve bool, reason string, view *config.View, now time.Time) (err error) {
+	if r.Request.Reason, err = CheckDecision(operator, reason); err != nil {
+		return err
 	}
-	r, err := s.update(ctx, id, func(r *record, now time.Time) error {
-		request := &r.Request
-		if !r.shownTo(operator, view) {
-			return ErrNotFound
-		}
-		if current := r.snapshotIn(view, now); current.Status != Pending {
-			return fmt.Errorf("%s: %w", current.Standing(), ErrNotPending)
-		}
-		if request.Status = Denied; approve {
-			if !request.MayApprove(operator, view) {
-				return ErrSelfApproval
-			}
-			request.Status = Approved
-		}
-		request.Decided, request.DecidedBy, request.Reason, request.Expires = now, operator.Name, reason, now.Add(r.TTL.Std())
-		return nil
-	})
+	if !r.shownTo(operator, view) {
+		return ErrNotFound
+	}
+	if err := r.checkPending(view, now); err != nil {
+		return err
+	}
+	if approve && !r.Request.MayApprove(operator, view) {
+		return ErrSelfApproval
+	}
+	r.setDecision(approve, operator.Name, now)
+	return nil
+}
+
+func (r *record) checkPending(view *config.View, now time.Time) error {
+	if current := r.snapshotIn(view, now); current.Status != Pending {
+		return fmt.Errorf("%s: %w", current.Standing(), ErrNotPending)
+	}
+	return nil
+}
+
+func (r *record) setDecision(approve bool, by string, now time.Time) {
+	request := &r.Request
+	if request.Status = Denied; approve {
+		request.Status = Approved
+	}
+	request.Decided, request.DecidedBy, request.Expires = now, by, now.Add(r.TTL.Std())
+}
+
+// decide stores a decision with one conditional write, so that of all who race for it one succeeds.
+func (s *Store) decide(ctx context.Context, id string, view *config.View, decision func(r *record, now time.Time) error) (*Request, error) {
+	r, err := s.update(ctx, id, decision)
 	if err != nil {
 		return nil, err
 	}
@@ -60,10 +77,10 @@ func (s *Store) Decide(ctx context.Context, id string, operator identity.Operato
 	s.dequeue(ctx, id)
 	_ = s.markDecided(ctx, r)
 	_ = s.noteRejection(ctx, r)
-	return r.snapshot(s.Now()), nil
+	return r.snapshotIn(view, s.Now()), nil
 }
 
-// Withdraw takes back an approval that no call has spent, and returns its request.
+// Withdraw takes back an approval that no call has spent, with its extension, and returns its request.
 // Of a Withdraw and a Spend that race, one succeeds.
 func (s *Store) Withdraw(ctx context.Context, id string, operator identity.Operator, reason string, view *config.View) (*Request, error) {
 	reason, err := CheckDecision(operator, reason)
@@ -89,6 +106,9 @@ func (s *Store) Withdraw(ctx context.Context, id string, operator identity.Opera
 	if err != nil {
 		return nil, err
 	}
+	if found.Status != Approved && found.Extension.Revocable(s.Now()) {
+		return nil, fmt.Errorf("%s, and its extension goes on until it is revoked: %w", found.Standing(), ErrNotApproved)
+	}
 	if found.Status == Used && !found.ended(s.Now()) {
 		return nil, fmt.Errorf("a call has already taken this approval, which ends even if that call is not sent: %w", ErrNotApproved)
 	}
@@ -101,6 +121,9 @@ func (s *Store) Withdraw(ctx context.Context, id string, operator identity.Opera
 
 func (r *record) withdraw(withdrawal *Rejection) {
 	r.Request.Status, r.Request.Ended, r.Request.Withdrawal, r.Request.Expires = Expired, Withdrawn, withdrawal, withdrawal.Time
+	if e := r.Request.Extension; e.Revocable(withdrawal.Time) {
+		e.Revoked, e.RevokedBy = withdrawal.Time, withdrawal.By
+	}
 }
 
 // Standing tells an operator where the request stands, as a clause.
@@ -110,6 +133,10 @@ func (r Request) Standing() string {
 		return "the agent or tenant that made this request has been removed"
 	case r.Ended == ExecutionOver:
 		return "execution " + r.Execution + ", which made this request, was cancelled or has ended"
+	case r.Ended == Extended:
+		return "an extension has covered the call of this request"
+	case r.Ended == ConfirmationVoid:
+		return "this request was confirmed by its caller, which no longer counts"
 	case r.Status == Pending:
 		return "this request is still pending"
 	}

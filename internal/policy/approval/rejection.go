@@ -19,6 +19,7 @@ type Rejection struct {
 	By        string    `json:"by"`
 	Time      time.Time `json:"time"`
 	Reason    string    `json:"reason,omitzero"`
+	ByCaller  bool      `json:"by_caller,omitzero"` // the person declined their own call
 }
 
 // Verb is "denied" or "withdrawn".
@@ -46,7 +47,7 @@ func (s *Store) noteRejection(ctx context.Context, r *record) error {
 	request, key := &r.Request, rejectionKey(cmp.Or(r.Denial, r.Binding))
 	rejection := request.Withdrawal
 	if request.Status == Denied {
-		rejection = &Rejection{Request: request.ID, By: request.DecidedBy, Time: request.Decided, Reason: request.Reason}
+		rejection = &Rejection{Request: request.ID, By: request.DecidedBy, Time: request.Decided, Reason: request.Reason, ByCaller: request.DecidedByCaller}
 	}
 	if rejection == nil {
 		return s.State.Delete(ctx, key, store.Always)
@@ -86,8 +87,12 @@ func (s *Store) CheckNotDenied(ctx context.Context, call Call) error {
 	if r == nil {
 		return err
 	}
-	return refusal.New(refusal.ApprovalDenied, "approval.denied", "An operator has denied that call, in request %s. Tell the user, and do not work around it. %s%s",
-		r.Request.ID, r.Request.denialLasts(s.now()), quoteReason(r.Request.Reason))
+	who := "An operator has denied"
+	if r.Request.DecidedByCaller {
+		who = "The user has declined"
+	}
+	return refusal.New(refusal.ApprovalDenied, "approval.denied", "%s that call, in request %s. Tell the user, and do not work around it. %s%s",
+		who, r.Request.ID, r.Request.denialLasts(s.now()), quoteReason(r.Request.Reason))
 }
 
 func (s *Store) lastRejection(ctx context.Context, binding string) (*Rejection, error) {

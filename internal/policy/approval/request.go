@@ -1,4 +1,5 @@
-// Package approval holds a call until an operator approves it, and then lets it run once.
+// Package approval holds a call until an operator approves it, or its own caller confirms it, and then lets it run once.
+// An operator can also extend an approval to later calls of the same tool.
 package approval
 
 import (
@@ -32,9 +33,11 @@ type Ending string
 
 // The endings.
 const (
-	Withdrawn     Ending = "withdrawn"
-	CallerGone    Ending = "caller_gone"    // its tenant or agent was removed
-	ExecutionOver Ending = "execution_over" // it was for a step of an execution that was cancelled or has ended
+	Withdrawn        Ending = "withdrawn"
+	CallerGone       Ending = "caller_gone"       // its tenant or agent was removed
+	ExecutionOver    Ending = "execution_over"    // it was for a step of an execution that was cancelled or has ended
+	Extended         Ending = "extended"          // another request's extension covered a repeat of its call
+	ConfirmationVoid Ending = "confirmation_void" // its caller confirmed it, and it has come to need an operator
 )
 
 const (
@@ -68,6 +71,9 @@ type Request struct {
 	Rule   string        `json:"rule"`
 	Run    string        `json:"run,omitzero"`
 	Call   string        `json:"call,omitzero"` // the call that opened it
+
+	// HeldBy is Rule, and all else that has held the call. It is empty in a request that an earlier version stored.
+	HeldBy []string `json:"held_by,omitempty"`
 
 	// Workflow is the id of the workflow that the call starts, or is a step of. Only a step has an Execution.
 	Workflow  string `json:"workflow,omitzero"`
@@ -106,6 +112,10 @@ type Request struct {
 	Decided   time.Time `json:"decided,omitzero"`
 	DecidedBy string    `json:"decided_by,omitzero"`
 	Reason    string    `json:"reason,omitzero"`
+	// DecidedByCaller means that the person whose call it is confirmed or declined it.
+	DecidedByCaller bool `json:"decided_by_caller,omitzero"`
+	// Extension is set if the approval was extended to the caller's other calls of the tool.
+	Extension *Extension `json:"extension,omitzero"`
 	// Withdrawal is set if an operator took the approval back.
 	Withdrawal *Rejection `json:"withdrawal,omitzero"`
 
@@ -116,8 +126,13 @@ type Request struct {
 	// Basis is empty in a request that an earlier version stored.
 	Basis Basis `json:"-"`
 
-	callID     string // the call for which Find returned this copy
-	spendToken string // set by this copy's Spend
+	callID      string // the call for which Find returned this copy
+	spendToken  string // set by this copy's Spend
+	confirmLink string // set for a caller who can confirm it
+	byExtension bool   // Find returned this copy for its extension
+	replaces    string // the pending request of the call that the extension covers
+	// coveredBy is the request whose extension covers this one's call as well.
+	coveredBy *Request
 }
 
 // A record is a stored request. Its digests are of unmasked values, so they stay in this package.
@@ -133,6 +148,10 @@ type record struct {
 	Spend   string            `json:"spend,omitzero"`
 	// LateWithdrawal came after Spend, and takes effect if the approval is given back.
 	LateWithdrawal *Rejection `json:"late_withdrawal,omitzero"`
+	// Scopes are those of the extensions that would cover the call.
+	Scopes      scopes   `json:"scopes,omitzero"`
+	Extender    extender `json:"extender,omitzero"`
+	ConfirmLink string   `json:"confirm_link,omitzero"`
 
 	size int // as stored, if scan read it
 }
@@ -168,6 +187,10 @@ func (r *record) snapshotIn(view *config.View, now time.Time) *Request {
 	if request.Open() && !identity.Current(view, r.Caller) {
 		request.Status, request.Ended = Expired, CallerGone
 	}
+	if request.Status == Approved && request.DecidedByCaller && !confirmsOwnCalls(view, request.Tenant) {
+		request.Status, request.Ended = Expired, ConfirmationVoid
+	}
+	request.Extension = r.extensionIn(view, now)
 	return request
 }
 
@@ -180,10 +203,26 @@ func (r Request) MasksMayHideMore() bool { return len(r.Masked) > 0 && len(r.Mar
 // State is the status in a word for people, which tells an Ending from an expiry.
 func (r Request) State() string { return cmp.Or(string(r.Ended), string(r.Status)) }
 
-func (r *record) keepUntil() time.Time { return r.Request.endTime().Add(Retention) }
+func (r *record) keepUntil() time.Time {
+	end := r.Request.endTime()
+	if e := r.Request.Extension; e != nil {
+		end = later(end, e.Until)
+	}
+	return end.Add(Retention)
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
 
 // Advice tells the caller's model where the request stands, and what to do next.
 func (r *Request) Advice(now time.Time) string {
+	if r.Ended == Extended {
+		return fmt.Sprintf("Approval request %s needs no decision: a repeat of its call was let through by an extension of another approval.", r.ID)
+	}
 	if r.Execution != "" {
 		return r.stepAdvice(now)
 	}
@@ -195,20 +234,43 @@ func (r *Request) Advice(now time.Time) string {
 	}
 	switch r.statusAt(now) {
 	case Pending:
-		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for an operator. Once it is approved, repeat exactly the same call. %s", r.ID, r.Tool, r.howToWait(now))
+		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for %s. Once it is approved, repeat exactly the same call. %s", r.ID, r.Tool, r.decider(), r.howToWait(now))
 	case Approved:
-		return fmt.Sprintf("Approval request %s was approved. Repeat the call to %s within %s, with exactly the same arguments. It will run once.%s",
-			r.ID, r.Tool, remaining(r.Expires, now), quoteReason(r.Reason))
+		return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s, with exactly the same arguments. It will run once.%s%s",
+			r.ID, r.verdict(), r.Tool, remaining(r.Expires, now), r.extensionNote(now), quoteReason(r.Reason))
 	case Denied:
-		return fmt.Sprintf("Approval request %s for %s was denied. Do not repeat the call or work around it; tell the user. %s%s", r.ID, r.Tool, r.denialLasts(now), quoteReason(r.Reason))
+		return fmt.Sprintf("Approval request %s for %s %s. Do not repeat the call or work around it; tell the user. %s%s", r.ID, r.Tool, r.verdict(), r.denialLasts(now), quoteReason(r.Reason))
 	case Used:
 		return fmt.Sprintf("Approval %s was already used by a call to %s, which may have run and has not been sent again. "+
-			"Do not repeat it. If you did not get its result, check its effect with a read-only tool.", r.ID, r.Tool)
+			"Do not repeat it. If you did not get its result, check its effect with a read-only tool.%s", r.ID, r.Tool, r.extensionNote(now))
+	}
+	if r.Ended == ConfirmationVoid {
+		return fmt.Sprintf("The user's confirmation of request %s no longer counts, and the call to %s was not sent on it. Repeat the call to ask an operator.", r.ID, r.Tool)
 	}
 	if r.Withdrawal != nil {
 		return fmt.Sprintf("An operator withdrew approval %s, and the call to %s was not sent. Tell the user before you ask again.%s", r.ID, r.Tool, quoteReason(r.Withdrawal.Reason))
 	}
-	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.", r.ID, r.Tool)
+	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.%s", r.ID, r.Tool, r.extensionNote(now))
+}
+
+func (r *Request) decider() string {
+	if r.confirmLink != "" {
+		return "the user or an operator"
+	}
+	return "an operator"
+}
+
+// verdict says how an approved or denied request came to be so.
+func (r *Request) verdict() string {
+	switch {
+	case r.coveredBy != nil:
+		return "is covered by the extension of approval " + r.coveredBy.ID
+	case r.DecidedByCaller && r.Status == Denied:
+		return "was declined by the user"
+	case r.DecidedByCaller:
+		return "was confirmed by the user"
+	}
+	return "was " + string(r.Status)
 }
 
 // whyHeld lets a caller correct what it can, such as an address with a name before it.
@@ -221,6 +283,9 @@ func (r *Request) whyHeld() string {
 
 func (r *Request) howToWait(now time.Time) string {
 	text := fmt.Sprintf("The gateway's approval_status tool waits for the decision: call it again while the request is pending. The request expires in %s.", remaining(r.Expires, now))
+	if r.confirmLink != "" {
+		return text + " Give the user this link, where they sign in and confirm the call themselves. Do not open it for them: " + r.confirmLink
+	}
 	if r.Link != "" {
 		text += " An operator decides at " + r.Link // Last, so that no full stop sticks to it.
 	}

@@ -1,12 +1,14 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
@@ -15,12 +17,15 @@ import (
 // Errors whose text may be shown. Match them with errors.Is.
 var (
 	// ErrNotFound also stands for a request that is someone else's.
-	ErrNotFound     = errors.New("there is no such approval request")
-	ErrNotPending   = errors.New("only a pending request can be decided")
-	ErrNotApproved  = errors.New("only an approval that no call has used can be withdrawn")
-	ErrReason       = errors.New("the reason cannot be sent")
-	ErrRole         = errors.New("deciding a request takes the role operator or admin")
-	ErrSelfApproval = errors.New("this is your own call, so another operator must approve it, unless the tenant sets allow_self_approval")
+	ErrNotFound       = errors.New("there is no such approval request")
+	ErrNotPending     = errors.New("only a pending request can be decided")
+	ErrNotApproved    = errors.New("only an approval that no call has used can be withdrawn")
+	ErrReason         = errors.New("the reason cannot be sent")
+	ErrRole           = errors.New("deciding a request takes the role operator or admin")
+	ErrSelfApproval   = errors.New("this is your own call, so another operator must approve it, unless the tenant sets allow_self_approval")
+	ErrNotExtended    = errors.New("nothing was approved; approve the one call instead")
+	ErrNoExtension    = errors.New("there is no extension to revoke")
+	ErrNotConfirmable = errors.New("an operator must decide this request")
 )
 
 // A Store keeps approval requests in the state table.
@@ -70,15 +75,22 @@ func (s *Store) update(ctx context.Context, id string, change func(r *record, no
 // Of all who try, one succeeds, and the rest get a *refusal.Error. After any other
 // error the call must not be sent, and Return recovers the approval if it was spent.
 func (s *Store) Spend(ctx context.Context, request *Request, deadline time.Time) error {
-	token := rand.Text()
+	if request.byExtension {
+		return s.endCovered(ctx, request.replaces)
+	}
+	token, used := rand.Text(), false
 	_, err := s.update(ctx, request.ID, func(r *record, now time.Time) error {
-		if r.Request.statusAt(now) != Approved {
+		if used = r.Request.Status == Used; r.Request.statusAt(now) != Approved {
 			return r.Request.refusal(now)
 		}
 		r.Request.Status, r.Request.UsedAt, r.Request.UsedBy, r.Request.Deadline = Used, now, request.callID, deadline.UTC()
 		r.Spend, request.spendToken = token, token
 		return nil
 	})
+	if used && request.coveredBy != nil { // It lost a race that it need not win.
+		*request = *request.coveredBy
+		return nil
+	}
 	return err
 }
 
@@ -105,7 +117,7 @@ const pollInterval = time.Second
 
 // Wait returns the caller's request as soon as it is no longer pending, or as it
 // stands after longest, which is held to MaxWait and to ctx's deadline.
-func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration) (*Request, error) {
+func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration, view *config.View) (*Request, error) {
 	timeout = min(timeout, MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)-store.Timeout)
@@ -120,7 +132,11 @@ func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, tim
 			return nil, ErrNotFound
 		}
 		now := s.Now()
-		request, pause := r.snapshot(now), min(pollInterval, end.Sub(now), timeout-slept)
+		request, err := s.forCaller(ctx, r, view)
+		if err != nil {
+			return nil, err
+		}
+		pause := min(pollInterval, end.Sub(now), timeout-slept)
 		if request.Status != Pending || pause <= 0 {
 			return request, nil
 		}
@@ -129,6 +145,24 @@ func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, tim
 		}
 		slept += pause
 	}
+}
+
+// forCaller returns a request as its caller is told of it. One that an extension has come to cover reads as approved.
+func (s *Store) forCaller(ctx context.Context, r *record, view *config.View) (*Request, error) {
+	request := r.snapshotIn(view, s.now())
+	if request.Status != Pending || !request.levelOnly() {
+		return request, nil
+	}
+	request.confirmLink = r.confirmLinkIn(view)
+	extended, err := s.extensionOf(ctx, r.Caller, r.Scopes, view)
+	if extended == nil {
+		return request, err
+	}
+	denial, err := s.denialOf(ctx, cmp.Or(r.Denial, r.Binding), s.now())
+	if denial == nil {
+		request.Status, request.Expires, request.coveredBy = Approved, extended.Extension.Until, extended
+	}
+	return request, err
 }
 
 func (s *Store) sleep(ctx context.Context, d time.Duration) error {

@@ -71,7 +71,7 @@ func (s *replaySide) judge(ctx context.Context, c recorded) (judgement, error) {
 		enforcing, observes := access.Enforcing()
 		j.takeHold(enforcing.DecideSampling(), observes)
 	}
-	if j.hold != nil && c.Approval != "" && !c.onlyMarks { // A call that waits is recorded each time that it asks.
+	if j.hold != nil && c.Approval != "" && c.Extension == "" && !c.onlyMarks { // A call that waits is recorded each time that it asks.
 		if s.counted[c.Approval] {
 			j.hold = nil
 		}

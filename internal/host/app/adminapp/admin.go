@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/admin/confirm"
 	"mcpgate/internal/admin/connect"
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/audit"
@@ -85,7 +86,9 @@ func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	mux.Handle("/v1/", &api.Handler{Admin: operations, Logger: a.Logger})
 	mux.Handle("/connect/", pages.Handler())
 	// The gateway function can read the encryption key. With the seal key, it cannot forge a session.
-	operators := console.Handler(operations, secret.NewBox(a.SealKey), a.Tables.State)
+	cookies := secret.NewBox(a.SealKey)
+	mux.Handle("/me/", confirm.Handler(operations, cookies, a.View, http.NotFoundHandler()))
+	operators := console.Handler(operations, cookies, a.Tables.State)
 	mux.Handle("/console", operators)
 	mux.Handle(console.Path, operators)
 	return a.WithHealth(mux)

@@ -44,6 +44,10 @@ func New(a *app.App) *gateway.Gateway {
 	}}
 	approvals := notifier{a, g}
 	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Box: a.Box, Announce: approvals.announce}, approvals.link
+	g.ConfirmLink = func(ctx context.Context, view *config.View, id string) string {
+		base, _ := a.Addresses.AdminURL(ctx, view) // A path alone still names the request.
+		return base + approval.ConfirmPath + id
+	}
 	g.Workflows = &workflow.Engine{Executions: &execution.Store{State: state, Box: a.Box, Now: a.Now}, Approvals: g.Approvals}
 	return g
 }
