@@ -10,16 +10,21 @@ import (
 
 // heldWarnings say which of some tools a tenant's require_approval holds, and how to change that.
 func heldWarnings(view *config.View, tools []Tool) (warnings []string) {
-	// Every level holds these, the default too, so it does not matter who is granted them.
+	// Every level but none holds these, the default too, so they need not be granted yet.
+	holds := func(t config.Tenant) bool { return t.RequireApproval != config.ApproveNone }
+	var except string
+	if slices.ContainsFunc(view.Tenants, func(t config.Tenant) bool { return !holds(t) }) {
+		except = ", except in a tenant with require_approval: none"
+	}
 	var destructive []Tool
 	for _, tool := range tools {
-		if tool.Effect == config.EffectDestructive {
+		if tool.Effect == config.EffectDestructive && (except == "" || slices.ContainsFunc(view.Tenants, holds)) {
 			destructive = append(destructive, tool)
 		}
 	}
 	if len(destructive) > 0 {
-		warnings = append(warnings, fmt.Sprintf("each call of %s will be held for approval, as destructive; "+
-			"where that is too strict, set the tool's effect to write, or declare it read-only; run `mcpgate tools set TOOL --effect write`", enumerate(destructive)))
+		warnings = append(warnings, fmt.Sprintf("each call of %s will be held for approval, as destructive%s; "+
+			"where that is too strict, set the tool's effect to write, or declare it read-only; run `mcpgate tools set TOOL --effect write`", enumerate(destructive), except))
 	}
 	for _, tenant := range view.Tenants {
 		all := tenant.RequireApproval == config.ApproveAll

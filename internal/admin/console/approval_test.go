@@ -55,3 +55,17 @@ func TestARequestsPageSaysWhatIsTrue(t *testing.T) {
 	b.get(request).want(200, "can no longer run, because the tool has been revoked").lacks("Approve this call", "will run")
 	stale.decide("approve").want(409, "it was not approved")
 }
+
+func TestExtendingAndRevoking(t *testing.T) {
+	g := newTwoTenants(t)
+	b, client := g.as("oncall"), g.Client("ci").With("Mcpgate-Run", "<i>")
+	asked := b.get(g.ask(client, "notes__delete_note", `{}`)).want(200, "Approve more calls of this tool", "Only in the run")
+	asked.decide("extend", "for", "9h").want(409, "max_extension, which is 8h")
+	extended := asked.decide("extend", "for", "1h", "this_run", "on").want(200, "Its extension", "in this run")
+	asked.decide("extend", "for", "8h").want(412, "already approved")
+	record := g.Recorded(func() { client.Call("notes__delete_note", `{"n":1}`).Want(t, "ok") })
+	b.get("audit/calls/"+record.Call).want(200, "Extension", record.Extension)
+	assert.NotContains(t, b.get("approvals/extensions").want(200, "notes__delete_note", "by oncall").body, "<i>")
+	extended.decide("revoke").want(200, "can still run once", "oncall revoked that")
+	b.get("approvals/extensions").want(200, "No approval is extended")
+}
