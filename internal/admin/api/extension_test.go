@@ -196,6 +196,16 @@ func TestAnExtensionForOneRun(t *testing.T) {
 	}
 }
 
+func TestTheStatusGoesByTheRunThatLastAsked(t *testing.T) {
+	g := newApprovalGate(t, gatetest.New(t), gatetest.Setup{})
+	one, two := g.bot.With("Mcpgate-Run", "one"), g.bot.With("Mcpgate-Run", "two")
+	id := deleting(1)(one).Refusal().Text("approval")
+	g.extend(deleting(0)(one), true)
+	assert.Contains(t, g.status(id).Text(), "is covered")
+	assert.Equal(t, deleting(1)(two).Refusal().Text("approval"), id)
+	assert.Contains(t, g.status(id).Text(), "is waiting")
+}
+
 func TestAStepsExtensionCoversOnlyThatStep(t *testing.T) {
 	const flow = "workflows: [{id: tidy, steps: [{id: clear, tool: notes__delete, arguments: {n: '{{input.n}}'}}]}]"
 	g := newApprovalGate(t, gatetest.New(t), gatetest.Setup{Rest: flow})

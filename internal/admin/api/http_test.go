@@ -100,6 +100,9 @@ func TestEveryListPages(t *testing.T) {
 	t.Parallel()
 	gatetest.Each(t, func(t *testing.T, inner *gatetest.Gate) {
 		g := newTwoTenants(t, inner)
+		for _, id := range g.acme.approvals {
+			assert.OK(api.Extend(g.Context(), g.root, forAnHour(id)))(t)
+		}
 		for pattern, p := range readContract().promises {
 			if !slices.Contains(p.parameters("query"), "cursor") {
 				continue

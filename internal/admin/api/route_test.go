@@ -42,6 +42,7 @@ func (g *twoTenants) operations() []operation {
 	proposals := assert.OK(api.Proposals(g.Context(), g.root, proposed))(g)
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
+	extended := g.acme.agent.Call("shared__delete_note", `{"to":"extend"}`).Refusal().Text("approval")
 	return []operation{
 		{"WhoAmI", auditor, anyTenant, "", nil},
 		{"Status", auditor, anyTenant, "", nil},
@@ -89,8 +90,8 @@ func (g *twoTenants) operations() []operation {
 		{"RefreshServer", operator, anyTenant, "server:refresh", shared},
 		{"ResetServer", operator, anyTenant, "server:reset", shared},
 		{"Approve", operator, anyTenant, "approval:approve", admin.Decision{ID: g.acme.approvals[0]}},
-		{"Extend", operator, anyTenant, "approval:extend", admin.ExtendInput{Decision: admin.Decision{ID: g.acme.approvals[2]}, For: config.Duration(time.Hour)}},
-		{"RevokeExtension", operator, anyTenant, "extension:revoke", admin.Ref{ID: g.acme.approvals[2]}},
+		{"Extend", operator, anyTenant, "approval:extend", forAnHour(extended)},
+		{"RevokeExtension", operator, anyTenant, "extension:revoke", admin.Ref{ID: extended}},
 		{"Withdraw", operator, anyTenant, "approval:withdraw", admin.Decision{ID: g.acme.approvals[0]}},
 		{"Deny", operator, anyTenant, "approval:deny", admin.Decision{ID: g.acme.approvals[1], Reason: "no"}},
 		{"ClearRun", operator, anyTenant, "run:clear", admin.ClearRunInput{RunRef: admin.RunRef{Run: "acme-run"}}},

@@ -31,7 +31,7 @@ type belongings struct {
 	agent            gatetest.Client
 	key, call, token string
 	execution        string // stopped at a write that failed
-	approvals        [3]string
+	approvals        [2]string
 }
 
 const twoTenantsFile = `
@@ -99,7 +99,7 @@ func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
 	return g
 }
 
-// use has a tenant's agent make a key's worth of history: a call that marks it, a fenced run, an execution, three requests for approval and a token.
+// use has a tenant's agent make a key's worth of history: a call that marks it, a fenced run, an execution, two requests for approval and a token.
 func (g *twoTenants) use(tenant string) (b belongings) {
 	t, ctx := g.TB, g.Context()
 	key := assert.OK(api.CreateKey(ctx, g.root, admin.CreateKeyInput{Agent: tenant + "-bot"}))(t)

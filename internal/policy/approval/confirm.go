@@ -116,7 +116,7 @@ func (s *Store) DecideOwn(ctx context.Context, id, issuer, subject string, confi
 }
 
 // reconsider holds a call's own request to what holds the call now, and returns nil if it no longer applies.
-// A pending one learns the new reasons, and a confirmation that is no longer enough ends.
+// A pending one learns the new reasons and scopes, and a confirmation that is no longer enough ends.
 func (l *lookup) reconsider(ctx context.Context, r *record) (*record, error) {
 	c := l.call
 	change := func(r *record, now time.Time) error {
@@ -125,6 +125,8 @@ func (l *lookup) reconsider(ctx context.Context, r *record) (*record, error) {
 		switch status := request.statusAt(now); {
 		case status == Pending && request.levelOnly() && len(added) > 0:
 			request.HeldBy = append(request.HeldBy, added...)
+		case status == Pending && request.levelOnly() && c.levelOnly() && c.scopes() != cmp.Or(r.Latest, r.Scopes):
+			r.Latest = c.scopes()
 		case status == Approved && request.DecidedByCaller && !ConfirmationCovers(c.View, request.Tenant, c.HeldBy):
 			request.Status, request.Ended, request.Expires = Expired, ConfirmationVoid, l.now
 		default:

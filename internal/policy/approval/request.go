@@ -148,7 +148,8 @@ type record struct {
 	Spend   string            `json:"spend,omitzero"`
 	// LateWithdrawal came after Spend, and takes effect if the approval is given back.
 	LateWithdrawal *Rejection `json:"late_withdrawal,omitzero"`
-	// Scopes are those of the extensions that would cover the call.
+	// Scopes are those of the extensions that would cover the call as it was asked, and Latest as it was last repeated, perhaps in another run.
+	Latest      scopes   `json:"latest_scopes,omitzero"`
 	Scopes      scopes   `json:"scopes,omitzero"`
 	Extender    extender `json:"extender,omitzero"`
 	ConfirmLink string   `json:"confirm_link,omitzero"`
@@ -236,6 +237,9 @@ func (r *Request) Advice(now time.Time) string {
 	case Pending:
 		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for %s. Once it is approved, repeat exactly the same call. %s", r.ID, r.Tool, r.decider(), r.howToWait(now))
 	case Approved:
+		if r.coveredBy != nil {
+			return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s.", r.ID, r.verdict(), r.Tool, remaining(r.Expires, now))
+		}
 		return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s, with exactly the same arguments. It will run once.%s%s",
 			r.ID, r.verdict(), r.Tool, remaining(r.Expires, now), r.extensionNote(now), quoteReason(r.Reason))
 	case Denied:

@@ -154,7 +154,7 @@ func (s *Store) forCaller(ctx context.Context, r *record, view *config.View) (*R
 		return request, nil
 	}
 	request.confirmLink = r.confirmLinkIn(view)
-	extended, err := s.extensionOf(ctx, r.Caller, r.Scopes, view)
+	extended, err := s.extensionOf(ctx, r.Caller, cmp.Or(r.Latest, r.Scopes), view)
 	if extended == nil {
 		return request, err
 	}
