@@ -56,9 +56,11 @@ func keepsSpaces(at config.Path) bool {
 
 // positive refuses a written zero. It would be stored as the default, where its author meant none, or no limit.
 func (d *decoder) positive(at config.Path, v reflect.Value, value int64, ok bool, expected string) {
+	_, name := at.Key.Parent()
 	switch {
 	case !ok:
 		d.skip(at, expected, "")
+	case value == 0 && name == "max_extension": // It is kept apart from its default.
 	case value == 0:
 		d.skip(at, "must be more than zero", "leave it out to get the default")
 	default:
