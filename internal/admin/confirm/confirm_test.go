@@ -93,7 +93,8 @@ func TestOnlyAFreshSignInForThatRequestConfirms(t *testing.T) {
 		request := assert.Must(http.NewRequest(http.MethodPost, c.link(id), strings.NewReader(form.Encode())))
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		change(request)
-		response := assert.Must(b.Client.Do(request))
+		response, err := b.Client.Do(request)
+		assert.NoError(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

@@ -14,7 +14,7 @@ import (
 	"mcpgate/internal/store"
 )
 
-// ConfirmPath, followed by a request's id, is the page on which a person confirms it, below the admin API's base URL.
+// ConfirmPath is below the admin API's base URL. Followed by a request's id, it is the page on which a person confirms that.
 const ConfirmPath = "/me/confirm/"
 
 // IsID reports whether text has the form of a request's id.
