@@ -101,6 +101,7 @@ func columns(r *Record) [][2]string {
 		{"payloads_omitted", flag(r.PayloadsOmitted)},
 		{"filtered", r.Findings()},
 		{"groups", strings.Join(r.Groups, "\n")}, {"groups_version", strconv.Itoa(r.GroupsVersion)}, // A name can hold a space or a comma.
+		{"extension", r.Extension}, {"self_confirmed", flag(r.SelfConfirmed)},
 	}
 }
 

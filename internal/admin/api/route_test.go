@@ -43,6 +43,7 @@ func (g *twoTenants) operations() []operation {
 	lost := assert.OK(api.ListNotices(g.Context(), g.root, admin.NoticeQuery{Tenant: "acme"}))(g).Items
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
+	extended := g.acme.agent.Call("shared__delete_note", `{"to":"extend"}`).Refusal().Text("approval")
 	return []operation{
 		{"WhoAmI", auditor, anyTenant, "", nil},
 		{"Status", auditor, anyTenant, "", nil},
@@ -67,6 +68,7 @@ func (g *twoTenants) operations() []operation {
 		{"ListApprovals", auditor, anyTenant, "", admin.ApprovalQuery{}},
 		{"Approval", auditor, anyTenant, "", admin.Ref{ID: g.acme.approvals[0]}},
 		{"ListNotices", auditor, anyTenant, "", admin.NoticeQuery{}},
+		{"ListExtensions", auditor, anyTenant, "", admin.ExtensionQuery{}},
 		{"ListRuns", auditor, anyTenant, "", admin.RunQuery{}},
 		{"Run", auditor, anyTenant, "", admin.RunRef{Run: "acme-run"}},
 		{"ListMarks", auditor, anyTenant, "", admin.MarkQuery{}},
@@ -94,6 +96,8 @@ func (g *twoTenants) operations() []operation {
 		{"RetryNotice", operator, anyTenant, "notice:retry", admin.Ref{ID: lost[0].ID}},
 		{"DismissNotice", operator, anyTenant, "notice:dismiss", admin.Ref{ID: lost[1].ID}},
 		{"Approve", operator, anyTenant, "approval:approve", admin.Decision{ID: g.acme.approvals[0]}},
+		{"Extend", operator, anyTenant, "approval:extend", forAnHour(extended)},
+		{"RevokeExtension", operator, anyTenant, "extension:revoke", admin.Ref{ID: extended}},
 		{"Withdraw", operator, anyTenant, "approval:withdraw", admin.Decision{ID: g.acme.approvals[0]}},
 		{"Deny", operator, anyTenant, "approval:deny", admin.Decision{ID: g.acme.approvals[1], Reason: "no"}},
 		{"ClearRun", operator, anyTenant, "run:clear", admin.ClearRunInput{RunRef: admin.RunRef{Run: "acme-run"}}},

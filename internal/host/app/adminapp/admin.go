@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/admin/confirm"
 	"mcpgate/internal/admin/connect"
 	"mcpgate/internal/admin/console"
 	"mcpgate/internal/admin/me"
@@ -90,7 +91,9 @@ func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	mux.Handle("POST "+slack.Path, &slack.Handler{Admin: operations, View: a.View, Logger: a.Logger})
 	mux.Handle("/connect/", pages.Handler())
 	// The gateway function can read the encryption key. With the seal key, it cannot forge a session.
-	operators := console.Handler(operations, secret.NewBox(a.SealKey), a.Tables.State)
+	cookies := secret.NewBox(a.SealKey)
+	mux.Handle("/me/", confirm.Handler(operations, cookies, a.View, http.NotFoundHandler()))
+	operators := console.Handler(operations, cookies, a.Tables.State)
 	mux.Handle("/console", operators)
 	mux.Handle(console.Path, operators)
 	own := (&me.Pages{Admin: operations, Box: secret.NewBox(a.SealKey), State: a.Tables.State, View: a.View}).Handler()
