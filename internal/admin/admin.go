@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/people"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/policy/mark"
@@ -43,6 +44,7 @@ type Admin struct {
 	Runs       *run.Store
 	Marks      *mark.Store
 	Executions *execution.Store
+	People     *people.Directory
 	Audit      *audit.Log
 	Sealer     *audit.Sealer
 	Health     *health.Monitor

@@ -72,6 +72,7 @@ func (a *Admin) hasAdmin(view *config.View, keys []identity.Key) bool {
 		isActiveKey := func(key identity.Key) bool {
 			return key.Holder.Kind == identity.KindOperator && key.Holder.ID == o.ID && key.Holder.In(view) && key.State(a.Now()) == identity.Active
 		}
-		return o.Role == config.RoleAdmin && o.Tenant == "" && (o.Issuer != "" || slices.ContainsFunc(keys, isActiveKey))
+		suspension, _ := view.OperatorSuspension(o.ID)
+		return suspension == nil && o.Role == config.RoleAdmin && o.Tenant == "" && (o.Issuer != "" || slices.ContainsFunc(keys, isActiveKey))
 	})
 }

@@ -70,6 +70,7 @@ type Ability struct {
 	Verdict  policy.Verdict `json:"verdict"`
 	Because  string         `json:"because,omitzero"` // unless it is allowed; Admin.Tool gives all the checks
 	Warnings []string       `json:"warnings,omitempty"`
+	Grant    string         `json:"grant,omitzero"` // what gives it the tool
 }
 
 // An OtherAbility is a workflow, a prompt or some resources that an agent sees.
@@ -129,7 +130,7 @@ func (x explainer) addAbilities(ctx context.Context, detail *AgentDetail) error 
 		case item.Kind == judge.Tool && item.Server != config.Self:
 			t := item.Targets[0]
 			tool := x.r.serverView(t.Server, t.Catalog).tool(t.Name)
-			detail.Abilities = append(detail.Abilities, Ability{tool.Name, tool.Server, tool.State, tool.Effect, e.Verdict, because, tool.Warnings})
+			detail.Abilities = append(detail.Abilities, Ability{tool.Name, tool.Server, tool.State, tool.Effect, e.Verdict, because, tool.Warnings, grantIn(e)})
 		case item.Kind == judge.Tool || !x.endpoint.Broker:
 			detail.Others = append(detail.Others, OtherAbility{item.KindName(), item.Name, item.Server, e.Verdict, because})
 		}
@@ -139,6 +140,13 @@ func (x explainer) addAbilities(ctx context.Context, detail *AgentDetail) error 
 		return slices.Index(order, a.Kind) - slices.Index(order, b.Kind)
 	})
 	return err
+}
+
+func grantIn(e *policy.Explanation) string {
+	if at := slices.IndexFunc(e.Lines, func(l policy.Line) bool { return l.Check == "grant" }); at >= 0 {
+		return e.Lines[at].Detail
+	}
+	return ""
 }
 
 // summarizeOwnResources puts one prefix in place of the gateway's own resources, unless a rule tells them apart.

@@ -47,11 +47,15 @@ func (a *Admin) explainer(ctx context.Context, r *request, agentID, path string)
 	if err != nil {
 		return x, err
 	}
+	return a.explainerFor(ctx, r, identity.AgentCaller(r.View, agent), path)
+}
+
+func (a *Admin) explainerFor(ctx context.Context, r *request, caller identity.Caller, path string) (x explainer, err error) {
 	endpoint, ok := judge.ParseEndpoint(strings.TrimSuffix(cmp.Or(path, "/mcp"), "/"))
 	if !ok {
 		return x, Errorf(ErrInvalid, "%.64q is not an endpoint; write /mcp, /mcp/broker, /mcp/servers/ID or /mcp/skills/ID", path)
 	}
-	access := r.policy().For(identity.AgentCaller(r.View, agent), policy.Restriction{Skill: endpoint.Skill})
+	access := r.policy().For(caller, policy.Restriction{Skill: endpoint.Skill})
 	x = explainer{Judge: judge.Judge{Access: access, Server: endpoint.Server, Broker: endpoint.Broker, Catalogs: a.storedCatalogs()}, endpoint: endpoint, a: a, r: r}
 	x.breakers, err = a.Fleet.Breakers.List(ctx, r.View)
 	return x, err
@@ -75,6 +79,9 @@ func hiddenBy(why string) *policy.Explanation {
 func (x explainer) withState(e judge.Explanation) *policy.Explanation {
 	if x.r.Off.Off {
 		e.Add("switch", policy.Refused, "all MCP traffic is turned off")
+	}
+	if caller := x.Access.Caller(); caller.Suspension(x.r.View) != nil {
+		e.Add("suspension", policy.Refused, "%s is suspended", cmp.Or(caller.Person, "the person"))
 	}
 	for _, t := range e.Targets {
 		if t.Server == nil {

@@ -20,6 +20,7 @@ type RecordQuery struct {
 	Until   time.Time `json:"until,omitzero"`
 	Tenant  string    `json:"tenant,omitzero"`
 	Agent   string    `json:"agent,omitzero"`
+	Person  string    `json:"person,omitzero"` // a name, or ISSUER#SUBJECT
 	Server  string    `json:"server,omitzero"`
 	Tool    string    `json:"tool,omitzero"` // the public name or the upstream's
 	Outcome string    `json:"outcome,omitzero"`
@@ -56,6 +57,10 @@ func (a *Admin) Records(ctx context.Context, operator identity.Operator, q Recor
 			Readable: r.reads, Conceal: r.conceal, Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
 		}
 		if filter.InRun, err = a.inRun(ctx, r, tenant, q.Run); err != nil {
+			return audit.Page{}, err
+		}
+		filter.Person = strings.TrimSpace(q.Person)
+		if filter.OfPerson, err = a.ofPerson(ctx, r, filter.Person); err != nil {
 			return audit.Page{}, err
 		}
 		if q.Follow {

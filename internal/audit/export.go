@@ -100,6 +100,7 @@ func columns(r *Record) [][2]string {
 		{"untrusted", flag(r.Untrusted)}, {"hold", r.Hold}, {"observed", flag(r.Observed)}, {"destinations", strings.Join(r.Destinations, " ")},
 		{"payloads_omitted", flag(r.PayloadsOmitted)},
 		{"filtered", r.Findings()},
+		{"client", r.Client}, {"grant", r.Grant},
 	}
 }
 

@@ -15,6 +15,7 @@ type Filter struct {
 	Outcome               string // also as tables spell it: "tool error"
 	Run, Flow             string
 
+	Person string // a caller's name or an operator's, in any case
 	Tool   string // the public name or the upstream's
 	Action string // a prefix
 
@@ -25,6 +26,8 @@ type Filter struct {
 	Readable func(*Record) bool
 	// InRun, if set, says which records are of Run. A record holds a run's name only as it is shown.
 	InRun func(*Record) bool
+	// OfPerson, if set, says which records are of Person, whatever they were called at the time.
+	OfPerson func(*Record) bool
 	// Conceal, if set, edits each record before it is matched, so that no filter finds what it hides.
 	Conceal func(*Record)
 	// Renewals adds the intents that renewed a call, though a later record of it follows. They have no Outcome.
@@ -54,6 +57,7 @@ func (f *Filter) terms() []term {
 	action := strings.TrimSpace(f.Action)
 	return slices.DeleteFunc([]term{
 		{name: "agent", want: f.Agent, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Agent} }},
+		{name: "person", want: f.Person, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Person, r.Operator} }, test: f.OfPerson},
 		{name: "server", want: f.Server, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Server} }},
 		{name: "tool", want: f.Tool, values: func(r *Record) [2]string { return [2]string{r.Tool, r.Name} }},
 		{name: "outcome", want: outcome, values: func(r *Record) [2]string { return [2]string{r.Outcome} }},

@@ -59,6 +59,9 @@ type Record struct {
 	Key      string   `json:"key,omitzero"`
 	Scopes   []string `json:"scopes,omitempty"` // kept for tokens, whose scopes the configuration does not hold
 	Operator string   `json:"operator,omitzero"`
+	// Client is the name that a client gave itself, or its entry's, and Grant the id of its sign-in at the gateway.
+	Client string `json:"client,omitzero"`
+	Grant  string `json:"grant,omitzero"`
 	// TenantSince tells the tenant from an earlier one of its name. See config.View.Since.
 	TenantSince int `json:"tenant_since,omitzero"`
 

@@ -31,6 +31,7 @@ func (c *cli) recordFilters(cmd *cobra.Command, q *admin.RecordQuery) *cobra.Com
 	timeFlag(cmd, &q.Since, "since", "from `TIME` on", false)
 	timeFlag(cmd, &q.Until, "until", "up to `TIME`", true)
 	c.nameFlag(cmd, &q.Agent, "agent", "only those of the agent `ID`", c.agentIDs)
+	c.nameFlag(cmd, &q.Person, "person", "only those of `PERSON`, under any of their names: a name, or ISSUER#SUBJECT", c.personNames)
 	c.nameFlag(cmd, &q.Server, "server", "only those of the server `ID`", c.serverIDs)
 	c.nameFlag(cmd, &q.Tool, "tool", "only those of the tool `NAME`, public or upstream", c.toolNames(&q.Server))
 	flags := cmd.Flags()
@@ -182,7 +183,7 @@ func (c *cli) printCall(call admin.Call) {
 	fields.Field("Outcome", colored(r.Outcome))
 	for _, field := range [][2]string{
 		{"Rule", r.Rule}, {"Error", r.Error}, {"Operator", r.Operator}, {"Tenant", r.Tenant}, {"Agent", r.Agent}, {"Person", r.Person},
-		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Scopes", commas(r.Scopes)},
+		{"Issuer", r.Issuer}, {"Subject", r.Subject}, {"Key", r.Key}, {"Client", r.Client}, {"Grant", r.Grant}, {"Scopes", commas(r.Scopes)},
 		{"Run", r.Run}, {"Run ID", r.RunID}, {"Execution", r.Execution}, {"Within call", r.Parent}, {"Flow", r.Flow}, {"Task", r.Task}, {"Subtask", r.Subtask}, {"Trace", r.Trace}, {"Via", r.Via},
 		{"Tool", r.Tool}, {"Effect", r.Effect}, {"Target", r.Target}, {"Aimed at", commas(r.Targets)},
 		{"Untrusted", when(r.Untrusted, "yes: it marked its caller")},

@@ -17,12 +17,13 @@ type View struct {
 	skills    map[string]*Skill
 	workflows map[string]*Workflow
 	holders   holders
+	suspended *suspensionIndex
 	version   int // 0 for a document that is not a version
 }
 
 // NewView returns a view of doc, and leaves doc as it is.
 func NewView(doc *Document) *View {
-	v := &View{Document: *doc}
+	v := &View{Document: *doc, suspended: &suspensionIndex{}}
 	v.Settings.fillDefaults()
 	v.Servers, v.servers = index(doc.Servers, func(s *Server) string { s.fillDefaults(); return s.ID })
 	v.Tenants, v.tenants = index(doc.Tenants, func(t *Tenant) string {

@@ -111,19 +111,29 @@ func (f *Fleet) endSessions(ctx context.Context, view *config.View, server *conf
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err = f.Upstream.EndSessions(limited, server, idleFor, func(owner string) upstream.Credential {
+	err = f.Upstream.EndSessions(limited, server, idleFor, f.signers(limited, view, server))
+	if err != nil && limited.Err() != nil {
+		return false, ctx.Err()
+	}
+	return err == nil, err
+}
+
+// EndSessionsOf ends the sessions that some callers have with a server, and returns how many.
+func (f *Fleet) EndSessionsOf(ctx context.Context, view *config.View, server *config.Server, theirs func(caller string) bool) (int, error) {
+	return f.Upstream.EndSessionsOf(ctx, server, theirs, f.signers(ctx, view, server))
+}
+
+// signers gives the credential with which to end each owner's session.
+func (f *Fleet) signers(ctx context.Context, view *config.View, server *config.Server) func(owner string) upstream.Credential {
+	return func(owner string) upstream.Credential {
 		var caller *identity.Caller
 		if server.Auth.PerUser && owner != "" {
 			caller = new(identity.CallerWithID(owner))
 		}
 		// Without its credential a session is still forgotten here, and the server expires it.
-		signer, _ := f.Credentials.For(limited, view, server, caller)
+		signer, _ := f.Credentials.For(ctx, view, server, caller)
 		return signer
-	})
-	if err != nil && limited.Err() != nil {
-		return false, ctx.Err()
 	}
-	return err == nil, err
 }
 
 func (f *Fleet) endSessionsOrLog(ctx context.Context, view *config.View, server *config.Server, idleFor, limit time.Duration) {

@@ -150,7 +150,7 @@ func (c *call) recordCaller(p plan) *audit.Record {
 	r := &audit.Record{
 		Call: c.id, Via: c.Via, ReadOnly: c.ReadOnly,
 		Tenant: c.Caller.Tenant, TenantSince: c.Caller.TenantSince, Agent: c.Caller.Agent, Person: c.Caller.Person,
-		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key,
+		Issuer: c.Caller.Issuer, Subject: c.Caller.Subject, Key: c.Caller.Key, Client: label(c.Caller.Client), Grant: c.Caller.Grant,
 		Flow: label(c.Flow), Task: label(c.Task), Subtask: label(c.Subtask), Trace: c.Traceparent,
 		Server: p.ServerID(), Tool: label(p.Public), Name: label(p.Name),
 	}

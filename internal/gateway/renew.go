@@ -17,6 +17,9 @@ func (g *Gateway) Renew(ctx context.Context, r *Request) {
 		r.renewErr = err
 		return
 	}
+	if r.renewErr = checkSuspension(snapshot.View, r.Caller); r.renewErr != nil {
+		return
+	}
 	caller, staleKey, err := r.Identify(ctx, snapshot.View)
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
 		err = refusal.New(refusal.PolicyDenied, "credential", "This call was not sent, because its credential no longer works. %s", rejection.Reason)
@@ -28,12 +31,20 @@ func (g *Gateway) Renew(ctx context.Context, r *Request) {
 	}
 }
 
-// Lapsed reports whether Renew could not confirm the request. A call needs no such check: it is refused and recorded on its own path.
-func (r *Request) Lapsed() bool { return r.renewErr != nil }
+// Lapsed reports whether the caller is suspended, or Renew could not confirm the request.
+// A call needs no such check: it is refused and recorded on its own path.
+func (r *Request) Lapsed() bool { return r.whyLapsed() != nil }
+
+func (r *Request) whyLapsed() error {
+	if r.renewErr != nil {
+		return r.renewErr
+	}
+	return checkSuspension(r.Snapshot.View, r.Caller)
+}
 
 // RefuseLapsed returns the answer to a request that has lapsed.
 func (g *Gateway) RefuseLapsed(r *Request) *wire.Error {
-	refused, ok := errors.AsType[*refusal.Error](r.renewErr)
+	refused, ok := errors.AsType[*refusal.Error](r.whyLapsed())
 	if !ok {
 		return g.unavailable(r.renewErr)
 	}

@@ -33,8 +33,8 @@ func (c *call) resolve(ctx context.Context) (t target, err error) {
 	switch own, isOwn := c.view.OwnName(public); {
 	case c.Snapshot.Off.Off:
 		return target{Target: c.judge.LookUp(kind, public)}, refusal.New(refusal.ServerUnavailable, "switch", "%s", SwitchedOff)
-	case c.renewErr != nil:
-		return target{Target: c.judge.LookUp(kind, public)}, c.renewErr
+	case c.Lapsed():
+		return target{Target: c.judge.LookUp(kind, public)}, c.whyLapsed()
 	case c.Builtin != nil:
 		return ownTool(public, public, c.Builtin), nil
 	case kind == "":

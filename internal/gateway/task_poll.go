@@ -33,6 +33,9 @@ func (g *Gateway) Task(ctx context.Context, r *Request, deliver func(*Answer)) {
 	}
 	t, failure := g.findTask(ctx, r)
 	if failure != nil {
+		if r.Lapsed() { // A suspension takes a person's tasks from them, and "not found" would have them start again.
+			failure = g.RefuseLapsed(r)
+		}
 		deliver(&Answer{Error: failure})
 		return
 	}

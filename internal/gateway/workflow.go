@@ -196,7 +196,7 @@ func unstarted(err error) response {
 // refuse answers a call that resolve or check refused. If it repeats a workflow that has written, it says so, even if the workflow is gone.
 func (c *call) refuse(ctx context.Context, err error) response {
 	id, ok := c.namedWorkflow()
-	if !ok || c.renewErr != nil {
+	if !ok || c.Lapsed() {
 		return failed(err, notSent)
 	}
 	res := unstarted(err)

@@ -52,7 +52,9 @@ type Authenticator struct {
 	AdminToken func(context.Context) (string, error)
 	// Seen, if set, is told of the person behind each accepted token at an MCP endpoint.
 	Seen func(context.Context, *config.View, *Person, Caller)
-	Now  func() time.Time
+	// SeenOperator, if set, is told of the person behind each operator's token or sign-in.
+	SeenOperator func(context.Context, *config.View, *Person, Operator)
+	Now          func() time.Time
 
 	tokenKeys sync.Map // the gateway's own public keys, by id
 	cached    atomic.Pointer[credentialCaches]
@@ -115,7 +117,9 @@ func (a *Authenticator) Operator(ctx context.Context, view *config.View, bearer,
 		return Operator{}, missing(view, "Send an operator's key or the admin token as a bearer token in the Authorization header")
 	}
 	if isJWT(bearer) {
-		return a.tokenOperator(ctx, view, bearer, resource)
+		operator, err := a.tokenOperator(ctx, view, bearer, resource)
+		a.noteOperator(ctx, view, operator)
+		return operator, err
 	}
 	// A stored key comes first, so that an agent's never passes as the admin token.
 	hash := HashKey(bearer)
@@ -137,6 +141,23 @@ func (a *Authenticator) Operator(ctx context.Context, view *config.View, bearer,
 		return Operator{}, err
 	}
 	return Operator{Name: operatorName(key.Holder.ID), Entry: key.Holder.ID, key: &storedKey{Key: *key, hash: hash}}.Current(view)
+}
+
+// SignedInOperator returns the operator that a sign-in at an issuer makes under view. The error is a *Rejection.
+func (a *Authenticator) SignedInOperator(ctx context.Context, view *config.View, proof Proof) (Operator, error) {
+	person, err := proof.Person(view)
+	if err != nil {
+		return Operator{}, err
+	}
+	operator, err := person.Operator(view)
+	a.noteOperator(ctx, view, operator)
+	return operator, err
+}
+
+func (a *Authenticator) noteOperator(ctx context.Context, view *config.View, operator Operator) {
+	if operator.person != nil && a.SeenOperator != nil {
+		a.SeenOperator(ctx, view, operator.person, operator)
+	}
 }
 
 func missing(view *config.View, advice string) error {

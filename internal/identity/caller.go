@@ -72,6 +72,18 @@ func (c Caller) StepUpAt(view *config.View, scopes []string) *config.Issuer {
 	return &view.Issuers[at]
 }
 
+// Suspension returns that of the person behind a token, or of the owner of a key's agent, or nil.
+// Those who have an agent as their profile do not depend on its owner.
+func (c Caller) Suspension(view *config.View) *config.Suspension {
+	if c.Subject != "" {
+		return view.Suspension(c.Issuer, c.Subject)
+	}
+	if agent := view.Agent(c.Agent); agent != nil {
+		return view.OwnerSuspension(agent.Owner)
+	}
+	return nil
+}
+
 // ID is the stable identity that owns sessions, runs, approvals and upstream tokens.
 // It survives the rotation of a key, and is never that of a later tenant or agent of the same name.
 func (c Caller) ID() string {

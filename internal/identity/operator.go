@@ -39,7 +39,19 @@ func (o Operator) Current(view *config.View) (Operator, error) {
 	if o.key != nil && !o.key.stillIn(view) {
 		return Operator{}, reject("This key is no longer in the configuration.")
 	}
+	if suspension, _ := view.OperatorSuspension(entry.ID); suspension != nil {
+		return Operator{}, reject("The person whom operator %s stands for is suspended. Ask an admin.", entry.ID)
+	}
 	return o.as(view, entry), nil
+}
+
+// LastSuspended returns the version that last suspended the operator, or 0. No session from before it may go on.
+func (o Operator) LastSuspended(view *config.View) int {
+	if o.Subject != "" {
+		return view.PersonSince(o.Issuer, o.Subject)
+	}
+	_, since := view.OperatorSuspension(o.Entry)
+	return since
 }
 
 func (o Operator) as(view *config.View, entry *config.Operator) Operator {
@@ -71,6 +83,9 @@ func operatorName(name string) string {
 
 // Is reports whether name, such as an agent's owner, names the operator.
 func (o Operator) Is(name string) bool {
+	if o.Subject != "" && config.OwnerKey(name) == config.PersonID(o.Issuer, o.Subject) {
+		return true
+	}
 	return name != "" && (strings.EqualFold(name, o.Name) || strings.EqualFold(namePrefix+name, o.Name))
 }
 

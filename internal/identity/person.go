@@ -48,12 +48,57 @@ func (p *Person) Proof() Proof {
 
 // Person returns whom a sign-in with the same claims would give under view. The error is a *Rejection.
 func (p Proof) Person(view *config.View) (*Person, error) {
+	if issuer := issuerAt(view, p.Issuer); issuer == nil || issuer.ClientID == "" || !view.Same(config.KindIssuer, p.Issuer, p.Since) {
+		return nil, errIssuerGone
+	}
+	return p.Recall(view)
+}
+
+// Recall returns whom a new token with the same claims would give under view. That explains, and must admit nobody. The error is a *Rejection.
+func (p Proof) Recall(view *config.View) (*Person, error) {
 	issuer := issuerAt(view, p.Issuer)
 	c, err := wire.ParseObject(p.Claims)
-	if err != nil || issuer == nil || issuer.ClientID == "" || !view.Same(config.KindIssuer, p.Issuer, p.Since) {
-		return nil, reject("The issuer of this sign-in is no longer in the configuration.")
+	if err != nil || issuer == nil {
+		return nil, errIssuerGone
 	}
 	return newPerson(view, issuer, claims(c))
+}
+
+var errIssuerGone = &Rejection{Reason: "The issuer of this sign-in is no longer in the configuration."}
+
+// PersonalClaims returns the person's values of config.Issuer.PersonalClaims.
+func (p *Person) PersonalClaims(view *config.View) map[string]string {
+	values := map[string]string{}
+	if issuer := issuerAt(view, p.Issuer); issuer != nil {
+		for _, name := range issuer.PersonalClaims() {
+			if value := p.claims.first(name); value != "" {
+				values[name] = value
+			}
+		}
+	}
+	return values
+}
+
+// WhyPlaced says, as a clause, what in its issuer's entry gives a person from view their tenant and profile.
+func (p *Person) WhyPlaced(view *config.View) string {
+	issuer := issuerAt(view, p.Issuer)
+	placed, matched := "no mapping matches", p.firstMapping(issuer)
+	if matched != nil {
+		if placed = "the first mapping that matches is that of " + matched.Claim + " " + matched.Value; matched.Tenant != "" || matched.Agent != "" {
+			return placed
+		}
+	}
+	if issuer.TenantClaim != "" && p.claims.find(issuer.TenantClaim) != nil {
+		return placed + ", and the claim " + issuer.TenantClaim + " gives the tenant"
+	}
+	return placed + ", and the issuer's entry gives the tenant"
+}
+
+func (p *Person) firstMapping(issuer *config.Issuer) *config.Mapping {
+	if i := slices.IndexFunc(issuer.Mappings, func(m config.Mapping) bool { return p.claims.contains(m.Claim, m.Value) }); i >= 0 {
+		return &issuer.Mappings[i]
+	}
+	return nil
 }
 
 // Caller places the person in a tenant and a profile. The error is a *Rejection.
@@ -73,8 +118,8 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 
 // mapping returns the first mapping that matches, with the issuer's tenant and profile if it names neither.
 func (p *Person) mapping(issuer *config.Issuer) (mapping config.Mapping) {
-	if i := slices.IndexFunc(issuer.Mappings, func(m config.Mapping) bool { return p.claims.contains(m.Claim, m.Value) }); i >= 0 {
-		mapping = issuer.Mappings[i]
+	if matched := p.firstMapping(issuer); matched != nil {
+		mapping = *matched
 	}
 	if mapping.Tenant != "" || mapping.Agent != "" {
 		return mapping
@@ -107,9 +152,24 @@ func (p *Person) scopes() (scopes []string) {
 // Operator returns the first of the configuration's operators that the person matches. The error is a *Rejection.
 func (p *Person) Operator(view *config.View) (Operator, error) {
 	if issuerAt(view, p.Issuer) == nil || !view.Same(config.KindIssuer, p.Issuer, p.issuerSince) {
-		return Operator{}, reject("The issuer of this sign-in is no longer in the configuration.")
+		return Operator{}, errIssuerGone
 	}
-	var absent []string
+	account := visible.Line(visible.Clip(p.Name, maxAccountName))
+	switch entry, absent := p.OperatorEntry(view); {
+	case view.Suspension(p.Issuer, p.Subject) != nil:
+		return Operator{}, reject("The account %s is suspended. Ask an admin.", account)
+	case entry != nil:
+		return Operator{Name: operatorName(p.Name), Issuer: p.Issuer, Subject: p.Subject, person: p}.as(view, entry), nil
+	case absent == nil:
+		return Operator{}, reject("The account %s is not an operator. Ask an admin to add it under operators.", account)
+	default:
+		return Operator{}, reject("The account %s is not an operator. Its issuer sent no %s claim for it, or none that counts. "+
+			"Ask an admin to have the issuer send that, or to add the account under operators.", account, strings.Join(absent, " or "))
+	}
+}
+
+// OperatorEntry returns the first entry that the person matches, suspended or not. Without one, it returns the claims that entries ask for and the person lacks.
+func (p *Person) OperatorEntry(view *config.View) (_ *config.Operator, absent []string) {
 	for i := range view.Operators {
 		entry := &view.Operators[i]
 		if entry.Issuer == "" || !discovery.SameURL(entry.Issuer, p.Issuer) {
@@ -117,17 +177,12 @@ func (p *Person) Operator(view *config.View) (Operator, error) {
 		}
 		claim := cmp.Or(entry.Claim, "sub")
 		if values := p.claims.values(claim); slices.Contains(values, entry.Value) {
-			return Operator{Name: operatorName(p.Name), Issuer: p.Issuer, Subject: p.Subject, person: p}.as(view, entry), nil
+			return entry, nil
 		} else if len(values) == 0 && !slices.Contains(absent, claim) {
 			absent = append(absent, claim)
 		}
 	}
-	account := visible.Line(visible.Clip(p.Name, maxAccountName))
-	if absent == nil {
-		return Operator{}, reject("The account %s is not an operator. Ask an admin to add it under operators.", account)
-	}
-	return Operator{}, reject("The account %s is not an operator. Its issuer sent no %s claim for it, or none that counts. "+
-		"Ask an admin to have the issuer send that, or to add the account under operators.", account, strings.Join(absent, " or "))
+	return nil, absent
 }
 
 const maxAccountName = 128

@@ -18,6 +18,24 @@ import (
 // zero. credential returns what to sign a caller's DELETE with. Only a store failure is an error: a session
 // is forgotten even if its server is down.
 func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor time.Duration, credential func(caller string) Credential) error {
+	return c.endSessions(ctx, server, credential, func(s session) bool {
+		return idleFor <= 0 || store.InFuture(s.Used, c.now()) || c.now().Sub(s.Used) >= idleFor+touchInterval && !s.Held.After(c.now())
+	})
+}
+
+// EndSessionsOf is EndSessions for all the sessions of some callers. It returns how many it found.
+func (c *Client) EndSessionsOf(ctx context.Context, server *config.Server, theirs func(caller string) bool, credential func(caller string) Credential) (found int, err error) {
+	err = c.endSessions(ctx, server, credential, func(s session) bool {
+		if !theirs(s.Caller) {
+			return false
+		}
+		found++
+		return true
+	})
+	return found, err
+}
+
+func (c *Client) endSessions(ctx context.Context, server *config.Server, credential func(caller string) Credential, ends func(session) bool) error {
 	const pageSize, parallel = 200, 8
 	for page := (store.Range{Partition: sessionPartition(server.ID), Limit: pageSize}); ; {
 		items, err := c.State.Query(ctx, page)
@@ -28,7 +46,7 @@ func (c *Client) EndSessions(ctx context.Context, server *config.Server, idleFor
 		group.SetLimit(parallel)
 		for _, item := range items {
 			s, _ := store.Decode[session](item) // One that cannot be read looks idle, and is dropped.
-			if idleFor > 0 && !store.InFuture(s.Used, c.now()) && (c.now().Sub(s.Used) < idleFor+touchInterval || s.Held.After(c.now())) {
+			if !ends(s) {
 				continue
 			}
 			target := Target{Server: server, Caller: s.Caller}

@@ -66,6 +66,12 @@ var (
 	UpdateOperator = declare("UpdateOperator", "PATCH /v1/operators/{id}", (*admin.Admin).UpdateOperator, "Correct an operator")
 	RemoveOperator = declare("RemoveOperator", "DELETE /v1/operators/{id}", (*admin.Admin).RemoveOperator, "Remove an operator, and end their keys and sessions")
 
+	ListPeople    = declare("ListPeople", "GET /v1/people", (*admin.Admin).ListPeople, "List the people who have called or signed in")
+	Person        = declare("Person", "GET /v1/people/detail", (*admin.Admin).Person, "Say what a person can do, and why")
+	SuspendPerson = declare("SuspendPerson", "POST /v1/people/suspend", (*admin.Admin).SuspendPerson, "Shut a person out, with their operator role and their agents")
+	RestorePerson = declare("RestorePerson", "POST /v1/people/restore", (*admin.Admin).RestorePerson, "Lift a suspension")
+	SignOutPerson = declare("SignOutPerson", "POST /v1/people/sign-out", (*admin.Admin).SignOutPerson, "Sign one or all of a person's clients out")
+
 	Keys              = declare("Keys", "GET /v1/keys", (*admin.Admin).Keys, "List keys")
 	CreateKey         = declare("CreateKey", "POST /v1/keys", (*admin.Admin).CreateKey, "Create a key")
 	RevokeKey         = declare("RevokeKey", "POST /v1/keys/{id}/revoke", (*admin.Admin).RevokeKey, "Revoke a key")

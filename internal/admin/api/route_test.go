@@ -40,6 +40,7 @@ func (g *twoTenants) operations() []operation {
 	added := config.Server{ID: "added", URL: "http://127.0.0.1:1/mcp", Network: config.NetworkPrivate}
 	proposed := admin.ProposalQuery{Server: "mail"}
 	proposals := assert.OK(api.Proposals(g.Context(), g.root, proposed))(g)
+	pat := admin.PersonRef{Person: "acme-pat"}
 	listed := added
 	listed.ID, listed.Origin = "listed", "registry:listed"
 	return []operation{
@@ -61,6 +62,8 @@ func (g *twoTenants) operations() []operation {
 		{"Tenants", auditor, anyTenant, "", admin.Paging{}},
 		{"Agents", auditor, anyTenant, "", admin.AgentQuery{}},
 		{"Agent", auditor, anyTenant, "", admin.AgentRef{ID: "acme-bot"}},
+		{"ListPeople", auditor, anyTenant, "", admin.PersonQuery{}},
+		{"Person", auditor, anyTenant, "", pat},
 		{"Keys", auditor, anyTenant, "", admin.KeyQuery{}},
 		{"ListApprovals", auditor, anyTenant, "", admin.ApprovalQuery{}},
 		{"Approval", auditor, anyTenant, "", admin.Ref{ID: g.acme.approvals[0]}},
@@ -94,6 +97,9 @@ func (g *twoTenants) operations() []operation {
 		{"ClearMark", operator, anyTenant, "mark:clear", admin.ClearMarkInput{MarkRef: admin.MarkRef{ID: "acme-bot"}}},
 		{"ResolveExecution", operator, anyTenant, "execution:resolve", admin.ResolveInput{ID: g.acme.execution, TookEffect: new(false)}},
 		{"CancelExecution", operator, anyTenant, "execution:cancel", admin.CancelInput{ID: g.acme.execution}},
+		{"SignOutPerson", operator, anyTenant, "person:sign-out", admin.SignOutInput{PersonRef: pat}},
+		{"SuspendPerson", operator, anyTenant, "person:suspend", admin.SuspendInput{PersonRef: pat}},
+		{"RestorePerson", administrator, anyTenant, "person:restore", admin.RestoreInput{PersonRef: pat}},
 		{"SetSwitch", operator, allTenants, "switch:on", admin.SwitchInput{Off: new(false)}},
 
 		{"Apply", administrator, allTenants, "config:apply", g.file},

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
+	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/credential"
@@ -59,6 +60,8 @@ agents:
   - {id: globex-bot, tenant: globex, scopes: [globex:all]}
 workflows:
   - {id: save, steps: [{id: one, tool: shared__put_note}, {id: two, tool: shared__put_note, arguments: {fail: "{{input.of}}"}}]}
+issuers:
+  - {url: %s, network: private, tenant_claim: org}
 operators:
   - {id: globex-admin, role: admin, tenant: globex, key: "${globex_admin}"}
 %s`
@@ -79,13 +82,17 @@ func newTwoTenants(t *testing.T, inner *gatetest.Gate) *twoTenants {
 	}
 	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "shared", Value: "the-shared-credential"}))(t)
 	assert.OK(api.SetSecret(ctx, g.root, admin.SetSecretInput{Name: "hook", Value: upstreamtest.New(t, upstreamtest.Stateless).URL}))(t)
-	g.file = file(twoTenantsFile, shared.URL, crm.URL, mail, operators.String())
+	issuer := issuertest.New(t, g.Clock.Now)
+	g.file = file(twoTenantsFile, shared.URL, crm.URL, mail, issuer.URL, operators.String())
 	assert.OK(api.Apply(ctx, g.root, g.file))(t)
 	g.RunJobs()
 	g.login = g.logIn("mail")
 	assert.OK(g.Seal(ctx))(t)
 
 	g.acme, g.globex = g.use("acme"), g.use("globex")
+	for _, tenant := range []string{"acme", "globex"} {
+		gatetest.NewClient(t, g.URL, issuer.Token(g.URL+"/mcp", issuertest.Claims{"sub": tenant + "-pat", "email": nil, "org": tenant})).Tools()
+	}
 	g.globex.agent.Call("globex-crm__export", "").Want(t, "ok")
 	g.globex.agent.Call("shared__globex_report", `{"fail":1}`).Want(t, "tool_error")
 	shared.SetTools(slices.Concat(definitions(`"maxProperties":9,`, "put_note", "globex_report"), definitions("", "get_note", "delete_note", "spare"),

@@ -44,13 +44,13 @@ type auditPage struct {
 const outcomes = `ok tool_error rpc_error input_required not_found cancelled in_flight unreadable
 	approval_required approval_denied policy_denied scope_missing read_only out_of_scope invalid_arguments rate_limited run_fenced
 	definition_changed circuit_open server_unavailable authorization_required upstream_error timeout outcome_unknown too_large
-	audit_unavailable forbidden`
+	audit_unavailable suspended forbidden`
 
 func showAudit(r *request) (err error) {
 	q := admin.RecordQuery{
 		Tenant: r.field("tenant"), Agent: r.field("agent"), Server: r.field("server"), Tool: r.Form.Get("tool"),
 		Outcome: r.field("outcome"), Run: r.Form.Get("run"), Flow: r.Form.Get("flow"), Action: r.field("action"),
-		Held: r.checked("held"), Untrusted: r.checked("untrusted"),
+		Person: r.field("person"), Held: r.checked("held"), Untrusted: r.checked("untrusted"),
 	}
 	var badSince, badUntil error
 	q.Since, badSince = r.timeField("since")

@@ -110,6 +110,12 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page("audit/seals", showSeals)
 	action("audit/seals", verifySeals)
 
+	page("people", showPeople)
+	page("people/person", showPerson)
+	action("people/person/suspend", suspendPerson)
+	action("people/person/restore", restorePerson)
+	action("people/person/sign-out", signOutPerson)
+
 	page("access", showAccess)
 	action("access/tenants", addTenant)
 	action("access/agents", addAgent)

@@ -25,6 +25,7 @@ const sessionLife = 12 * time.Hour
 type session struct {
 	ID      string    `json:"id"`
 	Expires time.Time `json:"expires"`
+	Version int       `json:"version,omitzero"` // of the configuration, when the session began
 	// Credential is "" if the session's proof is in the store, as a person's claims can outgrow a cookie.
 	Credential string `json:"credential,omitzero"`
 }
@@ -91,11 +92,12 @@ func (r *request) authenticate() error {
 	}
 	if p.Person == nil {
 		r.operator, err = r.admin.Authenticate(r.ctx, p.Credential)
-		return err
+	} else {
+		r.operator, err = r.admin.Authenticator.SignedInOperator(r.ctx, r.config.View, *p.Person)
 	}
-	person, err := p.Person.Person(r.config.View)
-	if err == nil {
-		r.operator, err = person.Operator(r.config.View)
+	if err == nil && r.operator.LastSuspended(r.config.View) > r.session.Version {
+		r.operator = identity.Operator{}
+		return errEnded()
 	}
 	return err
 }
@@ -119,7 +121,7 @@ func (r *request) loadProof() (p proof, err error) {
 }
 
 func (r *request) startSession(p proof, to browser.Pending) error {
-	r.session = session{ID: rand.Text(), Expires: r.admin.Now().Add(sessionLife)}
+	r.session = session{ID: rand.Text(), Expires: r.admin.Now().Add(sessionLife), Version: r.config.Version}
 	if p.Person == nil && len(p.Credential) <= maxCookieCredential {
 		r.session.Credential = p.Credential
 	} else if err := r.saveProof(p); err != nil {

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/health"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/people"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store/cache"
@@ -28,6 +29,7 @@ type App struct {
 	Box         *secret.Box
 	Config      *config.Store
 	Identity    *identity.Authenticator
+	People      *people.Directory
 	Credentials *credential.Source
 	Upstream    *upstream.Client
 	Catalogs    *catalog.Store
@@ -61,6 +63,8 @@ func New(p Platform) *App {
 		Keys: &identity.Keys{Table: p.Tables.Config, AdminToken: p.AdminToken, Now: p.Now}, Guard: p.Guard, AdminToken: p.AdminToken, Now: p.Now,
 		Grants: &identity.Grants{Table: p.Tables.Config, Box: a.Box, Now: p.Now}, Addresses: p.Addresses,
 	}
+	a.People = &people.Directory{State: state, Box: a.Box, Now: p.Now, Logger: p.Logger}
+	a.Identity.Seen, a.Identity.SeenOperator = a.People.Seen, a.People.SeenOperator
 	a.Credentials = &credential.Source{Secrets: a.Secrets, Box: a.Box, State: state, Guard: p.Guard, AWS: p.AWS, Addresses: p.Addresses, Now: p.Now}
 	a.Upstream = &upstream.Client{Guard: p.Guard, State: state, Box: a.Box, Now: p.Now, Version: release.Version, ListChanged: a.Rediscover}
 	a.Catalogs = &catalog.Store{Table: p.Tables.Config, Now: p.Now}

@@ -83,6 +83,7 @@ func partition(tenant string) string { return "mark#" + tenant }
 // key puts a caller's mark just before those of its runs. Both are outside text, so it holds only their digests.
 func (s Scope) key() store.Key {
 	const digits = 24
+	s.Caller.PersonSince = 0 // A suspension does not make a person's model forget what it read.
 	digest := func(text string) string { sum := wire.Digest([]byte(text)); return sum[len(sum)-digits:] }
 	key := store.Key{Partition: partition(s.Caller.Tenant), Sort: digest(s.Caller.ID())}
 	if s.Run != "" {

@@ -77,9 +77,10 @@ type Link struct {
 }
 
 type linkItem struct {
-	Link    Link   `json:"link"`
-	Binding string `json:"binding"`
-	Nonce   string `json:"nonce"`
+	Link    Link      `json:"link"`
+	Binding string    `json:"binding"`
+	Nonce   string    `json:"nonce"`
+	Made    time.Time `json:"made,omitzero"`
 }
 
 func linkKey(id string) store.Key { return store.Key{Partition: linkPartition, Sort: id} }
@@ -99,7 +100,7 @@ func (l Login) expired(now time.Time) bool {
 
 func (s *Source) newLink(id string, at slot, life time.Duration) *linkItem {
 	login := Login{ID: id, Server: at.server, State: LoginPending, Expires: s.now().Add(life).UTC()}
-	return &linkItem{Link: Link{Login: login}, Binding: at.binding(), Nonce: rand.Text()}
+	return &linkItem{Link: Link{Login: login}, Binding: at.binding(), Nonce: rand.Text(), Made: s.now().UTC()}
 }
 
 // Base returns the address under which /connect/ is served, without a final slash.
@@ -183,7 +184,7 @@ func (s *Source) userLink(ctx context.Context, view *config.View, server *config
 		}
 		l.Link.Caller = &identity.Caller{
 			Tenant: caller.Tenant, Agent: caller.Agent, TenantSince: caller.TenantSince, AgentSince: caller.AgentSince,
-			Issuer: caller.Issuer, Subject: caller.Subject, Person: caller.Person,
+			Issuer: caller.Issuer, Subject: caller.Subject, PersonSince: caller.PersonSince, Person: caller.Person,
 		}
 		if err = s.saveLink(ctx, l, store.IfVersion(version)); err == nil {
 			address = l.url(base)
@@ -206,7 +207,7 @@ func (s *Source) openLink(ctx context.Context, view *config.View, token string) 
 		return linkItem{}, "", err
 	}
 	open := err == nil && l.Link.Login.State == LoginPending && !l.Link.Login.expired(s.now())
-	if !open || subtle.ConstantTimeCompare([]byte(nonce), []byte(l.Nonce)) != 1 || !l.matchesServer(view) {
+	if !open || subtle.ConstantTimeCompare([]byte(nonce), []byte(l.Nonce)) != 1 || !l.matchesServer(view) || l.suspended(view) {
 		return linkItem{}, "", ErrLink
 	}
 	return l, version, nil
@@ -216,4 +217,13 @@ func (s *Source) openLink(ctx context.Context, view *config.View, token string) 
 func (l *linkItem) matchesServer(view *config.View) bool {
 	server := view.Server(l.Link.Login.Server)
 	return server != nil && slotFor(server, l.Link.Caller).binding() == l.Binding
+}
+
+// suspended reports whether a suspension has ended the link. An operator is known only by name, which another account may have had since.
+func (l *linkItem) suspended(view *config.View) bool {
+	if c := l.Link.Caller; c != nil {
+		return c.Suspension(view) != nil || c.PersonSince < view.PersonSince(c.Issuer, c.Subject)
+	}
+	suspension := view.OwnerSuspension(l.Link.Login.Operator)
+	return suspension != nil && !l.Made.After(suspension.Time)
 }

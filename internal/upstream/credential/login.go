@@ -109,7 +109,7 @@ func (s *Source) Finish(ctx context.Context, view *config.View, response url.Val
 	if err == nil {
 		err = store.Spend(ctx, s.State, key, version, "", f.Link.Link.Login.Expires)
 	}
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSpent) {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrSpent) || err == nil && f.Link.suspended(view) {
 		return Link{}, ErrLink
 	}
 	if err != nil {

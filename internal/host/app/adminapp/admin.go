@@ -37,6 +37,7 @@ func New(a *app.App) *admin.Admin {
 		Marks:       &mark.Store{State: a.Tables.State, Now: a.Now},
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
+		People:      a.People,
 		Streams:     a.Door.Streams,
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
