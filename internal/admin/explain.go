@@ -47,10 +47,10 @@ func (a *Admin) explainer(ctx context.Context, r *request, agentID, path string)
 	if err != nil {
 		return x, err
 	}
-	return a.explainerFor(ctx, r, identity.AgentCaller(r.View, agent), path)
+	return a.explainerOfCaller(ctx, r, identity.AgentCaller(r.View, agent), path)
 }
 
-func (a *Admin) explainerFor(ctx context.Context, r *request, caller identity.Caller, path string) (x explainer, err error) {
+func (a *Admin) explainerOfCaller(ctx context.Context, r *request, caller identity.Caller, path string) (x explainer, err error) {
 	endpoint, ok := judge.ParseEndpoint(strings.TrimSuffix(cmp.Or(path, "/mcp"), "/"))
 	if !ok {
 		return x, Errorf(ErrInvalid, "%.64q is not an endpoint; write /mcp, /mcp/broker, /mcp/servers/ID or /mcp/skills/ID", path)

@@ -196,17 +196,19 @@ func (a *Admin) coverOf(ctx context.Context, r *request, p people.Person) (*conf
 	if !p.LastSeen.IsZero() {
 		cover.Names = []string{p.Name}
 	}
+	for _, person := range recalled(r.View, p) {
+		maps.Copy(cover.Claims, person.PersonalClaims(r.View))
+	}
 	for _, name := range p.EarlierNames {
 		shared, err := a.isAnothers(ctx, p, name)
 		if err != nil {
 			return nil, err
 		}
-		if !shared {
+		if shared {
+			maps.DeleteFunc(cover.Claims, func(_, value string) bool { return strings.EqualFold(value, name) })
+		} else {
 			cover.Names = append(cover.Names, name)
 		}
-	}
-	for _, person := range recalled(r.View, p) {
-		maps.Copy(cover.Claims, person.PersonalClaims(r.View))
 	}
 	return cover, nil
 }

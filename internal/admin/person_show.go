@@ -72,7 +72,7 @@ func (a *Admin) Person(ctx context.Context, operator identity.Operator, ref Pers
 		var caller identity.Caller
 		if d.Placement, caller = r.place(p); d.Placement.Tenant != "" {
 			var can AgentDetail
-			x, err := a.explainerFor(ctx, r, caller, "")
+			x, err := a.explainerOfCaller(ctx, r, caller, "")
 			if err == nil {
 				err = x.addAbilities(ctx, &can)
 			}

@@ -39,7 +39,11 @@ func (o Operator) Current(view *config.View) (Operator, error) {
 	if o.key != nil && !o.key.stillIn(view) {
 		return Operator{}, reject("This key is no longer in the configuration.")
 	}
-	if suspension, _ := view.OperatorSuspension(entry.ID); suspension != nil {
+	suspension, _ := view.OperatorSuspension(entry.ID)
+	if o.Subject != "" { // Another account can match the same entry.
+		suspension = view.Suspension(o.Issuer, o.Subject)
+	}
+	if suspension != nil {
 		return Operator{}, reject("The person whom operator %s stands for is suspended. Ask an admin.", entry.ID)
 	}
 	return o.as(view, entry), nil

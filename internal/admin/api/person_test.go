@@ -191,6 +191,7 @@ func TestAPersonsRecordsFollowTheAccount(t *testing.T) {
 		g.Clock.Advance(time.Second)
 		g.Recorded(func() { client.Call("notes__get_note", "").Want(t, "ok") })
 	}
+	assert.OK(api.WhoAmI(t.Context(), g.operator("pat", "pat")))(t)
 	call(g.bearer("pat", "pat"))
 	call(g.bearer("pat", "patricia"))
 	call(g.Client("by-entry"))
