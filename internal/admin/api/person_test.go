@@ -305,7 +305,7 @@ func TestASuspensionStopsAWorkflowAndABatchThatAreRunning(t *testing.T) {
 		client().Call("mcpgate__save", "").Want(t, "suspended")
 		assert.OK(g.restore(g.root, "pat@example.com"))(t)
 		reply := client().With("Mcp-Protocol-Version", "2025-03-26").Do(http.MethodPost, fmt.Sprintf("["+call+","+call+`,{"jsonrpc":"2.0","id":3,"method":"tools/list"}]`, 1, 2))
-		assert.Equal(t, strings.Count(string(reply.Body), `"code":"suspended"`), 2, "refusals in the batch")
+		assert.Equal(t, strings.Count(reply.Body, `"code":"suspended"`), 2, "refusals in the batch")
 		gatetest.WantCalls(t, g.upstream, 2)
 		assert.OK(g.restore(g.root, "pat@example.com"))(t)
 	}
