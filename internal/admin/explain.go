@@ -92,6 +92,9 @@ func (x explainer) withState(e judge.Explanation) *policy.Explanation {
 	if x.r.Off.Off {
 		e.Add("switch", policy.Refused, "all MCP traffic is turned off")
 	}
+	if caller := x.Access.Caller(); caller.Suspension(x.r.View) != nil {
+		e.Add("suspension", policy.Refused, "%s is suspended", cmp.Or(caller.Person, "the person"))
+	}
 	for _, t := range e.Targets {
 		if t.Server == nil {
 			continue

@@ -102,6 +102,7 @@ func columns(r *Record) [][2]string {
 		{"filtered", r.Findings()},
 		{"groups", strings.Join(r.Groups, "\n")}, {"groups_version", strconv.Itoa(r.GroupsVersion)}, // A name can hold a space or a comma.
 		{"extension", r.Extension}, {"self_confirmed", flag(r.SelfConfirmed)},
+		{"client", r.Client}, {"grant", r.Grant},
 	}
 }
 

@@ -118,6 +118,7 @@ func (r *request) record(action, outcome string, grant *identity.Grant, summary 
 	record := audit.Record{
 		Call: audit.NewID(r.Now()), Phase: audit.PhaseOutcome, Action: "admin:grant:" + action, Outcome: outcome, Target: grant.ID, Summary: summary,
 		Tenant: grant.Tenant, TenantSince: r.view.Since(config.KindTenant, grant.Tenant), Person: grant.Person, Issuer: grant.Issuer, Subject: grant.Subject,
+		Client: grant.Client.Name, Grant: grant.ID,
 	}
 	_ = r.Audit.Write(context.WithoutCancel(r.Context()), &record, r.view.Settings.AuditRetention.Std())
 }

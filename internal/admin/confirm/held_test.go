@@ -201,3 +201,17 @@ func TestASuspensionEndsAnExtensionForGood(t *testing.T) {
 	bounce("lee")
 	c.ask(c.Bot, `{"n":1}`)
 }
+
+func TestARestoredOwnersAgentHasNoExtension(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t, gatetest.Setup{Agent: "owner: pat@example.com"})
+	c.pat.Call("notes__get", `{}`).Want(t, "ok")
+	id := c.ask(c.Bot, `{}`)
+	assert.NoError(t, c.extend(id))
+	c.Bot.Call("notes__delete", `{}`).Want(t, "ok")
+	c.Clock.Advance(5 * time.Minute) // past that call's deadline
+	pat := admin.PersonRef{Person: "pat@example.com"}
+	assert.Strings(t, assert.OK(c.Admin.SuspendPerson(c.Context(), gatetest.Operator, admin.SuspendInput{PersonRef: pat}))(t).Ended.Extensions, id)
+	assert.OK(c.Admin.RestorePerson(c.Context(), gatetest.Operator, admin.RestoreInput{PersonRef: pat}))(t)
+	c.ask(c.Bot, `{"n":1}`)
+}

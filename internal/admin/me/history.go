@@ -67,11 +67,10 @@ func (r *request) history(ctx context.Context) (h history, err error) {
 	}
 	requests, err := r.Admin.Approvals.RecentOf(ctx, r.view, r.caller, asked, maxApprovals)
 	for _, request := range requests {
-		waits, tenant := request.Status == approval.Pending, r.view.Tenant(request.Tenant)
 		h.Approvals = append(h.Approvals, approvalRequest{
 			ID: request.ID, Time: timeOf(request.Created), Tool: shown(cmp.Or(request.WorkflowTool, request.Tool), maxName),
 			State: strings.ReplaceAll(request.State(), "_", " "), Reason: shown(request.Reason, maxArguments),
-			Waits: waits, Confirm: waits && tenant != nil && tenant.ConfirmOwnCalls,
+			Waits: request.Status == approval.Pending, Confirm: request.Confirmable(r.view),
 		})
 	}
 	return h, err

@@ -271,3 +271,17 @@ func TestASlackAccountDoesNotPassToAnotherPerson(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(edit.Warnings), "Slack account")
 	assert.Contains(t, g.click(byOlga(m, "Approve")), "No operator's entry")
 }
+
+func TestASuspendedOperatorsClickDoesNothing(t *testing.T) {
+	g := newGate(t)
+	company := gatetest.Setup{}.Company(g.Gate)
+	g.bot = company.Reapply(gatetest.Setup{
+		Tenant: toSlack, Rest: settings + "operators: [{id: o, role: operator, issuer: '" + company.Issuer.URL + "', value: sub-olga, slack: {workspace: T0ACME, user: U0OLGA}}]",
+	})
+	id, m := g.ask("notes__delete", "{}")
+	assert.OK(g.Admin.SuspendPerson(t.Context(), gatetest.Operator, admin.SuspendInput{PersonRef: admin.PersonRef{Person: company.Issuer.URL + "#sub-olga"}}))(t)
+	for _, button := range []string{"Approve", "Deny"} {
+		assert.Contains(t, g.click(byOlga(m, button)), "suspended")
+	}
+	g.wantStatus(id, approval.Pending)
+}

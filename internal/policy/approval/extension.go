@@ -71,11 +71,6 @@ func (e extender) mayApprove(r *Request, view *config.View) bool {
 	if err != nil || !view.Same(config.KindOperator, e.Entry, e.EntrySince) || e.PersonSince < view.PersonSince(e.Issuer, e.Subject) {
 		return false
 	}
-	for suspension := range view.Suspensions() {
-		if e.Entry != "" && e.Subject == "" && slices.ContainsFunc(suspension.Names, operator.Is) { // A key has only its entry's name.
-			return false
-		}
-	}
 	return operator.Has(config.RoleOperator) && operator.Covers(r.Tenant) && r.MayApprove(operator, view)
 }
 

@@ -42,6 +42,7 @@ func New(a *app.App) *admin.Admin {
 		Runs:        &run.Store{State: a.Tables.State, Now: a.Now},
 		Environment: config.Environment{AWS: a.OnAWS, MaxTimeout: a.Door.MaxTimeout, MaxResponseBytes: a.Door.MaxResponseBytes, Guard: a.Guard},
 		Notices:     a.Notices,
+		People:      a.People,
 		Streams:     a.Door.Streams,
 		Addresses:   a.Addresses,
 		Changed:     a.Forget, Version: release.Version, Logger: a.Logger, Now: a.Now,
@@ -92,13 +93,12 @@ func Handler(a *app.App, operations *admin.Admin) http.Handler {
 	mux.Handle("/connect/", pages.Handler())
 	// The gateway function can read the encryption key. With the seal key, it cannot forge a session.
 	cookies := secret.NewBox(a.SealKey)
-	mux.Handle("/me/", confirm.Handler(operations, cookies, a.View, http.NotFoundHandler()))
 	operators := console.Handler(operations, cookies, a.Tables.State)
 	mux.Handle("/console", operators)
 	mux.Handle(console.Path, operators)
-	own := (&me.Pages{Admin: operations, Box: secret.NewBox(a.SealKey), State: a.Tables.State, View: a.View}).Handler()
+	own := (&me.Pages{Admin: operations, Box: cookies, State: a.Tables.State, View: a.View}).Handler()
 	mux.Handle("/me", own)
-	mux.Handle(config.OwnPagePath, own)
+	mux.Handle(config.OwnPagePath, confirm.Handler(operations, cookies, a.View, own))
 	return a.WithHealth(mux)
 }
 
