@@ -45,6 +45,7 @@ func (r *request) token() (jsontext.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.Identity.ForgetGrant(t.GrantRef)
 	return r.issue(signer, grant, ticket{t.GrantRef, t.generation + 1})
 }
 
