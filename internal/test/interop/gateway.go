@@ -23,14 +23,19 @@ const (
 type Gateway struct{ URL string }
 
 // Serve starts the real binary with a configuration, and returns once it has discovered the servers.
-func Serve(t testing.TB, address Address, configuration string) *Gateway {
+// Each of prepare may change the command first.
+func Serve(t testing.TB, address Address, configuration string, prepare ...func(*exec.Cmd)) *Gateway {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "mcpgate.yaml")
 	if err := os.WriteFile(file, []byte(configuration), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	g := &Gateway{URL: address.URL()}
-	process := Start(t, g.Command(t, "serve", "--config", file, "--listen", address.String()))
+	cmd := g.Command(t, "serve", "--config", file, "--listen", address.String())
+	for _, change := range prepare {
+		change(cmd)
+	}
+	process := Start(t, cmd)
 	process.Await("being ready", func() bool { return strings.Contains(process.Output(), "mcpgate is ready") })
 	return g
 }
@@ -39,7 +44,7 @@ func Serve(t testing.TB, address Address, configuration string) *Gateway {
 func (g *Gateway) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := Command(t, Build(t, "mcpgate/cmd/mcpgate"), args...)
-	cmd.Env = append(cmd.Env, "MCPGATE_URL="+g.URL, "MCPGATE_ADMIN_TOKEN="+adminToken, "AGENT_KEY="+AgentKey)
+	cmd.Env = append(cmd.Env, "MCPGATE_URL="+g.URL, "MCPGATE_ADMIN_TOKEN="+adminToken, "AGENT_KEY="+AgentKey, "PROVIDER_SECRET="+ProviderSecret)
 	return cmd
 }
 

@@ -45,6 +45,8 @@ operators: [{id: admins, role: admin, issuer: %[1]q, claim: groups, value: team-
 	assert.Contains(t, signIn("&another=1", "ada"), "ada@example.com", "Sign out")
 }
 
+var promptField = regexp.MustCompile(`name="prompt" value="(\w+)"`)
+
 // logoutForm is how oidc-provider ends one account's session before it begins another's.
 var logoutForm = regexp.MustCompile(`(?s)action="([^"]*/session/end/confirm)".*name="xsrf" value="([^"]*)"`)
 

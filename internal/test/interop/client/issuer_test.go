@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -52,9 +50,14 @@ func isCallback(u *url.URL) bool { return strings.HasSuffix(u.Path, "/callback")
 
 // browser returns a job's Browser, for one person.
 func browser(t *testing.T, person string) string {
+	return browserWith(t, func() url.Values { return interop.As(person) })
+}
+
+// browserWith asks, at each sign-in, what to fill in.
+func browserWith(t *testing.T, fields func() url.Values) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		page, _ := io.ReadAll(r.Body)
-		callback, err := fillInForms(string(page), person)
+		link, _ := io.ReadAll(r.Body)
+		callback, err := interop.SignIn(string(link), fields())
 		if err != nil {
 			t.Errorf("signing in: %v", err)
 		}
@@ -62,32 +65,4 @@ func browser(t *testing.T, person string) string {
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
-}
-
-var promptField = regexp.MustCompile(`name="prompt" value="(\w+)"`)
-
-// fillInForms logs in and consents, and returns where the issuer then sends the browser.
-func fillInForms(page, person string) (callback string, err error) {
-	jar, _ := cookiejar.New(nil)
-	client := &http.Client{Jar: jar, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
-		if isCallback(next.URL) {
-			callback = next.URL.String()
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-	response, err := client.Get(page)
-	for err == nil {
-		body, _ := io.ReadAll(response.Body)
-		response.Body.Close()
-		if callback != "" {
-			break
-		}
-		prompt := promptField.FindSubmatch(body)
-		if prompt == nil {
-			return "", fmt.Errorf("%s has no form: %s", response.Request.URL, body)
-		}
-		response, err = client.PostForm(response.Request.URL.String(), url.Values{"prompt": {string(prompt[1])}, "login": {person}, "password": {"any"}})
-	}
-	return callback, err
 }

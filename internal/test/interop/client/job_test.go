@@ -18,7 +18,17 @@ type job struct {
 	Key string `json:"key,omitzero"`
 	// Browser takes a page's URL in a POST, signs in there, and answers with the callback's URL.
 	Browser string `json:"browser,omitzero"`
-	Calls   []call `json:"calls"`
+	// With neither the URL of a metadata Document nor a Client, the client registers itself.
+	Document string `json:"document,omitzero"`
+	Client   entry  `json:"client,omitzero"`
+	Calls    []call `json:"calls"`
+}
+
+// An entry is a client that was registered beforehand.
+type entry struct {
+	ID     string `json:"client_id"`
+	Secret string `json:"client_secret"`
+	Issuer string `json:"issuer"`
 }
 
 type call struct {

@@ -6,7 +6,7 @@ from typing import Literal
 
 import httpx2
 from mcp import Client
-from mcp.client.oauth import BearerAuth, BrowserAuth
+from mcp.client.oauth import BearerAuth, BrowserAuth, RegisteredClient, ServerSettings
 from mcp.types import CallToolRequestParams, CallToolResult, Tool
 from pydantic import BaseModel
 
@@ -16,6 +16,8 @@ class Job(BaseModel):
     era: Literal["modern", "legacy"]
     key: str = ""
     browser: str = ""
+    document: str | None = None
+    client: RegisteredClient | None = None
     calls: list[CallToolRequestParams]
 
 
@@ -31,7 +33,13 @@ async def carry_out(job: Job) -> Report:
             callback = await http.post(job.browser, content=page)
             await http.get(callback.text)
 
-    auth = BearerAuth(job.key) if job.key else BrowserAuth("interop", open_url=open_url)
+    sign_in = BrowserAuth(
+        "interop",
+        open_url=open_url,
+        client_metadata_url=job.document,
+        server_settings={job.url: ServerSettings(client=job.client)},
+    )
+    auth = BearerAuth(job.key) if job.key else sign_in
     mode = "auto" if job.era == "modern" else "legacy"
     async with Client(job.url, mode=mode, auth=auth) as client:
         listed = await client.list_tools()

@@ -6,6 +6,8 @@ export interface Job {
   era: "modern" | "legacy";
   key?: string;
   browser?: string;
+  document?: string;
+  client?: OAuthClientInformationMixed;
   calls: { name: string; arguments: Record<string, unknown> }[];
 }
 
@@ -15,8 +17,9 @@ export const job: Job = JSON.parse(process.argv[2]);
 export class SignIn {
   readonly redirectUrl = "http://127.0.0.1/callback"; // The browser stops short of it.
   readonly clientMetadata = { client_name: "interop", redirect_uris: [this.redirectUrl], token_endpoint_auth_method: "none" };
+  readonly clientMetadataUrl = job.document;
   callback = new URLSearchParams();
-  #client?: OAuthClientInformationMixed;
+  #client = job.client;
   #tokens?: OAuthTokens;
   #verifier = "";
 
@@ -30,6 +33,10 @@ export class SignIn {
 
   saveTokens(tokens: OAuthTokens): void {
     this.#tokens = tokens;
+  }
+
+  invalidateCredentials(): void {
+    this.#tokens = undefined;
   }
 
   saveCodeVerifier(verifier: string): void {
