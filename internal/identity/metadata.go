@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -158,7 +157,7 @@ func (m metadata) serveResource(ctx context.Context, w http.ResponseWriter, path
 	}
 	var servers []string
 	if front != "" {
-		servers, endpoint = []string{front}, cmp.Or(endpoint, "/mcp") // It gives tokens for endpoints alone.
+		servers = []string{front}
 	}
 	for i := range m.view.Issuers {
 		if issuer := &m.view.Issuers[i]; !issuer.Front {
