@@ -4,11 +4,11 @@ package interop
 
 import (
 	"bytes"
-	"cmp"
 	"io"
 	"net/http"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +18,8 @@ import (
 
 // A Door stands before a gateway. It watches one client sign in, and can end its access token early.
 type Door struct {
-	URL string
+	// AuthURL leads to the same gateway from another origin, as the auth function's URL does on AWS.
+	URL, AuthURL string
 
 	mu      sync.Mutex
 	visit   Visit
@@ -30,6 +31,8 @@ type Door struct {
 type Visit struct {
 	// NoChallenge takes WWW-Authenticate out of the answers, as a door of AWS's does.
 	NoChallenge bool
+	// ExpiresIn, if set, is the seconds that each access token is said to last.
+	ExpiresIn int
 	// Expire ends the token of the first MCP request whose body has a key, and runs that key's function, if any.
 	Expire map[string]func()
 }
@@ -43,7 +46,7 @@ type Step struct {
 // NewDoor starts one before the gateway at an address. That needs the door's URL as its public_url.
 func NewDoor(t testing.TB, gateway Address) *Door {
 	d := &Door{}
-	d.URL = Front(t, gateway.URL(), d.request, d.response)
+	d.URL, d.AuthURL = Front(t, gateway.URL(), d.request, d.response), Front(t, gateway.URL(), d.request, d.response)
 	return d
 }
 
@@ -103,7 +106,7 @@ func (d *Door) response(r *http.Response) error {
 		body, _ := r.Request.GetBody()
 		form, _ := io.ReadAll(body)
 		step.Parameters, _ = url.ParseQuery(string(form))
-		step.Name = cmp.Or(step.Parameters.Get("grant_type"), step.Name)
+		step.Name = step.Parameters.Get("grant_type")
 	default:
 		return nil
 	}
@@ -111,5 +114,14 @@ func (d *Door) response(r *http.Response) error {
 		step.Name += " " + strconv.Itoa(r.StatusCode)
 	}
 	d.steps = append(d.steps, step)
-	return nil
+	if d.visit.ExpiresIn == 0 {
+		return nil
+	}
+	defer r.Body.Close()
+	answer, err := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(expiresIn.ReplaceAll(answer, []byte(`"expires_in":`+strconv.Itoa(d.visit.ExpiresIn)))))
+	r.Header.Del("Content-Length")
+	return err
 }
+
+var expiresIn = regexp.MustCompile(`"expires_in":\d+`)

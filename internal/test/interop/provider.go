@@ -29,12 +29,12 @@ type Provider struct {
 	directory string
 }
 
-// StartProvider starts one, for the gateway at a URL. It is on localhost, which to a browser is another site than 127.0.0.1.
-func StartProvider(t testing.TB, gateway string) *Provider {
+// StartProvider starts one, for the authorization server at a URL. It is on localhost, which to a browser is another site than 127.0.0.1.
+func StartProvider(t testing.TB, auth string) *Provider {
 	t.Helper()
 	address := FreeAddress(t)
 	p := &Provider{URL: "http://localhost:" + address.Port, t: t, directory: t.TempDir()}
-	Start(t, Command(t, "node", Script(t, "company.ts"), address.Port, p.URL, ProviderSecret, p.directory, gateway+"/oauth/callback")).AwaitPort(address)
+	Start(t, Command(t, "node", Script(t, "company.ts"), address.Port, p.URL, ProviderSecret, p.directory, auth+"/oauth/callback")).AwaitPort(address)
 	return p
 }
 

@@ -26,6 +26,7 @@ import (
 const withFront = `
 settings:
   public_url: %q
+  auth_url: %q
   sign_in: {private_metadata_hosts: [127.0.0.1]}
 servers:
   - {id: modern, url: %q, network: private, enabled: true, allow_tools: [test_simple_text, test_x_mcp_header]}
@@ -60,9 +61,11 @@ type company struct {
 	door     *interop.Door
 	provider *interop.Provider
 	document string
+	likeAWS  bool
 }
 
-func newCompany(t *testing.T) company {
+// likeAWS gives the authorization server an origin of its own, and takes WWW-Authenticate out of the answers.
+func newCompany(t *testing.T, likeAWS bool) company {
 	maker := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"client_id":"https://%s/client.json","client_name":"interop","redirect_uris":%s}`, r.Host, redirects("cimd"))
 	}))
@@ -71,10 +74,14 @@ func newCompany(t *testing.T) company {
 	assert.NoError(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: maker.Certificate().Raw}), 0o600))
 
 	address := interop.FreeAddress(t)
-	c := company{door: interop.NewDoor(t, address), document: maker.URL + "/client.json"}
-	c.provider = interop.StartProvider(t, c.door.URL)
-	issuerHash := sha256.Sum256([]byte(c.door.URL))
-	configuration := fmt.Sprintf(withFront, c.door.URL, interop.GoServer(t, true), c.provider.URL, redirects(hex.EncodeToString(issuerHash[:16])))
+	c := company{door: interop.NewDoor(t, address), document: maker.URL + "/client.json", likeAWS: likeAWS}
+	auth := c.door.URL
+	if likeAWS {
+		auth = c.door.AuthURL
+	}
+	c.provider = interop.StartProvider(t, auth)
+	issuerHash := sha256.Sum256([]byte(auth))
+	configuration := fmt.Sprintf(withFront, c.door.URL, auth, interop.GoServer(t, true), c.provider.URL, redirects(hex.EncodeToString(issuerHash[:16])))
 	c.Gateway = interop.Serve(t, address, configuration, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, "MCPGATE_CA_FILE="+authority) })
 	return c
 }
@@ -88,25 +95,25 @@ func (c company) hire(t *testing.T) string {
 
 func TestACompanySignsIn(t *testing.T) {
 	t.Parallel()
-	c := newCompany(t)
+	c, onAWS := newCompany(t, false), newCompany(t, true)
 	for _, s := range []sdk{sdks[0], sdks[2], python} {
 		t.Run(s.name, func(t *testing.T) {
-			t.Run("registering", func(t *testing.T) { c.work(t, s, job{}, false) })
-			t.Run("document", func(t *testing.T) { c.work(t, s, job{Document: c.document}, false) })
+			t.Run("registering", func(t *testing.T) { c.work(t, s, job{}) })
+			t.Run("document", func(t *testing.T) { c.work(t, s, job{Document: c.document}) })
 			t.Run("entry", func(t *testing.T) {
-				c.work(t, s, job{Client: entry{"desk", interop.ProviderSecret, c.door.URL}}, false)
+				c.work(t, s, job{Client: entry{"desk", interop.ProviderSecret, c.door.URL}})
 			})
 			s.era = "legacy"
-			t.Run("no challenge", func(t *testing.T) { c.work(t, s, job{}, true) })
+			t.Run("no challenge", func(t *testing.T) { onAWS.work(t, s, job{}) })
 			t.Run("leaving", func(t *testing.T) { c.leave(t, s) })
 		})
 	}
 }
 
 // work has a person sign in once, and call before and after a refresh. By the second refresh they have moved to sales.
-func (c company) work(t *testing.T, s sdk, j job, noChallenge bool) {
+func (c company) work(t *testing.T, s sdk, j job) {
 	login := c.hire(t)
-	c.door.Begin(interop.Visit{NoChallenge: noChallenge, Expire: map[string]func(){
+	c.door.Begin(interop.Visit{NoChallenge: c.likeAWS, Expire: map[string]func(){
 		"second":        nil,
 		simpleCall.Name: func() { c.provider.SetGroups(login, "staff", "sales") },
 	}})

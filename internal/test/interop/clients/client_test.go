@@ -25,6 +25,7 @@ type client struct {
 	signIn         string // the command that connect's instructions name
 	consent        string // a question of the sign-in, which Enter answers
 	tokens         string // the file in which it then keeps them
+	document       string // the URL of its client ID metadata document
 	work           string
 }
 
@@ -35,7 +36,7 @@ var clients = []client{{
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1",
 	},
 	file: ".claude.json", settings: "{}",
-	signIn: "claude mcp login mcpgate", tokens: ".claude/.credentials.json",
+	signIn: "claude mcp login mcpgate", tokens: ".claude/.credentials.json", document: "https://claude.ai/oauth/claude-code-client-metadata",
 	work: "claude --print 'Tidy the notes.' --allowedTools mcp__mcpgate",
 }, {
 	name: "codex",
@@ -49,7 +50,7 @@ otel.metrics_exporter = "none"
 name = "scripted"
 base_url = "MODEL/v1"
 `,
-	signIn: "codex mcp login mcpgate", tokens: ".codex/.credentials.json",
+	signIn: "codex mcp login mcpgate", tokens: ".codex/.credentials.json", document: "https://chatgpt.com/oauth/codex/client.json",
 	work: `codex exec --skip-git-repo-check -c 'mcp_servers.mcpgate.default_tools_approval_mode="approve"' 'Tidy the notes.'`,
 }, {
 	name: "gemini",

@@ -61,18 +61,17 @@ func TestClients(t *testing.T) {
 
 // try sets the client up as connect says, and has it read a note, and delete one with an operator's approval.
 // With sendsIss the issuer names itself in its responses (RFC 9207), which can change a client's redirect URI.
-func (c client) try(t *testing.T, sendsIss bool, connect ...string) {
+func (c client) try(t *testing.T, sendsIss bool, arguments ...string) {
 	notes, issuer := httptest.NewServer(demo.Notes()), issuertest.New(t, time.Now)
 	t.Cleanup(notes.Close)
 	issuer.SetMetadata(issuertest.Claims{"authorization_response_iss_parameter_supported": sendsIss})
 	gateway := interop.Serve(t, interop.FreeAddress(t), fmt.Sprintf(configuration, notes.URL, issuer.URL))
 	installed := c.install(t, scriptedModel(t, tidyNotes(t, gateway)))
 
-	var s setup
-	assert.NoError(t, json.Unmarshal([]byte(interop.Run(t, gateway.Command(t, append([]string{"connect", "--json"}, connect...)...))), &s))
+	s := connect(t, gateway, arguments...)
 	installed.follow(s)
 	caller := interop.Record{Tenant: "acme", Agent: "assistant"}
-	if !slices.Contains(connect, "--agent") {
+	if !slices.Contains(arguments, "--agent") {
 		caller = interop.Record{Tenant: "acme", Person: issuertest.Email}
 		assert.Contains(t, s.Instructions, "`"+c.signIn+"`")
 		link := installed.logIn(func(link string) {
@@ -80,18 +79,28 @@ func (c client) try(t *testing.T, sendsIss bool, connect ...string) {
 			assert.NoError(t, err)
 			response.Body.Close()
 		})
-		if asked := assert.Must(url.Parse(link)).Query(); slices.Contains(connect, "--client-id") {
+		if asked := assert.Must(url.Parse(link)).Query(); slices.Contains(arguments, "--client-id") {
 			assert.Equal(t, asked.Get("client_id"), "registered")
 			assert.Equal(t, asked.Get("redirect_uri"), s.RedirectURI)
 		}
 	}
+	installed.tidy(gateway, caller)
+}
 
-	assert.Contains(t, interop.Run(t, installed.shell(c.work)), "The notes are tidy.")
+func connect(t *testing.T, gateway *interop.Gateway, arguments ...string) (s setup) {
+	printed := interop.Run(t, gateway.Command(t, append([]string{"connect", "--json"}, arguments...)...))
+	assert.NoError(t, json.Unmarshal([]byte(printed), &s))
+	return s
+}
+
+// tidy sets the client to work, and checks that each call is recorded as the caller's.
+func (i installation) tidy(gateway *interop.Gateway, caller interop.Record) {
+	assert.Contains(i.t, interop.Run(i.t, i.shell(i.work)), "The notes are tidy.")
 	record := func(tool, outcome string) interop.Record {
 		caller.Tool, caller.Outcome = tool, outcome
 		return caller
 	}
-	gateway.AwaitRecords(t, record("notes__get_note", "ok"), record("notes__delete_note", "approval_required"), record("notes__delete_note", "ok"))
+	gateway.AwaitRecords(i.t, record("notes__get_note", "ok"), record("notes__delete_note", "approval_required"), record("notes__delete_note", "ok"))
 }
 
 var approvalID = regexp.MustCompile(`Approval request (\S+) for`)
