@@ -14,7 +14,8 @@ import (
 func TestEachDocumentNamesTheResourceThatItWasAskedOf(t *testing.T) {
 	c := gatetest.Setup{}.Company(gatetest.New(t))
 	for _, path := range []string{"", "/mcp", "/mcp/broker"} {
-		response := assert.OK(http.Get(c.URL + discovery.ResourcePath + path))(t)
+		response, err := http.Get(c.URL + discovery.ResourcePath + path)
+		assert.NoError(t, err)
 		body := assert.Must(io.ReadAll(response.Body))
 		response.Body.Close()
 		assert.Contains(t, string(body), `"resource":"`+c.URL+path+`"`, `"authorization_servers":["`+c.URL+`"]`)

@@ -31,7 +31,7 @@ type Door struct {
 type Visit struct {
 	// NoChallenge takes WWW-Authenticate out of the answers, as a door of AWS's does.
 	NoChallenge bool
-	// ExpiresIn, if set, is the seconds that each access token is said to last.
+	// ExpiresIn, if set, is the seconds that each access token from a refresh is said to last.
 	ExpiresIn int
 	// Expire ends the token of the first MCP request whose body has a key, and runs that key's function, if any.
 	Expire map[string]func()
@@ -114,7 +114,7 @@ func (d *Door) response(r *http.Response) error {
 		step.Name += " " + strconv.Itoa(r.StatusCode)
 	}
 	d.steps = append(d.steps, step)
-	if d.visit.ExpiresIn == 0 {
+	if d.visit.ExpiresIn == 0 || step.Name != "refresh_token" {
 		return nil
 	}
 	defer r.Body.Close()

@@ -51,7 +51,8 @@ func newNativeClient(t *testing.T, gateway string) *nativeClient {
 	}))
 	t.Cleanup(server.Close)
 	metadata := `{"client_name":` + string(wire.Quote(nameWithMarkup)) + `,"redirect_uris":["http://127.0.0.1/callback"]}`
-	response := assert.OK(http.Post(gateway+"/oauth/register", "application/json", strings.NewReader(metadata)))(t)
+	response, err := http.Post(gateway+"/oauth/register", "application/json", strings.NewReader(metadata))
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	var registered gatetest.OAuthReply
 	assert.NoError(t, wire.Unmarshal(assert.Must(io.ReadAll(response.Body)), &registered))

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -39,6 +40,8 @@ var makers = []string{"claude.ai", "chatgpt.com"}
 
 // Each client refreshes a token that has so few seconds left.
 const nearlyOver = 20
+
+var storedExpiry = regexp.MustCompile(`("(?:expiresAt|expires_at)":\s*)\d+`)
 
 // A trial is one way for a client to sign in.
 type trial struct {
@@ -99,8 +102,15 @@ func (c client) tryFront(t *testing.T, how trial) {
 	}
 	installed.logIn(func(link string) {
 		callback := assert.OK(interop.SignIn(link, interop.As("ada")))(t)
-		assert.OK(http.Get(callback))(t).Body.Close()
+		response, err := http.Get(callback)
+		assert.NoError(t, err)
+		response.Body.Close()
 	})
+	// The first token is aged only now. logIn kills the client, which in mid-refresh would lose its new token or leave a lock.
+	if how.visit.ExpiresIn != 0 {
+		soon := time.Now().Add(nearlyOver * time.Second).UnixMilli()
+		installed.write(c.tokens, storedExpiry.ReplaceAllString(installed.read(c.tokens), fmt.Sprint("${1}", soon)))
+	}
 	installed.tidy(gateway, interop.Record{Tenant: "helpdesk", Person: "ada@example.com"})
 
 	steps, names := door.Steps()
