@@ -125,7 +125,8 @@ func (i installation) follow(s setup) {
 
 // logIn signs in at a terminal, and returns the link that the client opened, which visit follows.
 func (i installation) logIn(visit func(link string)) string {
-	cmd := i.shell(`exec script --quiet --flush --command "stty cols 200 rows 50; $SIGN_IN" /dev/null`)
+	// script starts a session of its own, so only a PID namespace ends the client at once. Gemini CLI would go on refreshing.
+	cmd := i.shell(`exec unshare --pid --kill-child --mount-proc script --quiet --flush --command "stty cols 200 rows 50; $SIGN_IN" /dev/null`)
 	cmd.Env = append(cmd.Env, "SIGN_IN="+i.signIn+"; sleep 600")
 	keyboard := assert.OK(cmd.StdinPipe())(i.t)
 	terminal := interop.Start(i.t, cmd)
