@@ -127,7 +127,7 @@ func (i installation) follow(s setup) {
 func (i installation) logIn(visit func(link string)) string {
 	// script starts a session of its own, so only a PID namespace ends the client at once. Gemini CLI would go on refreshing.
 	cmd := i.shell(`exec unshare --pid --kill-child --mount-proc script --quiet --flush --command "stty cols 200 rows 50; $SIGN_IN" /dev/null`)
-	cmd.Env = append(cmd.Env, "SIGN_IN="+i.signIn+"; sleep 600")
+	cmd.Env = append(cmd.Env, "SIGN_IN="+i.signIn+"; echo its-over; sleep 600")
 	keyboard := assert.OK(cmd.StdinPipe())(i.t)
 	terminal := interop.Start(i.t, cmd)
 	defer terminal.Stop()
@@ -139,5 +139,9 @@ func (i installation) logIn(visit func(link string)) string {
 	link := strings.TrimSpace(i.read("opened"))
 	visit(link)
 	terminal.Await("signing in", func() bool { return strings.Contains(i.read(i.tokens), "eyJ") }) // the start of a JWT
+	// Killed before its login command ends, Claude Code may not connect at its next start.
+	if i.name == "claude-code" {
+		terminal.Await("ending", func() bool { return strings.Contains(terminal.Output(), "its-over") })
+	}
 	return link
 }
