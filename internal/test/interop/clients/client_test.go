@@ -25,6 +25,7 @@ type client struct {
 	signIn         string // the command that connect's instructions name
 	consent        string // a question of the sign-in, which Enter answers
 	tokens         string // the file in which it then keeps them
+	document       string // the URL of its client ID metadata document
 	work           string
 }
 
@@ -35,7 +36,7 @@ var clients = []client{{
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1",
 	},
 	file: ".claude.json", settings: "{}",
-	signIn: "claude mcp login mcpgate", tokens: ".claude/.credentials.json",
+	signIn: "claude mcp login mcpgate", tokens: ".claude/.credentials.json", document: "https://claude.ai/oauth/claude-code-client-metadata",
 	work: "claude --print 'Tidy the notes.' --allowedTools mcp__mcpgate",
 }, {
 	name: "codex",
@@ -49,7 +50,7 @@ otel.metrics_exporter = "none"
 name = "scripted"
 base_url = "MODEL/v1"
 `,
-	signIn: "codex mcp login mcpgate", tokens: ".codex/.credentials.json",
+	signIn: "codex mcp login mcpgate", tokens: ".codex/.credentials.json", document: "https://chatgpt.com/oauth/codex/client.json",
 	work: `codex exec --skip-git-repo-check -c 'mcp_servers.mcpgate.default_tools_approval_mode="approve"' 'Tidy the notes.'`,
 }, {
 	name: "gemini",
@@ -124,8 +125,9 @@ func (i installation) follow(s setup) {
 
 // logIn signs in at a terminal, and returns the link that the client opened, which visit follows.
 func (i installation) logIn(visit func(link string)) string {
-	cmd := i.shell(`exec script --quiet --flush --command "stty cols 200 rows 50; $SIGN_IN" /dev/null`)
-	cmd.Env = append(cmd.Env, "SIGN_IN="+i.signIn+"; sleep 600")
+	// script starts a session of its own, so only a PID namespace ends the client at once. Gemini CLI would go on refreshing.
+	cmd := i.shell(`exec unshare --pid --kill-child --mount-proc script --quiet --flush --command "stty cols 200 rows 50; $SIGN_IN" /dev/null`)
+	cmd.Env = append(cmd.Env, "SIGN_IN="+i.signIn+"; echo its-over; sleep 600")
 	keyboard := assert.OK(cmd.StdinPipe())(i.t)
 	terminal := interop.Start(i.t, cmd)
 	defer terminal.Stop()
@@ -137,5 +139,9 @@ func (i installation) logIn(visit func(link string)) string {
 	link := strings.TrimSpace(i.read("opened"))
 	visit(link)
 	terminal.Await("signing in", func() bool { return strings.Contains(i.read(i.tokens), "eyJ") }) // the start of a JWT
+	// Killed before its login command ends, Claude Code may not connect at its next start.
+	if i.name == "claude-code" {
+		terminal.Await("ending", func() bool { return strings.Contains(terminal.Output(), "its-over") })
+	}
 	return link
 }
