@@ -74,7 +74,7 @@ func TestFromTheBareURLToACall(t *testing.T) {
 		assert.Contains(t, c.call("").Header.Get("WWW-Authenticate"), "/.well-known/oauth-protected-resource/mcp")
 		for _, path := range []string{"", "/mcp"} {
 			resource := c.get("/.well-known/oauth-protected-resource" + path)
-			assert.Equal(t, resource.Text("resource")+string(resource.Get("authorization_servers")), c.URL+`/mcp["`+c.URL+`"]`)
+			assert.Equal(t, resource.Text("resource")+string(resource.Get("authorization_servers")), c.URL+path+`["`+c.URL+`"]`)
 		}
 		metadata := c.get("/.well-known/oauth-authorization-server")
 		assert.Equal(t, metadata.Text("issuer"), c.URL)
