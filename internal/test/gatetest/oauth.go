@@ -124,7 +124,8 @@ func with(parameters url.Values, pairs []string) string {
 
 // Link returns a sound authorization request, with pairs of names and values laid over it.
 func (c *OAuthClient) Link(pairs ...string) string {
-	return c.gate.URL + identity.AuthorizePath + "?" + with(url.Values{
+	view := assert.Must(c.gate.View(c.gate.Context()))
+	return assert.Must(c.gate.Addresses.AuthURL(c.gate.Context(), view)) + identity.AuthorizePath + "?" + with(url.Values{
 		"client_id": {c.ID}, "redirect_uri": {OAuthRedirect}, "response_type": {"code"}, "state": {"s"},
 		"code_challenge": {oauth2.S256ChallengeFromVerifier(c.Verifier)}, "code_challenge_method": {"S256"},
 	}, pairs)

@@ -34,7 +34,8 @@ const (
 )
 
 const configuration = `
-settings: {admin_url: "https://gate.example.com"}
+settings: {public_url: "https://gate.example.com", admin_url: "https://gate.example.com", slack: {signing_secret: "${secret:signing}"}}
+issuers: [{url: %q, network: private, tenant: staff, client_id: mcpgate-pages, front: true}]
 servers:
   - id: notes
     url: http://notes.test:7001/mcp
@@ -56,6 +57,11 @@ servers:
 tenants:
   - {id: acme, allow_servers: [notes, asker, linked, broken]}
   - {id: wary, allow_servers: [notes], after_untrusted: require_approval, trusted_destinations: ["@acme.com"], mark_ttl: 12h, audit_payloads: none}
+  - id: staff
+    require_approval: write
+    groups: [{name: support, allow_servers: [notes]}]
+    person_rate_limit: {calls: 100}
+    notices: [{id: team, type: slack, url: "${secret:channel}", network: private}]
 filters:
   - {id: badge, pattern: 'EMP-[0-9]+'}
 agents:
@@ -64,6 +70,7 @@ agents:
   - {id: other, tenant: acme}
 operators:
   - {id: olga, role: operator, tenant: acme}
+  - {id: lee@acme.com, role: operator, slack: {workspace: T0ACME, user: U0LEE}}
 rules:
   - {id: no-drafts, cedar: 'forbid (principal, action, resource) when { context.arguments has draft };'}
 skills:
@@ -105,6 +112,7 @@ func newRoutedGate(t *testing.T, tables store.Tables, clock *storetest.Clock, op
 	g.Gate = gatetest.On(t, tables, clock, func(p *app.Platform) {
 		p.EncryptionKey = func(context.Context) ([]byte, error) { return []byte(encryptionKey), nil }
 		p.SealKey = func(context.Context) ([]byte, error) { return []byte(sealKey), nil }
+		p.AuthKey = p.SealKey // as under `serve`
 		p.AWS = func(context.Context) (aws.Config, error) { return aws.Config{}, errors.New("there is no Cloud Map") }
 		p.Guard.Resolve = func(context.Context, string) ([]netip.Addr, error) {
 			return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil

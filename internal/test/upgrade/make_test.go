@@ -34,7 +34,8 @@ func makeSet(t *testing.T) (s set) {
 	s.AdminToken = assert.OK(api.RotateAdminToken(ctx, operator))(t).Secret
 	operator.Token = s.AdminToken
 	assert.OK(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
-	assert.OK(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: []byte(configuration)}, Confirm: true}))(t)
+	issuer, channel := g.startCompany(t, operator)
+	assert.OK(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: fmt.Appendf(nil, configuration, issuer.URL)}, Confirm: true}))(t)
 	assert.OK(api.RemoveServer(ctx, operator, admin.EditRef{ID: "gone"}))(t)
 	pasted := config.Server{ID: "pasted", URL: "https://mcp.example.com/mcp"}
 	assert.OK(api.AddServers(ctx, operator, admin.AddServersInput{Servers: []config.Server{pasted}, Pasted: admin.Pasted{Token: "a-pasted-token"}}))(t)
@@ -51,6 +52,7 @@ func makeSet(t *testing.T) (s set) {
 	assert.OK(g.Seal(ctx))(t)
 
 	// What lasts only minutes comes last.
+	s.makePeople(t, g, issuer, channel)
 	assert.NoError(t, g.Fleet.Tick(ctx))
 	g.Fleet.Enqueue = func(context.Context, ...fleet.Job) error { return errors.New("the queue is down") }
 	_ = g.Fleet.Tick(ctx) // It stores that as the gateway's own fault.

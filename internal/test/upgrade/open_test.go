@@ -122,6 +122,7 @@ func (s set) callAsAgent(t *testing.T, g *routedGate) {
 		bot.With(wire.HeaderSession, s.ClientSession).With(wire.HeaderRevision, "").Send(wire.MethodListTasks, "").Want(t, "ok")
 	}
 
+	s.callAsPeople(t, g)
 	if s.MarkedKey != "" {
 		reader := gatetest.NewClient(t, g.URL, s.MarkedKey)
 		reader.Call("notes__put", toOutsider).Want(t, "ok")

@@ -52,7 +52,8 @@ type facts struct {
 	Task          string `json:"task,omitzero"`
 	Question      string `json:"question,omitzero"` // open
 
-	MarkedKey string `json:"marked_key,omitzero"` // from the fifth set on
+	MarkedKey string  `json:"marked_key,omitzero"` // from the fifth set on
+	People    company `json:"people,omitzero"`     // from the sixth
 }
 
 // An item is a row. It is written and read beneath the tables' code, so that a change there shows too.

@@ -82,6 +82,7 @@ func (s set) fields(t *testing.T, kinds []string) map[string]bool {
 				if strings.HasSuffix(path, ".bucket.servers") { // These names are data, and each has only the counts that are not zero.
 					member.Name = "*"
 				}
+				member.Name, _, _ = strings.Cut(member.Name, "127.0.0.1:") // The issuer has another port each time.
 				walk(path+"."+member.Name, member.Value)
 			}
 		} else if elements, err := wire.ParseArray(value); err == nil {
@@ -126,7 +127,7 @@ func partitionsIn(t *testing.T, dir string) (starts []string) {
 	}
 	for _, path := range assert.OK(filepath.Glob(filepath.Join(dir, "*.go")))(t) {
 		text := assert.OK(os.ReadFile(path))(t)
-		if strings.HasSuffix(path, "_test.go") || !bytes.Contains(text, []byte("store")) {
+		if strings.HasSuffix(path, "_test.go") || !bytes.Contains(text, []byte("store")) && !bytes.Contains(text, []byte("Partition")) {
 			continue
 		}
 		ast.Inspect(assert.OK(parser.ParseFile(token.NewFileSet(), path, text, parser.SkipObjectResolution))(t), func(node ast.Node) bool {
