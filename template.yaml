@@ -708,6 +708,23 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["signing#*"]
+              # It notes who has signed in, and an issuer's failure.
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesStateTable, !Ref StateTable, !Ref ExistingStateTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["person#*"]
+              - Effect: Allow
+                Action: [dynamodb:Query, dynamodb:PutItem]
+                Resource: !Sub
+                  - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+                  - Name: !If [MakesStateTable, !Ref StateTable, !Ref ExistingStateTable]
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["lifecycle#faults"]
               - Effect: Allow
                 Action: [dynamodb:PutItem]
                 Resource: !Sub

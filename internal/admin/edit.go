@@ -173,6 +173,7 @@ func (a *Admin) review(ctx context.Context, r *request, d *draft, dryRun bool) (
 	}
 	result.Warnings = append(result.Warnings, a.compatibilityWarnings(ctx, r, d)...)
 	result.Warnings = append(result.Warnings, r.newLabelWarnings(next, d.isFile)...)
+	result.Warnings = append(result.Warnings, signOutWarnings(r.View, next.View())...)
 	result.Warnings = append(result.Warnings, a.instructionWarnings(ctx, r, d)...)
 	for i := range d.Servers {
 		if exposure := credential.Exposure(r.View.Server(d.Servers[i].ID), &d.Servers[i]); exposure != "" {

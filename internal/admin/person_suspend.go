@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -74,6 +75,10 @@ func (a *Admin) SuspendPerson(ctx context.Context, operator identity.Operator, i
 		a.endHoldings(ctx, r, p, s, &change)
 		if shared, _ := a.isAnothers(ctx, p, p.Name); shared && len(change.Agents) > 0 { // It only informs.
 			change.Warnings = append(change.Warnings, "another account also has the name "+p.Name+"; if one of these agents is that account's, make its owner ISSUER#SUBJECT")
+		}
+		if p.LastSeen.IsZero() && p.Name == p.Subject {
+			change.Warnings = append(change.Warnings, "this account has never been seen here, so the suspension stops someone only if "+
+				strconv.Quote(p.Subject)+" is exactly their subject at the issuer; that is its sub claim, and seldom their email address")
 		}
 		did := "suspended "
 		if !edit.Changed {

@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/egress/egresstest"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 )
@@ -72,14 +73,20 @@ func TestAClientWithASecretMustShowIt(t *testing.T) {
 func TestOperatorsLimitClients(t *testing.T) {
 	c := start(t, "")
 	client := c.Register("Editor")
-	tokens := client.SignIn()
 	limit := func(limits string) {
 		c.Reapply(gatetest.Setup{Rest: "clients: [{id: ide, redirect_uris: ['http://127.0.0.1/callback']}]\nsettings: {sign_in: {" + limits + "}}"})
 	}
 	for limits, reason := range map[string]string{"registration: closed": "registration is closed", "redirect_hosts: [editor.test]": "redirect_hosts", "redirect_hosts: []": "redirect_hosts"} {
+		limit("")
+		idle, tokens := client.SignIn(), client.SignIn()
 		limit(limits)
 		c.wantSignedOut(tokens.AccessToken, reason)
 		wantError(t, client.Refresh(tokens.RefreshToken), "invalid_grant", reason)
+		assert.Contains(t, string(wire.MustMarshal(c.grants())), `"blocked":"its client is not allowed`)
+		limit("")
+		c.call(idle.AccessToken).Want(t, "ok")
+		c.wantSignedOut(tokens.AccessToken, "has ended")
+		limit(limits)
 		wantPage(t, client.Browser.Open(client.Link()), reason)
 		assert.Equal(t, c.register(`{"redirect_uris":["http://localhost/callback"]}`).ClientID, "")
 		c.call(c.OAuthClient("ide").SignIn().AccessToken).Want(t, "ok")

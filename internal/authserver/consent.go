@@ -1,6 +1,7 @@
 package authserver
 
 import (
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"errors"
@@ -130,7 +131,7 @@ func (r *request) returnFromIssuer() error {
 	now := r.Now().UTC()
 	stored := &identity.StoredGrant{Grant: identity.Grant{
 		ID: "g" + strings.ToLower(rand.Text()[:15]), Issuer: person.Issuer, Subject: person.Subject, Person: person.Name,
-		IssuerSince: r.view.Since(config.KindIssuer, person.Issuer), PersonSince: r.view.PersonSince(person.Issuer, person.Subject),
+		IssuerSince: r.view.Since(config.KindFront, person.Issuer), PersonSince: r.view.PersonSince(person.Issuer, person.Subject),
 		Client: r.asked.Client, Resource: r.asked.Resource, Created: now, Expires: now.Add(codeLifetime),
 	}}
 	if err := r.admit(stored, person); err != nil {
@@ -144,6 +145,7 @@ func (r *request) returnFromIssuer() error {
 		err = r.grants().Create(r.Context(), r.view, stored)
 	}
 	if err == nil {
+		r.note(person)
 		browser.Redirect(r.Writer, r.answer(url.Values{"code": {code}}))
 	}
 	return err
@@ -154,7 +156,7 @@ func (r *request) admit(stored *identity.StoredGrant, person *identity.Person) e
 	grant := &stored.Grant
 	err := r.grants().Vouch(r.Context(), r.view, stored, person)
 	_, unplaced := errors.AsType[*identity.Rejection](err)
-	switch ended := grant.EndedIn(r.view, r.Now()); {
+	switch ended := cmp.Or(grant.EndedIn(r.view, r.Now()), grant.BlockedIn(r.view)); {
 	case r.view.Suspension(person.Issuer, person.Subject) != nil:
 		r.record("create", string(refusal.Suspended), grant, "did not sign "+grant.Client.Name+" in")
 		return denied("The account " + person.Name + " is suspended at this gateway. Ask an operator.")

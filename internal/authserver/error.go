@@ -41,6 +41,9 @@ func (r *request) explain(err error) *oauthError {
 		return refused
 	}
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
+		if rejection.Fault != nil {
+			r.IssuerFailed(r.Context(), rejection.Fault)
+		}
 		return &oauthError{http.StatusForbidden, "access_denied", rejection.Reason}
 	}
 	if _, ok := errors.AsType[browser.CrossOriginError](err); ok {
@@ -49,7 +52,8 @@ func (r *request) explain(err error) *oauthError {
 	r.Logger.ErrorContext(r.Context(), "a client's sign-in failed", "path", r.URL.Path, "error", err)
 	description := "The gateway met a fault of its own, which its log names. Try again."
 	if fault, ok := errors.AsType[*identity.IssuerError](err); ok {
-		description = "The issuer at " + browser.Host(fault.Issuer) + " failed or could not be reached. Try again."
+		r.IssuerFailed(r.Context(), fault)
+		description = "The issuer at " + browser.Host(fault.Issuer) + " failed, could not be reached, or refused the gateway. Try again, and tell an admin if this lasts."
 	}
 	return &oauthError{http.StatusServiceUnavailable, "temporarily_unavailable", description}
 }

@@ -240,7 +240,7 @@ func TestATokenOpensItsEndpointAndNothingElse(t *testing.T) {
 
 	tokens := c.Register("Editor").SignIn()
 	gatetest.NewClient(t, c.URL, tokens.AccessToken).On(c.Instance()).Call("notes__get", "{}").WantStatus(t, http.StatusUnauthorized) // another address
-	c.wantSignedOut(tokens.RefreshToken, "not known")
+	c.wantSignedOut(tokens.RefreshToken, "a refresh token")
 	assert.Contains(t, gatetest.NewClient(t, c.URL, tokens.AccessToken).At("/v1/operator/status").Do(http.MethodGet, "").WantStatus(t, http.StatusUnauthorized).Body, "only the MCP endpoints")
 
 	// Its claims, under its key's id, signed by another key

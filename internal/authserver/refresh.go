@@ -1,6 +1,7 @@
 package authserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -91,8 +92,8 @@ func (r *request) renew(c client, grant *identity.Grant, leased grantState) (*id
 		state.Generation, stored.Grant.Refreshed = state.Generation+1, r.Now().UTC()
 		return err
 	})
-	if err == nil {
-		err = fault
+	if err = cmp.Or(err, fault); err == nil {
+		r.note(person)
 	}
 	return grant, err
 }

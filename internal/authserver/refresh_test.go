@@ -156,6 +156,10 @@ func TestAGrantEndsWithWhatItRestsOn(t *testing.T) {
 		"expired":     func(c company) { c.Reapply(gatetest.Setup{Rest: entry + "\nsettings: {sign_in: {grant_ttl: 1h}}"}) },
 		"was removed": func(c company) { c.Reapply(gatetest.Setup{}); c.Reapply(gatetest.Setup{Rest: entry}) },
 		"its issuer":  func(c company) { gatetest.Setup{}.Apply(c.Gate, c.Notes); c.Reapply(gatetest.Setup{Rest: entry}) },
+		"through the gateway": func(c company) {
+			gatetest.Setup{Rest: "issuers: [{url: " + c.Issuer.URL + ", network: private, tenant: acme, client_id: x}]"}.Apply(c.Gate, c.Notes)
+			c.Reapply(gatetest.Setup{Rest: entry})
+		},
 		"was suspended": func(c company) {
 			live := assert.Must(c.Config.Suspend(c.Context(), assert.Must(c.Live(c.Context())), config.Suspension{Issuer: c.Issuer.URL, Subject: issuertest.Subject}))
 			assert.Must(c.Config.Restore(c.Context(), live, c.Issuer.URL, issuertest.Subject, "olga"))

@@ -27,8 +27,8 @@ const maxBody = 32 << 10
 
 // A Server serves the paths below identity.AuthPrefix. Set its fields before first use.
 type Server struct {
-	// View returns the live configuration.
-	View func(context.Context) (*config.View, error)
+	// View returns the live configuration as cached, and Latest as it is in the store.
+	View, Latest func(context.Context) (*config.View, error)
 	// Identity also gives the grants, the addresses and the guarded dialer.
 	Identity *identity.Authenticator
 	Secrets  *secret.Resolver
@@ -36,9 +36,11 @@ type Server struct {
 	Box   *secret.Box
 	Audit *audit.Log
 	// Ended, if set, is called when a grant has been ended, so that caches in this process can be dropped.
-	Ended  func()
-	Logger *slog.Logger
-	Now    func() time.Time
+	Ended func()
+	// IssuerFailed is told of each fault of an issuer's, or of the gateway's entry for it.
+	IssuerFailed func(context.Context, *identity.IssuerError)
+	Logger       *slog.Logger
+	Now          func() time.Time
 
 	signers   sync.Map // by the version that called for the key
 	documents documentCache
@@ -121,6 +123,13 @@ func (r *request) record(action, outcome string, grant *identity.Grant, summary 
 		Client: grant.Client.Name, Grant: grant.ID,
 	}
 	_ = r.Audit.Write(context.WithoutCancel(r.Context()), &record, r.view.Settings.AuditRetention.Std())
+}
+
+// note lets operators find a person by what their issuer has just said, before any call.
+func (r *request) note(person *identity.Person) {
+	if caller, err := person.Caller(r.view); err == nil && r.Identity.Seen != nil {
+		r.Identity.Seen(r.Context(), r.view, person, caller)
+	}
 }
 
 // ended follows the write that ended a grant.

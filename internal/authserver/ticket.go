@@ -22,19 +22,16 @@ type ticket struct {
 	generation int
 }
 
-// ticketPrefix starts each code and refresh token, so that people and secret scanners know them.
-const ticketPrefix = "mcpgr_"
-
 func (r *request) spell(t ticket) (string, error) {
 	parts := fmt.Sprintf("%s_%s_%d", t.Person, t.ID, t.generation)
 	mac, err := r.mac("ticket", parts)
-	return ticketPrefix + parts + "_" + mac, err
+	return identity.TicketPrefix + parts + "_" + mac, err
 }
 
 var errUnknownTicket = invalidGrant("This gateway did not issue that code or refresh token, or it has expired. Sign in again.")
 
 func (r *request) readTicket(text string) (t ticket, _ error) {
-	parts := strings.Split(strings.TrimPrefix(text, ticketPrefix), "_")
+	parts := strings.Split(strings.TrimPrefix(text, identity.TicketPrefix), "_")
 	if len(parts) != 4 {
 		return t, errUnknownTicket
 	}
@@ -79,8 +76,15 @@ func (r *request) change(c client, ref identity.GrantRef, step func(*identity.St
 		if !c.holds(&stored.Grant) {
 			return invalidGrant("The code or token was issued to another client.")
 		}
+		if r.view.Suspension(stored.Grant.Issuer, stored.Grant.Subject) != nil {
+			return invalidGrant("This sign-in has ended, because the account is suspended. Ask an operator.")
+		}
 		if reason := stored.Grant.EndedIn(r.view, r.Now()); reason != "" {
 			return errEnded(reason)
+		}
+		if reason := stored.Grant.BlockedIn(r.view); reason != "" {
+			stored.End(reason) // The client is about to be told so, and to forget its tokens.
+			return nil
 		}
 		var state grantState
 		if err := r.Box.DecryptJSON(r.Context(), statePurpose, stored.Private, []byte(ref.ID), &state); err != nil {

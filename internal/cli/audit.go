@@ -115,8 +115,8 @@ func recordRow(r audit.Record) []any {
 	} else if r.Untrusted {
 		detail = "(untrusted) " + detail
 	}
-	if r.Operator != "" {
-		who, what, detail = r.Operator, r.Action, cmp.Or(r.Error, r.Summary, r.Target)
+	if strings.HasPrefix(r.Action, "admin:") { // A person's own sign-in or sign-out has no operator.
+		who, what, detail = cmp.Or(r.Operator, who), r.Action, cmp.Or(r.Error, r.Summary, r.Target)
 	}
 	if r.Damaged() {
 		who, what, detail = "unknown", "unknown", "the stored record is damaged"

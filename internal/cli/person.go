@@ -124,6 +124,7 @@ func (c *cli) printPersonChange(change admin.PersonChange, did string) {
 	fields.Field("Sessions ended", when(ended.Sessions > 0, fmt.Sprint(ended.Sessions)))
 	fields.Field("Requests ended", ended.Requests)
 	fields.Field("Approvals withdrawn", ended.Approvals)
+	fields.Field("Extensions revoked", ended.Extensions)
 	fields.Flush()
 	c.warnOfEach(change.Warnings)
 }

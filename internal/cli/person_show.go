@@ -53,7 +53,7 @@ func (c *cli) printPerson(d admin.PersonDetail) {
 		return []any{a.Kind, a.Name, a.Server, colored(a.Verdict), a.Because}
 	})
 	printSection(c, "Clients", d.Grants, "GRANT, CLIENT, STATE, SIGNED IN, REFRESHED, DETAIL", func(g identity.Grant) []any {
-		return []any{g.ID, g.Client.Name, colored(cmp.Or(when(g.Ended != "", "ended"), "active")), ago(g.Created), ago(g.Refreshed), cmp.Or(g.Ended, g.Client.Redirect)}
+		return []any{g.ID, g.Client.Name, colored(cmp.Or(when(g.Ended != "", "ended"), when(g.Blocked != "", "blocked"), "active")), ago(g.Created), ago(g.Refreshed), cmp.Or(g.Ended, g.Blocked, g.Client.Redirect)}
 	})
 	printSection(c, "Connected accounts", d.Accounts, "SERVER, CALLER, CONNECTED, PROBLEM", func(t credential.Token) []any {
 		return []any{t.Server, caller(t.Tenant, t.Agent, ""), ago(t.Connected), t.Problem}

@@ -17,6 +17,7 @@ const (
 	KindOperator Kind = "operator"
 	KindServer   Kind = "server"
 	KindIssuer   Kind = "issuer" // its id is its URL
+	KindFront    Kind = "front"  // an issuer, for as long as it has front
 	KindClient   Kind = "client"
 )
 
@@ -132,6 +133,9 @@ func (d *Document) standings() map[string]standing {
 	}
 	for i := range d.Issuers {
 		all[holderName(KindIssuer, d.Issuers[i].URL)] = standing{}
+		if d.Issuers[i].Front {
+			all[holderName(KindFront, d.Issuers[i].URL)] = standing{}
+		}
 	}
 	for _, id := range d.groupIDs() {
 		all[holderName(kindGroup, id)] = standing{}

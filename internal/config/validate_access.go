@@ -101,8 +101,8 @@ func (c *checker) issuer(at Path, issuer *Issuer) {
 		c.mapping(at.To("mappings").Item(i), issuer, m)
 	}
 	forOperators := slices.ContainsFunc(c.doc.Operators, func(o Operator) bool { return o.Issuer == issuer.URL })
-	if issuer.Tenant+issuer.Agent+issuer.TenantClaim == "" && len(issuer.Mappings) == 0 && !forOperators {
-		c.add(at.To("tenant"), "every token of this issuer would be refused", "give it a tenant, a tenant_claim or mappings, or name it in an operator")
+	if issuer.Tenant+issuer.Agent+issuer.TenantClaim == "" && len(issuer.Mappings) == 0 && (!forOperators || issuer.Front) {
+		c.add(at.To("tenant"), "every token of this issuer would be refused", "give it a tenant, a tenant_claim or mappings, or name it in an operator and leave out front")
 	}
 	for i, audience := range issuer.Audiences {
 		if audience == "" || audience == "*" {

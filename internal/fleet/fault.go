@@ -20,12 +20,13 @@ const (
 	faultLife = 3 * heartbeatInterval
 )
 
-// An OwnFault is something wrong with the gateway itself that keeps it from checking or discovering servers, or from filtering calls.
+// An OwnFault is something wrong with the gateway itself that keeps it from checking or discovering servers, or from filtering calls or signing clients in.
 // It counts against none of them.
 type OwnFault struct {
 	Time    time.Time `json:"time"`
 	Server  string    `json:"server,omitzero"` // whose check or discovery met it, if it was one server's
 	Filter  string    `json:"filter,omitzero"` // which failed a call, if that is the fault
+	Issuer  string    `json:"issuer,omitzero"` // which failed a sign-in, if that is
 	Message string    `json:"message"`
 }
 
@@ -159,13 +160,23 @@ func (f *Fleet) noteFuture(ctx context.Context, stored time.Time) {
 		config.Duration(stored.Sub(now).Round(time.Minute))), now.Add(heartbeatInterval))
 }
 
-// NoteFilterFault reports a filter's failure for a heartbeat. Calls that pass do not clear it, since they would each have to look.
+// NoteFilterFault reports a filter's failure.
 func (f *Fleet) NoteFilterFault(ctx context.Context, id string, cause error) {
-	w, now := work{kind: "filter#" + id}, f.Now()
+	f.noteFault(ctx, work{kind: "filter#" + id}, OwnFault{Filter: id, Message: "the filter " + id + ": " + cause.Error()})
+}
+
+// NoteIssuerFault reports what failed a client's sign-in or refresh at an issuer.
+func (f *Fleet) NoteIssuerFault(ctx context.Context, url string, cause error) {
+	f.noteFault(ctx, work{kind: "issuer#" + url}, OwnFault{Issuer: url, Message: cause.Error()})
+}
+
+// noteFault keeps a fault for a heartbeat. Requests that pass do not clear it, since they would each have to look.
+func (f *Fleet) noteFault(ctx context.Context, w work, fault OwnFault) {
+	now := f.Now()
 	if known, _ := f.faults(ctx); within(known[w.key()].Time, now, time.Minute) {
 		return
 	}
-	fault := OwnFault{Time: now.UTC(), Filter: id, Message: sanitize("the filter "+id+": "+cause.Error(), nil)}
+	fault.Time, fault.Message = now.UTC(), sanitize(fault.Message, nil)
 	_, _ = store.Save(ctx, f.State, w.key(), fault, now.Add(heartbeatInterval), store.Always) // The log has it too.
 }
 

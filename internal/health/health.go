@@ -25,6 +25,7 @@ const (
 	Sealing Kind = "sealing"
 	Clock   Kind = "clock"
 	Checks  Kind = "checks"  // the gateway could not carry out a server's check or discovery
+	Issuer  Kind = "issuer"  // one has failed a client's sign-in or refresh
 	Filter  Kind = "filter"  // one has failed, and so stopped a call
 	Notices Kind = "notices" // one was lost
 )

@@ -22,6 +22,8 @@ type Rejection struct {
 	Reason string
 	// Missing is set when no credential came at all.
 	Missing bool
+	// Fault is set when the cause is for an admin to mend.
+	Fault *IssuerError
 }
 
 func (r *Rejection) Error() string { return r.Reason }
@@ -50,7 +52,7 @@ type Authenticator struct {
 	Guard     *egress.Guard
 	// AdminToken gives the generated admin token. Only Operator calls it, at most once in 5 s. Nil means none.
 	AdminToken func(context.Context) (string, error)
-	// Seen, if set, is told of the person behind each accepted token at an MCP endpoint.
+	// Seen, if set, is told of the person behind each accepted token at an MCP endpoint, and each sign-in or refresh of a client.
 	Seen func(context.Context, *config.View, *Person, Caller)
 	// SeenOperator, if set, is told of the person behind each operator's token or sign-in.
 	SeenOperator func(context.Context, *config.View, *Person, Operator)
@@ -97,6 +99,9 @@ func (a *Authenticator) Caller(ctx context.Context, view *config.View, bearer, r
 	}
 	if isJWT(bearer) {
 		return a.tokenCaller(ctx, view, bearer, resource)
+	}
+	if strings.HasPrefix(bearer, TicketPrefix) {
+		return Caller{}, false, reject("That is a refresh token or a code. Trade it at the token endpoint, and send the access token.")
 	}
 	hash := HashKey(bearer)
 	key, stale, err := a.key(ctx, view, hash)

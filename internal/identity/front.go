@@ -17,6 +17,9 @@ const (
 	KeysPath      = AuthPrefix + "jwks"
 )
 
+// TicketPrefix starts each of its codes and refresh tokens, so that people and secret scanners know them.
+const TicketPrefix = "mcpgr_"
+
 // GrantTypes are those of every client of that server.
 var GrantTypes = []string{"authorization_code", "refresh_token"}
 

@@ -33,6 +33,8 @@ type Grant struct {
 	Expires   time.Time `json:"expires"`
 	// Ended says why the grant no longer works, as a clause.
 	Ended string `json:"ended,omitzero"`
+	// Blocked says which limit on clients stops it for now. It is never stored.
+	Blocked string `json:"blocked,omitzero"`
 }
 
 // A Client is the application that holds a grant.
@@ -60,8 +62,8 @@ func (c Client) Allowed(view *config.View) error {
 	limits := &view.Settings.SignIn
 	switch c.Kind {
 	case ClientEntry:
-		if entry := view.Client(c.ID); entry == nil || !view.Same(config.KindClient, c.ID, c.Since) || !config.MatchesRedirect(entry.RedirectURIs, c.Redirect) {
-			return errors.New("its entry under clients, or its redirect URI there, was removed")
+		if entry := view.Client(c.ID); entry == nil || !config.MatchesRedirect(entry.RedirectURIs, c.Redirect) {
+			return errors.New("its entry under clients does not have its redirect URI")
 		}
 		return nil
 	case ClientDocument:
@@ -80,7 +82,7 @@ func (c Client) Allowed(view *config.View) error {
 	return limits.CheckRedirect(c.Redirect)
 }
 
-// EndedIn returns why the grant does not work under view, or "" if it does.
+// EndedIn returns why the grant is over under view, or "".
 func (g *Grant) EndedIn(view *config.View, now time.Time) string {
 	issuer := issuerAt(view, g.Issuer)
 	switch {
@@ -90,11 +92,18 @@ func (g *Grant) EndedIn(view *config.View, now time.Time) string {
 		return "it has expired"
 	case view.PersonSince(g.Issuer, g.Subject) > g.PersonSince:
 		return "the person was suspended"
-	case issuer == nil || !issuer.Front || !view.Same(config.KindIssuer, g.Issuer, g.IssuerSince):
+	case issuer == nil || !issuer.Front || !view.Same(config.KindFront, g.Issuer, g.IssuerSince):
 		return "clients no longer sign in at its issuer through the gateway"
+	case g.Client.Kind == ClientEntry && (view.Client(g.Client.ID) == nil || !view.Same(config.KindClient, g.Client.ID, g.Client.Since)):
+		return "its client's entry was removed"
 	}
+	return ""
+}
+
+// BlockedIn returns why view's limits stop the grant, or "". Unless the client tries to refresh meanwhile, it works again once they are lifted.
+func (g *Grant) BlockedIn(view *config.View) string {
 	if err := g.Client.Allowed(view); err != nil {
-		return "the client is no longer allowed: " + err.Error()
+		return "its client is not allowed: " + err.Error()
 	}
 	return ""
 }
@@ -221,12 +230,14 @@ func (s *Grants) end(ctx context.Context, grant Grant, reason string) (Grant, er
 	return stored.Grant, err
 }
 
-// List returns the grants whose code a client has used, the latest first. Each has Ended as it stands under view.
+// List returns the grants whose code a client has used, the latest first. Each has Ended and Blocked as they stand under view.
 func (s *Grants) List(ctx context.Context, view *config.View, issuer, subject string) ([]Grant, error) {
 	held, err := s.all(ctx, issuer, subject)
 	held = slices.DeleteFunc(held, func(g Grant) bool { return g.Refreshed.IsZero() })
 	for i := range held {
-		held[i].Ended = held[i].EndedIn(view, s.Now())
+		if held[i].Ended = held[i].EndedIn(view, s.Now()); held[i].Ended == "" {
+			held[i].Blocked = held[i].BlockedIn(view)
+		}
 	}
 	slices.SortStableFunc(held, func(a, b Grant) int { return b.Created.Compare(a.Created) })
 	return held, err

@@ -145,6 +145,9 @@ func (a *Authenticator) ownCaller(ctx context.Context, view *config.View, t *tok
 	if reason := grant.EndedIn(view, a.Now()); reason != "" {
 		return Caller{}, false, reject("This sign-in has ended, because %s. Sign in again.", reason)
 	}
+	if reason := grant.BlockedIn(view); reason != "" {
+		return Caller{}, false, reject("This sign-in is blocked, because %s. Ask an admin.", reason)
+	}
 	person, err := held.proof.Person(view)
 	if err != nil {
 		return Caller{}, false, err

@@ -20,6 +20,8 @@ type Renewal struct {
 	Scope       string `json:"scope,omitzero"`
 	// InIDToken are the claims that place the person and that came in the ID token, of which a renewal may bring none.
 	InIDToken []string `json:"in_id_token,omitempty"`
+	// UserInfo means that the endpoint answered at the sign-in, so that a later refusal is no excuse to go without its claims.
+	UserInfo bool `json:"userinfo,omitzero"`
 }
 
 // Renewal returns the means to renew a person whom Finish or Renew returned.
@@ -28,11 +30,11 @@ func (p *Person) Renewal() Renewal { return p.renewal }
 // updated returns r after an answer of the token endpoint, which names the scope only if that has changed (RFC 6749, section 5.1).
 func (r Renewal) updated(granted *oauth2.Token) Renewal {
 	scope, _ := granted.Extra("scope").(string)
-	next := Renewal{RefreshToken: cmp.Or(granted.RefreshToken, r.RefreshToken), Scope: cmp.Or(scope, r.Scope), InIDToken: r.InIDToken}
-	if next.RefreshToken == "" {
-		next.AccessToken = granted.AccessToken
+	r.RefreshToken, r.Scope = cmp.Or(granted.RefreshToken, r.RefreshToken), cmp.Or(scope, r.Scope)
+	if r.RefreshToken == "" {
+		r.AccessToken = granted.AccessToken
 	}
-	return next
+	return r
 }
 
 // withScope gives the claims the scope that the issuer granted, which an opaque access token does not show.
@@ -73,7 +75,12 @@ func (s *SignIn) Renew(ctx context.Context, view *config.View, grant *Grant, ren
 			return nil, renewal, err
 		}
 	}
-	if all, err = s.Authenticator.withUserInfo(ctx, issuer, found.UserInfoEndpoint, granted.AccessToken, all, signInClaims(view, issuer)); err != nil {
+	call := userInfoCall{issuer, found.UserInfoEndpoint, granted.AccessToken, !renewal.UserInfo}
+	all, _, err = s.Authenticator.withUserInfo(ctx, call, all, signInClaims(view, issuer))
+	if none, ok := errors.AsType[*noUserInfo](err); ok && none.refusesToken && renewal.RefreshToken == "" {
+		err = ErrWithdrawn // Its access token has expired, or was revoked.
+	}
+	if err != nil {
 		return nil, renewal, err
 	}
 	if all.subject() != grant.Subject || granted.Extra("id_token") == nil && all.lacksAny(renewal.InIDToken) {

@@ -128,7 +128,11 @@ func (s *SignIn) Finish(ctx context.Context, view *config.View, attempt Attempt,
 		return c.Exchange(ctx, query.Get("code"), oauth2.VerifierOption(attempt.Verifier))
 	})
 	if refused, ok := errors.AsType[*tokenRefusal](err); ok {
-		return nil, reject("The issuer did not complete the sign-in (%s). Start again, or have an admin check its client_id and client_secret.", refused.code)
+		rejection := &Rejection{Reason: "The issuer did not complete the sign-in (" + refused.code + "). Start again, or have an admin check its client_id and client_secret."}
+		if refused.code == "invalid_client" || refused.code == "unauthorized_client" {
+			rejection.Fault = &IssuerError{issuer.URL, refused}
+		}
+		return nil, rejection
 	} else if err != nil {
 		return nil, err
 	}
@@ -136,13 +140,16 @@ func (s *SignIn) Finish(ctx context.Context, view *config.View, attempt Attempt,
 	if err == nil {
 		err = attempt.check(id)
 	}
-	if err == nil {
-		all, err = s.Authenticator.withUserInfo(ctx, issuer, found.UserInfoEndpoint, granted.AccessToken, all, signInClaims(view, issuer))
-	}
 	if err != nil {
 		return nil, err
 	}
-	renewal := Renewal{Scope: attempt.Scope, InIDToken: slices.DeleteFunc(callerClaims(issuer), func(name string) bool { return id.find(name) == nil })}.updated(granted)
+	call := userInfoCall{issuer, found.UserInfoEndpoint, granted.AccessToken, isJWT(granted.AccessToken)}
+	all, answered, err := s.Authenticator.withUserInfo(ctx, call, all, signInClaims(view, issuer))
+	if err != nil {
+		return nil, err
+	}
+	inIDToken := slices.DeleteFunc(callerClaims(issuer), func(name string) bool { return id.find(name) == nil })
+	renewal := Renewal{Scope: attempt.Scope, InIDToken: inIDToken, UserInfo: answered}.updated(granted)
 	person, err := newPerson(view, issuer, renewal.withScope(all))
 	if err == nil {
 		person.renewal = renewal
@@ -221,7 +228,7 @@ func oauthConfig(issuer *config.Issuer, found *snapshot, redirect string) *oauth
 type tokenRefusal struct{ code string }
 
 func (r *tokenRefusal) Error() string {
-	return "its token endpoint refused the gateway (" + r.code + ")"
+	return "its token endpoint refused the gateway (" + r.code + "); check client_id and client_secret"
 }
 
 func (s *SignIn) askForToken(ctx context.Context, issuer *config.Issuer, found *snapshot, redirect string, ask func(context.Context, *oauth2.Config) (*oauth2.Token, error)) (_ *oauth2.Token, err error) {

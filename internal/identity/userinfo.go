@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,23 +43,47 @@ func (c claims) lacksAny(names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return c.find(name) == nil })
 }
 
+// A userInfoCall is what asking UserInfo takes.
+type userInfoCall struct {
+	issuer                *config.Issuer
+	endpoint, accessToken string
+	// forAPI means that the token is a JWT, which may be for an API and so rightly refused there.
+	forAPI bool
+}
+
 // withUserInfo adds what the issuer's UserInfo endpoint says to the tokens' claims, if there are any. In the code
 // flow an issuer may give the claims of a scope only there (OpenID Connect Core, section 5.4).
-func (a *Authenticator) withUserInfo(ctx context.Context, issuer *config.Issuer, endpoint, accessToken string, c claims, needed []string) (claims, error) {
-	if endpoint == "" || needed == nil {
-		return c, nil
+func (a *Authenticator) withUserInfo(ctx context.Context, call userInfoCall, c claims, needed []string) (_ claims, answered bool, _ error) {
+	if call.endpoint == "" || needed == nil {
+		return c, false, nil
 	}
-	info, err := a.userInfo(ctx, issuer, endpoint, accessToken)
-	if err != nil && c.lacksAny(needed) {
-		// Going on without a claim could pass over the entry, or the rule, that is meant for this person.
-		return nil, &IssuerError{issuer.URL, fmt.Errorf("its userinfo_endpoint: %w", err)}
-	}
+	info, err := a.userInfo(ctx, call)
 	all := info.with(c)
-	if c != nil && (info.text("sub") != c.text("sub") || all.subject() != c.subject()) { // section 5.3.2
-		return c, nil
+	// Section 5.3.2. Okta's access token has the login as its sub.
+	if sub := info.text("sub"); err == nil && c != nil && (sub != c.text("sub") && sub != c.subject() || all.subject() != c.subject()) {
+		err = &noUserInfo{reason: "it answered for another subject"}
 	}
-	return all, nil
+	if none, ok := errors.AsType[*noUserInfo](err); ok {
+		// An operator without a claim only matches fewer entries. A caller would pass a rule, or land in another tenant.
+		if needed = callerClaims(call.issuer); none.refusesToken && call.forAPI {
+			needed = nil
+		}
+	}
+	if err == nil {
+		return all, true, nil
+	} else if c.lacksAny(needed) {
+		return nil, false, &IssuerError{call.issuer.URL, fmt.Errorf("its userinfo_endpoint: %w", err)}
+	}
+	return c, false, nil
 }
+
+// A noUserInfo is an answer with no claims, from an endpoint that is not down.
+type noUserInfo struct {
+	reason       string
+	refusesToken bool // as RFC 6750, section 3.1, has it, and not as a firewall would
+}
+
+func (e *noUserInfo) Error() string { return e.reason }
 
 // completed returns an access token's claims, with those that it lacks. Its issuer is asked again when its signature is checked again.
 func (a *Authenticator) completed(ctx context.Context, issuer *config.Issuer, t *token, bearer string) (claims, error) {
@@ -73,25 +98,24 @@ func (a *Authenticator) completed(ctx context.Context, issuer *config.Issuer, t 
 	if err != nil {
 		return nil, err
 	}
-	all, err := a.withUserInfo(ctx, issuer, found.UserInfoEndpoint, bearer, t.claims, needed)
+	all, _, err := a.withUserInfo(ctx, userInfoCall{issuer, found.UserInfoEndpoint, bearer, true}, t.claims, needed)
 	if err == nil {
 		t.completed.Store(&all)
 	}
 	return all, err
 }
 
-// userInfo returns no claims, and no error, if the endpoint is not for this client or does not answer in JSON.
-func (a *Authenticator) userInfo(ctx context.Context, issuer *config.Issuer, endpoint, accessToken string) (claims, error) {
+func (a *Authenticator) userInfo(ctx context.Context, call userInfoCall) (claims, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, call.endpoint, nil)
 	if err != nil {
-		return nil, discovery.Unreachable(endpoint, err)
+		return nil, discovery.Unreachable(call.endpoint, err)
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + accessToken}, "Accept": {"application/json"}}
-	response, err := a.provider(issuer).client.Do(request)
+	request.Header = http.Header{"Authorization": {"Bearer " + call.accessToken}, "Accept": {"application/json"}}
+	response, err := a.provider(call.issuer).client.Do(request)
 	if err != nil {
-		return nil, discovery.Unreachable(endpoint, err)
+		return nil, discovery.Unreachable(call.endpoint, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
@@ -101,10 +125,16 @@ func (a *Authenticator) userInfo(ctx context.Context, issuer *config.Issuer, end
 	if len(body) > maxUserInfo {
 		err = fmt.Errorf("its answer is over %d bytes", maxUserInfo)
 	}
-	if err != nil || response.StatusCode != http.StatusOK {
+	if err != nil {
 		return nil, err
 	}
-	info, _ := wire.ParseObject(body)
+	if status := response.StatusCode; status != http.StatusOK {
+		return nil, &noUserInfo{fmt.Sprintf("status %d", status), status == http.StatusUnauthorized || response.Header.Get("WWW-Authenticate") != ""}
+	}
+	info, err := wire.ParseObject(body)
+	if err != nil {
+		return nil, &noUserInfo{reason: "its answer is not a JSON object"}
+	}
 	return claims(info), nil
 }
 

@@ -2,6 +2,8 @@ package identity_test
 
 import (
 	"errors"
+	"fmt"
+	"net/http"
 	"net/url"
 	"testing"
 	"time"
@@ -25,6 +27,9 @@ func TestAnIssuersTokenIsCompletedFromUserInfo(t *testing.T) {
 		assert.Strings(t, groups(token), "sales", "support")
 	}
 	assert.Equal(t, au.issuer.Requests("/userinfo"), 1)
+
+	au.issuer.Intercept("/userinfo", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"sub":"00u1","teams":["sales"]}`) })
+	assert.Strings(t, groups(au.issuer.Token(endpoint, claims{"sub": "pat@example.com", "uid": "00u1", "cid": "okta-client"})), "sales")
 
 	au.issuer.Break("/userinfo")
 	au.Clock.Advance(time.Minute)

@@ -140,6 +140,7 @@ func (r *request) accounts(ctx context.Context, access policy.Access) ([]account
 type client struct {
 	ID, Name, Redirect string
 	Listed             bool // an operator gave it its name
+	Blocked            bool
 	Created, Refreshed string
 }
 
@@ -149,7 +150,7 @@ func (r *request) clients(ctx context.Context) (clients []client, _ error) {
 		if g.Ended == "" {
 			clients = append(clients, client{
 				ID: g.ID, Name: shown(cmp.Or(g.Client.Name, "A client with no name"), maxName), Redirect: shown(g.Client.Redirect, maxName),
-				Listed: g.Client.Kind == identity.ClientEntry, Created: timeOf(g.Created), Refreshed: timeOf(g.Refreshed),
+				Listed: g.Client.Kind == identity.ClientEntry, Blocked: g.Blocked != "", Created: timeOf(g.Created), Refreshed: timeOf(g.Refreshed),
 			})
 		}
 	}

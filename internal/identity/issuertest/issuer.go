@@ -67,6 +67,7 @@ type Issuer struct {
 	authTime  time.Time
 	secret    string
 	broken    string
+	instead   http.HandlerFunc
 	down      bool
 	refreshes bool
 	grants    map[string]grant
@@ -169,7 +170,16 @@ func (i *Issuer) OfferRefresh() { i.change(func() { i.refreshes = true }) }
 func (i *Issuer) SetUserInfo(claims Claims) { i.change(func() { i.userInfo = claims }) }
 
 // Break makes the requests for one path fail with 500. "" mends that.
-func (i *Issuer) Break(path string) { i.change(func() { i.broken = path }) }
+func (i *Issuer) Break(path string) {
+	i.Intercept(path, func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, http.StatusInternalServerError, Claims{"error": "server_error"})
+	})
+}
+
+// Intercept has a handler answer the requests for one path, as a firewall might. "" ends that.
+func (i *Issuer) Intercept(path string, handler http.HandlerFunc) {
+	i.change(func() { i.broken, i.instead = path, handler })
+}
 
 // RequireSecret makes the token endpoint want a client secret.
 func (i *Issuer) RequireSecret(secret string) { i.change(func() { i.secret = secret }) }
@@ -185,10 +195,11 @@ func (i *Issuer) Requests(path string) (n int) {
 
 func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var down, broken bool
-	i.change(func() { i.requests[r.URL.Path]++; down, broken = i.down, i.broken == r.URL.Path })
+	var instead http.HandlerFunc
+	i.change(func() { i.requests[r.URL.Path]++; down, broken, instead = i.down, i.broken == r.URL.Path, i.instead })
 	switch path := r.URL.Path; {
 	case broken:
-		reply(w, http.StatusInternalServerError, Claims{"error": "server_error"})
+		instead(w, r)
 	case path == "/userinfo":
 		i.serveUserInfo(w, r)
 	case down:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"mcpgate/internal/admin"
@@ -49,23 +50,28 @@ func New(a *app.App) *admin.Admin {
 	}
 }
 
-// ownFaults reports what has kept checks and discoveries from being made, and calls from being filtered.
+// ownFaults reports what has kept checks and discoveries from being made, calls from being filtered, and clients from signing in.
 func ownFaults(f *fleet.Fleet) health.Check {
 	return func(ctx context.Context) []health.Problem {
 		faults, _ := f.OwnFaults(ctx) // Another check reports a store that fails.
-		var checks, filters []string
+		var checks, filters, issuers []string
 		for _, fault := range faults {
-			if fault.Filter != "" {
+			switch {
+			case fault.Filter != "":
 				filters = append(filters, fault.Message)
-			} else {
+			case fault.Issuer != "":
+				issuers = append(issuers, fault.Message)
+			default:
 				checks = append(checks, fault.Message)
 			}
 		}
-		return append(
+		return slices.Concat(
 			health.Found(firstCauses(checks), health.Checks,
 				"Checks or discoveries have met a fault of the gateway's own, which counts against no server.", "They are tried again. If this lasts, read the gateway's log."),
 			health.Found(firstCauses(filters), health.Filter,
-				"A filter has failed in the last five minutes, and what it could not check was held back.", "Mend the filter's service, or its entry under filters.")...)
+				"A filter has failed in the last five minutes, and what it could not check was held back.", "Mend the filter's service, or its entry under filters."),
+			health.Found(firstCauses(issuers), health.Issuer,
+				"An issuer has failed a client's sign-in or refresh in the last five minutes. People are locked out as their tokens expire.", "Mend the issuer, or its entry under issuers."))
 	}
 }
 

@@ -2,10 +2,12 @@
 package authapp
 
 import (
+	"context"
 	"net/http"
 	"strings"
 
 	"mcpgate/internal/authserver"
+	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/discovery"
@@ -16,6 +18,19 @@ import (
 func Handler(a *app.App) http.Handler {
 	server := (&authserver.Server{
 		View: a.View, Identity: a.Identity, Secrets: a.Secrets, Box: secret.NewBox(a.AuthKey), Audit: a.Audit,
+		Latest: func(ctx context.Context) (*config.View, error) {
+			live, err := a.Live(ctx)
+			if err == nil {
+				live, err = a.Config.Load(ctx, live)
+			}
+			if err != nil {
+				return nil, err
+			}
+			return live.View, nil
+		},
+		IssuerFailed: func(ctx context.Context, fault *identity.IssuerError) {
+			a.Fleet.NoteIssuerFault(ctx, fault.Issuer, fault)
+		},
 		Ended: a.Identity.Forget, Logger: a.Logger, Now: a.Now,
 	}).Handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

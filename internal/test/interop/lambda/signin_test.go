@@ -149,6 +149,11 @@ func (s *tale) signIn(wantServer string, route func(*url.URL) *function) {
 			assert.NotContains(t, s.functions[name].Output(), refreshed.AccessToken, refreshed.RefreshToken)
 		}
 	}
+	s.issuer.RequireSecret("rotated") // which the auth function notes as a fault
+	if _, err := s.firstToken(ctx, client, oauth2.Config{ClientID: registered.ClientID, Endpoint: oauth2.Endpoint{AuthURL: server.AuthorizationEndpoint}}, endpoint); err == nil {
+		t.Error("a client signed in although the issuer refuses the gateway")
+	}
+	s.issuer.RequireSecret(teamSecret)
 	eventually(t, func() error {
 		if report := doctor.Run(ctx, doctor.Options{URL: endpoint, Client: client}); report.Failed() || !strings.Contains(fmt.Sprint(report), wantServer+"/oauth/callback") {
 			return fmt.Errorf("the doctor found %+v", report)
