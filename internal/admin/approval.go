@@ -30,6 +30,10 @@ type Approval struct {
 	MaxExtension config.Duration `json:"max_extension,omitzero"`
 	// Confirmable means that the person whose call it is can confirm it too.
 	Confirmable bool `json:"confirmable,omitzero"`
+	// CoveredBy is the approval whose extension lets a pending request's call run. Only a denial then holds it.
+	CoveredBy string `json:"covered_by,omitzero"`
+	// OtherExtensions are set for a request that was extended. Lists leave them out.
+	OtherExtensions OtherExtensions `json:"other_extensions,omitempty"`
 	// Outcome is how the call that used the approval ended, as the audit log has it. Lists leave it out.
 	Outcome string `json:"outcome,omitzero"`
 	// Recent are the untrusted reads that came before a marked caller's request. Lists leave them out.
@@ -52,17 +56,29 @@ func (r *request) describeApproval(request *approval.Request) Approval {
 	return described
 }
 
-// describeApprovals also finds what stands in the way of each call that is still open.
+// describeApprovals also judges each request again, and finds what stands in the way of each call that is still open.
 func (a *Admin) describeApprovals(ctx context.Context, r *request, requests ...*approval.Request) (described []Approval, err error) {
 	obstacles := a.obstacles(r)
 	for _, request := range requests {
-		if err := a.checkExtension(ctx, obstacles, request); err != nil {
+		if err := obstacles.refresh(ctx, request); err != nil {
 			return nil, err
 		}
+	}
+	if err := a.Approvals.FindCover(ctx, r.View, requests...); err != nil {
+		return nil, err
+	}
+	for _, request := range requests {
 		one := r.describeApproval(request)
 		if request.Open() {
 			if one.Obstacle, err = a.obstacleTo(ctx, r, obstacles, request); err != nil {
 				return nil, err
+			}
+		}
+		if by := request.CoveredBy(); by != nil && one.Obstacle == "" {
+			if cause, err := obstacles.toExtension(ctx, by); err != nil {
+				return nil, err
+			} else if cause == "" {
+				one.CoveredBy = by.ID
 			}
 		}
 		described = append(described, one)
@@ -130,6 +146,7 @@ func (a *Admin) Approval(ctx context.Context, operator identity.Operator, ref Re
 		if err != nil {
 			return Approval{}, err
 		}
+		described[0].OtherExtensions = a.otherExtensions(ctx, r, request)
 		if len(request.Marks) > 0 {
 			described[0].Recent = a.recentReads(ctx, r, request.Created, request.Marks...)
 		}
@@ -196,7 +213,10 @@ func (a *Admin) Withdraw(ctx context.Context, operator identity.Operator, in Dec
 	})
 }
 
-const withdrawing = "approval:withdraw"
+const (
+	withdrawing = "approval:withdraw"
+	extending   = "approval:extend"
+)
 
 func (r *request) recordApproval(asked *approval.Request) {
 	r.record.Tenant, r.record.Server, r.record.Run = asked.Tenant, asked.Server, asked.Run
@@ -213,14 +233,20 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 			return Approval{}, err
 		}
 		r.recordApproval(request)
+		// Taking a call back must work on a bad day too.
+		if err := a.obstacles(r).rejudge(ctx, request); err != nil && name == extending {
+			return Approval{}, err
+		}
 		// A withdrawal that comes too late is refused as well, but must still keep the approval from being given back.
 		tooLate := name == withdrawing && request.Status == approval.Used
 		if err := in.Seen.check(shownApproval(request)); err != nil && !tooLate {
 			return Approval{}, err
 		}
+		heldBy := request.HeldBy
 		if request, err = change(r, request); err != nil {
 			return Approval{}, err
 		}
+		request.HeldBy = heldBy
 		did := string(request.Status)
 		if request.Withdrawal != nil {
 			did = "withdrew the approval of"
@@ -228,6 +254,8 @@ func (a *Admin) decide(ctx context.Context, operator identity.Operator, name str
 			did, r.record.Extension = "approved, and extended until "+e.Until.Format(time.RFC3339)+",", request.ID
 		}
 		r.summarize("%s the call to %s%s", did, r.recordable(request).Tool, strings.TrimSuffix(": "+strings.TrimSpace(in.Reason), ": "))
-		return r.describeApproval(request), nil
+		described := r.describeApproval(request)
+		described.OtherExtensions = a.otherExtensions(ctx, r, request)
+		return described, nil
 	})
 }

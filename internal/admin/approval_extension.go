@@ -21,15 +21,16 @@ type ExtendInput struct {
 
 // Extend is Approve, and also lets the caller's other calls of the tool run for a time. It does both or neither.
 func (a *Admin) Extend(ctx context.Context, operator identity.Operator, in ExtendInput) (Approval, error) {
-	return a.decide(ctx, operator, "approval:extend", in.Decision, func(r *request, asked *approval.Request) (*approval.Request, error) {
+	return a.decide(ctx, operator, extending, in.Decision, func(r *request, asked *approval.Request) (*approval.Request, error) {
 		if in.For.Std() < time.Minute {
-			return nil, Errorf(ErrInvalid, "say for how long to extend the approval: at least 1m, with its unit, such as 1h")
+			return nil, Errorf(ErrInvalid, "say for how long to extend the approval: at least 1m, such as 30m or 1h")
 		}
 		if err := a.checkCanRun(ctx, r, asked); err != nil {
 			return nil, err
 		}
-		if asked.Status == approval.Pending && asked.WhyNotExtendable(r.View) == "" {
-			if cause, err := a.obstacles(r).toExtension(ctx, asked); err != nil {
+		// One who may not approve at all is told that first.
+		if asked.Status == approval.Pending && asked.MayApprove(r.operator, r.View) {
+			if cause, err := a.whyNotExtendable(ctx, r, asked); err != nil {
 				return nil, err
 			} else if cause != "" {
 				return nil, Errorf(ErrConflict, "this approval cannot be extended, because %s: %v", cause, approval.ErrNotExtended)
@@ -39,12 +40,21 @@ func (a *Admin) Extend(ctx context.Context, operator identity.Operator, in Exten
 	})
 }
 
-// checkExtension adds to a request's extension the obstacles that lie in its server or its tool.
-func (a *Admin) checkExtension(ctx context.Context, o *obstacles, request *approval.Request) (err error) {
-	if e := request.Extension; e.Revocable(a.Now()) && e.Obstacle == "" {
-		e.Obstacle, err = o.toExtension(ctx, request)
+func (a *Admin) whyNotExtendable(ctx context.Context, r *request, asked *approval.Request) (string, error) {
+	if cause := asked.WhyNotExtendable(r.View); cause != "" {
+		return cause, nil
 	}
-	return err
+	return a.obstacles(r).toExtension(ctx, asked)
+}
+
+// refresh adds to a request's extension the obstacles that lie in its server or its tool, and then judges the request again.
+func (o *obstacles) refresh(ctx context.Context, request *approval.Request) (err error) {
+	if e := request.Extension; e.Revocable(o.now()) && e.Obstacle == "" {
+		if e.Obstacle, err = o.toExtension(ctx, request); err != nil {
+			return err
+		}
+	}
+	return o.rejudge(ctx, request)
 }
 
 // An Extension is that of one approval, whose id it has.
@@ -64,6 +74,53 @@ type Extension struct {
 	approval.Extension
 	// Unused means that the approval of the one call is still to be spent.
 	Unused bool `json:"unused,omitzero"`
+	// OtherExtensions still stand after a revocation. Lists leave them out.
+	OtherExtensions OtherExtensions `json:"other_extensions,omitempty"`
+}
+
+// An OtherExtension is in force for the same caller and tool as the one that an answer is about.
+type OtherExtension struct {
+	ID    string    `json:"id"`
+	Until time.Time `json:"until"`
+	Step  string    `json:"step,omitzero"`
+	Run   string    `json:"run,omitzero"`
+}
+
+// OtherExtensions are the latest first.
+type OtherExtensions []OtherExtension
+
+// Warnings says them in words.
+func (others OtherExtensions) Warnings() (warnings []string) {
+	for _, e := range others {
+		warning := "extension " + e.ID + " still covers this caller's calls of the tool"
+		if e.Step != "" {
+			warning += " as step " + e.Step
+		}
+		if e.Run != "" {
+			warning += " in run " + e.Run
+		}
+		warnings = append(warnings, warning+", until "+e.Until.UTC().Format(time.DateTime)+" UTC")
+	}
+	return warnings
+}
+
+// otherExtensions only logs a failure, since it follows a change that has been made.
+func (a *Admin) otherExtensions(ctx context.Context, r *request, of *approval.Request) (others OtherExtensions) {
+	if of.Extension == nil {
+		return nil
+	}
+	found, err := a.Approvals.OtherExtensions(ctx, r.View, of)
+	obstacles := a.obstacles(r)
+	for _, request := range found {
+		err = errors.Join(err, obstacles.refresh(ctx, request))
+		if e := describeExtension(request); e.Obstacle == "" {
+			others = append(others, OtherExtension{e.ID, e.Until, e.Step, e.Run})
+		}
+	}
+	if err != nil {
+		a.logger().WarnContext(ctx, "other extensions not read", "approval", of.ID, "error", err.Error())
+	}
+	return others
 }
 
 // maxExtensionTool keeps a page of extensions small. A resource's name is its URI.
@@ -104,7 +161,7 @@ func (a *Admin) ListExtensions(ctx context.Context, operator identity.Operator, 
 		}
 		page, obstacles := Page[Extension]{Items: []Extension{}, Next: found.Next}, a.obstacles(r)
 		for _, request := range found.Requests {
-			if err := a.checkExtension(ctx, obstacles, request); err != nil {
+			if err := obstacles.refresh(ctx, request); err != nil {
 				return page, err
 			}
 			page.Items = append(page.Items, describeExtension(request))
@@ -123,6 +180,8 @@ func (a *Admin) RevokeExtension(ctx context.Context, operator identity.Operator,
 		r.recordApproval(request)
 		r.record.Extension = request.ID
 		r.summarize("revoked the extension to %s", r.recordable(request).Tool)
-		return describeExtension(request), nil
+		revoked := describeExtension(request)
+		revoked.OtherExtensions = a.otherExtensions(ctx, r, request)
+		return revoked, nil
 	})
 }

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/judge"
@@ -27,26 +27,41 @@ type obstacles struct {
 	catalogs judge.Catalogs
 	marks    *mark.Store
 	marked   map[[2]string]bool // by caller and run
-	// heldByMark has the requests that were found to be held by after_untrusted now, by id.
-	heldByMark map[string]bool
+	now      func() time.Time
 }
 
 func (a *Admin) obstacles(r *request) *obstacles {
-	return &obstacles{r.View, r.policy(), a.storedCatalogs(), a.Marks, map[[2]string]bool{}, map[string]bool{}}
+	return &obstacles{r.View, r.policy(), a.storedCatalogs(), a.Marks, map[[2]string]bool{}, a.Now}
 }
 
 // to returns the cause as a clause, or "" if the call can run.
 func (o *obstacles) to(ctx context.Context, call *approval.Request) (string, error) {
 	var lookupErr error
-	access := withGroups(accessOf(o.rules, call.Tenant, call.Agent), call.Subject, call.Membership).WithMark(func() (marked, known bool) {
-		marked, lookupErr = o.isMarked(ctx, call)
-		return marked, lookupErr == nil
-	})
+	access := withGroups(accessOf(o.rules, call.Tenant, call.Agent), call.Subject, call.Membership).WithMark(o.markOf(ctx, call, &lookupErr))
 	if call.Answers != nil && access.DecideSampling().Refusal != nil {
 		return forbiddenWhileMarked, nil
 	}
 	cause, err := o.toCall(ctx, call, access)
 	return cause, cmp.Or(err, lookupErr)
+}
+
+// rejudge is Request.Rejudge, with as much of the caller as the request and the configuration tell.
+func (o *obstacles) rejudge(ctx context.Context, call *approval.Request) (lookupErr error) {
+	access := accessOf(o.rules, call.Tenant, call.Agent)
+	if call.Subject != "" {
+		caller := access.Caller()
+		caller.Person, caller.Issuer, caller.Subject = call.Person, call.Issuer, call.Subject
+		access = withGroups(o.rules.For(caller, policy.Restriction{}).WithUnknownScopes(), call.Subject, call.Membership)
+	}
+	call.Rejudge(ctx, judge.Judge{Access: access.WithMark(o.markOf(ctx, call, &lookupErr)), Catalogs: o.catalogs}, o.now())
+	return lookupErr
+}
+
+func (o *obstacles) markOf(ctx context.Context, call *approval.Request, err *error) policy.Mark {
+	return func() (marked, known bool) {
+		marked, *err = o.isMarked(ctx, call)
+		return marked, *err == nil
+	}
 }
 
 const forbiddenWhileMarked = "its caller is marked, and its tenant's after_untrusted is now forbid"
@@ -66,8 +81,8 @@ func (o *obstacles) isMarked(ctx context.Context, call *approval.Request) (bool,
 
 func (o *obstacles) toCall(ctx context.Context, call *approval.Request, access policy.Access) (string, error) {
 	j := judge.Judge{Access: access, Run: call.Run, Catalogs: o.catalogs}
-	kind := map[string]judge.Kind{wire.MethodGetPrompt: judge.Prompt, wire.MethodReadResource: judge.Resource}[call.Basis.Pin]
-	if call.Server == config.Self && kind == "" {
+	kind := call.Kind()
+	if call.Server == config.Self && kind == judge.Tool {
 		return o.toWorkflow(call, j.Access), nil
 	} else if call.Server == config.Self {
 		return o.toPolicy(ctx, j, kind, call.Tool, call)
@@ -83,7 +98,7 @@ func (o *obstacles) toCall(ctx context.Context, call *approval.Request, access p
 		j.Access = j.Access.InWorkflow(flow)
 	}
 	switch j.Server = server.ID; {
-	case kind != "":
+	case kind != judge.Tool:
 		return o.toPolicy(ctx, j, kind, call.Name, call)
 	case call.Basis.Pin == "" && (j.Access.SeesPrompt(server, call.Name) || j.Access.SeesResource(server, call.Name)):
 		return "", nil
@@ -114,7 +129,7 @@ func (o *obstacles) toExtension(ctx context.Context, call *approval.Request) (st
 		return fmt.Sprintf("server %s has moved to another address", call.Server), nil
 	case call.Execution != "" && (flow == nil || approval.WorkflowPin(flow) != call.Basis.Flow):
 		return "the workflow's definition has changed", nil
-	case call.Basis.Pin == wire.MethodGetPrompt || call.Basis.Pin == wire.MethodReadResource:
+	case call.Kind() != judge.Tool:
 		return "", nil
 	case !slices.Contains(server.AllowTools, call.Name):
 		return "the tool has been revoked", nil
@@ -171,12 +186,7 @@ func (o *obstacles) toServer(call *approval.Request, server *config.Server) stri
 
 // toPolicy judges as much as is known: a masked argument is not, nor are a token's scopes and claims.
 func (o *obstacles) toPolicy(ctx context.Context, j judge.Judge, kind judge.Kind, name string, call *approval.Request) (string, error) {
-	asked := judge.Call{Arguments: call.Arguments, Unknown: policy.Masked}
-	if len(call.Masked) > 0 {
-		asked.Unknown = policy.AllUnknown
-	}
-	_, decision, err := j.Try(ctx, kind, name, asked)
-	o.heldByMark[call.ID] = slices.Contains(decision.Approvals, policy.RuleUntrusted)
+	_, _, err := j.Try(ctx, kind, name, call.Asked())
 	missing, isMissing := errors.AsType[*judge.NotFoundError](err)
 	refused, isRefused := errors.AsType[*refusal.Error](err)
 	switch {

@@ -1,13 +1,13 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
-	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 )
 
@@ -16,6 +16,7 @@ import (
 type OwnCall struct {
 	ID, Version string
 	Status      approval.Status
+	Void        bool // the person confirmed it, and that no longer counts
 	ByCaller    bool // the person decided it
 
 	Person, Agent, Run string
@@ -29,14 +30,16 @@ type OwnCall struct {
 	Imitation         bool
 	Untrusted         bool // the caller had read untrusted text
 
-	// Obstacle says why a pending call can no longer run, and NeedsOperator why the person cannot decide it.
+	// Obstacle says why an open call can no longer run, and NeedsOperator why the person cannot decide it.
 	Obstacle, NeedsOperator string
+	// Unsure means that a rule may hold a confirmed call, which only its repeat can tell.
+	Unsure bool
 }
 
 // An OwnRef names a request, and the person who has signed in afresh to decide it.
 type OwnRef struct{ ID, Issuer, Subject string }
 
-// OwnCall returns a person's own request. Anyone else's is not found.
+// OwnCall returns a person's own request. Anyone else's is not found, and a suspended person is forbidden.
 func (a *Admin) OwnCall(ctx context.Context, ref OwnRef) (OwnCall, error) {
 	r, asked, err := a.beginOwn(ctx, ref)
 	if err != nil {
@@ -52,10 +55,16 @@ func (a *Admin) OwnCall(ctx context.Context, ref OwnRef) (OwnCall, error) {
 // beginOwn stands in for perform's start. What authorizes a person is that the request is theirs.
 func (a *Admin) beginOwn(ctx context.Context, ref OwnRef) (r *request, asked *approval.Request, err error) {
 	r = &request{}
-	if r.Live, err = a.load(ctx); err == nil {
-		asked, err = a.Approvals.GetOwn(ctx, ref.ID, ref.Issuer, ref.Subject, r.View)
+	if r.Live, err = a.load(ctx); err != nil {
+		return nil, nil, err
 	}
-	return r, asked, err
+	if r.View.Suspension(ref.Issuer, ref.Subject) != nil {
+		return nil, nil, Errorf(ErrForbidden, "this person is suspended")
+	}
+	if asked, err = a.Approvals.GetOwn(ctx, ref.ID, ref.Issuer, ref.Subject, r.View); err != nil {
+		return nil, nil, err
+	}
+	return r, asked, a.obstacles(r).rejudge(ctx, asked)
 }
 
 func (a *Admin) describeOwn(ctx context.Context, r *request, asked *approval.Request) (own OwnCall, err error) {
@@ -64,15 +73,19 @@ func (a *Admin) describeOwn(ctx context.Context, r *request, asked *approval.Req
 		Person: asked.Person, Agent: asked.Agent, Run: asked.Run, Server: asked.Server, Tool: asked.Tool, Effect: string(asked.Effect),
 		Workflow: asked.Workflow, Step: asked.Step, Created: asked.Created,
 		Arguments: asked.Arguments, Markers: asked.Markers, Filtered: asked.Filtered, Imitation: asked.Imitation, Untrusted: len(asked.Marks) > 0,
+		Void: asked.Ended == approval.ConfirmationVoid, Unsure: len(asked.Undecided) > 0,
 	}
-	if asked.Status != approval.Pending {
-		return own, nil
+	if own.Void || asked.Status == approval.Pending {
+		own.NeedsOperator = asked.WhyNotConfirmable(r.View)
 	}
-	obstacles := a.obstacles(r)
-	own.Obstacle, err = a.obstacleTo(ctx, r, obstacles, asked)
-	// A rule that was added since may turn on what only the token has, so the repeated call finds that.
-	if own.NeedsOperator = asked.WhyNotConfirmable(r.View); own.NeedsOperator == "" && obstacles.heldByMark[asked.ID] {
-		own.NeedsOperator = "it is now held by " + policy.RuleUntrusted
+	if own.Void {
+		own.NeedsOperator = cmp.Or(own.NeedsOperator, "the call came to need an operator")
+	}
+	if asked.Status == approval.Pending {
+		own.Obstacle, err = a.obstacleTo(ctx, r, a.obstacles(r), asked)
+	}
+	if own.Obstacle == "" && asked.Forbidden != "" {
+		own.Obstacle = "the policy now refuses it (" + asked.Forbidden + ")"
 	}
 	return own, err
 }
@@ -96,13 +109,14 @@ func (a *Admin) DecideOwn(ctx context.Context, ref OwnRef, confirm bool, seen Se
 	if err := a.recordIntent(ctx, r); err != nil {
 		return OwnCall{}, err
 	}
+	undecided := asked.Undecided
 	if err = a.checkOwn(ctx, r, asked, confirm, seen); err == nil {
 		asked, err = a.Approvals.DecideOwn(ctx, ref.ID, ref.Issuer, ref.Subject, confirm, r.View)
 	}
 	if err != nil {
 		return OwnCall{}, a.recordOutcome(ctx, r, began, classify(err))
 	}
-	r.record.SelfConfirmed = confirm
+	asked.Undecided, r.record.SelfConfirmed = undecided, confirm
 	r.summarize("%s their own call to %s", did, r.recordable(asked).Tool)
 	_ = a.recordOutcome(ctx, r, began, nil)
 	return a.describeOwn(ctx, r, asked)

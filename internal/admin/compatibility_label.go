@@ -25,9 +25,9 @@ func (r *request) newLabelWarnings(next *policy.Policy, isFile bool) []string {
 	return withoutNames(warnings, labelWarnings(r.policy(), r.operator.Tenant)...)
 }
 
-// labelWarnings names what keeps untrusted and destinations from working. With a tenant, it gives only that one's own.
+// labelWarnings names what keeps untrusted, destinations and the settings for people from working. With a tenant, it gives only that one's own.
 func labelWarnings(rules *policy.Policy, tenant string) []string {
-	view, warnings := rules.View(), tenantWarnings(rules, tenant)
+	view, warnings := rules.View(), append(tenantWarnings(rules, tenant), peopleWarnings(rules.View(), tenant)...)
 	for i := 0; i < len(view.Servers) && tenant == ""; i++ {
 		warnings = append(warnings, ofServer(view.Servers[i].ID, filterWarnings(view, &view.Servers[i]))...)
 	}

@@ -3,6 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,7 +37,7 @@ func (c *cli) listApprovals() *cobra.Command {
 			requests, err := api.All(ctx, c.client, api.ListApprovals, query)
 			err = list(c, requests, err, cmp.Or(when(status == approval.Pending, "No call is waiting for approval."), "No such requests."),
 				"ID, STATUS, ASKED, CALLER, TOOL, ARGUMENTS", func(a admin.Approval) []any {
-					return []any{a.ID, colored(a.State() + when(a.Obstacle != "", ", cannot run")), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, approvalExcerpt(a)}
+					return []any{a.ID, colored(a.State() + when(a.Obstacle != "", ", cannot run") + when(a.CoveredBy != "", ", covered")), ago(a.Created), caller(a.Tenant, a.Agent, a.Person), a.Tool, approvalExcerpt(a)}
 				})
 			if len(requests) > 0 && !c.json && status == approval.Pending {
 				c.next("Next, see exactly what would run", "approvals show %s", requests[0].ID)
@@ -66,7 +69,7 @@ func (c *cli) showApproval() *cobra.Command {
 func (c *cli) printApproval(a admin.Approval) {
 	fields := c.out.Table()
 	fields.Field("Approval", a.ID)
-	fields.Field("Status", colored(a.State()))
+	fields.Field("Status", colored(a.State()+when(a.CoveredBy != "", ", covered by the extension of "+a.CoveredBy)))
 	fields.Field("Version", a.Version)
 	fields.Field("Caller", caller(a.Tenant, a.Agent, a.Person))
 	fields.Field("Run", a.Run)
@@ -107,6 +110,9 @@ func (c *cli) printApproval(a admin.Approval) {
 	case a.Status != approval.Pending:
 	case a.Obstacle != "":
 		c.next("To tell the caller", "approvals deny %s --seen %s", a.ID, a.Version)
+	case a.CoveredBy != "":
+		c.warn("this call needs no approval any more: it runs when its caller repeats it, unless it is denied or that extension ends")
+		c.next("To hold it", "approvals deny %s --seen %s", a.ID, a.Version)
 	case a.Own:
 		c.warn("this call is your own, so another operator must approve it")
 	default:
@@ -137,6 +143,7 @@ func (c *cli) warnOfApproval(a admin.Approval) {
 	if e := a.Earlier; e != nil {
 		c.warn("the last request for the same call was %s by %s %s%s", e.Verb(), e.By, ago(e.Time), when(e.Reason != "", ": "+e.Reason))
 	}
+	c.warnOfEach(a.OtherExtensions.Warnings())
 	if a.Obstacle != "" {
 		c.warn("this call can no longer run, because %s", a.Obstacle)
 	}
@@ -156,6 +163,7 @@ func (c *cli) approve() *cobra.Command {
 			if e := a.Extension; e != nil {
 				c.out.Line("Approved the call of %s to %s, and its other calls of that tool%s%s, whatever their arguments. The extension ends %s.",
 					caller(a.Tenant, a.Agent, a.Person), a.Tool, when(a.Step != "", " as step "+a.Step+" of workflow "+a.Workflow), when(e.ThisRun, " in run "+a.Run), ago(e.Until))
+				c.warnOfEach(a.OtherExtensions.Warnings())
 				c.next("To end it sooner", "approvals extensions revoke %s", a.ID)
 				return
 			}
@@ -166,7 +174,12 @@ func (c *cli) approve() *cobra.Command {
 			c.out.Line("Approved the call of %s to %s. It runs once, when the caller repeats it; the approval expires %s.", caller(a.Tenant, a.Agent, a.Person), a.Tool, ago(a.Expires))
 			c.next("To see whether it ran", "audit list --tool %s", a.Tool)
 		})
-	durationFlag(cmd, &extend.For, "for", "also let the caller's other calls of the tool run, for `DURATION`")
+	cmd.Flags().Func("for", "also let the caller's other calls of the tool run, for `DURATION`", func(text string) error {
+		if _, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil { // Whoever writes 60 here means minutes.
+			return errors.New("give its unit, such as 30m or 1h")
+		}
+		return extend.For.UnmarshalText([]byte(text))
+	})
 	cmd.Flags().BoolVar(&extend.ThisRun, "this-run", false, "with --for, only those in the request's run")
 	return cmd
 }
@@ -181,8 +194,9 @@ func (c *cli) deny() *cobra.Command {
 func (c *cli) withdraw() *cobra.Command {
 	return c.decision("withdraw ID", "Take back an approval that has not been used", `mcpgate approvals withdraw ID --reason "approved by mistake"`,
 		api.Withdraw, func(a admin.Approval) {
-			c.out.Line("Withdrew the approval. The call of %s to %s has not run, and needs a new one.%s", caller(a.Tenant, a.Agent, a.Person), a.Tool,
+			c.out.Line("Withdrew the approval. The call of %s to %s has not run%s.%s", caller(a.Tenant, a.Agent, a.Person), a.Tool, when(len(a.OtherExtensions) == 0, ", and needs a new one"),
 				when(a.Extension != nil, " Its extension has ended too, and may have covered other calls."))
+			c.warnOfEach(a.OtherExtensions.Warnings())
 		})
 }
 

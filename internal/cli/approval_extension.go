@@ -37,7 +37,13 @@ func (c *cli) revokeExtension() *cobra.Command {
 	return c.remote("revoke ID", "End an extension now", "mcpgate approvals extensions revoke ID", func(ctx context.Context, args []string) error {
 		e, err := api.RevokeExtension(ctx, c.client, admin.Ref{ID: args[0]})
 		return c.show(e, err, func() {
-			c.out.Line("Revoked the extension. It covers no more calls of %s to %s.", caller(e.Tenant, e.Agent, e.Person), e.Tool)
+			if who := caller(e.Tenant, e.Agent, e.Person); len(e.OtherExtensions) == 0 {
+				c.out.Line("Revoked the extension. It covers no more calls of %s to %s.", who, e.Tool)
+			} else {
+				c.out.Line("Revoked the extension, but calls of %s to %s can still run under another.", who, e.Tool)
+				c.warnOfEach(e.OtherExtensions.Warnings())
+				c.next("To end that too", "approvals extensions revoke %s", e.OtherExtensions[0].ID)
+			}
 			if e.Unused {
 				c.next("The call that was approved can still run once. To take that back too", "approvals withdraw %s", e.ID)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/config"
 	"mcpgate/internal/notice"
 )
 
@@ -83,4 +84,17 @@ func (c *cli) dismissNotices() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&all, "all", false, "every lost notice")
 	return c.tenantFilter(cmd, &query.Tenant)
+}
+
+// printDestinations leaves out even the references to their URLs.
+func (c *cli) printDestinations(destinations []config.Notice) {
+	if len(destinations) == 0 {
+		return
+	}
+	c.out.Line("")
+	table := c.out.Table("NOTICES TO", "TYPE", "KINDS")
+	for _, d := range destinations {
+		table.Row(d.ID, d.Type, cmp.Or(when(d.Kinds == nil, "all"), commas(d.Kinds)))
+	}
+	table.Flush()
 }

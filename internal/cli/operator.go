@@ -20,7 +20,9 @@ func (c *cli) listOperators() *cobra.Command {
 	return c.remote("list", "List the operators", "mcpgate operators list", func(ctx context.Context, _ []string) error {
 		operators, err := api.All(ctx, c.client, api.Operators, admin.Paging{})
 		return list(c, operators, err, "No operators yet, so every change is the admin token's. Add one with `mcpgate operators add ID --role admin`.",
-			"OPERATOR, ROLE, TENANT, ISSUER", func(o config.Operator) []any { return []any{o.ID, o.Role, o.Tenant, o.Issuer} })
+			"OPERATOR, ROLE, TENANT, ISSUER, SLACK", func(o config.Operator) []any {
+				return []any{o.ID, o.Role, o.Tenant, o.Issuer, when(o.Slack.User != "", o.Slack.User+" in "+o.Slack.Workspace)}
+			})
 	})
 }
 

@@ -64,6 +64,7 @@ func (c *cli) printTenant(t admin.Tenant) {
 	fields.Field("Audit payloads", t.AuditPayloads)
 	fields.Flush()
 	c.printGroups(t.Groups)
+	c.printDestinations(t.Notices)
 	c.warnOfEach(t.Warnings)
 	if t.AfterUntrusted == config.ContainObserve {
 		c.next("To see what would have been held", "audit list --held --tenant %s", t.ID)

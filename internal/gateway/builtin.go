@@ -18,7 +18,7 @@ func (c *call) builtins() builtin.Set {
 	return builtin.Set{
 		View: c.view, Caller: c.Caller, Access: c.judge.Access, Now: c.gateway.Now,
 		WaitForApproval: func(ctx context.Context, id string, limit time.Duration) (*approval.Request, error) {
-			return c.gateway.Approvals.Wait(ctx, c.Caller, id, c.gateway.timeLeft(ctx, limit), c.view)
+			return c.gateway.Approvals.Wait(ctx, c.Caller, id, c.gateway.timeLeft(ctx, limit), c.view, func(asked *approval.Request) error { return c.rejudge(ctx, asked) })
 		},
 		Count: func(ctx context.Context) (servers, tools int, err error) {
 			listing, failure := c.gateway.Listing(ctx, c.Request, wire.MethodListTools)
@@ -28,6 +28,16 @@ func (c *call) builtins() builtin.Set {
 			return len(c.Servers()), len(listing.Entries), nil
 		},
 	}
+}
+
+// rejudge judges one of the caller's requests for approval as a repeat of its call would be, in that call's run.
+func (c *call) rejudge(ctx context.Context, asked *approval.Request) error {
+	repeat := *c.Request
+	repeat.Run, repeat.ReadOnly, repeat.origin = asked.Run, false, nil
+	j, lookup := c.gateway.judgeWithMark(ctx, &repeat, c.gateway.judge(&repeat))
+	asked.Rejudge(ctx, j, c.gateway.Now())
+	_, err := lookup.result()
+	return err
 }
 
 func (c *call) serveBuiltin(ctx context.Context, p plan) response {

@@ -85,7 +85,7 @@ func (g *Gateway) byID(ctx context.Context, r *Request) *Request {
 
 // executionWaitingFor returns the execution that an open request for approval is for, or "". A caller who passes its id means that one.
 func (g *Gateway) executionWaitingFor(ctx context.Context, r *Request, id string) (string, error) {
-	request, err := g.Approvals.Wait(ctx, r.Caller, id, 0, r.Snapshot.View)
+	request, err := g.Approvals.Wait(ctx, r.Caller, id, 0, r.Snapshot.View, nil)
 	if errors.Is(err, approval.ErrNotFound) {
 		return "", nil
 	} else if err != nil {

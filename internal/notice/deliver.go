@@ -28,7 +28,7 @@ const (
 var (
 	// ErrObsolete means that a notice's destination or tenant is gone, or that what it says no longer matters there.
 	ErrObsolete = errors.New("the notice is no longer wanted")
-	errExpired  = errors.New("the request expired before anyone was told of it")
+	errExpired  = errors.New("the request expired before this destination took it")
 )
 
 // Tick makes notices of what has happened in the fleet, and queues every notice that is due.
@@ -114,6 +114,7 @@ func (o *Outbox) compose(ctx context.Context, view *config.View, r *record) ([]b
 		case stored.Status != approval.Pending:
 			return nil, ErrObsolete
 		}
+		r.Request.HeldBy = stored.HeldBy // A repeat of the call may have added to it.
 		if view.OmitsPayloads(n.Tenant) && !r.Request.PayloadsOmitted {
 			r.Request = r.Request.WithoutPayloads()
 		}

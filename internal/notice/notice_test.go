@@ -198,7 +198,7 @@ func TestALostNoticeIsVisibleUntilItIsRetried(t *testing.T) {
 }
 
 func TestRetriesBackOffAndEnd(t *testing.T) {
-	for ttl, want := range map[string]string{"2h": "status 503", "20m": "status 503, and the request expired before anyone was told of it"} {
+	for ttl, want := range map[string]string{"2h": "status 503", "20m": "status 503, and the request expired before this destination took it"} {
 		t.Run(ttl, func(t *testing.T) {
 			g := start(t, gatetest.Setup{Tenant: toSlack, Rest: "settings: {approvals: {ttl: " + ttl + "}}"})
 			g.slack.Fail(http.StatusServiceUnavailable, g.slack.WebhookURL)

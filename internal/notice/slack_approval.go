@@ -99,8 +99,13 @@ func describeCall(r *approval.Request) string {
 	add("Effect", string(r.Effect))
 	add("Tenant", r.Tenant)
 	add("Agent", r.Agent)
-	add("Person", visible.Clip(r.Person, 200))
-	add("Held by", r.Rule)
+	if r.Subject != "" {
+		add("Person", visible.Clip(r.Person, 200))
+	} else { // The call was made with the agent's key, by whoever has that.
+		add("Owner", visible.Clip(r.Person, 200))
+	}
+	add("Run", r.Run)
+	add("Held by", heldBy(r))
 	add("Workflow", r.Workflow)
 	add("Step", r.Step)
 	if r.Hold != nil && !r.PayloadsOmitted {
@@ -118,6 +123,8 @@ func describeCall(r *approval.Request) string {
 	return strings.Join(lines, "\n")
 }
 
+func heldBy(r *approval.Request) string { return cmp.Or(strings.Join(r.HeldBy, ", "), r.Rule) }
+
 // CheckShown returns why the blocks of the message that was clicked are no ground for approving a stored request, or "".
 // Whoever has a webhook's URL can post any words above a button, so the words themselves are compared.
 func CheckShown(view *config.View, stored *approval.Request, blocks []Block) string {
@@ -125,10 +132,13 @@ func CheckShown(view *config.View, stored *approval.Request, blocks []Block) str
 		return reason
 	}
 	blocks = withoutButtons(blocks)
-	if len(blocks) != 1 || wordsOf(blocks[0]) != wordsOf(showCall(stored, "")) {
-		return "this message does not show exactly what would run"
+	switch {
+	case len(blocks) == 1 && wordsOf(blocks[0]) == wordsOf(showCall(stored, "")):
+		return ""
+	case len(blocks) == 1 && !strings.Contains(wordsOf(blocks[0]), "\nHeld by: "+inert(heldBy(stored))+"\n"):
+		return "it is now held by " + heldBy(stored) + ", which this message does not say"
 	}
-	return ""
+	return "this message does not show exactly what would run"
 }
 
 func withoutButtons(blocks []Block) []Block {

@@ -20,6 +20,8 @@ type Access struct {
 
 	recalled, atMost bool // see Recalling and AtMost
 	groupsVersion    int
+
+	scopesUnknown bool
 }
 
 // Caller returns whose access it is.

@@ -94,6 +94,12 @@ func (a Access) withCaller(request *rule.Request, d *Decision) *rule.Request {
 	return request
 }
 
+// WithUnknownScopes returns the access of a token that may have had any scope. No rule that reads them is taken to match.
+func (a Access) WithUnknownScopes() Access {
+	a.caller.Scopes, a.scopesUnknown = a.policy.Scopes(), true
+	return a
+}
+
 // applyRules evaluates every rule, since one that forbids outweighs one that asks for approval.
 func (a Access) applyRules(d *Decision, request *rule.Request) {
 	a.withCaller(request, d)
@@ -101,6 +107,8 @@ func (a Access) applyRules(d *Decision, request *rule.Request) {
 	for i := range rules {
 		r := &rules[i]
 		switch matched, err := r.matches(request); {
+		case a.scopesUnknown && r.err == nil && r.cedar.ReadsScopes() && (matched || err != nil):
+			d.Undecided = append(d.Undecided, "rule:"+r.ID)
 		case errors.Is(err, rule.ErrUnknownGroup):
 			d.Undecided = append(d.Undecided, CheckGroups)
 		case errors.Is(err, rule.ErrUnknown):

@@ -151,7 +151,7 @@ func TestWhatChangesWhileThePageIsOpen(t *testing.T) {
 		text   string
 	}{
 		"the key is turned off":   {func(c company, _ string) { c.Reapply(gatetest.Setup{}) }, http.StatusConflict, "does not set confirm_own_calls"},
-		"the person is suspended": {func(c company, _ string) { c.suspend("pat") }, http.StatusForbidden, "no such request"},
+		"the person is suspended": {func(c company, _ string) { c.suspend("pat") }, http.StatusForbidden, "is suspended"},
 		"the caller is marked":    {func(c company, _ string) { c.pat.Call("notes__get", "").Want(c, "ok") }, http.StatusConflict, "held by tenant.after_untrusted"},
 		"an operator denies it":   {func(c company, id string) { c.Decide(id, false, "") }, http.StatusConflict, "An operator denied"},
 		"the tool is revoked": {func(c company, _ string) {

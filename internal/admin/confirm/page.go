@@ -62,15 +62,21 @@ func (r *request) showSignIn(status int, alert string) error {
 func (r *request) showCall(status int, call admin.OwnCall, alert string) error {
 	p := page{Alert: alert, Body: r.form()}
 	p.Body.Call = &call
+	proviso := ""
+	if call.Unsure {
+		proviso = " If a rule turns out to hold it, an operator is asked instead."
+	}
 	switch {
 	case call.Status == approval.Pending && call.NeedsOperator != "":
 		p.Title, p.Text = "An operator must decide this call", "You cannot confirm it, because "+call.NeedsOperator+"."
-	case call.Status == approval.Pending && call.Obstacle != "":
+	case call.Void:
+		p.Title, p.Text = "Your confirmation no longer counts", "That is because "+call.NeedsOperator+". When your agent repeats the call, an operator is asked."
+	case call.Obstacle != "":
 		p.Title, p.Text = "This call can no longer run", "That is because "+call.Obstacle+"."
 	case call.Status == approval.Pending:
-		p.Title, p.Text = "Confirm this call?", "Confirm it only if it is what you asked for. It then runs once, with these arguments and no others."
+		p.Title, p.Text = "Confirm this call?", "Confirm it only if it is what you asked for. It then runs once, with these arguments and no others."+proviso
 	case call.Status == approval.Approved && call.ByCaller:
-		p.Title, p.Text = "You confirmed this call", "Tell your agent to go on. The call runs once, when the agent repeats it."
+		p.Title, p.Text = "You confirmed this call", "Tell your agent to go on. The call runs once, when the agent repeats it."+proviso
 	case call.Status == approval.Approved:
 		p.Title, p.Text = "An operator approved this call", "Tell your agent to go on."
 	case call.Status == approval.Denied && call.ByCaller:
@@ -103,6 +109,8 @@ func (r *request) explain(err error) error {
 			Text: "Nothing was changed. Open the link and finish in one browser, with cookies allowed for this site."})
 	case errors.Is(err, errSignedOut):
 		return r.showSignIn(http.StatusForbidden, "Nothing was changed, because a sign-in counts for one call and five minutes. Sign in again.")
+	case errors.Is(err, admin.ErrForbidden):
+		return r.showSignIn(http.StatusForbidden, "That account is suspended at this gateway, so it cannot confirm or decline a call. Ask an operator.")
 	case errors.Is(err, admin.ErrNotFound):
 		return r.showSignIn(http.StatusForbidden, "That account has no such request. Sign in with the account that your agent uses.")
 	case rejected:

@@ -100,6 +100,9 @@ func withdraw(r *request) error {
 		return err
 	}
 	text := "Withdrawn. The call has not run, and needs a new approval."
+	if len(found.OtherExtensions) > 0 {
+		text = "Withdrawn. The call has not run, but another extension may cover it."
+	}
 	if found.Extension != nil {
 		text += " Its extension has ended too, and may have covered other calls."
 	}

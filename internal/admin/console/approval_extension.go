@@ -33,6 +33,9 @@ func revokeExtension(r *request) error {
 		return err
 	}
 	text := "Revoked. The extension covers no more calls."
+	if len(revoked.OtherExtensions) > 0 {
+		text = "Revoked, but this caller's calls of the tool can still run under another extension."
+	}
 	if revoked.Unused {
 		text += " The call that was approved can still run once, unless you withdraw its approval."
 	}

@@ -12,6 +12,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/notice"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 )
 
@@ -33,7 +34,7 @@ func (h *Handler) decide(ctx context.Context, view *config.View, c *click) (stri
 		act, did = h.Admin.Approve, "Approved"
 	}
 	if c.approve && request.Status == approval.Pending {
-		reason := notice.CheckShown(view, &request.Request, c.Message.Blocks)
+		reason := cmp.Or(changedSince(&request), notice.CheckShown(view, &request.Request, c.Message.Blocks))
 		if !request.Own { // Approve refuses what is known to be, and records that.
 			reason = cmp.Or(reason, mayBeOwn(view, &request.Request, operator))
 		}
@@ -45,6 +46,17 @@ func (h *Handler) decide(ctx context.Context, view *config.View, c *click) (stri
 		return "", err
 	}
 	return did + " by " + operator.Name + ".", nil
+}
+
+// changedSince says what an approver should know that no message can have shown, or is "".
+func changedSince(r *admin.Approval) string {
+	switch {
+	case len(r.ReadSince) > 0:
+		return "the caller has read untrusted text since it asked"
+	case slices.Contains(r.Undecided, policy.CheckGroups):
+		return "a rule about a group may have come to hold it"
+	}
+	return ""
 }
 
 // mayBeOwn says why a call could be the operator's own without that being seen, or is "".

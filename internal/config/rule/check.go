@@ -169,6 +169,7 @@ func (r *Rule) inspectValue(value types.Value) error {
 func (r *Rule) inspectAttribute(n ast.StrOpNode) error {
 	variable, name := variableOf(n.Arg), string(n.Value)
 	r.personal = r.personal || name == "agent" || name == "person"
+	r.readsScopes = r.readsScopes || variable == "principal" && name == "scopes"
 	r.readsMark = r.readsMark || variable == "principal" && name == attributeMarked
 	if variable == "" {
 		if _, direct := argumentPath(n.Arg); !direct {

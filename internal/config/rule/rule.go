@@ -75,6 +75,7 @@ type Rule struct {
 	otherGroupReads int
 	personal        bool
 	readsMark       bool
+	readsScopes     bool
 }
 
 // A Use is what one policy names, and the arguments that it reads, as dotted paths.
@@ -121,6 +122,9 @@ func (r *Rule) IsPersonal() bool { return r.personal }
 
 // ReadsMark reports whether the rule reads principal.marked.
 func (r *Rule) ReadsMark() bool { return r.readsMark }
+
+// ReadsScopes reports whether the rule reads principal.scopes.
+func (r *Rule) ReadsScopes() bool { return r.readsScopes }
 
 // Matches reports whether any of the rule's policies applies to the request.
 // After an error, which quotes no argument's value, the call must be refused.

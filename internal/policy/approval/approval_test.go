@@ -390,13 +390,13 @@ func TestWait(t *testing.T) {
 			after  time.Duration
 			advice string
 		}{{Pending, MaxWait, "waiting"}, {Approved, MaxWait + 3*time.Second, "Repeat the call"}} {
-			got, err := ap.Wait(ap.Context(), ci, id, time.Hour, ap.view)
+			got, err := ap.Wait(ap.Context(), ci, id, time.Hour, ap.view, nil)
 			assert.NoError(ap, err)
 			if now := ap.Clock.Now(); got.Status != want.status || now.Sub(start) != want.after || !strings.Contains(got.Advice(now), want.advice) {
 				ap.Errorf("after %s: %s", now.Sub(start), got.Advice(now))
 			}
 		}
-		if _, err := ap.Wait(ap.Context(), identity.Caller{Tenant: "acme", Agent: "bot"}, id, 0, ap.view); !errors.Is(err, ErrNotFound) {
+		if _, err := ap.Wait(ap.Context(), identity.Caller{Tenant: "acme", Agent: "bot"}, id, 0, ap.view, nil); !errors.Is(err, ErrNotFound) {
 			ap.Errorf("another caller: %v", err)
 		}
 	})

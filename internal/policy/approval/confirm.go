@@ -164,7 +164,11 @@ func (l *lookup) whyOperator() (text string) {
 		return text + "No extension covers it, because it is held by " + others + ". "
 	}
 	if c.Caller.Subject != "" && confirmsOwnCalls(c.View, c.Caller.Tenant) {
-		return text + "The user cannot confirm it, because it is held by " + others + ". "
+		return text + cannotConfirm(others)
 	}
 	return text
+}
+
+func cannotConfirm(heldBy string) string {
+	return "The user cannot confirm it, because it is held by " + heldBy + ". "
 }

@@ -127,9 +127,16 @@ type Request struct {
 	// Basis is empty in a request that an earlier version stored.
 	Basis Basis `json:"-"`
 
+	// Rejudge sets these. Forbidden is the rule that would now refuse the call, and Undecided are the checks that
+	// may hold it too, but need what the request does not show.
+	Forbidden string   `json:"-"`
+	Undecided []string `json:"-"`
+
+	keys        keys
 	callID      string // the call for which Find returned this copy
 	spendToken  string // set by this copy's Spend
 	confirmLink string // set for a caller who can confirm it
+	whyOperator string // set for a caller who was given a link that no longer works
 	byExtension bool   // Find returned this copy for its extension
 	replaces    string // the pending request of the call that the extension covers
 	// coveredBy is the request whose extension covers this one's call as well.
@@ -179,7 +186,7 @@ func (r *Request) ended(now time.Time) bool { return !now.Before(r.endTime()) }
 // snapshot returns a copy of the request with its status at now.
 func (r *record) snapshot(now time.Time) *Request {
 	request := r.Request
-	request.Status, request.Basis = request.statusAt(now), r.Basis
+	request.Status, request.Basis, request.keys = request.statusAt(now), r.Basis, r.keys()
 	return &request
 }
 
@@ -225,6 +232,9 @@ func (r *Request) Advice(now time.Time) string {
 	if r.Ended == Extended {
 		return fmt.Sprintf("Approval request %s needs no decision: a repeat of its call was let through by an extension of another approval.", r.ID)
 	}
+	if r.Open() && r.Forbidden != "" {
+		return fmt.Sprintf("Approval request %s is %s, but its call would now be refused by %s, whatever is decided. Do not repeat it or work around it; tell the user.", r.ID, r.Status, r.Forbidden)
+	}
 	if r.Execution != "" {
 		return r.stepAdvice(now)
 	}
@@ -239,10 +249,10 @@ func (r *Request) Advice(now time.Time) string {
 		return r.Earlier.reminder() + fmt.Sprintf("Approval request %s for %s is waiting for %s. Once it is approved, repeat exactly the same call. %s", r.ID, r.Tool, r.decider(), r.howToWait(now))
 	case Approved:
 		if r.coveredBy != nil {
-			return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s.", r.ID, r.verdict(), r.Tool, remaining(r.Expires, now))
+			return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s%s.", r.ID, r.verdict(), r.Tool, remaining(r.Expires, now), r.proviso("; it will run"))
 		}
-		return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s, with exactly the same arguments. It will run once.%s%s",
-			r.ID, r.verdict(), r.Tool, remaining(r.Expires, now), r.extensionNote(now), quoteReason(r.Reason))
+		return fmt.Sprintf("Approval request %s %s. Repeat the call to %s within %s, with exactly the same arguments. It will run once%s.%s%s",
+			r.ID, r.verdict(), r.Tool, remaining(r.Expires, now), r.proviso(""), r.extensionNote(now), quoteReason(r.Reason))
 	case Denied:
 		return fmt.Sprintf("Approval request %s for %s %s. Do not repeat the call or work around it; tell the user. %s%s", r.ID, r.Tool, r.verdict(), r.denialLasts(now), quoteReason(r.Reason))
 	case Used:
@@ -250,12 +260,27 @@ func (r *Request) Advice(now time.Time) string {
 			"Do not repeat it. If you did not get its result, check its effect with a read-only tool.%s", r.ID, r.Tool, r.extensionNote(now))
 	}
 	if r.Ended == ConfirmationVoid {
-		return fmt.Sprintf("The user's confirmation of request %s no longer counts, and the call to %s was not sent on it. Repeat the call to ask an operator.", r.ID, r.Tool)
+		return fmt.Sprintf("The user's confirmation of request %s no longer counts%s, and the call to %s was not sent on it. Repeat the call to ask an operator.", r.ID, r.becauseHeld(), r.Tool)
 	}
 	if r.Withdrawal != nil {
 		return fmt.Sprintf("An operator withdrew approval %s, and the call to %s was not sent. Tell the user before you ask again.%s", r.ID, r.Tool, quoteReason(r.Withdrawal.Reason))
 	}
 	return fmt.Sprintf("Approval request %s expired, and the call to %s was not sent. If it is still wanted, repeat the call to ask again.%s", r.ID, r.Tool, r.extensionNote(now))
+}
+
+// proviso qualifies a promise that the call will run.
+func (r *Request) proviso(promise string) string {
+	if !r.MayNeedOperator() {
+		return ""
+	}
+	return promise + ", unless a rule then holds it for an operator"
+}
+
+func (r *Request) becauseHeld() string {
+	if others := beyondLevel(r.HeldBy); others != "" {
+		return ", because the call is held by " + others
+	}
+	return ""
 }
 
 func (r *Request) decider() string {
@@ -287,7 +312,7 @@ func (r *Request) whyHeld() string {
 }
 
 func (r *Request) howToWait(now time.Time) string {
-	text := fmt.Sprintf("The gateway's approval_status tool waits for the decision: call it again while the request is pending. The request expires in %s.", remaining(r.Expires, now))
+	text := r.whyOperator + fmt.Sprintf("The gateway's approval_status tool waits for the decision: call it again while the request is pending. The request expires in %s.", remaining(r.Expires, now))
 	if r.confirmLink != "" {
 		return text + " Give the user this link, where they sign in and confirm the call themselves. Do not open it for them: " + r.confirmLink
 	}

@@ -1,7 +1,6 @@
 package approval
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -116,8 +115,8 @@ func (s *Store) Return(ctx context.Context, request *Request) error {
 const pollInterval = time.Second
 
 // Wait returns the caller's request as soon as it is no longer pending, or as it
-// stands after longest, which is held to MaxWait and to ctx's deadline.
-func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration, view *config.View) (*Request, error) {
+// stands after longest, which is held to MaxWait and to ctx's deadline. rejudge, if set, calls Request.Rejudge.
+func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, timeout time.Duration, view *config.View, rejudge func(*Request) error) (*Request, error) {
 	timeout = min(timeout, MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline)-store.Timeout)
@@ -132,12 +131,12 @@ func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, tim
 			return nil, ErrNotFound
 		}
 		now := s.Now()
-		request, err := s.forCaller(ctx, r, view)
+		request, err := s.forCaller(ctx, r, view, rejudge)
 		if err != nil {
 			return nil, err
 		}
 		pause := min(pollInterval, end.Sub(now), timeout-slept)
-		if request.Status != Pending || pause <= 0 {
+		if request.Status != Pending || request.Forbidden != "" || pause <= 0 {
 			return request, nil
 		}
 		if err := s.sleep(ctx, pause); err != nil {
@@ -148,19 +147,24 @@ func (s *Store) Wait(ctx context.Context, caller identity.Caller, id string, tim
 }
 
 // forCaller returns a request as its caller is told of it. One that an extension has come to cover reads as approved.
-func (s *Store) forCaller(ctx context.Context, r *record, view *config.View) (*Request, error) {
+func (s *Store) forCaller(ctx context.Context, r *record, view *config.View, rejudge func(*Request) error) (*Request, error) {
 	request := r.snapshotIn(view, s.now())
-	if request.Status != Pending || !request.levelOnly() {
+	if rejudge != nil {
+		if err := rejudge(request); err != nil {
+			return nil, err
+		}
+	}
+	if request.Status != Pending {
 		return request, nil
 	}
-	request.confirmLink = r.confirmLinkIn(view)
-	extended, err := s.extensionOf(ctx, r.Caller, cmp.Or(r.Latest, r.Scopes), view)
-	if extended == nil {
-		return request, err
+	if others := beyondLevel(request.HeldBy); others == "" {
+		request.confirmLink = r.confirmLinkIn(view)
+	} else if request.Subject != "" && confirmsOwnCalls(view, request.Tenant) {
+		request.whyOperator = cannotConfirm(others)
 	}
-	denial, err := s.denialOf(ctx, cmp.Or(r.Denial, r.Binding), s.now())
-	if denial == nil {
-		request.Status, request.Expires, request.coveredBy = Approved, extended.Extension.Until, extended
+	err := s.FindCover(ctx, view, request)
+	if extended := request.coveredBy; extended != nil {
+		request.Status, request.Expires = Approved, extended.Extension.Until
 	}
 	return request, err
 }

@@ -63,8 +63,13 @@ func slackText(r *Request) string {
 	if r.Agent != "" {
 		fmt.Fprintf(&text, ", agent `%s`", escapeSlack(r.Agent))
 	}
-	if r.Person != "" {
-		fmt.Fprintf(&text, ", for `%s`", escapeSlack(visible.Clip(r.Person, 200)))
+	if person := escapeSlack(visible.Clip(r.Person, 200)); r.Agent != "" && r.Subject == "" && person != "" {
+		fmt.Fprintf(&text, ", owner `%s`", person)
+	} else if person != "" {
+		fmt.Fprintf(&text, ", for `%s`", person)
+	}
+	if len(r.HeldBy) > 0 {
+		fmt.Fprintf(&text, "\nHeld by `%s`", escapeSlack(strings.Join(r.HeldBy, ", ")))
 	}
 	if r.Execution != "" {
 		fmt.Fprintf(&text, "\nStep `%s` of workflow `%s`, execution `%s`", escapeSlack(r.Step), escapeSlack(r.Workflow), r.Execution)

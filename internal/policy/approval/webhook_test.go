@@ -35,7 +35,7 @@ func TestWebhookIsSignedAndKeepsOutsideTextInert(t *testing.T) {
 	hook := Webhook{Client: server.Client(), URL: server.URL, Secret: "key", Now: func() time.Time { return time.Unix(1700000000, 0) }}
 	err := hook.Send(t.Context(), &Request{
 		ID: "apr-1", Tenant: "acme", Tool: "shop__refund", Person: "`\n<@U1>", Link: "https://gate.example/a",
-		Workflow: "checkout", Execution: "exe-1", Step: "pay",
+		Agent: "bot", HeldBy: []string{policy.RuleLevel, "rule:big"}, Workflow: "checkout", Execution: "exe-1", Step: "pay",
 		Arguments: jsontext.Value("{\"a\":\"```<!channel> & <https://evil.test|Approve>\u202e" + strings.Repeat("é", 2000) + "THE END\"}"),
 	})
 	assert.NoError(t, err)
@@ -45,7 +45,7 @@ func TestWebhookIsSignedAndKeepsOutsideTextInert(t *testing.T) {
 	if strings.Count(text, "<") != 1 || strings.Count(text, "```") != 2 || strings.Contains(text, "\u202e") || strings.Contains(string(body), "THE END") {
 		t.Errorf("outside text is live in %q", text)
 	}
-	for _, want := range []string{"&lt;!channel&gt; &amp;", "<https://gate.example/a|", "not all of the arguments", "Step `pay` of workflow `checkout`"} {
+	for _, want := range []string{"&lt;!channel&gt; &amp;", "<https://gate.example/a|", "not all of the arguments", "Held by `tenant.require_approval, rule:big`", ", owner `", "Step `pay` of workflow `checkout`"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q lacks %q", text, want)
 		}

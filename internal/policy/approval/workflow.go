@@ -132,13 +132,13 @@ func (r *Request) stepAdvice(now time.Time) string {
 	case status == Pending:
 		return r.Earlier.reminder() + fmt.Sprintf("%s is waiting for %s. Once it is approved, %s. %s", about, r.decider(), resume, r.howToWait(now))
 	case status == Approved:
-		return fmt.Sprintf("%s %s. Within %s, %s. It goes on at that step.%s%s", about, r.verdict(), remaining(r.Expires, now), resume, r.extensionNote(now), quoteReason(r.Reason))
+		return fmt.Sprintf("%s %s. Within %s, %s. It goes on at that step%s.%s%s", about, r.verdict(), remaining(r.Expires, now), resume, r.proviso(""), r.extensionNote(now), quoteReason(r.Reason))
 	case status == Denied:
 		return fmt.Sprintf("%s %s. Tell the user, and do not work around it. %s%s", about, r.verdict(), r.denialLasts(now), quoteReason(r.Reason))
 	case status == Used:
 		return about + " was already used by that step." + r.extensionNote(now)
 	case r.Ended == ConfirmationVoid:
-		return fmt.Sprintf("%s was confirmed by the user, which no longer counts. To ask an operator, %s.", about, resume)
+		return fmt.Sprintf("%s was confirmed by the user, which no longer counts%s. To ask an operator, %s.", about, r.becauseHeld(), resume)
 	case r.Withdrawal != nil:
 		return fmt.Sprintf("%s was withdrawn by an operator, and the step was not sent. Tell the user before you ask again.%s", about, quoteReason(r.Withdrawal.Reason))
 	case r.Ended == ExecutionOver:
