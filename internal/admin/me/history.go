@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/admin"
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/policy/approval"
@@ -70,8 +71,17 @@ func (r *request) history(ctx context.Context) (h history, err error) {
 		h.Approvals = append(h.Approvals, approvalRequest{
 			ID: request.ID, Time: timeOf(request.Created), Tool: shown(cmp.Or(request.WorkflowTool, request.Tool), maxName),
 			State: strings.ReplaceAll(request.State(), "_", " "), Reason: shown(request.Reason, maxArguments),
-			Waits: request.Status == approval.Pending, Confirm: request.Confirmable(r.view),
+			Waits: request.Status == approval.Pending, Confirm: r.canConfirm(ctx, request),
 		})
 	}
 	return h, err
+}
+
+// canConfirm asks as the page that confirms will, since a rule or a mark may have come to hold the call.
+func (r *request) canConfirm(ctx context.Context, asked *approval.Request) bool {
+	if !asked.Confirmable(r.view) {
+		return false
+	}
+	call, err := r.Admin.OwnCall(ctx, admin.OwnRef{ID: asked.ID, Issuer: r.caller.Issuer, Subject: r.caller.Subject})
+	return err != nil || call.NeedsOperator+call.Obstacle == ""
 }

@@ -29,7 +29,7 @@ var layout = browser.Layout(markup)
 
 // Pages are the page, and what its forms and its sign-in need.
 type Pages struct {
-	// Admin lends its stores. None of its operations is called, since a person is no operator.
+	// Admin lends its stores. No operator's operation is called, since a person is no operator.
 	Admin *admin.Admin
 	// Box must have a key that the gateway function cannot read, or that could forge a session.
 	Box   *secret.Box

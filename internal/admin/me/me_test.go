@@ -93,6 +93,9 @@ rules: [{id: r, action: require_approval, cedar: 'forbid (principal, action, res
 		assert.Contains(t, p.Body, `href="confirm/`+mine+`"`, "Test client", "support")
 		assert.NotContains(t, p.Body, "theirs", theirs, "Namesake", "hunter2", "internal", "notes__hidden", "unnamed", "<b>", "<i>", "\u202e", "<script")
 
+		c.Reapply(gatetest.Setup{Tenant: "confirm_own_calls: true", Rest: `rules: [{id: later, action: require_approval, cedar: 'forbid (principal, action, resource);'}]`})
+		assert.NotContains(t, signIn(c, "pat").home().Body, "confirm/")
+
 		c.Decide(mine, false, "<u>no</u>")
 		c.Reapply(gatetest.Setup{Tenant: "audit_payloads: none"})
 		p = signIn(c, "pat").home()
