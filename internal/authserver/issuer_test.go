@@ -95,3 +95,25 @@ func TestAPlanSaysWhoWillBeSignedOut(t *testing.T) {
 	assert.Contains(t, plan(same+"settings: {sign_in: {registration: closed}}"), "allows less")
 	assert.Contains(t, plan("}]"), "client ide is signed out", "through the gateway is signed out")
 }
+
+func TestAnIssuersOwnTokenWithUnknownGroups(t *testing.T) {
+	const rule = `rules: [{id: r, cedar: 'forbid (principal, action, resource == Tool::"notes__put") when { principal.groups.contains("contractors") };'}]`
+	c := start(t, rule)
+	c.Issuer.SetUserInfo(issuertest.Claims{})
+	c.Person("pat", "contractors")
+	c.Issuer.Intercept("/userinfo", answering(401, ""))
+	direct := func(claims issuertest.Claims) gatetest.Client {
+		return gatetest.NewClient(t, c.URL, c.Issuer.Token(c.URL+"/mcp", claims.With(issuertest.Claims{"sub": "sub-pat", "email": "pat@example.com"})))
+	}
+	direct(nil).Call("notes__get", "{}").Want(t, "ok")
+	assert.Contains(t, direct(nil).Call("notes__put", "{}").Want(t, "policy_denied").Text(), "neither this token nor its issuer tells")
+	assert.Contains(t, string(wire.MustMarshal(assert.OK(c.Admin.Person(t.Context(), gatetest.Operator, admin.PersonRef{Person: "pat@example.com"}))(t))), "contractors")
+	direct(issuertest.Claims{"groups": []string{}}).Call("notes__put", "{}").Want(t, "ok")
+
+	c.Reapply(gatetest.Setup{Rest: "    groups_claim: groups\n    mappings: [{claim: groups, value: contractors, agent: other}]"})
+	assert.Contains(t, direct(nil).Call("notes__get", "{}").WantStatus(t, http.StatusUnauthorized).Body, "no groups claim")
+
+	c.Reapply(gatetest.Setup{Rest: "    front_only: true"})
+	assert.Contains(t, direct(issuertest.Claims{"groups": "staff"}).Call("notes__get", "{}").WantStatus(t, http.StatusUnauthorized).Body, "straight from this issuer")
+	c.Person("pat", "staff").Call("notes__get", "{}").Want(t, "ok")
+}

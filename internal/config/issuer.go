@@ -21,6 +21,8 @@ type Issuer struct {
 	ClientSecret string `json:"client_secret,omitzero"` // a reference
 	// Front makes the gateway the authorization server that clients see. It signs their people in here, as ClientID.
 	Front bool `json:"front,omitzero"`
+	// FrontOnly refuses the issuer's own tokens at the MCP endpoints, so that no client goes around consent and the limits on clients.
+	FrontOnly bool `json:"front_only,omitzero"`
 	// AuthorizeParams are added to a client's sign-in at the issuer, for one that gives refresh tokens in a way of its own.
 	AuthorizeParams map[string]string `json:"authorize_params,omitempty"`
 	// Scopes are advertised to clients as those to ask for.

@@ -116,6 +116,9 @@ func (c *checker) issuer(at Path, issuer *Issuer) {
 	if issuer.Front && issuer.ClientID+issuer.ClientSecret == "" {
 		c.add(at.To("client_id"), "is required with front", "register one client for the gateway at the issuer, and give its id")
 	}
+	if issuer.FrontOnly && !issuer.Front {
+		c.add(at.To("front_only"), "would leave no way to sign in", "set front: true too")
+	}
 	for _, name := range sortedKeys(issuer.AuthorizeParams) {
 		switch at := at.To("authorize_params", name); {
 		case !issuer.Front:

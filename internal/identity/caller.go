@@ -30,6 +30,8 @@ type Caller struct {
 	ReadOnly bool
 	// Groups are all that the person's issuer names, sorted. There can be thousands, so they are never stored with a caller.
 	Groups []string `json:"-"`
+	// GroupsUnknown means that the issuer would not say, so that having none proves nothing to a rule.
+	GroupsUnknown bool `json:"-"`
 	// Grant and Client are the id of the grant, and its client's name, for a token that the gateway issued.
 	Grant  string `json:",omitzero"`
 	Client string `json:",omitzero"`

@@ -20,8 +20,9 @@ type Person struct {
 	Name    string // readable, for records
 	claims  claims
 	// issuerSince tells the issuer that vouched from a later entry with its URL.
-	issuerSince int
-	renewal     Renewal
+	issuerSince   int
+	renewal       Renewal
+	groupsUnknown bool
 }
 
 func newPerson(view *config.View, issuer *config.Issuer, c claims) (*Person, error) {
@@ -112,8 +113,11 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	if groups == nil && issuer.GroupsClaim != "" && p.claims.find("_claim_names."+issuer.GroupsClaim) != nil {
 		return Caller{}, reject("The issuer left out the account's groups, since there are too many. Ask an admin to have it send only those that are assigned to the gateway.")
 	}
+	if p.groupsUnknown && slices.ContainsFunc(issuer.Mappings, func(m config.Mapping) bool { return m.Claim == issuer.GroupsClaim }) {
+		return Caller{}, reject("The token has no %s claim, which places its person, and its issuer's UserInfo refuses it. Get a token with that claim.", issuer.GroupsClaim)
+	}
 	slices.Sort(groups)
-	return Caller{Issuer: p.Issuer, Subject: p.Subject, Person: p.Name, Scopes: p.scopes(), Groups: slices.Compact(groups)}.PlacedBy(view, p.mapping(issuer))
+	return Caller{Issuer: p.Issuer, Subject: p.Subject, Person: p.Name, Scopes: p.scopes(), Groups: slices.Compact(groups), GroupsUnknown: p.groupsUnknown}.PlacedBy(view, p.mapping(issuer))
 }
 
 // mapping returns the first mapping that matches, with the issuer's tenant and profile if it names neither.

@@ -43,7 +43,7 @@ type token struct {
 	claims    claims
 	verified  time.Time
 	own       *ownToken // set, in place of issuer, if the gateway issued it
-	completed atomic.Pointer[claims]
+	completed atomic.Pointer[completion]
 }
 
 func (a *Authenticator) tokenCaller(ctx context.Context, view *config.View, bearer, resource string) (_ Caller, stale bool, _ error) {
@@ -55,17 +55,21 @@ func (a *Authenticator) tokenCaller(ctx context.Context, view *config.View, bear
 		return a.ownCaller(ctx, view, t, resource)
 	}
 	issuer := issuerAt(view, t.issuer)
+	if issuer.FrontOnly {
+		return Caller{}, false, reject("Tokens straight from this issuer are not taken. Give the client only the gateway's URL, and sign in again.")
+	}
 	if err := checkCallerAudience(view, issuer, t, resource); err != nil {
 		return Caller{}, false, err
 	}
-	all, err := a.completed(ctx, issuer, t, bearer)
+	all, err := a.complete(ctx, issuer, t, bearer)
 	if err != nil {
 		return Caller{}, false, err
 	}
-	person, err := newPerson(view, issuer, all)
+	person, err := newPerson(view, issuer, all.claims)
 	if err != nil {
 		return Caller{}, false, err
 	}
+	person.groupsUnknown = all.groupsUnknown
 	caller, err := a.place(ctx, view, person)
 	return caller, false, err
 }

@@ -85,24 +85,33 @@ type noUserInfo struct {
 
 func (e *noUserInfo) Error() string { return e.reason }
 
-// completed returns an access token's claims, with those that it lacks. Its issuer is asked again when its signature is checked again.
-func (a *Authenticator) completed(ctx context.Context, issuer *config.Issuer, t *token, bearer string) (claims, error) {
+// A completion is an access token's claims, with those that UserInfo added.
+type completion struct {
+	claims claims
+	// groupsUnknown means that the token has no groups, and that UserInfo would not say whether its person has.
+	groupsUnknown bool
+}
+
+// complete asks the issuer for what a token lacks. It asks again when the token's signature is checked again.
+func (a *Authenticator) complete(ctx context.Context, issuer *config.Issuer, t *token, bearer string) (completion, error) {
 	needed := callerClaims(issuer)
 	if !t.claims.lacksAny(needed) {
-		return t.claims, nil
+		return completion{claims: t.claims}, nil
 	}
 	if known := t.completed.Load(); known != nil {
 		return *known, nil
 	}
 	found, err := a.provider(issuer).get(ctx, "")
 	if err != nil {
-		return nil, err
+		return completion{}, err
 	}
-	all, _, err := a.withUserInfo(ctx, userInfoCall{issuer, found.UserInfoEndpoint, bearer, true}, t.claims, needed)
-	if err == nil {
-		t.completed.Store(&all)
+	all, answered, err := a.withUserInfo(ctx, userInfoCall{issuer, found.UserInfoEndpoint, bearer, true}, t.claims, needed)
+	if err != nil {
+		return completion{}, err
 	}
-	return all, err
+	done := completion{all, found.UserInfoEndpoint != "" && !answered && all.find(groupsClaim(issuer)) == nil}
+	t.completed.Store(&done)
+	return done, nil
 }
 
 func (a *Authenticator) userInfo(ctx context.Context, call userInfoCall) (claims, error) {

@@ -40,6 +40,7 @@ func (a Access) Key() string {
 		key = append(key, ';')
 	}
 	key = strconv.AppendBool(key, a.caller.StepUpAt(a.policy.view, nil) != nil)
+	key = strconv.AppendBool(key, a.caller.GroupsUnknown)
 	add(a.caller.Tenant, a.caller.Agent, a.skill)
 	add(a.caller.Skills...)
 	add(a.listedBy()...)

@@ -89,6 +89,8 @@ func (a Access) withCaller(request *rule.Request, d *Decision) *rule.Request {
 	request.Issuer, request.Subject, request.Scopes = a.caller.Issuer, a.caller.Subject, a.caller.Scopes
 	if request.Groups = a.caller.Groups; a.recalled {
 		request.MayBeIn = a.mayBeIn
+	} else if a.caller.GroupsUnknown {
+		request.MayBeIn = func(string) bool { return true }
 	}
 	request.Effect, request.Marked = string(d.checkedEffect()), a.knownMark()
 	return request
@@ -109,6 +111,10 @@ func (a Access) applyRules(d *Decision, request *rule.Request) {
 		switch matched, err := r.matches(request); {
 		case a.scopesUnknown && r.err == nil && r.cedar.ReadsScopes() && (matched || err != nil):
 			d.Undecided = append(d.Undecided, "rule:"+r.ID)
+		case errors.Is(err, rule.ErrUnknownGroup) && !a.recalled:
+			d.Refusal = refusal.New(refusal.PolicyDenied, "rule:"+r.ID,
+				"The rule %s turns on the user's groups, which neither this token nor its issuer tells, so the call was not sent. Tell the user to sign in for a token that has them.", r.ID)
+			return
 		case errors.Is(err, rule.ErrUnknownGroup):
 			d.Undecided = append(d.Undecided, CheckGroups)
 		case errors.Is(err, rule.ErrUnknown):

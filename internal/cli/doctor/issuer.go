@@ -16,7 +16,7 @@ func (c *checker) checkIssuer(ctx context.Context, issuer string) {
 	metadata, err := c.issuerMetadata(ctx, issuer)
 	switch {
 	case err != nil:
-		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up. With front: true, check settings.auth_url.", "The metadata of %s cannot be read: %v", issuer, err)
+		c.add("issuer", Failure, "Set the issuer's url to the iss of its tokens, and check that it is up. With front: true, check settings.auth_url, and that a proxy passes on /.well-known/oauth-authorization-server and the paths below it.", "The metadata of %s cannot be read: %v", issuer, err)
 		return
 	case metadata.Issuer != issuer:
 		c.add("issuer", Failure, "Write the issuer's url exactly as its metadata does, with any final slash.",

@@ -57,6 +57,7 @@ func TestProblems(t *testing.T) {
 		{"settings: {sign_in: {grant_ttl: 30}}", "signed out after 30s"},
 		{oneTenant + "issuers: [{url: https://id.example.com, tenant: t, front: true}]", "client_id: is required with front"},
 		{oneTenant + "issuers: [{url: https://id.example.com, tenant: t, authorize_params: {a: b}}]", "only with front"},
+		{oneTenant + "issuers: [{url: https://id.example.com, tenant: t, front_only: true}]", "no way to sign in"},
 		{front("authorize_params: {scope: x}"), "the issuer's scopes"},
 		{front("authorize_params: {redirect_uri: x}"), "cannot be set"},
 		{oneIssuer + "clients: [{id: c, redirect_uris: https://c.example.com}]", "no issuer has front"},

@@ -195,6 +195,7 @@ issuers:
     client_id: console
     client_secret: ${secret:console}
     front: true
+    front_only: true
     authorize_params: {access_type: offline}
     scopes: [openid]
     correct_metadata: true

@@ -41,7 +41,10 @@ func (d *Directory) Seen(ctx context.Context, view *config.View, person *identit
 		if r.Entry.Tenant != "" && r.Entry.Tenant != caller.Tenant {
 			r.Elsewhere = r.Entry.LastSeen
 		}
-		r.Caller, r.Entry.Tenant, r.Entry.TenantSince = proof, caller.Tenant, caller.TenantSince
+		if !caller.GroupsUnknown || r.Caller == "" { // Their groups may give them a role that a lesser operator must not suspend.
+			r.Caller = proof
+		}
+		r.Entry.Tenant, r.Entry.TenantSince = caller.Tenant, caller.TenantSince
 	})
 }
 

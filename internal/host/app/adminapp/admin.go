@@ -71,7 +71,7 @@ func ownFaults(f *fleet.Fleet) health.Check {
 			health.Found(firstCauses(filters), health.Filter,
 				"A filter has failed in the last five minutes, and what it could not check was held back.", "Mend the filter's service, or its entry under filters."),
 			health.Found(firstCauses(issuers), health.Issuer,
-				"An issuer has failed a client's sign-in or refresh in the last five minutes. People are locked out as their tokens expire.", "Mend the issuer, or its entry under issuers."))
+				"An issuer has failed a client's sign-in or refresh in the last five minutes. If that lasts, people are locked out as their tokens expire.", "Mend the issuer, or its entry under issuers."))
 	}
 }
 
