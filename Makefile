@@ -14,12 +14,12 @@ include infra/deploy.mk
 build: ## Build bin/mcpgate
 	go build -o bin/mcpgate ./cmd/mcpgate
 
-# These are about size and not about races, and the detector makes them ten times slower.
-LARGE = ^Test(MemoryOfOneRequest|OneLimitOnAConfiguration|ALargeConfigurationPassesLambda|StatusCountsLargeRequests|ARunAmongManyRecordsIsOnTheFirstPage)$$
+# These are about size or stored formats and not about races, and the detector makes them ten times slower.
+LARGE = ^Test(MemoryOfOneRequest|OneLimitOnAConfiguration|ALargeConfigurationPassesLambda|StatusCountsLargeRequests|ARunAmongManyRecordsIsOnTheFirstPage|EverySetOpensWhole|EverySetOpensAsADataDirectory|ALaterFormatIsRefused)$$
 
 test: ## Run the tests, most with the race detector (needs only Go and a C compiler)
 	CGO_ENABLED=1 go test -race -skip '$(LARGE)' ./...
-	go test -run '$(LARGE)' ./internal/admin/api ./internal/admin/console ./internal/test/soak
+	go test -run '$(LARGE)' ./internal/admin/api ./internal/admin/console ./internal/test/soak ./internal/test/upgrade
 
 lint: tools ## Check the Go, Python and TypeScript sources
 	@unformatted=$$(gofmt -l $(wildcard cmd functions internal)) && test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
