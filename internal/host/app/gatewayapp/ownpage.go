@@ -5,7 +5,6 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
-	"mcpgate/internal/identity/browser"
 )
 
 // withOwnPage sends a person on to their own page, which the admin function serves, so that they need know only the gateway's address.
@@ -26,8 +25,9 @@ func withOwnPage(a *app.App, next http.Handler) http.Handler {
 			http.Error(w, "The page cannot be found just now. Try again.", http.StatusServiceUnavailable)
 		case base == "" || base == clientBase(a, view, r): // A redirect would come back here.
 			http.Error(w, "This page is served at the gateway's admin URL. Ask an operator to set settings.admin_url, or to route /me/ to the admin function.", http.StatusNotFound)
-		default:
-			browser.Redirect(w, base+config.OwnPagePath)
+		default: // Package browser would link templates into this function, and http.Redirect can leave a streamed reply empty.
+			w.Header().Set("Location", base+config.OwnPagePath)
+			http.Error(w, "See other.", http.StatusSeeOther)
 		}
 	})
 }
