@@ -27,16 +27,14 @@ const maxBody = 32 << 10
 
 // A Server serves the paths below identity.AuthPrefix. Set its fields before first use.
 type Server struct {
-	// View returns the live configuration as cached, and Latest as it is in the store.
-	View, Latest func(context.Context) (*config.View, error)
+	// View returns the live configuration as cached, and FreshView as it is in the store.
+	View, FreshView func(context.Context) (*config.View, error)
 	// Identity also gives the grants, the addresses and the guarded dialer.
 	Identity *identity.Authenticator
 	Secrets  *secret.Resolver
 	// Box has a key that the gateway function cannot read.
 	Box   *secret.Box
 	Audit *audit.Log
-	// Ended, if set, is called when a grant has been ended, so that caches in this process can be dropped.
-	Ended func()
 	// IssuerFailed is told of each fault of an issuer's, or of the gateway's entry for it.
 	IssuerFailed func(context.Context, *identity.IssuerError)
 	Logger       *slog.Logger
@@ -135,7 +133,5 @@ func (r *request) note(person *identity.Person) {
 // ended follows the write that ended a grant.
 func (r *request) ended(grant *identity.Grant) {
 	r.record("end", audit.OutcomeOK, grant, "signed "+grant.Client.Name+" out, because "+grant.Ended)
-	if r.Ended != nil {
-		r.Ended()
-	}
+	r.Identity.ForgetGrant(grant.Ref())
 }

@@ -38,7 +38,7 @@ func (r *request) token() (jsontext.Value, error) {
 		return nil, invalidGrant("A code and a refresh token cannot stand in for each other.")
 	}
 	// A client comes here the moment that a new key or a limit stops its token, and must not get another like it.
-	if r.view, err = r.Latest(r.Context()); err != nil {
+	if r.view, err = r.FreshView(r.Context()); err != nil {
 		return nil, err
 	}
 	signer, err := r.signer() // first, so that a failure here uses nothing up

@@ -1,5 +1,7 @@
 package config
 
+import "cmp"
+
 // An Issuer is an OIDC provider whose access tokens the gateway accepts.
 type Issuer struct {
 	URL     string  `json:"url"`
@@ -32,6 +34,9 @@ type Issuer struct {
 	// StepUp answers a call that lacks a scope with HTTP 403 and a challenge, so that the client can ask for that scope.
 	StepUp bool `json:"step_up,omitzero"`
 }
+
+// GroupsIn returns the name of the claim that holds a person's groups.
+func (i *Issuer) GroupsIn() string { return cmp.Or(i.GroupsClaim, "groups") }
 
 // A Mapping places the tokens whose claim is, or contains, a value.
 type Mapping struct {

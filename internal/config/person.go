@@ -41,6 +41,11 @@ type personStanding struct {
 // PersonID names one account at one issuer.
 func PersonID(issuer, subject string) string { return strings.TrimSuffix(issuer, "/") + "#" + subject }
 
+// PersonDigest stands for PersonID where that would be too long, or say too much. Stored keys and servers rely on it.
+func PersonDigest(issuer, subject string) string {
+	return shortDigest([]byte(PersonID(issuer, subject)))
+}
+
 // ParsePersonID reads ISSUER#SUBJECT. A name can have a # too, as a guest's at Entra ID does, but it is no URL.
 func ParsePersonID(text string) (issuer, subject string, ok bool) {
 	issuer, subject, _ = strings.Cut(text, "#")

@@ -2,8 +2,6 @@ package identity
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
@@ -129,12 +127,7 @@ type GrantRef struct {
 }
 
 // Ref returns where the grant is stored.
-func (g *Grant) Ref() GrantRef { return GrantRef{personDigest(g.Issuer, g.Subject), g.ID} }
-
-func personDigest(issuer, subject string) string {
-	sum := sha256.Sum256([]byte(config.PersonID(issuer, subject)))
-	return hex.EncodeToString(sum[:16])
-}
+func (g *Grant) Ref() GrantRef { return GrantRef{config.PersonDigest(g.Issuer, g.Subject), g.ID} }
 
 func (r GrantRef) key() store.Key { return store.Key{Partition: "grant#" + r.Person, Sort: r.ID} }
 
@@ -244,7 +237,7 @@ func (s *Grants) List(ctx context.Context, view *config.View, issuer, subject st
 }
 
 func (s *Grants) all(ctx context.Context, issuer, subject string) (grants []Grant, _ error) {
-	stored, err := store.LoadAll[StoredGrant](ctx, s.Table, store.Range{Partition: GrantRef{Person: personDigest(issuer, subject)}.key().Partition})
+	stored, err := store.LoadAll[StoredGrant](ctx, s.Table, store.Range{Partition: GrantRef{Person: config.PersonDigest(issuer, subject)}.key().Partition})
 	for _, grant := range stored {
 		grants = append(grants, grant.Grant)
 	}

@@ -125,6 +125,9 @@ func (a *Authenticator) loadGrant(ctx context.Context, ref GrantRef, previous he
 	return held, err
 }
 
+// ForgetGrant drops what is remembered of one grant, so that a change in this process holds at once rather than within 5 s.
+func (a *Authenticator) ForgetGrant(ref GrantRef) { a.caches().grants.Forget(ref) }
+
 // ownCaller is Caller for a token that the gateway issued. Its grant is read as a key is: once in 5 s.
 func (a *Authenticator) ownCaller(ctx context.Context, view *config.View, t *token, resource string) (_ Caller, stale bool, _ error) {
 	base, _, _ := SplitEndpoint(resource)

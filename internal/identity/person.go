@@ -108,7 +108,7 @@ func (p *Person) Caller(view *config.View) (Caller, error) {
 	if issuer == nil {
 		return Caller{}, reject("The token's issuer is not one that this gateway trusts.")
 	}
-	groups := p.claims.values(groupsClaim(issuer))
+	groups := p.claims.values(issuer.GroupsIn())
 	// Entra ID does so past 200 groups. Read as none, they would slip past a rule on one of them.
 	if groups == nil && issuer.GroupsClaim != "" && p.claims.find("_claim_names."+issuer.GroupsClaim) != nil {
 		return Caller{}, reject("The issuer left out the account's groups, since there are too many. Ask an admin to have it send only those that are assigned to the gateway.")

@@ -110,6 +110,3 @@ func offlinePrompt(issuer *config.Issuer) string {
 	}
 	return "consent"
 }
-
-// ForgetGrant drops what is remembered of one grant, so that a renewal in this process holds at once rather than within 5 s.
-func (a *Authenticator) ForgetGrant(ref GrantRef) { a.caches().grants.Forget(ref) }

@@ -14,14 +14,12 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-func groupsClaim(issuer *config.Issuer) string { return cmp.Or(issuer.GroupsClaim, "groups") }
-
 // callerClaims returns the names of the claims that place a caller, if an issuer's entry has the gateway ask for them.
 func callerClaims(issuer *config.Issuer) (names []string) {
 	if !issuer.Front && issuer.GroupsClaim == "" {
 		return nil
 	}
-	names = []string{groupsClaim(issuer), issuer.TenantClaim, issuer.PersonClaim}
+	names = []string{issuer.GroupsIn(), issuer.TenantClaim, issuer.PersonClaim}
 	for _, mapping := range issuer.Mappings {
 		names = append(names, mapping.Claim)
 	}
@@ -109,7 +107,7 @@ func (a *Authenticator) complete(ctx context.Context, issuer *config.Issuer, t *
 	if err != nil {
 		return completion{}, err
 	}
-	done := completion{all, found.UserInfoEndpoint != "" && !answered && all.find(groupsClaim(issuer)) == nil}
+	done := completion{all, found.UserInfoEndpoint != "" && !answered && all.find(issuer.GroupsIn()) == nil}
 	t.completed.Store(&done)
 	return done, nil
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -56,10 +55,11 @@ func (p *Pages) Handler() http.Handler {
 
 func (p *Pages) prepare(in *browser.Request) (r *request, err error) {
 	r = &request{Pages: p, Request: in}
-	if r.view, err = p.View(r.Context()); err == nil {
-		r.Base, err = p.Source.Base(r.Context(), r.view)
+	if r.view, err = p.View(r.Context()); err != nil {
+		return r, err
 	}
-	r.Secure = strings.HasPrefix(r.Base, "https://")
+	base, err := p.Source.Base(r.Context(), r.view)
+	r.SetBase(base)
 	return r, err
 }
 

@@ -89,6 +89,18 @@ func (a *App) View(ctx context.Context) (*config.View, error) {
 	return live.View, nil
 }
 
+// FreshView is View with one read more, which finds a version that the cache has not seen.
+func (a *App) FreshView(ctx context.Context) (*config.View, error) {
+	live, err := a.Live(ctx)
+	if err == nil {
+		live, err = a.Config.Load(ctx, live)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return live.View, nil
+}
+
 // Live is View with the configuration's version and time.
 func (a *App) Live(ctx context.Context) (*config.Live, error) {
 	live, _, err := a.live.Get(ctx, struct{}{})

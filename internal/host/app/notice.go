@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/notice"
 	"mcpgate/internal/policy/approval"
@@ -13,7 +12,7 @@ import (
 // newOutbox has the fleet's jobs carry the notices.
 func (a *App) newOutbox() *notice.Outbox {
 	outbox := &notice.Outbox{
-		State: a.Tables.State, View: a.freshView, Events: a.Events, Approvals: &approval.Store{State: a.Tables.State, Now: a.Now},
+		State: a.Tables.State, View: a.FreshView, Events: a.Events, Approvals: &approval.Store{State: a.Tables.State, Now: a.Now},
 		Secrets: a.Secrets, Guard: a.Guard, Now: a.Now, Logger: a.Logger,
 		Enqueue: func(ctx context.Context, id string, due time.Time) error {
 			return a.Fleet.Enqueue(ctx, fleet.Job{Kind: fleet.JobNotice, Notice: id, Due: due})
@@ -21,16 +20,4 @@ func (a *App) newOutbox() *notice.Outbox {
 	}
 	a.Fleet.Deliver = outbox.Deliver
 	return outbox
-}
-
-// freshView is View with one read more, which finds a version that the cache has not seen.
-func (a *App) freshView(ctx context.Context) (*config.View, error) {
-	live, err := a.Live(ctx)
-	if err == nil {
-		live, err = a.Config.Load(ctx, live)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return live.View, nil
 }

@@ -4,8 +4,6 @@ package people
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"iter"
 	"log/slog"
@@ -67,17 +65,12 @@ const (
 	maxNameInKey = 200
 )
 
-func digest(account string) string {
-	sum := sha256.Sum256([]byte(account))
-	return hex.EncodeToString(sum[:16])
-}
-
 func (e Entry) recordKey() store.Key {
-	return store.Key{Partition: "person#" + digest(e.Account()), Sort: "record"}
+	return store.Key{Partition: "person#" + config.PersonDigest(e.Issuer, e.Subject), Sort: "record"}
 }
 
 func (e Entry) rowKey(name string) store.Key {
-	return store.Key{Partition: rowPartition, Sort: NameKey(name) + " " + digest(e.Account())}
+	return store.Key{Partition: rowPartition, Sort: NameKey(name) + " " + config.PersonDigest(e.Issuer, e.Subject)}
 }
 
 // NameKey returns the start of the Key of everyone whose name starts with name.

@@ -10,15 +10,13 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
+	"mcpgate/internal/identity/discovery"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/store"
 )
 
 // ConfirmPath is below the admin API's base URL. Followed by a request's id, it is the page on which a person confirms that.
 const ConfirmPath = "/me/confirm/"
-
-// IsID reports whether text has the form of a request's id.
-func IsID(text string) bool { return isID(text) }
 
 func confirmsOwnCalls(view *config.View, tenant string) bool {
 	t := view.Tenant(tenant)
@@ -37,7 +35,7 @@ func (r *Request) Confirmable(view *config.View) bool {
 
 // WhyNotConfirmable returns the cause as a clause, or "" if a pending request is its own caller's to confirm.
 func (r *Request) WhyNotConfirmable(view *config.View) string {
-	atIssuer := func(url string) bool { return config.PersonID(url, "") == config.PersonID(r.Issuer, "") }
+	atIssuer := func(url string) bool { return discovery.SameURL(url, r.Issuer) }
 	switch {
 	case r.Subject == "": // An agent's owner is a name, which no sign-in proves.
 		return "it was made with an agent's key"

@@ -142,7 +142,7 @@ func (s *Store) Revoke(ctx context.Context, id string, operator identity.Operato
 
 // Extensions returns the requests whose extensions can be revoked, the latest first. Of the filter it reads Tenant, Limit and Cursor.
 func (s *Store) Extensions(ctx context.Context, operator identity.Operator, filter Filter, view *config.View) (Page, error) {
-	if filter.Cursor != "" && !isID(filter.Cursor) {
+	if filter.Cursor != "" && !IsID(filter.Cursor) {
 		return Page{}, fmt.Errorf("the cursor is not from this listing: %w", ErrNotFound)
 	}
 	all, err := store.LoadAll[listedExtension](ctx, s.State, store.Range{Partition: extensionPartition, To: filter.Cursor, Descending: true})

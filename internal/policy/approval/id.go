@@ -31,15 +31,15 @@ func (s *Store) newID(ctx context.Context, now time.Time) (string, error) {
 		return "", fmt.Errorf("read the latest approval request: %w", err)
 	}
 	place := now.UnixMicro()
-	if len(latest) > 0 && isID(latest[0].Sort) {
+	if len(latest) > 0 && IsID(latest[0].Sort) {
 		last, _ := strconv.ParseInt(latest[0].Sort[len(arrivalPrefix):][:placeLength], 16, 64)
 		place = max(place, last+1)
 	}
 	return fmt.Sprintf("%s%0*x%s", arrivalPrefix, placeLength, place, strings.ToLower(rand.Text()[:randomLength])), nil
 }
 
-// isID keeps outside text from reaching the store as a key.
-func isID(id string) bool {
+// IsID keeps outside text from reaching the store as a key.
+func IsID(id string) bool {
 	rest, ok := strings.CutPrefix(id, idPrefix)
 	return ok && len(id) == idLength && strings.Trim(rest, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }

@@ -52,7 +52,7 @@ const (
 
 // List returns the requests that match, of the tenants that the operator covers.
 func (s *Store) List(ctx context.Context, operator identity.Operator, filter Filter, view *config.View) (Page, error) {
-	if filter.Cursor != "" && !isID(filter.Cursor) {
+	if filter.Cursor != "" && !IsID(filter.Cursor) {
 		return Page{}, fmt.Errorf("the cursor is not from this listing: %w", ErrNotFound)
 	}
 	if filter.Limit <= 0 {

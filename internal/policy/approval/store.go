@@ -42,7 +42,7 @@ type Store struct {
 func (s *Store) now() time.Time { return s.Now().UTC() }
 
 func (s *Store) load(ctx context.Context, id string) (*record, error) {
-	if !isID(id) {
+	if !IsID(id) {
 		return nil, ErrNotFound
 	}
 	r, _, err := store.Load[record](ctx, s.State, requestKey(id))
@@ -57,7 +57,7 @@ func (s *Store) load(ctx context.Context, id string) (*record, error) {
 
 // update changes a request with one conditional write.
 func (s *Store) update(ctx context.Context, id string, change func(r *record, now time.Time) error) (*record, error) {
-	if !isID(id) {
+	if !IsID(id) {
 		return nil, ErrNotFound
 	}
 	r, err := store.Update(ctx, s.State, requestKey(id), func(r *record, exists bool) (time.Time, error) {

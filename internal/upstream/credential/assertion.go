@@ -1,13 +1,10 @@
 package credential
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -92,8 +89,7 @@ func claimsOf(view *config.View, caller *identity.Caller) assertionClaims {
 		return c
 	}
 	// Unlike Caller.ID, this outlasts a move to another tenant or profile, and a suspension.
-	digest := sha256.Sum256([]byte(config.PersonID(caller.Issuer, caller.Subject)))
-	c.Kind, c.Subject, c.Name = "person", fmt.Sprintf("person:%x", digest[:16]), visible.Clip(caller.Person, maxAssertedName)
+	c.Kind, c.Subject, c.Name = "person", "person:"+config.PersonDigest(caller.Issuer, caller.Subject), visible.Clip(caller.Person, maxAssertedName)
 	c.PersonIssuer, c.PersonSubject = bounded(&c, "issuer", caller.Issuer), bounded(&c, "subject", caller.Subject)
 	c.Groups = bounded(&c, "groups", namedGroups(view, caller))
 	return c
@@ -116,7 +112,7 @@ func namedGroups(view *config.View, caller *identity.Caller) (names []string) {
 	}
 	for _, issuer := range view.Issuers {
 		for _, mapping := range issuer.Mappings {
-			if issuer.URL == caller.Issuer && mapping.Claim == cmp.Or(issuer.GroupsClaim, "groups") {
+			if issuer.URL == caller.Issuer && mapping.Claim == issuer.GroupsIn() {
 				names = append(names, mapping.Value)
 			}
 		}

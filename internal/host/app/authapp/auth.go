@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"mcpgate/internal/authserver"
-	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/discovery"
@@ -17,21 +16,11 @@ import (
 // Handler serves the paths below /oauth/, and the metadata that names them.
 func Handler(a *app.App) http.Handler {
 	server := (&authserver.Server{
-		View: a.View, Identity: a.Identity, Secrets: a.Secrets, Box: secret.NewBox(a.AuthKey), Audit: a.Audit,
-		Latest: func(ctx context.Context) (*config.View, error) {
-			live, err := a.Live(ctx)
-			if err == nil {
-				live, err = a.Config.Load(ctx, live)
-			}
-			if err != nil {
-				return nil, err
-			}
-			return live.View, nil
-		},
+		View: a.View, FreshView: a.FreshView, Identity: a.Identity, Secrets: a.Secrets, Box: secret.NewBox(a.AuthKey), Audit: a.Audit,
 		IssuerFailed: func(ctx context.Context, fault *identity.IssuerError) {
 			a.Fleet.NoteIssuerFault(ctx, fault.Issuer, fault)
 		},
-		Ended: a.Identity.Forget, Logger: a.Logger, Now: a.Now,
+		Logger: a.Logger, Now: a.Now,
 	}).Handler()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(r.URL.Path, discovery.OAuthPath) {
