@@ -21,9 +21,17 @@ func (s *Server) Fingerprint() string {
 // that a stored protocol, session or catalog is valid for.
 func (s *Server) Endpoint() string {
 	text := make([]byte, 0, 256)
-	text = append(append(text, cmp.Or(s.Transport, TransportAuto)...), ' ')
+	text = append(append(text, s.EffectiveTransport()...), ' ')
 	text = append(append(text, cmp.Or(s.Network, NetworkPublic)...), ' ')
 	return shortDigest(append(text, s.URL...))
+}
+
+// EffectiveTransport is the entry's transport with its default, or TransportREST.
+func (s *Server) EffectiveTransport() Transport {
+	if s.IsREST() {
+		return TransportREST
+	}
+	return cmp.Or(s.Transport, TransportAuto)
 }
 
 func shortDigest(data []byte) string {

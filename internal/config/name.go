@@ -82,14 +82,28 @@ func (v *View) find(public string, allowlist func(*Server) []string) (*Server, s
 		if name := public[end+len(separator):]; slices.Contains(names, name) && v.PublicName(server.ID, name) == public {
 			return server, name
 		}
-		if !digestSuffix.MatchString(public) {
+		stem := public[end+len(separator):]
+		suffix := digestSuffix.FindStringIndex(stem)
+		if suffix == nil {
 			continue
 		}
+		stem = stem[:suffix[0]]
 		for _, name := range names {
-			if v.PublicName(server.ID, name) == public {
+			if mayHaveStem(name, stem) && v.PublicName(server.ID, name) == public {
 				return server, name
 			}
 		}
 	}
 	return nil, ""
+}
+
+// mayHaveStem reports whether name, rewritten, could start with stem. It saves a digest of each name in a long allowlist.
+func mayHaveStem(name, stem string) bool {
+	for _, r := range name {
+		if stem == "" || stem[0] != '_' && rune(stem[0]) != r {
+			break
+		}
+		stem = stem[1:]
+	}
+	return stem == ""
 }

@@ -1,6 +1,10 @@
 package config
 
-import "mcpgate/internal/mcp/wire"
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/mcp/wire"
+)
 
 // A Server is one upstream, and what may be used of it.
 type Server struct {
@@ -22,6 +26,18 @@ type Server struct {
 	Auth  Auth              `json:"auth,omitzero"`
 	// CallerAssertion has each request say who is calling, in AssertionHeader.
 	CallerAssertion bool `json:"caller_assertion,omitzero"`
+
+	// OpenAPI is the URL or the file of a document that makes the server a REST API. OpenAPIDigest names the stored copy of a file.
+	OpenAPI       string `json:"openapi,omitzero"`
+	OpenAPIDigest string `json:"openapi_digest,omitzero"`
+	// An operation becomes a tool only if it has one of IncludeTags, and lies under one of IncludePaths. An empty list takes all.
+	IncludeTags  []string `json:"include_tags,omitempty"`
+	IncludePaths []string `json:"include_paths,omitempty"`
+	HealthCheck  string   `json:"health_check,omitzero"` // such as "GET /health"
+	// ReplyHeaders are passed on to callers, beside those that paging needs.
+	ReplyHeaders []string `json:"reply_headers,omitempty"`
+	// Fixed is an object of arguments whose values the operator gives, and that models do not see.
+	Fixed jsontext.Value `json:"fixed,omitzero"`
 
 	Timeout          Duration `json:"timeout,omitzero"`
 	MaxResponseBytes int      `json:"max_response_bytes,omitzero"`
@@ -114,6 +130,8 @@ type Tool struct {
 
 	// Description is served in place of the server's own.
 	Description string `json:"description,omitzero"`
+	// Fixed adds to the server's.
+	Fixed jsontext.Value `json:"fixed,omitzero"`
 
 	Effect Effect   `json:"effect,omitzero"`
 	Scopes []string `json:"scopes,omitempty"`

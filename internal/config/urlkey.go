@@ -49,6 +49,9 @@ func (d *Document) keyedURLs() []keyedURL {
 	all := []keyedURL{{"settings.approvals.webhook.url", &d.Settings.Approvals.Webhook.URL}}
 	for i := range d.Servers {
 		all = append(all, keyedURL{"servers[" + d.Servers[i].ID + "].url", &d.Servers[i].URL})
+		if s := &d.Servers[i]; s.IsREST() && !s.HasOpenAPIFile() {
+			all = append(all, keyedURL{"servers[" + s.ID + "].openapi", &s.OpenAPI})
+		}
 	}
 	for i := range d.Filters {
 		all = append(all, keyedURL{"filters[" + d.Filters[i].ID + "].url", &d.Filters[i].URL})

@@ -31,6 +31,7 @@ func (c *checker) server(at Path, s *Server) {
 	if s.Transport == TransportSSE && wire.Revision(s.Revision).Modern() {
 		c.add(at.To("revision"), "the transport sse has only the revisions before "+string(wire.Revision20260728), "remove one of the two keys")
 	}
+	c.rest(at, s)
 	c.headers(at.To("headers"), s)
 	c.query(at.To("query"), s, u)
 	c.auth(at.To("auth"), s)
@@ -66,7 +67,7 @@ func (c *checker) headers(list Path, s *Server) {
 	seen := map[string]bool{}
 	for _, name := range sortedKeys(s.Headers) {
 		at, value, canonical := list.To(name), s.Headers[name], http.CanonicalHeaderKey(name)
-		switch err := CheckHeader(name, value); {
+		switch err := s.CheckHeader(name, value); {
 		case err != nil:
 			c.add(at, err.Error(), "")
 		case seen[canonical]:
@@ -90,7 +91,7 @@ func CheckHeader(name, value string) error {
 		wire.HeaderRevision, wire.HeaderSession, wire.HeaderMethod, wire.HeaderName, AssertionHeader,
 	}
 	switch {
-	case !madeOf(name, "!#$%&'*+-.^_`|~"):
+	case !isHeaderName(name):
 		return errors.New("not a valid header name; write Name: value, with no space or colon in the name")
 	case slices.Contains(own, canonical) || strings.HasPrefix(canonical, wire.HeaderParamPrefix):
 		return errors.New("the gateway sets this header itself")
@@ -103,6 +104,16 @@ func CheckHeader(name, value string) error {
 	}
 	return nil
 }
+
+// CheckHeader lets a REST API's entry set Accept, by which some choose a version.
+func (s *Server) CheckHeader(name, value string) error {
+	if s.IsREST() && strings.EqualFold(name, "Accept") {
+		name = "Accept-Version" // any that is not the gateway's, so that the value is still checked
+	}
+	return CheckHeader(name, value)
+}
+
+func isHeaderName(name string) bool { return madeOf(name, "!#$%&'*+-.^_`|~") }
 
 func isInvisible(r rune) bool { return !unicode.IsPrint(r) }
 
@@ -269,6 +280,7 @@ func (c *checker) tool(at Path, s *Server, name string) {
 	c.argumentPaths(at.To("paths"), tool.Paths)
 	c.argumentPaths(at.To("not_secret"), tool.NotSecret)
 	c.destinationPaths(at.To("destinations"), tool.Destinations)
+	c.fixed(at.To("fixed"), s, tool.Fixed)
 	c.timeout(at.To("timeout"), tool.Timeout)
 }
 

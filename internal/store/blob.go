@@ -21,9 +21,10 @@ type Blob struct {
 // RetiredFor is how long a superseded blob stays readable by instances that still refer to it.
 const RetiredFor = time.Hour
 
-func (b Blob) key(chunk int) Key {
-	return Key{Partition: "blob#" + b.ID, Sort: fmt.Sprintf("%04d", chunk)}
-}
+func (b Blob) key(chunk int) Key { return b.Beside(fmt.Sprintf("%04d", chunk)) }
+
+// Beside returns the key of an item that belongs with the blob, and that its owner writes and removes.
+func (b Blob) Beside(name string) Key { return Key{Partition: "blob#" + b.ID, Sort: name} }
 
 // PutBlob stores data under a new id.
 func PutBlob(ctx context.Context, table Table, data []byte) (Blob, error) {

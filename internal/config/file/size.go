@@ -27,14 +27,14 @@ func Compress(data []byte) []byte {
 	return packed.Bytes()
 }
 
-// uncompressed stops just past the limit, which the reader then reports.
-func uncompressed(data []byte) ([]byte, error) {
+// Uncompressed undoes Compress. It stops just past the limit, which the file's reader then reports.
+func Uncompressed(data []byte, limit int64) ([]byte, error) {
 	if !bytes.HasPrefix(data, []byte(gzipMagic)) {
 		return data, nil
 	}
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
+		data, err = io.ReadAll(io.LimitReader(r, limit+1))
 	}
 	if err != nil {
 		return nil, &tree.Error{Message: "the file is in gzip, and is damaged or cut short"}
@@ -43,7 +43,7 @@ func uncompressed(data []byte) ([]byte, error) {
 }
 
 func read(data []byte) (*tree.Node, error) {
-	data, err := uncompressed(data)
+	data, err := Uncompressed(data, MaxBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -123,6 +123,19 @@ servers:
       service: bedrock-agentcore
       region: eu-west-1
       role_arn: arn:aws:iam::123456789012:role/mcp
+  - id: shop
+    url: https://api.example.com/v1
+    openapi: apis/shop.yaml
+    openapi_digest: sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
+    include_tags: [orders]
+    include_paths: [/orders]
+    health_check: GET /health
+    reply_headers: [X-Request-Id]
+    fixed: {shop: north}
+    allow_tools: [listOrders]
+    tools:
+      listOrders:
+        fixed: {limit: 50}
 
 tenants:
   - id: acme
