@@ -1,0 +1,108 @@
+package rest
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+)
+
+// An Operation is a binding as one server's entry uses it. It never changes.
+type Operation struct {
+	Binding
+	context Context
+	// reserved are the query parameters that no object's member may add.
+	reserved  []string
+	fixedBody jsontext.Value
+	// fixed are the entry's values that apply, and hidden the arguments that callers therefore lack.
+	fixed  wire.Object
+	hidden []string
+}
+
+// NewOperation reads the two members of a tool's definition, and applies what the entry fixes or sends by itself.
+func NewOperation(binding, context jsontext.Value, server *config.Server, tool string) (*Operation, error) {
+	o := &Operation{}
+	if err := wire.Unmarshal(binding, &o.Binding); err != nil {
+		return nil, err
+	}
+	if context != nil {
+		if err := wire.Unmarshal(context, &o.context); err != nil {
+			return nil, err
+		}
+	}
+	fixed, sent := server.FixedFor(tool), server.SentParameters()
+	o.context.Headers = append(o.context.Headers, server.ReplyHeaders...)
+	o.reserved = slices.Concat(sent, o.context.Keys, []string{"_method", "access_token"})
+	for _, m := range fixed {
+		o.reserved = append(o.reserved, m.Name)
+	}
+	for i := range o.Parameters {
+		p := &o.Parameters[i]
+		for _, m := range fixed {
+			if p.isNamed(m.Name) {
+				p.hidden, p.fixed, o.fixed = true, m.Value, o.fixed.With(m.Name, m.Value)
+			}
+		}
+		if p.isSentBy(server, sent) {
+			p.hidden, p.fixed = true, nil
+		}
+		if p.hidden && o.isArgument(p) {
+			o.hidden = append(o.hidden, p.argument())
+		}
+	}
+	if name := o.Body.Argument; name != "" && fixed.Get(name) != nil {
+		o.fixedBody, o.fixed, o.hidden = fixed.Get(name), o.fixed.With(name, fixed.Get(name)), append(o.hidden, name)
+	}
+	return o, nil
+}
+
+// Hidden returns the arguments that the entry gives, and that a caller cannot.
+func (o *Operation) Hidden() []string { return o.hidden }
+
+// Fixed returns those of the entry's fixed values that name something in the request.
+func (o *Operation) Fixed() wire.Object { return o.fixed }
+
+// isArgument is false of a field of a body that is one argument.
+func (o *Operation) isArgument(p *Parameter) bool { return p.In != InBody || o.Body.Argument == "" }
+
+func (p *Parameter) argument() string { return cmp.Or(p.Argument, p.Name) }
+
+// isNamed takes the name on the wire too, so that one fixed value covers all the parameters that share a name.
+func (p *Parameter) isNamed(name string) bool {
+	return name == p.Argument && name != "" || name == p.Name || p.In == InHeader && strings.EqualFold(name, p.Name)
+}
+
+func (p *Parameter) isSentBy(server *config.Server, query []string) bool {
+	switch p.In {
+	case InHeader:
+		_, sent := server.HeaderNamed(p.Name)
+		return sent
+	case InQuery:
+		return slices.ContainsFunc(query, func(name string) bool { return strings.EqualFold(name, p.Name) })
+	case InCookie:
+		return slices.Contains(server.SentCookies(), p.Name)
+	case InPath, InBody:
+	}
+	return false
+}
+
+// value returns the parameter's value in a call, or the zero Node if it has none.
+func (p *Parameter) value(arguments wire.Node) wire.Node {
+	if !p.hidden {
+		return arguments.Get(p.argument())
+	}
+	return nodeOf(p.fixed)
+}
+
+// nodeOf reads a fixed value. One that is null leaves its parameter out.
+func nodeOf(fixed jsontext.Value) wire.Node {
+	if fixed == nil || fixed.Kind() == 'n' {
+		return wire.Node{}
+	}
+	node, _ := wire.ParseNode(fixed) // It has been parsed as part of the configuration.
+	return node
+}
