@@ -11,5 +11,6 @@ import (
 
 func main() {
 	instance := cloud.Start()
+	discoveryapp.ReadOpenAPI(instance.App)
 	lambda.Start(instance.Worker(fleet.JobDiscover, discoveryapp.FindAnnounced(instance.App)))
 }

@@ -215,7 +215,7 @@ func (o *obstacles) toDefinition(ctx context.Context, call *approval.Request, se
 	case tool == nil && tools.Withdrawn(server) != "":
 	case tool == nil:
 		return "the server no longer offers the tool", nil
-	case tool.Withheld() || cmp.Or(call.Basis.Pin, tool.Digest) != tool.Digest:
+	case tool.Withheld() || call.Basis.Pin != "" && call.Basis.Pin != tool.CallDigest(server):
 		return "the tool's definition has changed", nil
 	}
 	return "", nil

@@ -33,6 +33,10 @@ func (s *storedCatalogs) Get(ctx context.Context, server *config.Server) (*catal
 	return found, false, err
 }
 
+func (s *storedCatalogs) GetFor(ctx context.Context, server *config.Server, _ string) (*catalog.Catalog, bool, error) {
+	return s.Get(ctx, server)
+}
+
 // An explainer is the gateway's own judge for one caller on one endpoint, with the present state that a call meets beyond it.
 type explainer struct {
 	judge.Judge

@@ -37,7 +37,7 @@ func (r *request) serverView(server *config.Server, c *catalog.Catalog) serverVi
 
 // protocol is nil until a discovery succeeds.
 func (s serverView) protocol() *upstream.Protocol {
-	if s.catalog == nil || s.catalog.Protocol.Revision == "" {
+	if s.catalog == nil || s.catalog.Protocol.Transport == "" {
 		return nil
 	}
 	return &s.catalog.Protocol
@@ -47,7 +47,7 @@ func (s serverView) served(name string) *catalog.Served {
 	if s.catalog == nil {
 		return nil
 	}
-	return s.catalog.Tool(name)
+	return s.catalog.Tool(name).For(s.server)
 }
 
 func (s serverView) annotations(name string) jsontext.Value {

@@ -251,7 +251,8 @@ func (c *check) needsDiscovery(health Health) bool {
 		wait := breaker.Backoff(settings.HealthInterval.Std(), settings.DiscoveryInterval.Std(), c.head.Failures)
 		return c.before.Failures > 0 || now.Sub(c.head.Began) >= wait
 	}
-	return c.unwatched == "" && (!health.Discovered || c.detected || catalog.ListDigest(c.listing.Tools, settings.Limits) != c.head.Listed)
+	listsOthers := !c.server.IsREST() && catalog.ListDigest(c.listing.Tools, settings.Limits) != c.head.Listed
+	return c.unwatched == "" && (!health.Discovered || c.detected || listsOthers)
 }
 
 // enqueueDiscovery asks for one, unless the last is waiting to be retried.

@@ -20,6 +20,7 @@ import (
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/credential"
+	"mcpgate/internal/upstream/rest"
 )
 
 // Errors that callers act on.
@@ -39,6 +40,8 @@ type Fleet struct {
 	Credentials *credential.Source
 	Events      *event.Bus
 	Enqueue     Enqueue
+	// Compile reads an OpenAPI document. Only a function that discovers has it.
+	Compile rest.Compiler
 	// Deliver runs a JobNotice.
 	Deliver func(ctx context.Context, id string) error
 	// Changed, if set, is called after a catalog is stored, so that caches in this process can forget it.
@@ -80,7 +83,7 @@ func (f *Fleet) server(ctx context.Context, id string) (*config.View, *config.Se
 // storedProtocol returns the protocol that head holds for the server's endpoint, or the zero one.
 // Blobs never change, so a warm check reads none.
 func (f *Fleet) storedProtocol(ctx context.Context, server *config.Server, head catalog.Head) (upstream.Protocol, error) {
-	if head.Endpoint != server.Endpoint() {
+	if head.Endpoint != server.Endpoint() || server.IsREST() {
 		return upstream.Protocol{}, nil
 	}
 	f.once.Do(func() {

@@ -62,7 +62,11 @@ func fitTimeout(ctx context.Context, timeout time.Duration) (time.Duration, erro
 func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists bool) (*Problem, error) {
 	var err error
 	// The server's timeout starts once the gateway has its credential.
-	if in.credential, err = in.fleet.Credentials.For(ctx, in.view, in.server, nil); err == nil {
+	in.credential, err = in.fleet.Credentials.For(ctx, in.view, in.server, nil)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Code == refusal.AuthorizationRequired && in.server.IsREST() && in.server.Auth.PerUser {
+		err = nil // An API's document is most often public, or a file.
+	}
+	if err == nil {
 		err = in.list(ctx, timeout, allLists)
 	}
 	problem, err := in.judge(ctx, err)
@@ -91,12 +95,21 @@ func (in *inspection) judge(ctx context.Context, err error) (*Problem, error) {
 func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists bool) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err := in.connect(limited)
+	var err error
+	if in.server.IsREST() {
+		err = in.pingAPI(limited)
+	} else {
+		err = in.connect(limited)
+	}
 	if isUnexplained403(err) {
 		in.credential.Forbidden(ctx)
 	}
 	if err == nil && allLists {
-		err = in.listPromptsAndResources(limited)
+		if in.server.IsREST() {
+			err = in.compileAPI(ctx, timeout)
+		} else {
+			err = in.listPromptsAndResources(limited)
+		}
 		in.listing.Settings = in.credential.Settings(ctx)
 	}
 	if err == nil {

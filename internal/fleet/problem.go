@@ -47,6 +47,9 @@ func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
 	if credential.OwnFault(err) {
 		return nil
 	}
+	if _, ok := errors.AsType[documentError](err); ok {
+		return documentProblem(err, secrets, now)
+	}
 	if refused, ok := errors.AsType[*refusal.Error](err); ok { // Only credentials refuse here.
 		p := &Problem{Kind: catalog.FaultAuthentication, Message: sanitize(refusalText(refused), secrets), Time: now.UTC()}
 		p.needsLogin = refused.Code == refusal.AuthorizationRequired
@@ -72,6 +75,15 @@ func diagnose(err error, secrets *redact.Secrets, now time.Time) *Problem {
 		p.Kind = catalog.FaultSchema
 	default:
 		p.Kind = catalog.FaultTransport
+	}
+	return p
+}
+
+// documentProblem never counts for the breaker: the document may be served from elsewhere.
+func documentProblem(err error, secrets *redact.Secrets, now time.Time) *Problem {
+	p := &Problem{Kind: catalog.FaultDocument, Message: sanitize(err.Error(), secrets), Time: now.UTC()}
+	if failure, ok := errors.AsType[*upstream.Failure](err); ok {
+		p.passing, p.retryAfter = mayPass(failure), failure.RetryAfter
 	}
 	return p
 }

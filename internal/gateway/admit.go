@@ -97,7 +97,7 @@ func (c *call) askedFor(ctx context.Context, p plan) approval.Call {
 func (c *call) pin(t target) string {
 	switch {
 	case t.Tool != nil:
-		return t.Tool.Digest
+		return t.Tool.CallDigest(t.Server)
 	case t.Workflow != nil:
 		return approval.WorkflowPin(t.Workflow)
 	}

@@ -127,7 +127,7 @@ func missingCapability(required wire.Object, format string, args ...any) *wire.E
 // original names, so only one server's endpoint offers them. Any other offers tasks without reading a catalog.
 func (g *Gateway) WithExtensions(ctx context.Context, r *Request, offered wire.Object) wire.Object {
 	hasTasks := r.Server == ""
-	if server := r.Snapshot.View.Server(r.Server); server != nil {
+	if server := r.Snapshot.View.Server(r.Server); server != nil && !server.IsREST() {
 		if found, _, _ := g.Catalogs.Get(ctx, server); found != nil {
 			capabilities, _ := wire.ParseObject(found.Protocol.Capabilities)
 			if apps := capabilities.Object("extensions").Get(wire.ExtensionApps); apps != nil {

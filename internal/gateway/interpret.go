@@ -148,6 +148,8 @@ func explain(p plan, f *upstream.Failure, unanswered string) error {
 		told = refusal.New(refusal.UpstreamError, "", "The server %s refused the gateway's credential, so the call did not run. An operator must mend it. Tell the user.", id)
 	case f.Kind == upstream.KindStatus:
 		told = refusal.New(refusal.UpstreamError, "", "The server %s answered with HTTP %d. Try again later.", id, f.Status)
+	case f.Kind == upstream.KindUnreadable && p.Server.IsREST():
+		told = refusal.New(refusal.UpstreamError, "", "The server %s sent a reply that cannot be read. Try again later, or tell the user.", id)
 	case f.Kind == upstream.KindUnreadable, f.Kind == upstream.KindProtocol:
 		told = refusal.New(refusal.UpstreamError, "", "The server %s sent a reply that is not valid MCP. Try again later, or tell the user.", id)
 	case f.Kind == upstream.KindLocal:

@@ -20,7 +20,7 @@ func (s *sender) outbound() *upstream.Request {
 	if c.method.nameParam != "" {
 		request.Name = p.Mapped.Name
 	}
-	if p.Tool != nil {
+	if request.HTTP = p.HTTP; p.Tool != nil {
 		_, headers, _ := p.Tool.InputSchema() // check has seen it succeed.
 		for name, values := range wire.MirrorParams(headers, p.Mapped.Arguments) {
 			request.Header = withHeader(request.Header, name, values...)

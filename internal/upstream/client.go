@@ -1,6 +1,8 @@
 // Package upstream is the gateway's MCP client. It speaks 2026-07-28 ("modern"), the older Streamable HTTP
 // with or without sessions, and the HTTP+SSE transport of 2024-11-05 ("legacy SSE").
 //
+// It also reaches REST APIs, whose requests and results package rest makes: see callREST.
+//
 // Client.Send, Client.List and Client.Detect each work through one connection: start reading at connection.call.
 //
 // A request is retried only after proof that it did not run (RFC 9110, section 9.2.2): a 307 or 308 within
@@ -21,6 +23,7 @@ import (
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
+	"mcpgate/internal/upstream/rest"
 )
 
 // A Client talks to any number of upstreams. Set its fields before first use.
@@ -68,6 +71,8 @@ type Request struct {
 	Params wire.Object // with _meta, less the keys that describe one hop
 	Name   string      // for Mcp-Name
 	Header http.Header // Mcp-Param-* and trace context
+	// HTTP is what a REST API is sent for it.
+	HTTP *rest.Request
 	// Write marks a call that may change something. It is retried in a new session only on stricter evidence
 	// that the old one was rejected: see rejectsSession.
 	Write bool
@@ -117,7 +122,11 @@ func (c *Client) Send(ctx context.Context, target Target, request *Request) (*Re
 	if limit <= 0 {
 		limit = defaultResponseBytes
 	}
-	reply, failure := conn.call(ctx, request, limit)
+	call := conn.call
+	if target.Server.IsREST() {
+		call = conn.callREST
+	}
+	reply, failure := call(ctx, request, limit)
 	if failure != nil {
 		return nil, failure
 	}
@@ -128,8 +137,11 @@ func (c *Client) Send(ctx context.Context, target Target, request *Request) (*Re
 	return reply, nil
 }
 
-// Ping asks whether a server is up. Any reply will do, even an error.
+// Ping asks whether a server is up. Any MCP reply will do, even an error.
 func (c *Client) Ping(ctx context.Context, target Target) error {
+	if target.Server.IsREST() {
+		return c.pingREST(ctx, target)
+	}
 	request := &Request{Method: "ping", Params: wire.Object{}, Capabilities: ownCapabilities(target.Server, target.Protocol)}
 	if target.Protocol.Revision.Modern() { // It has no ping.
 		request.Method = methodDiscover

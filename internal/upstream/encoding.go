@@ -19,7 +19,7 @@ func decompress(response *http.Response) *Failure {
 	case "deflate":
 		open = zlib.NewReader
 	case "br", "zstd":
-		if response.StatusCode == http.StatusOK {
+		if response.StatusCode/100 == 2 && response.ContentLength != 0 {
 			response.Body.Close()
 			return unreadableFailure("the server was asked not to compress its reply, and used an encoding other than gzip or deflate")
 		}

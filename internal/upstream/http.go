@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"mcpgate/internal/egress"
 	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream/rest"
 )
 
 // An httpRequest describes a request, which do builds and signs anew for each attempt.
@@ -23,6 +25,11 @@ type httpRequest struct {
 	body        []byte
 	rpc         *pendingRequest // set if the body is a JSON-RPC request
 	lastEventID string          // set to resume a stream
+
+	// These are set for a REST API.
+	header http.Header // in place of MCP's
+	path   string      // what the URL's escaped path must end in
+	once   bool        // net/http must not resend it
 }
 
 // do returns a 2xx response, or a failure. It retries after a redirect within the origin, and once with a
@@ -83,6 +90,13 @@ func (c *connection) roundTrip(ctx context.Context, url string, r httpRequest) (
 		}
 	}
 	c.jar.addTo(request)
+	if r.path != "" && !strings.HasSuffix(request.URL.EscapedPath(), r.path) {
+		return nil, &Failure{Kind: KindLocal, Err: errors.New("the path of the server's URL has a character that must be escaped")}
+	}
+	if r.once && rest.IsSafe(r.method) {
+		// net/http resends a GET whose connection was closed after it was sent, unless it has a body that cannot be read twice.
+		request.Body, request.GetBody = io.NopCloser(bytes.NewReader(r.body)), nil
+	}
 	response, err := c.client.Guard.Client(c.Server.Network.Private()).Transport.RoundTrip(request)
 	if err != nil {
 		return nil, networkFailure(ctx, err, connected.Load())
@@ -100,6 +114,11 @@ var (
 )
 
 func (c *connection) setHeaders(header http.Header, r httpRequest) {
+	header["User-Agent"], header["Accept-Encoding"] = c.client.userAgent, identity // Without it, any encoding is acceptable (RFC 9110, section 12.5.3).
+	if r.header != nil {
+		maps.Copy(header, r.header)
+		return
+	}
 	if r.rpc != nil {
 		// Only a modern server gets the body mirrored in headers (MCP 2026-07-28, Streamable HTTP, "Request Metadata").
 		modern := c.Protocol.Revision.Modern()
@@ -115,7 +134,6 @@ func (c *connection) setHeaders(header http.Header, r httpRequest) {
 			header[wire.HeaderName] = []string{wire.EncodeHeader(r.rpc.Name)}
 		}
 	}
-	header["User-Agent"], header["Accept-Encoding"] = c.client.userAgent, identity // Without it, any encoding is acceptable (RFC 9110, section 12.5.3).
 	// The sections named below are those of MCP 2025-11-25, Transports.
 	switch r.method {
 	case http.MethodPost: // "Sending Messages to the Server"

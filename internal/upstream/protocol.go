@@ -55,7 +55,9 @@ func (p Protocol) Advertises(capability string) bool {
 }
 
 // TakesCapabilities is false of a server that is never told what a client can answer.
-func (p Protocol) TakesCapabilities() bool { return p.Strict != noCapabilities && !p.needsHeldStream() }
+func (p Protocol) TakesCapabilities() bool {
+	return p.Strict != noCapabilities && !p.needsHeldStream() && p.Transport != config.TransportREST
+}
 
 // HasTasks reports whether the upstream can run a tool as a task, in the way of its revision.
 func (p Protocol) HasTasks() bool {

@@ -17,6 +17,8 @@ var (
 	Apply  = declare("Apply", "POST /v1/config/apply", (*admin.Admin).Apply, "Replace the configuration with a file")
 
 	Servers      = declare("Servers", "GET /v1/mcp/servers", (*admin.Admin).Servers, "List servers")
+	StoreOpenAPI = declare("StoreOpenAPI", "POST /v1/openapi-files", (*admin.Admin).StoreOpenAPI, "Check an OpenAPI document, and store it for a server to name")
+
 	AddServers   = declare("AddServers", "POST /v1/mcp/servers", (*admin.Admin).AddServers, "Add servers, disabled")
 	Server       = declare("Server", "GET /v1/mcp/servers/{id}", (*admin.Admin).Server, "Show a server with its tools, changes and findings")
 	UpdateServer = declare("UpdateServer", "PATCH /v1/mcp/servers/{id}", (*admin.Admin).UpdateServer, "Change where a server is, and how the gateway signs in to it")

@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/rest/resttest"
 )
 
 // An operation is a route, who may use it, and an input with which it succeeds.
@@ -113,6 +114,7 @@ func (g *twoTenants) operations() []operation {
 		{"SetSwitch", operator, allTenants, "switch:on", admin.SwitchInput{Off: new(false)}},
 
 		{"Apply", administrator, allTenants, "config:apply", g.file},
+		{"StoreOpenAPI", administrator, allTenants, "openapi:store", admin.StoreOpenAPIInput{File: admin.File{Name: "shop.yaml", Data: []byte(resttest.Shop)}}},
 		{"AddServers", administrator, allTenants, "server:add", admin.AddServersInput{Servers: []config.Server{added}}},
 		{"UpdateServer", administrator, allTenants, "server:update", admin.UpdateServerInput{ID: "globex-crm", Description: "Leads"}},
 		{"DisableServer", administrator, allTenants, "server:disable", edited},

@@ -55,6 +55,10 @@ func schemaRefusal(err error) error {
 	case errors.Is(err, schema.ErrTooCostly):
 		return refusal.New(refusal.TooLarge, "schema", "Nothing was sent, because %v. Send smaller or simpler arguments.", err)
 	default:
-		return refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: %v. Nothing was sent. Correct them and call again.", err)
+		return invalidArguments(err)
 	}
+}
+
+func invalidArguments(cause error) error {
+	return refusal.New(refusal.InvalidArguments, "schema", "Invalid arguments: %v. Nothing was sent. Correct them and call again.", cause)
 }

@@ -13,6 +13,10 @@ import (
 // noCatalogs stands for a fleet that has not been discovered, which leaves the comparison all its other work.
 type noCatalogs struct{}
 
+func (c noCatalogs) GetFor(ctx context.Context, server *config.Server, _ string) (*catalog.Catalog, bool, error) {
+	return c.Get(ctx, server)
+}
+
 func (noCatalogs) Get(context.Context, *config.Server) (*catalog.Catalog, bool, error) {
 	return nil, false, nil
 }

@@ -14,6 +14,7 @@ import (
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/sandbox"
 	"mcpgate/internal/redact"
+	"mcpgate/internal/upstream/rest"
 )
 
 // A Call is what a request adds to the name of its target.
@@ -35,6 +36,8 @@ type Ruling struct {
 	Corrected jsontext.Value
 	Decision  policy.Decision
 	Mapped    Mapped
+	// HTTP is the request that a REST API's tool makes of its mapped arguments.
+	HTTP *rest.Request
 }
 
 // Mapped is a call's name and arguments with their paths inside the sandbox.
@@ -63,6 +66,11 @@ func (j Judge) Decide(ctx context.Context, t Target, call Call) (r Ruling, err e
 	}
 	if err == nil && !t.Own {
 		err = j.mapPaths(&r, t, call)
+	}
+	if err == nil && t.Tool != nil && t.Tool.Operation != nil && call.Unknown == nil {
+		if r.HTTP, err = t.Tool.Operation.Request(r.Mapped.Arguments); err != nil {
+			err = invalidArguments(err)
+		}
 	}
 	return r, err
 }

@@ -35,12 +35,19 @@ func (g guard) takes() string {
 // IsGuarded reports whether a tool's entry, or a rule that names the tool, inspects any of its arguments.
 func IsGuarded(rules *policy.Policy, server *config.Server, name string) bool {
 	entry := server.Tools[name]
-	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || entry.Destinations != nil || len(rules.ArgumentsInRules(server.ID, name)) > 0
+	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || entry.Destinations != nil || entry.Fixed != nil || len(rules.ArgumentsInRules(server.ID, name)) > 0
 }
 
 // Unguarded says why a tool is withheld because none of the names in its paths, its targets or its destinations
 // is an argument that it takes. The guard would check nothing. It returns "" if the tool may be served.
+// So is one that lacks an argument which its entry fixes: the model would choose what the operator meant to.
 func Unguarded(server *config.Server, tool *catalog.Served) string {
+	tool = tool.For(server)
+	for _, m := range config.FixedValues(server.Tools[tool.Name].Fixed) {
+		if compiled, _, err := tool.InputSchema(); err == nil && tool.Operation != nil && tool.Operation.Fixed().Get(m.Name) == nil {
+			return fmt.Sprintf("its fixed names %s, which it does not take; %s", m.Name, argumentsOf(compiled))
+		}
+	}
 	for _, g := range guardsOf(server.Tools[tool.Name]) {
 		if len(g.names) == 0 {
 			continue
@@ -60,7 +67,7 @@ func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Se
 		return nil, nil
 	}
 	entry, ruled := server.Tools[tool.Name], rules.ArgumentsInRules(server.ID, tool.Name)
-	compiled, _, err := tool.InputSchema()
+	compiled, _, err := tool.For(server).InputSchema()
 	if err != nil {
 		return nil, nil // It is withheld, and shown with that reason.
 	}
@@ -102,7 +109,7 @@ func DestinationWarnings(server *config.Server, tool *catalog.Served) []string {
 	if declared == nil {
 		return nil
 	}
-	definition, _ := wire.ParseObject(tool.Definition)
+	definition, _ := wire.ParseObject(tool.For(server).Definition)
 	return recipient.Read(definition).Warnings(declared, slices.Contains(server.ReadOnlyTools, tool.Name))
 }
 

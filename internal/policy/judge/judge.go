@@ -27,6 +27,8 @@ type Judge struct {
 // Catalogs gives a server's catalog, or nil if no discovery has been tried. stale reports that it could not be refreshed.
 type Catalogs interface {
 	Get(context.Context, *config.Server) (_ *catalog.Catalog, stale bool, _ error)
+	// GetFor is Get for a call of one tool. The catalog may lack any other.
+	GetFor(_ context.Context, _ *config.Server, tool string) (_ *catalog.Catalog, stale bool, _ error)
 }
 
 func (j Judge) view() *config.View { return j.Access.Policy().View() }

@@ -119,7 +119,7 @@ func (e *tenantEnds) examineReads(ctx context.Context, catalogs Catalogs) {
 	e.reads = slices.DeleteFunc(e.reads, func(t Target) bool {
 		found, _, err := catalogs.Get(ctx, t.Server)
 		if e.unread = e.unread || err != nil || ctx.Err() != nil; !e.unread && found != nil {
-			e.reaching[t.Public] = whyReadIsExit(t, found.Tool(t.Name))
+			e.reaching[t.Public] = whyReadIsExit(t, found.Tool(t.Name).For(t.Server))
 		}
 		return e.reaching[t.Public] == ""
 	})

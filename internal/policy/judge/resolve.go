@@ -65,7 +65,7 @@ func (j Judge) Resolve(ctx context.Context, kind Kind, name string) (t Target, e
 		}
 		return t, err
 	}
-	switch tool := t.Catalog.Tool(t.Name); {
+	switch tool := t.Catalog.Tool(t.Name).For(t.Server); {
 	case tool == nil:
 		return t, &NotFoundError{kind, name, ruleNotAdvertised}
 	case tool.AppOnly && j.Broker:
@@ -132,7 +132,12 @@ func (j Judge) ownTarget(kind Kind, public string) Target {
 }
 
 func (j Judge) withCatalog(ctx context.Context, t Target) (_ Target, err error) {
-	if t.Catalog, t.Stale, err = j.Catalogs.Get(ctx, t.Server); err == nil && (t.Catalog == nil || t.Catalog.Withdrawn(t.Server) != "") {
+	if t.Kind == Tool {
+		t.Catalog, t.Stale, err = j.Catalogs.GetFor(ctx, t.Server, t.Name)
+	} else {
+		t.Catalog, t.Stale, err = j.Catalogs.Get(ctx, t.Server)
+	}
+	if err == nil && (t.Catalog == nil || t.Catalog.Withdrawn(t.Server) != "") {
 		err = ErrWithdrawn
 	}
 	return t, err

@@ -81,7 +81,7 @@ func assumeServed(t Target) (Target, error) {
 	if t.Kind != Tool || t.Catalog == nil || t.Catalog.Tool(t.Name) == nil || t.Catalog.Tool(t.Name).Invalid != "" {
 		return t, nil
 	}
-	if t.Tool = t.Catalog.Tool(t.Name); Unguarded(t.Server, t.Tool) != "" {
+	if t.Tool = t.Catalog.Tool(t.Name).For(t.Server); Unguarded(t.Server, t.Tool) != "" {
 		return t, &NotFoundError{t.Kind, t.Public, ruleGuard}
 	}
 	return t, nil

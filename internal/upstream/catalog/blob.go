@@ -33,7 +33,22 @@ func (l list) allPinned() bool {
 	return !slices.ContainsFunc(l.items, func(t item) bool { return l.pins[t.Name].Definition == nil })
 }
 
-func (c *content) write(ctx context.Context, table store.Table) (store.Blob, error) {
+// write stores the content, and points head at it.
+func (c *content) write(ctx context.Context, table store.Table, head *Head) error {
+	data, err := c.encode()
+	if err != nil {
+		return err
+	}
+	if head.Blob, err = store.PutBlob(ctx, table, data); err != nil {
+		return err
+	}
+	if head.Parts, err = c.writeParts(ctx, table, head.Blob); err != nil {
+		head.Parts, err = 0, head.deleteParts(ctx, table)
+	}
+	return err
+}
+
+func (c *content) encode() ([]byte, error) {
 	packed := *c
 	packed.Tools, packed.ToolPins = c.list(Tool).packed()
 	packed.Prompts, packed.PromptPins = c.list(Prompt).packed()
@@ -44,11 +59,18 @@ func (c *content) write(ctx context.Context, table store.Table) (store.Blob, err
 		maps.DeleteFunc(packed.ResourcePins, isEmpty)
 		maps.DeleteFunc(packed.TemplatePins, isEmpty)
 	}
-	data, err := wire.Marshal(&packed)
-	if err != nil {
-		return store.Blob{}, err
+	return wire.Marshal(&packed)
+}
+
+func (c *content) decode(data []byte) error {
+	if err := wire.Unmarshal(data, c); err != nil {
+		return err
 	}
-	return store.PutBlob(ctx, table, data)
+	c.defineInstructions(len(c.InstructionPins) > 0)
+	for _, of := range allTypes {
+		c.list(of).fillPins()
+	}
+	return nil
 }
 
 // readContent returns what head points at, which is nothing if no discovery has succeeded.
@@ -59,14 +81,10 @@ func readContent(ctx context.Context, table store.Table, head Head) (*content, e
 	}
 	data, err := head.Blob.Read(ctx, table)
 	if err == nil {
-		err = wire.Unmarshal(data, c)
+		err = c.decode(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read a catalog: %w", err)
-	}
-	c.defineInstructions(len(c.InstructionPins) > 0)
-	for _, of := range allTypes {
-		c.list(of).fillPins()
 	}
 	return c, nil
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"maps"
+	"math"
 	"time"
 
 	"mcpgate/internal/config"
@@ -16,10 +17,20 @@ const maxCached = 1024
 // callers can key their own caches by it.
 type Cache struct {
 	store    *Store
-	catalogs cache.Cache[string, *Catalog]
+	catalogs cache.Cache[string, *version]
 	heads    cache.Cache[struct{}, *Heads]
 	schemas  schemaCache
 }
+
+// A version is what has been read of the catalog that one head points at.
+type version struct {
+	head  Head
+	whole *Catalog
+	// parts, in place of whole, holds those of a catalog that has them. Under wholePart it holds the whole.
+	parts *cache.Cache[int, *Catalog]
+}
+
+const wholePart = -1
 
 // Heads is a snapshot of which catalog each server has.
 type Heads struct{ byID map[string]Head }
@@ -27,7 +38,7 @@ type Heads struct{ byID map[string]Head }
 // NewCache returns an empty Cache.
 func NewCache(s *Store, now func() time.Time) *Cache {
 	c := &Cache{store: s}
-	c.catalogs = cache.Cache[string, *Catalog]{Load: c.refresh, Fresh: cache.Fresh, Grace: cache.Grace, Limit: maxCached, Now: now}
+	c.catalogs = cache.Cache[string, *version]{Load: c.refresh, Fresh: cache.Fresh, Grace: cache.Grace, Limit: maxCached, Now: now}
 	c.heads = cache.Cache[struct{}, *Heads]{Load: c.refreshHeads, Fresh: cache.Fresh, Grace: cache.Grace, Now: now}
 	return c
 }
@@ -35,7 +46,26 @@ func NewCache(s *Store, now func() time.Time) *Cache {
 // Get returns one server's catalog, or nil if no discovery has been tried.
 // stale reports that it could not be refreshed.
 func (c *Cache) Get(ctx context.Context, server *config.Server) (_ *Catalog, stale bool, err error) {
-	return c.catalogs.Get(ctx, server.ID)
+	return c.GetFor(ctx, server, "")
+}
+
+// GetFor is Get for a call of one tool. The catalog may lack any other.
+func (c *Cache) GetFor(ctx context.Context, server *config.Server, tool string) (_ *Catalog, stale bool, err error) {
+	v, stale, err := c.catalogs.Get(ctx, server.ID)
+	if err != nil {
+		return nil, false, err
+	}
+	if v.parts == nil {
+		return v.whole, stale, nil
+	}
+	if tool != "" {
+		part, _, err := v.parts.Get(ctx, partOf(tool, v.head.Parts))
+		if err != nil || part != nil && part.Tool(tool) != nil {
+			return part, stale, err
+		}
+	}
+	whole, _, err := v.parts.Get(ctx, wholePart)
+	return whole, stale, err
 }
 
 // Heads returns the heads of all servers, from one query.
@@ -54,7 +84,7 @@ func (c *Cache) Forget() {
 	c.heads.ForgetAll()
 }
 
-func (c *Cache) refresh(ctx context.Context, id string, previous *Catalog) (*Catalog, error) {
+func (c *Cache) refresh(ctx context.Context, id string, previous *version) (*version, error) {
 	head, err := c.store.Head(ctx, id)
 	if err != nil {
 		return nil, err
@@ -62,7 +92,18 @@ func (c *Cache) refresh(ctx context.Context, id string, previous *Catalog) (*Cat
 	if previous != nil && sameVersion(previous.head, head) {
 		return previous, nil
 	}
-	return c.store.open(ctx, head, &c.schemas)
+	v := &version{head: head}
+	if head.Parts == 0 {
+		v.whole, err = c.store.open(ctx, head, &c.schemas)
+		return v, err
+	}
+	v.parts = &cache.Cache[int, *Catalog]{Fresh: math.MaxInt64, Now: c.catalogs.Now, Load: func(ctx context.Context, part int, _ *Catalog) (*Catalog, error) {
+		if part == wholePart {
+			return c.store.open(ctx, head, &c.schemas)
+		}
+		return c.store.openPart(ctx, head, part, &c.schemas)
+	}}
+	return v, nil
 }
 
 func (c *Cache) refreshHeads(ctx context.Context, _ struct{}, previous *Heads) (*Heads, error) {

@@ -45,7 +45,9 @@ func newCatalog(head Head, c *content, schemas *schemaCache) *Catalog {
 	}
 	for i, t := range c.Tools {
 		s := c.list(Tool).serve(t)
-		s.schemas = schemas
+		if s.schemas = schemas; c.Protocol.Transport == config.TransportREST {
+			s.takeBinding()
+		}
 		catalog.tools[i] = s
 		if t.Name != "" {
 			catalog.byName[t.Name] = s
@@ -62,7 +64,7 @@ func (c *Catalog) Tools() []*Served { return c.tools }
 
 // Withdrawn says why none of the catalog may be used for server, or "" if it may.
 func (c *Catalog) Withdrawn(server *config.Server) string {
-	at := address{server.URL, server.Transport, server.Network}
+	at := address{server.URL, server.EffectiveTransport(), server.Network}
 	if known := c.verifiedAddress.Load(); known != nil && *known == at {
 		return ""
 	}
@@ -77,7 +79,7 @@ func (c *Catalog) Withdrawn(server *config.Server) string {
 // Withdrawn says why the catalog that h points at may not be used for server, or "" if it may.
 func (h Head) Withdrawn(server *config.Server) string {
 	switch {
-	case h.Failure != "":
+	case h.Failure != "" && (h.Failure != FaultDocument || h.Endpoint != server.Endpoint()):
 		return fmt.Sprintf("its last discovery failed (%s)", h.Failure)
 	case !h.Stored():
 		return "it has not been discovered yet"

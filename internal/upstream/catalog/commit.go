@@ -106,11 +106,11 @@ func (s *Store) replaceOnce(ctx context.Context, id string, guard func(context.C
 	if err != nil {
 		return err
 	}
-	old := head.Blob
+	old := head
 	c, err := change(&head)
 	if err == nil && c != nil {
-		c.Replaced = old
-		head.Blob, err = c.write(ctx, s.Table)
+		c.Replaced = old.Blob
+		err = c.write(ctx, s.Table, &head)
 	}
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func (s *Store) replaceOnce(ctx context.Context, id string, guard func(context.C
 	}
 	switch {
 	case c != nil && unused:
-		s.retire(ctx, head.Blob)
+		s.retire(ctx, head)
 	case c != nil && err == nil:
 		s.saveSummary(ctx, id, head.Blob, c)
 		s.retire(ctx, old)
@@ -134,8 +134,8 @@ func (s *Store) replaceOnce(ctx context.Context, id string, guard func(context.C
 	return err
 }
 
-func (s *Store) retire(ctx context.Context, blob store.Blob) {
-	if err := blob.Retire(ctx, s.Table, s.Now()); err != nil {
-		slog.WarnContext(ctx, "superseded catalog not retired", "blob", blob.ID, "error", err)
+func (s *Store) retire(ctx context.Context, head Head) {
+	if err := errors.Join(head.Blob.Retire(ctx, s.Table, s.Now()), head.deleteParts(ctx, s.Table)); err != nil {
+		slog.WarnContext(ctx, "superseded catalog not retired", "blob", head.Blob.ID, "error", err)
 	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,6 +31,12 @@ func (l *Listing) Redact(secrets *redact.Secrets, limits config.Limits) {
 		}
 		l.withheld = append(l.withheld, after.Name)
 		notes = append(notes, fmt.Sprintf("tool %.100q: %s", after.Name, holdsCredential))
+	}
+	for i, t := range l.inexpressible {
+		l.inexpressible[i] = invalidTool(secrets.Text(t.Name), errors.New(secrets.Text(t.Invalid)))
+	}
+	for i, note := range l.Skipped {
+		l.Skipped[i] = secrets.Text(note)
 	}
 	redactEntries := func(noun, key string, entries []jsontext.Value) (kept []jsontext.Value) {
 		for _, raw := range entries {

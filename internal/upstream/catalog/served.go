@@ -8,8 +8,10 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream/rest"
 )
 
 // A Served is an advertised definition, as clients get it.
@@ -34,6 +36,11 @@ type Served struct {
 	// cannot read would cost them the whole list.
 	IrregularOutput bool
 	taskSupport     string
+
+	// Operation is set by For, for a REST API's tool.
+	Operation *rest.Operation
+	rest      *restTool
+	entry     *config.Server // the one that For has applied
 
 	input   atomic.Pointer[compiledInput]
 	schemas *schemaCache
@@ -113,7 +120,11 @@ func (s *Served) Diff() string {
 	if s.Digest == s.AdvertisedDigest || s.Advertised == nil {
 		return ""
 	}
-	return udiff.Unified("pinned", "advertised", formatForReview(s.Type, s.Definition), formatForReview(s.Type, s.Advertised))
+	pinned := s.Definition
+	if s.rest != nil {
+		pinned = s.rest.pinned
+	}
+	return udiff.Unified("pinned", "advertised", formatForReview(s.Type, pinned), formatForReview(s.Type, s.Advertised))
 }
 
 // compiledBudget bounds the definitions whose schemas stay compiled, in bytes.

@@ -21,12 +21,15 @@ const (
 	FaultAuthentication Fault = "authentication"
 	FaultSchema         Fault = "schema"
 	FaultTimeout        Fault = "timeout"
+	// FaultDocument is an OpenAPI document that cannot be had or used. It withdraws nothing, since the API itself is up.
+	FaultDocument Fault = "document"
 )
 
 // A Head is the small item that points at a server's catalog. The zero Head is a server that no discovery has tried.
 type Head struct {
 	// The last good discovery.
 	Blob       store.Blob `json:"blob,omitzero"`
+	Parts      int        `json:"parts,omitzero"` // see writeParts
 	Endpoint   string     `json:"endpoint,omitzero"`
 	Listed     string     `json:"listed,omitzero"` // see ListDigest
 	Discovered time.Time  `json:"discovered,omitzero"`
@@ -129,5 +132,5 @@ func (s *Store) Delete(ctx context.Context, id string) error {
 	if err := s.Table.Delete(ctx, headKey(id), store.IfVersion(version)); err != nil {
 		return fmt.Errorf("delete the catalog of %s: %w", id, err)
 	}
-	return errors.Join(s.Table.Delete(ctx, summaryKey(id), store.Always), head.Blob.Retire(ctx, s.Table, s.Now()))
+	return errors.Join(s.Table.Delete(ctx, summaryKey(id), store.Always), head.Blob.Retire(ctx, s.Table, s.Now()), head.deleteParts(ctx, s.Table))
 }

@@ -7,6 +7,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/uri"
+	"mcpgate/internal/upstream/rest"
 )
 
 // A Type is one of the things that a server advertises. Each has its own names.
@@ -50,7 +51,7 @@ func (t Type) hasURI() bool { return t == Resource || t == Template }
 
 // pinnedMembers are what a pin covers. Other members, such as icons, size and _meta, follow the upstream.
 var pinnedMembers = map[Type][]string{
-	Tool:     {"name", "title", "description", "inputSchema", "outputSchema", "annotations"},
+	Tool:     {"name", "title", "description", "inputSchema", "outputSchema", "annotations", rest.BindingMember},
 	Prompt:   {"name", "title", "description", "arguments"},
 	Resource: {"uri", "name", "title", "description", "mimeType", "annotations"},
 	Template: {"uriTemplate", "name", "title", "description", "mimeType", "annotations"},

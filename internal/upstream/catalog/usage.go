@@ -39,7 +39,10 @@ func isAppOnly(meta wire.Object) bool {
 
 // Presented returns a tool's pinned definition as it is listed: with the operator's description, if there is one.
 func (s *Served) Presented(server *config.Server) wire.Object {
-	members, _ := wire.ParseObject(s.Definition)
+	members, _ := wire.ParseObject(s.For(server).Definition)
+	if s.rest != nil && slices.Contains(server.ReadOnlyTools, s.Name) { // No server has a hint of its own to give.
+		members = members.With("annotations", jsontext.Value(`{"readOnlyHint":true}`))
+	}
 	if description := server.Tools[s.Name].Description; description != "" {
 		members = members.With("description", wire.Quote(description))
 	}

@@ -26,7 +26,8 @@ type Listing struct {
 	// Settings are the values of the variables in the server's headers that are no secrets.
 	Settings []string
 
-	withheld []string // see Redact
+	withheld      []string // see Redact
+	inexpressible []item   // the operations of a REST API that could not be made tools
 }
 
 const (
@@ -47,6 +48,7 @@ func validate(l Listing, limits config.Limits) *content {
 			t.Invalid = reasonText(t.checkSchemas())
 		}
 	}
+	c.Tools = append(c.Tools, l.inexpressible...)
 	l.withhold(c.Tools)
 	c.Prompts = c.validateOffers(Prompt, "name", promptValidator(), l.Prompts, limits)
 	c.Resources = c.validateOffers(Resource, "uri", resourceValidator("uri"), l.Resources, limits)
@@ -108,12 +110,15 @@ func readTool(raw jsontext.Value, check validator, limits config.Limits) item {
 		err = checkSchemaSizes(members, limits)
 	}
 	if err != nil {
-		t.Invalid = reasonText(err)
-		t.Digest = wire.Digest([]byte(t.Name + "\n" + t.Invalid))
-		return t
+		return invalidTool(t.Name, err)
 	}
 	t.Definition, t.Digest, t.Constraints = definition, withText.digest(Tool, members), withoutText.digest(Tool, members)
 	return t
+}
+
+func invalidTool(name string, why error) item {
+	reason := reasonText(why)
+	return item{Name: name, Invalid: reason, Digest: wire.Digest([]byte(name + "\n" + reason))}
 }
 
 // readDefinition returns a copy of raw without white space or null optional members.

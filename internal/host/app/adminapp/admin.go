@@ -28,10 +28,12 @@ import (
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/upstream/credential"
+	"mcpgate/internal/upstream/openapi"
 )
 
 // New builds an instance's admin operations, and adds the checks of health that take the admin function's role.
 func New(a *app.App) *admin.Admin {
+	a.Fleet.Compile = openapi.Compile
 	a.Health.Add(health.Secrets(a.Secrets.Vault, a.Box), health.Seals(a.Sealer), health.NotBehind(a.Live, a.Sealer, a.Now), ownFaults(a.Fleet))
 	a.Health.Add(health.LostNotices(a.Notices))
 	return &admin.Admin{

@@ -1,4 +1,4 @@
-// Package discoveryapp wires the search for servers that announce themselves.
+// Package discoveryapp wires what only discovery needs: the reader of OpenAPI documents, and the search for servers that announce themselves.
 package discoveryapp
 
 import (

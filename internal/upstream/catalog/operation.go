@@ -1,0 +1,101 @@
+package catalog
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/rest"
+)
+
+// A restTool is the part of a REST API's tool that stays in the gateway.
+type restTool struct {
+	binding, context jsontext.Value
+	// pinned is the definition with its binding.
+	pinned jsontext.Value
+	// last is what For returned last.
+	last atomic.Pointer[Served]
+	// stored is the tool before any entry is applied.
+	stored *Served
+}
+
+// takeBinding moves the members that clients must not get out of a tool's definition.
+func (s *Served) takeBinding() {
+	members, _ := wire.ParseObject(s.Definition) // A tool that was not kept has no members.
+	if binding := members.Get(rest.BindingMember); binding != nil {
+		s.rest = &restTool{binding: binding, context: members.Get(rest.ContextMember), pinned: s.Definition, stored: s}
+		s.Definition = members.Without(rest.BindingMember, rest.ContextMember).JSON()
+	}
+}
+
+// Route returns the method and the path of a REST API's tool, and "" for any other.
+func (s *Served) Route() (method, path string) {
+	if s.rest == nil {
+		return "", ""
+	}
+	binding, _ := wire.ParseObject(s.rest.binding)
+	return binding.Text("method"), binding.Text("path")
+}
+
+// For returns a REST API's tool as an entry serves it: with its Operation, and without the arguments that the entry gives.
+// That is no part of the pin, so an operator's own change holds at once and needs no review. Any other tool is returned as it is.
+func (s *Served) For(server *config.Server) *Served {
+	if s == nil || s.rest == nil || s.entry == server {
+		return s
+	}
+	if last := s.rest.last.Load(); last != nil && last.entry == server {
+		return last
+	}
+	stored := s.rest.stored
+	served := &Served{
+		Ref: s.Ref, Definition: stored.Definition, Digest: s.Digest, Annotations: s.Annotations, Advertised: s.Advertised, AdvertisedDigest: s.AdvertisedDigest,
+		Pinned: s.Pinned, Changed: s.Changed, Reworded: s.Reworded, Invalid: stored.Invalid, schemas: s.schemas, rest: s.rest, entry: server,
+	}
+	operation, err := rest.NewOperation(s.rest.binding, s.rest.context, server, s.Name)
+	if served.Operation = operation; err != nil {
+		served.Invalid = "its binding cannot be read; upgrade mcpgate"
+	} else if hidden := operation.Hidden(); len(hidden) > 0 {
+		served.Definition = withoutArguments(stored.Definition, hidden)
+	}
+	s.rest.last.Store(served)
+	return served
+}
+
+func withoutArguments(definition jsontext.Value, names []string) jsontext.Value {
+	members, _ := wire.ParseObject(definition)
+	schema := members.Object("inputSchema")
+	var required []string
+	_ = wire.Unmarshal(schema.Get("required"), &required) // It may have none.
+	schema = schema.With("properties", schema.Object("properties").Without(names...).JSON())
+	if required = slices.DeleteFunc(required, func(name string) bool { return slices.Contains(names, name) }); len(required) > 0 {
+		schema = schema.With("required", wire.MustMarshal(required))
+	} else {
+		schema = schema.Without("required")
+	}
+	return members.With("inputSchema", schema.JSON()).JSON()
+}
+
+// CallDigest identifies what a call's arguments lead to: the pin, and the values that the entry adds to them.
+func (s *Served) CallDigest(server *config.Server) string {
+	if operation := s.For(server).Operation; operation != nil && len(operation.Fixed()) > 0 {
+		return canonicalDigest(wire.Array([]jsontext.Value{wire.Quote(s.Digest), operation.Fixed().JSON()}))
+	}
+	return s.Digest
+}
+
+// AddAPI makes a listing of what a document describes.
+func (l *Listing) AddAPI(api *rest.API) {
+	l.Protocol, l.Skipped = upstream.RESTProtocol(api), append(l.Skipped, api.Notes...)
+	for _, tool := range api.Tools {
+		if tool.Withheld == "" {
+			l.Tools = append(l.Tools, tool.Definition)
+		} else {
+			l.inexpressible = append(l.inexpressible, invalidTool(tool.Name, errors.New(tool.Withheld)))
+		}
+	}
+}
