@@ -63,9 +63,7 @@ func (p *Parameter) inPath(value wire.Node) (string, error) {
 // decoded returns a path as the least careful server reads it: unescaped twice, and with Windows' slashes.
 func decoded(escaped string) string {
 	for range 2 {
-		if text, err := url.PathUnescape(escaped); err == nil {
-			escaped = text
-		}
+		escaped, _ = url.PathUnescape(EscapePath(escaped)) // That leaves no % by itself, which alone could fail.
 	}
 	return strings.ReplaceAll(escaped, `\`, "/")
 }

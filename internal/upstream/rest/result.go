@@ -18,8 +18,9 @@ import (
 	"mcpgate/internal/mcp/wire"
 )
 
-// MetaHTTP is the key of a result's _meta that has the reply's status, and the headers that are passed on.
-const MetaHTTP = content.OwnPrefix + "http"
+// MetaHTTP is the key of a result's _meta that has the reply's status, and the headers that are passed on. It lacks
+// the gateway's prefix, since these are the API's words, which filters must see.
+const MetaHTTP = "http"
 
 // A Reply is what the API answered.
 type Reply struct {
