@@ -14,12 +14,24 @@ include infra/deploy.mk
 build: ## Build bin/mcpgate
 	go build -o bin/mcpgate ./cmd/mcpgate
 
-# These are about size or stored formats and not about races, and the detector makes them ten times slower.
-LARGE = ^Test(MemoryOfOneRequest|OneLimitOnAConfiguration|ALargeConfigurationPassesLambda|StatusCountsLargeRequests|ARunAmongManyRecordsIsOnTheFirstPage|EverySetOpensWhole|EverySetOpensAsADataDirectory|ALaterFormatIsRefused)$$
+# These are about size, stored formats or a long series of steps and not about races, and the detector makes them ten times slower.
+LARGE := MemoryOfOneRequest OneLimitOnAConfiguration ALargeConfigurationPassesLambda ALargeConfigurationIsSentCompressed \
+	StatusCountsLargeRequests ARunAmongManyRecordsIsOnTheFirstPage ScanTakesAsMuchFromStandardInputAsFromAFile \
+	EverySetOpensWhole EverySetOpensAsADataDirectory ALaterFormatIsRefused EveryReleasedInterfaceIsKept \
+	ExplanationsAndReplaysAgreeWithTheGateway AClockFaultHidesNoTampering AWanderingClockLosesNothing
+large = Test($(subst $() ,|,$(LARGE)))
+large_packages = $(sort $(dir $(shell grep -rlwE --include '*_test.go' '^func $(large)' ./internal)))
 
+# SQLite is translated C, whose heap the detector cannot see. Its driver and libc must keep the detector: they have copies
+# of generic code such as sync.Map's, the linker may pick those for everyone, and then races are reported that are not there.
+RACE := -race -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false'
+
+# The detector would sleep for a second at each exit, and map new pages for every allocation over 64 KB.
+test: export GORACE := atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $(GORACE)
+# `make lint` runs vet.
 test: ## Run the tests, most with the race detector (needs only Go and a C compiler)
-	CGO_ENABLED=1 go test -race -skip '$(LARGE)' ./...
-	go test -run '$(LARGE)' ./internal/admin/api ./internal/admin/console ./internal/test/soak ./internal/test/upgrade
+	CGO_ENABLED=1 go test -vet=off $(RACE) -skip '^$(large)$$' ./...
+	go test -vet=off -run '^$(large)$$' $(large_packages)
 
 lint: tools ## Check the Go, Python and TypeScript sources
 	@unformatted=$$(gofmt -l $(wildcard cmd functions internal)) && test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
@@ -31,7 +43,7 @@ lint: tools ## Check the Go, Python and TypeScript sources
 	cd $(SCRIPTS) && node_modules/.bin/tsc --noEmit && node_modules/.bin/biome ci --error-on-warnings
 
 interop: tools ## Test against outside clients, servers and emulators (also needs Chromium)
-	go test -tags interop -count=1 -timeout 20m ./internal/test/interop/...
+	go test -vet=off -tags interop -count=1 -timeout 20m ./internal/test/interop/...
 
 LISTEN ?= 127.0.0.1:5050
 local: python-tools ## Serve what `sam local invoke` needs: moto, a sample upstream, a configuration and a key
