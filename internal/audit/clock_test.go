@@ -168,7 +168,9 @@ func TestRecordsThatAFastClockExpiredAreNotCalledRemoved(t *testing.T) {
 	sl.Clock.Advance(-45 * time.Minute)
 	sl.serve(1)
 	sl.verify()
-	sl.edit(recordKey(old[1]), replace("acme", "evil"))
+	// The records of a shard that expire together have one digest, which cannot be checked once one is swept.
+	other := slices.IndexFunc(old, func(r *Record) bool { return shardOf(r.Call) != shardOf(old[0].Call) })
+	sl.edit(recordKey(old[other]), replace("acme", "evil"))
 	sl.verify(Altered)
 }
 
