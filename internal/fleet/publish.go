@@ -20,7 +20,7 @@ func (f *Fleet) publish(ctx context.Context, eventType, id, summary string, deta
 }
 
 func (f *Fleet) publishFailure(ctx context.Context, id string, problem *Problem) {
-	f.publish(ctx, event.DiscoveryFailed, id, fmt.Sprintf("The discovery of %s failed, and its tools are withdrawn: %s", id, problem.Message), problem)
+	f.publish(ctx, event.DiscoveryFailed, id, fmt.Sprintf("The discovery of %s failed, and %s: %s", id, problem.Kind.Consequence(), problem.Message), problem)
 }
 
 func (f *Fleet) publishCatalogChanges(ctx context.Context, id string, c catalog.Changes) {

@@ -124,7 +124,7 @@ func TestHealthChecksCallNoOperation(t *testing.T) {
 		up, down []int
 	}{
 		"":                                    {"OPTIONS /v1", []int{200, 302, 401, 403, 404, 405, 500, 501}, []int{502, 503, 504}},
-		", health_check: 'head /ping?deep=1'": {"HEAD /v1/ping?deep=1", []int{200, 204}, []int{401, 404, 500}},
+		", health_check: 'head /ping?deep=1'": {"HEAD /v1/ping?deep=1", []int{200, 204}, []int{302, 401, 404, 500}},
 	} {
 		s := newShop(t, keys)
 		check := func(status int) fleet.State {

@@ -64,7 +64,7 @@ func itemsOf(e event.Event) (items []Item) {
 			aboutServer(config.NoticeBreaker, "Some of this tenant's calls to %s kept failing, so its own breaker for those opened.", e.Server)
 		}
 	case event.DiscoveryFailed:
-		aboutServer(config.NoticeDiscovery, "The discovery of %s failed (%s), and its tools were withdrawn.", e.Server, d.Kind)
+		aboutServer(config.NoticeDiscovery, "The discovery of %s failed (%s), and %s.", e.Server, d.Kind, catalog.Fault(d.Kind).Consequence())
 	case event.CatalogChanged:
 		aboutTools("is no longer offered", d.Removed...)
 	case event.ToolChanged, event.ToolWithheld, event.ToolAccepted:

@@ -151,7 +151,7 @@ func (c *Client) pingREST(ctx context.Context, target Target) error {
 		conn.renewed.Store(true) // A 401 to this says nothing of the credential.
 	}
 	path, query, _ := strings.Cut(named, "?")
-	response, failure := conn.doREST(ctx, &rest.Request{Method: method, Path: path, Query: query, Header: http.Header{"Accept": {"*/*"}}}, named == "")
+	response, failure := conn.doREST(ctx, &rest.Request{Method: method, Path: path, Query: query, Header: http.Header{"Accept": {"*/*"}}}, true)
 	if failure != nil {
 		return failure
 	}

@@ -25,6 +25,14 @@ const (
 	FaultDocument Fault = "document"
 )
 
+// Consequence says what a discovery that failed with the fault does to the server's tools.
+func (f Fault) Consequence() string {
+	if f == FaultDocument {
+		return "its tools stay as they were"
+	}
+	return "its tools are withdrawn"
+}
+
 // A Head is the small item that points at a server's catalog. The zero Head is a server that no discovery has tried.
 type Head struct {
 	// The last good discovery.

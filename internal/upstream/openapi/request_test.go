@@ -103,7 +103,7 @@ func TestAValueStaysInItsSegment(t *testing.T) {
 		`{"id":".."}`: dots, `{"id":"."}`: dots, `{"id":"../admin"}`: dots, `{"id":"a/../../b"}`: dots, `{"id":"..\\b"}`: dots, `{"id":"%2e%2E/b"}`: dots,
 		`{"id":"..;x/b"}`: dots, `{"id":[".."]}`: dots, `{"id":"100%/../b"}`: dots, `{"id":"100%/%2e%2e/b"}`: dots,
 		`{"id":""}`: empty, `{"id":"/"}`: empty, `{"id":null}`: empty, `{"id":[]}`: empty, `{}`: empty,
-		`{"id":"export"}`: rival, `{"id":"Export/"}`: rival, `{"id":"1:cancel"}`: rival, `{"id":"1/items/2"}`: rival, `{"id":"1//items\\2"}`: rival, `{"id":"1%2Fitems%2F2"}`: rival,
+		`{"id":"export"}`: rival, `{"id":"Export/"}`: rival, `{"id":"export.json"}`: rival, `{"id":"1:cancel"}`: rival, `{"id":"1/items/2"}`: rival, `{"id":"1//items\\2"}`: rival, `{"id":"1%2Fitems%2F2"}`: rival,
 		`{"id":"` + strings.Repeat("a", 10_000) + `"}`: "too long",
 	})
 	check(t, operation(t, v30+`paths: {"/f/{a}.{b}": {get: {}}}`, config.Server{}), map[string]string{`{"a":"x","b":"y"}`: "/f/x.y", `{"a":"x/","b":"/y"}`: "goes in the path"})
@@ -144,6 +144,11 @@ func TestBodies(t *testing.T) {
 		`{"a":null}`: `/x Content-Type=application/vnd.a+json {"a":null}`, `{}`: "/x",
 	})
 	check(t, body(v30, `"*/*": {schema: {type: array}}`), map[string]string{`{"body":[1e2]}`: `/x Content-Type=application/json [1e2]`, `{"body":null}`: "/x"})
+	check(t, body(v30, `application/json: {}`), map[string]string{`{"body":{"_method":"DELETE"}}`: "cannot have _method"})
+	check(t, body(v30, `application/x-www-form-urlencoded: {}`), map[string]string{
+		`{"body":{"a":1}}`: "/x Content-Type=application/x-www-form-urlencoded a=1", `{"body":"a=1"}`: "body must be an object",
+		`{"body":{".method":"DELETE"}}`: "cannot have the field", `{"body":{"access_token":"x"}}`: "cannot have the field",
+	})
 	check(t, body(v30, `text/markdown: {}`), map[string]string{`{"body":"# é"}`: `/x Content-Type=text/markdown # é`})
 	check(t, body(v30, `application/x-www-form-urlencoded: {schema: {properties: {a: {}, m: {}, j: {}}}, encoding: {m: {style: deepObject}, j: {contentType: application/json}}}`), map[string]string{
 		`{"a":["x y","&"],"m":{"k":{"l":1}},"j":{"k": 1}}`: `/x Content-Type=application/x-www-form-urlencoded a=x%20y&a=%26&m%5Bk%5D%5Bl%5D=1&j=%7B%22k%22%3A1%7D`,

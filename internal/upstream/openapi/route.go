@@ -3,6 +3,7 @@ package openapi
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"path"
 	"regexp"
@@ -158,7 +159,8 @@ func patternsOf(template string) []string {
 // rivals returns the patterns of the operations that a server could route a call of r to, once it has decoded the path.
 func (r *route) rivals(all []*route) (patterns []string) {
 	for _, other := range all {
-		if other.method == r.method && outranks(other.patterns, r.patterns) && mayReach(r.patterns, other.patterns) {
+		answers := other.method == r.method || other.method == http.MethodGet && r.method == http.MethodHead
+		if answers && outranks(other.patterns, r.patterns) && mayReach(r.patterns, other.patterns) {
 			patterns = append(patterns, strings.Join(other.patterns, "/"))
 		}
 	}

@@ -148,7 +148,7 @@ func (d *document) isGateways(p rest.Parameter) bool {
 		return true
 	}
 	if p.In != rest.InHeader {
-		return name == "_method" && p.In == rest.InQuery
+		return name == rest.MethodOverride && p.In == rest.InQuery
 	}
 	name = strings.ReplaceAll(name, "_", "-") // CGI gives both spellings one name.
 	return httpguts.ValidHeaderFieldName(name) &&

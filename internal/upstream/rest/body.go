@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // FileSchema is that of an argument which is sent as a file.
@@ -59,6 +60,8 @@ func (o *Operation) addBody(r *Request, arguments wire.Node) (err error) {
 			return whole.fault(err)
 		}
 		r.Body, contentType = f.data, f.mediaType
+	case value.Get(MethodOverride).Kind() != 0 && !whole.hidden:
+		return errors.New("the body cannot have " + MethodOverride + ", which could make the request another operation's")
 	case value.Kind() != '{' && body.Format != FormatJSON:
 		return whole.fault(errors.New("must be an object"))
 	case value.Kind() != '{' || body.Format == FormatJSON && body.Argument != "" && len(o.fixed) == 0:
@@ -80,6 +83,7 @@ const maxFields = 10_000
 
 // fields returns the members of the body in the caller's order, and then those that the entry fixes.
 func (o *Operation) fields(object wire.Node) (fields []field, _ error) {
+	mayAdd := o.mayAdd(&Parameter{In: InBody}) // Frameworks read a form's fields and the query as one set.
 	for key, value := range object.Members() {
 		name := string(key.Text())
 		at := slices.IndexFunc(o.Parameters, func(p Parameter) bool {
@@ -91,7 +95,10 @@ func (o *Operation) fields(object wire.Node) (fields []field, _ error) {
 			return nil, fmt.Errorf("the body has more than %d fields", maxFields)
 		case at >= 0 && !o.Parameters[at].hidden:
 			fields = append(fields, field{&o.Parameters[at], value})
-		case at < 0 && o.Body.Argument != "":
+		case at >= 0 || o.Body.Argument == "":
+		case o.Body.Format != FormatJSON && o.fixedBody == nil && !mayAdd(name):
+			return nil, fmt.Errorf("the body cannot have the field %q, which could stand in for another, or for a credential", visible.Clip(name, 100))
+		default:
 			fields = append(fields, field{&Parameter{Name: name, In: InBody, Explode: true}, value})
 		}
 	}

@@ -23,6 +23,9 @@ type Operation struct {
 	hidden []string
 }
 
+// MethodOverride is the parameter by which many frameworks take a POST for a DELETE.
+const MethodOverride = "_method"
+
 // NewOperation reads the two members of a tool's definition, and applies what the entry fixes or sends by itself.
 func NewOperation(binding, context jsontext.Value, server *config.Server, tool string) (*Operation, error) {
 	o := &Operation{}
@@ -36,7 +39,7 @@ func NewOperation(binding, context jsontext.Value, server *config.Server, tool s
 	}
 	fixed, sent := server.FixedFor(tool), server.SentParameters()
 	o.context.Headers = append(o.context.Headers, server.ReplyHeaders...)
-	o.reserved = slices.Concat(sent, o.context.Keys, []string{"_method", "access_token"})
+	o.reserved = slices.Concat(sent, o.context.Keys, []string{MethodOverride, "access_token"})
 	for _, m := range fixed {
 		o.reserved = append(o.reserved, m.Name)
 	}

@@ -39,7 +39,12 @@ func (o *Operation) path(arguments wire.Node) (string, error) {
 	filled := strings.Join(segments, "/")
 	if len(o.context.Rivals) > 0 {
 		routed := path.Clean(strings.ToLower(decoded(filled)))
-		if slices.ContainsFunc(o.context.Rivals, func(rival string) bool { matched, _ := path.Match(rival, routed); return matched }) {
+		fits := func(rival string) bool {
+			whole, _ := path.Match(rival, routed)
+			bare, _ := path.Match(rival+".json", routed) // Rails and its kin take a format on any route.
+			return whole || bare
+		}
+		if slices.ContainsFunc(o.context.Rivals, fits) {
 			return "", errRival
 		}
 	}

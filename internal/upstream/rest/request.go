@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
@@ -107,18 +108,20 @@ func (p *Parameter) writeHeader(header http.Header, value wire.Node) error {
 
 // mayAdd returns the test for a member of an exploded object, which becomes a parameter under a name that the caller chose.
 func (o *Operation) mayAdd(p *Parameter) func(name string) bool {
+	taken := sync.OnceValue(func() map[string]bool {
+		names := map[string]bool{}
+		for _, name := range o.reserved {
+			names[foldName(name)] = true
+		}
+		for _, other := range o.Parameters {
+			if other.In == p.In && other.Name != p.Name {
+				names[foldName(other.Name)] = true
+			}
+		}
+		return names
+	})
 	return func(name string) bool {
-		if p.hidden {
-			return true
-		}
-		folded := foldName(name)
-		same := func(other string) bool { return foldName(other) == folded }
-		if slices.ContainsFunc(o.reserved, same) || p.Keys != nil && !slices.Contains(p.Keys, name) {
-			return false
-		}
-		return !slices.ContainsFunc(o.Parameters, func(other Parameter) bool {
-			return other.In == p.In && other.Name != p.Name && same(other.Name)
-		})
+		return p.hidden || !taken()[foldName(name)] && (p.Keys == nil || slices.Contains(p.Keys, name))
 	}
 }
 
@@ -128,5 +131,7 @@ func foldName(name string) string {
 	if end := strings.IndexByte(name, ']'); end >= 0 {
 		name, _, _ = strings.Cut(name[:end], "[")
 	}
-	return strings.NewReplacer(".", "_", " ", "_", "[", "_").Replace(wire.FoldName(name))
+	return asUnderscore.Replace(wire.FoldName(name))
 }
+
+var asUnderscore = strings.NewReplacer(".", "_", " ", "_", "[", "_")
