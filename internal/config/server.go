@@ -177,7 +177,8 @@ type Auth struct {
 	ClientSecret string   `json:"client_secret,omitzero"` // a reference
 	PrivateKey   string   `json:"private_key,omitzero"`   // a reference to a PEM key, for private_key_jwt
 	Issuer       string   `json:"issuer,omitzero"`        // pins the authorization server
-	TokenURL     string   `json:"token_url,omitzero"`     // client-credentials: skips metadata discovery
+	AuthorizeURL string   `json:"authorize_url,omitzero"` // authorization-code: goes with TokenURL
+	TokenURL     string   `json:"token_url,omitzero"`     // skips metadata discovery
 	Scopes       []string `json:"scopes,omitempty"`
 	// PerUser has each caller connect their own account, instead of an operator once for all.
 	PerUser bool `json:"per_user,omitzero"`

@@ -130,7 +130,8 @@ func (c *checker) auth(at Path, s *Server) {
 			c.add(at.To("client_secret"), "client-credentials needs client_secret or private_key", secretAdvice)
 		}
 	case AuthAuthorizationCode:
-		takes = []string{"client_id", "client_secret", "private_key", "issuer", "scopes", "per_user", "authorize_params", "omit_resource", "assume_pkce"}
+		takes = []string{"client_id", "client_secret", "private_key", "issuer", "authorize_url", "token_url", "scopes", "per_user", "authorize_params", "omit_resource", "assume_pkce"}
+		c.loginEndpoints(at, s)
 		if a.ClientID == "" && a.ClientSecret+a.PrivateKey != "" {
 			c.add(at.To("client_id"), "is required with client_secret or private_key", "")
 		}
@@ -150,6 +151,25 @@ func (c *checker) auth(at Path, s *Server) {
 	c.scopes(at.To("scopes"), a.Scopes)
 	for _, name := range sortedKeys(a.AuthorizeParams) {
 		c.authorizeParam(at.To("authorize_params", name), name, a.AuthorizeParams[name])
+	}
+}
+
+// loginEndpoints checks the keys that stand in for an authorization server's metadata.
+func (c *checker) loginEndpoints(at Path, s *Server) {
+	a := s.Auth
+	switch hasSecret := a.ClientSecret+a.PrivateKey != ""; {
+	case a.AuthorizeURL+a.TokenURL == "":
+	case a.AuthorizeURL == "":
+		c.add(at.To("token_url"), "needs authorize_url for a login", "give both, or neither to have them discovered")
+	case a.TokenURL == "":
+		c.add(at.To("authorize_url"), "needs token_url", "give both, or neither to have them discovered")
+	case a.ClientID == "" && !hasSecret:
+		c.add(at.To("client_id"), "is required with authorize_url", "register a client at the authorization server")
+	case !hasSecret && !a.AssumePKCE:
+		c.add(at.To("authorize_url"), "only PKCE protects a client without a secret, and no metadata says that it is checked", "add client_secret, or assume_pkce: true")
+	}
+	if u := c.destination(at.To("authorize_url"), a.AuthorizeURL, s.Network, ""); u != nil && u.RawQuery != "" {
+		c.add(at.To("authorize_url"), "this URL cannot have a query", "put its parameters in authorize_params")
 	}
 }
 

@@ -96,6 +96,9 @@ func (r *request) credential(present config.Auth) (auth config.Auth, pasted admi
 	case byLogin:
 		auth, pasted.ClientSecret = r.oauthClient(config.AuthAuthorizationCode, present), r.field("client_secret")
 		auth.AuthorizeParams, auth.AssumePKCE = present.AuthorizeParams, present.AssumePKCE
+		if present.AuthorizeURL != "" { // The token_url of client credentials is no use alone.
+			auth.AuthorizeURL, auth.TokenURL = present.AuthorizeURL, present.TokenURL
+		}
 		if auth.PerUser = r.checked("per_user"); auth.ClientID == "" && pasted.ClientSecret != "" {
 			err = admin.Errorf(admin.ErrInvalid, "give the client ID to which the client secret belongs")
 		}

@@ -112,6 +112,8 @@ servers:
       client_id: gate
       client_secret: ${NOTES_SECRET}
       issuer: https://login.example.com
+      authorize_url: https://login.example.com/authorize
+      token_url: https://login.example.com/token
       per_user: true
       authorize_params: {access_type: offline}
       omit_resource: true

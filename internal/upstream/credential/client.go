@@ -27,6 +27,10 @@ func (s *Source) client(server *config.Server) *http.Client {
 
 // discover finds a server's authorization server, and makes sure that a configured client belongs to it.
 func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Discovery, error) {
+	if auth := server.Auth; auth.AuthorizeURL != "" {
+		resource, err := resourceFor(server, oauth.Canonical(server.URL))
+		return oauth.Configured(auth.Issuer, auth.AuthorizeURL, auth.TokenURL, resource), err
+	}
 	static, secrets, err := s.expandStatic(ctx, server)
 	if err != nil {
 		return nil, err
@@ -36,6 +40,7 @@ func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Di
 		return nil, errors.New("the server's URL is malformed")
 	}
 	resource := oauth.Resource{
+		REST:     server.IsREST(),
 		Header:   http.Header{},
 		Issuer:   server.Auth.Issuer,
 		HTTP:     s.client(server),
@@ -45,7 +50,7 @@ func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Di
 	resource.URL = address.String()
 	found, err := resource.Discover(ctx)
 	if err != nil {
-		return nil, redactedError{redact.NewSecrets(secrets...).Text(err.Error()), err}
+		return nil, redactedError{redact.NewSecrets(secrets...).Text(err.Error()) + discoveryAdvice(server), err}
 	}
 	if found.Resource, err = resourceFor(server, found.Resource); err != nil {
 		return nil, err
@@ -54,6 +59,21 @@ func (s *Source) discover(ctx context.Context, server *config.Server) (*oauth.Di
 		return found, nil
 	}
 	return found, s.pinIssuer(ctx, server, found.Server.Issuer)
+}
+
+// discoveryAdvice names the keys that spare a REST API its metadata, which few have.
+func discoveryAdvice(server *config.Server) string {
+	if !server.IsREST() {
+		return ""
+	}
+	keys := "auth.token_url"
+	if server.Auth.Type == config.AuthAuthorizationCode {
+		keys = "auth.authorize_url, auth.token_url and auth.client_id"
+	}
+	if server.Auth.Issuer == "" {
+		keys = "auth.issuer, or else " + keys
+	}
+	return "; to do without the metadata, set " + keys
 }
 
 // A redactedError tells of a request whose URL held a secret.

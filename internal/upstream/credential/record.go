@@ -34,12 +34,13 @@ type slot struct {
 	server, url                        string
 	kind                               config.AuthType
 	clientID, issuer, tokenURL, scopes string
+	authorizeURL                       string
 	owner                              string // a caller's ID, which starts with the tenant; "" if shared
 }
 
 func slotFor(server *config.Server, caller *identity.Caller) slot {
 	auth := &server.Auth
-	at := slot{server: server.ID, url: server.URL, kind: auth.Type, clientID: auth.ClientID, issuer: auth.Issuer, tokenURL: auth.TokenURL}
+	at := slot{server: server.ID, url: server.URL, kind: auth.Type, clientID: auth.ClientID, issuer: auth.Issuer, tokenURL: auth.TokenURL, authorizeURL: auth.AuthorizeURL}
 	if auth.Type == config.AuthClientCredentials {
 		at.scopes = strings.Join(auth.Scopes, " ") // Other scopes need a new token, which here takes no login.
 	} else if auth.PerUser && caller != nil {
@@ -58,7 +59,11 @@ func (at slot) id() string {
 func (at slot) key() store.Key { return tokenKey(at.server, at.id()) }
 
 func (at slot) binding() string {
-	return digest(at.server, at.url, string(at.kind), at.clientID, at.issuer, at.tokenURL, at.scopes, at.owner)
+	parts := []string{at.server, at.url, string(at.kind), at.clientID, at.issuer, at.tokenURL, at.scopes, at.owner}
+	if at.authorizeURL != "" { // Tokens that were stored before there was such a key keep their binding.
+		parts = append(parts, at.authorizeURL)
+	}
+	return digest(parts...)
 }
 
 func tokenKey(server, id string) store.Key {

@@ -25,6 +25,8 @@ type Attempt struct {
 	Scopes      []string  `json:"scopes,omitempty"`
 	// NeedsIssuer records that the server promised to name itself in its response.
 	NeedsIssuer bool `json:"needs_issuer,omitzero"`
+	// Origin is that of the authorization endpoint, if the issuer is not known.
+	Origin string `json:"origin,omitzero"`
 }
 
 // CheckCodeFlow reports why the authorization code flow cannot be used safely (MCP authorization,
@@ -62,7 +64,10 @@ func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes [
 		Scopes:      scopes,
 		NeedsIssuer: d.Server.AuthorizationResponseIssParameterSupported,
 	}
-	page, _ := url.Parse(d.Server.AuthorizationEndpoint) // Discover has checked it.
+	page, _ := url.Parse(d.Server.AuthorizationEndpoint) // Discover has checked it, or the configuration's validation.
+	if d.Server.Issuer == "" {
+		attempt.Origin = origin(page)
+	}
 	query := page.Query()
 	for name, value := range extra {
 		query.Set(name, value)
@@ -83,8 +88,8 @@ func (d *Discovery) Authorize(client Client, redirectURI, state string, scopes [
 // Exchange checks the query of the authorization response, and trades its code for tokens.
 func (a Attempt) Exchange(ctx context.Context, client *http.Client, now time.Time, response url.Values) (Token, error) {
 	// The issuer is checked first, even for an error (RFC 9207; MCP authorization, "Authorization Response Validation").
-	if issuers := response["iss"]; (a.NeedsIssuer || len(issuers) > 0) && !slices.Equal(issuers, []string{a.Authority.Issuer}) {
-		return Token{}, fmt.Errorf("the response does not name %s as its issuer", discovery.Display(a.Authority.Issuer))
+	if err := a.checkIssuer(response["iss"]); err != nil {
+		return Token{}, err
 	}
 	if code := response.Get("error"); code != "" {
 		return Token{}, newError(0, code, response.Get("error_description"), a.Authority.Resource, nil)
@@ -98,4 +103,16 @@ func (a Attempt) Exchange(ctx context.Context, client *http.Client, now time.Tim
 		"redirect_uri":  {a.RedirectURI},
 		"code_verifier": {a.Verifier},
 	})
+}
+
+// checkIssuer keeps one authorization server's code from going to another's token endpoint.
+func (a Attempt) checkIssuer(named []string) error {
+	switch issuer := a.Authority.Issuer; {
+	case len(named) == 0 && !a.NeedsIssuer:
+	case issuer != "" && !slices.Equal(named, []string{issuer}):
+		return fmt.Errorf("the response does not name %s as its issuer", discovery.Display(issuer))
+	case issuer == "" && (len(named) != 1 || !sameOrigin(named[0], a.Origin)):
+		return fmt.Errorf("the response names the issuer %q, which is not at %s; if that is right, set auth.issuer to it", printable(strings.Join(named, " ")), a.Origin)
+	}
+	return nil
 }

@@ -16,9 +16,11 @@ import (
 	"mcpgate/internal/redact"
 )
 
-// A Resource is an MCP server that wants a token.
+// A Resource is a server that wants a token.
 type Resource struct {
 	URL string
+	// REST marks an API that speaks no MCP. Any request to its URL could run an operation, so only well-known addresses are read.
+	REST bool
 	// Header is sent to the server's own origin only, for a proxy that stands in front of it.
 	Header http.Header
 	// Issuer, if set, is the only authorization server that may be used.
@@ -45,9 +47,11 @@ func (r Resource) Discover(ctx context.Context) (*Discovery, error) {
 	if err != nil {
 		return nil, errors.New("the server's URL is malformed")
 	}
-	challenge, err := r.probe(ctx)
-	if err != nil {
-		return nil, err
+	var challenge Challenge
+	if !r.REST {
+		if challenge, err = r.probe(ctx); err != nil {
+			return nil, err
+		}
 	}
 	found := &Discovery{Resource: Canonical(r.URL), Scopes: challenge.Scopes}
 	switch metadata, err := r.resourceMetadata(ctx, server, challenge.MetadataURL); {
@@ -69,6 +73,16 @@ func (r Resource) Discover(ctx context.Context) (*Discovery, error) {
 		return nil, err
 	}
 	return found, nil
+}
+
+// Configured stands in for the discovery of an authorization server whose endpoints an operator has given. issuer may be "".
+func Configured(issuer, authorizeURL, tokenURL, resource string) *Discovery {
+	return &Discovery{Resource: resource, Server: oauthex.AuthServerMeta{
+		Issuer:                        issuer,
+		AuthorizationEndpoint:         authorizeURL,
+		TokenEndpoint:                 tokenURL,
+		CodeChallengeMethodsSupported: []string{"S256"},
+	}}
 }
 
 // Canonical returns a server's URL as a resource indicator. It leaves out the query, which may hold a key.
@@ -105,6 +119,9 @@ func (r Resource) resourceMetadata(ctx context.Context, server *url.URL, adverti
 	metadata, _, err := discovery.First[protectedResource](ctx, r.metadataClient(), addresses)
 	if err != nil {
 		return metadata, err
+	}
+	if r.REST && !slices.ContainsFunc(metadata.Resource, func(resource string) bool { return strings.Contains(resource, "://") }) {
+		return metadata, discovery.ErrAbsent // Some APIs answer every path with JSON of their own.
 	}
 	at := slices.IndexFunc(metadata.Resource, func(resource string) bool { return covers(resource, server) })
 	if at < 0 {

@@ -17,6 +17,8 @@ import (
 // anyTenant stands in the issuer of Microsoft Entra's metadata for /common and /organizations.
 const anyTenant = "{tenantid}"
 
+var errNoIssuer = errors.New("names no issuer")
+
 // serverAmong returns the metadata of one of the authorization servers that the resource lists.
 func (r Resource) serverAmong(ctx context.Context, listed []string) (oauthex.AuthServerMeta, error) {
 	address := r.Issuer
@@ -37,13 +39,15 @@ func (r Resource) serverAmong(ctx context.Context, listed []string) (oauthex.Aut
 func (r Resource) unlistedServer(ctx context.Context, origin string) (oauthex.AuthServerMeta, error) {
 	server, err := r.serverAt(ctx, cmp.Or(r.Issuer, origin))
 	switch {
+	case r.REST && r.Issuer == "" && (errors.Is(err, discovery.ErrAbsent) || errors.Is(err, errNoIssuer)):
+		return server, errors.New("the API publishes no OAuth metadata")
 	case !errors.Is(err, discovery.ErrAbsent):
 		return server, err
 	case r.Issuer == "":
 		return defaultEndpoints(origin), nil
 	}
 	// The origin's metadata may be all that the named issuer has.
-	if server, err = r.serverAt(ctx, origin); errors.Is(err, discovery.ErrAbsent) {
+	if server, err = r.serverAt(ctx, origin); errors.Is(err, discovery.ErrAbsent) || r.REST && errors.Is(err, errNoIssuer) {
 		err = fmt.Errorf("the authorization server %s publishes no metadata", discovery.Display(r.Issuer))
 	}
 	return server, err
@@ -64,7 +68,7 @@ func (r Resource) serverAt(ctx context.Context, listed string) (none oauthex.Aut
 	case err != nil:
 		return none, err
 	case named == "":
-		return none, fmt.Errorf("the metadata of %s names no issuer", discovery.Display(listed))
+		return none, fmt.Errorf("the metadata of %s %w", discovery.Display(listed), errNoIssuer)
 	case !elsewhere && discovery.SameURL(named, listed):
 		return server, nil
 	case elsewhere && discovery.SameURL(named, r.Issuer) && r.speaksForIssuer(listed, &server):
