@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
@@ -32,6 +33,7 @@ type sigV4 struct {
 	source          *Source
 	keys            aws.Credentials
 	service, region string
+	rest            bool
 }
 
 func (s *Source) newSigV4(ctx context.Context, server *config.Server) (*sigV4, error) {
@@ -41,7 +43,7 @@ func (s *Source) newSigV4(ctx context.Context, server *config.Server) (*sigV4, e
 	}
 	auth := server.Auth
 	service, region := serviceAt(server.URL)
-	signer := &sigV4{source: s, service: cmp.Or(auth.Service, service), region: cmp.Or(auth.Region, region, own.Region)}
+	signer := &sigV4{source: s, rest: server.IsREST(), service: cmp.Or(auth.Service, service), region: cmp.Or(auth.Region, region, own.Region)}
 	switch {
 	case signer.service == "" || signer.region == "":
 		err = errors.New("the URL does not show which AWS service and region to sign for; set auth.service and auth.region")
@@ -104,11 +106,26 @@ func (s *Source) assumeRole(ctx context.Context, r role, _ aws.Credentials) (aws
 	return keys, fmt.Errorf("assume %s: %w", r.arn, err)
 }
 
+// awsQuery escapes what API Gateway does not take in a query, or could read otherwise than the signer does.
+var awsQuery = strings.NewReplacer("+", "%20", ";", "%3B", "|", "%7C", "{", "%7B", "}", "%7D", "[", "%5B", "]", "%5D")
+
 func (s *sigV4) sign(r *http.Request, body []byte) error {
 	sum := sha256.Sum256(body)
 	payload := hex.EncodeToString(sum[:])
 	r.Header.Set("X-Amz-Content-Sha256", payload)
-	return s.source.signer.SignHTTP(r.Context(), s.keys, r, payload, s.service, s.region, s.source.now())
+	if s.rest {
+		// The signer leaves its canonical query in the URL, which reorders a list and escapes its commas.
+		query := awsQuery.Replace(r.URL.RawQuery)
+		r.URL.RawQuery = query
+		defer func() { r.URL.RawQuery = query }()
+	}
+	if cookie, ok := r.Header["Cookie"]; ok { // More cookies may join the header once the request is signed.
+		delete(r.Header, "Cookie")
+		defer func() { r.Header["Cookie"] = cookie }()
+	}
+	return s.source.signer.SignHTTP(r.Context(), s.keys, r, payload, s.service, s.region, s.source.now(), func(o *v4.SignerOptions) {
+		o.DisableURIPathEscaping = s.service == "s3" // Every other service escapes the path a second time.
+	})
 }
 
 func (s *sigV4) secrets() []string { return []string{s.keys.SecretAccessKey, s.keys.SessionToken} }
