@@ -3,7 +3,6 @@ package credential
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -48,10 +47,10 @@ func secretsIn(h header, expanded string, values []string) (secrets []string) {
 		}
 	}
 	if secrets != nil && strings.EqualFold(h.name, "Cookie") {
-		cookies, _ := http.ParseCookie(expanded) // A malformed header is still removed as a whole.
-		for _, cookie := range cookies {
-			if redact.CredentialName(cookie.Name) || !redact.Plain(cookie.Value) {
-				secrets = append(secrets, cookie.Value)
+		for cookie := range strings.SplitSeq(expanded, ";") { // http.ParseCookie gives up at a final semicolon.
+			name, value, _ := strings.Cut(strings.TrimSpace(cookie), "=")
+			if value = strings.Trim(value, `"`); value != "" && (redact.CredentialName(name) || !redact.Plain(value)) {
+				secrets = append(secrets, value)
 			}
 		}
 	}
