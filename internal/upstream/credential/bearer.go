@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -121,6 +122,14 @@ func (b *bearer) rejected(ctx context.Context, state *tokenState) error {
 func (b *bearer) noteRejection(ctx context.Context, state *tokenState) {
 	if now := b.source.now(); !recent(state.Rejected, now, noteEvery) {
 		_, _ = b.source.updateRecord(ctx, b.slot, state, func(r *record) { r.Rejected = now }) // It only informs Status.
+		b.source.tokens.Forget(b.slot)
+	}
+}
+
+func (b *bearer) dropRejection(ctx context.Context) {
+	if !b.state.Rejected.IsZero() {
+		_, _ = b.source.updateRecord(ctx, b.slot, b.state, func(r *record) { r.Rejected = time.Time{} }) // A later call tries again.
+		b.source.tokens.Forget(b.slot)
 	}
 }
 

@@ -49,7 +49,7 @@ func (c *Credential) Sign(r *http.Request, body []byte) error {
 	return c.scheme.sign(r, body)
 }
 
-// Renew is for after a 401, or a 403 with insufficient_scope. It reports whether
+// Renew is for after a 401, or a 403 that may concern the credential. It reports whether
 // a different credential is now in place. Its error is a *refusal.Error, which
 // the caller should get as it is: it may hold a link.
 func (c *Credential) Renew(ctx context.Context, status int, challenge http.Header) (bool, error) {
@@ -63,7 +63,7 @@ func (c *Credential) Renew(ctx context.Context, status int, challenge http.Heade
 	}
 	token, ok := c.scheme.(*bearer)
 	if !ok {
-		if status == http.StatusUnauthorized {
+		if _, signed := c.scheme.(*sigV4); status == http.StatusUnauthorized || signed && refusesSignature(challenge) {
 			c.source.noteRejection(ctx, c.server, c.headers)
 		}
 		return false, nil
@@ -88,6 +88,20 @@ func (c *Credential) Forbidden(ctx context.Context) {
 		token.noteRejection(ctx, token.state)
 	} else if c.scheme != nil || len(c.values) > 0 || c.assertion != nil {
 		c.source.noteRejection(ctx, c.server, c.headers)
+	}
+}
+
+// Accepted is for a call that succeeded. It ends a rejection that Status would otherwise go on showing.
+func (c *Credential) Accepted(ctx context.Context) {
+	if c == nil || !unchecked(c.server) || c.source.State == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if token, ok := c.scheme.(*bearer); ok {
+		token.dropRejection(ctx)
+	} else {
+		_, _, _ = c.source.acceptances.Get(ctx, rejectionKey(c.server)) // It only informs Status.
 	}
 }
 

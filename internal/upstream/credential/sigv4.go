@@ -129,3 +129,9 @@ func (s *sigV4) sign(r *http.Request, body []byte) error {
 }
 
 func (s *sigV4) secrets() []string { return []string{s.keys.SecretAccessKey, s.keys.SessionToken} }
+
+// refusesSignature tells a 403 for the signature or the keys from one for a single route, which IAM's policy may deny.
+func refusesSignature(reply http.Header) bool {
+	kind, _, _ := strings.Cut(reply.Get("X-Amzn-Errortype"), ":")
+	return kind == "InvalidSignatureException" || kind == "UnrecognizedClientException" || kind == "ExpiredTokenException"
+}

@@ -48,6 +48,7 @@ type Source struct {
 	redactions    cache.Cache[string, *redact.Secrets]
 	tokens        cache.Cache[slot, *tokenState]
 	rejections    cache.Cache[rejection, store.Version]
+	acceptances   cache.Cache[store.Key, struct{}]
 	ownRole       cache.Cache[struct{}, aws.Config]
 	roles         cache.Cache[role, aws.Credentials]
 	assertionKeys cache.Cache[int, assertionKey]
@@ -60,6 +61,7 @@ func (s *Source) init() {
 		configure(&s.redactions, loadRedaction, time.Hour, 0, s.now)
 		configure(&s.tokens, s.loadToken, cache.Fresh, cache.Grace, s.now)
 		configure(&s.rejections, s.saveRejection, noteEvery, 0, s.now)
+		configure(&s.acceptances, s.dropRejection, noteEvery, 0, s.now)
 		configure(&s.ownRole, s.loadOwnRole, 24*time.Hour, 0, s.now)
 		configure(&s.roles, s.assumeRole, roleFresh, roleGrace, s.now)
 		configure(&s.assertionKeys, s.deriveAssertionKey, 24*time.Hour, 0, s.now)
@@ -106,6 +108,20 @@ func (s *Source) For(ctx context.Context, view *config.View, server *config.Serv
 		return nil, unavailable(server, err)
 	}
 	return c, nil
+}
+
+// LoginIsOptional reports whether a server can be discovered without an operator's login. An API's document is most often public, or a file.
+func LoginIsOptional(server *config.Server) bool { return TakesAccounts(server) && server.IsREST() }
+
+// WithoutLogin returns all of the gateway's own credential but its token.
+func (s *Source) WithoutLogin(ctx context.Context, view *config.View, server *config.Server) (*Credential, error) {
+	rest := *server
+	rest.Auth = config.Auth{}
+	c, err := s.For(ctx, view, &rest, nil)
+	if err == nil {
+		c.server = server
+	}
+	return c, err
 }
 
 // unavailable makes a refusal of any error that is not one yet. The cause names

@@ -20,6 +20,8 @@ const (
 	// A refusal by the server is noted at most every noteEvery, and shown for shownFor.
 	noteEvery = time.Minute
 	shownFor  = 5 * time.Minute
+	// Where no health check would note it again, it is shown until a call succeeds, or for uncheckedFor.
+	uncheckedFor = 7 * 24 * time.Hour
 
 	problemNoLogin  = "no operator has logged in"
 	problemEnded    = "the login has ended: "
@@ -68,10 +70,16 @@ func (s *Source) tokenStatus(ctx context.Context, server *config.Server) (Status
 		return Status{}, err
 	}
 	now, auth := s.now(), server.Auth
+	if state.grant.Access == "" && LoginIsOptional(server) {
+		return Status{}, nil
+	}
 	if state.grant.Access == "" && auth.Type == config.AuthAuthorizationCode {
 		return Status{Problem: cmp.Or(state.absent, problemNoLogin), Remedy: loginCommand(server)}, nil
 	}
 	status := Status{Problem: state.problem(now), Remedy: loginCommand(server)}
+	if status.Problem == "" && recent(state.Rejected, now, rejectionLife(server)) {
+		status.Problem = problemRejected
+	}
 	switch refs := references(auth.ClientSecret, auth.PrivateKey); {
 	case status.Problem == "":
 		return Status{}, nil
@@ -142,17 +150,38 @@ func (s *Source) noteRejection(ctx context.Context, server *config.Server, heade
 		return
 	}
 	if fingerprint, err := s.fingerprint(ctx, server, headers); err == nil {
-		_, _, _ = s.rejections.Get(ctx, rejection{rejectionKey(server), string(fingerprint)})
+		_, _, _ = s.rejections.Get(ctx, rejection{rejectionKey(server), string(fingerprint), rejectionLife(server)})
+		s.acceptances.Forget(rejectionKey(server))
 	}
 }
 
 type rejection struct {
 	key         store.Key
 	fingerprint string
+	life        time.Duration
+}
+
+// unchecked reports whether only calls find out if a server takes its credential.
+func unchecked(server *config.Server) bool { return server.IsREST() && server.HealthCheck == "" }
+
+func rejectionLife(server *config.Server) time.Duration {
+	if unchecked(server) {
+		return uncheckedFor
+	}
+	return shownFor
 }
 
 func (s *Source) saveRejection(ctx context.Context, r rejection, _ store.Version) (store.Version, error) {
-	return s.State.Put(ctx, store.Item{Key: r.key, Value: []byte(r.fingerprint), Expires: s.now().Add(shownFor)}, store.Always)
+	return s.State.Put(ctx, store.Item{Key: r.key, Value: []byte(r.fingerprint), Expires: s.now().Add(r.life)}, store.Always)
+}
+
+// dropRejection reads first, since there is seldom one and a write costs more. If it fails, a later call tries again.
+func (s *Source) dropRejection(ctx context.Context, key store.Key, _ struct{}) (struct{}, error) {
+	if noted, err := s.State.Get(ctx, key); err == nil {
+		_ = s.State.Delete(ctx, key, store.IfVersion(noted.Version))
+		s.rejections.ForgetAll()
+	}
+	return struct{}{}, nil
 }
 
 // fingerprint changes with the credential, so that a mended one is not shown as

@@ -40,6 +40,8 @@ func RevocationWarning(server *config.Server) string {
 	switch {
 	case server == nil || server.Auth.Type != config.AuthAuthorizationCode:
 		return ""
+	case LoginIsOptional(server):
+		return "Without the operator's login, the document of " + server.ID + " is read with no token. People's own accounts go on working."
 	case server.Auth.PerUser:
 		return "Without the operator's login, changes to the tools of " + server.ID + " are not watched. " +
 			"People's own accounts go on working, with the tools as they were last discovered."
