@@ -44,6 +44,9 @@ func (c *connection) callREST(ctx context.Context, request *Request, limit int) 
 	if err != nil {
 		return nil, networkFailure(ctx, err, true)
 	}
+	if credential, ok := c.Credential.(interface{ Accepted(context.Context) }); ok && response.StatusCode/100 == 2 {
+		credential.Accepted(ctx)
+	}
 	reply := rest.Reply{Status: response.StatusCode, Header: response.Header, Body: body}
 	switch status := reply.Status; {
 	case status/100 == 3 && status != http.StatusNotModified && request.Write:
@@ -85,7 +88,8 @@ func (c *connection) doREST(ctx context.Context, r *rest.Request, write bool) (*
 // renewREST meets a challenge with a fresh credential, and reports whether to send the request again. It closes a response that
 // is not to be used.
 func (c *connection) renewREST(ctx context.Context, response *http.Response, method string) (again bool, _ *Failure) {
-	if c.Credential == nil || !isChallenge(response) || c.renewed.Swap(true) {
+	refused := response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden // AWS has no challenge.
+	if c.Credential == nil || !refused || c.renewed.Swap(true) {
 		return false, nil
 	}
 	fresh, err := c.Credential.Renew(ctx, response.StatusCode, response.Header)
