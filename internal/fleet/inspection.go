@@ -42,6 +42,8 @@ type inspection struct {
 	latency  time.Duration
 	// unwatched says why nothing was listed, if the server is up and only the operator's login is wanting.
 	unwatched string
+	// noLogin reports that a REST API is inspected without a token, since no operator has one.
+	noLogin bool
 }
 
 // fitTimeout shortens timeout to fit within ctx's deadline, and fails if too little is left.
@@ -63,8 +65,9 @@ func (in *inspection) run(ctx context.Context, timeout time.Duration, allLists b
 	var err error
 	// The server's timeout starts once the gateway has its credential.
 	in.credential, err = in.fleet.Credentials.For(ctx, in.view, in.server, nil)
-	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Code == refusal.AuthorizationRequired && in.server.IsREST() && in.server.Auth.PerUser {
-		err = nil // An API's document is most often public, or a file.
+	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Code == refusal.AuthorizationRequired && credential.LoginIsOptional(in.server) {
+		in.credential, err = in.fleet.Credentials.WithoutLogin(ctx, in.view, in.server)
+		in.noLogin = true
 	}
 	if err == nil {
 		err = in.list(ctx, timeout, allLists)
@@ -97,7 +100,9 @@ func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists 
 	defer cancel()
 	var err error
 	if in.server.IsREST() {
-		err = in.pingAPI(limited)
+		if err = in.pingAPI(limited); in.wantsLogin(err) {
+			err = nil // An API that refuses is up.
+		}
 	} else {
 		err = in.connect(limited)
 	}
@@ -106,7 +111,9 @@ func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists 
 	}
 	if err == nil && allLists {
 		if in.server.IsREST() {
-			err = in.compileAPI(ctx, timeout)
+			if err = in.compileAPI(ctx, timeout); in.wantsLogin(err) {
+				err = documentError{fmt.Errorf("it is not public; run `mcpgate servers login %s`, or save it as a file", in.server.ID)}
+			}
 		} else {
 			err = in.listPromptsAndResources(limited)
 		}
@@ -116,6 +123,12 @@ func (in *inspection) list(ctx context.Context, timeout time.Duration, allLists 
 		in.listing.Redact(in.credential.Secrets(), in.view.Settings.Limits)
 	}
 	return err
+}
+
+// wantsLogin reports whether err is a 401 or a 403 to a request that had no token.
+func (in *inspection) wantsLogin(err error) bool {
+	failure, ok := errors.AsType[*upstream.Failure](err)
+	return in.noLogin && ok && failure.Kind == upstream.KindAuth
 }
 
 // knock sends a ping with no credential. A server that refuses it is up.
