@@ -197,6 +197,9 @@ func (s *Source) fingerprint(ctx context.Context, server *config.Server, headers
 	if server.CallerAssertion {
 		fmt.Fprint(mac, " assertion")
 	}
+	if unchecked(server) { // Its long-lived rejection must end when it gets a health_check.
+		fmt.Fprint(mac, " unchecked")
+	}
 	return mac.Sum(nil), nil
 }
 
