@@ -51,6 +51,21 @@ func TestEveryWayOfSigningInCanBeChosenLater(t *testing.T) {
 	choose("auth", "sigv4", "service", "lambda", "region", "nowhere").want(400, "Region: not a region")
 }
 
+func TestTheCredentialFormKeepsALoginsEndpoints(t *testing.T) {
+	g := newTwoTenants(t)
+	g.Apply(`servers: [{id: notes, url: %[1]q, network: private, auth: {type: authorization-code, client_id: gate, client_secret: "${secret:client}",
+  authorize_url: %[1]s/authorize, token_url: %[1]s/token}}]`, g.upstream.URL)
+	b := g.asAdmin()
+	choose := func(pairs ...string) string {
+		b.get("servers/notes").form("servers/notes/credential", pairs...).press().want(200, "Changed how")
+		auth := g.entry("notes").Auth
+		return strings.ReplaceAll(auth.AuthorizeURL+" "+auth.TokenURL, g.upstream.URL, "")
+	}
+	assert.Equal(t, choose("scopes", "repo"), "/authorize /token")
+	assert.Equal(t, choose("auth", "client"), " /token")
+	assert.Equal(t, choose("auth", "oauth"), " ")
+}
+
 func TestAKeyInAPastedURLIsNeverShown(t *testing.T) {
 	g := newTwoTenants(t)
 	b, address := g.asAdmin(), g.upstream.URL+"?region=eu&apiKey=planted-1"

@@ -151,6 +151,13 @@ func TestProblems(t *testing.T) {
 		{server("auth: {type: authorization-code, authorize_params: {hd: '${secret:a}'}}"), "not resolved here"},
 		{server("auth: {type: client-credentials, client_id: a, client_secret: '${A}', assume_pkce: true}"), "does not apply"},
 		{server("auth: {type: client-credentials, client_id: a, client_secret: '${A}', token_url: 'http://example.com'}"), "token_url: "},
+		{server("auth: {type: client-credentials, client_id: a, client_secret: '${A}', authorize_url: 'https://a.example'}"), "does not apply"},
+		{server("auth: {type: authorization-code, client_id: a, token_url: 'https://a.example'}"), "needs authorize_url"},
+		{server("auth: {type: authorization-code, client_id: a, authorize_url: 'https://a.example'}"), "needs token_url"},
+		{server("auth: {type: authorization-code, authorize_url: 'https://a.example', token_url: 'https://a.example'}"), "client_id: is required"},
+		{server("auth: {type: authorization-code, client_id: a, authorize_url: 'https://a.example', token_url: 'https://a.example'}"), "assume_pkce: true"},
+		{server("auth: {type: authorization-code, client_id: a, assume_pkce: true, authorize_url: 'http://a.example', token_url: 'https://a.example'}"), "authorize_url: "},
+		{server("auth: {type: authorization-code, client_id: a, assume_pkce: true, authorize_url: 'https://a.example?p=1', token_url: 'https://a.example'}"), "in authorize_params"},
 
 		{oneServer + "tenants: [{id: t, allow_servers: b}]", `tenants[t].allow_servers[0]: there is no server "b"`},
 		{oneServer + "tenants: [{id: t, allow_tools: get}]", `did you mean "a__get"?`},

@@ -43,6 +43,10 @@ func Exposure(before, after *config.Server) string {
 	if sent := kept(after.Auth.ClientSecret, after.Auth.PrivateKey); sent != nil && !sameOrigin(authorityOf(before), authorityOf(after)) {
 		return describe(strings.Join(sent, " and "), authorityOf(before), authorityOf(after))
 	}
+	// Discovery may have led away from the server's origin, which an entry does not show.
+	if sent := kept(after.Auth.ClientSecret, after.Auth.PrivateKey); sent != nil && after.Auth.AuthorizeURL != "" && before.Auth.TokenURL+before.Auth.Issuer == "" {
+		return fmt.Sprintf("server %q would send %s to %s instead of the authorization server that was discovered", after.ID, sent[0], originOf(after.Auth.TokenURL))
+	}
 	// A client's secret that becomes a header leaves its authorization server.
 	for _, ref := range references(before.Auth.ClientSecret, before.Auth.PrivateKey) {
 		sent := func(s *config.Server) bool { return slices.Contains(references(headerTexts(s)...), ref) }
