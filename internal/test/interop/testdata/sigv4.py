@@ -30,8 +30,8 @@ def signature(sent: Request, host: str, keys: Credentials) -> str:
     request = AWSRequest(
         method=sent["Method"],
         url=f"http://{host}{path}",
-        # A plus sign is not read as a space, since AWS may not.
-        params=[(unquote(name), unquote(value)) for name, _, value in pairs],
+        # Pairs, which the stubs do not know of, keep a repeated name. A + is no space.
+        params=[(unquote(name), unquote(value)) for name, _, value in pairs],  # type: ignore[arg-type]
         headers={name: headers[name] for name in signed.split(";") if name != PAYLOAD},
         data=sent["Body"].encode(),
     )
