@@ -296,7 +296,7 @@ func TestACredentialThatAnAPIEchoesIsRemoved(t *testing.T) {
 				assert.Contains(t, result.Text(), "you sent", "Link: ", "Location: ")
 			}
 			// No spelling changes the last characters.
-			assert.NotContains(t, fmt.Sprint(string(result.Body), b.Records(), b.Logs()), got[max(len(got)-12, strings.LastIndex(got, "=")+1):])
+			assert.NotContains(t, fmt.Sprint(result.Body, b.Records(), b.Logs()), got[max(len(got)-12, strings.LastIndex(got, "=")+1):])
 		}
 	})
 }
