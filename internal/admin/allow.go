@@ -77,7 +77,7 @@ func (a *Admin) AllowTools(ctx context.Context, operator identity.Operator, in A
 		for _, sel := range selections {
 			s := r.serverView(r.View.Server(sel.server.ID), sel.catalog)
 			result.LikelyReads = append(result.LikelyReads, s.likelyReads(sel.names)...)
-			result.Warnings = append(result.Warnings, s.strictWarnings(sel.names)...)
+			result.Warnings = slices.Concat(result.Warnings, s.strictWarnings(sel.names), s.argumentWarnings(sel.names))
 		}
 		return result, nil
 	})
@@ -145,7 +145,7 @@ func (d *draft) allow(sel *selection, in AllowInput) {
 	if in.ReadOnly {
 		entry.ReadOnlyTools = withNames(entry.ReadOnlyTools, sel.names...)
 		for _, tool := range sel.tools(sel.names) {
-			if tool.Effect != config.EffectRead {
+			if !d.warnOfRESTRead(sel.serverView, tool.Original) && tool.Effect != config.EffectRead {
 				d.warn("%s is declared read-only, though by its %s it would be a %s tool", tool.Name, tool.EffectSource, tool.Effect)
 			}
 		}

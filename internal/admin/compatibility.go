@@ -16,13 +16,16 @@ import (
 
 // A compatibility is a server's entry beside the front door and what discovery found. Its findings are advice, and fail nothing.
 type compatibility struct {
-	server   *config.Server
-	streams  bool
-	protocol upstream.Protocol // zero if it is not known
+	server     *config.Server
+	streams    bool
+	protocol   upstream.Protocol // zero if it is not known
+	operations operations        // likewise
 }
 
 // mayConflict reports whether an entry has a setting that a warning could be about.
-func mayConflict(s *config.Server) bool { return s.AllowsQuestions() || s.Revision != "" }
+func mayConflict(s *config.Server) bool {
+	return s.AllowsQuestions() || s.Revision != "" || s.IsREST() && (s.Fixed != nil || len(s.ReadOnlyTools) > 0)
+}
 
 // older returns how the server speaks to clients before 2026-07-28, if it has a way of its own for them.
 func (c compatibility) older() upstream.Protocol {
@@ -45,7 +48,12 @@ func (c compatibility) warnings() (warnings []string) {
 	if c.server.AllowsQuestions() {
 		warnings = append(warnings, c.questionWarnings()...)
 	}
-	return warnings
+	return append(warnings, c.operations.idle...)
+}
+
+// afterDiscovery gives the warnings that follow one, each with the server's name.
+func (c compatibility) afterDiscovery() []string {
+	return ofServer(c.server.ID, append(c.warnings(), c.unsafeReads()...))
 }
 
 func (c compatibility) questionWarnings() (warnings []string) {
@@ -101,6 +109,9 @@ func (c compatibility) hints() (hints []string) {
 
 // strictWarnings name the tools that would refuse calls which their server takes: zod lists an argument with a default as required.
 func (s serverView) strictWarnings(names []string) []string {
+	if s.server.IsREST() {
+		return nil // What a document requires is meant.
+	}
 	affected := slices.DeleteFunc(s.tools(names), func(t Tool) bool {
 		served := s.served(t.Original)
 		return s.server.CheckArguments == config.CheckLenient || served == nil || !requiresADefault(served)
@@ -124,30 +135,31 @@ func requiresADefault(tool *catalog.Served) bool {
 	})
 }
 
-// A storedProtocol is the protocol in one version of a catalog, which never changes.
+// A storedProtocol is the protocol in one version of a catalog, which never changes, and its operations under one value of fixed.
 type storedProtocol struct {
-	blob     string
-	protocol upstream.Protocol
+	blob, fixed string
+	protocol    upstream.Protocol
+	operations  operations
 }
 
 // compatibilityOf reads a server's catalog only if its entry leaves something to say, and then once for each version.
 func (a *Admin) compatibilityOf(ctx context.Context, server *config.Server, head catalog.Head) compatibility {
 	c := compatibility{server: server, streams: a.Streams}
-	if head.Endpoint != server.Endpoint() || server.Session != "" && !mayConflict(server) {
+	if head.Endpoint != server.Endpoint() || (server.Session != "" || server.IsREST()) && !mayConflict(server) {
 		return c
 	}
 	cached, _ := a.protocols.Load(server.ID)
 	stored, _ := cached.(storedProtocol)
-	if stored.blob != head.Blob.ID {
+	if stored.blob != head.Blob.ID || stored.fixed != string(server.Fixed) {
 		found, err := a.Fleet.Catalogs.Get(ctx, server.ID)
 		if err != nil || found == nil {
 			return c // The entry alone still gives some advice.
 		}
-		stored = storedProtocol{head.Blob.ID, found.Protocol}
+		stored = storedProtocol{head.Blob.ID, string(server.Fixed), found.Protocol, operationsOf(server, found)}
 		a.protocols.Store(server.ID, stored)
 	}
 	if stored.protocol.Requested == server.Revision { // Otherwise what it answers to this entry is not known yet.
-		c.protocol = stored.protocol
+		c.protocol, c.operations = stored.protocol, stored.operations
 	}
 	return c
 }
@@ -166,7 +178,11 @@ func (a *Admin) compatibilityWarnings(ctx context.Context, r *request, d *draft)
 		if !mayConflict(&server) || !d.isFile && reflect.DeepEqual(r.View.Server(server.ID), &server) {
 			return nil
 		}
-		warnings[i] = ofServer(server.ID, a.compatibilityOf(ctx, &server, heads[server.ID]).warnings())
+		c, was := a.compatibilityOf(ctx, &server, heads[server.ID]), cmp.Or(r.View.Server(server.ID), &config.Server{})
+		if !sameOperations(was, &server) {
+			c.operations.idle = nil // The discovery that follows will tell.
+		}
+		warnings[i] = ofServer(server.ID, append(c.warnings(), c.unsafeReads(was.ReadOnlyTools...)...))
 		return nil
 	})
 	return slices.Concat(warnings...)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,8 +22,9 @@ type Discovered struct {
 	// Queued means that the request had too little time. Ask Discoveries about the server, since Time.
 	Queued    bool               `json:"queued,omitzero"`
 	Time      time.Time          `json:"time"`
-	LatencyMS float64            `json:"latency_ms,omitzero"` // of tools/list
+	LatencyMS float64            `json:"latency_ms,omitzero"` // of tools/list, or of a REST API's health check
 	Protocol  *upstream.Protocol `json:"protocol,omitzero"`
+	API       *API               `json:"api,omitzero"` // only for a REST API
 	Tools     []Tool             `json:"tools"`
 	Prompts   []Offer            `json:"prompts"`
 	Resources []Offer            `json:"resources"`
@@ -63,8 +65,12 @@ func (a *Admin) RefreshServer(ctx context.Context, operator identity.Operator, r
 func (a *Admin) discovered(ctx context.Context, r *request, server *config.Server, report *fleet.Report, err error) (Discovered, error) {
 	if problem, ok := errors.AsType[*fleet.Problem](err); ok {
 		remedy := ""
+		if problem.Kind == catalog.FaultDocument {
+			described, _ := a.describeServer(ctx, r, server.ID) // Without it, nothing is claimed.
+			remedy = storedToolsNote(described.Status)
+		}
 		if status := a.Fleet.Credentials.Status(ctx, server); !status.OK && status.Remedy != "" {
-			remedy = "; to mend it: " + status.Remedy
+			remedy += "; to mend it: " + status.Remedy
 		}
 		return Discovered{}, Errorf(ErrUpstream, "server %s failed (%s): %s%s%s", server.ID, problem.Kind, problem.Message, a.retryNote(problem), remedy)
 	} else if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Code == refusal.CircuitOpen {
@@ -73,10 +79,10 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 		return Discovered{}, err
 	}
 	s := r.serverView(server, report.Catalog)
-	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), Tools: s.tools(s.names())}
+	result := Discovered{Server: server.ID, Time: a.Now().UTC(), LatencyMS: milliseconds(report.Latency), Protocol: s.protocol(), API: apiOf(s.protocol()), Tools: s.tools(s.names())}
 	if result.Prompts, result.Resources = s.offers().list(); !r.limited() {
 		result.Changes = report.Changes
-		result.Warnings = ofServer(server.ID, compatibility{server: server, streams: a.Streams, protocol: report.Catalog.Protocol}.warnings())
+		result.Warnings = compatibility{server, a.Streams, report.Catalog.Protocol, operationsOf(server, report.Catalog)}.afterDiscovery()
 	}
 	r.summarize("discovered %s", server.ID)
 	return result, nil
@@ -184,7 +190,7 @@ func (a *Admin) Discoveries(ctx context.Context, operator identity.Operator, q D
 			if r.limited() {
 				d.Tools = grantedOnly(d.Tools, r.grant(server))
 			} else if d.State == DiscoveryDone && mayConflict(server) {
-				d.Warnings = ofServer(server.ID, a.compatibilityOf(ctx, server, heads[server.ID]).warnings())
+				d.Warnings = a.compatibilityOf(ctx, server, heads[server.ID]).afterDiscovery()
 			}
 			page.Items = append(page.Items, d)
 		}
@@ -206,6 +212,7 @@ func (a *Admin) discoveryOf(server *config.Server, head catalog.Head, status fle
 		if status.LastError != nil && !status.LastError.Time.Before(head.Began) {
 			d.Problem = status.LastError.Message
 		}
+		d.Problem = cmp.Or(documentProblem(head, status), d.Problem)
 	case status.Breaker.Phase == breaker.Open && status.Breaker.Blocks(a.Now()):
 		d.State, d.Problem = DiscoveryFailed, breakerOpen(server.ID)
 	}

@@ -103,6 +103,9 @@ func (x explainer) withState(e judge.Explanation) *policy.Explanation {
 		if t.Server == nil {
 			continue
 		}
+		if t.Tool != nil && t.Tool.Operation != nil && len(e.Targets) == 1 && e.Verdict != policy.Hidden {
+			e.Add("request", policy.Allowed, "%s %s", t.Tool.Operation.Method, t.Tool.Operation.Path)
+		}
 		if why := heldBack(x.breakers[t.Server.ID], x.Access.Caller().Tenant, t, x.a.Now()); why != "" {
 			e.Add("breaker", policy.Refused, "%s: %s", refusal.CircuitOpen, why)
 		}

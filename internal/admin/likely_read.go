@@ -17,7 +17,7 @@ import (
 // names and annotations are the server's own claims, so only an operator makes one a declared read.
 type LikelyRead struct {
 	Tool
-	// Because is annotation or name.
+	// Because is annotation or name, or for a REST API's tool, method.
 	Because policy.Source `json:"because"`
 	// Doubt is what speaks against it.
 	Doubt string `json:"doubt,omitzero"`
@@ -42,6 +42,9 @@ func (s serverView) likelyReads(names []string) (reads []LikelyRead) {
 }
 
 func likelyRead(served *catalog.Served) (read LikelyRead, ok bool) {
+	if served.Operation != nil {
+		return likelyReadByMethod(served)
+	}
 	definition, _ := wire.ParseObject(served.Advertised)
 	hints := definition.Object("annotations")
 	if hints.True("destructiveHint") || hints.Get("readOnlyHint").Kind() == 'f' {
@@ -57,12 +60,10 @@ func likelyRead(served *catalog.Served) (read LikelyRead, ok bool) {
 	default:
 		return read, false
 	}
-	declared := scan.Server{ReadOnly: []string{served.Name}}
-	declared.Add(catalog.Tool, served.Advertised)
-	for _, f := range scan.Review([]scan.Server{declared}) {
-		switch {
-		case f.Rule != "read-only-contradicted" || f.Place == "/annotations":
-		case f.Place == "/name":
+	for _, f := range contradictions(served) {
+		switch f.Place {
+		case "/annotations":
+		case "/name":
 			return read, false
 		default:
 			// A lesser finding, such as an optional file to save to, does not outweigh an annotation.
@@ -71,6 +72,13 @@ func likelyRead(served *catalog.Served) (read LikelyRead, ok bool) {
 		}
 	}
 	return read, true
+}
+
+// contradictions are what the scanner would find against a tool's being declared read-only.
+func contradictions(served *catalog.Served) []scan.Finding {
+	declared := scan.Server{ReadOnly: []string{served.Name}}
+	declared.Add(catalog.Tool, served.Advertised)
+	return slices.DeleteFunc(scan.Review([]scan.Server{declared}), func(f scan.Finding) bool { return f.Rule != "read-only-contradicted" })
 }
 
 var (

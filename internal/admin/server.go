@@ -22,6 +22,10 @@ type Server struct {
 	Network     config.Network  `json:"network"`
 	Origin      string          `json:"origin,omitzero"`
 	Auth        config.AuthType `json:"auth,omitzero"`
+	// OpenAPI is the URL or the file name of a REST API's document. An MCP server has none.
+	OpenAPI string `json:"openapi,omitzero"`
+	// DocumentProblem says why the last discovery could not use that document, and whether the stored tools still work.
+	DocumentProblem string `json:"document_problem,omitzero"`
 	// Credential says whether the credential works, and if not, how to fix it.
 	Credential credential.Status `json:"credential"`
 	Tenants    []string          `json:"tenants"` // that were granted any of it
@@ -80,7 +84,10 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 	return described, parallel(servers, func(i int, s *config.Server) error {
 		d := Server{
 			Status: statuses[s.ID], URL: s.ShownURL(), Description: s.Description, Network: s.Network, Origin: s.Origin, Auth: s.Auth.Type,
-			Credential: a.Fleet.Credentials.Status(ctx, s),
+			OpenAPI: shownDocument(s), Credential: a.Fleet.Credentials.Status(ctx, s),
+		}
+		if s.IsREST() && len(d.Tools.Missing) > 0 {
+			d.WhyMissing = whyNoOperation(s)
 		}
 		if s.Enabled {
 			d.EnabledBy, d.EnabledAt = enabled[s.ID].By, enabled[s.ID].Time
@@ -102,6 +109,9 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 		}
 		if r.Off.Off {
 			d.Tools.Served = 0
+		}
+		if s.IsREST() {
+			d.DocumentProblem = documentProblem(heads[s.ID], d.Status)
 		}
 		described[i] = d
 		return nil
@@ -155,6 +165,7 @@ type ServerDetail struct {
 	// Entry has its defaults filled in. It is not shown to a limited role.
 	Entry    *config.Server     `json:"entry,omitzero"`
 	Protocol *upstream.Protocol `json:"protocol,omitzero"` // nil until a discovery succeeds
+	API      *API               `json:"api,omitzero"`      // likewise, and only for a REST API
 	// Tools are those that are advertised or allowlisted, in order of name.
 	Tools []Tool `json:"tools"`
 	// LikelyReads are among the allowlisted tools. They are not shown to a limited role.
@@ -169,7 +180,7 @@ type ServerDetail struct {
 	Resources []Offer        `json:"resources"` // and templates
 	// Secrets are those that Entry refers to.
 	Secrets []Secret `json:"secrets,omitempty"`
-	// Skipped says which prompts, resources and templates were left out, and why.
+	// Skipped says which prompts, resources and templates, or which parts of a document, were left out, and why.
 	Skipped []string `json:"skipped,omitempty"`
 }
 
@@ -199,13 +210,13 @@ func (a *Admin) Server(ctx context.Context, operator identity.Operator, ref Ref)
 		}
 		offers := s.offers()
 		detail := ServerDetail{
-			Version: r.Version, Server: server, Protocol: s.protocol(), Tools: s.tools(s.names()), Changes: s.changes(),
+			Version: r.Version, Server: server, Protocol: s.protocol(), API: apiOf(s.protocol()), Tools: s.tools(s.names()), Changes: s.changes(),
 			OfferChanges: offers.changes(), Findings: scan.Review([]scan.Server{s.forScan(append(s.advertised(), offers.all...)...)}),
 		}
 		detail.Prompts, detail.Resources = offers.list()
 		if !r.limited() {
 			detail.Entry, detail.LikelyReads = new(*s.server), s.likelyReads(s.server.AllowTools)
-			detail.Entry.URL = s.server.ShownURL()
+			detail.Entry.URL, detail.Entry.OpenAPI = server.URL, server.OpenAPI
 			if detail.Secrets, err = a.secretsOf(ctx, r, s.server); err != nil {
 				return ServerDetail{}, err
 			}

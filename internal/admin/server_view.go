@@ -103,6 +103,9 @@ func (s serverView) tool(name string) Tool {
 	if served != nil {
 		t.Advertised, t.Description = true, visible.Clip(cmp.Or(s.server.Tools[name].Description, description(served.Definition)), maxDescription)
 		t.Digest, t.Changed, t.Reworded = served.AdvertisedDigest, served.Changed, served.Reworded
+		if t.setRoute(served); t.Allowed {
+			t.Cautions = cautions(t, served)
+		}
 	}
 	if t.State, t.Withheld = s.state(t, served); served != nil && t.State != ToolUnguarded {
 		absent, unsure := judge.GuardWarnings(s.r.policy(), s.server, served)
@@ -126,7 +129,11 @@ func (s serverView) state(t Tool, served *catalog.Served) (ToolState, string) {
 	case !t.Allowed:
 		return ToolNotAllowed, ""
 	case served != nil && served.Changed:
-		return ToolChanged, "its constraints or annotations differ from the pinned ones; review the difference, then run `mcpgate tools accept " + t.Name + "`"
+		what := "constraints or annotations"
+		if s.server.IsREST() {
+			what = "method, path or arguments"
+		}
+		return ToolChanged, "its " + what + " differ from the pinned ones; review the difference, then run `mcpgate tools accept " + t.Name + "`"
 	case served != nil && judge.Unguarded(s.server, served) != "":
 		return ToolUnguarded, judge.Unguarded(s.server, served)
 	case !s.server.Enabled:
@@ -135,6 +142,8 @@ func (s serverView) state(t Tool, served *catalog.Served) (ToolState, string) {
 		return ToolWithdrawn, "its server has not been discovered yet"
 	case s.catalog.Withdrawn(s.server) != "":
 		return ToolWithdrawn, s.catalog.Withdrawn(s.server)
+	case served == nil && s.server.IsREST():
+		return ToolMissing, whyNoOperation(s.server)
 	case served == nil:
 		return ToolMissing, s.catalog.WhyMissing()
 	}
@@ -163,6 +172,7 @@ func (s serverView) warningsOfChange(served *catalog.Served) (warnings []string)
 		for _, fault := range guardFaultsOf(s.r.policy(), s.server, &catalog.Served{Ref: served.Ref, Definition: served.Advertised}) {
 			warnings = append(warnings, "once accepted, "+s.publicName(served.Ref)+fault.String())
 		}
+		warnings = append(warnings, s.fixedWarningsOfChange(served)...)
 	}
 	for _, finding := range scan.Review([]scan.Server{s.forScan(served)}) {
 		if finding.Severity == scan.High {

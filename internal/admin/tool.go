@@ -28,7 +28,7 @@ const (
 	ToolMissing    ToolState = "missing"   // allowlisted, and not advertised
 	ToolChanged    ToolState = "changed"   // until its new definition is accepted
 	ToolInvalid    ToolState = "invalid"
-	ToolUnguarded  ToolState = "unguarded" // its paths, or its targets, name none of its arguments
+	ToolUnguarded  ToolState = "unguarded" // its paths, or its targets, name none of its arguments, or its fixed names one that it lacks
 )
 
 // A Tool is one that a server advertises, or that its allowlist names.
@@ -37,6 +37,9 @@ type Tool struct {
 	Server      string `json:"server"`
 	Original    string `json:"original"`             // the upstream's name
 	Description string `json:"description,omitzero"` // its start
+	// Method and Path are those of a REST API's tool, as they are pinned. The path is under the server's URL.
+	Method string `json:"method,omitzero"`
+	Path   string `json:"path,omitzero"`
 
 	Advertised bool      `json:"advertised"`
 	Allowed    bool      `json:"allowed"`
@@ -44,6 +47,8 @@ type Tool struct {
 	Withheld   string    `json:"withheld,omitzero"`  // the reason for the state
 	Warnings   []string  `json:"warnings,omitempty"` // of guards that name what its schema lacks
 	Tenants    []string  `json:"tenants"`            // that were granted it
+	// Cautions are the other things to know of an allowed tool: a read whose method writes, or an argument's name that some model APIs refuse.
+	Cautions []string `json:"cautions,omitempty"`
 	// Groups holds, for each of those that has it for some groups and not for all its callers, those groups.
 	Groups map[string][]string `json:"groups,omitempty"`
 
@@ -171,6 +176,10 @@ type ToolDetail struct {
 	// Filters and ArgumentFilters are those that apply, its server's included.
 	Filters         []string `json:"filters,omitempty"`
 	ArgumentFilters []string `json:"argument_filters,omitempty"`
+	// Fixed has the values that the entry gives to a REST API's tool, its server's included. One that is null is never sent.
+	Fixed jsontext.Value `json:"fixed,omitzero"`
+	// SetByEntry names the other parameters that callers cannot give, since the entry's headers, query or URL do.
+	SetByEntry []string `json:"set_by_entry,omitempty"`
 	// Workflow is set if the tool is one.
 	Workflow *config.Workflow `json:"workflow,omitzero"`
 }
@@ -197,6 +206,7 @@ func (a *Admin) Tool(ctx context.Context, operator identity.Operator, ref ToolRe
 		detail.Filters, detail.ArgumentFilters = s.server.FiltersOf(name)
 		if served := s.served(name); served != nil {
 			detail.define(s.server, served)
+			detail.setGiven(s, served)
 			detail.Findings = scan.Review([]scan.Server{s.forScan(served)})
 			if served.Changed || served.Reworded {
 				detail.Change = new(s.change(served))

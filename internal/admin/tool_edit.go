@@ -92,7 +92,7 @@ func (d *draft) setTool(sel *selection, in SetToolInput) error {
 	case !readOnly:
 		entry.ReadOnlyTools = withoutNames(entry.ReadOnlyTools, name)
 	case !wasReadOnly:
-		if entry.ReadOnlyTools = append(entry.ReadOnlyTools, name); inferred != config.EffectRead {
+		if entry.ReadOnlyTools = append(entry.ReadOnlyTools, name); !d.warnOfRESTRead(sel.serverView, name) && inferred != config.EffectRead {
 			d.warn("%s is declared read-only, though its name or annotations suggest a %s tool", public, inferred)
 		}
 	}

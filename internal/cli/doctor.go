@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/cli/doctor"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/health"
+	"mcpgate/internal/upstream/catalog"
 )
 
 func (c *cli) doctor() *cobra.Command {
@@ -98,7 +99,8 @@ func checkServers(servers []admin.Server) (report doctor.Report) {
 		}
 		enabled++
 		problems := concerns(s)
-		if s.State == fleet.Degraded || s.State == fleet.Failed {
+		isTold := s.DocumentProblem != "" && s.LastError != nil && s.LastError.Kind == catalog.FaultDocument
+		if (s.State == fleet.Degraded || s.State == fleet.Failed) && !isTold {
 			problems = append(problems, fmt.Sprintf("%s, %s", s.State, lastError(s.LastError)))
 		}
 		for _, problem := range problems {

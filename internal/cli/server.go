@@ -11,7 +11,10 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
 )
 
@@ -32,7 +35,7 @@ func (c *cli) listServers() *cobra.Command {
 		servers, err := api.All(ctx, c.client, api.Servers, admin.Paging{})
 		return list(c, servers, err, "No servers yet. Add one with `mcpgate servers add ID URL`, or bring a client's with `mcpgate import FILE`.",
 			"SERVER, STATE, SERVED, TENANTS, URL, DESCRIPTION", func(s admin.Server) []any {
-				return []any{s.ID, colored(s.State), fmt.Sprintf("%d/%d", s.Tools.Served, s.Tools.Advertised), s.Tenants, s.URL, oneLine(s.Description)}
+				return []any{s.ID, colored(s.State), fmt.Sprintf("%d/%d", s.Tools.Served, s.Tools.Advertised), s.Tenants, s.URL + when(s.OpenAPI != "", " (REST)"), oneLine(s.Description)}
 			})
 	})
 }
@@ -63,13 +66,17 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 	fields.Field("URL", s.URL)
 	fields.Field("Network", s.Network)
 	fields.Field("Origin", s.Origin)
-	fields.Field("Protocol", describeProtocol(detail.Protocol))
+	if s.OpenAPI == "" {
+		fields.Field("Protocol", describeProtocol(detail.Protocol))
+	} else {
+		printREST(fields, detail)
+	}
 	fields.Field("Auth", s.Auth)
 	if entry := detail.Entry; entry != nil {
 		fields.Field("Headers", slices.Sorted(maps.Keys(entry.Headers)))
 		fields.Field("Query secrets", slices.Sorted(maps.Keys(entry.Query)))
 		fields.Field("Limits", fmt.Sprintf("%s and %d bytes a call", entry.Timeout, entry.MaxResponseBytes))
-		fields.Field("Session", "one for each "+cmp.Or(entry.Session, config.SessionCaller))
+		fields.Field("Session", when(!entry.IsREST(), "one for each "+string(cmp.Or(entry.Session, config.SessionCaller))))
 		fields.Field("Revision", entry.Revision)
 		fields.Field("Arguments", cmp.Or(entry.CheckArguments, config.CheckStrict))
 		fields.Field("Instructions", when(entry.AllowInstructions, "allowed"))
@@ -89,8 +96,31 @@ func (c *cli) printServer(detail admin.ServerDetail) {
 	fields.Flush()
 }
 
+func printREST(fields *terminal.Table, detail admin.ServerDetail) {
+	fields.Field("Protocol", "REST")
+	if detail.API != nil {
+		fields.Field("API", detail.API.String())
+	}
+	fields.Field("Document", detail.Server.OpenAPI)
+	if entry := detail.Entry; entry != nil {
+		fields.Field("Digest", entry.OpenAPIDigest)
+		fields.Field("Only tags", entry.IncludeTags)
+		fields.Field("Only paths", entry.IncludePaths)
+		fields.Field("Fixed", describeFixed(config.FixedValues(entry.Fixed)))
+		fields.Field("Health check", admin.DescribeHealthCheck(entry))
+		fields.Field("Reply headers", entry.ReplyHeaders)
+	}
+}
+
+func describeFixed(values wire.Object) (each []string) {
+	for _, m := range values {
+		each = append(each, m.Name+cmp.Or(when(m.Value.Kind() == 'n', " is never sent"), " = "+visible.JSON(string(m.Value))))
+	}
+	return each
+}
+
 func describeProtocol(p *upstream.Protocol) string {
-	if p == nil {
+	if p == nil || p.Transport == config.TransportREST {
 		return ""
 	}
 	return fmt.Sprintf("MCP %s over %s%s", p.Revision, p.Transport, when(p.Stateful, ", with sessions"))
@@ -176,7 +206,12 @@ func (c *cli) awaitRefresh(ctx context.Context, queued admin.Discovered) error {
 
 func (c *cli) printDiscovered(found admin.Discovered) {
 	advertised := slices.DeleteFunc(slices.Clone(found.Tools), func(t admin.Tool) bool { return !t.Advertised })
-	c.out.Line("%s answered%s with %s: %s.", found.Server, when(found.LatencyMS > 0, " in "+milliseconds(found.LatencyMS)), count(len(advertised), "tool"), describeProtocol(found.Protocol))
+	answered := found.Server + " answered" + when(found.LatencyMS > 0, " in "+milliseconds(found.LatencyMS))
+	if found.API == nil {
+		c.out.Line("%s with %s: %s.", answered, count(len(advertised), "tool"), describeProtocol(found.Protocol))
+	} else {
+		c.out.Line("%s. It is a REST API (%s), and its document gives %s.", answered, found.API.String(), found.Operations())
+	}
 	changes := c.out.Table()
 	if len(found.Changes.Added) < len(advertised) { // At the first discovery all are new.
 		changes.Field("New", found.Changes.Added)

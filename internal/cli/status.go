@@ -138,6 +138,7 @@ func concerns(s admin.Server) []string {
 	}
 	return slices.DeleteFunc(append(slices.Concat(tenantBreakerConcerns(s), guardConcerns(s.ID, s.Tools), s.Warnings),
 		when(!s.Credential.OK && s.Credential.Problem != "", s.Credential.Problem+when(s.Credential.Remedy != "", "; to mend it: "+s.Credential.Remedy)),
+		s.DocumentProblem,
 		when(s.Enabled && s.Withdrawn != "", "no tool is served: "+s.Withdrawn),
 		when(s.Enabled && s.Breaker.Phase == breaker.Open, "its breaker is open until a probe succeeds; see why with `mcpgate audit list --server "+s.ID+"`, or close it with `mcpgate servers reset "+s.ID+"`"),
 		when(s.Unwatched != "", "changes to its tools are not being watched, though people's own accounts still work; run `mcpgate servers login "+s.ID+"`"),
@@ -156,7 +157,7 @@ func concerns(s admin.Server) []string {
 func guardConcerns(server string, t fleet.ToolStatus) (concerns []string) {
 	const see = "%s: %s; see `mcpgate tools show --server %s TOOL`"
 	if len(t.Unguarded) > 0 {
-		concerns = append(concerns, fmt.Sprintf(see, "withheld, since its paths, targets or destinations name none of its arguments", commas(t.Unguarded), server))
+		concerns = append(concerns, fmt.Sprintf(see, "withheld, since its paths, targets or destinations name none of its arguments, or its fixed names one that it lacks", commas(t.Unguarded), server))
 	}
 	if len(t.GuardWarnings) > 0 {
 		concerns = append(concerns, fmt.Sprintf(see, "a guard or a rule names an argument that its schema lacks", commas(t.GuardWarnings), server))

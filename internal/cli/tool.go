@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,10 +43,12 @@ func (c *cli) listTools() *cobra.Command {
 	return cmd
 }
 
-// toolSummary is a tool's description, or what is wrong with it.
+// toolSummary is a tool's description, or what is wrong with it, after any method and path.
 func toolSummary(t admin.Tool) string {
-	return cmp.Or(when(t.State == admin.ToolInvalid || t.State == admin.ToolUnguarded, t.Withheld), when(len(t.Warnings) > 0, "warning: "+strings.Join(t.Warnings, "; ")),
+	warnings := slices.Concat(t.Warnings, t.Cautions)
+	summary := cmp.Or(when(t.State == admin.ToolInvalid || t.State == admin.ToolUnguarded, t.Withheld), when(len(warnings) > 0, "warning: "+strings.Join(warnings, "; ")),
 		when(t.Reworded, "(reworded upstream) ")+oneLine(t.Description))
+	return when(t.Method != "" && summary != t.Route(), t.Route()+": ") + summary
 }
 
 func (c *cli) showTool() *cobra.Command {
@@ -79,9 +82,12 @@ func (c *cli) printTool(detail admin.ToolDetail, caller string) {
 	} else {
 		fields.Field("Workflow", describeSteps(detail.Workflow.Steps))
 	}
+	fields.Field("Request", tool.Route())
+	fields.Field("Fixed", describeFixed(detail.FixedValues()))
+	fields.Field("Set by the entry", detail.SetByEntry)
 	fields.Field("State", colored(tool.State))
 	fields.Field("Because", tool.Withheld)
-	for _, warning := range tool.Warnings {
+	for _, warning := range slices.Concat(tool.Warnings, tool.Cautions) {
 		fields.Field("Warning", warning)
 	}
 	for _, note := range detail.Notes {

@@ -138,7 +138,7 @@ func (c *cli) offerReads(reads []admin.LikelyRead) {
 		c.next("These look like reads, and are checked as writes until declared. To review and declare them", "tools allow --declare-reads %s", strings.Join(likely, " "))
 	}
 	if len(disputed) > 0 && !c.json {
-		c.next("These may be reads too, but their annotations or their text say otherwise (`mcpgate tools show` has both). To declare them all the same", "tools allow --read-only %s", strings.Join(disputed, " "))
+		c.next("These may be reads too, but their names, annotations or text say otherwise (`mcpgate tools show` has these). To declare them all the same", "tools allow --read-only %s", strings.Join(disputed, " "))
 	}
 }
 

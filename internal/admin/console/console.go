@@ -40,18 +40,20 @@ type handler func(*request) error
 // state holds the sign-in links that are unspent, the sessions that were ended early, and the forms that were sent.
 func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.Handler {
 	c := &console{admin: operations, box: box, state: state, templates: sync.OnceValue(parseTemplates), assetVersion: sync.OnceValue(digestAssets)}
-	site := &browser.Site[*request]{Policy: contentPolicy, MaxBody: maxForm, TrustBase: true, Prepare: c.prepare, Fail: (*request).showFailure}
+	site := &browser.Site[*request]{Policy: contentPolicy, MaxBody: maxRequest, TrustBase: true, Prepare: c.prepare, Fail: (*request).showFailure}
 	route := func(method, path string, h handler) { site.Handle(method+" "+Path+path, withForm(h)) }
 	page := func(path string, show handler) {
 		route("GET", path, signedIn(show))
 		c.pages = append(c.pages, "GET "+Path+path)
 	}
-	action := func(path string, do handler) {
-		route("POST", path, signedIn(orBackToPage(once(do))))
+	post := func(path string, h handler) {
+		route("POST", path, h)
 		if !slices.Contains(c.pages, "GET "+Path+path) { // A browser stays at the address of a form that was refused.
 			route("GET", path, func(r *request) error { return r.goTo(r.pageAbove()) })
 		}
 	}
+	action := func(path string, do handler) { post(path, signedIn(orBackToPage(once(do)))) }
+	upload := func(path string, do handler) { post(path, draining(signedIn(withUpload(orBackToPage(once(do)))))) }
 	c.site = site
 
 	site.Mux.HandleFunc("GET "+Path+"assets/{name}", c.serveAsset)
@@ -68,7 +70,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	page("switch", showSwitch)
 	action("switch", setSwitch)
 	page("add-server", showAddServer)
-	action("add-server", addServer)
+	upload("add-server", addServer)
 	page("servers/{id}", showServer)
 	page("servers/{id}/tool", showTool)
 	for verb, do := range map[string]handler{

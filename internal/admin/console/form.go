@@ -20,17 +20,24 @@ import (
 
 const maxForm = 1 << 20
 
-// withForm parses the query and the form first.
+// withForm parses the query and the form first. One with a file is left to withUpload.
 func withForm(next handler) handler {
 	return func(r *request) error {
-		err := r.ParseForm()
-		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-			return admin.Errorf(admin.ErrTooLarge, "the form is larger than %d bytes", maxForm)
-		} else if err != nil {
-			return admin.Errorf(admin.ErrInvalid, "the form or the address is not well encoded")
+		whole := r.Body
+		r.Body = http.MaxBytesReader(r.Writer, whole, maxForm)
+		if err := r.ParseForm(); err != nil {
+			return badForm(err)
 		}
+		r.Body = whole
 		return next(r)
 	}
+}
+
+func badForm(err error) error {
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return admin.Errorf(admin.ErrTooLarge, "the form is larger than %d bytes", maxForm)
+	}
+	return admin.Errorf(admin.ErrInvalid, "the form or the address is not well encoded")
 }
 
 func (r *request) field(name string) string { return strings.TrimSpace(r.Form.Get(name)) }
@@ -230,6 +237,12 @@ func label(key string) string {
 		return "Name"
 	case "url":
 		return "URL"
+	case "openapi":
+		return "Document"
+	case "include_tags":
+		return "Only these tags"
+	case "include_paths":
+		return "Only under these paths"
 	case "require_approval":
 		return "Needs approval"
 	case "max_extension":

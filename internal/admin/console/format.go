@@ -15,6 +15,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/admin"
+	"mcpgate/internal/config"
 	"mcpgate/internal/identity/browser"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
@@ -26,7 +28,7 @@ func templateFuncs() template.FuncMap {
 		"pill": pill, "words": words, "when": when, "stamp": stamp, "millis": millis, "number": number, "count": count,
 		"host": browser.Host, "join": strings.Join, "escapeName": url.QueryEscape, "has": slices.Contains[[]string],
 		"list": func(items ...string) []string { return items }, "part": part, "encode": wire.Marshal,
-		"spelledOut": spelledOut, "holdClause": holdClause,
+		"spelledOut": spelledOut, "holdClause": holdClause, "fixed": config.FixedValues, "healthCheck": admin.DescribeHealthCheck,
 	}
 }
 
@@ -120,6 +122,7 @@ var command = regexp.MustCompile("(^|`|: |run )mcpgate ")
 var formWords = strings.NewReplacer(
 	"set network: private", "tick “It is on a private network”",
 	"write several as a list: [a, b]", "put spaces between several",
+	"narrow it with include_tags or include_paths", "narrow it by tags or paths",
 	"is in read_only_tools", "is also declared read-only",
 )
 

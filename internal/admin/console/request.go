@@ -26,6 +26,7 @@ type request struct {
 	// failure is why the form that led to this page was refused.
 	failure *admin.Error
 	refusal *refusal
+	upload  upload
 	outcome *outcome // of this request's form, once it has succeeded
 	notice  *notice  // for a page that answers a form itself
 }

@@ -30,6 +30,7 @@ type serverPage struct {
 	Next          string // the first step that is not done
 	Tenants       []admin.Tenant
 	Fields        serverFields
+	Document      documentFields
 	SignInSecrets []admin.Secret // that a new credential would leave unused
 	Traffic       *traffic
 	Events        []event.Event
@@ -81,7 +82,7 @@ func showServer(r *request) (err error) {
 	page.Findings = slices.DeleteFunc(page.Findings, isOfOffer)
 	if page.Entry != nil {
 		page.planSetup()
-		page.Fields = fieldsOf(page.Entry)
+		page.Fields, page.Document = fieldsOf(page.Entry), documentFields{Entry: *page.Entry, Limit: r.uploadLimit()}
 		page.SignInSecrets = page.Fields.secretsOnlyIn(page.Entry, page.Secrets)
 	}
 	return r.show("server", page.Server.ID, &page)
@@ -97,7 +98,12 @@ func (p *serverPage) NextChanges() []admin.Change {
 
 // FirstReads are as many of the likely reads as one form takes. The others follow once these are declared.
 func (p *serverPage) FirstReads() []admin.LikelyRead {
-	return p.LikelyReads[:min(len(p.LikelyReads), toolsPerPage)]
+	reads := slices.Clone(p.LikelyReads)
+	if len(reads) > toolsPerPage { // Disputed ones stay undeclared, and would come to fill the form.
+		reads = slices.Concat(slices.DeleteFunc(reads, func(r admin.LikelyRead) bool { return r.Disputed }),
+			slices.DeleteFunc(slices.Clone(p.LikelyReads), func(r admin.LikelyRead) bool { return !r.Disputed }))
+	}
+	return reads[:min(len(reads), toolsPerPage)]
 }
 
 // Revisions are those that an entry can name.
@@ -116,7 +122,7 @@ func (p *serverPage) listTools(find string, from int) (next int) {
 	var allowed, others []admin.Tool
 	for _, tool := range p.Tools {
 		switch {
-		case !strings.Contains(strings.ToLower(tool.Original+" "+tool.Description), strings.ToLower(find)):
+		case !matches(tool, find):
 		case tool.Allowed:
 			allowed = append(allowed, tool)
 		default:
@@ -131,6 +137,9 @@ func (p *serverPage) listTools(find string, from int) (next int) {
 	for _, tool := range tools {
 		row, shown := toolRow{Tool: tool}, visible.Line(tool.Original)
 		for _, finding := range p.Findings {
+			if tool.State == admin.ToolInvalid && finding.Rule == "malformed-tool" {
+				continue // The row gives the reason itself.
+			}
 			// A finding holds only the start of a long name.
 			if start, cut := strings.CutSuffix(finding.Tool, visible.Ellipsis); finding.Tool == shown || cut && strings.HasPrefix(shown, start) {
 				row.Findings = append(row.Findings, finding)
@@ -140,6 +149,13 @@ func (p *serverPage) listTools(find string, from int) (next int) {
 	}
 	return next
 }
+
+// matches also takes a state, so that the few invalid tools can be found among a thousand.
+func matches(tool admin.Tool, find string) bool {
+	return find == statePrefix+string(tool.State) || strings.Contains(strings.ToLower(tool.Original+" "+tool.Route()+" "+tool.Description), strings.ToLower(find))
+}
+
+const statePrefix = "state:"
 
 func (p *serverPage) planSetup() {
 	hasAgent := slices.ContainsFunc(p.Tenants, func(t admin.Tenant) bool { return len(t.Agents) > 0 && slices.Contains(p.Server.Tenants, t.ID) })
@@ -159,6 +175,9 @@ func testServer(r *request) error {
 	found, err := r.admin.TestServer(r.ctx, r.operator, r.ref())
 	if err != nil {
 		return err
+	}
+	if found.API != nil {
+		return r.done(serverAddress(r.id()), notice{Text: "The API answered its health check, and its document gives " + found.Operations() + ". None was called.", Warnings: found.Warnings})
 	}
 	advertised := slices.DeleteFunc(found.Tools, func(t admin.Tool) bool { return !t.Advertised })
 	return r.done(serverAddress(r.id()), notice{Text: "The server answered, and advertises " + count(len(advertised), "tool") + ". None was called.", Warnings: found.Warnings})

@@ -29,7 +29,14 @@ func (s serverFields) In(f *form) serverFields {
 	return s
 }
 
-func showAddServer(r *request) error { return r.show("add-server", "Add a server", serverFields{}) }
+type addServerPage struct {
+	serverFields
+	Document documentFields
+}
+
+func showAddServer(r *request) error {
+	return r.show("add-server", "Add a server", addServerPage{Document: documentFields{Limit: r.uploadLimit()}})
+}
 
 func addServer(r *request) (err error) {
 	server := config.Server{ID: r.field("id"), Description: r.field("description"), Session: cmp.Or(config.SessionScope(r.field("session")), config.SessionClient)}
@@ -37,6 +44,7 @@ func addServer(r *request) (err error) {
 	if r.checked("private") {
 		server.Network = config.NetworkPrivate
 	}
+	document := r.withheldURL("openapi")
 	if server.URL, server.AllowQuery, err = r.address(); err != nil {
 		return err
 	}
@@ -44,20 +52,34 @@ func addServer(r *request) (err error) {
 	if server.Auth, in.Pasted, err = r.credential(config.Auth{}); err != nil {
 		return err
 	}
+	var warnings []string
+	if r.field("kind") == "rest" {
+		server.Session = ""
+		if warnings, err = r.describeAPI(&server, document); err != nil {
+			return err
+		}
+	}
 	in.Servers = []config.Server{server}
 	edit, err := r.admin.AddServers(r.ctx, r.operator, in)
+	edit.Warnings = append(edit.Warnings, warnings...)
 	return r.edited(serverAddress(server.ID), "Added "+server.ID+". It is disabled, and allows nothing yet.", edit, err)
+}
+
+// withheldURL returns the URL in a field. If the form is refused, its page does not show one that has a credential.
+func (r *request) withheldURL(name string) string {
+	address := r.field(name)
+	rest, credentials := config.CutCredentials(address)
+	if u, err := url.Parse(rest); len(credentials) > 0 || redact.URLKeys(rest) != nil || err == nil && config.CredentialInURL(u) {
+		r.PostForm.Set(name, "")
+		r.PostForm.Set(name+"_withheld", "on")
+	}
+	return address
 }
 
 // address returns the form's URL, and whether it has a query that may be shown.
 func (r *request) address() (address string, allowQuery bool, _ error) {
-	address = r.field("url")
-	rest, credentials := config.CutCredentials(address)
-	if u, err := url.Parse(rest); len(credentials) > 0 || redact.URLKeys(rest) != nil || err == nil && config.CredentialInURL(u) {
-		// If the form is refused, its page must not show the credential.
-		r.PostForm.Set("url", "")
-		r.PostForm.Set("url_withheld", "on")
-	}
+	address = r.withheldURL("url")
+	rest, _ := config.CutCredentials(address)
 	if allowQuery = strings.Contains(rest, "?"); allowQuery && !r.checked("allow_query") {
 		return "", false, admin.Errorf(admin.ErrInvalid, "the URL has a query, which would be shown and recorded; "+
 			"tick “Its query may be shown”, or take any key out of it and sign in “With a key in the URL”")

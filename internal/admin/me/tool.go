@@ -23,6 +23,7 @@ type serverTools struct {
 
 type tool struct {
 	Name, Description string
+	Route             string // the method and the path of a REST API's tool
 	Approval          policy.Need
 	Refused           bool // whatever its arguments, by a rule or for want of a target scope
 	Scopes            bool // it needs some that this sign-in did not show
@@ -96,7 +97,12 @@ func (l lister) toolsOf(ctx context.Context, server *config.Server, names []stri
 		}
 		_, need := l.Access.Preview(server, name, served.Annotations)
 		description := strings.Join(strings.Fields(served.Presented(server).Text("description")), " ")
-		tools = append(tools, tool{shown(public, maxName), shown(description, maxDescription), need, e.Verdict == policy.Refused, lacksScopes(l.held.Decide(policy.Call{Server: server, Tool: name, Unknown: policy.AllUnknown}))})
+		method, path := served.Route()
+		route := shown(strings.TrimSpace(method+" "+path), maxDescription)
+		if description == method+" "+path { // An operation with no text has that for its description.
+			description = ""
+		}
+		tools = append(tools, tool{shown(public, maxName), shown(description, maxDescription), route, need, e.Verdict == policy.Refused, lacksScopes(l.held.Decide(policy.Call{Server: server, Tool: name, Unknown: policy.AllUnknown}))})
 	}
 	return tools, nil
 }

@@ -1,4 +1,4 @@
-// Two conveniences. Every page works without them.
+// Three conveniences. Every page works without them.
 "use strict";
 
 for (const button of document.querySelectorAll("[data-copy]")) {
@@ -10,6 +10,14 @@ for (const button of document.querySelectorAll("[data-copy]")) {
     );
   });
 }
+
+// A front door would refuse a file that is too large before the console could keep what was typed.
+document.addEventListener("change", ({ target: field }) => {
+  if (!field.dataset.max) return;
+  const tooLarge = field.files[0]?.size > Number(field.dataset.max);
+  if (tooLarge) field.value = "";
+  field.closest("label").querySelector("[role=alert]").textContent = tooLarge ? field.dataset.tooLarge : "";
+});
 
 // inUse reports whether replacing a part of the page would take something from its reader.
 function inUse(part) {
