@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/admin/scan"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/rest"
@@ -28,13 +29,20 @@ func likelyReadByMethod(served *catalog.Served) (read LikelyRead, ok bool) {
 		return read, true
 	}
 	for _, f := range contradictions(served) {
-		if f.Severity == scan.High || f.Place == "/description" {
+		if f.Severity == scan.High || f.Place == "/description" && summaryWrites(served) {
 			read.Disputed, read.Doubt = true, f.Message
 			break
 		}
 		read.Doubt = cmp.Or(read.Doubt, f.Message)
 	}
 	return read, true
+}
+
+// summaryWrites looks at a description's first paragraph alone. A lesser finding further down is most often about another operation.
+func summaryWrites(served *catalog.Served) bool {
+	summary, _, _ := strings.Cut(description(served.Advertised), "\n\n")
+	definition := wire.Object{}.With("name", wire.Quote(served.Name)).With("description", wire.Quote(summary))
+	return len(contradictions(&catalog.Served{Ref: served.Ref, Advertised: definition.JSON()})) > 0
 }
 
 // actions are the verbs of operations that write though they are a GET, as a link in a mail often is.
@@ -54,7 +62,7 @@ func actionIn(name string) string {
 		switch {
 		case word == "and" || word == "or" || word == "then":
 			isVerb = true
-		case word == "check" || slices.Contains(readWords, word):
+		case word == "check" || word == "download" || slices.Contains(readWords, word):
 			isVerb = false
 		case isVerb && slices.Contains(actions, word):
 			return word
