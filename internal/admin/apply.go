@@ -19,12 +19,16 @@ type File struct {
 	Data []byte `json:"data"`
 }
 
-// parse reads a file, and checks that its references resolve here. It gives an export its hidden keys back.
-func (a *Admin) parse(ctx context.Context, r *request, file File) (*config.Document, error) {
+// parse reads a file, and checks that its references resolve here. It gives an export its hidden keys back,
+// and entries the digests of their files.
+func (a *Admin) parse(ctx context.Context, r *request, file File, digests OpenAPIDigests) (*config.Document, error) {
 	env := a.Environment
 	env.Resolvable = func(ref config.Reference) error { return a.Secrets.Check(ctx, ref) }
 	doc, err := configfile.Parse(visible.Clip(file.Name, maxTarget), file.Data, env)
 	if err != nil {
+		return nil, err
+	}
+	if err := digests.setIn(doc); err != nil {
 		return nil, err
 	}
 	return doc, doc.RestoreKeys(r.Document)
@@ -35,6 +39,8 @@ type ApplyInput struct {
 	File File `json:"file"`
 	// Keys come from KeyHashes.
 	Keys []identity.FileKey `json:"keys,omitempty"`
+	// OpenAPIDigests come from StoreOpenAPI. An entry whose file is not among them needs an openapi_digest of its own.
+	OpenAPIDigests OpenAPIDigests `json:"openapi_digests,omitempty"`
 	// Force discards the edits made since the last apply.
 	Force bool `json:"force,omitzero"`
 	// Confirm lets a credential go to a server's new origin.
@@ -55,7 +61,7 @@ const applying = "config:apply"
 func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyInput) (Applied, error) {
 	act := changing(applying, in.File.Name).allTenants().unlessDryRun(in.EditOptions)
 	return perform(ctx, a, operator, act, func(r *request) (Applied, error) {
-		doc, err := a.parse(ctx, r, in.File)
+		doc, err := a.parse(ctx, r, in.File, in.OpenAPIDigests)
 		if err != nil {
 			return Applied{}, err
 		}
@@ -96,6 +102,9 @@ func (a *Admin) replace(ctx context.Context, r *request, doc *config.Document, k
 
 func (a *Admin) replaceOnce(ctx context.Context, r *request, d *draft, in ApplyInput) (Edit, error) {
 	if err := r.checkVersion(in.IfVersion); err != nil {
+		return Edit{}, err
+	}
+	if err := a.checkOpenAPIFiles(ctx, r, d, in.OpenAPIDigests, in.DryRun); err != nil {
 		return Edit{}, err
 	}
 	result, discards := a.compare(ctx, r, d, in.DryRun), r.Edited

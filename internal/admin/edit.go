@@ -115,6 +115,9 @@ func (a *Admin) editOnce(ctx context.Context, r *request, options EditOptions, c
 	if err := a.validateEdit(r.Document, d.Document); err != nil {
 		return Edit{}, err
 	}
+	if err := a.checkOpenAPIFiles(ctx, r, d, nil, options.DryRun); err != nil {
+		return Edit{}, err
+	}
 	result := a.compare(ctx, r, d, options.DryRun)
 	if options.DryRun {
 		r.Live = &config.Live{Version: r.Version, Document: d.Document, View: r.Next(d.Document)}

@@ -90,7 +90,7 @@ func classify(err error) *Error {
 	}
 	code := ErrUnavailable
 	switch {
-	case isAny(secret.ErrInvalid, identity.ErrInvalid, audit.ErrCursor, approval.ErrReason):
+	case isAny(config.ErrNoOpenAPI, secret.ErrInvalid, identity.ErrInvalid, audit.ErrCursor, approval.ErrReason):
 		code = ErrInvalid
 	case isAny(approval.ErrRole, approval.ErrSelfApproval, secret.ErrRefused):
 		code = ErrForbidden

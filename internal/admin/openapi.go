@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 
 	"mcpgate/internal/config"
@@ -18,7 +19,9 @@ type StoreOpenAPIInput struct {
 	// These are the entry's, since a large API may compile only once it is narrowed.
 	IncludeTags  []string `json:"include_tags,omitempty"`
 	IncludePaths []string `json:"include_paths,omitempty"`
-	DryRun       bool     `json:"dry_run,omitzero"`
+	// ToolsPerServer is the limit of a configuration that is about to be applied. Without it the live one holds.
+	ToolsPerServer int  `json:"tools_per_server,omitzero"`
+	DryRun         bool `json:"dry_run,omitzero"`
 }
 
 // An OpenAPIFile is what a document was found to hold.
@@ -33,14 +36,15 @@ type OpenAPIFile struct {
 	Notes    []string `json:"notes,omitempty"`
 }
 
-// StoreOpenAPI checks an OpenAPI document, and keeps it for a server's entry to name. By itself it changes no server.
+// StoreOpenAPI checks an OpenAPI document, and keeps it for a server's entry to name. By itself it changes no server,
+// and a file that no entry comes to name expires.
 func (a *Admin) StoreOpenAPI(ctx context.Context, operator identity.Operator, in StoreOpenAPIInput) (OpenAPIFile, error) {
 	name := visible.Clip(in.File.Name, maxTarget)
 	return perform(ctx, a, operator, changing("openapi:store", name).allTenants().unlessDryRun(EditOptions{DryRun: in.DryRun}), func(r *request) (OpenAPIFile, error) {
 		data, err := configfile.Uncompressed(in.File.Data, rest.MaxDocumentBytes)
 		var api *rest.API
 		if err == nil {
-			api, err = a.Fleet.Compile(ctx, data, &config.Server{IncludeTags: in.IncludeTags, IncludePaths: in.IncludePaths}, r.View.Settings.Limits.ToolsPerServer)
+			api, err = a.Fleet.Compile(ctx, data, &config.Server{IncludeTags: in.IncludeTags, IncludePaths: in.IncludePaths}, cmp.Or(max(in.ToolsPerServer, 0), r.View.Settings.Limits.ToolsPerServer))
 		}
 		if ctx.Err() != nil {
 			return OpenAPIFile{}, ctx.Err()
@@ -58,5 +62,18 @@ func (a *Admin) StoreOpenAPI(ctx context.Context, operator identity.Operator, in
 		}
 		r.summarize("stored the OpenAPI document %s", file.Digest)
 		return file, err
+	})
+}
+
+// OpenAPIFiles are the documents that were given as files.
+type OpenAPIFiles struct {
+	Files []config.StoredOpenAPI `json:"files"`
+}
+
+// OpenAPIFiles lists the stored documents, so that a client need not send one again.
+func (a *Admin) OpenAPIFiles(ctx context.Context, operator identity.Operator) (OpenAPIFiles, error) {
+	return perform(ctx, a, operator, reading("openapi:list", "").allTenants(), func(*request) (OpenAPIFiles, error) {
+		files, err := a.Config.OpenAPIFiles(ctx)
+		return OpenAPIFiles{Files: files}, err
 	})
 }

@@ -16,6 +16,8 @@ type PlanInput struct {
 	File File `json:"file"`
 	// Keys come from KeyHashes. Without them, the keys of a file that has some are not compared.
 	Keys []identity.FileKey `json:"keys,omitempty"`
+	// OpenAPIDigests are as for Apply, but their files need not be stored.
+	OpenAPIDigests OpenAPIDigests `json:"openapi_digests,omitempty"`
 	// Replay is how far back to judge recorded calls against the file.
 	Replay config.Duration `json:"replay,omitzero"`
 }
@@ -42,11 +44,15 @@ type Plan struct {
 // Plan compares a file with the live configuration, and changes nothing.
 func (a *Admin) Plan(ctx context.Context, operator identity.Operator, in PlanInput) (Plan, error) {
 	return perform(ctx, a, operator, reading("config:plan", in.File.Name).allTenants(), func(r *request) (Plan, error) {
-		doc, err := a.parse(ctx, r, in.File)
+		doc, err := a.parse(ctx, r, in.File, in.OpenAPIDigests)
 		if err != nil {
 			return Plan{}, err
 		}
-		edit, touched, err := a.review(ctx, r, &draft{Document: doc, isFile: true, warnings: doc.KeyWarnings()}, true)
+		d := &draft{Document: doc, isFile: true, warnings: doc.KeyWarnings()}
+		if err := a.checkOpenAPIFiles(ctx, r, d, in.OpenAPIDigests, true); err != nil {
+			return Plan{}, err
+		}
+		edit, touched, err := a.review(ctx, r, d, true)
 		if err != nil {
 			return Plan{}, err
 		}

@@ -31,6 +31,8 @@ type UpdateServerInput struct {
 	Filters         *[]string `json:"filters,omitzero"`
 	ArgumentFilters *[]string `json:"argument_filters,omitzero"`
 
+	RESTUpdate
+
 	// Auth replaces the whole auth block, and any Authorization header.
 	Auth config.Auth `json:"auth,omitzero"`
 	// Headers and Query are set by name, and the others stay.
@@ -38,7 +40,7 @@ type UpdateServerInput struct {
 	Query   map[string]string `json:"query,omitempty"`
 	Pasted  Pasted            `json:"pasted,omitzero"`
 
-	// Clear names any of description, timeout, auth, session, revision and check_arguments. It and the removals come before the rest.
+	// Clear names any of description, timeout, auth, session, revision, check_arguments and the keys of a REST API. It and the removals come before the rest.
 	Clear         []string `json:"clear,omitempty"`
 	RemoveHeaders []string `json:"remove_headers,omitempty"`
 	RemoveQuery   []string `json:"remove_query,omitempty"`
@@ -56,7 +58,11 @@ func (a *Admin) UpdateServer(ctx context.Context, operator identity.Operator, in
 		if err := in.removeFrom(d, s); err != nil {
 			return err
 		}
+		if err := in.RESTUpdate.setIn(d, s); err != nil {
+			return err
+		}
 		in.setIn(d, s)
+		d.warnIfDocumentMoves(r.View.Server(s.ID), s)
 		s.URL = r.Document.WithKeys(s.URL)
 		d.confirmed, d.accepted = in.Confirm, in.Confirmed
 		r.summarize("updated %s", s.ID)
@@ -79,8 +85,21 @@ func (in UpdateServerInput) removeFrom(d *draft, s *config.Server) error {
 			s.Revision = ""
 		case "check_arguments":
 			s.CheckArguments = ""
+		case "openapi":
+			s.OpenAPI, s.OpenAPIDigest = "", ""
+		case "include_tags":
+			s.IncludeTags = nil
+		case "include_paths":
+			s.IncludePaths = nil
+		case "fixed":
+			s.Fixed = nil
+		case "health_check":
+			s.HealthCheck = ""
+		case "reply_headers":
+			s.ReplyHeaders = nil
 		default:
-			return Errorf(ErrInvalid, "%.64q cannot be cleared; choose from description, timeout, auth, session, revision and check_arguments", field)
+			return Errorf(ErrInvalid, "%.64q cannot be cleared; choose from description, timeout, auth, session, revision, check_arguments, "+
+				"openapi, include_tags, include_paths, fixed, health_check and reply_headers", field)
 		}
 	}
 	// The name may be a whole header, with its credential, so it is not quoted.

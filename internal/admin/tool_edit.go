@@ -29,8 +29,9 @@ type SetToolInput struct {
 	Filters         *[]string `json:"filters,omitzero"`
 	ArgumentFilters *[]string `json:"argument_filters,omitzero"`
 	SkipFilters     *[]string `json:"skip_filters,omitzero"`
+	FixedUpdate
 
-	// Clear names any of effect, scopes, timeout, description, untrusted and destinations. It comes before the rest.
+	// Clear names any of effect, scopes, timeout, description, untrusted, destinations and fixed. It comes before the rest.
 	Clear []string `json:"clear,omitempty"`
 	// Seen takes the tool's Digest. It holds for a change that can loosen the tool.
 	Seen Seen `json:"seen,omitempty"`
@@ -71,6 +72,9 @@ func (d *draft) setTool(sel *selection, in SetToolInput) error {
 	entry, name := d.server(sel.server.ID), sel.names[0]
 	was, public := entry.Tools[name], describeSelections([]*selection{sel})
 	tool, err := in.over(was)
+	if err == nil {
+		tool.Fixed, err = in.merge(d, tool.Fixed)
+	}
 	if err != nil {
 		return err
 	}
@@ -118,8 +122,10 @@ func (in SetToolInput) over(tool config.Tool) (config.Tool, error) {
 			tool.Untrusted = nil
 		case "destinations":
 			tool.Destinations = nil
+		case "fixed":
+			tool.Fixed = nil
 		default:
-			return tool, Errorf(ErrInvalid, "%.64q cannot be cleared; choose from effect, scopes, timeout, description, untrusted and destinations", field)
+			return tool, Errorf(ErrInvalid, "%.64q cannot be cleared; choose from effect, scopes, timeout, description, untrusted, destinations and fixed", field)
 		}
 	}
 	if !slices.Contains([]config.Effect{"", config.EffectRead, config.EffectWrite, config.EffectDestructive}, in.Effect) {

@@ -18,7 +18,8 @@ func (c *cli) apply() *cobra.Command {
 	wait := config.Duration(discoveryTimeout)
 	cmd := c.withJSON(c.command("apply [FILE]", "Make a configuration file live", "mcpgate apply\nmcpgate apply -f prod.yaml --stack mcpgate-prod",
 		func(ctx context.Context, _ []string) error {
-			if err := readToApply(ctx, path, &in); err != nil {
+			uploads, err := c.readToApply(ctx, path, &in)
+			if err != nil {
 				return err
 			}
 			if err := c.dial(ctx); err != nil {
@@ -28,6 +29,11 @@ func (c *cli) apply() *cobra.Command {
 			endpoint, err := c.endpoint(ctx)
 			if err != nil {
 				return err
+			}
+			if !in.DryRun {
+				if err := uploads.sendTo(ctx, c.client); err != nil {
+					return err
+				}
 			}
 			applied, err := api.Apply(ctx, c.client, in)
 			if err := c.show(applied, err, func() { c.printApplied(applied) }); err != nil || in.DryRun {
@@ -46,7 +52,9 @@ func (c *cli) apply() *cobra.Command {
 	cmd.Long = `Replace the live configuration with a file's, and wait for the discovery of its servers.
 
 It never prompts and never merges. If the live configuration was edited since the
-last apply, it prints those edits and fails, unless given --force.`
+last apply, it prints those edits and fails, unless given --force.
+
+It also reads each OpenAPI file that the configuration names, relative to the configuration.`
 	cmd.Flags().BoolVar(&in.Force, "force", false, "discard the edits made since the last apply")
 	confirmFlag(cmd, &in.Confirm)
 	durationFlag(cmd, &wait, "wait", "wait up to `DURATION` for discovery; 0 does not wait")

@@ -68,8 +68,13 @@ func (c *cli) validate() *cobra.Command {
 	return fileFlag(c.withJSON(c.command("validate [FILE]", "Check a configuration file, offline and without secrets", "mcpgate validate\nmcpgate validate -f prod.yaml --json",
 		func(ctx context.Context, _ []string) error {
 			file, doc, err := readConfiguration(ctx, path)
+			var uploads openAPIUploads
+			if err == nil {
+				uploads, err = c.readOpenAPIUploads(ctx, path, file, doc)
+			}
 			if err == nil {
 				c.warnIfTooLargeForAWS(file)
+				c.warnOfOpenAPIFiles(uploads)
 				c.warnOfEach(admin.FileWarnings(doc))
 			}
 			if problems, invalid := errors.AsType[config.Problems](err); c.json && (invalid || err == nil) {

@@ -63,24 +63,28 @@ func readConfiguration(ctx context.Context, path string) (admin.File, *config.Do
 // lambdaRequest is the most that Lambda takes in one request.
 const lambdaRequest = 6 << 20
 
-// warnIfTooLargeForAWS takes a file from readConfiguration.
+// warnIfTooLargeForAWS takes a file as it would be sent.
 func (c *cli) warnIfTooLargeForAWS(file admin.File) {
 	if size := base64.StdEncoding.EncodedLen(len(file.Data)); size > lambdaRequest {
 		c.warn("even compressed, %s makes a request of %.1f MiB, and a gateway on AWS takes at most %d", file.Name, float64(size)/(1<<20), lambdaRequest>>20)
 	}
 }
 
-// readToApply also hashes the file's keys, so that they stay on this machine.
-func readToApply(ctx context.Context, path string, in *admin.ApplyInput) error {
+// readToApply also hashes the file's keys, so that they stay on this machine. It returns the OpenAPI files, which must be stored first.
+func (c *cli) readToApply(ctx context.Context, path string, in *admin.ApplyInput) (openAPIUploads, error) {
 	file, doc, err := readConfiguration(ctx, path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	in.File = file
+	uploads, err := c.readOpenAPIUploads(ctx, path, file, doc)
+	if err != nil {
+		return nil, err
+	}
+	in.File, in.OpenAPIDigests = file, uploads.digests()
 	in.Keys, err = admin.KeyHashes(doc, getenv)
 	problems, _ := errors.AsType[config.Problems](err)
 	for i := range problems {
 		problems[i].File = file.Name
 	}
-	return err
+	return uploads, err
 }

@@ -75,6 +75,11 @@ func parseTime(text string, now time.Time, end bool) (time.Time, error) {
 
 // parseHeaders reads "Name: value" pairs. Its errors quote none, since a value may be a credential.
 func parseHeaders(pairs []string) (map[string]string, error) {
+	return parseHeadersOf(&config.Server{}, pairs)
+}
+
+// parseHeadersOf is parseHeaders for a server that may be a REST API.
+func parseHeadersOf(server *config.Server, pairs []string) (map[string]string, error) {
 	headers := map[string]string{}
 	for i, pair := range pairs {
 		name, value, found := strings.Cut(pair, ":")
@@ -86,7 +91,7 @@ func parseHeaders(pairs []string) (map[string]string, error) {
 		if value == "" || strings.EqualFold(value, "Bearer") {
 			return nil, fmt.Errorf("--header number %d has no value; put it in single quotes, or the shell takes ${…} away", i+1)
 		}
-		if err := config.CheckHeader(name, value); err != nil {
+		if err := server.CheckHeader(name, value); err != nil {
 			return nil, fmt.Errorf("--header number %d: %w", i+1, err)
 		}
 		headers[name] = value

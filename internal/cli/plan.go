@@ -43,7 +43,11 @@ func (c *cli) readToPlan(ctx context.Context, path string, in *admin.PlanInput) 
 	if err != nil {
 		return err
 	}
-	in.File = file
+	uploads, err := c.readOpenAPIUploads(ctx, path, file, doc)
+	if err != nil {
+		return err
+	}
+	in.File, in.OpenAPIDigests = file, uploads.digests()
 	in.Keys, err = admin.KeyHashes(doc, getenv)
 	if problems, ok := errors.AsType[config.Problems](err); ok {
 		c.warn("keys are not compared: %s: %s", problems[0].Path, problems[0].Message)

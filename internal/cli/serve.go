@@ -50,8 +50,9 @@ func (c *cli) serve() *cobra.Command {
 mcpgate serve --config mcpgate.yaml --listen 127.0.0.1:8080 --data /var/lib/mcpgate
 mcpgate serve --dynamodb gate-config,gate-state,gate-audit --region eu-west-1`,
 		func(ctx context.Context, _ []string) (err error) {
+			var uploads openAPIUploads
 			if path != "" {
-				if err := readToApply(ctx, path, &in); err != nil {
+				if uploads, err = c.readToApply(ctx, path, &in); err != nil {
 					return err
 				}
 			}
@@ -60,7 +61,7 @@ mcpgate serve --dynamodb gate-config,gate-state,gate-audit --region eu-west-1`,
 			}
 			options.AdminToken, options.Starting = getenv(tokenVariable), path != ""
 			return c.runGateway(ctx, options, level, func(ctx context.Context, server *local.Server) error {
-				return c.getReady(ctx, server, options, in)
+				return c.getReady(ctx, server, options, in, uploads)
 			})
 		})
 	cmd.Long = `Run the gateway, its admin API, its console and its scheduled jobs in one process.
@@ -124,10 +125,10 @@ func (c *cli) advertise(server *local.Server) {
 }
 
 // getReady applies the file, if there is one, and opens the gateway. Only a file that cannot be applied stops it.
-func (c *cli) getReady(ctx context.Context, server *local.Server, options local.Options, in admin.ApplyInput) error {
+func (c *cli) getReady(ctx context.Context, server *local.Server, options local.Options, in admin.ApplyInput, uploads openAPIUploads) error {
 	if options.Starting {
 		before, viewErr := server.View(ctx)
-		if err := c.applyAtStart(ctx, server, in); err != nil {
+		if err := c.applyAtStart(ctx, server, in, uploads); err != nil {
 			return err
 		}
 		if viewErr == nil && len(before.Servers) > 0 {
@@ -148,14 +149,20 @@ func storeWasSlow(err error) bool {
 	return errors.Is(err, admin.ErrUnavailable) || errors.Is(err, admin.ErrUnaudited)
 }
 
-func (c *cli) applyAtStart(ctx context.Context, server *local.Server, in admin.ApplyInput) error {
-	applied, err := server.Admin.Apply(ctx, serveOperator, in)
+func (c *cli) applyAtStart(ctx context.Context, server *local.Server, in admin.ApplyInput, uploads openAPIUploads) error {
+	apply := func() (admin.Applied, error) {
+		if err := uploads.storeIn(ctx, server.Admin); err != nil {
+			return admin.Applied{}, err
+		}
+		return server.Admin.Apply(ctx, serveOperator, in)
+	}
+	applied, err := apply()
 	for pause := firstApplyPause; storeWasSlow(err) && pause <= lastApplyPause; pause *= 2 {
 		c.warn("%s could not be applied yet, and is tried again: %v", in.File.Name, err)
 		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
-		applied, err = server.Admin.Apply(ctx, serveOperator, in)
+		applied, err = apply()
 	}
 	if failure, ok := errors.AsType[*admin.Error](err); ok && failure.Code == admin.ErrEdited {
 		c.notes.Diff(failure.Diff)

@@ -41,7 +41,7 @@ func checkNetwork(address string, network config.Network) error {
 // serverFlags are what both add and update take.
 type serverFlags struct {
 	config.Server
-	headers, query []string
+	headers, query, fixed []string
 }
 
 func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
@@ -64,6 +64,7 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	flags.BoolVar(&f.CallerAssertion, "caller-assertion", false, "tell the server who is calling, in a signed header")
 	flags.BoolVar(&f.Untrusted, "untrusted", false, "declare that what the server returns can hold an outsider's text")
 	filterFlags(cmd, &f.Filters, &f.ArgumentFilters)
+	f.addRESTTo(cmd)
 	choiceFlag(cmd, &f.Auth.Type, "auth", "sign in by `METHOD`", append(methods, config.AuthAuthorizationCode, config.AuthClientCredentials, config.AuthSigV4)...)
 	flags.StringVar(&f.Auth.ClientID, "client-id", "", "the OAuth client's `ID`")
 	flags.StringVar(&f.Auth.ClientSecret, "client-secret", "", "the OAuth client's secret, as a `REFERENCE` such as '${secret:NAME}'")
@@ -77,8 +78,11 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	flags.StringVar(&f.Auth.Region, "sigv4-region", "", "sign for the AWS `REGION`")
 }
 
-// parse fills in Headers and Query. Its errors quote no value, which may be a credential.
-func (f *serverFlags) parse() (err error) {
+// parse fills in Headers, Query and Fixed, for the server that entry is or becomes. Its errors quote no value, which may be a credential.
+func (f *serverFlags) parse(entry *config.Server) (err error) {
+	if f.Fixed, err = parseFixed(f.fixed); err != nil {
+		return err
+	}
 	f.Query = map[string]string{}
 	for i, pair := range f.query {
 		name, value, _ := strings.Cut(pair, "=")
@@ -87,7 +91,7 @@ func (f *serverFlags) parse() (err error) {
 		}
 		f.Query[name] = value
 	}
-	f.Headers, err = parseHeaders(f.headers)
+	f.Headers, err = parseHeadersOf(entry, f.headers)
 	return err
 }
 
@@ -101,18 +105,39 @@ func checkQuery(address string, allowed bool) error {
 
 func (c *cli) addServer() *cobra.Command {
 	server := serverFlags{Server: config.Server{Session: config.SessionClient}}
-	cmd := c.editing("add ID URL", "Add a server, disabled, without connecting to it", `mcpgate servers add notes http://127.0.0.1:9000/mcp --network private
+	var cmd *cobra.Command
+	cmd = c.editing("add ID URL", "Add a server, disabled, without connecting to it", `mcpgate servers add notes http://127.0.0.1:9000/mcp --network private
 mcpgate servers add github https://mcp.example.com/mcp --header 'Authorization: Bearer ${secret:github}'
-mcpgate servers add tracker https://mcp.example.com/mcp --auth authorization-code`,
-		func(ctx context.Context, args []string, options admin.EditOptions) error {
-			server.ID, server.URL = args[0], args[1]
-			if err := cmp.Or(server.parse(), checkNetwork(server.URL, server.Network), checkQuery(server.URL, server.AllowQuery)); err != nil {
+mcpgate servers add tracker https://mcp.example.com/mcp --auth authorization-code
+mcpgate servers add shop https://api.example.com/v1 --openapi shop.yaml --include-tag orders --fixed store=north`,
+		func(ctx context.Context, args []string, options admin.EditOptions) (err error) {
+			server.ID, server.URL = args[0], optional(args, 1)
+			if cmd.Flags().Changed("openapi") && !server.IsREST() { // An unset variable must not make it an MCP server.
+				return errors.New("--openapi is empty; give the document's URL or file")
+			}
+			if server.IsREST() && server.URL == "" {
+				return askForBaseURL(ctx, server.Server)
+			}
+			if server.IsREST() && !cmd.Flags().Changed("session") {
+				server.Session = ""
+			}
+			if err := cmp.Or(server.parse(&server.Server), checkNetwork(server.URL, server.Network), checkQuery(server.URL, server.AllowQuery),
+				checkDocumentNetwork(server.OpenAPI, server.Network)); err != nil {
+				return err
+			}
+			if server.OpenAPIDigest, err = c.storeOpenAPIOf(ctx, &server.Server, options.DryRun); err != nil {
 				return err
 			}
 			edit, err := api.AddServers(ctx, c.client, admin.AddServersInput{Servers: []config.Server{server.Server}, EditOptions: options})
 			return c.edited(ctx, edit, err, fmt.Sprintf("Added server %s, disabled and with no tool allowed", server.ID), server.ID)
 		})
 	server.addTo(cmd)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 && server.IsREST() { // The command then says which URL the document names.
+			return nil
+		}
+		return checkArguments(cmd, args)
+	}
 	return cmd
 }
 

@@ -28,14 +28,11 @@ func (c *cli) updateServer() *cobra.Command {
 mcpgate servers update github --header 'Authorization: Bearer ${secret:github}'
 mcpgate servers update github --auth authorization-code
 mcpgate servers update browser --session client --revision ''
-mcpgate servers update github --auth none --remove-header X-Team`,
+mcpgate servers update github --auth none --remove-header X-Team
+mcpgate servers update shop --openapi shop.yaml --fixed per_page=50 --remove-fixed store`,
 		func(ctx context.Context, args []string, options admin.EditOptions) error {
 			in.ID, in.EditOptions = args[0], options
-			if err := given.parse(); err != nil {
-				return err
-			}
-			given.copyTo(&in, cmd)
-			if err := c.completeUpdate(ctx, &in, given.Auth, cmd.Flags()); err != nil {
+			if err := c.completeUpdate(ctx, &in, &given, cmd); err != nil {
 				return err
 			}
 			edit, err := api.UpdateServer(ctx, c.client, in)
@@ -43,9 +40,10 @@ mcpgate servers update github --auth none --remove-header X-Team`,
 		})
 	cmd.Long = `Change what "servers add" takes. What is not named stays as it is.
 
-An empty --description, --session, --revision, --check-arguments, OAuth or SigV4 flag undoes that setting.
+An empty --description, --session, --revision, --check-arguments, --openapi, --health-check, OAuth or SigV4 flag undoes that setting.
 So do --timeout 0, --allow-instructions=false, --caller-assertion=false and --untrusted=false.
---filter and --argument-filter replace all that it has.
+--filter, --argument-filter, --include-tag, --include-path and --reply-header replace all that it has.
+--fixed sets the values that it names, and the others stay.
 --authorize-param replaces all such parameters, and one with no value is left out.
 --auth none also removes an Authorization header.`
 	flags := cmd.Flags()
@@ -53,11 +51,12 @@ So do --timeout 0, --allow-instructions=false, --caller-assertion=false and --un
 	given.addTo(cmd, authNone)
 	flags.StringArrayVar(&in.RemoveHeaders, "remove-header", nil, "stop sending the header `NAME`")
 	flags.StringArrayVar(&in.RemoveQuery, "remove-query", nil, "stop sending the credential in the query parameter `NAME`")
+	removeFixedFlag(cmd, &in.RemoveFixed)
 	confirmFlag(cmd, &in.Confirm)
-	cmd.MarkFlagsOneRequired(append([]string{
+	cmd.MarkFlagsOneRequired(slices.Concat([]string{
 		"url", "description", "transport", "network", "header", "query", "allow-query", "timeout", "remove-header", "remove-query",
-		"session", "revision", "check-arguments", "allow-instructions", "caller-assertion", "untrusted", "filter", "argument-filter",
-	}, authFlags...)...)
+		"session", "revision", "check-arguments", "allow-instructions", "caller-assertion", "untrusted", "filter", "argument-filter", "remove-fixed",
+	}, restServerFlags, authFlags)...)
 	return cmd
 }
 
@@ -68,6 +67,7 @@ func (f *serverFlags) copyTo(in *admin.UpdateServerInput, cmd *cobra.Command) {
 	in.AllowQuery, in.AllowInstructions = ifGiven(cmd, "allow-query", f.AllowQuery), ifGiven(cmd, "allow-instructions", f.AllowInstructions)
 	in.Untrusted, in.Filters, in.ArgumentFilters = ifGiven(cmd, "untrusted", f.Untrusted), ifGiven(cmd, "filter", f.Filters), ifGiven(cmd, "argument-filter", f.ArgumentFilters)
 	in.CallerAssertion = ifGiven(cmd, "caller-assertion", f.CallerAssertion)
+	f.copyRESTTo(&in.RESTUpdate, cmd)
 	clearIf := func(flag string, empty bool) {
 		if cmd.Flags().Changed(flag) && empty {
 			in.Clear = append(in.Clear, strings.ReplaceAll(flag, "-", "_"))
@@ -78,29 +78,41 @@ func (f *serverFlags) copyTo(in *admin.UpdateServerInput, cmd *cobra.Command) {
 	clearIf("session", f.Session == "")
 	clearIf("revision", f.Revision == "")
 	clearIf("check-arguments", f.CheckArguments == "")
+	clearIf("openapi", f.OpenAPI == "")
+	clearIf("health-check", f.HealthCheck == "")
 }
 
-// completeUpdate adds what depends on the server's present entry, and ties the update to that version.
-func (c *cli) completeUpdate(ctx context.Context, in *admin.UpdateServerInput, auth config.Auth, flags *pflag.FlagSet) error {
-	changesAuth := slices.ContainsFunc(authFlags, flags.Changed)
-	if !changesAuth && in.URL == "" {
-		return nil
-	}
-	detail, err := api.Server(ctx, c.client, admin.Ref{ID: in.ID})
-	if err != nil || detail.Entry == nil { // The update itself tells a limited role why not.
-		return err
-	}
-	entry := detail.Entry
-	if in.URL != "" {
-		network := cmp.Or(in.Network, config.Network(when(entry.Network.Private(), string(entry.Network))))
-		if err := cmp.Or(checkNetwork(in.URL, network), checkQuery(in.URL, *cmp.Or(in.AllowQuery, &entry.AllowQuery))); err != nil {
+// completeUpdate fills in the flags, with what depends on the server's present entry.
+func (c *cli) completeUpdate(ctx context.Context, in *admin.UpdateServerInput, given *serverFlags, cmd *cobra.Command) error {
+	changesAuth := slices.ContainsFunc(authFlags, cmd.Flags().Changed)
+	var detail admin.ServerDetail
+	var err error
+	if changesAuth || in.URL != "" || given.IsREST() || given.headers != nil {
+		if detail, err = api.Server(ctx, c.client, admin.Ref{ID: in.ID}); err != nil {
 			return err
 		}
 	}
-	if !changesAuth {
+	entry := cmp.Or(detail.Entry, &config.Server{})
+	if err := given.parse(&config.Server{OpenAPI: cmp.Or(given.OpenAPI, entry.OpenAPI)}); err != nil {
+		return err
+	}
+	if given.copyTo(in, cmd); detail.Entry == nil { // The update itself tells a limited role why not.
 		return nil
 	}
-	in.IfVersion = cmp.Or(in.IfVersion, &detail.Version)
+	network := cmp.Or(in.Network, config.Network(when(entry.Network.Private(), string(entry.Network))))
+	if err := cmp.Or(checkNetwork(in.URL, network), checkQuery(in.URL, *cmp.Or(in.AllowQuery, &entry.AllowQuery)), checkDocumentNetwork(in.OpenAPI, network)); err != nil {
+		return err
+	}
+	if changesAuth {
+		in.IfVersion = cmp.Or(in.IfVersion, &detail.Version) // The new block is made from this version's.
+		if err := completeAuth(in, entry, given.Auth, cmd.Flags()); err != nil {
+			return err
+		}
+	}
+	return c.completeOpenAPIUpdate(ctx, in, *entry)
+}
+
+func completeAuth(in *admin.UpdateServerInput, entry *config.Server, auth config.Auth, flags *pflag.FlagSet) error {
 	switch auth.Type {
 	case authNone:
 		if slices.ContainsFunc(authFlags[1:], flags.Changed) {

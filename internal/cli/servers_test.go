@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/cli/demo"
 	"mcpgate/internal/store/storetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
+	"mcpgate/internal/upstream/rest/resttest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
@@ -30,7 +31,7 @@ func (s *scriptServers) serve(handler http.Handler) string {
 	return server.URL
 }
 
-// upstream VARIABLE KIND starts a server: the sample notes, open, behind a bearer token or behind OAuth, or one that advertise scripts.
+// upstream VARIABLE KIND starts a server: the sample notes, open, behind a bearer token or behind OAuth, a REST API, or one that advertise scripts.
 func startUpstream(ts *testscript.TestScript, _ bool, args []string) {
 	s, notes := serversOf(ts), demo.Notes()
 	switch args[1] {
@@ -49,6 +50,13 @@ func startUpstream(ts *testscript.TestScript, _ bool, args []string) {
 	case "scripted":
 		s.scripted = upstreamtest.New(s.t, upstreamtest.Stateful)
 		ts.Setenv(args[0], s.scripted.URL)
+	case "rest":
+		api := resttest.New(s.t, resttest.Shop)
+		api.Handle(func(w http.ResponseWriter, r *http.Request) { // It says what it was sent.
+			w.Header().Set("Content-Type", "text/plain")
+			fmt.Fprintln(w, r.Method, r.RequestURI, r.Header.Get("Accept"))
+		})
+		ts.Setenv(args[0], api.URL)
 	case "broken":
 		ts.Setenv(args[0], s.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })))
 	default:

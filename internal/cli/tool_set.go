@@ -17,15 +17,19 @@ func (c *cli) setTool() *cobra.Command {
 	var in admin.SetToolInput
 	var readOnly, staysInside bool
 	var untrusted string
-	var destinations, filters, argumentFilters, skipFilters []string
+	var destinations, filters, argumentFilters, skipFilters, fixed []string
 	var cmd *cobra.Command
 	cmd = c.editing("set NAME", "Declare that a tool is read-only or untrusted, or its effect, scopes, destinations and more, or undo that", `mcpgate tools set github__get_issue --read-only
 mcpgate tools set github__merge --effect destructive --scope repo:admin --timeout 20s
 mcpgate tools set mail__send_email --destination to,cc,bcc
 mcpgate tools set mail__save_draft --stays-inside --untrusted=false
+mcpgate tools set shop__listOrders --fixed per_page=50 --fixed sort=null
 mcpgate tools set github__merge --read-only=false --effect inferred --scope '' --timeout 0`,
-		func(ctx context.Context, args []string, options admin.EditOptions) error {
+		func(ctx context.Context, args []string, options admin.EditOptions) (err error) {
 			in.Name, in.EditOptions = args[0], options
+			if in.Fixed, err = parseFixed(fixed); err != nil {
+				return err
+			}
 			flags := cmd.Flags()
 			if flags.Changed("read-only") {
 				in.ReadOnly = &readOnly
@@ -72,8 +76,10 @@ mcpgate tools set github__merge --read-only=false --effect inferred --scope '' -
 	flags.BoolVar(&staysInside, "stays-inside", false, "declare that it has no destinations, since its data stays inside")
 	filterFlags(cmd, &filters, &argumentFilters)
 	flags.StringSliceVar(&skipFilters, "skip-filter", nil, "leave out each filter `ID` of the server's, on results and on arguments, in place of those before; '' for none")
+	fixedFlag(cmd, &fixed)
+	removeFixedFlag(cmd, &in.RemoveFixed)
 	cmd.MarkFlagsMutuallyExclusive("destination", "stays-inside")
 	seenFlag(cmd, &in.Seen, "tools show")
-	cmd.MarkFlagsOneRequired("read-only", "effect", "scope", "timeout", "description", "untrusted", "destination", "stays-inside", "filter", "argument-filter", "skip-filter")
+	cmd.MarkFlagsOneRequired("read-only", "effect", "scope", "timeout", "description", "untrusted", "destination", "stays-inside", "filter", "argument-filter", "skip-filter", "fixed", "remove-fixed")
 	return c.takesToolNames(cmd, &in.Server)
 }

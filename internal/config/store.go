@@ -94,7 +94,8 @@ func (s *Store) LastApplied(ctx context.Context) (*Document, error) {
 
 // Save makes doc the version after base, or returns store.ErrConflict if base
 // is no longer live. A nil base stands for the empty store. Save writes tools'
-// names in their public form, and does not validate.
+// names in their public form, and does not validate. It fails with ErrNoOpenAPI
+// if doc begins to name a file that is not stored.
 func (s *Store) Save(ctx context.Context, base *Live, doc *Document, author string, applied bool) (*Live, error) {
 	return s.SaveWithKeys(ctx, base, doc, nil, author, applied)
 }
@@ -115,6 +116,9 @@ func (s *Store) save(ctx context.Context, base *Live, doc *Document, author stri
 	}
 	doc = doc.Clone()
 	doc.Normalize()
+	if err := s.keepNewOpenAPI(ctx, base, doc); err != nil {
+		return nil, err
+	}
 	next, err := s.write(ctx, doc)
 	if err != nil {
 		return nil, fmt.Errorf("save configuration: %w", err)
@@ -147,6 +151,7 @@ func (s *Store) save(ctx context.Context, base *Live, doc *Document, author stri
 	if errors.Is(err, store.ErrConflict) {
 		s.retire(ctx, after, next)
 		s.retireHolders(ctx, after, held)
+		_ = s.retireOpenAPI(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("save configuration: %w", err)
@@ -156,6 +161,7 @@ func (s *Store) save(ctx context.Context, base *Live, doc *Document, author stri
 	if before.Applied != before.Live {
 		s.retire(ctx, after, before.Applied)
 	}
+	_ = s.retireOpenAPI(ctx) // The next save tries again.
 	return after.live(doc, view), nil
 }
 

@@ -18,6 +18,7 @@ var (
 
 	Servers      = declare("Servers", "GET /v1/mcp/servers", (*admin.Admin).Servers, "List servers")
 	StoreOpenAPI = declare("StoreOpenAPI", "POST /v1/openapi-files", (*admin.Admin).StoreOpenAPI, "Check an OpenAPI document, and store it for a server to name")
+	OpenAPIFiles = declareNoInput("OpenAPIFiles", "GET /v1/openapi-files", (*admin.Admin).OpenAPIFiles, "List the stored OpenAPI documents")
 
 	AddServers   = declare("AddServers", "POST /v1/mcp/servers", (*admin.Admin).AddServers, "Add servers, disabled")
 	Server       = declare("Server", "GET /v1/mcp/servers/{id}", (*admin.Admin).Server, "Show a server with its tools, changes and findings")

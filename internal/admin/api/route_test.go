@@ -115,6 +115,7 @@ func (g *twoTenants) operations() []operation {
 
 		{"Apply", administrator, allTenants, "config:apply", g.file},
 		{"StoreOpenAPI", administrator, allTenants, "openapi:store", admin.StoreOpenAPIInput{File: admin.File{Name: "shop.yaml", Data: []byte(resttest.Shop)}}},
+		{"OpenAPIFiles", auditor, allTenants, "", nil},
 		{"AddServers", administrator, allTenants, "server:add", admin.AddServersInput{Servers: []config.Server{added}}},
 		{"UpdateServer", administrator, allTenants, "server:update", admin.UpdateServerInput{ID: "globex-crm", Description: "Leads"}},
 		{"DisableServer", administrator, allTenants, "server:disable", edited},
