@@ -73,6 +73,7 @@ func Handler(operations *admin.Admin, box *secret.Box, state store.Table) http.H
 	upload("add-server", addServer)
 	page("servers/{id}", showServer)
 	page("servers/{id}/tool", showTool)
+	upload("servers/{id}/document", changeDocument)
 	for verb, do := range map[string]handler{
 		"test": testServer, "enable": enableServer, "disable": disableServer, "reset": resetServer, "remove": removeServer,
 		"login": startLogin, "revoke-login": revokeLogin, "move": moveServer, "secret": replaceSecret, "declare": declareTool,

@@ -82,7 +82,7 @@ func showServer(r *request) (err error) {
 	page.Findings = slices.DeleteFunc(page.Findings, isOfOffer)
 	if page.Entry != nil {
 		page.planSetup()
-		page.Fields, page.Document = fieldsOf(page.Entry), documentFields{Entry: *page.Entry, Limit: r.uploadLimit()}
+		page.Fields, page.Document = fieldsOf(page.Entry), documentFields{Entry: page.Entry, Limit: r.uploadLimit()}
 		page.SignInSecrets = page.Fields.secretsOnlyIn(page.Entry, page.Secrets)
 	}
 	return r.show("server", page.Server.ID, &page)

@@ -35,7 +35,7 @@ type addServerPage struct {
 }
 
 func showAddServer(r *request) error {
-	return r.show("add-server", "Add a server", addServerPage{Document: documentFields{Limit: r.uploadLimit()}})
+	return r.show("add-server", "Add a server", addServerPage{Document: documentFields{Entry: &config.Server{}, Limit: r.uploadLimit()}})
 }
 
 func addServer(r *request) (err error) {
@@ -88,9 +88,10 @@ func (r *request) address() (address string, allowQuery bool, _ error) {
 }
 
 // update makes the change that a form asks for, and returns to the server's page.
-func (r *request) update(in admin.UpdateServerInput, did string) error {
+func (r *request) update(in admin.UpdateServerInput, did string, warnings ...string) error {
 	in.ID, in.Confirmed, in.EditOptions = r.id(), r.PostForm["confirm"], r.edit()
 	edit, err := r.admin.UpdateServer(r.ctx, r.operator, in)
+	edit.Warnings = append(edit.Warnings, warnings...)
 	return r.edited(serverAddress(r.id()), did, edit, err)
 }
 

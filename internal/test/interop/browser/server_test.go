@@ -5,6 +5,8 @@ package browser
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,6 +16,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/rest/resttest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
@@ -91,6 +94,28 @@ func TestDeletingASecretThatHasGainedAUse(t *testing.T) {
 	assert.Strings(t, o.secretValues())
 }
 
+// addShop adds a REST API from a file, and narrows it.
+func addShop(o *office) {
+	b, api, file := o.first, resttest.New(o, ""), filepath.Join(o.TempDir(), "shop.yaml")
+	document := strings.NewReplacer("title: Shop", "title: '<img src=x onerror=alert(1) class=planted>'", "/invoice", "/"+longToolName).Replace(resttest.Shop)
+	assert.NoError(o, os.WriteFile(file, []byte(document), 0o600))
+	choose := func() { b.do(chromedp.SetUploadFiles(b.find("input", "Or a file"), []string{file})) }
+	b.open(o.root + "add-server")
+	b.fill("Name", "shop")
+	b.tick("A REST API")
+	b.fill("URL", api.URL+"/v1")
+	b.fill("Only these tags", "billing")
+	choose()
+	b.refused("Add the server", http.StatusBadRequest, "choose shop.yaml again")
+	b.tick("It is on a private network")
+	choose()
+	o.doubleClick(b, "Add the server")
+	b.shows("sent twice, and acted once", "Added shop")
+	b.press("Test the server")
+	b.shows("its document gives 1 tool", "<img src=x", "GET /orders/{id}/get_VeryLong")
+	o.run(job{"servers/shop", "Change its document", func(b *tab) { b.fill("Only under these paths", "/orders") }, "Save the document", "Saved the document"})
+}
+
 func TestTheServerPageRefreshesAroundWhatIsTyped(t *testing.T) {
 	o := newNotesOffice(t)
 	b := o.first
@@ -109,9 +134,11 @@ func TestTheServerPageRefreshesAroundWhatIsTyped(t *testing.T) {
 	b.press("Revoke selected")
 	b.shows("Revoked 1 tool")
 
+	addShop(o)
+
 	for _, width := range []int64{1280, 360} {
 		b.do(chromedp.EmulateViewport(width, 740))
-		for _, address := range []string{notesPage + "?open=credential", notesPage + "/tool?name=" + longToolName} {
+		for _, address := range []string{notesPage + "?open=credential", notesPage + "/tool?name=" + longToolName, "servers/shop?open=document", "servers/shop/tool?name=invoice"} {
 			b.open(o.root + address)
 			if evaluate[bool](b, `[document.documentElement, ...document.querySelectorAll(".card")].some(e => e.scrollWidth > e.clientWidth)`) {
 				t.Errorf("/console/%s overflows at %d pixels", address, width)
