@@ -40,8 +40,7 @@ func likelyReadByMethod(served *catalog.Served) (read LikelyRead, ok bool) {
 
 // summaryWrites looks at a description's first paragraph alone. A lesser finding further down is most often about another operation.
 func summaryWrites(served *catalog.Served) bool {
-	summary, _, _ := strings.Cut(description(served.Advertised), "\n\n")
-	definition := wire.Object{}.With("name", wire.Quote(served.Name)).With("description", wire.Quote(summary))
+	definition := wire.Object{}.With("name", wire.Quote(served.Name)).With("description", wire.Quote(summaryOf(description(served.Advertised))))
 	return len(contradictions(&catalog.Served{Ref: served.Ref, Advertised: definition.JSON()})) > 0
 }
 

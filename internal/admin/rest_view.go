@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
@@ -113,9 +114,20 @@ func (t Tool) Route() string {
 	return t.Method + " " + t.Path
 }
 
-func (t *Tool) setRoute(served *catalog.Served) {
+// summaryOf returns the first paragraph of an operation's description.
+func summaryOf(description string) string {
+	summary, _, _ := strings.Cut(description, "\n\n")
+	return strings.TrimSpace(summary)
+}
+
+// describeOperation adds what is known of a REST API's tool, and keeps only the summary of its description.
+func (t *Tool) describeOperation(served *catalog.Served) {
 	t.Method, t.Path = served.Route()
-	if t.Method == "" || rest.IsSafe(t.Method) || t.EffectSource != policy.SourceName && t.EffectSource != policy.SourceAnnotation {
+	if t.Method == "" {
+		return
+	}
+	t.Description = strings.NewReplacer("\r\n", " ", "\n", " ").Replace(summaryOf(t.Description))
+	if rest.IsSafe(t.Method) || t.EffectSource != policy.SourceName && t.EffectSource != policy.SourceAnnotation {
 		return
 	}
 	if t.Method == http.MethodDelete || t.Effect == config.EffectWrite { // Otherwise its name has raised it.

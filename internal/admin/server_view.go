@@ -103,7 +103,7 @@ func (s serverView) tool(name string) Tool {
 	if served != nil {
 		t.Advertised, t.Description = true, visible.Clip(cmp.Or(s.server.Tools[name].Description, description(served.Definition)), maxDescription)
 		t.Digest, t.Changed, t.Reworded = served.AdvertisedDigest, served.Changed, served.Reworded
-		if t.setRoute(served); t.Allowed {
+		if t.describeOperation(served); t.Allowed {
 			t.Cautions = cautions(t, served)
 		}
 	}
