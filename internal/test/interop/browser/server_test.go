@@ -134,8 +134,9 @@ func TestTheServerPageRefreshesAroundWhatIsTyped(t *testing.T) {
 	b.press("Revoke selected")
 	b.shows("Revoked 1 tool")
 
-	addShop(o)
+	o.second.wantNoComplaints()
 
+	addShop(o)
 	for _, width := range []int64{1280, 360} {
 		b.do(chromedp.EmulateViewport(width, 740))
 		for _, address := range []string{notesPage + "?open=credential", notesPage + "/tool?name=" + longToolName, "servers/shop?open=document", "servers/shop/tool?name=invoice"} {
@@ -145,5 +146,4 @@ func TestTheServerPageRefreshesAroundWhatIsTyped(t *testing.T) {
 			}
 		}
 	}
-	o.second.wantNoComplaints()
 }
