@@ -25,7 +25,8 @@ func (f filledForm) upload(name, content string) page {
 		}
 	}
 	assert.NoError(f.t, parts.Close())
-	response := assert.Must(f.Post(f.root+f.action, parts.FormDataContentType(), &body))
+	response, err := f.Post(f.root+f.action, parts.FormDataContentType(), &body)
+	assert.NoError(f.t, err)
 	defer response.Body.Close()
 	return page{f.browser, response.Request.URL, response.StatusCode, response.Header, string(assert.Must(io.ReadAll(response.Body)))}
 }
