@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"mcpgate/internal/config"
@@ -57,7 +58,13 @@ func (a *Admin) SetTool(ctx context.Context, operator identity.Operator, in SetT
 		if err != nil {
 			return ToolEdit{}, err
 		}
-		return ToolEdit{Edit: edit, Tools: toolsAfter(r, selections)}, nil
+		tools := toolsAfter(r, selections)
+		for _, tool := range tools {
+			if in.Fixed != nil && tool.Allowed && tool.Withheld != "" { // A misspelt name does that.
+				edit.Warnings = append(edit.Warnings, fmt.Sprintf("%s is withheld: %s", tool.Name, tool.Withheld))
+			}
+		}
+		return ToolEdit{Edit: edit, Tools: tools}, nil
 	})
 }
 
