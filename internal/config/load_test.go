@@ -21,6 +21,7 @@ func TestLoadIsOneReadWhileNothingChanges(t *testing.T) {
 		empty := assert.Must(s.Load(ctx, nil))
 		assert.Equal(t, empty.Document, &config.Document{})
 		doc := assert.Must(file.Parse("full.yaml", assert.Must(os.ReadFile("testdata/full.yaml")), config.Environment{}))
+		assert.Must(s.PutOpenAPI(ctx, []byte("test"))) // the file whose digest the document names
 		assert.Must(s.Save(ctx, empty, doc, "root", true))
 		first := assert.Must(s.Load(ctx, empty))
 		assert.Equal(t, first.Document, doc)
