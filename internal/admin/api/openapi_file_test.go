@@ -77,8 +77,8 @@ func TestEachKeyOfARESTServerIsSetAndCleared(t *testing.T) {
 	t.Parallel()
 	g, ctx := newGate(t), t.Context()
 	g.apply(`servers: [{id: shop, url: "https://api.example.com/v1"}]`)
-	update := func(in admin.RESTUpdate, clear ...string) (admin.Edit, error) {
-		return api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "shop", RESTUpdate: in, Clear: clear})
+	update := func(in admin.RESTUpdate, cleared ...string) (admin.Edit, error) {
+		return api.UpdateServer(ctx, g.root, admin.UpdateServerInput{ID: "shop", RESTUpdate: in, Clear: cleared})
 	}
 	entry := func() config.Server { return assert.OK(api.Export(ctx, g.root))(t).Document.Servers[0] }
 	before := entry()
