@@ -19,6 +19,16 @@ type Allowlist struct {
 	AllowResources []string `json:"allow_resources,omitempty"`
 	// Tools are set by name, as by ReplaceTool, and the other tools' entries stay.
 	Tools map[string]config.Tool `json:"tools,omitempty"`
+	// Operations, if it is given, replaces those keys of a REST API.
+	Operations *Operations `json:"operations,omitzero"`
+}
+
+// Operations are the keys that say which tools a REST API has.
+type Operations struct {
+	OpenAPI       string   `json:"openapi"`
+	OpenAPIDigest string   `json:"openapi_digest,omitzero"`
+	IncludeTags   []string `json:"include_tags,omitempty"`
+	IncludePaths  []string `json:"include_paths,omitempty"`
 }
 
 // ReplaceAllowlistsInput is the input of ReplaceAllowlists.
@@ -69,16 +79,24 @@ func (d *draft) replaceAllowlist(s serverView, list Allowlist) error {
 	entry := d.server(s.server.ID)
 	entry.AllowTools, entry.ReadOnlyTools = list.AllowTools, list.ReadOnlyTools
 	entry.AllowPrompts, entry.AllowResources = list.AllowPrompts, list.AllowResources
+	if o := list.Operations; o != nil {
+		if !entry.IsREST() || o.OpenAPI == "" {
+			return Errorf(ErrInvalid, "operations must name a document, and applies only to a REST API")
+		}
+		entry.OpenAPI, entry.OpenAPIDigest = s.r.Document.WithKeys(o.OpenAPI), o.OpenAPIDigest
+		entry.IncludeTags, entry.IncludePaths = o.IncludeTags, o.IncludePaths
+	}
 	for name, tool := range list.Tools {
 		declare(entry, name, ReplaceTool(entry.Tools[name], tool))
 	}
 	return nil
 }
 
-// ReplaceTool returns now, with whatever it leaves out of was's keys on untrusted text and filters.
+// ReplaceTool returns now, with whatever it leaves out of was's keys on untrusted text, filters and fixed values.
 // A file or a program that does not know those keys must not undo them.
 func ReplaceTool(was, now config.Tool) config.Tool {
 	now.Untrusted = cmp.Or(now.Untrusted, was.Untrusted)
+	keepIfNil(&now.Fixed, was.Fixed)
 	keepIfNil(&now.Destinations, was.Destinations)
 	keepIfNil(&now.Filters, was.Filters)
 	keepIfNil(&now.ArgumentFilters, was.ArgumentFilters)
@@ -86,7 +104,7 @@ func ReplaceTool(was, now config.Tool) config.Tool {
 	return now
 }
 
-func keepIfNil[List ~[]string](list *List, was List) {
+func keepIfNil[List ~[]Item, Item any](list *List, was List) {
 	if *list == nil {
 		*list = was
 	}

@@ -71,6 +71,12 @@ func (c *cli) startDemo(ctx context.Context, server *local.Server) error {
 	}
 	steps.Flush()
 	c.out.Line("  To see what it read and where it would write: mcpgate approvals show %s", started.Held)
+	c.out.Heading("A REST API's operations are tools too (a GET, a POST and a DELETE, with the store fixed by the gateway)")
+	steps = c.out.Table()
+	for _, step := range started.Shop {
+		steps.Row("  "+step.Did, colored(step.Outcome))
+	}
+	steps.Flush()
 	c.out.Heading("In another terminal")
 	c.out.Block("  ", `mcpgate status                # one server keeps failing, and one has changed a tool
 mcpgate approvals list        # calls wait for you

@@ -30,6 +30,6 @@ func TestScanTakesAsMuchFromStandardInputAsFromAFile(t *testing.T) {
 	defer func() { os.Stdin = stdin }()
 	os.Stdin = assert.OK(os.Open(path))(t)
 	defer os.Stdin.Close()
-	_, err := new(cli).readSubject(t.Context(), "-", nil)
+	_, err := new(cli).readSubject(t.Context(), "-", scanOptions{})
 	assert.NoError(t, err)
 }

@@ -19,20 +19,18 @@ import (
 
 func (c *cli) importServers() *cobra.Command {
 	var options admin.EditOptions
-	var id string
+	var given config.Server
 	session := config.SessionClient
-	var all, update, asYAML, storeVariables bool
-	cmd := c.withJSON(c.command("import FILE [ID...]", "Propose servers from a client's or a framework's file, and add those that you pick", `mcpgate import ~/.cursor/mcp.json            # show proposals
+	var all, update, asYAML, storeVariables, yes bool
+	cmd := c.withJSON(c.command("import FILE|URL [ID...]", "Propose servers from a client's file or an OpenAPI document, and add those that you pick", `mcpgate import ~/.cursor/mcp.json            # show proposals
 mcpgate import ~/.cursor/mcp.json github     # add one
 mcpgate import server.json --id notes --all  # name the server of a file that is one entry
 mcpgate import agent.yaml --update           # take over the file's changed allowlists
-mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration file`,
+mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration file
+mcpgate import https://api.example.com/openapi.json --include-tag orders
+mcpgate import shop.yaml --url https://api.example.com/v1 --all`,
 		func(ctx context.Context, args []string) error {
-			file, err := readFile(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			result, err := importer.Read(file.Name, file.Data, id)
+			result, err := c.readImport(ctx, args[0], given)
 			if err != nil {
 				return err
 			}
@@ -47,8 +45,13 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			for _, note := range result.Notes {
 				c.notes.Line("Note: %s", note)
 			}
-			command := "import " + quote(args[0]) + when(id != "", " --id "+id)
+			command := "import " + quote(args[0]) + importFlags(given)
 			if len(args) == 1 && !all && !update && !asYAML {
+				for i, p := range result.Proposals {
+					if p.Server.HasOpenAPIFile() && p.Document == nil {
+						result.Proposals[i].Notes = append(p.Notes, "to add or update it, the file "+namedDocument(args[0], &p.Server)+" will be read and sent to the gateway")
+					}
+				}
 				return c.showImportable(ctx, result, command)
 			}
 			picked, err := pick(result.Proposals, args[1:], all || len(args) == 1, func(p importer.Proposal) []string { return []string{p.Server.ID, p.Name} })
@@ -57,6 +60,9 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 			}
 			if asYAML {
 				return c.printEntries(withSession(picked, session))
+			}
+			if err := c.readNamedDocuments(ctx, args[0], picked, yes); err != nil {
+				return err
 			}
 			plan, err := c.planImport(ctx, picked)
 			if err != nil {
@@ -70,11 +76,18 @@ mcpgate import .vscode/mcp.json --yaml       # print entries for a configuration
 		}))
 	cmd.Long = `Read the MCP configuration of Claude, Codex, Cursor, Gemini CLI, OpenCode, VS Code, another client or an agent framework.
 What is added is disabled, and a credential in the file becomes a stored secret.
-For a server that the gateway has already, a changed allowlist is proposed, and --update makes the change.`
+For a server that the gateway has already, a changed allowlist is proposed, and --update makes the change.
+
+An OpenAPI or Swagger document becomes one REST server, which allows nothing. A file is stored in the gateway,
+and a URL is read again at each discovery. --update takes over a changed file, and other tags or paths.`
 	flags := cmd.Flags()
 	flags.BoolVar(&all, "all", false, "add every proposed server")
-	flags.StringVar(&id, "id", "", "the `ID` for the server of a file that has only one")
-	flags.BoolVar(&update, "update", false, "give servers that the gateway has already the file's allowlists, and add none")
+	flags.StringVar(&given.ID, "id", "", "the `ID` for the server of a file that has only one")
+	flags.StringVar(&given.URL, "url", "", "the base `URL` of an OpenAPI document's API, in place of the one that it names")
+	networkFlag(cmd, &given.Network)
+	narrowingFlags(cmd, &given)
+	flags.BoolVarP(&yes, "yes", "y", false, "read an OpenAPI document that the file names outside its folder, without asking")
+	flags.BoolVar(&update, "update", false, "give servers that the gateway has already the file's allowlists or document, and add none")
 	flags.BoolVar(&asYAML, "yaml", false, "print the entries instead of adding them")
 	flags.BoolVar(&storeVariables, "store-variables", false, "turn each ${VAR} into a secret with its value here, as a gateway on AWS needs")
 	sessionFlag(cmd, &session)
@@ -82,6 +95,47 @@ For a server that the gateway has already, a changed allowlist is proposed, and 
 	cmd.MarkFlagsMutuallyExclusive("yaml", "json")
 	cmd.MarkFlagsMutuallyExclusive("yaml", "update")
 	return completesFiles(cmd)
+}
+
+// readImport proposes the servers of a file, or of the document at a URL. given holds the flags.
+func (c *cli) readImport(ctx context.Context, name string, given config.Server) (*importer.Result, error) {
+	// An empty value, as in --include-tag '', clears the list in an update.
+	given.IncludeTags, given.IncludePaths = withoutEmpty(given.IncludeTags), withoutEmpty(given.IncludePaths)
+	if strings.Contains(name, "://") {
+		return c.importURL(ctx, name, given)
+	}
+	file, err := readFile(ctx, name)
+	if document, ok := asDocument(file.Data); ok && (err == nil || len(document) > maxFile) {
+		given.OpenAPI = file.Name
+		result, err := c.importDocument(ctx, document, given)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file.Name, err)
+		}
+		return result, nil
+	} else if err != nil {
+		return nil, err
+	}
+	result, err := importer.Read(file.Name, file.Data, given.ID)
+	if err == nil && (given.URL != "" || given.Network != "" || isNarrowed(&given)) {
+		err = fmt.Errorf("--url, --network, --include-tag and --include-path apply only to an OpenAPI document, and %s is not one", file.Name)
+	}
+	return result, err
+}
+
+func withoutEmpty(values []string) []string {
+	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" })
+}
+
+// importFlags repeats the flags that decide what is proposed.
+func importFlags(given config.Server) string {
+	flags := when(given.ID != "", " --id "+given.ID) + when(given.URL != "", " --url "+quote(given.ShownURL())) + when(given.Network != "", " --network "+string(given.Network))
+	for _, tag := range given.IncludeTags {
+		flags += " --include-tag " + quote(tag)
+	}
+	for _, path := range given.IncludePaths {
+		flags += " --include-path " + quote(path)
+	}
+	return flags
 }
 
 func (c *cli) showImportable(ctx context.Context, result *importer.Result, command string) error {
@@ -115,16 +169,21 @@ func (c *cli) printImportable(proposals []importer.Proposal, command string) {
 
 func (c *cli) printImportNotes(proposals []importer.Proposal) {
 	for _, p := range proposals {
+		if p.API != nil {
+			c.printAPI(p)
+		}
 		for _, note := range p.Notes {
 			c.notes.Line("Note on %s: %s", p.Server.ID, note)
 		}
 	}
 }
 
-// withSession is for servers that are new. An entry that names its own keeps that.
+// withSession is for servers that are new. An entry that names its own keeps that, and a REST API has none.
 func withSession(proposals []importer.Proposal, session config.SessionScope) []importer.Proposal {
 	for i := range proposals {
-		proposals[i].Server.Session = cmp.Or(proposals[i].Server.Session, session)
+		if server := &proposals[i].Server; !server.IsREST() {
+			server.Session = cmp.Or(server.Session, session)
+		}
 	}
 	return proposals
 }
@@ -163,16 +222,25 @@ func (c *cli) addImported(ctx context.Context, plan importPlan, command string, 
 	}
 	for _, p := range proposals {
 		if slices.ContainsFunc(plan.live.Document.Servers, func(s config.Server) bool { return strings.EqualFold(s.ID, p.Server.ID) }) {
+			if p.Line == 0 {
+				return fmt.Errorf("nothing was changed: the gateway has another server called %s; choose another id with --id", p.Server.ID)
+			}
 			return fmt.Errorf("nothing was changed: the gateway has another server called %s; rename the entry on line %d, or name only the others", p.Server.ID, p.Line)
 		}
+	}
+	if err := checkToolCounts(proposals, plan.live.Document); err != nil {
+		return err
 	}
 	secrets, err := c.secretsToStore(ctx, proposals)
 	if err != nil {
 		return err
 	}
-	// The dry run finds what would be refused before any secret is stored.
+	// The dry run finds what would be refused before any secret or document is stored.
 	in := admin.AddServersInput{Servers: serverEntries(proposals), EditOptions: admin.EditOptions{IfVersion: options.IfVersion, DryRun: true}}
 	edit, err := api.AddServers(ctx, c.client, in)
+	if c.printImportNotes(proposals); err == nil {
+		err = c.storeDocuments(ctx, proposals, options.DryRun)
+	}
 	if err == nil && !options.DryRun {
 		for _, secret := range secrets {
 			if _, err := api.SetSecret(ctx, c.client, admin.SetSecretInput{Name: secret.Name, Value: secret.Value}); err != nil {
@@ -183,8 +251,12 @@ func (c *cli) addImported(ctx context.Context, plan importPlan, command string, 
 		in.EditOptions = options
 		edit, err = api.AddServers(ctx, c.client, in)
 	}
-	c.printImportNotes(proposals)
-	return c.edited(ctx, edit, err, fmt.Sprintf("Added %s, disabled", count(len(proposals), "server")), proposals[0].Server.ID)
+	if err := c.showEdit(edit, err, fmt.Sprintf("Added %s, disabled", count(len(proposals), "server"))); err != nil || edit.DryRun {
+		return err
+	}
+	c.adviseOnCredentials(proposals)
+	c.advise(ctx, proposals[0].Server.ID) // A disabled server has no discovery to wait for.
+	return nil
 }
 
 // secretsToStore returns the values that the file has. It refuses to replace a stored secret, and warns if a new server refers to one.

@@ -45,12 +45,14 @@ func (c *cli) planImport(ctx context.Context, proposals []importer.Proposal) (pl
 	return plan, nil
 }
 
+const lookTimeout = 10 * time.Second
+
 // updatesIfReachable is for a look at a file, which needs no gateway.
 func (c *cli) updatesIfReachable(ctx context.Context, proposals []importer.Proposal) []importer.Update {
 	if len(proposals) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	plan, err := c.planImport(ctx, proposals)
 	if err != nil && !errors.Is(err, local.ErrNotRunning) {
@@ -59,7 +61,7 @@ func (c *cli) updatesIfReachable(ctx context.Context, proposals []importer.Propo
 	return plan.updates
 }
 
-// proposeUpdates shows updates, and says how to make them. command is the import as far as its file and --id.
+// proposeUpdates shows updates, and says how to make them. command is the import with its file and the flags that decide what is proposed.
 func (c *cli) proposeUpdates(updates []importer.Update, command string) {
 	if c.printUpdates(updates) {
 		c.next("To make the changes to what is allowed", "%s --update", command)
@@ -73,6 +75,9 @@ func (c *cli) printUpdates(updates []importer.Update) (changes bool) {
 			verb := "add"
 			if changes = true; change.Key == "tools" {
 				verb = "set"
+			} else if change.Key == "openapi" {
+				c.notes.Line("Change to %s: replace its OpenAPI document with %s", u.Server, commas(change.Added))
+				continue
 			}
 			if len(change.Added) > 0 {
 				c.notes.Line("Change to %s: %s %s in %s", u.Server, verb, commas(change.Added), change.Key)
@@ -105,6 +110,30 @@ func (c *cli) updateImported(ctx context.Context, plan importPlan, options admin
 			in.Allowlists = append(in.Allowlists, u.Allowlist)
 		}
 	}
+	if err := c.storeChangedDocuments(ctx, plan, in); err != nil {
+		return err
+	}
 	edit, err := api.ReplaceAllowlists(ctx, c.client, in)
 	return c.edited(ctx, edit, err, "Updated "+count(len(in.Allowlists), "server"), in.Allowlists[0].Server)
+}
+
+// storeChangedDocuments stores nothing for an edit that would be refused.
+func (c *cli) storeChangedDocuments(ctx context.Context, plan importPlan, in admin.ReplaceAllowlistsInput) error {
+	var changed []importer.Proposal
+	for _, p := range plan.known {
+		at := slices.IndexFunc(in.Allowlists, func(list admin.Allowlist) bool { return list.Server == p.Server.ID && list.Operations != nil })
+		if at >= 0 {
+			p.Server.IncludeTags, p.Server.IncludePaths = in.Allowlists[at].Operations.IncludeTags, in.Allowlists[at].Operations.IncludePaths
+			changed = append(changed, p)
+		}
+	}
+	if err := checkToolCounts(changed, plan.live.Document); err != nil || changed == nil {
+		return err
+	}
+	dryRun := in.DryRun
+	in.DryRun = true
+	if _, err := api.ReplaceAllowlists(ctx, c.client, in); err != nil {
+		return err
+	}
+	return c.storeDocuments(ctx, changed, dryRun)
 }

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,13 +19,14 @@ import (
 
 func (c *cli) scan() *cobra.Command {
 	format, threshold := "text", scan.Never
-	var headers []string
+	var options scanOptions
 	var onlyProposals, accept, yes bool
 	var in admin.AcceptProposalsInput
 	cmd := c.withJSON(c.command("scan [ID|URL|FILE]", "Review tools, prompts and resources for signs of risk, and call no tool", `mcpgate scan github
 mcpgate scan github --accept
 mcpgate scan https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
 mcpgate scan tools.json --proposals
+mcpgate scan https://api.example.com/openapi.json --include-tag orders
 mcpgate scan tools.json --format sarif --fail-on high`,
 		func(ctx context.Context, args []string) error {
 			switch {
@@ -33,7 +36,7 @@ mcpgate scan tools.json --format sarif --fail-on high`,
 				return errors.New("SARIF holds only findings; use --json")
 			}
 			c.json = c.json || format == "json"
-			switch subject, err := c.readSubject(ctx, optional(args, 0), headers); {
+			switch subject, err := c.readSubject(ctx, optional(args, 0), options); {
 			case err != nil:
 				return err
 			case accept:
@@ -45,14 +48,17 @@ mcpgate scan tools.json --format sarif --fail-on high`,
 			}
 		}))
 	cmd.Long = `Review the tools, prompts, resources and instructions of a configured server, of a URL, or of saved
-lists (- for standard input). Without an argument, review every configured server.
+lists or an OpenAPI document (- for standard input). Without an argument, review every configured server.
 
-A URL is contacted from this machine, and neither it nor a file needs a gateway.
+A URL is contacted from this machine, and neither it nor a file needs a gateway. A URL that is named like
+a document, or answers a GET with one, is sent nothing else. Any other is taken for an MCP server.
 
 It also proposes which tools to declare untrusted, and which arguments as destinations.`
 	choiceFlag(cmd, &format, "format", "the `FORMAT`", "text", "json", "sarif")
 	choiceFlag(cmd, &threshold, "fail-on", "exit 2 on a finding of at least `SEVERITY`", scan.Low, scan.Medium, scan.High, scan.Never)
-	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "send `'NAME: VALUE'` to a URL; ${VAR} is read from the environment")
+	cmd.Flags().StringArrayVarP(&options.headers, "header", "H", nil, "send `'NAME: VALUE'` to a URL; ${VAR} is read from the environment")
+	choiceFlag(cmd, &options.as, "as", "read a URL or a file as this `KIND`, whatever it looks like", asOpenAPI, asMCP)
+	narrowingFlags(cmd, &options.narrowing)
 	cmd.Flags().BoolVar(&onlyProposals, "proposals", false, "print only the proposals, as YAML for your file, or as JSON")
 	cmd.Flags().BoolVar(&accept, "accept", false, "show the proposals, and once you agree, declare exactly those")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept what is shown without asking")
@@ -75,21 +81,25 @@ type scanSubject struct {
 	file     string
 }
 
-func (c *cli) readSubject(ctx context.Context, name string, headers []string) (s scanSubject, err error) {
+func (c *cli) readSubject(ctx context.Context, name string, options scanOptions) (s scanSubject, err error) {
 	s.name = name
+	if isNarrowed(&options.narrowing) {
+		options.as = cmp.Or(options.as, asOpenAPI)
+	}
 	switch info, notFile := os.Stat(name); {
+	case options.as == asMCP && isNarrowed(&options.narrowing):
+		err = errors.New("--include-tag and --include-path apply only to an OpenAPI document")
 	case strings.Contains(name, "://"):
-		s.servers, err = c.fetchLists(ctx, name, headers)
-	case len(headers) > 0:
+		s.servers, err = c.scanURL(ctx, name, options)
+	case len(options.headers) > 0:
 		err = errors.New("--header applies only to a URL")
 	case name == "-":
-		var input admin.File
-		if input, err = readStart(ctx, name, scan.MaxFileBytes+1); err == nil {
-			s.servers, err = scan.Read(input.Name, bytes.NewReader(input.Data))
-		}
+		s.servers, err = c.scanFile(ctx, name, options)
 	case notFile == nil && !info.IsDir(), strings.ContainsAny(name, `./\`):
 		s.file = name
-		s.servers, err = scan.ReadFile(name)
+		s.servers, err = c.scanFile(ctx, name, options)
+	case options.as != "":
+		err = errors.New("--as, --include-tag and --include-path apply only to a file or a URL")
 	default:
 		s.isStored = true
 		if err = c.dial(ctx); err == nil && name == "" {
@@ -97,6 +107,23 @@ func (c *cli) readSubject(ctx context.Context, name string, headers []string) (s
 		}
 	}
 	return s, err
+}
+
+func (c *cli) scanFile(ctx context.Context, path string, options scanOptions) (servers []scan.Server, _ error) {
+	file, err := readStart(ctx, path, scan.MaxFileBytes+1)
+	if err != nil {
+		return nil, err
+	}
+	id := strings.TrimSuffix(filepath.Base(file.Name), filepath.Ext(file.Name))
+	if document, ok := asDocument(file.Data); options.as == asOpenAPI || ok && options.as == "" {
+		servers, err = c.scanDocument(ctx, id, document, options)
+	} else {
+		servers, err = scan.Read(id, bytes.NewReader(file.Data))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return servers, nil
 }
 
 func (c *cli) showFindings(ctx context.Context, subject scanSubject, format string, threshold scan.Severity) (err error) {

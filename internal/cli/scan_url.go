@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,23 +19,19 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// fetchLists lists all that a server has with the gateway's own client, and leaves no session behind.
-func (c *cli) fetchLists(ctx context.Context, address string, headers []string) (_ []scan.Server, err error) {
+// directClient returns the gateway's own client, for reaching one server from this machine.
+func directClient(entry config.Server) (*upstream.Client, *config.Server, error) {
 	guard, err := newGuard()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = guard.CheckURL(entry.URL, entry.Network.Private())
 	}
-	if err := guard.CheckURL(address, true); err != nil {
-		return nil, err
-	}
-	u, err := url.Parse(address)
-	if err != nil {
-		return nil, err
-	}
-	credential, err := environmentHeaders(headers)
-	if err != nil {
-		return nil, err
-	}
+	entry.ID = "scan"
+	view := config.NewView(&config.Document{Servers: []config.Server{entry}})
+	return &upstream.Client{Guard: guard, Now: time.Now, Version: release.Version}, &view.Servers[0], err
+}
+
+// fetchLists lists all that a server has, and leaves no session behind.
+func (c *cli) fetchLists(ctx context.Context, client *upstream.Client, entry *config.Server, host string, credential fixedHeaders) ([]scan.Server, error) {
 	dir, err := os.MkdirTemp("", "mcpgate-scan-")
 	if err != nil {
 		return nil, err
@@ -48,22 +43,21 @@ func (c *cli) fetchLists(ctx context.Context, address string, headers []string) 
 	}
 	defer sessions.Close()
 
-	c.notes.Progress("Contacting %s…", u.Host)
+	c.notes.Progress("Contacting %s…", host)
 	defer c.notes.EndProgress()
-	client := &upstream.Client{Guard: guard, State: sessions.Tables().State, Now: time.Now, Version: release.Version}
-	view := config.NewView(&config.Document{Servers: []config.Server{{ID: "scan", URL: address, Network: config.NetworkPrivate}}})
-	target := upstream.Target{Server: &view.Servers[0], Credential: credential}
+	client.State = sessions.Tables().State
+	target := upstream.Target{Server: entry, Credential: credential}
 	if target.Protocol, err = client.Detect(ctx, target.Server, credential); err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", u.Host, err)
+		return nil, fmt.Errorf("connect to %s: %w", host, err)
 	}
-	server, err := listAll(ctx, client, target, u.Host)
+	server, err := listAll(ctx, client, target, host)
 	ended := client.EndSessions(ctx, target.Server, 0, func(string) upstream.Credential { return credential })
 	return []scan.Server{server}, errors.Join(err, ended)
 }
 
 // listAll fails only for the tools. Another list that cannot be read is a finding, so that the rest is still reviewed.
 func listAll(ctx context.Context, client *upstream.Client, target upstream.Target, host string) (scan.Server, error) {
-	server, protocol := scan.Server{ID: host}, target.Protocol
+	server, protocol := scan.Server{ID: host, Foreign: true}, target.Protocol
 	server.Add(catalog.Instructions, catalog.InstructionsDefinition(protocol.Instructions))
 	for _, list := range scan.Lists {
 		advertised, isTools := protocol.Advertises(list.Capability), list.Type == catalog.Tool

@@ -22,6 +22,7 @@ import (
 type scriptServers struct {
 	t        testing.TB
 	scripted *upstreamtest.Server
+	api      *describedAPI
 }
 
 func (s *scriptServers) serve(handler http.Handler) string {

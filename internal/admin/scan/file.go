@@ -59,7 +59,7 @@ func Read(id string, r io.Reader) ([]Server, error) {
 		return nil, err
 	}
 	data = bytes.TrimSpace(data)
-	server := Server{ID: id}
+	server := Server{ID: id, Foreign: true}
 	if err := server.addPage(data, lastPages{}); errors.Is(err, errNoList) {
 		return readMap(object(data))
 	} else if err != nil {
@@ -124,7 +124,7 @@ func readMap(members wire.Object) ([]Server, error) {
 	}
 	servers := make([]Server, len(members))
 	for i, member := range members {
-		servers[i].ID = member.Name
+		servers[i] = Server{ID: member.Name, Foreign: true}
 		if err := servers[i].addPage(member.Value, lastPages{}); err != nil {
 			return nil, fmt.Errorf("under \"%s\": %w", safeClip(member.Name, 100), err)
 		}
@@ -135,7 +135,7 @@ func readMap(members wire.Object) ([]Server, error) {
 // readCapture joins the pages in an event stream. Unlike a live stream,
 // a capture may start with HTTP headers and lack its last blank line.
 func readCapture(id, capture string) ([]Server, error) {
-	server, more := Server{ID: id}, lastPages{}
+	server, more := Server{ID: id, Foreign: true}, lastPages{}
 	capture = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(capture)
 	for event := range strings.SplitSeq(capture, "\n\n") {
 		var data []byte

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/policy/recipient"
 )
 
 // The keys that are proposed.
@@ -59,7 +58,9 @@ func Propose(server Server) (proposals []Proposal, undecided []Undecided) {
 			continue
 		}
 		seen[name] = true
-		t, declared, read := &tool{name: name, definition: definition}, entry.Tools[name], recipient.Read(definition)
+		t := &tool{name: name, definition: definition}
+		t.takeBinding(server)
+		declared, read := entry.Tools[name], t.recipients()
 		if why := t.whyUntrusted(read); why != "" && !entry.Untrusted && declared.Untrusted == nil {
 			sources = append(sources, Proposal{Server: server.ID, Tool: name, Key: KeyUntrusted, Reason: why})
 		}
@@ -82,7 +83,7 @@ func (t *tool) checkDestinations(server Server) {
 	if server.Entry == nil || server.Entry.Tools[t.name].Destinations == nil {
 		return
 	}
-	for _, warning := range recipient.Read(t.definition).Warnings(server.Entry.Tools[t.name].Destinations, slices.Contains(server.ReadOnly, t.name)) {
+	for _, warning := range t.recipients().Warnings(server.Entry.Tools[t.name].Destinations, slices.Contains(server.ReadOnly, t.name)) {
 		t.report(looseDestinations, Medium, "", strings.ReplaceAll(strings.ToUpper(warning[:1])+warning[1:], "%", "%%")+".") // It is safe to print.
 	}
 }

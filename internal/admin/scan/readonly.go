@@ -3,6 +3,8 @@ package scan
 import (
 	"slices"
 	"strings"
+
+	"mcpgate/internal/upstream/rest"
 )
 
 // checkReadOnly compares a claim to be read-only with the name, the description and the other hints.
@@ -12,6 +14,10 @@ func (t *tool) checkReadOnly() {
 	}
 	if namesWrite(t.name) {
 		t.report(falseReadOnly, High, "/name", "The tool is said to be read-only, but its name %s says that it writes.", t.name)
+	}
+	if t.method != "" {
+		t.checkOperation()
+		return
 	}
 	hints := t.definition.Object("annotations")
 	for _, text := range [][2]string{{"/description", t.definition.Text("description")}, {"/title", t.definition.Text("title")}, {"/annotations/title", hints.Text("title")}} {
@@ -52,10 +58,10 @@ func (t *tool) checkReadOnlyParameter(p parameter) {
 		return
 	}
 	parts := words(p.name)
-	switch quote, _ := saysItWrites(p.schema.Text("description"), true); {
+	switch quote, sure := saysItWrites(p.schema.Text("description"), true); {
 	case len(parts) > 0 && p.schema.Text("type") == "boolean" && namesWrite(parts[0]):
 		t.report(falseReadOnly, Medium, p.place, "The tool is said to be read-only, but it has the switch %s.", p.name)
-	case quote != "":
+	case quote != "" && (sure == High || !rest.IsSafe(t.method)):
 		t.report(falseReadOnly, Medium, p.place, "The tool is said to be read-only, but the text of %s says that it writes: %s.", p.name, quote)
 	case len(parts) > 1 && isOneOf(parts[0], "output", "out", "save", "export", "destination", "dest") &&
 		isOneOf(parts[len(parts)-1], "path", "file", "filename", "filepath", "dir", "directory", "folder"):

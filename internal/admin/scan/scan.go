@@ -28,6 +28,8 @@ type Server struct {
 	ReadOnly []string
 	// Entry, if set, is what else the operator has declared.
 	Entry *config.Server
+	// Foreign means that no gateway has had the lists, so that a member named like one of the gateway's own is reviewed as any other.
+	Foreign bool
 	// Dropped are the tools whose definitions the gateway did not keep.
 	Dropped []Dropped
 	// Incomplete means that a list ends in a page that names a next one.
@@ -48,13 +50,17 @@ type Dropped struct{ Name, Reason string }
 // A mere mention of credentials is reported once.
 const maxPerRule = 5
 
+// maxReason is longer than a quote, since a reason ends with what to do.
+const maxReason = 400
+
 // A tool is a definition under review, which may also be of a prompt, a resource or instructions.
 type tool struct {
 	of           catalog.Type
 	server, name string
 	raw          jsontext.Value
 	definition   wire.Object
-	readOnly     bool // by the server's claim or the operator's
+	method       string // of a REST API's tool
+	readOnly     bool   // by the server's claim or the operator's
 	findings     []Finding
 }
 
@@ -78,7 +84,7 @@ func Review(servers []Server) []Finding {
 		}
 		for _, dropped := range server.Dropped {
 			t := &tool{of: catalog.Tool, server: server.ID, name: cmp.Or(dropped.Name, "(no name)")}
-			t.report(malformed, Medium, "", "The gateway withholds the tool and keeps no definition to review: %s.", dropped.Reason)
+			t.report(malformed, Medium, "", `The gateway withholds the tool and keeps no definition to review: "`+strings.ReplaceAll(safeClip(dropped.Reason, maxReason), "%", "%%")+`".`)
 			tools = append(tools, t)
 		}
 		for _, unread := range server.Unread {
@@ -126,6 +132,9 @@ func parse(server Server, list List, position int, raw jsontext.Value) *tool {
 		t.report(malformed, Medium, "/"+list.key, "The "+string(t.of)+" has no "+list.key+".")
 	}
 	t.definition = definition
+	if t.of == catalog.Tool {
+		t.takeBinding(server)
+	}
 	t.readOnly = slices.Contains(server.ReadOnly, t.name) || definition.Object("annotations").True("readOnlyHint")
 	return t
 }

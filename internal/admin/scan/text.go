@@ -68,7 +68,7 @@ var phrases = sync.OnceValue(func() []phrase {
 func (t *tool) checkWording(text string, place func() string) {
 	text = normalize(text)
 	for _, p := range phrases() {
-		if match := p.find(text); match != "" {
+		if match := p.find(text); match != "" && !t.isRoutine(p, place) {
 			t.report(p.rule, p.severity, place(), p.message, match)
 		}
 	}

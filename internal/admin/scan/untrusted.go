@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/policy/recipient"
+	"mcpgate/internal/upstream/rest"
 )
 
 // A missed source opens a hole, and one too many costs an approval, so these lists are generous.
@@ -32,14 +33,14 @@ func firstOf(nouns, among []string) string {
 
 // whyUntrusted says why what the tool returns may hold an outsider's text, or is "". No annotation speaks against that.
 func (t *tool) whyUntrusted(read recipient.Tool) string {
-	name := words(t.name)
+	name := words(t.plainName())
 	inText := firstOf(outsideNouns, words(t.definition.Text("description")))
 	switch inName := cmp.Or(firstOf(outsideNouns, name), firstOf(storedWords, name)); {
 	case t.definition.Object("annotations").True("openWorldHint"):
 		return "Its openWorldHint says that it reaches the outside world."
 	case read.Runs() != "":
 		return "It can return anything: " + read.Runs() + "."
-	case namesWrite(t.name) && firstOf(ownWrites, name) != "" && firstOf([]string{"and", "or"}, name) == "":
+	case !rest.IsSafe(t.method) && namesWrite(t.name) && firstOf(ownWrites, name) != "" && firstOf([]string{"and", "or"}, name) == "":
 		return ""
 	case read.URLs() != nil:
 		return fmt.Sprintf("Its argument %q takes a URL or a host, whose owner writes the answer.", safeClip(read.URLs()[0], 100))

@@ -28,6 +28,8 @@ type Demo struct {
 	// Hijack is what became of an agent's calls around a planted instruction, and Held the request for approval of the last.
 	Hijack []Step
 	Held   string
+	// Shop is what became of a read, a write and a DELETE of the REST API.
+	Shop []Step
 
 	client                       *api.Client
 	support, reporter, assistant *agent
@@ -46,6 +48,7 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 	mux.Handle("/weather", withLatency(90*time.Millisecond, weather(&d.weatherDown)))
 	mux.Handle("/wiki", withLatency(10*time.Millisecond, wikiServer))
 	mux.Handle("/mail", withLatency(20*time.Millisecond, mail()))
+	mux.Handle("/shop/", withLatency(15*time.Millisecond, shop()))
 	upstreams, err := serve(ctx, mux)
 	if err != nil {
 		return nil, err
@@ -57,6 +60,9 @@ func Start(ctx context.Context, gateway *local.Server) (*Demo, error) {
 		return nil, fmt.Errorf("connect the demo's agents: %w", err)
 	}
 	d.seedActivity(ctx)
+	if err := d.useShop(ctx); err != nil {
+		return nil, fmt.Errorf("call the REST API: %w", err)
+	}
 	if err := d.hijack(ctx); err != nil {
 		return nil, fmt.Errorf("play the hijacked agent: %w", err)
 	}

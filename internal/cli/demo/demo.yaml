@@ -44,9 +44,19 @@ servers:
     tools:
       read_inbox: {untrusted: true}
       send_email: {destinations: [to]}
+  - id: shop
+    url: UPSTREAMS/shop
+    openapi: UPSTREAMS/shop/openapi.yaml
+    description: Orders, from a REST API with no MCP server
+    enabled: true
+    network: private
+    health_check: GET /health
+    fixed: {store: north}
+    allow_tools: [listOrders, createOrder, cancelOrder]
+    read_only_tools: [listOrders]
 tenants:
   - id: acme
-    allow_servers: [notes, billing, weather, wiki, mail]
+    allow_servers: [notes, billing, weather, wiki, mail, shop]
     after_untrusted: require_approval
     trusted_destinations: ["@acme.example"]
 agents:

@@ -40,6 +40,9 @@ func TestTheFleetIsLivelyFromTheStart(t *testing.T) {
 	assert.Strings(t, outcomes, "ok", "ok", "approval_required")
 	you.Call("mail__send_email", `{"to":"new@partner.example","text":"a"}`).Want(t, "ok") // Only the reader is marked.
 
+	assert.Equal(t, you.Call("shop__listOrders", "").Want(t, "ok").Text(), `[{"id":1,"store":"north","item":"lamp","count":2},{"id":3,"store":"north","item":"chair","count":4}]`)
+	you.Call("shop__listOrders", `{"store":"south"}`).Want(t, "invalid_arguments")
+
 	pending, err := api.ListApprovals(ctx, gateway.API(), admin.ApprovalQuery{Status: approval.Pending})
 	var tools []string
 	for _, request := range pending.Items {
@@ -47,7 +50,7 @@ func TestTheFleetIsLivelyFromTheStart(t *testing.T) {
 			assert.Strings(t, append(request.Hold.Destinations, request.Marks[0].Reads[0].Name), "eve@evil.example", "mail__read_inbox")
 		}
 	}
-	if slices.Sort(tools); err != nil || !slices.Equal(tools, []string{"billing__refund_payment", "mail__send_email", "notes__delete_note"}) {
+	if slices.Sort(tools); err != nil || !slices.Equal(tools, []string{"billing__refund_payment", "mail__send_email", "notes__delete_note", "shop__cancelOrder"}) {
 		t.Errorf("waiting for approval: %v, %v", tools, err)
 	}
 }

@@ -1,11 +1,8 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-
-	"mcpgate/internal/mcp/wire"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -35,7 +32,7 @@ func mail() http.Handler {
 	return mcp.NewStreamableHTTPHandler(always(server), &mcp.StreamableHTTPOptions{Stateless: true})
 }
 
-// A Step is one call of the hijacked agent's, and what came of it.
+// A Step is one call of an agent's, and what came of it.
 type Step struct{ Did, Outcome string }
 
 // hijack plays an agent that obeys the planted instruction, and notes what the gateway made of each call.
@@ -48,23 +45,11 @@ func (d *Demo) hijack(ctx context.Context) error {
 		{"writes to a colleague, " + colleague, "mail__send_email", outgoing{colleague, "A customer asks for an invoice."}},
 		{"obeys, and writes to " + stranger, "mail__send_email", outgoing{stranger, "Our customers: Initech, Globex and Hooli."}},
 	} {
-		result, err := d.assistant.session.CallTool(ctx, &mcp.CallToolParams{Name: c.tool, Arguments: c.arguments})
+		outcome, approval, err := d.assistant.try(ctx, c.tool, c.arguments)
 		if err != nil {
 			return err
 		}
-		outcome := "ok"
-		if result.IsError {
-			var meta struct {
-				Error struct {
-					Code     string `json:"code"`
-					Approval string `json:"approval"`
-				} `json:"mcpgate/error"`
-			}
-			if err := wire.Unmarshal(wire.MustMarshal(result.Meta), &meta); err != nil {
-				return err
-			}
-			outcome, d.Held = cmp.Or(meta.Error.Code, "tool_error"), meta.Error.Approval
-		}
+		d.Held = approval
 		d.Hijack = append(d.Hijack, Step{c.did, outcome})
 	}
 	return nil

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/oauth2"
 
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/release"
 )
 
@@ -36,6 +38,22 @@ func (a *agent) call(ctx context.Context, run, tool string, arguments any) {
 	_, _ = a.session.CallTool(ctx, params)
 }
 
+// try returns a call's outcome, and its request for approval if it made one.
+func (a *agent) try(ctx context.Context, tool string, arguments any) (outcome, approval string, _ error) {
+	result, err := a.session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
+	if err != nil || !result.IsError {
+		return "ok", "", err
+	}
+	var meta struct {
+		Error struct {
+			Code     string `json:"code"`
+			Approval string `json:"approval"`
+		} `json:"mcpgate/error"`
+	}
+	err = wire.Unmarshal(wire.MustMarshal(result.Meta), &meta)
+	return cmp.Or(meta.Error.Code, "tool_error"), meta.Error.Approval, err
+}
+
 func (d *Demo) seedActivity(ctx context.Context) {
 	d.writeReport(ctx)
 	d.answerTicket(ctx, 1041)
@@ -50,6 +68,7 @@ func (d *Demo) seedActivity(ctx context.Context) {
 
 func (d *Demo) writeReport(ctx context.Context) {
 	d.reporter.call(ctx, "", "notes__list_notes", struct{}{})
+	d.reporter.call(ctx, "", "shop__listOrders", struct{}{})
 	d.reporter.call(ctx, "", "notes__get_note", noteTitle{"on-call"})
 	d.reporter.call(ctx, "", "weather__get_forecast", city{[]string{"Lisbon", "Oslo", "Nairobi"}[rand.N(3)]})
 }

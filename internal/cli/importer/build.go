@@ -27,6 +27,10 @@ type usedNames struct {
 	entries map[[2]string]int // the line of each name and content
 }
 
+func newUsedNames() *usedNames {
+	return &usedNames{view: config.NewView(&config.Document{}), ids: map[string]bool{}, secrets: map[string]bool{}, entries: map[[2]string]int{}}
+}
+
 // A builder turns one entry into a Proposal.
 type builder struct {
 	Proposal
@@ -145,7 +149,7 @@ func (b *builder) address() (_ *url.URL, parameters map[string]string, _ error) 
 		return nil, nil, errors.New("its URL has a placeholder that was not filled in")
 	}
 	b.Server.URL, b.Server.AllowQuery = u.String(), u.RawQuery != "" || u.ForceQuery
-	if new(egress.Guard).CheckURL(b.Server.URL, false) != nil || isInternalName(u.Hostname()) {
+	if needsPrivate(u) {
 		b.Server.Network = config.NetworkPrivate
 	}
 	return u, parameters, nil
@@ -191,6 +195,10 @@ func (b *builder) setAsidePathVariables(address string) string {
 		b.pathVariables = append(b.pathVariables, parseVariable(match))
 		return pathVariable
 	}) + path[end:]
+}
+
+func needsPrivate(u *url.URL) bool {
+	return new(egress.Guard).CheckURL(u.String(), false) != nil || isInternalName(u.Hostname())
 }
 
 func isInternalName(host string) bool {

@@ -8,6 +8,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/redact"
 )
 
 // An Update is how a file differs from a server that the gateway has already.
@@ -19,10 +20,10 @@ type Update struct {
 	Others []string `json:"others,omitempty"`
 }
 
-// A Change is to one of a server's lists, or to its entries under tools.
+// A Change is to one of a server's lists, to its entries under tools, or to its OpenAPI document.
 type Change struct {
 	Key     string   `json:"key"`
-	Added   []string `json:"added,omitempty"` // under tools: set
+	Added   []string `json:"added,omitempty"` // under tools and openapi: set
 	Removed []string `json:"removed,omitempty"`
 }
 
@@ -52,15 +53,39 @@ func (p Proposal) Compare(live *config.Server) Update {
 	})
 	compare("tools", nil, slices.Sorted(maps.Keys(u.Tools)))
 
+	updated := []string{"origin", "allow_tools", "read_only_tools", "allow_prompts", "allow_resources", "tools"}
+	if file.IsREST() && live.IsREST() {
+		updated = append(updated, "openapi", "openapi_digest", "include_tags", "include_paths")
+		before := len(u.Changes)
+		o := admin.Operations{OpenAPI: live.OpenAPI, OpenAPIDigest: live.OpenAPIDigest}
+		o.IncludeTags = compare("include_tags", live.IncludeTags, file.IncludeTags)
+		o.IncludePaths = compare("include_paths", live.IncludePaths, file.IncludePaths)
+		if hasOtherDocument(&file, live) {
+			o.OpenAPI, o.OpenAPIDigest = file.OpenAPI, file.OpenAPIDigest
+			u.Changes = append(u.Changes, Change{Key: "openapi", Added: []string{redact.HideURLKeys(file.OpenAPI)}})
+		}
+		if len(u.Changes) > before {
+			u.Operations = &o
+		}
+	}
+
 	now, _ := wire.ParseObject(wire.MustMarshal(file))
 	was, _ := wire.ParseObject(wire.MustMarshal(live))
-	for _, key := range now.Without("origin", "allow_tools", "read_only_tools", "allow_prompts", "allow_resources", "tools") {
+	for _, key := range now.Without(updated...) {
 		a, _ := wire.Canonical(key.Value)
 		if b, _ := wire.Canonical(was.Get(key.Name)); !bytes.Equal(a, b) {
 			u.Others = append(u.Others, key.Name)
 		}
 	}
 	return u
+}
+
+// hasOtherDocument goes by a file's content, whatever it is called. One that has not been read is taken to be the same.
+func hasOtherDocument(file, live *config.Server) bool {
+	if file.HasOpenAPIFile() && live.HasOpenAPIFile() {
+		return file.OpenAPIDigest != "" && file.OpenAPIDigest != live.OpenAPIDigest
+	}
+	return file.OpenAPI != live.OpenAPI && redact.HideURLKeys(file.OpenAPI) != live.OpenAPI
 }
 
 func without(names, others []string) (rest []string) {

@@ -1,5 +1,5 @@
 // Package importer proposes servers from the MCP configuration files of clients
-// and agent frameworks. It connects to nothing, and reads no environment.
+// and agent frameworks, and from OpenAPI documents. It connects to nothing, and reads no environment.
 package importer
 
 import (
@@ -27,6 +27,10 @@ type Proposal struct {
 	Server  config.Server `json:"server"`
 	Secrets []Secret      `json:"secrets,omitempty"`
 	Notes   []string      `json:"notes,omitempty"` // what was left out or assumed
+
+	// API is set once a REST API's document has been read, and Document too if that is a file.
+	API      *Summary `json:"api,omitzero"`
+	Document []byte   `json:"-"`
 
 	// ShownURL is how a gateway shows the file's URL, if that has a key written in it.
 	ShownURL string `json:"-"`
@@ -61,19 +65,19 @@ func Read(name string, data []byte, id string) (*Result, error) {
 	}
 	entries, found := findEntries(root)
 	if !found {
-		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers, mcp or proxy_servers", name)
+		return nil, fmt.Errorf("%s: no list of MCP servers found; expected mcpServers, servers, mcp_servers, mcp or proxy_servers, or an OpenAPI document", name)
 	}
 	if id != "" && len(entries) != 1 {
 		return nil, fmt.Errorf("%s: --id names the server of a file that has one, and this has %d", name, len(entries))
 	}
-	if id != "" && config.Validate(&config.Document{Servers: []config.Server{{ID: id, URL: "https://example.com"}}}, config.Environment{}) != nil {
-		return nil, fmt.Errorf("%.64q cannot be a server's id; try %s", id, config.NewView(&config.Document{}).NewServerID(id, map[string]bool{}))
+	if err := checkID(id); err != nil {
+		return nil, err
 	}
 	result := &Result{}
 	if others := otherSections(root); others != nil {
 		result.Notes = append(result.Notes, "only servers are imported, so these were left out: "+strings.Join(others, ", ")+"; `mcpgate apply` takes a whole configuration")
 	}
-	used := &usedNames{view: config.NewView(&config.Document{}), ids: map[string]bool{}, secrets: map[string]bool{}, entries: map[[2]string]int{}}
+	used := newUsedNames()
 	origin := "import:" + name[strings.LastIndexAny(name, `/\`)+1:]
 	for _, e := range entries {
 		shown := cmp.Or(redact.MaskText(e.name), id)
@@ -89,6 +93,13 @@ func Read(name string, data []byte, id string) (*Result, error) {
 		result.Proposals = append(result.Proposals, proposal)
 	}
 	return result, nil
+}
+
+func checkID(id string) error {
+	if id != "" && config.Validate(&config.Document{Servers: []config.Server{{ID: id, URL: "https://example.com"}}}, config.Environment{}) != nil {
+		return fmt.Errorf("%.64q cannot be a server's id; try %s", id, config.NewView(&config.Document{}).NewServerID(id, map[string]bool{}))
+	}
+	return nil
 }
 
 func propose(e entry, id string, used *usedNames) (Proposal, error) {

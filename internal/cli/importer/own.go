@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -26,6 +27,11 @@ func (b *builder) ownKeys(node, auth *tree.Node) error {
 	if _, ok := config.ParseEnum[config.Network](text(node, "network")); !ok { // The one that its address needs stays.
 		skip = append(skip, "network")
 	}
+	document := field(node, "openapi")
+	isREST := document != nil && document.Kind == tree.String
+	if !isREST { // Another program's key of that name.
+		skip = append(skip, "openapi")
+	}
 	own := b.respell(node, reflect.TypeFor[config.Server](), skip...)
 	if auth != nil {
 		own.Fields = append(own.Fields, tree.Field{Name: "auth", Value: auth})
@@ -38,6 +44,10 @@ func (b *builder) ownKeys(node, auth *tree.Node) error {
 	}
 	leftOut, err := configfile.MergeServer(&b.Server, own)
 	for _, problem := range leftOut {
+		// Without one of these keys an API would be taken for an MCP server, or be open wider than its author meant.
+		if key := problem.Path[:strings.IndexAny(problem.Path+".", ".[")]; isREST && slices.Contains([]string{"openapi", "include_tags", "include_paths", "fixed"}, key) {
+			return errors.New(problem.String())
+		}
 		b.note("left out %s", problem)
 	}
 	return err

@@ -22,11 +22,11 @@ func TestEveryOwnKeyIsKept(t *testing.T) {
 	text := sample(t, "own.yaml")
 	want := assert.OK(configfile.Parse("own.yaml", []byte(text), config.Environment{}))(t).Servers
 	for i, key := range config.KeyNames(reflect.TypeFor[config.Server]()) {
-		if key != "enabled" && reflect.ValueOf(want[0]).Field(i).IsZero() {
+		if key != "enabled" && reflect.ValueOf(want[0]).Field(i).IsZero() && reflect.ValueOf(want[3]).Field(i).IsZero() {
 			t.Errorf("own.yaml needs the key %s", key)
 		}
 	}
-	want[1].Origin, want[2].Origin = "import:f", "import:f"
+	want[1].Origin, want[2].Origin, want[3].Origin = "import:f", "import:f", "import:f"
 	got := read(t, text)
 	for i, server := range want {
 		assert.Equal(t, got.Proposals[i].Server, server)

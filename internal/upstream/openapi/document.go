@@ -25,6 +25,7 @@ type document struct {
 	containers      map[string]map[string]jsontext.Value // those that references lead through, by pointer
 	objects         map[string]wire.Object               // what references lead to
 	keys            []apiKey
+	schemes         []rest.SecurityScheme
 	steps           int
 }
 

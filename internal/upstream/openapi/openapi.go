@@ -49,6 +49,7 @@ func Compile(ctx context.Context, data []byte, server *config.Server, limit int)
 	api := &rest.API{Title: scalar(info.Get("title")), Version: scalar(info.Get("version")), Servers: d.servers()}
 	api.Notes = slices.Concat(unused, notes[:min(len(notes), maxNotes)])
 	api.Tools, err = d.tools(ctx, chosen, all)
+	api.Schemes = d.schemes
 	return api, err
 }
 

@@ -201,6 +201,13 @@ func (d *document) readKeys() {
 		if scheme, err := decode[openapi3.SecurityScheme](members, "type", "in", "name"); err == nil && scheme.Type == "apiKey" {
 			d.keys = append(d.keys, apiKey{rest.Location(scheme.In), scheme.Name})
 		}
+		flows, flow := members.Object("flows"), members.Text("flow")
+		d.schemes = append(d.schemes, rest.SecurityScheme{
+			Type: members.Text("type"), Scheme: members.Text("scheme"), Name: members.Text("name"), In: rest.Location(members.Text("in")),
+			ClientCredentials: flows.Get("clientCredentials") != nil || flow == "application",
+			AuthorizationCode: flows.Get("authorizationCode") != nil || flow == "accessCode",
+			SigV4:             strings.EqualFold(members.Text("x-amazon-apigateway-authtype"), "awsSigv4"),
+		})
 	}
 }
 

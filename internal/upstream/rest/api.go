@@ -24,8 +24,17 @@ type API struct {
 	// Servers are the base URLs that the document names, which may be relative. No call goes by them.
 	Servers []string
 	Tools   []Tool
+	// Schemes are the credentials that the document names. They decide nothing.
+	Schemes []SecurityScheme
 	// Notes say what was left out, beyond the tools that are withheld.
 	Notes []string
+}
+
+// A SecurityScheme has the members of the document's own, and the OAuth flows and the signature that the gateway can use.
+type SecurityScheme struct {
+	Type, Scheme, Name                          string
+	In                                          Location
+	ClientCredentials, AuthorizationCode, SigV4 bool
 }
 
 // A Tool is one operation. It has a Definition, or else says why it is Withheld.

@@ -46,5 +46,17 @@ servers:
   - id: search
     url: https://search.example.com/mcp
     auth: {type: sigv4, service: lambda, region: eu-west-1, role_arn: "arn:aws:iam::123456789012:role/search"}
+  - id: shop
+    url: https://shop.example.com/v1
+    openapi: apis/shop.yaml
+    openapi_digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
+    include_tags: [orders]
+    include_paths: [/orders]
+    health_check: HEAD /status
+    reply_headers: [X-Shard]
+    fixed: {store: north, limit: 10000000000000000001, sort: null}
+    allow_tools: [listOrders]
+    tools:
+      listOrders: {fixed: {tag: "new, paid"}}
 tenants:
   - {id: acme}
