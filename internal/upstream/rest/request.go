@@ -63,12 +63,22 @@ func (p *Parameter) fault(err error) error {
 	return fmt.Errorf("%s %w", visible.Clip(p.argument(), 100), err)
 }
 
-// add writes a parameter of the query, a header or a cookie. A null stands for one that is left out.
+// isLeftOut reports whether a style writes nothing for a value: null, or a list or an object with nothing in it (RFC 6570, section 2.3).
+func (p *Parameter) isLeftOut(value wire.Node) bool {
+	for _, member := range value.Members() {
+		if member.Kind() != 'n' {
+			return false
+		}
+	}
+	return p.MediaType == "" && (value.Kind() == 'n' || value.Kind() == '{' || value.Kind() == '[' && value.Len() == 0)
+}
+
+// add writes a parameter of the query, a header or a cookie.
 func (o *Operation) add(r *Request, query *pairs, p *Parameter, value wire.Node) error {
 	switch {
 	case value.Kind() == 0:
 		return nil
-	case value.Kind() == 'n' && p.MediaType == "":
+	case p.isLeftOut(value):
 		if p.Required {
 			return errNull
 		}
