@@ -110,6 +110,8 @@ func (p *Parameter) writeHeader(header http.Header, value wire.Node) error {
 		return err
 	case !httpguts.ValidHeaderFieldValue(text):
 		return errControl
+	case strings.Trim(text, " \t") != text:
+		return errPadded
 	}
 	header.Set(p.Name, text)
 	return nil

@@ -16,6 +16,7 @@ var (
 	errNull      = errors.New("cannot be null or empty here")
 	errTooLong   = errors.New("is too long to send")
 	errControl   = errors.New("goes in a header, and cannot hold a line break or a control character")
+	errPadded    = errors.New("goes in a header, and cannot begin or end with a space")
 	errDelimiter = errors.New("has an item that holds the character which separates its items")
 )
 
