@@ -89,13 +89,19 @@ func (p *Parameter) joined(value wire.Node, paired bool, escape func(string) str
 		delimiter = escape("\t")
 	case Simple, Label, Matrix, Form, DeepObject:
 	}
+	pieces, err := p.apart(value, paired, escape, delimiter)
+	return strings.Join(pieces, delimiter), err
+}
+
+// apart returns pieces that hold no delimiter. Escaping one does not help, since most servers decode before they split.
+func (p *Parameter) apart(value wire.Node, paired bool, escape func(string) string, delimiter string) ([]string, error) {
 	pieces := p.pieces(value, paired, escape)
 	for _, piece := range pieces {
-		if value.IsContainer() && p.MediaType == "" && strings.Contains(piece, delimiter) {
-			return "", errDelimiter
+		if value.IsContainer() && p.MediaType == "" && (strings.Contains(piece, delimiter) || delimiter[0] != '%' && strings.Contains(piece, escape(delimiter))) {
+			return nil, errDelimiter
 		}
 	}
-	return strings.Join(pieces, delimiter), nil
+	return pieces, nil
 }
 
 // simple writes a value of a header or a path.
@@ -103,11 +109,15 @@ func (p *Parameter) simple(value wire.Node, escape func(string) string) (string,
 	name := escape(p.Name)
 	switch {
 	case p.Style == Label && p.Explode:
-		return "." + strings.Join(p.pieces(value, true, escape), "."), nil
-	case p.Style == Matrix && p.Explode && value.Kind() == '{':
-		return ";" + strings.Join(p.pieces(value, true, escape), ";"), nil
+		pieces, err := p.apart(value, true, escape, ".")
+		return "." + strings.Join(pieces, "."), err
 	case p.Style == Matrix && p.Explode:
-		return ";" + name + "=" + strings.Join(p.pieces(value, true, escape), ";"+name+"="), nil
+		start := ";" + name + "="
+		if value.Kind() == '{' {
+			start = ";"
+		}
+		pieces, err := p.apart(value, true, escape, ";")
+		return start + strings.Join(pieces, start), err
 	}
 	text, err := p.joined(value, p.Explode, escape)
 	switch p.Style {
