@@ -28,6 +28,11 @@ func escapeAllowingReserved(text string) string { return reserved.Replace(escape
 
 var reserved = strings.NewReplacer("%3A", ":", "%2F", "/", "%3F", "?", "%40", "@", "%21", "!", "%24", "$", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%2C", ",")
 
+// escapeInCookie keeps what base64 and addresses are made of, since many servers do not decode a cookie.
+func escapeInCookie(text string) string { return inCookie.Replace(escape(text)) }
+
+var inCookie = strings.NewReplacer("%2B", "+", "%2F", "/", "%3D", "=", "%3A", ":", "%40", "@")
+
 // textOf returns what a string says, and the JSON of any other value. So a number keeps its digits.
 func textOf(value wire.Node) string {
 	switch value.Kind() {
@@ -153,6 +158,8 @@ func (p *Parameter) writeForm(to *pairs, value wire.Node, mayAdd func(name strin
 	escapeValue := escape
 	if p.AllowReserved {
 		escapeValue = escapeAllowingReserved
+	} else if p.In == InCookie {
+		escapeValue = escapeInCookie
 	}
 	return p.form(value, escapeValue, mayAdd, to.add)
 }
