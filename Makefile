@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-.PHONY: help build test lint interop local bench bench-lambda soak fuzz dist record-release
+.PHONY: help build test lint interop local bench bench-lambda bench-rest soak fuzz dist record-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +43,10 @@ bench: build ## Time the gateway beside a bare proxy; ARGS='-h' lists the option
 bench-lambda: go-tools ## Measure the gateway function's cold start, memory and size (needs Linux)
 	go build -tags lambda.norpc -ldflags '-s -w' -o bin/empty/bootstrap ./internal/test/interop/lambda/empty
 	go test -tags interop -run '^$$' -bench GatewayFunction -benchtime 15x ./internal/test/interop/lambda
+
+bench-rest: go-tools documents ## Measure the discovery of GitHub's OpenAPI document, and a call to one of its tools (needs Linux)
+	go test -tags interop -run '^$$' -bench RESTDiscovery -benchtime 1x -timeout 30m ./internal/test/interop/lambda
+	go test -tags interop -run '^$$' -bench RESTCall -benchtime 25x -timeout 30m ./internal/test/interop/lambda
 
 CALLS ?= 100000
 SEED ?= 1

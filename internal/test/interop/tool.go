@@ -38,13 +38,30 @@ func Script(t testing.TB, name string) string {
 	return Path(t, "internal/test/interop/testdata/"+name)
 }
 
+func toolsDir(t testing.TB) string {
+	t.Helper()
+	return cmp.Or(os.Getenv("MCPGATE_TOOLS"), Path(t, ".tools"))
+}
+
+// GitHubDocument is the pattern for GitHub's own among the Documents.
+const GitHubDocument = "api.github.com.json"
+
+// Documents returns the paths of the public OpenAPI documents that match a pattern, such as 3.1/yaml/*.yaml.
+func Documents(t testing.TB, pattern string) []string {
+	t.Helper()
+	found, _ := filepath.Glob(filepath.Join(toolsDir(t), "documents", pattern))
+	if len(found) == 0 {
+		t.Fatalf("no document %s is installed: run `make tools`, and see docs/testing.md", pattern)
+	}
+	return found
+}
+
 // searchPath lists where `make tools` puts programs, and then PATH.
 func searchPath(t testing.TB) []string {
 	t.Helper()
-	tools := cmp.Or(os.Getenv("MCPGATE_TOOLS"), Path(t, ".tools"))
 	var dirs []string
 	for _, dir := range []string{"bin", "python/bin", "node/bin", "npm/node_modules/.bin"} {
-		dirs = append(dirs, filepath.Join(tools, dir))
+		dirs = append(dirs, filepath.Join(toolsDir(t), dir))
 	}
 	return append(dirs, filepath.SplitList(os.Getenv("PATH"))...)
 }

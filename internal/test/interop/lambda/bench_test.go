@@ -19,6 +19,7 @@ import (
 	"mcpgate/internal/audit/event"
 	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
+	"mcpgate/internal/host/app/discoveryapp"
 	"mcpgate/internal/host/lambda/cloud"
 	"mcpgate/internal/host/lambda/door/doortest"
 	"mcpgate/internal/identity"
@@ -116,7 +117,7 @@ func TestGatewayBinaryIsSmall(t *testing.T) {
 
 // fleetOf stores so many discovered servers, whose tools are about 1 KB each. It returns a function's variables and a key.
 func fleetOf(b *testing.B, servers int) (variables map[string]string, key string) {
-	ctx, dynamo, upstream := b.Context(), storetest.StartDynamo(b), upstreamtest.New(b, upstreamtest.Stateless)
+	upstream := upstreamtest.New(b, upstreamtest.Stateless)
 	var names, definitions []string
 	for n := range toolsPerServer {
 		names = append(names, fmt.Sprintf("get_%d", n))
@@ -124,35 +125,49 @@ func fleetOf(b *testing.B, servers int) (variables map[string]string, key string
 			`"properties":{"text":{"type":"string"},"limit":{"type":"integer","minimum":1}}}}`, names[n], strings.Repeat("Returns its arguments. ", 38)))
 	}
 	upstream.SetTools(definitions...)
+	entries := make([]config.Server, servers)
+	for n := range entries {
+		entries[n] = upstream.Config(fmt.Sprintf("s%d", n))
+		entries[n].AllowTools, entries[n].ReadOnlyTools = names, names
+	}
+	return discovered(b, entries...)
+}
 
+func discovered(b *testing.B, servers ...config.Server) (variables map[string]string, key string) {
+	instance, variables, key := configured(b, servers...)
+	discoveryapp.ReadOpenAPI(instance.App)
+	for _, server := range servers {
+		_, err := instance.Fleet.Discover(b.Context(), server.ID)
+		assert.NoError(b, err)
+	}
+	return variables, key
+}
+
+// configured makes new tables, in which one agent may use the servers.
+func configured(b *testing.B, servers ...config.Server) (instance *cloud.Instance, variables map[string]string, key string) {
+	ctx, dynamo := b.Context(), storetest.StartDynamo(b)
 	s, err := stack.Read(interop.Path(b, "template.yaml"), "bench", map[string]string{
 		"ExistingConfigTable": dynamo.Config, "ExistingStateTable": dynamo.State, "ExistingAuditTable": dynamo.Audit,
 	})
 	assert.NoError(b, err)
 	variables, err = standin.Variables(s, dynamo.Endpoint)
 	assert.NoError(b, err)
-	instance, err := cloud.New(standin.Getenv(variables), io.Discard, func(p *app.Platform) {
+	instance, err = cloud.New(standin.Getenv(variables), io.Discard, func(p *app.Platform) {
 		p.Publish = func(context.Context, event.Event) error { return nil }
 	})
 	assert.NoError(b, err)
 
-	doc := &config.Document{Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme"}}}
-	for n := range servers {
-		server := upstream.Config(fmt.Sprintf("s%d", n))
-		server.AllowTools, server.ReadOnlyTools = names, names
-		doc.Servers, doc.Tenants[0].AllowServers = append(doc.Servers, server), append(doc.Tenants[0].AllowServers, server.ID)
+	doc := &config.Document{Servers: servers, Tenants: []config.Tenant{{ID: "acme"}}, Agents: []config.Agent{{ID: "bench", Tenant: "acme"}}}
+	for _, server := range servers {
+		doc.Tenants[0].AllowServers = append(doc.Tenants[0].AllowServers, server.ID)
 	}
 	live, err := instance.Config.Load(ctx, nil)
 	assert.NoError(b, err)
 	_, err = instance.Config.Save(ctx, live, doc, "bench", true)
 	assert.NoError(b, err)
-	for _, server := range doc.Servers {
-		_, err := instance.Fleet.Discover(ctx, server.ID)
-		assert.NoError(b, err)
-	}
 	_, key, err = instance.Identity.Keys.Create(ctx, identity.Holder{Kind: identity.KindAgent, ID: "bench", Tenant: "acme", Since: live.Version + 1}, identity.KeyOptions{})
 	assert.NoError(b, err)
-	return variables, key
+	return instance, variables, key
 }
 
 func callEvent(b *testing.B, key string, server int) []byte {
@@ -194,8 +209,8 @@ func peakMemory(b *testing.B, f *function, key string, servers int) float64 {
 	return residentPeak(b, f.pid)
 }
 
-// residentPeak reads the high-water mark of a process's one child from Linux's /proc.
-func residentPeak(b *testing.B, parent int) float64 {
+// childOf returns the folder in Linux's /proc of a process's one child.
+func childOf(b *testing.B, parent int) string {
 	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
 	assert.NoError(b, err)
 	var child string
@@ -204,7 +219,22 @@ func residentPeak(b *testing.B, parent int) float64 {
 		assert.NoError(b, err)
 		child += strings.TrimSpace(string(children))
 	}
-	status, err := os.ReadFile("/proc/" + child + "/status")
+	return "/proc/" + child
+}
+
+// processorTime returns what the threads of a process's one child have used.
+func processorTime(b *testing.B, parent int) (total time.Duration) {
+	for _, thread := range assert.OK(filepath.Glob(childOf(b, parent) + "/task/*/schedstat"))(b) {
+		var used time.Duration
+		assert.OK(fmt.Sscan(string(assert.OK(os.ReadFile(thread))(b)), &used))(b)
+		total += used
+	}
+	return total
+}
+
+// residentPeak returns the high-water mark of a process's one child.
+func residentPeak(b *testing.B, parent int) float64 {
+	status, err := os.ReadFile(childOf(b, parent) + "/status")
 	assert.NoError(b, err)
 	var kilobytes float64
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")

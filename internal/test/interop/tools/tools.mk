@@ -12,6 +12,7 @@ PYTHON_SOURCES = $(shell find internal -name '*.py' -not -path '*/node_modules/*
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 LAMBDA_RIE := github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d
 UV := uv==0.13.15
+OPENAPI_PACKAGES := @octokit/openapi@24.0.0 @readme/oas-examples@8.2.2
 
 # A stamp is named after what was installed, because a checkout changes files' times.
 stamp = $(TOOLS)/stamps/$1-$(firstword $(shell $2 | cksum))
@@ -19,14 +20,16 @@ installed = mkdir -p $(@D) && rm -f $(@D)/$1-* && touch $@
 GO_TOOLS := $(call stamp,go,echo $(GOLANGCI_LINT) $(LAMBDA_RIE))
 NODE_TOOLS := $(call stamp,node,cat $(PINS)/package-lock.json)
 PYTHON_TOOLS := $(call stamp,python,cat $(PINS)/requirements.txt)
+DOCUMENTS := $(call stamp,documents,cat $(PINS)/documents.sha512)
 
-.PHONY: tools go-tools node-tools python-tools
+.PHONY: tools go-tools node-tools python-tools documents
 
 tools: go-tools node-tools python-tools ## Install the pinned outside tools in .tools (needs Node 22.19+ and Python 3.11+)
 go-tools: $(GO_TOOLS)
 python-tools: $(PYTHON_TOOLS)
+documents: $(DOCUMENTS)
 # Node looks for a script's imports beside the script.
-node-tools: $(NODE_TOOLS)
+node-tools: $(NODE_TOOLS) documents
 	@ln -sfn $(TOOLS)/npm/node_modules $(SCRIPTS)/node_modules
 
 $(GO_TOOLS):
@@ -44,3 +47,12 @@ $(PYTHON_TOOLS):
 	$(TOOLS)/uv/bin/uv venv --quiet --allow-existing --python python3 $(TOOLS)/python
 	$(TOOLS)/uv/bin/uv pip sync --quiet --python $(TOOLS)/python $(PINS)/requirements.txt
 	@$(call installed,python)
+
+# npm ci would unpack 400 MB, for one file of 13.
+$(DOCUMENTS):
+	rm -rf $(TOOLS)/documents && mkdir -p $(TOOLS)/documents
+	cd $(TOOLS)/documents && npm pack --loglevel error --ignore-scripts --no-update-notifier $(OPENAPI_PACKAGES) && \
+		sha512sum -c $(abspath $(PINS))/documents.sha512 && \
+		tar -xzf octokit-openapi-*.tgz --strip-components 2 package/generated/api.github.com.json && \
+		tar -xzf readme-oas-examples-*.tgz --strip-components 1 package/2.0 package/3.0 package/3.1 && rm *.tgz
+	@$(call installed,documents)
