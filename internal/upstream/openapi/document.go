@@ -77,7 +77,8 @@ func toJSON(data []byte) (jsontext.Value, error) {
 		return nil, errors.New("the document has too many values")
 	}
 	if root, err := wire.ParseNode(text); err == nil && root.RootDepth() <= maxDepth {
-		return text, nil
+		// Lengths decide what a tool repeats and leaves out, and a document's layout must not change a pin.
+		return jsontext.AppendFormat(nil, text, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	}
 	switch start := bytes.TrimSpace(text); {
 	case len(start) == 0:
