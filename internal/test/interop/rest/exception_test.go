@@ -40,7 +40,7 @@ var exampleExceptions = []exception{
 	// Where a tool's schema is looser than the document, by design.
 	except(`(-with-no-mapping|/oneof-allof-top-level-disc|polymorphism.json PATCH /pets).*(could not be resolved|discriminating property)`,
 		"without a mapping, the gateway does not hold a discriminator to the schemas' names, which many APIs do not use"),
-	except(`3.1/\w+/readme\..*: body .*: None is not`, "the gateway honours nullable in 3.1, which has no such keyword"),
+	except(`^3.1/\w+/(readme|schema-types)\..*: body .*: None.* is not`, "the gateway honours nullable in 3.1, which has no such keyword"),
 
 	// Documents that are wrong on purpose.
 	except(`/improper-discriminator-placement.*discriminating property`, "the discriminator names a property of another object"),
