@@ -16,6 +16,7 @@ var (
 	errNull      = errors.New("cannot be null or empty here")
 	errTooLong   = errors.New("is too long to send")
 	errControl   = errors.New("goes in a header, and cannot hold a line break or a control character")
+	errPadded    = errors.New("goes in a header, and cannot begin or end with a space")
 	errDelimiter = errors.New("has an item that holds the character which separates its items")
 )
 
@@ -26,6 +27,11 @@ func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text
 func escapeAllowingReserved(text string) string { return reserved.Replace(escape(text)) }
 
 var reserved = strings.NewReplacer("%3A", ":", "%2F", "/", "%3F", "?", "%40", "@", "%21", "!", "%24", "$", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%2C", ",")
+
+// escapeInCookie keeps what base64 and addresses are made of, since many servers do not decode a cookie.
+func escapeInCookie(text string) string { return inCookie.Replace(escape(text)) }
+
+var inCookie = strings.NewReplacer("%2B", "+", "%2F", "/", "%3D", "=", "%3A", ":", "%40", "@")
 
 // textOf returns what a string says, and the JSON of any other value. So a number keeps its digits.
 func textOf(value wire.Node) string {
@@ -88,13 +94,19 @@ func (p *Parameter) joined(value wire.Node, paired bool, escape func(string) str
 		delimiter = escape("\t")
 	case Simple, Label, Matrix, Form, DeepObject:
 	}
+	pieces, err := p.apart(value, paired, escape, delimiter)
+	return strings.Join(pieces, delimiter), err
+}
+
+// apart returns pieces that hold no delimiter. Escaping one does not help, since most servers decode before they split.
+func (p *Parameter) apart(value wire.Node, paired bool, escape func(string) string, delimiter string) ([]string, error) {
 	pieces := p.pieces(value, paired, escape)
 	for _, piece := range pieces {
-		if value.IsContainer() && p.MediaType == "" && strings.Contains(piece, delimiter) {
-			return "", errDelimiter
+		if value.IsContainer() && p.MediaType == "" && (strings.Contains(piece, delimiter) || delimiter[0] != '%' && strings.Contains(piece, escape(delimiter))) {
+			return nil, errDelimiter
 		}
 	}
-	return strings.Join(pieces, delimiter), nil
+	return pieces, nil
 }
 
 // simple writes a value of a header or a path.
@@ -102,11 +114,15 @@ func (p *Parameter) simple(value wire.Node, escape func(string) string) (string,
 	name := escape(p.Name)
 	switch {
 	case p.Style == Label && p.Explode:
-		return "." + strings.Join(p.pieces(value, true, escape), "."), nil
-	case p.Style == Matrix && p.Explode && value.Kind() == '{':
-		return ";" + strings.Join(p.pieces(value, true, escape), ";"), nil
+		pieces, err := p.apart(value, true, escape, ".")
+		return "." + strings.Join(pieces, "."), err
 	case p.Style == Matrix && p.Explode:
-		return ";" + name + "=" + strings.Join(p.pieces(value, true, escape), ";"+name+"="), nil
+		start := ";" + name + "="
+		if value.Kind() == '{' {
+			start = ";"
+		}
+		pieces, err := p.apart(value, true, escape, ";")
+		return start + strings.Join(pieces, start), err
 	}
 	text, err := p.joined(value, p.Explode, escape)
 	switch p.Style {
@@ -142,6 +158,8 @@ func (p *Parameter) writeForm(to *pairs, value wire.Node, mayAdd func(name strin
 	escapeValue := escape
 	if p.AllowReserved {
 		escapeValue = escapeAllowingReserved
+	} else if p.In == InCookie {
+		escapeValue = escapeInCookie
 	}
 	return p.form(value, escapeValue, mayAdd, to.add)
 }
