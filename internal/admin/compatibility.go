@@ -53,7 +53,7 @@ func (c compatibility) warnings() (warnings []string) {
 
 // afterDiscovery gives the warnings that follow one, each with the server's name.
 func (c compatibility) afterDiscovery() []string {
-	return ofServer(c.server.ID, append(c.warnings(), c.unsafeReads()...))
+	return append(ofServer(c.server.ID, append(c.warnings(), c.unsafeReads()...)), c.basePathWarnings()...)
 }
 
 func (c compatibility) questionWarnings() (warnings []string) {

@@ -84,6 +84,11 @@ func (a *Admin) discovered(ctx context.Context, r *request, server *config.Serve
 		result.Changes = report.Changes
 		result.Warnings = compatibility{server, a.Streams, report.Catalog.Protocol, operationsOf(server, report.Catalog)}.afterDiscovery()
 	}
+	if server.IsREST() && !r.limited() {
+		for _, note := range report.Catalog.Skipped {
+			result.Warnings = append(result.Warnings, "server "+server.ID+": left out: "+note)
+		}
+	}
 	r.summarize("discovered %s", server.ID)
 	return result, nil
 }

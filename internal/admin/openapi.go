@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
+	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/rest"
 )
 
@@ -51,6 +52,7 @@ func (a *Admin) StoreOpenAPI(ctx context.Context, operator identity.Operator, in
 		} else if err != nil {
 			return OpenAPIFile{}, Errorf(ErrInvalid, "%s: %v", name, err)
 		}
+		catalog.WithholdInvalid(api, r.View.Settings.Limits)
 		file := OpenAPIFile{Digest: wire.Digest(data), Title: api.Title, Servers: api.Servers, Tools: len(api.Tools), Notes: api.Notes}
 		for _, tool := range api.Tools {
 			if tool.Withheld != "" {

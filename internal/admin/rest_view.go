@@ -155,3 +155,14 @@ func (d *ToolDetail) setGiven(s serverView, served *catalog.Served) {
 
 // FixedValues returns the members of Fixed.
 func (d ToolDetail) FixedValues() wire.Object { return config.FixedValues(d.Fixed) }
+
+// basePathWarnings is for a document at a URL, which nothing has read before its discovery.
+func (c compatibility) basePathWarnings() []string {
+	var info struct {
+		Servers []string `json:"servers"`
+	}
+	if !c.server.IsREST() || c.server.HasOpenAPIFile() || wire.Unmarshal(c.protocol.Info, &info) != nil {
+		return nil
+	}
+	return slices.DeleteFunc([]string{c.server.BasePathWarning(info.Servers)}, func(warning string) bool { return warning == "" })
+}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,8 +20,6 @@ import (
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
-	"mcpgate/internal/upstream/catalog"
-	"mcpgate/internal/upstream/openapi"
 	"mcpgate/internal/upstream/rest"
 )
 
@@ -39,15 +36,6 @@ func isNarrowed(entry *config.Server) bool {
 func asDocument(data []byte) ([]byte, bool) {
 	document, err := configfile.Uncompressed(data, rest.MaxDocumentBytes)
 	return document, err == nil && importer.IsOpenAPI(document)
-}
-
-// compileDocument withholds what a gateway with the default limits would. How many tools there may be is each gateway's to say.
-func compileDocument(ctx context.Context, document []byte, entry *config.Server) (*rest.API, error) {
-	compiled, err := openapi.Compile(ctx, document, entry, math.MaxInt)
-	if err == nil {
-		catalog.WithholdInvalid(compiled, config.NewView(&config.Document{}).Settings.Limits)
-	}
-	return compiled, err
 }
 
 // fetchDocument sends only GETs, and the credential only to the address's origin.
@@ -92,7 +80,7 @@ func (c *cli) importDocument(ctx context.Context, document []byte, entry config.
 		entry.OpenAPIDigest = wire.Digest(document)
 	}
 	d := importer.Document{Entry: entry}
-	if d.API, err = compileDocument(ctx, document, &entry); err != nil {
+	if d.API, err = compileDocument(ctx, document, &entry, anyNumber); err != nil {
 		return nil, err
 	}
 	known := d.Known(c.serversIfReachable(ctx))
@@ -103,7 +91,7 @@ func (c *cli) importDocument(ctx context.Context, document []byte, entry config.
 		if entry.IncludePaths == nil {
 			d.Entry.IncludePaths = known.IncludePaths
 		}
-		if d.API, err = compileDocument(ctx, document, &d.Entry); err != nil {
+		if d.API, err = compileDocument(ctx, document, &d.Entry, anyNumber); err != nil {
 			return nil, err
 		}
 	}
@@ -190,7 +178,7 @@ func readNamedDocument(ctx context.Context, path string, p *importer.Proposal) e
 	if !ok { // Nothing of another kind of file is quoted or sent.
 		return errors.New("it is not an OpenAPI document")
 	}
-	compiled, err := compileDocument(ctx, document, &p.Server)
+	compiled, err := compileDocument(ctx, document, &p.Server, anyNumber)
 	if err == nil {
 		p.Document, p.Server.OpenAPIDigest, p.API = document, wire.Digest(document), importer.Summarize(compiled, p.Server.ID)
 	}
@@ -214,7 +202,7 @@ func (c *cli) storeDocuments(ctx context.Context, proposals []importer.Proposal,
 
 // checkToolCounts refuses what the gateway's discovery would.
 func checkToolCounts(proposals []importer.Proposal, live *config.Document) error {
-	limit := config.NewView(&config.Document{Settings: live.Settings}).Settings.Limits.ToolsPerServer
+	limit := live.ToolsPerServer()
 	for _, p := range proposals {
 		if p.API != nil && p.API.Tools+len(p.API.Withheld) > limit {
 			return fmt.Errorf("nothing was changed: %s has %d operations, and settings.limits.tools_per_server is %d; narrow it with --include-tag or --include-path",

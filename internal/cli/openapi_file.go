@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"mcpgate/internal/config"
 	configfile "mcpgate/internal/config/file"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/openapi"
 	"mcpgate/internal/upstream/rest"
 )
@@ -47,7 +49,7 @@ func readOpenAPIUpload(ctx context.Context, dir string, s *config.Server, toolLi
 	if err != nil {
 		return openAPIUpload{}, err
 	}
-	compiled, err := openapi.Compile(ctx, data, s, toolLimit)
+	compiled, err := compileDocument(ctx, data, s, toolLimit)
 	if err != nil {
 		return openAPIUpload{}, err
 	}
@@ -55,6 +57,18 @@ func readOpenAPIUpload(ctx context.Context, dir string, s *config.Server, toolLi
 		File:        admin.File{Name: s.OpenAPI, Data: configfile.Compress(file.Data)},
 		IncludeTags: s.IncludeTags, IncludePaths: s.IncludePaths, ToolsPerServer: toolLimit,
 	}}, nil
+}
+
+// anyNumber is for a document that is compiled with no gateway at hand. How many tools there may be is each gateway's to say.
+const anyNumber = math.MaxInt
+
+// compileDocument withholds what a gateway with the default limits on a definition would.
+func compileDocument(ctx context.Context, document []byte, entry *config.Server, toolLimit int) (*rest.API, error) {
+	compiled, err := openapi.Compile(ctx, document, entry, toolLimit)
+	if err == nil {
+		catalog.WithholdInvalid(compiled, config.NewView(&config.Document{}).Settings.Limits)
+	}
+	return compiled, err
 }
 
 // A missingOpenAPI is the path at which no file was found.

@@ -34,7 +34,7 @@ type scanOptions struct {
 
 // scanDocument returns the tools that a document compiles to.
 func (c *cli) scanDocument(ctx context.Context, id string, document []byte, options scanOptions) ([]scan.Server, error) {
-	compiled, err := compileDocument(ctx, document, &options.narrowing)
+	compiled, err := compileDocument(ctx, document, &options.narrowing, anyNumber)
 	if err != nil {
 		return nil, err
 	}

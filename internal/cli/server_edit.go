@@ -72,6 +72,8 @@ func (f *serverFlags) addTo(cmd *cobra.Command, methods ...config.AuthType) {
 	flags.BoolVar(&f.Auth.PerUser, "per-user", false, "have each caller connect their own account")
 	flags.StringVar(&f.Auth.Issuer, "issuer", "", "accept only the authorization server `URL`")
 	flags.StringToStringVar(&f.Auth.AuthorizeParams, "authorize-param", nil, "add `NAME=VALUE` to the request for authorization")
+	flags.StringVar(&f.Auth.AuthorizeURL, "authorize-url", "", "the `URL` of the authorization endpoint, for a server that publishes no metadata")
+	flags.StringVar(&f.Auth.TokenURL, "token-url", "", "the `URL` of the token endpoint, for a server that publishes no metadata")
 	flags.BoolVar(&f.Auth.OmitResource, "omit-resource", false, "send no resource parameter to the authorization server")
 	flags.BoolVar(&f.Auth.AssumePKCE, "assume-pkce", false, "use PKCE where the authorization server does not state it")
 	flags.StringVar(&f.Auth.Service, "sigv4-service", "", "sign for the AWS `SERVICE`")

@@ -18,7 +18,10 @@ import (
 
 const authNone config.AuthType = "none"
 
-var authFlags = []string{"auth", "client-id", "client-secret", "scope", "per-user", "issuer", "authorize-param", "omit-resource", "assume-pkce", "sigv4-service", "sigv4-region"}
+var authFlags = []string{
+	"auth", "client-id", "client-secret", "scope", "per-user", "issuer", "authorize-url", "token-url", "authorize-param", "omit-resource", "assume-pkce",
+	"sigv4-service", "sigv4-region",
+}
 
 func (c *cli) updateServer() *cobra.Command {
 	var in admin.UpdateServerInput
@@ -152,6 +155,10 @@ func mergeAuth(auth, given config.Auth, flags *pflag.FlagSet) config.Auth {
 		case "authorize-param":
 			auth.AuthorizeParams = maps.Clone(given.AuthorizeParams)
 			maps.DeleteFunc(auth.AuthorizeParams, func(_, value string) bool { return value == "" })
+		case "authorize-url":
+			auth.AuthorizeURL = given.AuthorizeURL
+		case "token-url":
+			auth.TokenURL = given.TokenURL
 		case "omit-resource":
 			auth.OmitResource = given.OmitResource
 		case "assume-pkce":

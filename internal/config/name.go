@@ -6,15 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Self takes the place of a server's id in the names of the gateway's own tools and prompts.
 const Self = "mcpgate"
 
-var (
-	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-	digestSuffix = regexp.MustCompile(`_x[0-9a-f]{8}$`)
-)
+var digestSuffix = regexp.MustCompile(`_x[0-9a-f]{8}$`)
 
 // PublicName returns the name under which clients see a server's tool or prompt.
 //
@@ -29,7 +27,12 @@ func (v *View) PublicName(server, name string) string {
 	}
 	sum := sha256.Sum256([]byte(name))
 	suffix := "_x" + hex.EncodeToString(sum[:4])
-	stem := unsafeInName.ReplaceAllString(name, "_")
+	stem := strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII || r != '-' && !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return '_'
+		}
+		return r
+	}, name)
 	room := max(0, v.Settings.MaxToolName-len(prefix)-len(suffix))
 	return prefix + stem[:min(len(stem), room)] + suffix
 }

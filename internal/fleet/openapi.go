@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"mcpgate/internal/config"
@@ -16,7 +17,7 @@ func (e documentError) Error() string {
 }
 func (e documentError) Unwrap() error { return e.error }
 
-// documentTimeout is the least that fetching and compiling a document may take. A server's own timeout is set for its calls.
+// documentTimeout is the least that fetching a document may take. A server's own timeout is set for its calls.
 const documentTimeout = time.Minute
 
 func (in *inspection) pingAPI(ctx context.Context) error {
@@ -31,30 +32,37 @@ func (in *inspection) compileAPI(ctx context.Context, timeout time.Duration) err
 	if f.Compile == nil {
 		return errors.New("this function cannot read OpenAPI documents")
 	}
-	timeout, err := fitTimeout(ctx, max(timeout, documentTimeout))
+	document, err := in.document(ctx, timeout)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	// The compiler has a bound of its own, which leaves out the wait for other documents.
+	left, err := fitTimeout(ctx, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
-	document, err := in.document(ctx)
-	if err != nil {
-		return err
-	}
 	api, err := f.Compile(ctx, document, in.server, in.view.Settings.Limits.ToolsPerServer)
 	switch {
 	case err == nil:
 		in.listing.AddAPI(api)
 	case ctx.Err() != nil:
-		return documentError{errors.New("it was not compiled in time; narrow it with include_tags or include_paths")}
+		return errOutOfTime
 	default:
 		return documentError{err}
 	}
 	return nil
 }
 
-func (in *inspection) document(ctx context.Context) ([]byte, error) {
+func (in *inspection) document(ctx context.Context, timeout time.Duration) ([]byte, error) {
 	if !in.server.HasOpenAPIFile() {
+		timeout, err := fitTimeout(ctx, max(timeout, documentTimeout))
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
 		document, err := in.fleet.Upstream.ReadOpenAPI(ctx, in.target())
 		if err != nil {
 			return nil, documentError{err}

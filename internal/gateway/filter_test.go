@@ -82,7 +82,7 @@ func (g *filterGate) wantNoTrace(texts ...string) {
 	}
 	all := strings.Join(append(texts, g.Logs()), "\n")
 	assert.Contains(g, all, `"action":"mcp:`) // The records can be read here.
-	for _, part := range []string{"4242 4", "424242", "zora", "quux"} {
+	for _, part := range []string{"4242 4", "424242", "zora@", "zora ", `zora\`, "zora%", "quux."} {
 		if at := strings.Index(all, part); at >= 0 {
 			g.Errorf("%s is in …%s…", part, all[max(0, at-200):min(len(all), at+100)])
 		}

@@ -6,8 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/test/assert"
+	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/rest"
 	"mcpgate/internal/upstream/rest/resttest"
@@ -143,4 +146,11 @@ func TestHealthChecksCallNoOperation(t *testing.T) {
 			check(http.StatusOK)
 		}
 	}
+}
+
+func TestADiscoverySaysWhatTheEntryMayHaveWrong(t *testing.T) {
+	s := newShop(t, ", include_tags: [orders, biling]")
+	s.api.SetDocument(strings.Replace(resttest.Shop, "url: /v1", "url: /api/v2", 1))
+	found := assert.OK(api.TestServer(t.Context(), s.API(gatetest.AdminToken), admin.Ref{ID: "shop"}))(t)
+	assert.Contains(t, strings.Join(found.Warnings, "\n"), `names the base path "/api/v2"`, `"biling" of include_tags, which no operation has`)
 }

@@ -231,3 +231,12 @@ func TestAnMCPServerCannotBringABinding(t *testing.T) {
 	client.Call("notes__get", `{}`).Want(t, "ok")
 	gatetest.WantCalls(t, s, 1)
 }
+
+func TestACookieParameterCannotJoinTheCredentialsOwn(t *testing.T) {
+	s := newShop(t, "")
+	s.api.SetDocument(strings.Replace(resttest.Shop, "{name: shop, in: query,", "{name: session, in: cookie,", 1))
+	assert.NoError(t, s.Secrets.Vault.Set(t.Context(), "cookie", `session={"user":"gateway"}`))
+	s.apply(`, accept_changes: true, headers: {Cookie: "${secret:cookie}"}`)
+	s.bot.Call("shop__listOrders", `{"session":"mine"}`).Want(t, "ok")
+	assert.Equal(t, s.api.Take()[0].Header.Get("Cookie"), `session={"user":"gateway"}`)
+}

@@ -75,7 +75,7 @@ func (a Access) find(server *config.Server, name string) *tool {
 	if a.grant == nil || server == nil || !server.Enabled {
 		return nil
 	}
-	t := a.policy.tools(server)[name]
+	t := a.policy.tool(server, name)
 	if t == nil || !a.reaches(server, t) {
 		return nil
 	}

@@ -68,7 +68,7 @@ func (a Access) Explain(server *config.Server, name string, annotations jsontext
 	required := a.requirementsOf(t)
 	d := a.baseDecision(Call{Server: server, Tool: name, Annotations: annotations}, t, required)
 	e.Add("grant", Allowed, "%s", a.ExplainGrant(server, name))
-	e.Add("effect", Allowed, "%s", describeEffect(&d))
+	e.Add("effect", Allowed, "%s", describeEffect(&d, server))
 	a.explainCaller(&e, required)
 	a.explainArguments(&e, server, t)
 	a.explainRules(&e, server, t, &d)
@@ -163,7 +163,7 @@ func (a Access) whyHidden(server *config.Server, name string) string {
 	case !server.Enabled:
 		return fmt.Sprintf("server %s is not enabled", server.ID)
 	}
-	t := a.policy.tools(server)[name]
+	t := a.policy.tool(server, name)
 	switch {
 	case t == nil:
 		return fmt.Sprintf("server %s does not have it in allow_tools", server.ID)
@@ -178,12 +178,16 @@ func (a Access) whyHidden(server *config.Server, name string) string {
 	return "none of the agent's skills names it: " + strings.Join(a.caller.Skills, ", ")
 }
 
-func describeEffect(d *Decision) string {
+func describeEffect(d *Decision, server *config.Server) string {
+	annotation := "raised by the upstream's annotation"
+	if server.IsREST() {
+		annotation = "from its method"
+	}
 	text := string(d.Effect) + ", " + map[Source]string{
 		SourceSkill:         "raised by a skill's override",
 		SourceReadOnlyTools: "declared in read_only_tools",
 		SourceDeclared:      "declared as its effect",
-		SourceAnnotation:    "raised by the upstream's annotation",
+		SourceAnnotation:    annotation,
 		SourceName:          "inferred from its name",
 	}[d.Source]
 	if d.checkedEffect() != d.Effect {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/config/destination"
@@ -91,15 +92,31 @@ type tool struct {
 	declaredRead bool
 }
 
-func (p *Policy) tools(server *config.Server) map[string]*tool {
-	return memo(&p.servers, server, func() map[string]*tool {
-		reads := set{}.add(server.ReadOnlyTools)
-		tools := make(map[string]*tool, len(server.AllowTools))
-		for _, name := range server.AllowTools {
-			tools[name] = &tool{server.Tools[name], name, p.view.PublicName(server.ID, name), reads[name]}
+// An allowlist holds a server's tools. Each is made at its first use, since a call needs one of what may be thousands.
+type allowlist struct {
+	positions map[string]int
+	reads     set
+	tools     []atomic.Pointer[tool]
+}
+
+// tool returns nil for a name that is not allowlisted.
+func (p *Policy) tool(server *config.Server, name string) *tool {
+	list := memo(&p.servers, server, func() allowlist {
+		positions := make(map[string]int, len(server.AllowTools))
+		for i, name := range server.AllowTools {
+			positions[name] = i
 		}
-		return tools
+		return allowlist{positions, set{}.add(server.ReadOnlyTools), make([]atomic.Pointer[tool], len(server.AllowTools))}
 	})
+	at, allowed := list.positions[name]
+	if !allowed {
+		return nil
+	}
+	if list.tools[at].Load() == nil {
+		name = server.AllowTools[at] // The caller's may alias a whole request.
+		list.tools[at].CompareAndSwap(nil, &tool{server.Tools[name], name, p.view.PublicName(server.ID, name), list.reads[name]})
+	}
+	return list.tools[at].Load()
 }
 
 func (p *Policy) skillHas(skill *config.Skill, public string) bool {

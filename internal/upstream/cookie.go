@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -40,7 +41,8 @@ func (j *cookieJar) set(all cookies) {
 // addTo leaves a cookie that the server's entry sets as it is.
 func (j *cookieJar) addTo(request *http.Request) {
 	for name, value := range j.get() {
-		if _, err := request.Cookie(name); err != nil {
+		// Request.Cookie would miss one whose value net/http finds malformed.
+		if !strings.Contains(";"+strings.ReplaceAll(request.Header.Get("Cookie"), " ", ""), ";"+name+"=") {
 			request.AddCookie(&http.Cookie{Name: name, Value: value})
 		}
 	}

@@ -19,8 +19,13 @@ import (
 
 // RESTProtocol is the protocol of a REST API, which has no revision and offers only tools.
 func RESTProtocol(api *rest.API) Protocol {
-	const longest = 200
+	const longest, mostServers = 200, 10
 	info := wire.Object{}.With("name", wire.Quote(visible.Clip(api.Title, longest))).With("version", wire.Quote(visible.Clip(api.Version, longest)))
+	var servers []string
+	for _, address := range api.Servers[:min(len(api.Servers), mostServers)] {
+		servers = append(servers, visible.Clip(address, longest))
+	}
+	info = info.With("servers", wire.MustMarshal(servers))
 	return Protocol{Transport: config.TransportREST, Capabilities: []byte(`{"tools":{}}`), Info: info.JSON()}
 }
 

@@ -45,7 +45,7 @@ func credential(s rest.SecurityScheme, id string) Credential {
 		return stored("a user and a password, stored as the base64 of USER:PASSWORD", ".basic", "--header", "Authorization: Basic ")
 	case s.Type == "oauth2" && s.ClientCredentials:
 		c := stored("OAuth, as a client", ".client", "--client-secret", "")
-		c.Flags = append([]string{"--auth", "client-credentials", "--issuer", "URL", "--client-id", "ID"}, c.Flags...)
+		c.Flags = append([]string{"--auth", "client-credentials", "--token-url", "URL", "--client-id", "ID"}, c.Flags...)
 		return c
 	case s.Type == "oauth2" && !s.AuthorizationCode: // FastAPI's default is the password flow.
 		return stored("a bearer token, from an OAuth flow that the gateway does not run", ".token", "--header", "Authorization: Bearer ")

@@ -23,6 +23,7 @@ import (
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/oauth/oauthtest"
+	"mcpgate/internal/upstream/rest/resttest"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
@@ -53,9 +54,17 @@ servers:
   - {id: machine, url: "http://machine.test:7003/mcp", network: private, enabled: true, auth: {type: client-credentials, client_id: gate, client_secret: "${secret:notes}"}}
   - {id: broken, url: "http://broken.test:7004/mcp", network: private, enabled: true, allow_tools: [echo], breaker: {threshold: 1, base: 1h, max: 1h}}
   - {id: locked, url: "http://locked.test:7005/mcp", network: private, enabled: true, headers: {X-Api-Key: "${secret:notes}"}}
+  - id: shop
+    url: http://shop.test:7006/v1
+    network: private
+    enabled: true
+    openapi: shop.yaml
+    openapi_digest: %s
+    fixed: {shop: north}
+    allow_tools: [listOrders, createOrder, getOrder]
   - {id: gone, url: "http://gone.test:7004/mcp", network: private}
 tenants:
-  - {id: acme, allow_servers: [notes, asker, linked, broken]}
+  - {id: acme, allow_servers: [notes, asker, linked, broken, shop]}
   - {id: wary, allow_servers: [notes], after_untrusted: require_approval, trusted_destinations: ["@acme.com"], mark_ttl: 12h, audit_payloads: none}
   - id: staff
     require_approval: write
@@ -89,6 +98,7 @@ sources:
 type routedGate struct {
 	*gatetest.Gate
 	notes, asker, linked, broken *upstreamtest.Server
+	shop                         *resttest.API
 	provider                     *oauthtest.Provider
 	ports                        sync.Map // from a stored port to the address that stands for it
 }
@@ -97,7 +107,7 @@ func newRoutedGate(t *testing.T, tables store.Tables, clock *storetest.Clock, op
 	g := &routedGate{
 		notes: upstreamtest.New(t, upstreamtest.Stateful), asker: upstreamtest.New(t, upstreamtest.Modern),
 		linked: upstreamtest.New(t, upstreamtest.Stateless), broken: upstreamtest.New(t, upstreamtest.Stateless),
-		provider: oauthtest.Start(t, clock.Now),
+		provider: oauthtest.Start(t, clock.Now), shop: resttest.New(t, ""),
 	}
 	g.notes.SetTools(notesTools("object")...)
 	g.notes.SetList(wire.MethodListPrompts, `{"name":"triage"}`)
@@ -106,7 +116,7 @@ func newRoutedGate(t *testing.T, tables store.Tables, clock *storetest.Clock, op
 	g.asker.SetTools(`{"name":"put","inputSchema":{"type":"object"}}`)
 	g.provider.Set(func(s *oauthtest.Settings) { s.Secrets["gate"] = notesSecret })
 
-	for port, address := range map[uint16]string{7001: g.notes.URL, 7002: g.asker.URL, 7003: g.linked.URL, 7004: g.broken.URL} {
+	for port, address := range map[uint16]string{7001: g.notes.URL, 7002: g.asker.URL, 7003: g.linked.URL, 7004: g.broken.URL, 7006: g.shop.URL} {
 		g.route(t, port, address)
 	}
 	g.Gate = gatetest.On(t, tables, clock, func(p *app.Platform) {

@@ -35,7 +35,7 @@ func makeSet(t *testing.T) (s set) {
 	operator.Token = s.AdminToken
 	assert.OK(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
 	issuer, channel := g.startCompany(t, operator)
-	assert.OK(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: fmt.Appendf(nil, configuration, issuer.URL)}, Confirm: true}))(t)
+	assert.OK(api.Apply(ctx, operator, admin.ApplyInput{File: admin.File{Data: fmt.Appendf(nil, configuration, issuer.URL, storeShop(t, operator))}, Confirm: true}))(t)
 	assert.OK(api.RemoveServer(ctx, operator, admin.EditRef{ID: "gone"}))(t)
 	pasted := config.Server{ID: "pasted", URL: "https://mcp.example.com/mcp"}
 	assert.OK(api.AddServers(ctx, operator, admin.AddServersInput{Servers: []config.Server{pasted}, Pasted: admin.Pasted{Token: "a-pasted-token"}}))(t)

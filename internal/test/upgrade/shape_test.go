@@ -96,7 +96,7 @@ func (s set) fields(t *testing.T, kinds []string) map[string]bool {
 	}
 	for _, i := range s.items {
 		value := []byte(i.JSON)
-		if kindOf(i, kinds) == "blob#" {
+		if kindOf(i, kinds) == "blob#" && value == nil { // A catalog's parts are not compressed.
 			value = assert.OK(io.ReadAll(assert.OK(gzip.NewReader(bytes.NewReader(i.Binary)))(t)))(t)
 		}
 		walk(i.Table+"/"+kindOf(i, kinds), value)

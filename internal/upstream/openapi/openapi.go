@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/upstream"
@@ -17,7 +18,13 @@ import (
 // turn lets a process compile one document at a time. A large one in YAML takes a few hundred megabytes.
 var turn = make(chan struct{}, 1)
 
-const maxNotes = 20
+const (
+	maxNotes = 20
+	// maxTime is counted from a document's turn.
+	maxTime = time.Minute
+)
+
+var errTooSlow = errors.New("the document was not compiled in a minute; narrow it with include_tags or include_paths")
 
 // Compile returns a tool for each operation within a server's include_tags and include_paths, of which
 // there may be at most limit. An error concerns the whole document, and says how to mend it.
@@ -28,6 +35,8 @@ func Compile(ctx context.Context, data []byte, server *config.Server, limit int)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errTooSlow)
+	defer cancel()
 	d, err := parse(data)
 	if err != nil {
 		return nil, err
@@ -62,7 +71,7 @@ func (d *document) tools(ctx context.Context, chosen, all []*route) ([]rest.Tool
 			return nil, errTooComplex
 		}
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			return nil, context.Cause(ctx)
 		}
 		if tools[i] = (rest.Tool{Name: r.name, Method: r.method, Path: r.path, Tags: r.tags(), Definition: definition}); err != nil {
 			tools[i].Withheld = fmt.Sprintf("%s %s: %v", r.method, quote(r.path), err)

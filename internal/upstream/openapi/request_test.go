@@ -130,7 +130,7 @@ components: {securitySchemes: {k: {type: apiKey, in: query, name: api_key}}}`,
 		`{"page":{"size":1}}`: "/x?size=1", `{"page":{"admin":1}}`: refused, `{"any":{"a&b":1,"method":2}}`: "/x?a%26b=1&method=2",
 		`{"any":{"q":1}}`: refused, `{"any":{"API_KEY":1}}`: refused, `{"any":{"api.key":1}}`: refused, `{"any":{"sig[]":1}}`: refused, `{"any":{"v":2}}`: refused,
 		`{"any":{"tenant":1}}`: refused, `{"any":{"_method":"DELETE"}}`: refused, `{"any":{"access_token":1}}`: refused,
-		`{"X-Note":"a\r\nAuthorization: b"}`: "X-Note goes in a header", `{"X-Note":["a,b"]}`: "separates its items", `{"c":"a; session=b"}`: "/x cookie:c=a%3B%20session%3Db",
+		`{"X-Note":"a\r\nAuthorization: b"}`: "X-Note goes in a header", `{"X-Note":["a,b"]}`: "separates its items", `{"c":"a; session=b"}`: "/x cookie:c=a%3B%20session=b",
 		`{"q":[` + strings.Repeat("1,", 20_000) + `1]}`: "q is too long",
 	})
 }
@@ -186,6 +186,17 @@ paths:
 consumes: [application/xml, application/json]
 paths: {/x: {put: {parameters: [{name: pet, in: body, required: true, schema: {$ref: "#/definitions/Pet"}}]}}}
 definitions: {Pet: {properties: {name: {}}}}`, config.Server{}), map[string]string{`{}`: "/x Content-Type=application/json {}"})
+}
+
+func TestNoArgumentStandsInForTheCredential(t *testing.T) {
+	o := operation(t, v30+`
+paths:
+  /x:
+    post:
+      parameters: [{name: access_token, in: query}, {name: X_Api_Key, in: header}, {name: Sig, in: query}, {name: other, in: query}]
+      requestBody: {content: {application/x-www-form-urlencoded: {schema: {properties: {access_token: {}, sig: {}, note: {}}}}}}`,
+		config.Server{Headers: map[string]string{"X-Api-Key": "${K}", "Authorization": "${A}"}, Query: map[string]string{"sig": "${S}"}})
+	assert.Strings(t, o.Hidden(), "body_access_token", "sig", "X_Api_Key", "Sig", "access_token")
 }
 
 func TestFixedValuesCannotBeReplaced(t *testing.T) {

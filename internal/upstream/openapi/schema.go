@@ -253,20 +253,36 @@ func (t *translator) choice(members wire.Object, keyword string, at place) (stri
 		return keyword, t.each(members.Get(keyword), at)
 	}
 	for i, branch := range branches {
-		ref, out := object(branch).Text("$ref"), t.schema(branch, at)
-		var values []string
-		for _, m := range discriminator.Object("mapping") {
-			if to := scalar(m.Value); ref != "" && (to == ref || to == path.Base(ref)) {
-				values = append(values, m.Name)
-			}
+		branches[i] = t.schema(branch, at).JSON()
+		if selector := t.selector(discriminator, branch); selector != nil {
+			selects := wire.Object{{Name: property, Value: selector.JSON()}}
+			branches[i] = wire.Object{{Name: "properties", Value: selects.JSON()}, {Name: "allOf", Value: wire.Array(branches[i : i+1])}}.JSON()
 		}
-		if len(values) > 0 { // The mapping is often all that says which value selects the branch.
-			selects := wire.Object{{Name: property, Value: wire.Object{{Name: "enum", Value: wire.MustMarshal(values)}}.JSON()}}
-			out = wire.Object{{Name: "properties", Value: selects.JSON()}, {Name: "allOf", Value: wire.Array([]jsontext.Value{out.JSON()})}}
-		}
-		branches[i] = out.JSON()
 	}
 	return "anyOf", wire.Array(branches)
+}
+
+// selector says which values of a discriminator choose a branch, or is nil. Without a mapping the branch's name should,
+// but many APIs have other values, so it is only an example.
+func (t *translator) selector(discriminator wire.Object, branch jsontext.Value) wire.Object {
+	ref := object(branch).Text("$ref")
+	if ref == "" {
+		return nil
+	}
+	var values []string
+	for _, m := range discriminator.Object("mapping") {
+		if to := scalar(m.Value); to == ref || to == path.Base(ref) {
+			values = append(values, m.Name)
+		}
+	}
+	if len(values) > 0 {
+		return wire.Object{{Name: "enum", Value: wire.MustMarshal(values)}}
+	}
+	f, _ := t.fieldsOf(branch) // Its translation reports an error.
+	if own, _ := t.resolve(f.properties.Get(discriminator.Text("propertyName"))); own.Get("enum") != nil || own.Get("const") != nil {
+		return nil
+	}
+	return wire.Object{{Name: "examples", Value: wire.MustMarshal([]string{path.Base(ref)})}}
 }
 
 // nullable lets a schema take null too.

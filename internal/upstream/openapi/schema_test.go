@@ -80,3 +80,10 @@ components: {securitySchemes: {k: {type: apiKey, in: query, name: api_key}}}`)
 		`"query_id":{"type":"string","description":"The id that is sent in the query."},`+
 		`"body_id":{"type":"string","format":"uuid","description":"The id that is sent in the body."}},"required":["id","v"],"additionalProperties":false}`)
 }
+
+func TestADiscriminatorWithoutAMappingGivesExamples(t *testing.T) {
+	schema := string(first(t, withBody(v30, `{oneOf: [{$ref: "#/c/Cat"}, {$ref: "#/c/Dog"}], discriminator: {propertyName: kind}}`,
+		`Cat: {properties: {kind: {type: string}}}, Dog: {properties: {kind: {enum: [dog]}}}`)).Get("inputSchema"))
+	assert.Contains(t, schema, `"kind":{"examples":["Cat"]}`)
+	assert.NotContains(t, schema, "Dog")
+}

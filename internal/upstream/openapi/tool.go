@@ -150,7 +150,7 @@ func (d *document) isGateways(p rest.Parameter) bool {
 	if p.In != rest.InHeader {
 		return name == rest.MethodOverride && p.In == rest.InQuery
 	}
-	name = strings.ReplaceAll(name, "_", "-") // CGI gives both spellings one name.
+	name = rest.FoldHeader(name)
 	return httpguts.ValidHeaderFieldName(name) &&
 		(config.CheckHeader(name, "value") != nil || slices.Contains(ownHeaders, name) || strings.HasPrefix(name, "x-forwarded-"))
 }

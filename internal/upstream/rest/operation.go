@@ -2,6 +2,7 @@ package rest
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ type Operation struct {
 // MethodOverride is the parameter by which many frameworks take a POST for a DELETE.
 const MethodOverride = "_method"
 
+// tokenParameter can stand in for an Authorization header, in a query or a form (RFC 6750, section 2).
+const tokenParameter = "access_token"
+
 // NewOperation reads the two members of a tool's definition, and applies what the entry fixes or sends by itself.
 func NewOperation(binding, context jsontext.Value, server *config.Server, tool string) (*Operation, error) {
 	o := &Operation{}
@@ -38,8 +42,11 @@ func NewOperation(binding, context jsontext.Value, server *config.Server, tool s
 		}
 	}
 	fixed, sent := server.FixedFor(tool), server.SentParameters()
+	if server.SignsIn() {
+		sent = append(sent, tokenParameter)
+	}
 	o.context.Headers = append(o.context.Headers, server.ReplyHeaders...)
-	o.reserved = slices.Concat(sent, o.context.Keys, []string{MethodOverride, "access_token"})
+	o.reserved = slices.Concat(sent, o.context.Keys, []string{MethodOverride, tokenParameter})
 	for _, m := range fixed {
 		o.reserved = append(o.reserved, m.Name)
 	}
@@ -50,7 +57,7 @@ func NewOperation(binding, context jsontext.Value, server *config.Server, tool s
 				p.hidden, p.fixed, o.fixed = true, m.Value, o.fixed.With(m.Name, m.Value)
 			}
 		}
-		if p.isSentBy(server, sent) {
+		if o.isSentBy(server, sent, p) {
 			p.hidden, p.fixed = true, nil
 		}
 		if p.hidden && o.isArgument(p) {
@@ -76,22 +83,30 @@ func (p *Parameter) argument() string { return cmp.Or(p.Argument, p.Name) }
 
 // isNamed takes the name on the wire too, so that one fixed value covers all the parameters that share a name.
 func (p *Parameter) isNamed(name string) bool {
-	return name == p.Argument && name != "" || name == p.Name || p.In == InHeader && strings.EqualFold(name, p.Name)
+	return name == p.Argument && name != "" || name == p.Name || p.In == InHeader && FoldHeader(name) == FoldHeader(p.Name)
 }
 
-func (p *Parameter) isSentBy(server *config.Server, query []string) bool {
+// isSentBy reports whether the API could take p for something that the entry sends, of which query has the parameters.
+func (o *Operation) isSentBy(server *config.Server, query []string, p *Parameter) bool {
+	among := func(names []string, fold func(string) string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return fold(name) == fold(p.Name) })
+	}
 	switch p.In {
 	case InHeader:
-		_, sent := server.HeaderNamed(p.Name)
-		return sent
-	case InQuery:
-		return slices.ContainsFunc(query, func(name string) bool { return strings.EqualFold(name, p.Name) })
+		return among(slices.Collect(maps.Keys(server.Headers)), FoldHeader)
 	case InCookie:
-		return slices.Contains(server.SentCookies(), p.Name)
-	case InPath, InBody:
+		return among(server.SentCookies(), foldName)
+	case InQuery:
+		return among(query, foldName)
+	case InBody: // Frameworks read a form's fields and the query as one set.
+		return o.Body.Format != FormatJSON && among(query, foldName)
+	case InPath:
 	}
 	return false
 }
+
+// FoldHeader gives one spelling to the names of a header. CGI and its heirs tell no - from _.
+func FoldHeader(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
 // value returns the parameter's value in a call, or the zero Node if it has none.
 func (p *Parameter) value(arguments wire.Node) wire.Node {

@@ -98,11 +98,11 @@ func (p *Parameter) joined(value wire.Node, paired bool, escape func(string) str
 	return strings.Join(pieces, delimiter), err
 }
 
-// apart returns pieces that hold no delimiter. Escaping one does not help, since most servers decode before they split.
+// apart returns pieces that hold no delimiter. Only a comma or a semicolon in a URL can be escaped (RFC 6570, section 3.2.1).
 func (p *Parameter) apart(value wire.Node, paired bool, escape func(string) string, delimiter string) ([]string, error) {
 	pieces := p.pieces(value, paired, escape)
 	for _, piece := range pieces {
-		if value.IsContainer() && p.MediaType == "" && (strings.Contains(piece, delimiter) || delimiter[0] != '%' && strings.Contains(piece, escape(delimiter))) {
+		if value.IsContainer() && p.MediaType == "" && strings.Contains(piece, delimiter) {
 			return nil, errDelimiter
 		}
 	}

@@ -15,6 +15,8 @@ func except(fault, reason string) exception { return exception{regexp.MustCompil
 
 var emptyQuery = except(`: query .*: EmptyQueryParameterValue`, `openapi-core refuses "name=" for an empty string that the schema allows`)
 
+var escapedDelimiter = except(`awkward: (query|path|cookie) .*[,;].* is read as `, "openapi-core decodes a list before it splits it, and so splits at an escaped comma")
+
 var gitHubExceptions = []exception{
 	emptyQuery,
 	except(`: query .* \(form, exploded untyped\): \[.*\] is read as `, "openapi-core reads a oneOf in a query as one string, whatever its branches are"),
