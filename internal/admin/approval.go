@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -26,6 +28,9 @@ type Approval struct {
 	Own bool `json:"own,omitzero"`
 	// Obstacle says why a pending or approved call can no longer run.
 	Obstacle string `json:"obstacle,omitzero"`
+	// Route and Fixed are set for an open request about a REST API's tool: its method and path, and the values that the entry adds.
+	Route string         `json:"route,omitzero"`
+	Fixed jsontext.Value `json:"fixed,omitzero"`
 	// MaxExtension is the longest time for which a pending request's approval can be extended, if it can be.
 	MaxExtension config.Duration `json:"max_extension,omitzero"`
 	// Confirmable means that the person whose call it is can confirm it too.
@@ -70,6 +75,7 @@ func (a *Admin) describeApprovals(ctx context.Context, r *request, requests ...*
 	for _, request := range requests {
 		one := r.describeApproval(request)
 		if request.Open() {
+			one.Route, one.Fixed = obstacles.operationOf(ctx, request)
 			if one.Obstacle, err = a.obstacleTo(ctx, r, obstacles, request); err != nil {
 				return nil, err
 			}

@@ -216,6 +216,9 @@ func (o *obstacles) toDefinition(ctx context.Context, call *approval.Request, se
 	case tool == nil:
 		return "the server no longer offers the tool", nil
 	case tool.Withheld() || call.Basis.Pin != "" && call.Basis.Pin != tool.CallDigest(server):
+		if server.IsREST() && !tool.Withheld() {
+			return "the tool's definition, or a value that is fixed for it, has changed", nil
+		}
 		return "the tool's definition has changed", nil
 	}
 	return "", nil

@@ -68,6 +68,9 @@ func (a *Admin) checkOpenAPIFiles(ctx context.Context, r *request, d *draft, sen
 		if !kept {
 			d.warnOfSharedName(now)
 		}
+		if d.isFile && !wasSent && was != nil && was.HasOpenAPIFile() && was.OpenAPIDigest != now.OpenAPIDigest {
+			d.warn("no file came for server %s, and its openapi_digest names another document than the one in use, which it replaces; it may be an older one", now.ID)
+		}
 	}
 	if problems != nil {
 		return problems

@@ -2,20 +2,23 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/fleet"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/breaker"
 	"mcpgate/internal/upstream/catalog"
-	"mcpgate/internal/upstream/rest"
 )
 
 // sourceMethod is what views give for a REST API's tool in place of the annotations, which are made from its method.
@@ -127,7 +130,7 @@ func (t *Tool) describeOperation(served *catalog.Served) {
 		return
 	}
 	t.Description = strings.NewReplacer("\r\n", " ", "\n", " ").Replace(summaryOf(t.Description))
-	if rest.IsSafe(t.Method) || t.EffectSource != policy.SourceName && t.EffectSource != policy.SourceAnnotation {
+	if t.EffectSource != policy.SourceName && t.EffectSource != policy.SourceAnnotation {
 		return
 	}
 	if t.Method == http.MethodDelete || t.Effect == config.EffectWrite { // Otherwise its name has raised it.
@@ -165,4 +168,24 @@ func (c compatibility) basePathWarnings() []string {
 		return nil
 	}
 	return slices.DeleteFunc([]string{c.server.BasePathWarning(info.Servers)}, func(warning string) bool { return warning == "" })
+}
+
+// operationOf returns what the arguments of a request do not say of the call. It gives nothing once that has changed.
+func (o *obstacles) operationOf(ctx context.Context, call *approval.Request) (route string, fixed jsontext.Value) {
+	server := o.view.Server(call.Server)
+	if server == nil || !server.IsREST() {
+		return "", nil
+	}
+	tools, _, _ := o.catalogs.Get(ctx, server) // The search for an obstacle reports an error.
+	if tools == nil {
+		return "", nil
+	}
+	tool := tools.Tool(call.Name).For(server)
+	if tool == nil || tool.Operation == nil || tool.CallDigest(server) != call.Basis.Pin {
+		return "", nil
+	}
+	if values := tool.Operation.Fixed(); len(values) > 0 {
+		fixed = values.JSON()
+	}
+	return tool.Operation.Method + " " + tool.Operation.Path, fixed
 }

@@ -172,7 +172,9 @@ func (s serverView) warningsOfChange(served *catalog.Served) (warnings []string)
 		for _, fault := range guardFaultsOf(s.r.policy(), s.server, &catalog.Served{Ref: served.Ref, Definition: served.Advertised}) {
 			warnings = append(warnings, "once accepted, "+s.publicName(served.Ref)+fault.String())
 		}
-		warnings = append(warnings, s.fixedWarningsOfChange(served)...)
+		if warnings = append(warnings, s.fixedWarningsOfChange(served)...); served.BecomesUnsafe(s.server) {
+			warnings = append(warnings, s.publicName(served.Ref)+" is in read_only_tools, and now has a method that may write; take it out of that list, or its calls need no approval")
+		}
 	}
 	for _, finding := range scan.Review([]scan.Server{s.forScan(served)}) {
 		if finding.Severity == scan.High {

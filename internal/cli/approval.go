@@ -79,6 +79,8 @@ func (c *cli) printApproval(a admin.Approval) {
 	fields.Field("Upstream name", a.Name)
 	fields.Field("Effect", colored(a.Effect))
 	fields.Field("Target", a.Target)
+	fields.Field("Request", a.Route)
+	fields.Field("Fixed", string(a.Fixed))
 	fields.Field("Rule", cmp.Or(commas(a.HeldBy), a.Rule))
 	if a.Hold != nil {
 		fields.Field("Risk", terminal.Yellow.Of(describeHold(a.Hold.Reason)))

@@ -118,6 +118,12 @@ func (c *cli) warnOfBasePath(s *config.Server, compiled *rest.API) {
 func (c *cli) warnOfOpenAPIFiles(uploads openAPIUploads) {
 	for _, upload := range uploads {
 		c.warnIfTooLargeForAWS(upload.File)
+	}
+	c.warnOfWhatIsLeftOut(uploads)
+}
+
+func (c *cli) warnOfWhatIsLeftOut(uploads openAPIUploads) {
+	for _, upload := range uploads {
 		for _, note := range upload.api.Notes {
 			c.warn("%s: left out: %s", upload.File.Name, note)
 		}

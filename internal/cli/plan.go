@@ -47,6 +47,7 @@ func (c *cli) readToPlan(ctx context.Context, path string, in *admin.PlanInput) 
 	if err != nil {
 		return err
 	}
+	c.warnOfWhatIsLeftOut(uploads)
 	in.File, in.OpenAPIDigests = file, uploads.digests()
 	in.Keys, err = admin.KeyHashes(doc, getenv)
 	if problems, ok := errors.AsType[config.Problems](err); ok {

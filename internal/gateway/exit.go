@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -91,7 +93,10 @@ func (x exit) answer(ctx context.Context, res response) *Answer {
 func (x exit) cleanReply(res response) (response, error) {
 	secrets := x.secrets()
 	hasNumber := slices.ContainsFunc(res.result, func(m wire.Member) bool { return secrets.HasNumber(m.Value) })
-	if res.result, res.extra = x.cleanMembers(res.result), x.cleanMembers(res.extra); hasNumber {
+	if res.result, res.extra = x.cleanMembers(res.result), x.cleanMembers(res.extra); secrets != nil {
+		res.result = withoutBrokenBinary(res.result)
+	}
+	if hasNumber {
 		res.result = content.WithMeta(res.result, metaRedacted, wire.Quote("A number that is the server's credential was replaced with null."))
 	}
 	if failure := res.failure; failure != nil {
@@ -100,6 +105,22 @@ func (x exit) cleanReply(res response) (response, error) {
 		}
 	}
 	return res, nil
+}
+
+// withoutBrokenBinary replaces each block whose base64 a redaction has broken, since clients refuse the whole result for one.
+func withoutBrokenBinary(result wire.Object) wire.Object {
+	if !bytes.Contains(result.Get("content"), []byte(redact.Marker)) {
+		return result
+	}
+	blocks, _ := wire.ParseArray(result.Get("content"))
+	for i, raw := range blocks {
+		block, _ := wire.ParseObject(raw)
+		if strings.Contains(block.Text("data")+block.Object("resource").Text("blob"), redact.Marker) {
+			blocks[i] = content.TextBlock("[mcpgate: " + LostBinary + ", because it holds the server's credential.]")
+			result = result.With("content", wire.Array(blocks))
+		}
+	}
+	return result
 }
 
 func (x exit) result(ctx context.Context, res response) wire.Object {

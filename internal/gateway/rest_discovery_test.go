@@ -9,6 +9,7 @@ import (
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/fleet"
+	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/catalog"
@@ -153,4 +154,31 @@ func TestADiscoverySaysWhatTheEntryMayHaveWrong(t *testing.T) {
 	s.api.SetDocument(strings.Replace(resttest.Shop, "url: /v1", "url: /api/v2", 1))
 	found := assert.OK(api.TestServer(t.Context(), s.API(gatetest.AdminToken), admin.Ref{ID: "shop"}))(t)
 	assert.Contains(t, strings.Join(found.Warnings, "\n"), `names the base path "/api/v2"`, `"biling" of include_tags, which no operation has`)
+}
+
+func TestADeclaredReadDoesNotBecomeAWriteUnseen(t *testing.T) {
+	for method, accepted := range map[string]string{"post": "ok", "delete": "-32602"} {
+		s := newShop(t, ", accept_changes: true")
+		s.api.SetDocument(strings.NewReplacer("    delete:", "    put:", "get: {operationId: getOrder", method+": {operationId: getOrder").Replace(resttest.Shop))
+		s.Discover("shop")
+		s.bot.Call("shop__getOrder", `{"id":"1"}`).Want(t, "definition_changed")
+
+		shown := assert.OK(api.Tool(t.Context(), s.API(gatetest.AdminToken), admin.ToolRef{Name: "shop__getOrder"}))(t)
+		assert.Contains(t, string(wire.MustMarshal(shown)), "is in read_only_tools, and now has a method that may write")
+		assert.OK(s.Fleet.Accept(t.Context(), "shop", map[catalog.Ref]string{{Type: catalog.Tool, Name: "getOrder"}: shown.Tool.Digest}))(t)
+		s.bot.Call("shop__getOrder", `{"id":"1"}`).Want(t, accepted)
+	}
+}
+
+func TestAFixedValueThatCannotWorkIsReported(t *testing.T) {
+	s := newShop(t, ", fixed: {count: many}, tools: {getOrder: {fixed: {id: null}}}")
+	assert.NotContains(t, s.bot.Call("shop__getOrder", `{}`).Want(t, "server_unavailable").Text(), "Correct")
+	status := func() string {
+		return string(wire.MustMarshal(assert.OK(api.Status(t.Context(), s.API(gatetest.AdminToken)))(t)))
+	}
+	assert.Contains(t, status(), `"guard_warnings":["createOrder","getOrder"]`)
+
+	s.api.SetDocument(strings.Replace(resttest.Shop, "schema: {type: object, required: [item], properties:", "schema: {type: array, items: {properties: {shop: {}}}, x-was:", 1))
+	s.apply(", fixed: {shop: north}, accept_changes: true")
+	assert.Contains(t, status(), `"guard_warnings":["createOrder"]`)
 }

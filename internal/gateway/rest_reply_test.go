@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"mcpgate/internal/mcp/wire"
+
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/rest/resttest"
@@ -23,6 +26,7 @@ const pngStart = "\x89PNG\r\n\x1a\n"
 func TestARESTReplyBecomesAResult(t *testing.T) {
 	s := newShop(t, "")
 	text := func(text string) string { return `"content":[{"type":"text","text":` + string(wire.Quote(text)) + `}]` }
+	deep := strings.Repeat("[", 300) + strings.Repeat("]", 300)
 	const image = `"content":[{"type":"image","mimeType":"image/png","data":"iVBORw0KGgo="}]`
 	for _, c := range [][3]string{
 		{"application/json", `{"n": 18446744073709551617, "d": 1.10, "s": "\u00e9\/"}`, text(`{"n":18446744073709551617,"d":1.10,"s":"é/"}`) + `,"structuredContent":{"n":18446744073709551617,"d":1.10,"s":"é/"}`},
@@ -30,6 +34,7 @@ func TestARESTReplyBecomesAResult(t *testing.T) {
 		{"application/json; charset=ISO-8859-1", "\"\xe9\"", text(`"é"`) + `,"structuredContent":{"result":"é"}`},
 		{"text/html", `{"a":1}`, text(`{"a":1}`) + `,"structuredContent":{"a":1}`},
 		{"application/json", `{"a": 1, "a": 2}`, text(`{"a": 1, "a": 2}`)},
+		{"application/json", deep, text(deep)},
 		{"application/json", `oops`, text(`oops`)},
 		{"text/plain", `007`, text(`007`)},
 		{"text/csv; charset=windows-1252", "caf\xe9", text("café")},
@@ -89,5 +94,17 @@ func TestTheResponseBoundHoldsForARESTReply(t *testing.T) {
 		if size := c.reply.Result.Size(); size > limit {
 			t.Errorf("%s: the result has %d bytes", name, size)
 		}
+	}
+}
+
+func TestAFileThatHoldsTheCredentialIsLeftOut(t *testing.T) {
+	const key = "the-shops-own-key-0123456789"
+	s := newShop(t, "")
+	assert.NoError(t, s.Secrets.Vault.Set(t.Context(), "key", key))
+	s.apply(`, headers: {X-Api-Key: "${secret:key}"}`)
+	for _, file := range []string{pngStart + key, "%PDF-\x00" + key} {
+		s.api.Handle(resttest.Reply(http.StatusOK, file))
+		result := assert.OK(s.bot.Official(nil).CallTool(t.Context(), &mcp.CallToolParams{Name: "shop__getOrder", Arguments: map[string]string{"id": "1"}}))(t)
+		assert.Contains(t, result.Content[0].(*mcp.TextContent).Text, "was left out, because it holds the server's credential")
 	}
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"mcpgate/internal/admin"
+	"mcpgate/internal/admin/api"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/test/assert"
@@ -121,8 +123,15 @@ func TestAFixedValueIsHiddenAndHoldsAtOnce(t *testing.T) {
 
 func TestAnApprovalDoesNotCoverAnotherFixedValue(t *testing.T) {
 	s := newShop(t, ", tools: {cancelOrder: {fixed: {id: '1'}}}")
-	s.Decide(s.bot.Call("shop__cancelOrder", `{}`).Refusal().Text("approval"), true, "")
+	id := s.bot.Call("shop__cancelOrder", `{}`).Refusal().Text("approval")
+	shown := func() string {
+		a := assert.OK(api.Approval(t.Context(), s.API(gatetest.AdminToken), admin.Ref{ID: id}))(t)
+		return a.Route + " " + string(a.Fixed) + " " + a.Obstacle
+	}
+	assert.Equal(t, shown(), `DELETE /orders/{id} {"id":"1"} `)
+	s.Decide(id, true, "")
 	s.apply(", tools: {cancelOrder: {fixed: {id: '2'}}}")
+	assert.Equal(t, shown(), "  the tool's definition, or a value that is fixed for it, has changed")
 	s.bot.Call("shop__cancelOrder", `{}`).Want(t, "approval_required")
 	assert.Strings(t, s.api.TakeLines())
 }
@@ -192,12 +201,12 @@ func TestACallLoadsOnlyItsPartOfALargeCatalog(t *testing.T) {
 		document += fmt.Sprintf("  /r%d: {get: {operationId: r/%[1]d, description: %s}}\n", i, strings.Repeat("words ", 100))
 		allowed = append(allowed, fmt.Sprint("r/", i))
 	}
-	g, api := gatetest.New(t), resttest.New(t, document)
+	g, big := gatetest.New(t), resttest.New(t, document)
 	apply := func(allowed []string) {
 		g.Apply(`
 servers: [{id: big, enabled: true, %s, allow_tools: [%s]}]
 tenants: [{id: acme, allow_servers: [big]}]
-agents: [{id: bot, tenant: acme}]`, api.Entry(), strings.Join(allowed, ", "))
+agents: [{id: bot, tenant: acme}]`, big.Entry(), strings.Join(allowed, ", "))
 	}
 	apply(allowed[:200])
 	before := assert.OK(g.Catalogs.Head(t.Context(), "big"))(t)

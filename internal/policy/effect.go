@@ -33,6 +33,9 @@ func Classify(server *config.Server, tool string, annotations jsontext.Value) (c
 		return declared, SourceDeclared
 	}
 	inferred := inferEffect(tool)
+	if server.IsREST() && inferred == config.EffectRead { // No name shows that a GET changes nothing.
+		inferred = config.EffectWrite
+	}
 	// Annotations are untrusted (MCP 2026-07-28, Tools, "Tool"), so they can raise an effect and never lower it.
 	if stated := annotatedEffect(annotations); severity(stated) > severity(inferred) {
 		return stated, SourceAnnotation

@@ -179,16 +179,16 @@ func (a Access) whyHidden(server *config.Server, name string) string {
 }
 
 func describeEffect(d *Decision, server *config.Server) string {
-	annotation := "raised by the upstream's annotation"
+	annotation, name := "raised by the upstream's annotation", "inferred from its name"
 	if server.IsREST() {
-		annotation = "from its method"
+		annotation, name = "from its method", "from its method and its name"
 	}
 	text := string(d.Effect) + ", " + map[Source]string{
 		SourceSkill:         "raised by a skill's override",
 		SourceReadOnlyTools: "declared in read_only_tools",
 		SourceDeclared:      "declared as its effect",
 		SourceAnnotation:    annotation,
-		SourceName:          "inferred from its name",
+		SourceName:          name,
 	}[d.Source]
 	if d.checkedEffect() != d.Effect {
 		text += "; checked as a write, since it is not in read_only_tools"

@@ -55,7 +55,7 @@ func (c *connection) callREST(ctx context.Context, request *Request, limit int) 
 	reply := rest.Reply{Status: response.StatusCode, Header: response.Header, Body: body}
 	switch status := reply.Status; {
 	case status/100 == 3 && status != http.StatusNotModified && request.Write:
-		reply.Note = "the redirect was not followed. The call may have run: check its effect before you repeat it."
+		reply.Note = "the redirect was not followed. The call may have run, so check its effect with a read, or ask the user."
 	case status/100 == 3 && status != http.StatusNotModified:
 		reply.Note = "the redirect was not followed."
 	case status == http.StatusUnauthorized:

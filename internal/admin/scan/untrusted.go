@@ -34,7 +34,7 @@ func firstOf(nouns, among []string) string {
 // whyUntrusted says why what the tool returns may hold an outsider's text, or is "". No annotation speaks against that.
 func (t *tool) whyUntrusted(read recipient.Tool) string {
 	name := words(t.plainName())
-	inText := firstOf(outsideNouns, words(t.definition.Text("description")))
+	inText := firstOf(outsideNouns, words(strings.TrimPrefix(t.definition.Text("description"), t.method+" /")))
 	switch inName := cmp.Or(firstOf(outsideNouns, name), firstOf(storedWords, name)); {
 	case t.definition.Object("annotations").True("openWorldHint"):
 		return "Its openWorldHint says that it reaches the outside world."

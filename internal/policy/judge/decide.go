@@ -68,7 +68,9 @@ func (j Judge) Decide(ctx context.Context, t Target, call Call) (r Ruling, err e
 		err = j.mapPaths(&r, t, call)
 	}
 	if err == nil && t.Tool != nil && t.Tool.Operation != nil && call.Unknown == nil {
-		if r.HTTP, err = t.Tool.Operation.Request(r.Mapped.Arguments); err != nil {
+		if r.HTTP, err = t.Tool.Operation.Request(r.Mapped.Arguments); errors.Is(err, rest.ErrFixed) {
+			err = refusal.New(refusal.ServerUnavailable, "fixed", "Nothing was sent, because %v. Tell the user.", err)
+		} else if err != nil {
 			err = invalidArguments(err)
 		}
 	}

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -35,14 +36,18 @@ func (g guard) takes() string {
 // IsGuarded reports whether a tool's entry, or a rule that names the tool, inspects any of its arguments.
 func IsGuarded(rules *policy.Policy, server *config.Server, name string) bool {
 	entry := server.Tools[name]
-	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || entry.Destinations != nil || entry.Fixed != nil || len(rules.ArgumentsInRules(server.ID, name)) > 0
+	return len(entry.Paths)+len(entry.Targets)+len(entry.NotSecret) > 0 || entry.Destinations != nil ||
+		server.IsREST() && (entry.Fixed != nil || server.Fixed != nil || slices.Contains(server.ReadOnlyTools, name)) || len(rules.ArgumentsInRules(server.ID, name)) > 0
 }
 
 // Unguarded says why a tool is withheld because none of the names in its paths, its targets or its destinations
 // is an argument that it takes. The guard would check nothing. It returns "" if the tool may be served.
 // So is one that lacks an argument which its entry fixes: the model would choose what the operator meant to.
+// And so is a DELETE that is declared a read, as it may have been under another method.
 func Unguarded(server *config.Server, tool *catalog.Served) string {
-	tool = tool.For(server)
+	if tool = tool.For(server); tool.Operation != nil && tool.Operation.Method == http.MethodDelete && slices.Contains(server.ReadOnlyTools, tool.Name) {
+		return "it is in read_only_tools, and its method is DELETE"
+	}
 	for _, m := range config.FixedValues(server.Tools[tool.Name].Fixed) {
 		if compiled, _, err := tool.InputSchema(); err == nil && tool.Operation != nil && tool.Operation.Fixed().Get(m.Name) == nil {
 			return fmt.Sprintf("its fixed names %s, which it does not take; %s", m.Name, argumentsOf(compiled))
@@ -75,6 +80,9 @@ func GuardWarnings(rules *policy.Policy, server *config.Server, tool *catalog.Se
 		if text := fmt.Sprintf(format, args...); !slices.Contains(warnings, text) {
 			warnings = append(warnings, text)
 		}
+	}
+	if fault := tool.FixedFault(server); fault != "" {
+		warn("%s", fault)
 	}
 	for _, g := range guardsOf(entry) {
 		for _, name := range g.names {

@@ -14,7 +14,18 @@ import (
 
 // storeShop stores the document of the server shop, and returns its digest. It is long enough for the catalog to have parts.
 func storeShop(t *testing.T, operator *api.Client) string {
-	document := resttest.Shop
+	document := resttest.Shop + `
+  /files/{id}:
+    put:
+      parameters:
+        - {name: id, in: path, schema: {type: integer}}
+        - {name: id, in: query, allowReserved: true}
+        - {name: page, in: query, schema: {properties: {size: {nullable: true, type: integer}}}}
+        - {name: X-Where, in: header, content: {application/json: {}}}
+      requestBody: {content: {multipart/form-data: {schema: {properties: {file: {type: string, format: binary}}, additionalProperties: true}}}}
+      responses: {200: {headers: {ETag: {}}, content: {text/csv: {}}}}
+  /xml: {post: {requestBody: {content: {application/xml: {schema: {type: object}}}}}}
+`
 	for _, name := range strings.Split("abcdefghij", "") {
 		document += "  /" + name + ": {get: {description: " + strings.Repeat("words ", 600) + "}}\n"
 	}

@@ -1,13 +1,16 @@
 package catalog
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/schema"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/rest"
@@ -68,16 +71,76 @@ func (s *Served) For(server *config.Server) *Served {
 
 func withoutArguments(definition jsontext.Value, names []string) jsontext.Value {
 	members, _ := wire.ParseObject(definition)
-	schema := members.Object("inputSchema")
+	input := members.Object("inputSchema")
 	var required []string
-	_ = wire.Unmarshal(schema.Get("required"), &required) // It may have none.
-	schema = schema.With("properties", schema.Object("properties").Without(names...).JSON())
+	_ = wire.Unmarshal(input.Get("required"), &required) // It may have none.
+	input = input.With("properties", input.Object("properties").Without(names...).JSON())
 	if required = slices.DeleteFunc(required, func(name string) bool { return slices.Contains(names, name) }); len(required) > 0 {
-		schema = schema.With("required", wire.MustMarshal(required))
+		input = input.With("required", wire.MustMarshal(required))
 	} else {
-		schema = schema.Without("required")
+		input = input.Without("required")
 	}
-	return members.With("inputSchema", schema.JSON()).JSON()
+	return members.With("inputSchema", input.JSON()).JSON()
+}
+
+// FixedFault says how the values that an entry fixes fail to fit a tool, or to bind it, or is "".
+func (s *Served) FixedFault(server *config.Server) string {
+	operation := s.For(server).Operation
+	if operation == nil {
+		return ""
+	}
+	if name := s.unfixedInBody(server); name != "" {
+		return fmt.Sprintf("its body is a list whose items have %s, which a fixed value does not reach; restrict that with a rule", name)
+	}
+	if len(operation.Fixed()) == 0 {
+		return ""
+	}
+	arguments, err := operation.FixedArguments()
+	if err == nil {
+		members, _ := wire.ParseObject(s.rest.stored.Definition)
+		var compiled *schema.Schema
+		if compiled, err = schema.Compile(members.Object("inputSchema").Without("required").JSON()); err == nil {
+			err = compiled.Validate(context.Background(), arguments.JSON())
+		}
+	}
+	if err != nil {
+		return "a fixed value does not fit its schema: " + err.Error()
+	}
+	return ""
+}
+
+// unfixedInBody returns a fixed name that a caller can still give in the items of a body.
+func (s *Served) unfixedInBody(server *config.Server) string {
+	served := s.For(server)
+	body := served.Operation.Body.Argument
+	if body == "" {
+		return ""
+	}
+	for _, m := range server.FixedFor(s.Name) {
+		isField := slices.ContainsFunc(served.Operation.Parameters, func(p rest.Parameter) bool { return p.In == rest.InBody && p.Name == m.Name })
+		if compiled, _, err := served.InputSchema(); err == nil && !isField && compiled.Find(body+"."+m.Name, false) == schema.Declared {
+			return m.Name
+		}
+	}
+	return ""
+}
+
+// turnsUnsafe reports whether a change gives a declared read another method, and one that may write. The declaration
+// would then exempt it from approval, so accept_changes leaves that change for review.
+func turnsUnsafe(server *config.Server, tool string, pinned, advertised jsontext.Value) bool {
+	if !server.IsREST() || !slices.Contains(server.ReadOnlyTools, tool) {
+		return false
+	}
+	method := func(definition jsontext.Value) string {
+		members, _ := wire.ParseObject(definition)
+		return members.Object(rest.BindingMember).Text("method")
+	}
+	return method(pinned) != method(advertised) && !rest.IsSafe(method(advertised))
+}
+
+// BecomesUnsafe is turnsUnsafe for the change that waits for review.
+func (s *Served) BecomesUnsafe(server *config.Server) bool {
+	return s.rest != nil && turnsUnsafe(server, s.Name, s.rest.pinned, s.Advertised)
 }
 
 // CallDigest identifies what a call's arguments lead to: the pin, and the values that the entry adds to them.

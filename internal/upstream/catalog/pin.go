@@ -128,7 +128,7 @@ func (l list) updatePins(old []item, server *config.Server, settings []string) (
 		if l.lacksOnly(settings, t) {
 			l.pins[t.Name] = t.pin()
 		}
-		change, ok := l.updatePin(t, before[t.Name], server.AcceptChanges)
+		change, ok := l.updatePin(t, before[t.Name], server.AcceptChanges && !turnsUnsafe(server, t.Name, l.pins[t.Name].Definition, t.Definition))
 		if ok && (!l.of.hasURI() || (Ref{l.of, t.Name}).MayBeAllowed(server)) {
 			changes = append(changes, change)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -114,7 +115,9 @@ func (b *bearer) stepUp(ctx context.Context, demanded []string) error {
 func (b *bearer) rejected(ctx context.Context, state *tokenState) error {
 	b.noteRejection(ctx, state)
 	if b.slot.kind == config.AuthClientCredentials {
-		return unavailable(b.server, errors.New(problemRejected))
+		refused := unavailable(b.server, errors.New(problemRejected))
+		refused.Message = fmt.Sprintf("The server %q refused the gateway's credential with HTTP 401. If this goes on, an operator can see why with `mcpgate status`.", b.server.ID)
+		return refused
 	}
 	return b.loginRequired(ctx, problemRejected)
 }

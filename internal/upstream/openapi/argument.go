@@ -19,6 +19,8 @@ func (d *document) inputSchema(o *operation) (jsontext.Value, error) {
 	var arguments []*input
 	for i := range o.inputs {
 		in := &o.inputs[i]
+		types := d.possibleTypes(in.schema, 0)
+		in.Integer = in.In != rest.InBody && slices.Contains(types, "integer") && !slices.Contains(types, "number")
 		if d.setKeys(in); in.In != rest.InBody || whole == nil {
 			arguments = append(arguments, in)
 		} else {

@@ -165,6 +165,9 @@ func (d *document) lookUp(ref string) (jsontext.Value, error) {
 	if pointer, err := url.PathUnescape(fragment); err == nil {
 		fragment = pointer
 	}
+	if !strings.HasPrefix(fragment, "/") {
+		return nil, fmt.Errorf("it refers to %s, and only a reference that is a JSON Pointer is followed", quote(ref))
+	}
 	value, at := jsontext.Value(nil), ""
 	for token := range jsontext.Pointer(fragment).Tokens() {
 		if d.containers[at] == nil {
@@ -174,7 +177,7 @@ func (d *document) lookUp(ref string) (jsontext.Value, error) {
 			break
 		}
 	}
-	if value == nil || !strings.HasPrefix(fragment, "/") {
+	if value == nil {
 		return nil, fmt.Errorf("it refers to %s, which is not in the document", quote(ref))
 	}
 	return value, d.spend(0)

@@ -20,6 +20,30 @@ func typesOf(schema wire.Object) []string {
 	return texts(schema.Get("type"))
 }
 
+func branchesOf(schema wire.Object) []jsontext.Value {
+	return slices.Concat(array(schema.Get("allOf")), array(schema.Get("anyOf")), array(schema.Get("oneOf")))
+}
+
+// possibleTypes returns those that a schema or its branches name.
+func (d *document) possibleTypes(schema jsontext.Value, depth int) []string {
+	members, err := d.resolve(schema)
+	if err != nil || depth > maxLook {
+		return nil
+	}
+	types := typesOf(members)
+	for _, branch := range branchesOf(members) {
+		types = append(types, d.possibleTypes(branch, depth+1)...)
+	}
+	return types
+}
+
+// losesDistinction reports whether a branch of a oneOf may differ from the others only in what a tool does not check:
+// a format, or a read-only property.
+func (d *document) losesDistinction(branch jsontext.Value) bool {
+	members, _ := d.resolve(branch)
+	return members.Get("format") != nil && slices.Contains(typesOf(members), "string") || len(d.readOnlyNames(branch, nil)) > 0
+}
+
 // isBinary reports whether a schema itself is that of a file, in any version's words.
 func isBinary(schema wire.Object) bool {
 	return schema.Text("type") == "file" || schema.Text("format") == "binary" && schema.Text("type") != "array" ||
@@ -32,7 +56,7 @@ func (d *document) isFile(schema jsontext.Value, depth int) bool {
 	if err != nil || len(members) == 0 || depth > maxLook {
 		return false
 	}
-	inner := slices.Concat(array(members.Get("allOf")), array(members.Get("anyOf")), array(members.Get("oneOf")), []jsontext.Value{members.Get("items")})
+	inner := append(branchesOf(members), members.Get("items"))
 	return isBinary(members) || slices.ContainsFunc(inner, func(schema jsontext.Value) bool { return d.isFile(schema, depth+1) })
 }
 

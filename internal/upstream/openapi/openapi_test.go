@@ -99,6 +99,7 @@ func TestAnOperationIsWithheldAlone(t *testing.T) {
 		body("application/json", `{$ref: "#/components/schemas/Loop"}`):                       "in a circle",
 		body("application/json", `{$ref: "#/components/schemas/Self"}`):                       "defined by itself",
 		body("application/json", `{items: {$dynamicRef: "#a"}}`):                              "$dynamicRef",
+		body("application/json", `{items: {$ref: "#anchor"}}`):                                "a JSON Pointer",
 		body("application/xml", `{type: object, properties: {a: {}}}`):                        `its body is "application/xml"`,
 		body("multipart/mixed", `{}`):                                                         `its body is "multipart/mixed"`,
 		`/x: {get: {parameters: [{$ref: "other.yaml#/p"}]}}`:                                  "another document",
@@ -127,6 +128,7 @@ components:
 	api := compile(t, v30+`paths: {/far: {$ref: "`+site.URL+`/openapi.yaml"}, /fine: {get: {}}}`)
 	assert.Contains(t, api.Notes[0], `the path "/far"`, "another document")
 	assert.Strings(t, site.TakeLines())
+	assert.Contains(t, compile(t, v2+`paths: {/x: {get: {parameters: [{name: a, in: query, type: array, items: {type: array}}]}}}`).Tools[0].Withheld, "a list of lists")
 }
 
 func TestABrokenDocumentIsExplained(t *testing.T) {

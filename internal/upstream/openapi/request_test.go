@@ -101,12 +101,25 @@ func TestAValueStaysInItsSegment(t *testing.T) {
 		`{"id":"a b?c#d%e;f&{id}é"}`: "/orders/a%20b%3Fc%23d%25e%3Bf%26%7Bid%7D%C3%A9", `{"id":12345678901234567890.10}`: "/orders/12345678901234567890.10",
 		`{"id":"group/project"}`: "/orders/group%2Fproject", `{"id":"1/refund"}`: "/orders/1%2Frefund", `{"id":"a..b"}`: "/orders/a..b", `{"id":".env"}`: "/orders/.env",
 		`{"id":".."}`: dots, `{"id":"."}`: dots, `{"id":"../admin"}`: dots, `{"id":"a/../../b"}`: dots, `{"id":"..\\b"}`: dots, `{"id":"%2e%2E/b"}`: dots,
-		`{"id":"..;x/b"}`: dots, `{"id":[".."]}`: dots, `{"id":"100%/../b"}`: dots, `{"id":"100%/%2e%2e/b"}`: dots,
+		`{"id":"..;x/b"}`: dots, `{"id":[".."]}`: dots, `{"id":{"a":"1,admin,true"}}`: "separates its items", `{"id":"100%/../b"}`: dots, `{"id":"100%/%2e%2e/b"}`: dots,
+		`{"id":"/prod"}`: "with a slash", `{"id":"prod%2F"}`: "with a slash", `{"id":"a//b"}`: "with a slash", `{"id":"https://a/b"}`: "/orders/https%3A%2F%2Fa%2Fb",
 		`{"id":""}`: empty, `{"id":"/"}`: empty, `{"id":null}`: empty, `{"id":[]}`: empty, `{}`: empty,
-		`{"id":"export"}`: rival, `{"id":"Export/"}`: rival, `{"id":"export.json"}`: rival, `{"id":"1:cancel"}`: rival, `{"id":"1/items/2"}`: rival, `{"id":"1//items\\2"}`: rival, `{"id":"1%2Fitems%2F2"}`: rival,
+		`{"id":"export"}`: rival, `{"id":"Export"}`: rival, `{"id":"export.json"}`: rival, `{"id":"1:cancel"}`: rival, `{"id":"1/items/2"}`: rival, `{"id":"1/items\\2"}`: rival, `{"id":"1%2Fitems%2F2"}`: rival,
 		`{"id":"` + strings.Repeat("a", 10_000) + `"}`: "too long",
 	})
-	check(t, operation(t, v30+`paths: {"/f/{a}.{b}": {get: {}}}`, config.Server{}), map[string]string{`{"a":"x","b":"y"}`: "/f/x.y", `{"a":"x/","b":"/y"}`: "goes in the path"})
+	check(t, operation(t, v30+`paths: {"/f/{a}.{b}": {get: {}}}`, config.Server{}), map[string]string{
+		`{"a":"x.tar","b":"gz"}`: "/f/x.tar.gz", `{"a":"x/","b":"/y"}`: "goes in the path", `{"a":"x","b":"tar.gz"}`: "b shares its segment",
+	})
+	check(t, operation(t, v30+`paths: {"/f/{a}.{b}": {get: {}}}`, config.Server{Fixed: []byte(`{"b":"tar.gz"}`)}), map[string]string{
+		`{"a":"x"}`: "/f/x.tar.gz", `{"a":"x.exe"}`: "a shares its segment",
+	})
+}
+
+func TestAnIntegerIsWrittenAsOne(t *testing.T) {
+	check(t, operation(t, v31+`paths: {"/{id}": {get: {parameters: [{name: id, in: path, schema: {type: integer}},
+  {name: n, in: query, schema: {anyOf: [{type: integer}, {type: "null"}]}}, {name: x, in: query, schema: {type: [integer, number]}}]}}}`, config.Server{}), map[string]string{
+		`{"id":18446744073709551610.00,"n":-10.0,"x":10.0}`: "/18446744073709551610?n=-10&x=10.0", `{"id":100}`: "/100",
+	})
 }
 
 func TestAValueAddsNoParameter(t *testing.T) {

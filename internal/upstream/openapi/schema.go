@@ -199,10 +199,19 @@ func (t *translator) keywords(members wire.Object, at place) (out wire.Object) {
 			out = out.With(name, value)
 		}
 	}
-	if out.Text("type") == "file" {
-		out = out.With("type", wire.Quote("string"))
+	return mended(out)
+}
+
+// mended reads a slip as it was meant.
+func mended(schema wire.Object) wire.Object {
+	values := array(schema.Get("enum"))
+	switch kind := schema.Text("type"); {
+	case kind == "file":
+		return schema.With("type", wire.Quote("string"))
+	case kind == "array" && len(values) > 0 && !slices.ContainsFunc(values, func(v jsontext.Value) bool { return v.Kind() == '[' }): // as flask-restx writes it
+		return schema.Without("enum").With("items", schema.Object("items").With("enum", schema.Get("enum")).JSON())
 	}
-	return out
+	return schema
 }
 
 func ofKind(value jsontext.Value, kind jsontext.Kind) jsontext.Value {
@@ -249,8 +258,11 @@ func (t *translator) each(schemas jsontext.Value, at place) jsontext.Value {
 func (t *translator) choice(members wire.Object, keyword string, at place) (string, jsontext.Value) {
 	discriminator, branches := members.Object("discriminator"), array(members.Get(keyword))
 	property := discriminator.Text("propertyName")
-	if property == "" || members.Get("anyOf") != nil && members.Get("oneOf") != nil || len(branches) == 0 {
+	switch {
+	case members.Get("anyOf") != nil && members.Get("oneOf") != nil, len(branches) == 0, property == "" && !slices.ContainsFunc(branches, t.losesDistinction):
 		return keyword, t.each(members.Get(keyword), at)
+	case property == "":
+		return "anyOf", t.each(members.Get(keyword), at)
 	}
 	for i, branch := range branches {
 		branches[i] = t.schema(branch, at).JSON()

@@ -37,6 +37,9 @@ func TestSchemasTakeWhatTheDocumentMeans(t *testing.T) {
 		"fields named as words": {v30, `{properties: {nullable: {type: string}, $ref: {type: string}, x-a: {type: string}, example: {type: string}}}`, "", `{"nullable":"","$ref":"","x-a":"","example":""}`, `{"x-a":1} {"$ref":1}`},
 		"fields of an allOf":    {v30, `{allOf: [{$ref: "#/c/Cat"}, {required: [lives], properties: {lives: {maximum: 9}}}]}`, pets, `{"lives":9}`, `{} {"lives":10} {"lives":"9"}`},
 		"any names":             {v30, `{properties: {a: {}}, additionalProperties: {type: string}}`, "", `{"body":{"b":"x"}}`, `{"body":{"b":1}} {}`},
+		"a format in a choice":  {v30, `{properties: {a: {oneOf: [{type: string, format: email}, {type: string, maxLength: 0}]}}}`, "", `{"a":""} {"a":"a@b.c"}`, `{"a":1}`},
+		"exactly one":           {v30, `{oneOf: [{required: [a]}, {required: [b]}]}`, "", `{"body":{"a":1}}`, `{"body":{"a":1,"b":1}}`},
+		"a list's own enum":     {v30, `{properties: {a: {type: array, items: {type: string}, enum: [x, y]}}}`, "", `{"a":["x","y"]}`, `{"a":["z"]} {"a":"x"}`},
 		"a tuple":               {v31, `{prefixItems: [{type: string}], items: false}`, "", `{"body":["x"]}`, `{"body":["x","y"]}`},
 	} {
 		compiled := assert.OK(schema.Compile(first(t, withBody(c.version, c.body, c.schemas)).Get("inputSchema")))(t)

@@ -66,6 +66,9 @@ func (o *operation) addSwaggerParameter(p *openapi2.Parameter, members wire.Obje
 	default:
 		return fmt.Errorf("%s is not a location", quote(p.In))
 	}
+	if members.Object("items").Text("type") == "array" {
+		return errors.New("it is a list of lists")
+	}
 	switch p.CollectionFormat {
 	case "", "csv":
 	case "multi":

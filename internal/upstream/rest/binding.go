@@ -82,6 +82,8 @@ type Parameter struct {
 	// MediaType, if set, is what the value is written as, in place of a style.
 	MediaType string `json:"media_type,omitzero"`
 	File      bool   `json:"file,omitzero"`
+	// Integer is set outside a body, where no server reads 5.0 as the integer that JSON Schema takes it for.
+	Integer bool `json:"integer,omitzero"`
 	// Keys, if there are any, are the only members that an exploded object may have.
 	Keys []string `json:"keys,omitempty"`
 

@@ -1,7 +1,9 @@
 package rest
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
+	"mcpgate/internal/text/visible"
 )
 
 // An Operation is a binding as one server's entry uses it. It never changes.
@@ -76,6 +79,23 @@ func (o *Operation) Hidden() []string { return o.hidden }
 // Fixed returns those of the entry's fixed values that name something in the request.
 func (o *Operation) Fixed() wire.Object { return o.fixed }
 
+// FixedArguments returns the fixed values under the names of the arguments that they stand for. It fails if one that is required is null.
+func (o *Operation) FixedArguments() (arguments wire.Object, _ error) {
+	for i := range o.Parameters {
+		switch p := &o.Parameters[i]; {
+		case p.fixed == nil || !o.isArgument(p):
+		case p.fixed.Kind() != 'n':
+			arguments = arguments.With(p.argument(), p.fixed)
+		case p.Required:
+			return nil, fmt.Errorf("%s is required, and cannot be null", visible.Clip(p.argument(), 100))
+		}
+	}
+	if nodeOf(o.fixedBody).Kind() != 0 {
+		arguments = arguments.With(o.Body.Argument, o.fixedBody)
+	}
+	return arguments, nil
+}
+
 // isArgument is false of a field of a body that is one argument.
 func (o *Operation) isArgument(p *Parameter) bool { return p.In != InBody || o.Body.Argument == "" }
 
@@ -110,10 +130,16 @@ func FoldHeader(name string) string { return strings.ReplaceAll(strings.ToLower(
 
 // value returns the parameter's value in a call, or the zero Node if it has none.
 func (p *Parameter) value(arguments wire.Node) wire.Node {
+	value := nodeOf(p.fixed)
 	if !p.hidden {
-		return arguments.Get(p.argument())
+		value = arguments.Get(p.argument())
 	}
-	return nodeOf(p.fixed)
+	if p.Integer && value.Kind() == '0' {
+		if whole, found := bytes.CutSuffix(bytes.TrimRight(value.Raw(), "0"), []byte(".")); found {
+			return nodeOf(whole)
+		}
+	}
+	return value
 }
 
 // nodeOf reads a fixed value. One that is null leaves its parameter out.

@@ -11,14 +11,17 @@ import (
 )
 
 var (
-	errDots  = errors.New(`goes in the path, and cannot be or hold a segment such as ".."`)
-	errRival = errors.New("a value in the path would lead to another operation of the API")
+	errDots    = errors.New(`goes in the path, and cannot be or hold a segment such as ".."`)
+	errSpills  = errors.New("shares its segment of the path with another value, and cannot hold what separates them")
+	errSlashes = errors.New("goes in the path, and cannot begin or end with a slash, or have two in a row")
+	errRival   = errors.New("a value in the path would lead to another operation of the API")
 )
 
 // path fills the template in. Escaping keeps a value in its segment only on the wire: many servers and proxies
 // decode a path before they route it. So the decoded path must lead to this operation too.
 func (o *Operation) path(arguments wire.Node) (string, error) {
-	segments := strings.Split(o.Path, "/")
+	templates := strings.Split(o.Path, "/")
+	segments := slices.Clone(templates)
 	for i := range o.Parameters {
 		p := &o.Parameters[i]
 		if p.In != InPath {
@@ -26,10 +29,13 @@ func (o *Operation) path(arguments wire.Node) (string, error) {
 		}
 		text, err := p.inPath(p.value(arguments))
 		for j := 0; j < len(segments) && err == nil; j++ {
-			if filled := strings.ReplaceAll(segments[j], "{"+p.Name+"}", text); filled != segments[j] {
-				if segments[j] = filled; HasDotSegment(filled) {
-					err = errDots
-				}
+			if !strings.Contains(templates[j], "{"+p.Name+"}") {
+				continue
+			}
+			if segments[j] = strings.ReplaceAll(segments[j], "{"+p.Name+"}", text); HasDotSegment(segments[j]) {
+				err = errDots
+			} else if o.spills(templates[j], p, decoded(text)) {
+				err = errSpills
 			}
 		}
 		if err != nil {
@@ -51,6 +57,22 @@ func (o *Operation) path(arguments wire.Node) (string, error) {
 	return filled, nil
 }
 
+// spills reports whether a server could take part of p's value for another of the segment's, as in {lat}-{lng}. Most give
+// the first all that they can, so that one may hold a separator, unless another is the operator's.
+func (o *Operation) spills(template string, p *Parameter, value string) bool {
+	pieces := strings.Split(template, "{")[1:] // each a name, its brace, and the text that follows
+	if len(pieces) < 2 || p.hidden {
+		return false
+	}
+	hasFixed := slices.ContainsFunc(o.Parameters, func(other Parameter) bool {
+		return other.In == InPath && other.hidden && strings.Contains(template, "{"+other.Name+"}")
+	})
+	return (hasFixed || !strings.HasPrefix(pieces[0], p.Name+"}")) && slices.ContainsFunc(pieces[:len(pieces)-1], func(piece string) bool {
+		_, separator, _ := strings.Cut(piece, "}")
+		return separator != "" && strings.Contains(value, decoded(separator))
+	})
+}
+
 func (p *Parameter) inPath(value wire.Node) (string, error) {
 	switch kind := value.Kind(); {
 	case kind == 0, kind == 'n', value.IsContainer() && value.Len() == 0:
@@ -59,8 +81,12 @@ func (p *Parameter) inPath(value wire.Node) (string, error) {
 		return "", errTooLong
 	}
 	text, err := p.simple(value, escape)
-	if err == nil && strings.Trim(decoded(text), "/ ") == "" {
+	switch read := decoded(text); {
+	case err != nil:
+	case strings.Trim(read, "/ ") == "":
 		err = errNull // The segment would be lost, and /orders/{id} read as /orders.
+	case strings.Contains("/"+strings.ReplaceAll(read, "://", ":")+"/", "//"):
+		err = errSlashes // A proxy that merges slashes would make it a value that no rule has seen.
 	}
 	return text, err
 }

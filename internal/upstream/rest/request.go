@@ -2,6 +2,7 @@ package rest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -57,9 +58,12 @@ func (o *Operation) Request(raw jsontext.Value) (*Request, error) {
 	return r, o.addBody(r, arguments)
 }
 
+// ErrFixed is in the error of a request that no caller can mend.
+var ErrFixed = errors.New("the value that an operator has fixed")
+
 func (p *Parameter) fault(err error) error {
 	if p.hidden {
-		return fmt.Errorf("the value that an operator has fixed for %s %w", visible.Clip(p.Name, 100), err)
+		return fmt.Errorf("%w for %s %w", ErrFixed, visible.Clip(p.Name, 100), err)
 	}
 	return fmt.Errorf("%s %w", visible.Clip(p.argument(), 100), err)
 }

@@ -104,6 +104,9 @@ func (r *Request) passedHeaders(header http.Header) (passed wire.Object) {
 	return passed
 }
 
+// maxStructuredDepth is well within what clients parse. They refuse the whole message for more.
+const maxStructuredDepth = 128
+
 // A body is a reply's, as MCP carries it.
 type body struct {
 	block      jsontext.Value
@@ -135,7 +138,7 @@ func readBody(reply Reply, cut bool) body {
 	value := jsontext.Value(bytes.TrimPrefix(data, []byte("\ufeff")))
 	var structured jsontext.Value
 	// One spelling of each string lets the gateway find a credential in the text. Numbers keep their digits.
-	if kind := value.Kind(); !cut && (IsJSON(mediaType) || kind == '{' || kind == '[') && value.Format() == nil {
+	if kind := value.Kind(); !cut && (IsJSON(mediaType) || kind == '{' || kind == '[') && value.Format() == nil && wire.IsStrict(value, maxStructuredDepth) {
 		if structured = value; kind != '{' { // Before 2026-07-28, structured content is an object.
 			structured = wire.Object{{Name: "result", Value: value}}.JSON()
 		}

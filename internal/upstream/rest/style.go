@@ -98,11 +98,13 @@ func (p *Parameter) joined(value wire.Node, paired bool, escape func(string) str
 	return strings.Join(pieces, delimiter), err
 }
 
-// apart returns pieces that hold no delimiter. Only a comma or a semicolon in a URL can be escaped (RFC 6570, section 3.2.1).
+// apart returns pieces that hold no delimiter. A list's comma may be escaped (RFC 6570, section 3.2.1). Nothing else
+// may: a server that decodes before it splits would find a name that the caller has added.
 func (p *Parameter) apart(value wire.Node, paired bool, escape func(string) string, delimiter string) ([]string, error) {
 	pieces := p.pieces(value, paired, escape)
+	escapes := delimiter[0] == '%' || delimiter == "," && value.Kind() == '['
 	for _, piece := range pieces {
-		if value.IsContainer() && p.MediaType == "" && strings.Contains(piece, delimiter) {
+		if value.IsContainer() && p.MediaType == "" && (strings.Contains(piece, delimiter) || !escapes && strings.Contains(piece, escape(delimiter))) {
 			return nil, errDelimiter
 		}
 	}

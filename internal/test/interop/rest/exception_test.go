@@ -15,8 +15,6 @@ func except(fault, reason string) exception { return exception{regexp.MustCompil
 
 var emptyQuery = except(`: query .*: EmptyQueryParameterValue`, `openapi-core refuses "name=" for an empty string that the schema allows`)
 
-var escapedDelimiter = except(`awkward: (query|path|cookie) .*[,;].* is read as `, "openapi-core decodes a list before it splits it, and so splits at an escaped comma")
-
 var gitHubExceptions = []exception{
 	emptyQuery,
 	except(`: query .* \(form, exploded untyped\): \[.*\] is read as `, "openapi-core reads a oneOf in a query as one string, whatever its branches are"),
@@ -28,6 +26,7 @@ var gitHubExceptions = []exception{
 var exampleExceptions = []exception{
 	// What openapi-core lacks, or has wrong.
 	emptyQuery,
+	except(`awkward: \w+ \w+ \(\w+(, exploded)? array\): \[.*[^'],.*\] is read as `, "openapi-core decodes a list before it splits it, and so splits at an escaped comma"),
 	except(`parameters-style.* (query \w+ \((form, exploded object|spaceDelimited \w+)\)|cookie \w+ \(form, exploded (object|array)\))`,
 		"openapi-core does not gather an exploded object or cookie, and looks for %20 in a value that is decoded already"),
 	except(`parameters-style.*awkward: (path \w+ \(matrix \w+\): MissingRequired|\w+ object \(\w+, exploded object\): ValueError: dictionary)`,

@@ -76,7 +76,7 @@ var errands = []errand{
 
 	// Starlette decodes a path before it routes. Of the routes that these would reach, none is allowed.
 	{"replace_order", `{"id":"17/refund","body_id":"b"}`, "", "another operation", fails},
-	{"replace_order", `{"id":"17/refund/","body_id":"b"}`, "", "another operation", fails},
+	{"replace_order", `{"id":"17/refund/","body_id":"b"}`, "", "with a slash", fails},
 	{"get_order", `{"id":"export"}`, "", "another operation", fails},
 	{"get_order", `{"id":"export\n"}`, `get_order('export\n', None, None)`, "export", succeeds},
 	{"get_order", `{"id":".."}`, "", `".."`, fails},

@@ -34,7 +34,7 @@ var showExcepted = flag.Bool("excepted", false, "log each fault that an exceptio
 const tries = 60
 
 // unsendable are the refusals of arguments that fit a schema, as docs/rest.md lists them.
-var unsendable = regexp.MustCompile(`cannot be null or empty here|goes in a header|separates its items|another operation of the API|a segment such as|a parameter of its own`)
+var unsendable = regexp.MustCompile(`cannot be null or empty here|goes in a header|separates its items|another operation of the API|a segment such as|with a slash|shares its segment|a parameter of its own`)
 
 // A trial calls tools with generated arguments, and has openapi-core read the requests.
 type trial struct {
