@@ -43,18 +43,22 @@ func (o *Operation) path(arguments wire.Node) (string, error) {
 		}
 	}
 	filled := strings.Join(segments, "/")
-	if len(o.context.Rivals) > 0 {
-		routed := path.Clean(strings.ToLower(decoded(filled)))
-		fits := func(rival string) bool {
-			whole, _ := path.Match(rival, routed)
-			bare, _ := path.Match(rival+".json", routed) // Rails and its kin take a format on any route.
-			return whole || bare
-		}
-		if slices.ContainsFunc(o.context.Rivals, fits) {
-			return "", errRival
-		}
+	if len(o.context.Rivals) > 0 && o.leadsToRival(path.Clean(strings.ToLower(decoded(filled)))) {
+		return "", errRival
 	}
 	return filled, nil
+}
+
+func (o *Operation) leadsToRival(routed string) bool {
+	depth, bare := strings.Count(routed, "/"), strings.TrimSuffix(routed, ".json") // Rails and its kin take a format on any route.
+	return slices.ContainsFunc(o.context.Rivals, func(rival string) bool {
+		if strings.Count(rival, "/") != depth { // Most are longer, and there can be hundreds.
+			return false
+		}
+		whole, _ := path.Match(rival, routed)
+		less, _ := path.Match(rival, bare)
+		return whole || less
+	})
 }
 
 // spills reports whether a server could take part of p's value for another of the segment's, as in {lat}-{lng}. Most give
