@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 
 	"mcpgate/internal/config"
@@ -57,7 +58,7 @@ func operationsOf(server *config.Server, c *catalog.Catalog) (o operations) {
 // these out: a POST may only search, and nothing could then clear the warning.
 func (c compatibility) unsafeReads(known ...string) (warnings []string) {
 	for _, name := range c.server.ReadOnlyTools {
-		if method := c.operations.unsafe[name]; method != "" && !slices.Contains(known, name) {
+		if method := c.operations.unsafe[name]; method != "" && method != http.MethodDelete && !slices.Contains(known, name) { // That is withheld.
 			warnings = append(warnings, name+" "+unsafeRead(method))
 		}
 	}

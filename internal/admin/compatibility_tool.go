@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 
@@ -17,7 +18,7 @@ var portableArgument = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 
 // cautions are for an allowed tool.
 func cautions(t Tool, served *catalog.Served) (all []string) {
-	if t.EffectSource == policy.SourceReadOnlyTools && t.Method != "" && !rest.IsSafe(t.Method) {
+	if t.EffectSource == policy.SourceReadOnlyTools && t.Method != "" && !rest.IsSafe(t.Method) && t.Method != http.MethodDelete { // That is withheld.
 		all = append(all, "it "+unsafeRead(t.Method))
 	}
 	if caution := argumentCaution(served); caution != "" {

@@ -173,7 +173,7 @@ func (s serverView) warningsOfChange(served *catalog.Served) (warnings []string)
 			warnings = append(warnings, "once accepted, "+s.publicName(served.Ref)+fault.String())
 		}
 		if warnings = append(warnings, s.fixedWarningsOfChange(served)...); served.BecomesUnsafe(s.server) {
-			warnings = append(warnings, s.publicName(served.Ref)+" is in read_only_tools, and now has a method that may write; take it out of that list, or its calls need no approval")
+			warnings = append(warnings, s.publicName(served.Ref)+" is in read_only_tools, and now has a method that may write; take it out of that list unless it still changes nothing, since no approval of writes holds a declared read")
 		}
 	}
 	for _, finding := range scan.Review([]scan.Server{s.forScan(served)}) {

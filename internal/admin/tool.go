@@ -28,7 +28,7 @@ const (
 	ToolMissing    ToolState = "missing"   // allowlisted, and not advertised
 	ToolChanged    ToolState = "changed"   // until its new definition is accepted
 	ToolInvalid    ToolState = "invalid"
-	ToolUnguarded  ToolState = "unguarded" // its paths, or its targets, name none of its arguments, or its fixed names one that it lacks
+	ToolUnguarded  ToolState = "unguarded" // see judge.Unguarded
 )
 
 // A Tool is one that a server advertises, or that its allowlist names.

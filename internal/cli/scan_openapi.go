@@ -16,6 +16,7 @@ import (
 
 	"mcpgate/internal/admin/scan"
 	"mcpgate/internal/config"
+	"mcpgate/internal/mcp/sse"
 	"mcpgate/internal/upstream/rest"
 )
 
@@ -62,12 +63,16 @@ func (c *cli) scanURL(ctx context.Context, address string, options scanOptions) 
 	switch {
 	case options.as == asMCP:
 		return c.fetchLists(ctx, client, server, u.Host, credential)
-	case options.as == asOpenAPI || namesDocument(u):
+	case options.as == asOpenAPI:
 		document, err = c.fetchDocument(ctx, address, config.NetworkPrivate, credential)
 	default:
 		var isDocument bool
-		body := peek(ctx, client.Guard.Client(true), address, credential)
+		body, likeMCP := peek(ctx, client.Guard.Client(true), address, credential)
 		if document, isDocument = asDocument(body); isDocument {
+			break
+		}
+		if namesDocument(u) && !likeMCP { // This follows any redirect, or says what is wrong.
+			document, err = c.fetchDocument(ctx, address, config.NetworkPrivate, credential)
 			break
 		}
 		if jsontext.Value(body).Kind() == '[' { // A POST to a collection may add to it.
@@ -97,25 +102,28 @@ func namesDocument(u *url.URL) bool {
 	return documentName.MatchString(name) && !isEndpoint
 }
 
-// peek returns what a GET gives, or nil if that is a failure or a stream. The MCP client then has the last word.
-func peek(ctx context.Context, client *http.Client, address string, credential fixedHeaders) []byte {
+// peek returns what a GET gives, or nil if that is a failure or a stream. likeMCP reports an answer that an MCP endpoint would give.
+func peek(ctx context.Context, client *http.Client, address string, credential fixedHeaders) (body []byte, likeMCP bool) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	request.Header.Set("Accept", "application/json, application/yaml;q=0.9, text/plain;q=0.8")
 	_ = credential.Sign(request, nil)                // It cannot fail.
 	silence := time.AfterFunc(5*time.Second, cancel) // A stream's headers may wait for its first event.
 	response, err := client.Do(request)
-	if silence.Stop(); err != nil {
-		return nil
+	if answered := silence.Stop(); err != nil {
+		return nil, !answered
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK || strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream") {
-		return nil
+	switch status := response.StatusCode; {
+	case status != http.StatusOK:
+		return nil, status == http.StatusBadRequest || status == http.StatusMethodNotAllowed || status == http.StatusNotAcceptable
+	case rest.Essence(response.Header.Get("Content-Type")) == sse.ContentType:
+		return nil, true
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, rest.MaxDocumentBytes+1)) // A part of a document is reported as a broken one.
-	return body
+	body, _ = io.ReadAll(io.LimitReader(response.Body, rest.MaxDocumentBytes+1)) // A part of a document is reported as a broken one.
+	return body, false
 }

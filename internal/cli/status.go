@@ -157,10 +157,10 @@ func concerns(s admin.Server) []string {
 func guardConcerns(server string, t fleet.ToolStatus) (concerns []string) {
 	const see = "%s: %s; see `mcpgate tools show --server %s TOOL`"
 	if len(t.Unguarded) > 0 {
-		concerns = append(concerns, fmt.Sprintf(see, "withheld, since its paths, targets or destinations name none of its arguments, or its fixed names one that it lacks", commas(t.Unguarded), server))
+		concerns = append(concerns, fmt.Sprintf(see, "withheld, since what its entry declares does not fit its definition", commas(t.Unguarded), server))
 	}
 	if len(t.GuardWarnings) > 0 {
-		concerns = append(concerns, fmt.Sprintf(see, "a guard or a rule names an argument that its schema lacks", commas(t.GuardWarnings), server))
+		concerns = append(concerns, fmt.Sprintf(see, "a guard, a rule or a fixed value does not fit its schema", commas(t.GuardWarnings), server))
 	}
 	return concerns
 }

@@ -173,12 +173,6 @@ func TestADeclaredReadDoesNotBecomeAWriteUnseen(t *testing.T) {
 func TestAFixedValueThatCannotWorkIsReported(t *testing.T) {
 	s := newShop(t, ", fixed: {count: many}, tools: {getOrder: {fixed: {id: null}}}")
 	assert.NotContains(t, s.bot.Call("shop__getOrder", `{}`).Want(t, "server_unavailable").Text(), "Correct")
-	status := func() string {
-		return string(wire.MustMarshal(assert.OK(api.Status(t.Context(), s.API(gatetest.AdminToken)))(t)))
-	}
-	assert.Contains(t, status(), `"guard_warnings":["createOrder","getOrder"]`)
-
-	s.api.SetDocument(strings.Replace(resttest.Shop, "schema: {type: object, required: [item], properties:", "schema: {type: array, items: {properties: {shop: {}}}, x-was:", 1))
-	s.apply(", fixed: {shop: north}, accept_changes: true")
-	assert.Contains(t, status(), `"guard_warnings":["createOrder"]`)
+	status := assert.OK(api.Status(t.Context(), s.API(gatetest.AdminToken)))(t)
+	assert.Contains(t, string(wire.MustMarshal(status)), `"guard_warnings":["createOrder","getOrder"]`)
 }

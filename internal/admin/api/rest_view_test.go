@@ -44,7 +44,7 @@ func TestTheMethodDecidesWhatIsALikelyRead(t *testing.T) {
 	assert.Contains(t, declare("get_logout"), "Its path says that it changes something: logout")
 	assert.Equal(t, declare("invoice"), "")
 	set := assert.OK(api.SetTool(t.Context(), g.root, admin.SetToolInput{Name: "shop__cancelOrder", ReadOnly: new(true)}))(t)
-	assert.Contains(t, strings.Join(append(set.Warnings, set.Tools[0].Cautions...), "\n"), "cancelOrder is declared read-only, though it sends a DELETE", "it is declared read-only")
+	assert.Strings(t, append(set.Warnings, set.Tools[0].Cautions...), "shop__cancelOrder is withheld: it is in read_only_tools, and its method is DELETE")
 	assert.Strings(t, assert.OK(api.ServerState(t.Context(), g.root, admin.Ref{ID: "shop"}))(t).Warnings)
 }
 

@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -83,16 +82,10 @@ func withoutArguments(definition jsontext.Value, names []string) jsontext.Value 
 	return members.With("inputSchema", input.JSON()).JSON()
 }
 
-// FixedFault says how the values that an entry fixes fail to fit a tool, or to bind it, or is "".
+// FixedFault says how the values that an entry fixes do not fit a tool, or is "".
 func (s *Served) FixedFault(server *config.Server) string {
 	operation := s.For(server).Operation
-	if operation == nil {
-		return ""
-	}
-	if name := s.unfixedInBody(server); name != "" {
-		return fmt.Sprintf("its body is a list whose items have %s, which a fixed value does not reach; restrict that with a rule", name)
-	}
-	if len(operation.Fixed()) == 0 {
+	if operation == nil || len(operation.Fixed()) == 0 {
 		return ""
 	}
 	arguments, err := operation.FixedArguments()
@@ -105,22 +98,6 @@ func (s *Served) FixedFault(server *config.Server) string {
 	}
 	if err != nil {
 		return "a fixed value does not fit its schema: " + err.Error()
-	}
-	return ""
-}
-
-// unfixedInBody returns a fixed name that a caller can still give in the items of a body.
-func (s *Served) unfixedInBody(server *config.Server) string {
-	served := s.For(server)
-	body := served.Operation.Body.Argument
-	if body == "" {
-		return ""
-	}
-	for _, m := range server.FixedFor(s.Name) {
-		isField := slices.ContainsFunc(served.Operation.Parameters, func(p rest.Parameter) bool { return p.In == rest.InBody && p.Name == m.Name })
-		if compiled, _, err := served.InputSchema(); err == nil && !isField && compiled.Find(body+"."+m.Name, false) == schema.Declared {
-			return m.Name
-		}
 	}
 	return ""
 }

@@ -79,7 +79,7 @@ func (d *document) setFormat(b *body) error {
 
 var fileSchema = jsontext.Value(`{"type":"file"}`)
 
-// fields are the properties that an object's schema names, wherever in its allOf, anyOf and oneOf.
+// fields are the properties that an object's schema names, wherever in its allOf, anyOf and oneOf. Those of a list are its items'.
 type fields struct {
 	properties wire.Object
 	required   []string
@@ -93,11 +93,11 @@ type fields struct {
 const maxFields = 2000
 
 func (d *document) fieldsOf(schema jsontext.Value) (f fields, err error) {
-	err = d.addFields(&f, schema, 0)
+	err = d.addFields(&f, schema, 0, false)
 	return f, err
 }
 
-func (d *document) addFields(f *fields, schema jsontext.Value, depth int) error {
+func (d *document) addFields(f *fields, schema jsontext.Value, depth int, inList bool) error {
 	if depth > maxHops {
 		return errSelfReference
 	}
@@ -127,7 +127,13 @@ func (d *document) addFields(f *fields, schema jsontext.Value, depth int) error 
 		case "allOf", "anyOf", "oneOf":
 			f.irregular = f.irregular || m.Name != "allOf"
 			for _, branch := range array(m.Value) {
-				if err := d.addFields(f, branch, depth+1); err != nil {
+				if err := d.addFields(f, branch, depth+1, inList); err != nil {
+					return err
+				}
+			}
+		case "items":
+			if f.irregular = true; !inList {
+				if err := d.addFields(f, m.Value, depth+1, true); err != nil {
 					return err
 				}
 			}

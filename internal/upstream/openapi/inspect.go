@@ -24,14 +24,14 @@ func branchesOf(schema wire.Object) []jsontext.Value {
 	return slices.Concat(array(schema.Get("allOf")), array(schema.Get("anyOf")), array(schema.Get("oneOf")))
 }
 
-// possibleTypes returns those that a schema or its branches name.
+// possibleTypes returns those that a schema, its branches or its items name.
 func (d *document) possibleTypes(schema jsontext.Value, depth int) []string {
 	members, err := d.resolve(schema)
-	if err != nil || depth > maxLook {
+	if err != nil || len(members) == 0 || depth > maxLook {
 		return nil
 	}
 	types := typesOf(members)
-	for _, branch := range branchesOf(members) {
+	for _, branch := range append(branchesOf(members), members.Get("items")) {
 		types = append(types, d.possibleTypes(branch, depth+1)...)
 	}
 	return types

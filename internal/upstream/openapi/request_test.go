@@ -117,8 +117,9 @@ func TestAValueStaysInItsSegment(t *testing.T) {
 
 func TestAnIntegerIsWrittenAsOne(t *testing.T) {
 	check(t, operation(t, v31+`paths: {"/{id}": {get: {parameters: [{name: id, in: path, schema: {type: integer}},
-  {name: n, in: query, schema: {anyOf: [{type: integer}, {type: "null"}]}}, {name: x, in: query, schema: {type: [integer, number]}}]}}}`, config.Server{}), map[string]string{
-		`{"id":18446744073709551610.00,"n":-10.0,"x":10.0}`: "/18446744073709551610?n=-10&x=10.0", `{"id":100}`: "/100",
+  {name: n, in: query, schema: {anyOf: [{type: integer}, {type: "null"}]}}, {name: x, in: query, schema: {type: [integer, number]}},
+  {name: l, in: query, schema: {type: array, items: {type: integer}}}]}}}`, config.Server{}), map[string]string{
+		`{"id":18446744073709551610.00,"n":-10.0,"x":10.0}`: "/18446744073709551610?n=-10&x=10.0", `{"id":1E2,"l":[1.0,50e-1,1e999]}`: "/100?l=1&l=5&l=1e999",
 	})
 }
 
@@ -231,4 +232,13 @@ paths:
 	check(t, operation(t, fmt.Sprintf(document, true), server), map[string]string{
 		`{"body":{"org":"x","ORG":"x","b":1}}`: `/acme?n=2.0&org=acme Content-Type=application/json X-Team=t {"b":1,"org":"acme"}`,
 	})
+}
+
+func TestAListIsNoWayAroundAFixedValue(t *testing.T) {
+	o := operation(t, withBody(v31, `{$ref: "#/c/Any"}`, `Any: {anyOf: [{properties: {org: {}}}, {type: array, items: {properties: {org: {}}}}]}`), config.Server{Fixed: []byte(`{"org":"acme"}`)})
+	check(t, o, map[string]string{
+		`{"body":[{"Org":"x","n":1.0},{},7]}`: `/x Content-Type=application/json [{"n":1.0,"org":"acme"},{"org":"acme"},7]`,
+		`{"body":{"org":"x"}}`:                `/x Content-Type=application/json {"org":"acme"}`,
+	})
+	first(t, withBody(v31, `{$ref: "#/c/Tree"}`, `Tree: {type: array, items: {$ref: "#/c/Tree"}}`))
 }

@@ -1,27 +1,14 @@
 package rest
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"mime"
-	"mime/multipart"
-	"net/textproto"
 	"slices"
 	"strings"
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/text/visible"
 )
-
-// FileSchema is that of an argument which is sent as a file.
-const FileSchema = `{"anyOf":[{"type":"string","description":"The file's text."},{"type":"object","description":"A file with a name, or one that is not text.","properties":{` +
-	`"filename":{"type":"string"},"media_type":{"type":"string"},"text":{"type":"string"},` +
-	`"base64":{"type":"string","description":"The bytes, in place of text."}},"additionalProperties":false}]}`
-
-const octetStream = "application/octet-stream"
 
 // IsJSON reports whether a media type, with or without parameters, is JSON's or one built on it.
 func IsJSON(mediaType string) bool {
@@ -64,8 +51,12 @@ func (o *Operation) addBody(r *Request, arguments wire.Node) (err error) {
 		return errors.New("the body cannot have " + MethodOverride + ", which could make the request another operation's")
 	case value.Kind() != '{' && body.Format != FormatJSON:
 		return whole.fault(errors.New("must be an object"))
-	case value.Kind() != '{' || body.Format == FormatJSON && body.Argument != "" && len(o.fixed) == 0:
+	case !value.IsContainer() || body.Format == FormatJSON && body.Argument != "" && !o.fixesField():
 		r.Body = value.Raw()
+	case value.Kind() == '[':
+		if r.Body, err = o.writeItems(value); err != nil {
+			return whole.fault(err)
+		}
 	default:
 		fields, err := o.fields(value)
 		if err != nil || len(fields) == 0 && !body.Required && body.Argument == "" {
@@ -77,6 +68,40 @@ func (o *Operation) addBody(r *Request, arguments wire.Node) (err error) {
 	}
 	r.Header.Set("Content-Type", contentType)
 	return nil
+}
+
+func (o *Operation) fixesField() bool {
+	return slices.ContainsFunc(o.Parameters, func(p Parameter) bool { return p.In == InBody && p.hidden })
+}
+
+// writeItems gives each object of a list the fixed values, so that a bulk operation is no way around them.
+func (o *Operation) writeItems(list wire.Node) ([]byte, error) {
+	body := []byte{'['}
+	for i, item := range list.Items() {
+		written := []byte(item.Raw())
+		if item.Kind() == '{' {
+			fields, err := o.fields(item)
+			if err != nil {
+				return nil, errTooLong
+			}
+			written = jsonObject(fields)
+		}
+		if i > 0 {
+			body = append(body, ',')
+		}
+		if body = append(body, written...); len(body) > maxBody {
+			return nil, errTooLong
+		}
+	}
+	return append(body, ']'), nil
+}
+
+func jsonObject(fields []field) []byte {
+	object := make(wire.Object, len(fields))
+	for i, f := range fields {
+		object[i] = wire.Member{Name: f.Name, Value: f.value.Raw()}
+	}
+	return object.JSON()
 }
 
 const maxFields = 10_000
@@ -112,11 +137,7 @@ func (o *Operation) fields(object wire.Node) (fields []field, _ error) {
 
 func (o *Operation) writeFields(fields []field) (body []byte, contentType string, _ error) {
 	if o.Body.Format == FormatJSON {
-		object := make(wire.Object, len(fields))
-		for i, f := range fields {
-			object[i] = wire.Member{Name: f.Name, Value: f.value.Raw()}
-		}
-		return object.JSON(), o.Body.MediaType, nil
+		return jsonObject(fields), o.Body.MediaType, nil
 	}
 	fields = slices.DeleteFunc(fields, func(f field) bool { return f.value.Kind() == 'n' })
 	if o.Body.Format == FormatMultipart {
@@ -129,116 +150,4 @@ func (o *Operation) writeFields(fields []field) (body []byte, contentType string
 		}
 	}
 	return []byte(form.String()), o.Body.MediaType, nil
-}
-
-// parts are a multipart body (RFC 7578).
-type parts struct {
-	*multipart.Writer
-	body *bytes.Buffer
-}
-
-func (o *Operation) writeParts(fields []field) (body []byte, contentType string, _ error) {
-	w := parts{body: new(bytes.Buffer)}
-	w.Writer = multipart.NewWriter(w.body)
-	for _, isFile := range []bool{false, true} { // A server that streams a file needs the other fields first.
-		for _, f := range fields {
-			if f.File != isFile {
-				continue
-			}
-			if err := w.addField(f, o.mayAdd(f.Parameter)); err != nil {
-				return nil, "", f.fault(err)
-			}
-		}
-	}
-	err := w.Close()
-	return w.body.Bytes(), w.FormDataContentType(), err
-}
-
-func (w parts) addField(f field, mayAdd func(string) bool) error {
-	switch {
-	case f.Style != "":
-		return f.form(f.value, func(text string) string { return text }, mayAdd, func(name, text string) error {
-			return w.add(name, file{data: []byte(text)})
-		})
-	case f.value.Kind() != '[' || IsJSON(f.MediaType) && !f.File:
-		return w.addValue(f.Parameter, f.value)
-	}
-	for _, item := range f.value.Items() {
-		if err := w.addValue(f.Parameter, item); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w parts) addValue(p *Parameter, value wire.Node) (err error) {
-	part := file{data: []byte(p.whole(value)), mediaType: p.MediaType}
-	if p.File {
-		if part, err = readFile(value, p.Name, p.MediaType); err != nil {
-			return err
-		}
-	} else if value.IsContainer() {
-		part.mediaType = cmp.Or(part.mediaType, "application/json")
-	}
-	return w.add(p.Name, part)
-}
-
-// inDisposition escapes a name as browsers do (HTML, "Multipart form data"). Parsers differ on a backslash.
-var inDisposition = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, "%5C", "\x00", "%00")
-
-func (w parts) add(name string, f file) error {
-	disposition := `form-data; name="` + inDisposition.Replace(name) + `"`
-	if f.name != "" {
-		disposition += `; filename="` + inDisposition.Replace(f.name) + `"`
-	}
-	header := textproto.MIMEHeader{"Content-Disposition": {disposition}}
-	if f.mediaType != "" {
-		header.Set("Content-Type", f.mediaType)
-	}
-	part, err := w.CreatePart(header)
-	if err == nil {
-		_, err = part.Write(f.data)
-	}
-	if w.body.Len() > maxBody {
-		return errTooLong
-	}
-	return err
-}
-
-// A file is a body, or a part of one. Only a part that is a file has a name.
-type file struct {
-	name, mediaType string
-	data            []byte
-}
-
-// readFile reads a value of FileSchema. offered is the media type in the document, which may be a range or a list.
-func readFile(value wire.Node, name, offered string) (f file, err error) {
-	if offered == "" || strings.ContainsAny(offered, "*,") {
-		offered = octetStream
-	}
-	if value.Kind() != '{' {
-		return file{name, offered, []byte(textOf(value))}, nil
-	}
-	member := func(name string) string {
-		if found := value.Get(name); found.Kind() == '"' {
-			return string(found.Text())
-		}
-		return ""
-	}
-	f = file{cmp.Or(member("filename"), name), cmp.Or(member("media_type"), offered), []byte(member("text"))}
-	mediaType, parameters, err := mime.ParseMediaType(f.mediaType)
-	switch {
-	case err != nil || !strings.Contains(mediaType, "/"):
-		return f, errors.New("has a media_type that is not one, such as image/png")
-	case strings.ContainsAny(f.name, `/\`) || strings.Trim(f.name, ".") == "":
-		return f, errors.New("has a filename with a directory")
-	case (value.Get("text").Kind() == 0) == (value.Get("base64").Kind() == 0):
-		return f, errors.New("must have either text or base64")
-	}
-	if f.mediaType = mime.FormatMediaType(mediaType, parameters); len(f.data) == 0 {
-		if f.data, err = base64.RawStdEncoding.DecodeString(strings.TrimRight(member("base64"), "=\r\n")); err != nil {
-			return f, errors.New("has base64 that is not valid")
-		}
-	}
-	return f, nil
 }

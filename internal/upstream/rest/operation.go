@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -134,12 +135,28 @@ func (p *Parameter) value(arguments wire.Node) wire.Node {
 	if !p.hidden {
 		value = arguments.Get(p.argument())
 	}
-	if p.Integer && value.Kind() == '0' {
-		if whole, found := bytes.CutSuffix(bytes.TrimRight(value.Raw(), "0"), []byte(".")); found {
-			return nodeOf(whole)
+	if !p.Integer || len(value.Raw()) > maxLine || !bytes.ContainsAny(value.Raw(), ".eE") {
+		return value
+	}
+	if value.Kind() != '[' {
+		return nodeOf(plainInteger(value))
+	}
+	var items []jsontext.Value
+	for _, item := range value.Items() {
+		items = append(items, plainInteger(item))
+	}
+	return nodeOf(wire.Array(items))
+}
+
+// plainInteger writes 5.0 and 50e-1 as 5, and any other value as it is.
+func plainInteger(value wire.Node) jsontext.Value {
+	text := string(value.Raw())
+	if _, exponent, _ := strings.Cut(strings.ToLower(text), "e"); value.Kind() == '0' && len(strings.TrimLeft(exponent, "+-")) <= 2 {
+		if number, ok := new(big.Rat).SetString(text); ok && number.IsInt() {
+			return jsontext.Value(number.Num().String())
 		}
 	}
-	return value
+	return value.Raw()
 }
 
 // nodeOf reads a fixed value. One that is null leaves its parameter out.
