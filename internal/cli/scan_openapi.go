@@ -60,10 +60,10 @@ func (c *cli) scanURL(ctx context.Context, address string, options scanOptions) 
 		return nil, err
 	}
 	var document []byte
-	switch {
-	case options.as == asMCP:
+	switch options.as {
+	case asMCP:
 		return c.fetchLists(ctx, client, server, u.Host, credential)
-	case options.as == asOpenAPI:
+	case asOpenAPI:
 		document, err = c.fetchDocument(ctx, address, config.NetworkPrivate, credential)
 	default:
 		var isDocument bool
