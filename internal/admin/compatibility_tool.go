@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
@@ -14,7 +15,9 @@ import (
 )
 
 // portableArgument is the strictest of the rules that model APIs have for the names of a tool's arguments.
-var portableArgument = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
+var portableArgument = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
+})
 
 // cautions are for an allowed tool.
 func cautions(t Tool, served *catalog.Served) (all []string) {
@@ -32,7 +35,7 @@ func argumentCaution(served *catalog.Served) string {
 	definition, _ := wire.ParseObject(served.Definition) // A tool that was not kept has no members.
 	var refused []string
 	for _, property := range definition.Object("inputSchema").Object("properties") {
-		if !portableArgument.MatchString(property.Name) {
+		if !portableArgument().MatchString(property.Name) {
 			refused = append(refused, fmt.Sprintf("%q", visible.Clip(property.Name, longestName)))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -94,12 +95,14 @@ func (c *cli) scanURL(ctx context.Context, address string, options scanOptions) 
 	return servers, err
 }
 
-var documentName = regexp.MustCompile(`\.(json|ya?ml)$|openapi|swagger|api-?docs`)
+var documentName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\.(json|ya?ml)$|openapi|swagger|api-?docs`)
+})
 
 func namesDocument(u *url.URL) bool {
 	name := strings.ToLower(path.Base(u.Path))
 	isEndpoint := strings.Contains(name, "mcp") && !strings.Contains(name, "openapi.") && !strings.Contains(name, "swagger.")
-	return documentName.MatchString(name) && !isEndpoint
+	return documentName().MatchString(name) && !isEndpoint
 }
 
 // peek returns what a GET gives, or nil if that is a failure or a stream. likeMCP reports an answer that an MCP endpoint would give.

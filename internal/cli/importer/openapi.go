@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"mcpgate/internal/config"
@@ -22,7 +23,9 @@ import (
 )
 
 // versionKeys are apart, since a pattern with a literal start is searched for far faster.
-var versionKeys = []*regexp.Regexp{regexp.MustCompile(`openapi["']?\s*:\s*["']?\d`), regexp.MustCompile(`swagger(Version)?["']?\s*:\s*["']?\d`)}
+var versionKeys = sync.OnceValue(func() []*regexp.Regexp {
+	return []*regexp.Regexp{regexp.MustCompile(`openapi["']?\s*:\s*["']?\d`), regexp.MustCompile(`swagger(Version)?["']?\s*:\s*["']?\d`)}
+})
 
 // IsOpenAPI reports whether a file is meant as an OpenAPI or Swagger document. A broken one counts, so that its fault is what gets reported.
 // A server's entry also has the key openapi, but with no version in it.
@@ -31,16 +34,16 @@ func IsOpenAPI(data []byte) bool {
 	if err != nil {
 		text = data
 	}
-	if !slices.ContainsFunc(versionKeys, func(key *regexp.Regexp) bool { return key.Match(text) }) {
+	if !slices.ContainsFunc(versionKeys(), func(key *regexp.Regexp) bool { return key.Match(text) }) {
 		return false
 	}
 	isVersion := func(key, value string) bool {
-		return slices.Contains([]string{"openapi", "swagger", "swaggerVersion"}, key) && version.MatchString(value)
+		return slices.Contains([]string{"openapi", "swagger", "swaggerVersion"}, key) && version().MatchString(value)
 	}
 	if members, err := wire.ParseObject(text); err == nil {
 		return slices.ContainsFunc(members, func(m wire.Member) bool { return isVersion(m.Name, string(bytes.Trim(m.Value, `"`))) })
 	}
-	if topLevelVersion.Match(text) {
+	if topLevelVersion().Match(text) {
 		return true
 	}
 	root, err := tree.Read(text, charset.ToUTF8)
@@ -51,8 +54,12 @@ func IsOpenAPI(data []byte) bool {
 }
 
 var (
-	version         = regexp.MustCompile(`^\d+(\.\d+)*(-rc\d+)?$`)
-	topLevelVersion = regexp.MustCompile(`(?m)^(openapi|swagger): *["']?[\d.]+["']?\s`)
+	version = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\d+(\.\d+)*(-rc\d+)?$`)
+	})
+	topLevelVersion = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?m)^(openapi|swagger): *["']?[\d.]+["']?\s`)
+	})
 )
 
 // A Document is an OpenAPI document, and what the operator says of its server.
@@ -125,7 +132,9 @@ func (d Document) Known(servers []config.Server) *config.Server {
 }
 
 // fillers are the words of a title that tell no API from another.
-var fillers = regexp.MustCompile(`^(the|an?|of|for|s|official|apis?|rest|restful|http|openapi|swagger|spec|specification|reference|docs|documentation|v?\d+)$`)
+var fillers = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(the|an?|of|for|s|official|apis?|rest|restful|http|openapi|swagger|spec|specification|reference|docs|documentation|v?\d+)$`)
+})
 
 // id is short, since it starts the name of every tool.
 func (d Document) id(base string) string {
@@ -134,7 +143,7 @@ func (d Document) id(base string) string {
 		host = u.Hostname()
 	}
 	words := strings.FieldsFunc(strings.ToLower(redact.MaskText(d.API.Title)), func(r rune) bool { return !unicode.In(r, unicode.Latin, unicode.Digit, unicode.Mark) })
-	words = slices.DeleteFunc(words, fillers.MatchString)
+	words = slices.DeleteFunc(words, fillers().MatchString)
 	name := cmp.Or(strings.Join(words[:min(len(words), 2)], " "), host, "api")
 	return cmp.Or(d.Entry.ID, config.NewView(&config.Document{}).NewServerID(name, map[string]bool{}))
 }

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/upstream/rest"
 )
@@ -18,7 +19,9 @@ type Credential struct {
 }
 
 // plainName keeps a document from putting a reference, or anything else, in a command that the operator will paste.
-var plainName = regexp.MustCompile(`^\w[\w.\[\]-]{0,63}$`)
+var plainName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\w[\w.\[\]-]{0,63}$`)
+})
 
 const maxCredentials = 5
 
@@ -53,7 +56,7 @@ func credential(s rest.SecurityScheme, id string) Credential {
 		return Credential{Kind: "OAuth, with a sign-in", Flags: []string{"--auth", "authorization-code", "--issuer", "URL", "--client-id", "ID"}}
 	case s.Type == "mutualTLS":
 		return Credential{Kind: "a client certificate, which the gateway cannot send"}
-	case s.Type != "apiKey" || !plainName.MatchString(s.Name):
+	case s.Type != "apiKey" || !plainName().MatchString(s.Name):
 	case s.In == rest.InHeader:
 		return stored("a key in the header "+s.Name, ".key", "--header", s.Name+": ")
 	case s.In == rest.InQuery:
