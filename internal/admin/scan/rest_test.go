@@ -87,6 +87,7 @@ paths:
 func TestProposalsForAnAPI(t *testing.T) {
 	server := compiled(t, `
 paths:
+  /tree: {post: {operationId: plant}}
   /orders: {post: {summary: Places an order.}}
   /orders/{id}: {get: {operationId: order, summary: Shows an order., description: The reply has the URL of its picture.}}
   /thumbnail: {get: {operationId: thumbnail, parameters: [{name: url, in: query, required: true, schema: {type: string}}]}}
