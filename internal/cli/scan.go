@@ -50,8 +50,9 @@ mcpgate scan tools.json --format sarif --fail-on high`,
 	cmd.Long = `Review the tools, prompts, resources and instructions of a configured server, of a URL, or of saved
 lists or an OpenAPI document (- for standard input). Without an argument, review every configured server.
 
-A URL is contacted from this machine, and neither it nor a file needs a gateway. A URL that is named like
-a document, or answers a GET with one, is sent nothing else. Any other is taken for an MCP server.
+A URL is contacted from this machine, and neither it nor a file needs a gateway. A URL that answers a GET
+with a document is sent nothing else. Nor is one that is named like a document, unless it answers as an
+MCP server does. Any other is taken for an MCP server.
 
 It also proposes which tools to declare untrusted, and which arguments as destinations.`
 	choiceFlag(cmd, &format, "format", "the `FORMAT`", "text", "json", "sarif")
