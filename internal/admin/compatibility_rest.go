@@ -58,11 +58,16 @@ func operationsOf(server *config.Server, c *catalog.Catalog) (o operations) {
 // these out: a POST may only search, and nothing could then clear the warning.
 func (c compatibility) unsafeReads(known ...string) (warnings []string) {
 	for _, name := range c.server.ReadOnlyTools {
-		if method := c.operations.unsafe[name]; method != "" && method != http.MethodDelete && !slices.Contains(known, name) { // That is withheld.
+		if method := c.operations.unsafe[name]; isUnsafeRead(method) && !slices.Contains(known, name) {
 			warnings = append(warnings, name+" "+unsafeRead(method))
 		}
 	}
 	return warnings
+}
+
+// isUnsafeRead reports whether a declared read with this method earns a warning. One with a DELETE is withheld instead.
+func isUnsafeRead(method string) bool {
+	return method != "" && !rest.IsSafe(method) && method != http.MethodDelete
 }
 
 func unsafeRead(method string) string {

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"net/http"
 	"regexp"
 	"strings"
 	"sync"
@@ -11,7 +10,6 @@ import (
 	"mcpgate/internal/policy"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream/catalog"
-	"mcpgate/internal/upstream/rest"
 )
 
 // portableArgument is the strictest of the rules that model APIs have for the names of a tool's arguments.
@@ -21,7 +19,7 @@ var portableArgument = sync.OnceValue(func() *regexp.Regexp {
 
 // cautions are for an allowed tool.
 func cautions(t Tool, served *catalog.Served) (all []string) {
-	if t.EffectSource == policy.SourceReadOnlyTools && t.Method != "" && !rest.IsSafe(t.Method) && t.Method != http.MethodDelete { // That is withheld.
+	if t.EffectSource == policy.SourceReadOnlyTools && isUnsafeRead(t.Method) {
 		all = append(all, "it "+unsafeRead(t.Method))
 	}
 	if caution := argumentCaution(served); caution != "" {

@@ -46,8 +46,7 @@ func (a *Admin) checkOpenAPIFiles(ctx context.Context, r *request, d *draft, sen
 			continue
 		}
 		was, wasSent := r.View.Server(now.ID), sent[now.OpenAPI] != ""
-		kept := was != nil && was.OpenAPI == now.OpenAPI && was.OpenAPIDigest == now.OpenAPIDigest &&
-			slices.Equal(was.IncludeTags, now.IncludeTags) && slices.Equal(was.IncludePaths, now.IncludePaths)
+		kept := was != nil && sameOperations(was, now)
 		if kept && was.URL == now.URL || wasSent && dryRun {
 			continue
 		}

@@ -164,7 +164,7 @@ func (c compatibility) basePathWarnings() []string {
 	var info struct {
 		Servers []string `json:"servers"`
 	}
-	if !c.server.IsREST() || c.server.HasOpenAPIFile() || wire.Unmarshal(c.protocol.Info, &info) != nil {
+	if !c.server.HasOpenAPIURL() || wire.Unmarshal(c.protocol.Info, &info) != nil {
 		return nil
 	}
 	return slices.DeleteFunc([]string{c.server.BasePathWarning(info.Servers)}, func(warning string) bool { return warning == "" })

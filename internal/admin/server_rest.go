@@ -74,7 +74,7 @@ func (in FixedUpdate) merge(d *draft, fixed jsontext.Value) (jsontext.Value, err
 // confirming: the credential goes to the origin of url and to no other, wherever the document is.
 func (d *draft) warnIfDocumentMoves(was, now *config.Server) {
 	hasCredential := now.Auth.Type != "" || len(now.Headers)+len(now.Query) > 0
-	if !hasCredential || !hasOpenAPIURL(was) || !hasOpenAPIURL(now) || documentAtOrigin(was) == documentAtOrigin(now) {
+	if !hasCredential || !was.HasOpenAPIURL() || !now.HasOpenAPIURL() || documentAtOrigin(was) == documentAtOrigin(now) {
 		return
 	}
 	if documentAtOrigin(now) {
@@ -83,8 +83,6 @@ func (d *draft) warnIfDocumentMoves(was, now *config.Server) {
 		d.warn("the document of server %s is no longer at the origin of its url, and so is read without its credential", now.ID)
 	}
 }
-
-func hasOpenAPIURL(s *config.Server) bool { return s.IsREST() && !s.HasOpenAPIFile() }
 
 func documentAtOrigin(s *config.Server) bool {
 	home, errHome := url.Parse(s.URL)

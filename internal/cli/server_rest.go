@@ -8,7 +8,6 @@ import (
 	"math"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
@@ -18,7 +17,6 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/redact"
-	"mcpgate/internal/release"
 	"mcpgate/internal/text/visible"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/openapi"
@@ -100,7 +98,7 @@ func askForBaseURL(ctx context.Context, s config.Server) error {
 	}
 	var named []string
 	for _, address := range compiled.Servers[:min(len(compiled.Servers), 5)] {
-		if from, err := url.Parse(s.OpenAPI); err == nil && !s.HasOpenAPIFile() {
+		if from, err := url.Parse(s.OpenAPI); err == nil && s.HasOpenAPIURL() {
 			if resolved, err := from.Parse(address); err == nil {
 				address = resolved.String()
 			}
@@ -119,16 +117,14 @@ func previewAPI(ctx context.Context, s *config.Server) (*rest.API, error) {
 		upload, err := readOpenAPIUpload(ctx, ".", s, math.MaxInt)
 		return upload.api, err
 	}
-	guard, err := newGuard()
-	if err != nil {
-		return nil, err
-	}
 	if err := checkNetwork(s.OpenAPI, s.Network); err != nil {
 		return nil, err
 	}
-	client := &upstream.Client{Guard: guard, Now: time.Now, Version: release.Version}
-	view := config.NewView(&config.Document{Servers: []config.Server{{ID: s.ID, URL: s.OpenAPI, OpenAPI: s.OpenAPI, Network: s.Network}}})
-	data, err := client.ReadOpenAPI(ctx, upstream.Target{Server: &view.Servers[0]})
+	client, server, err := directClient(config.Server{URL: s.OpenAPI, OpenAPI: s.OpenAPI, Network: s.Network})
+	if err != nil {
+		return nil, err
+	}
+	data, err := client.ReadOpenAPI(ctx, upstream.Target{Server: server})
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,9 @@ func (s *Server) IsREST() bool { return s.OpenAPI != "" }
 // HasOpenAPIFile reports whether the document is a file, and not a URL.
 func (s *Server) HasOpenAPIFile() bool { return s.IsREST() && !strings.Contains(s.OpenAPI, "://") }
 
+// HasOpenAPIURL reports whether the document is at a URL.
+func (s *Server) HasOpenAPIURL() bool { return s.IsREST() && !s.HasOpenAPIFile() }
+
 // HealthRequest returns the method and the path of health_check. The path is "" if there is none.
 func (s *Server) HealthRequest() (method, path string) {
 	if method, path, found := strings.Cut(s.HealthCheck, " "); found {

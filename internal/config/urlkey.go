@@ -49,7 +49,7 @@ func (d *Document) keyedURLs() []keyedURL {
 	all := []keyedURL{{"settings.approvals.webhook.url", &d.Settings.Approvals.Webhook.URL}}
 	for i := range d.Servers {
 		all = append(all, keyedURL{"servers[" + d.Servers[i].ID + "].url", &d.Servers[i].URL})
-		if s := &d.Servers[i]; s.IsREST() && !s.HasOpenAPIFile() {
+		if s := &d.Servers[i]; s.HasOpenAPIURL() {
 			all = append(all, keyedURL{"servers[" + s.ID + "].openapi", &s.OpenAPI})
 		}
 	}

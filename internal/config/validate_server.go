@@ -95,6 +95,12 @@ func CheckHeader(name, value string) error {
 		return errors.New("not a valid header name; write Name: value, with no space or colon in the name")
 	case slices.Contains(own, canonical) || strings.HasPrefix(canonical, wire.HeaderParamPrefix):
 		return errors.New("the gateway sets this header itself")
+	}
+	return checkHeaderValue(value)
+}
+
+func checkHeaderValue(value string) error {
+	switch {
 	case strings.TrimSpace(value) == "":
 		return errors.New("the header has no value")
 	case strings.ContainsFunc(value, func(r rune) bool { return r != '\t' && isInvisible(r) }):
@@ -108,7 +114,7 @@ func CheckHeader(name, value string) error {
 // CheckHeader lets a REST API's entry set Accept, by which some choose a version.
 func (s *Server) CheckHeader(name, value string) error {
 	if s.IsREST() && strings.EqualFold(name, "Accept") {
-		name = "Accept-Version" // any that is not the gateway's, so that the value is still checked
+		return checkHeaderValue(value)
 	}
 	return CheckHeader(name, value)
 }

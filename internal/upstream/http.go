@@ -169,8 +169,7 @@ func (c *connection) doAndDiscard(ctx context.Context, r httpRequest) *Failure {
 
 // isStream ignores the media type's case and parameters (RFC 9110, section 8.3.1).
 func isStream(response *http.Response) bool {
-	kind, _, _ := strings.Cut(response.Header.Get("Content-Type"), ";")
-	return strings.EqualFold(strings.TrimSpace(kind), sse.ContentType)
+	return rest.Essence(response.Header.Get("Content-Type")) == sse.ContentType
 }
 
 // The limits on draining a body so that its TCP connection can be reused.

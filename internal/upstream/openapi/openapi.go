@@ -73,7 +73,7 @@ func (d *document) tools(ctx context.Context, chosen, all []*route) ([]rest.Tool
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		if tools[i] = (rest.Tool{Name: r.name, Method: r.method, Path: r.path, Tags: r.tags(), Definition: definition}); err != nil {
+		if tools[i] = (rest.Tool{Name: r.name, Method: r.method, Path: r.path, Definition: definition}); err != nil {
 			tools[i].Withheld = fmt.Sprintf("%s %s: %v", r.method, quote(r.path), err)
 		}
 	}
@@ -100,10 +100,8 @@ func choose(all []*route, server *config.Server) (chosen []*route, unused []stri
 	return chosen, unused
 }
 
-func (r *route) tags() []string { return texts(r.members.Get("tags")) }
-
 func (r *route) hasTag(tag string) bool {
-	return slices.ContainsFunc(r.tags(), func(own string) bool { return strings.EqualFold(own, tag) })
+	return slices.ContainsFunc(texts(r.members.Get("tags")), func(own string) bool { return strings.EqualFold(own, tag) })
 }
 
 // isUnder compares whole segments, and not the names of their variables.

@@ -40,7 +40,6 @@ type SecurityScheme struct {
 // A Tool is one operation. It has a Definition, or else says why it is Withheld.
 type Tool struct {
 	Name, Method, Path string
-	Tags               []string
 	Definition         jsontext.Value
 	Withheld           string
 }

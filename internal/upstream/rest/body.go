@@ -128,8 +128,10 @@ func (o *Operation) fields(object wire.Node) (fields []field, _ error) {
 		}
 	}
 	for i := range o.Parameters {
-		if p := &o.Parameters[i]; p.In == InBody && nodeOf(p.fixed).Kind() != 0 {
-			fields = append(fields, field{p, nodeOf(p.fixed)})
+		if p := &o.Parameters[i]; p.In == InBody {
+			if value := nodeOf(p.fixed); value.Kind() != 0 {
+				fields = append(fields, field{p, value})
+			}
 		}
 	}
 	return fields, nil
