@@ -29,9 +29,6 @@ const (
 	removal = `DELETE FROM {table} WHERE pk = ?2 AND sk = ?3`
 )
 
-// maxSortKey sorts after every key, since no UTF-8 holds this byte.
-const maxSortKey = "\xff"
-
 type table struct {
 	db   *DB
 	name string
@@ -62,65 +59,6 @@ func (t *table) prepare(db *DB, name string) error {
 }
 
 func (t *table) sql(text string) string { return strings.ReplaceAll(text, "{table}", t.name) }
-
-func (t *table) Get(ctx context.Context, key store.Key) (store.Item, error) {
-	items, err := t.read(ctx, t.get, key.Partition, key.Sort)
-	if err != nil {
-		return store.Item{}, err
-	}
-	if len(items) == 0 {
-		return store.Item{}, store.ErrNotFound
-	}
-	return items[0], nil
-}
-
-func (t *table) Query(ctx context.Context, r store.Range) ([]store.Item, error) {
-	if err := r.Check(); err != nil {
-		return nil, err
-	}
-	statement := t.ascending
-	if r.Descending {
-		statement = t.descending
-	}
-	if r.To == "" {
-		r.To = maxSortKey
-	}
-	if r.Limit <= 0 {
-		r.Limit = -1
-	}
-	return t.read(ctx, statement, r.Partition, r.From, r.To, r.Limit)
-}
-
-func (t *table) read(ctx context.Context, statement *sql.Stmt, partition string, more ...any) (items []store.Item, err error) {
-	deadline := time.Now().Add(store.Timeout)
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	err = retryWhileBusy(ctx, deadline, func() error {
-		rows, err := statement.QueryContext(ctx, append([]any{t.db.now().Unix(), partition}, more...)...)
-		if err == nil {
-			items, err = scan(rows, partition)
-		}
-		return err
-	})
-	return items, t.wrap(err)
-}
-
-func scan(rows *sql.Rows, partition string) (items []store.Item, err error) {
-	defer rows.Close()
-	for rows.Next() {
-		item := store.Item{Key: store.Key{Partition: partition}}
-		var ttl, format int64
-		if err := rows.Scan(&item.Sort, &ttl, &format, (*string)(&item.Version), &item.Value); err != nil {
-			return nil, err
-		}
-		if format > store.Format {
-			return nil, fmt.Errorf("item %s/%s was %w", partition, item.Sort, store.ErrFormat)
-		}
-		item.Expires = store.ExpiryTime(ttl)
-		items = append(items, item)
-	}
-	return items, rows.Err()
-}
 
 func (t *table) Put(ctx context.Context, item store.Item, cond store.Condition) (store.Version, error) {
 	if err := item.Check(); err != nil {
@@ -197,32 +135,6 @@ func (t *table) Add(ctx context.Context, key store.Key, delta int64, expires tim
 		return outcome
 	})
 	return sum, t.wrap(err)
-}
-
-// sweep looks for expired rows on a reading connection, so that it holds the write lock only to
-// delete. An index on the expiry would spare the search, and slow every insert.
-func (t *table) sweep(ctx context.Context) error {
-	find := t.sql(`SELECT json_group_array(rowid), max(rowid) FROM
-		(SELECT rowid FROM {table} WHERE rowid > ?2 AND NOT ` + live + ` ORDER BY rowid LIMIT ?3)`)
-	remove := t.sql(`DELETE FROM {table} WHERE rowid IN (SELECT value FROM json_each(?2)) AND NOT ` + live)
-	now := t.db.now().Unix()
-	var last sql.NullInt64
-	for {
-		var rows string
-		err := retryWhileBusy(ctx, time.Now().Add(store.Timeout), func() error {
-			return t.db.readers.QueryRowContext(ctx, find, now, last.Int64, sweepBatch).Scan(&rows, &last)
-		})
-		if err != nil || !last.Valid {
-			return t.wrap(err)
-		}
-		err = t.db.write(ctx, func() error {
-			_, err := t.db.writer.Exec(remove, now, rows)
-			return err
-		})
-		if err != nil {
-			return t.wrap(err)
-		}
-	}
 }
 
 func (t *table) wrap(err error) error {
