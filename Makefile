@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-.PHONY: help build test lint interop local bench bench-lambda bench-rest soak fuzz dist record-release
+.PHONY: help build test lint interop local bench bench-growth bench-lambda bench-rest soak fuzz dist record-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,6 +52,9 @@ local: python-tools ## Serve what `sam local invoke` needs: moto, a sample upstr
 
 bench: build ## Time the gateway beside a bare proxy; ARGS='-h' lists the options
 	go run ./internal/test/bench $(ARGS)
+
+bench-growth: build ## Measure operations with 500 servers and with 50; ONLY=PATTERN selects some
+	go test -run '^$$' -bench 'Growth//$(ONLY)' -benchtime 3x -timeout 1h ./internal/test/growth $(ARGS)
 
 bench-lambda: go-tools ## Measure the gateway function's cold start, memory and size (needs Linux)
 	go build -tags $(LAMBDA_TAGS) -ldflags '-s -w' -o bin/empty/bootstrap ./internal/test/interop/lambda/empty
