@@ -1,4 +1,4 @@
-// Package layout holds the source tree to the table of parts in docs/architecture.md.
+// Package layout holds the source tree to the table of parts in docs/architecture.md, and checks the links to and within the docs.
 package layout
 
 import (
