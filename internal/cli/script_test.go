@@ -44,7 +44,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "capture": capture, "await": await, "gateway": gateway, "call": call, "visit": visit,
 			"upstream": startUpstream, "advertise": advertise, "registry": startRegistry, "aws": startAWS, "dynamodb": startDynamo,
-			"token": issueToken, "restapi": startAPI, "requests": printRequests,
+			"token": issueToken, "restapi": startAPI, "requests": printRequests, "guide": guide,
 		},
 	})
 }
