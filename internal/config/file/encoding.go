@@ -11,7 +11,9 @@ import (
 )
 
 // toUTF8 decodes a configuration file, which may also be Windows-1252, or UTF-16 without a byte order mark.
-// Package charset reads neither, and the libraries that guess an encoding misread some UTF-8.
+// Package charset reads neither, and no library will do. x/text needs the mark, and cannot tell Windows-1252 from UTF-8.
+// x/net/html/charset looks at the first 1,024 bytes only, and misreads UTF-8 that starts later. wlynxg/chardet reads a
+// short UTF-8 "Café" as "Caf√©", and gogs/chardet misreads some Windows-1252.
 func toUTF8(data []byte) ([]byte, error) {
 	if wide := wideEncoding(data); wide != nil {
 		return wide.NewDecoder().Bytes(data)

@@ -27,6 +27,7 @@ func readYAML(text string) (*Node, error) {
 }
 
 // parseYAML returns the documents that are not empty.
+// It does not use goccy/go-yaml, which in 1.19 takes {scopes: [repo:admin]} for a list of mappings.
 func parseYAML(text string) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
