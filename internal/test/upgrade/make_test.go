@@ -32,6 +32,7 @@ func makeSet(t *testing.T) (s set) {
 	g.demandCredentials(t)
 	ctx, operator := t.Context(), g.API(gatetest.AdminToken)
 
+	g.sealWithAFastClock(t)
 	s.AdminToken = assert.OK(api.RotateAdminToken(ctx, operator))(t).Secret
 	operator.Token = s.AdminToken
 	assert.OK(api.SetSecret(ctx, operator, admin.SetSecretInput{Name: "notes", Value: notesSecret}))(t)
@@ -53,7 +54,7 @@ func makeSet(t *testing.T) (s set) {
 	s.makeCalls(t, g)
 	clock.Advance(audit.Window + audit.SealDelay + time.Second)
 	assert.OK(g.Seal(ctx))(t)
-	g.Sealer.Sink = "s3://archive" // The cursor is known by this, wherever the files go.
+	g.Sealer.Sink = archive
 	assert.OK(g.Sealer.Send(ctx, assert.OK(sink.Open(t.TempDir(), sink.Options{}))(t)))(t)
 
 	// What lasts only minutes comes last.
@@ -83,6 +84,17 @@ func makeSet(t *testing.T) (s set) {
 	s.Time, s.Config, s.Records = clock.Now(), assert.OK(api.Export(ctx, operator))(t).YAML, len(g.Records())
 	s.dump(t, path)
 	return s
+}
+
+// sealWithAFastClock leaves a sealed record in the future, which the next seal must hold until its time comes.
+func (g *routedGate) sealWithAFastClock(t *testing.T) {
+	right := g.Clock.Now()
+	defer g.Clock.Set(right)
+	g.Clock.Advance(3 * time.Hour)
+	early := audit.Record{Call: audit.NewID(g.Clock.Now()), Phase: audit.PhaseOutcome, Action: "admin:secret:set", Outcome: audit.OutcomeOK}
+	assert.NoError(t, g.Audit.Write(t.Context(), &early, 24*time.Hour))
+	g.Clock.Advance(audit.Window + audit.SealDelay + time.Second)
+	assert.OK(g.Seal(t.Context()))(t)
 }
 
 func (s *set) makeCalls(t *testing.T, g *routedGate) {
@@ -122,6 +134,8 @@ func (s *set) makeCalls(t *testing.T, g *routedGate) {
 	g.asker.Handle(wire.MethodCallTool, func(c *upstreamtest.Call) { c.Reply(`{"resultType":"task","taskId":"its own","status":"working"}`) })
 	s.Task = bot.Modern(hasTasks).Call("asker__put", "").Want(t, "ok").Result.Text("taskId")
 	s.pollTask(t, g)
+	asTask := bot.With(wire.HeaderSession, s.ClientSession).Send(wire.MethodCallTool, `{"name":"notes__get","arguments":{"name":"kept"},"task":{}}`)
+	s.FinishedTask = asTask.Want(t, "ok").Result.Object("task").Text("taskId")
 	other := gatetest.NewClient(t, g.URL, assert.OK(api.CreateKey(t.Context(), g.API(s.AdminToken), admin.CreateKeyInput{Agent: "other"}))(t).Secret)
 	other.Initialized("").Send("logging/setLevel", `{"level":"error"}`).Want(t, "ok")
 
@@ -134,6 +148,9 @@ func (s *set) makeCalls(t *testing.T, g *routedGate) {
 	g.Discover("notes")
 	g.Settle()
 }
+
+// archive is what the sink's cursor is known by, wherever the files go.
+const archive = "s3://archive"
 
 const toOutsider = `{"n":"eve@evil.test","text":"from EMP-1"}`
 

@@ -29,8 +29,12 @@ import (
 func TestEverySetOpensWhole(t *testing.T) {
 	eachSet(t, func(t *testing.T, s set) {
 		s.onEach(t, func(t *testing.T, g *routedGate) {
+			if s.isNewest(t) {
+				defer s.noteUse(t, g)()
+			}
 			s.readAsOperator(t, g)
 			s.openConsole(t, g)
+			s.goOnInTheBackground(t, g)
 			s.callAsAgent(t, g)
 
 			// The chain goes on from the old seals.
@@ -122,6 +126,11 @@ func (s set) callAsAgent(t *testing.T, g *routedGate) {
 		bot.With(wire.HeaderSession, s.ClientSession).With(wire.HeaderRevision, "").Send(wire.MethodListTasks, "").Want(t, "ok")
 	}
 
+	if s.FinishedTask != "" {
+		result := bot.Send(wire.MethodTaskResult, fmt.Sprintf(`{"taskId":%q}`, s.FinishedTask)).Want(t, "ok")
+		assert.Equal(t, result.Text(), `{"name":"kept"}`)
+	}
+
 	s.callAsPeople(t, g)
 	if s.MarkedKey != "" {
 		reader := gatetest.NewClient(t, g.URL, s.MarkedKey)
@@ -151,6 +160,9 @@ func (s set) callAsAgent(t *testing.T, g *routedGate) {
 	bot.Call("linked__echo", "") // This provider never issued the tokens. What counts is that they are offered.
 	if asked := g.provider.Requests("refresh_token"); len(asked) == 0 || asked[0].Get("refresh_token") == "" {
 		t.Errorf("the stored refresh token was not offered: %v", asked)
+	}
+	if s.has("approval#rejection", "") { // The denial has ended by now.
+		assert.Contains(t, bot.Call("notes__delete", `{"name":"denied"}`).Want(t, "approval_required").Text(), "was denied", "not that one")
 	}
 }
 

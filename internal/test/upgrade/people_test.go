@@ -25,6 +25,10 @@ type company struct {
 	SignedOut    string `json:"signed_out"`
 	Suspended    string `json:"suspended"`
 	Cookie       string `json:"cookie"` // of /me/
+
+	// These two were sent, and so are spent. Sets have them from the ninth on.
+	Form  string            `json:"form,omitzero"`
+	Click slacktest.Request `json:"click,omitzero"`
 }
 
 const publicHost = "gate.example.com"
@@ -72,6 +76,7 @@ func (s *set) makePeople(t *testing.T, g *routedGate, issuer *issuertest.Issuer,
 
 	_, form := client.Browser.Form(client.Browser.Open("https://" + publicHost + "/me/sign-in?issuer=" + url.QueryEscape(issuer.URL)))
 	client.Browser.Post("https://"+publicHost+"/me/end-client", form)
+	s.People.Form = form.Encode()
 	for _, cookie := range client.Browser.Client.Jar.Cookies(&url.URL{Scheme: "https", Host: publicHost, Path: "/me/"}) {
 		s.People.Cookie += cookie.String() + "; "
 	}
@@ -84,7 +89,12 @@ func (s *set) makePeople(t *testing.T, g *routedGate, issuer *issuertest.Issuer,
 	ask("notes__put")
 	g.RunJobs()
 	message := channel.Channel()[len(channel.Channel())-1]
-	channel.Request(slacktest.Click{Message: message, Button: message.Button("Deny"), User: "U0LEE"}).Send(t, g.URL+slack.Path)
+	s.People.Click = channel.Request(slacktest.Click{Message: message, Button: message.Button("Deny"), User: "U0LEE"})
+	s.People.Click.Send(t, g.URL+slack.Path)
+	channel.Fail(http.StatusNotFound, "no_service")
+	lost := pat.Call("notes__put", `{"name":"unheard of"}`).Want(t, "approval_required").Refusal().Text("approval")
+	g.RunJobs()
+	g.Decide(lost, false, "")
 	channel.Fail(http.StatusTooManyRequests, "", "Retry-After", "600")
 	extended := ask("notes__delete")
 	g.RunJobs()
@@ -111,4 +121,17 @@ func (s set) callAsPeople(t *testing.T, g *routedGate) {
 	operator := g.API(s.AdminToken)
 	shows(t, assert.OK(api.Person(t.Context(), operator, admin.PersonRef{Person: "pat@acme.com"}))(t), `"support"`, `"name":"Editor"`)
 	shows(t, assert.OK(api.ListNotices(t.Context(), operator, admin.NoticeQuery{}))(t), `"destination":"team"`)
+	shows(t, assert.OK(api.ListExtensions(t.Context(), operator, admin.ExtensionQuery{}))(t), `"tenant":"staff"`, "notes__delete")
+
+	pat.Call("notes__put", `{"name":"during the pause"}`).Want(t, "approval_required")
+	assert.NoError(t, g.Notices.Tick(t.Context()))
+	g.RunJobs()
+	notices := assert.OK(api.ListNotices(t.Context(), operator, admin.NoticeQuery{}))(t)
+	shows(t, notices, "the destination asked for a pause")
+	if people.Form != "" {
+		shows(t, notices, `"status":"lost"`)
+		_, notice := g.browse(t, http.MethodPost, "/me/end-client", people.Cookie, people.Form)
+		assert.Contains(t, notice, "notice")
+		assert.Equal(t, people.Click.Send(t, g.URL+slack.Path), http.StatusOK)
+	}
 }

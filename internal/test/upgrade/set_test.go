@@ -54,6 +54,8 @@ type facts struct {
 
 	MarkedKey string  `json:"marked_key,omitzero"` // from the fifth set on
 	People    company `json:"people,omitzero"`     // from the sixth
+
+	FinishedTask string `json:"finished_task,omitzero"` // with its result; from the ninth
 }
 
 // An item is a row. It is written and read beneath the tables' code, so that a change there shows too.
