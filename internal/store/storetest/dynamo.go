@@ -9,7 +9,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	minidyn "github.com/truora/minidyn/server"
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/dynamo"
@@ -36,7 +35,7 @@ func Dynamo(t testing.TB, now func() time.Time) store.Tables {
 // StartDynamo starts a server that lasts as long as the test.
 func StartDynamo(t testing.TB) *DynamoServer {
 	t.Helper()
-	server := httptest.NewServer(minidyn.NewServer())
+	server := httptest.NewServer(newPartitions())
 	t.Cleanup(server.Close)
 	s := &DynamoServer{
 		Endpoint: server.URL, Client: DynamoClient(server.URL),
