@@ -121,7 +121,7 @@ func (a *Admin) peopleOf(ctx context.Context, r *request, entries []people.Entry
 // recordedPeople returns the accounts that text names in as much of the log, from its end, as can be read in a moment.
 func (a *Admin) recordedPeople(ctx context.Context, r *request, text string) ([]people.Person, error) {
 	wanted, entries := config.OwnerKey(text), map[string]people.Entry{}
-	_, err := a.Audit.List(ctx, audit.Filter{Patience: readsPatience, Readable: func(record *audit.Record) bool {
+	_, err := a.Audit.List(ctx, audit.Filter{Patience: readsPatience, ReadableKeys: audit.PersonKeys(text), Readable: func(record *audit.Record) bool {
 		name, account := cmp.Or(record.Person, record.Operator, record.Subject), config.PersonID(record.Issuer, record.Subject)
 		if record.Subject == "" || account != wanted && config.OwnerKey(name) != wanted {
 			return false
@@ -147,23 +147,23 @@ func (a *Admin) recordedPeople(ctx context.Context, r *request, text string) ([]
 	return a.peopleOf(ctx, r, slices.Collect(maps.Values(entries)))
 }
 
-// ofPerson returns the test for a person's records: those of their account, and of the keys that go by their name.
+// ofPerson returns the test and the index's keys for a person's records: those of their account, and of the keys that go by their name.
 // It is nil for a name that stands for no known account, which is then compared as it is.
-func (a *Admin) ofPerson(ctx context.Context, r *request, text string) (func(*audit.Record) bool, error) {
+func (a *Admin) ofPerson(ctx context.Context, r *request, text string) (func(*audit.Record) bool, []audit.IndexKey, error) {
 	if text == "" {
-		return nil, nil
+		return nil, nil, nil
 	}
 	found, err := a.knownPeople(ctx, r, text)
 	issuer, subject, isAccount := config.ParsePersonID(text)
 	cover := &config.Suspension{Issuer: issuer, Subject: subject}
 	switch {
 	case err != nil || len(found) == 0 && !isAccount:
-		return nil, err
+		return nil, nil, err
 	case len(found) > 1:
-		return nil, ambiguous(text, found)
+		return nil, nil, ambiguous(text, found)
 	case len(found) == 1:
 		if cover, err = a.coverOf(ctx, r, found[0]); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	account, owners := config.PersonID(cover.Issuer, cover.Subject), cover.Owners(r.View)
@@ -172,7 +172,7 @@ func (a *Admin) ofPerson(ctx context.Context, r *request, text string) (func(*au
 			return config.PersonID(record.Issuer, record.Subject) == account
 		}
 		return slices.Contains(owners, config.OwnerKey(cmp.Or(record.Person, record.Operator)))
-	}, nil
+	}, audit.PersonKeys(owners...), nil
 }
 
 // recalled returns the person as each proof that is kept has them, under view.

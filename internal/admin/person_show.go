@@ -180,7 +180,7 @@ func (a *Admin) recentCalls(ctx context.Context, r *request, p Person) (_ []audi
 	defer cancel()
 	filter := audit.Filter{Action: "mcp:", Limit: maxRecentCalls, Patience: readsPatience, Conceal: r.conceal, Readable: func(record *audit.Record) bool {
 		return r.reads(record) && record.Subject == p.Subject && config.PersonID(record.Issuer, record.Subject) == p.ID
-	}}
+	}, ReadableKeys: audit.PersonKeys(p.ID)}
 	// The search starts where their calls can be. A suspended person's attempts do not count as being seen.
 	if end := p.LastSeen.Add(2 * people.Interval); !p.LastSeen.IsZero() && r.View.PersonSince(p.Issuer, p.Subject) == 0 && end.Before(a.Now()) {
 		filter.Until = end

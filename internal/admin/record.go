@@ -54,13 +54,13 @@ func (a *Admin) Records(ctx context.Context, operator identity.Operator, q Recor
 		filter := audit.Filter{
 			Since: q.Since, Until: q.Until, Tenant: tenant, Agent: q.Agent, Server: q.Server, Tool: q.Tool, Outcome: q.Outcome,
 			Run: q.Run, Flow: q.Flow, Action: q.Action, Held: q.Held, Untrusted: q.Untrusted, Limit: q.Limit, Cursor: q.Cursor, OldestFirst: q.OldestFirst,
-			Readable: r.reads, Conceal: r.conceal, Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
+			RunKeys: run.IndexKeys(q.Run), Readable: r.reads, Conceal: r.conceal, Patience: timeLeft(ctx, maxSearch+replyReserve) - replyReserve,
 		}
 		if filter.InRun, err = a.inRun(ctx, r, tenant, q.Run); err != nil {
 			return audit.Page{}, err
 		}
 		filter.Person = strings.TrimSpace(q.Person)
-		if filter.OfPerson, err = a.ofPerson(ctx, r, filter.Person); err != nil {
+		if filter.OfPerson, filter.PersonKeys, err = a.ofPerson(ctx, r, filter.Person); err != nil {
 			return audit.Page{}, err
 		}
 		if q.Follow {

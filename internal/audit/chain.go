@@ -33,6 +33,8 @@ type seal struct {
 	From    time.Time     `json:"from"`
 	Through time.Time     `json:"through"`
 	Groups  []classDigest `json:"groups,omitempty"`
+	// EmptySince is set in a seal without records, so that the index knows of a quiet stretch without reading it.
+	EmptySince time.Time `json:"empty_since,omitzero"`
 
 	Made  time.Time `json:"made"`
 	Began time.Time `json:"began"` // when the chain's first seal was made
@@ -117,6 +119,9 @@ func sealTime(sort string) time.Time {
 	}
 	return keyTime(sort)
 }
+
+// emptySince returns a time from which no record was sealed.
+func (s *seal) emptySince() time.Time { return cmp.Or(s.EmptySince, s.Through) }
 
 func (s *seal) isRewind() bool { return s.Through.Before(s.From) }
 

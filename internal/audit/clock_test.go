@@ -14,8 +14,9 @@ import (
 
 // restart forgets what the process knew.
 func (sl *sealedLog) restart() {
-	sl.log = &Log{Table: sl.AuditTable, Now: sl.Clock.Now, Logger: sl.log.Logger}
+	sl.log = &Log{Table: sl.AuditTable, Now: sl.Clock.Now, Logger: sl.log.Logger, SealKey: sl.log.SealKey}
 	sl.sealer.Log = sl.log
+	sl.sealer.indexed.Store(nil)
 }
 
 // serve writes a record and runs the job in each of some minutes.

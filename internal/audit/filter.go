@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +27,10 @@ type Filter struct {
 	InRun func(*Record) bool
 	// OfPerson, if set, says which records are of Person, whatever they were called at the time.
 	OfPerson func(*Record) bool
+	// Each record that one of those three accepts must be listed under one of its keys. Without any, the index is no help to it.
+	ReadableKeys, RunKeys, PersonKeys []IndexKey
 	// Conceal, if set, edits each record before it is matched, so that no filter finds what it hides.
+	// It must leave the tenant, the agent, the person and the run, which the index has as they are stored.
 	Conceal func(*Record)
 	// Renewals adds the intents that renewed a call, though a later record of it follows. They have no Outcome.
 	Renewals bool
@@ -46,6 +48,7 @@ type term struct {
 	anyCase    bool
 	values     func(*Record) [2]string
 	test       func(*Record) bool // nil to compare the values
+	keys       []IndexKey         // lead to every record that matches or is near; nil if the index cannot tell
 
 	matched bool
 	near    string // a value that differs only in case
@@ -56,12 +59,18 @@ func (f *Filter) terms() []term {
 	outcome := strings.Join(strings.Fields(strings.ToLower(strings.ReplaceAll(f.Outcome, "-", " "))), "_")
 	action := strings.TrimSpace(f.Action)
 	return slices.DeleteFunc([]term{
-		{name: "agent", want: f.Agent, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Agent} }},
-		{name: "person", want: f.Person, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Person, r.Operator} }, test: f.OfPerson},
+		{name: "agent", want: f.Agent, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Agent} }, keys: []IndexKey{agentKey(f.Agent)}},
+		{
+			name: "person", want: f.Person, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Person, r.Operator} },
+			test: f.OfPerson, keys: termKeys(f.OfPerson, f.PersonKeys, PersonKeys(f.Person)...),
+		},
 		{name: "server", want: f.Server, anyCase: true, values: func(r *Record) [2]string { return [2]string{r.Server} }},
 		{name: "tool", want: f.Tool, values: func(r *Record) [2]string { return [2]string{r.Tool, r.Name} }},
 		{name: "outcome", want: outcome, values: func(r *Record) [2]string { return [2]string{r.Outcome} }},
-		{name: "run", want: f.Run, values: func(r *Record) [2]string { return [2]string{r.Run} }, test: f.InRun},
+		{
+			name: "run", want: f.Run, values: func(r *Record) [2]string { return [2]string{r.Run} },
+			test: f.InRun, keys: termKeys(f.InRun, f.RunKeys, RunNameKey(f.Run)),
+		},
 		{name: "flow", want: f.Flow, values: func(r *Record) [2]string { return [2]string{r.Flow} }},
 		{
 			name: "action", want: action, values: func(r *Record) [2]string { return [2]string{r.Action[:min(len(r.Action), len(action))]} },
@@ -70,6 +79,13 @@ func (f *Filter) terms() []term {
 		flagTerm("hold", f.Held, func(r *Record) bool { return r.Hold != "" }),
 		flagTerm("untrusted text", f.Untrusted, func(r *Record) bool { return r.Untrusted }),
 	}, func(t term) bool { return t.want == "" })
+}
+
+func termKeys(test func(*Record) bool, ofTest []IndexKey, ofValue ...IndexKey) []IndexKey {
+	if test != nil && ofTest == nil {
+		return nil
+	}
+	return append(ofValue, ofTest...)
 }
 
 // flagTerm is a term that has only a test.
@@ -109,43 +125,20 @@ func (p *pager) matches(r *Record) bool {
 	return all
 }
 
-// whyEmpty explains a search that read its whole period and found nothing. It draws only on the
-// readable records of the filter's tenant, as Conceal left them.
-func (p *pager) whyEmpty() string {
-	f, scope := p.filter, "No record"
-	if !f.Until.IsZero() && f.Until.Before(f.Since) {
-		return "The period ends before it starts."
+// scopeKeys lead to all the records that matches looks at. They are nil if the index cannot tell.
+func (f *Filter) scopeKeys() []IndexKey {
+	if f.ReadableKeys == nil && f.Tenant != "" {
+		return []IndexKey{tenantKey(f.Tenant)}
 	}
-	if f.Tenant != "" {
-		scope += fmt.Sprintf(" of the tenant %.64q", f.Tenant)
-	}
-	period := !f.Since.IsZero() || !f.Until.IsZero()
-	switch {
-	case (!p.inScope || len(p.terms) == 0) && period:
-		return scope + " is dated in that period."
-	case !p.inScope || len(p.terms) == 0:
-		return scope + " is in the log."
-	case period:
-		scope += " in that period"
-	}
-	var names []string
-	for _, t := range p.terms {
-		switch {
-		case t.matched:
-			names = append(names, t.name)
-		case t.near != "":
-			return fmt.Sprintf("%s has the %s %.128q. Did you mean %.128q?", scope, t.name, t.want, t.near)
-		case t.name == "hold":
-			return scope + " is of a call that after_untrusted held, or would have."
-		case t.name == "untrusted text":
-			return scope + " is of a read of untrusted text. Only a tenant with after_untrusted has any."
-		case t.name == "action":
-			return fmt.Sprintf("%s has an action that starts with %.128q.", scope, t.want)
-		case t.name == "outcome":
-			return fmt.Sprintf("%s has the outcome %.128q.", scope, t.want)
-		default:
-			return fmt.Sprintf("%s has the %s %.128q. A filter takes a whole name.", scope, t.name, t.want)
+	return f.ReadableKeys
+}
+
+// chooseKeys takes those of the last term that has any, which is the narrowest, or else the scope's.
+func (p *pager) chooseKeys() {
+	p.keys = p.filter.scopeKeys()
+	for i := range p.terms {
+		if t := &p.terms[i]; t.keys != nil {
+			p.keys, p.lookedUp = t.keys, t
 		}
 	}
-	return fmt.Sprintf("%s has that %s together, though each matches some.", scope, strings.Join(names, " and "))
 }

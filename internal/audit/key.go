@@ -26,6 +26,12 @@ func partition(t time.Time, shard int) string {
 	return fmt.Sprintf("audit#%dq%d#%02d", year, (month+2)/3, shard)
 }
 
+// shardIn returns the shard that a partition of records is of.
+func shardIn(name string) int {
+	shard, _ := strconv.Atoi(name[len(name)-2:])
+	return shard
+}
+
 // quarter returns the start of the quarter that lies offset quarters from the one holding t.
 func quarter(t time.Time, offset int) time.Time {
 	year, month, _ := t.UTC().Date()

@@ -27,7 +27,7 @@ const (
 	maxExamined  = 5000
 	maxQuarters  = 4
 	maxPageBytes = 2 << 20
-	searchCost   = 25 // what a query for an intent's outcome counts as, in records examined
+	searchCost   = 25 // what a query for an intent's outcome, or a placeholder, counts as, in records examined
 	maxYears     = 30 // how far back Since reaches
 	// maxPatient is how many records a filter with Patience examines for more rows, once it has one.
 	maxPatient = 50_000
@@ -52,7 +52,7 @@ func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	p := pager{log: l, filter: &f, seen: map[string]string{}, terms: f.terms(), began: time.Now()}
+	p := l.newPager(ctx, &f, s)
 	stop, err := p.fillQuarters(ctx, s)
 	if err != nil {
 		return Page{}, err
@@ -61,9 +61,9 @@ func (l *Log) List(ctx context.Context, f Filter) (Page, error) {
 	if stop != "" {
 		page.Next, page.More = f.cursor(stop), true
 	} else if len(p.rows) == 0 && f.Cursor == "" {
-		page.Why = p.whyEmpty()
+		page.Why, err = p.explain(ctx, s)
 	}
-	return page, nil
+	return page, err
 }
 
 // Follow is List, oldest first, for a reader that keeps asking: Next is never empty, and leads to
@@ -158,11 +158,9 @@ func (l *Log) rangeOf(ctx context.Context, f *Filter) (keyRange, error) {
 	horizon := l.horizon(head)
 	clamp := func(t time.Time) time.Time { return later(l.Now().AddDate(-maxYears, 0, 0), earlier(t, horizon)) }
 	s := between(clamp(since), clamp(cmp.Or(f.Until, horizon)).Add(1))
-	s.descending, s.batch = !f.OldestFirst, 8+2*f.Limit/shards
-	if f.OldestFirst {
-		s.after = max(s.after, position)
-	} else if position != "" {
-		s.before = min(s.before, position)
+	s.descending, s.batch, s.placeholders = !f.OldestFirst, 8+2*f.Limit/shards, true
+	if position != "" {
+		s = s.past(position)
 	}
 	return s, nil
 }
@@ -197,14 +195,25 @@ type pager struct {
 	terms       []term
 	inScope     bool // a record has been read that the reader may know of
 	began       time.Time
+
+	index    *index
+	keys     []IndexKey // that lead to every row; nil to scan
+	lookedUp *term      // whose keys they are, if they are not the scope's
 }
+
+func (l *Log) newPager(ctx context.Context, f *Filter, s keyRange) *pager {
+	p := &pager{log: l, filter: f, seen: map[string]string{}, terms: f.terms(), began: time.Now(), index: &index{log: l}}
+	if p.chooseKeys(); p.keys != nil {
+		p.index = l.openIndex(ctx, s)
+	}
+	return p
+}
+
+func (p *pager) filled() bool { return len(p.rows) == p.filter.Limit || p.bytes >= maxPageBytes }
 
 // full reports whether the page must end. spent says that it has had the work of a page without Patience.
 func (p *pager) full(spent bool) bool {
-	if len(p.rows) == p.filter.Limit || p.bytes >= maxPageBytes {
-		return true
-	}
-	return spent && (time.Since(p.began) >= p.filter.Patience || len(p.rows) > 0 && p.work >= maxPatient)
+	return p.filled() || spent && (time.Since(p.began) >= p.filter.Patience || len(p.rows) > 0 && p.work >= maxPatient)
 }
 
 // fillQuarters is fill, maxQuarters at a time.
@@ -224,9 +233,12 @@ func (p *pager) fillQuarters(ctx context.Context, rest keyRange) (stop string, e
 
 // fill returns the key at which it stopped, or "" if it reached the end of the range.
 func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
-	for item, err := range p.log.scan(ctx, s) {
+	for item, err := range p.index.search(ctx, s, p.keys) {
 		if err != nil {
 			return "", err
+		}
+		if item.Placeholder && p.filled() {
+			return p.unlessLast(ctx, s, stop)
 		}
 		if stop != "" && p.full(p.work >= maxExamined) {
 			return stop, nil
@@ -235,14 +247,10 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 			clear(p.seen) // It only saves queries.
 		}
 		p.markSeen(item)
-		stop = item.Sort
-		r := decode(item)
-		if r.Phase == PhaseIntent {
-			r.Outcome = p.log.pendingOutcome(&r)
+		if stop = item.Sort; item.Placeholder {
+			continue
 		}
-		if p.filter.Conceal != nil {
-			p.filter.Conceal(&r)
-		}
+		r := p.read(item)
 		if !p.matches(&r) {
 			continue
 		}
@@ -260,7 +268,34 @@ func (p *pager) fill(ctx context.Context, s keyRange) (stop string, _ error) {
 	return "", nil
 }
 
+// unlessLast returns stop, or "" if no record of any kind follows it. One shard mostly tells.
+func (p *pager) unlessLast(ctx context.Context, s keyRange, stop string) (string, error) {
+	s.batch = 2 // The first may be stop itself.
+	for _, count := range []int{1, shards} {
+		for _, err := range p.log.scanShards(ctx, s.past(stop), 0, count) {
+			return stop, err
+		}
+	}
+	return "", nil
+}
+
+// read returns a record as the filter's reader sees it.
+func (p *pager) read(item store.Item) Record {
+	r := decode(item)
+	if r.Phase == PhaseIntent {
+		r.Outcome = p.log.pendingOutcome(&r)
+	}
+	if p.filter.Conceal != nil {
+		p.filter.Conceal(&r)
+	}
+	return r
+}
+
 func (p *pager) markSeen(item store.Item) {
+	if item.Placeholder {
+		p.work += searchCost
+		return
+	}
 	p.work++
 	suffix := item.Sort[timeKeyLength:]
 	p.seen[suffix] = max(p.seen[suffix], item.Sort)

@@ -106,10 +106,11 @@ func TestWorkForAPageIsBounded(t *testing.T) {
 		t.Error("a listing with no start does not reach back to the oldest seal")
 	}
 
-	p := pager{log: sl.log, filter: &Filter{Tenant: "rare", Limit: 10}, seen: map[string]string{}, work: maxExamined - 1}
+	p := sl.log.newPager(sl.Context(), &Filter{Action: "rare", Limit: 10}, keyRange{})
+	p.work = maxExamined - 1
 	first := sl.write(call(OutcomeOK))
 	sl.Clock.Advance(time.Second)
-	sl.write(Record{Tenant: "rare"})
+	sl.write(Record{Action: "rare"})
 	if stop, err := p.fill(sl.Context(), between(first.Time, sl.log.latestRecordTime())); err != nil || stop != recordKey(first).Sort || p.rows != nil {
 		t.Errorf("with its work used up, a page stopped at %q with %v, %v", stop, p.rows, err)
 	}

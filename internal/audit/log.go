@@ -33,6 +33,8 @@ type Log struct {
 	Table  store.Table
 	Now    func() time.Time
 	Logger *slog.Logger // nil for the default
+	// SealKey returns the Sealer's key, with which listings check the index. Without it they scan.
+	SealKey func(ctx context.Context) ([]byte, error)
 
 	// In Unix nanoseconds: how far this process last saw the chain reach, and the first record that it filed before that.
 	sealedThrough, lateWrite atomic.Int64

@@ -138,12 +138,11 @@ func (u *usage) bucket(t time.Time) *Bucket {
 	return u.buckets[start.Unix()]
 }
 
-func (u *usage) add(item store.Item) {
-	r := decode(item)
+func (u *usage) add(item store.Item, r *Record) {
 	if r.Phase != PhaseOutcome || !strings.HasPrefix(r.Action, "mcp:") {
 		return
 	}
-	b, s := u.bucket(keyTime(item.Sort)), StatsOf(&r)
+	b, s := u.bucket(keyTime(item.Sort)), StatsOf(r)
 	b.Total = b.Total.Plus(s)
 	addStats(&b.Servers, visible.Clip(r.Server, 64), s)
 	addStats(&b.Tenants, visible.Clip(r.Tenant, 64), s)
@@ -168,7 +167,7 @@ func (u *usage) addUnsealed(ctx context.Context, log *Log, tail keyRange) (parti
 			return true, err
 		}
 		if len(u.counted) == 0 || !u.counted.has(entryOf(item)) {
-			u.add(item)
+			u.add(item, new(decode(item)))
 		}
 	}
 	return false, nil

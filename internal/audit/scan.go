@@ -21,11 +21,41 @@ type keyRange struct {
 	after, before string
 	descending    bool
 	batch         int // items to ask of each shard at first
+	// placeholders lets a reader see how far a scan has come through expired records, and so stop among them.
+	placeholders bool
 }
 
 // between returns the range of the records written from one time up to, but not at, another.
 func between(from, to time.Time) keyRange {
 	return keyRange{after: timeKey(from), before: timeKey(to), batch: maxBatch}
+}
+
+// within returns the part of the range from one time up to, but not at, another.
+func (s keyRange) within(from, to time.Time) keyRange {
+	s.after, s.before = max(s.after, timeKey(from)), min(s.before, timeKey(to))
+	return s
+}
+
+// past returns what is left of the range after a sort key.
+func (s keyRange) past(position string) keyRange {
+	if s.descending {
+		s.before = min(s.before, position)
+	} else {
+		s.after = max(s.after, position)
+	}
+	return s
+}
+
+// end returns the placeholder which says that the range has been read.
+func (s keyRange) end() store.Item {
+	if s.descending {
+		return store.Item{Key: store.Key{Sort: s.after}, Placeholder: true}
+	}
+	return store.Item{Key: store.Key{Sort: s.before}, Placeholder: true}
+}
+
+func (s keyRange) reader(name string) partitionReader {
+	return partitionReader{unread: store.Range{Partition: name, From: s.after, To: s.before, Descending: s.descending, Limit: s.batch, Resumable: s.placeholders}}
 }
 
 // scan yields the range's items from all shards, in order.
@@ -39,26 +69,30 @@ func (l *Log) scanCall(ctx context.Context, s keyRange, call string) iter.Seq2[s
 }
 
 func (l *Log) scanShards(ctx context.Context, s keyRange, first, count int) iter.Seq2[store.Item, error] {
-	return func(yield func(store.Item, error) bool) {
-		oldest, newest := quarter(keyTime(s.after), 0), quarter(keyTime(s.before), 0)
-		period, step := oldest, 1
-		if s.descending {
-			period, step = newest, -1
+	return func(yield func(store.Item, error) bool) { l.eachInShards(ctx, s, first, count, yield) }
+}
+
+// eachInShards is false if it failed, or the reader stopped.
+func (l *Log) eachInShards(ctx context.Context, s keyRange, first, count int, yield func(store.Item, error) bool) bool {
+	oldest, newest := quarter(keyTime(s.after), 0), quarter(keyTime(s.before), 0)
+	period, step := oldest, 1
+	if s.descending {
+		period, step = newest, -1
+	}
+	for ; !period.Before(oldest) && !period.After(newest); period = quarter(period, step) {
+		part := s.within(period, quarter(period, 1))
+		if part.after >= part.before {
+			continue
 		}
-		for ; !period.Before(oldest) && !period.After(newest); period = quarter(period, step) {
-			from, to := max(s.after, timeKey(period)), min(s.before, timeKey(quarter(period, 1)))
-			if from >= to {
-				continue
-			}
-			m := mergedReader{table: l.Table, descending: s.descending, readers: make([]partitionReader, count)}
-			for i := range m.readers {
-				m.readers[i].unread = store.Range{Partition: partition(period, first+i), From: from, To: to, Descending: s.descending, Limit: s.batch}
-			}
-			if !m.each(ctx, yield) {
-				return
-			}
+		m := mergedReader{table: l.Table, descending: s.descending, readers: make([]partitionReader, count)}
+		for i := range m.readers {
+			m.readers[i] = part.reader(partition(period, first+i))
+		}
+		if !m.each(ctx, yield) {
+			return false
 		}
 	}
+	return true
 }
 
 // A mergedReader reads several partitions, and yields their items in one order.
@@ -143,7 +177,7 @@ func (r *partitionReader) read(ctx context.Context, table store.Table) error {
 				r.buffer = append(r.buffer, item)
 			}
 		}
-		if r.done = len(items) < r.unread.Limit; r.done {
+		if r.done = len(items) == 0 || len(items) < r.unread.Limit && !items[len(items)-1].Placeholder; r.done {
 			break
 		}
 		if last := items[len(items)-1].Sort; r.unread.Descending {

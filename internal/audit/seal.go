@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"mcpgate/internal/store"
@@ -32,13 +33,15 @@ var (
 	errWrongKey      = errors.New("not signed with this key; if the seal key was replaced, restore it, and otherwise run `mcpgate audit verify`")
 )
 
-// A Sealer chains the log's windows, checks the chain, and keeps the rollups.
+// A Sealer chains the log's windows, checks the chain, and keeps the rollups and the index.
 type Sealer struct {
 	Log *Log
 	// Key returns the chain's secret. Status and the rollups do without it.
 	Key func(ctx context.Context) ([]byte, error)
 	// Sink is the address of the sink that Send is given, or empty if there is none.
 	Sink string
+
+	indexed atomic.Pointer[seal] // the newest under which this process found the index complete
 }
 
 // A SealReport says what one run did.
@@ -97,7 +100,7 @@ func (s *Sealer) signer(ctx context.Context) (signer, error) {
 	return key, nil
 }
 
-// Seal seals the windows that are due, and writes their rollups. It does a bounded amount of work, and may
+// Seal seals the windows that are due, and writes their rollups and index. It does a bounded amount of work, and may
 // be repeated, interrupted or run concurrently.
 func (s *Sealer) Seal(ctx context.Context, retention time.Duration) (SealReport, error) {
 	key, err := s.signer(ctx)
@@ -119,7 +122,10 @@ func (s *Sealer) Seal(ctx context.Context, retention time.Duration) (SealReport,
 	}
 	s.Log.sealedThrough.Store(run.newest.Through.UnixNano())
 	run.report.Through, run.report.Head = run.newest.Through, run.newest.mac
-	return run.report, errors.Join(err, run.saveHead(ctx))
+	if err = errors.Join(err, run.saveHead(ctx)); err == nil {
+		s.updateIndex(ctx, &run)
+	}
+	return run.report, err
 }
 
 // A sealRun is one run of Seal.
@@ -198,13 +204,16 @@ func (r *sealRun) sealWindow(ctx context.Context, records *stream, end time.Time
 	}
 	var digests windowDigest
 	var found []entry
-	usage := newUsage(Window, r.log.Now())
+	usage, listed, from := newUsage(Window, r.log.Now()), r.draft(Window, end), r.newest.emptySince()
 	for item := range records.before(end) {
-		e := entryOf(item)
+		e, record := entryOf(item), decode(item)
 		if digests.add(e); sealedEarly.has(e) {
 			found = append(found, e) // The rollups have it already.
 		} else {
-			usage.add(item)
+			usage.add(item, &record)
+		}
+		if !listed.full() {
+			listed.add(item, &record)
 		}
 	}
 	if records.err != nil {
@@ -214,7 +223,10 @@ func (r *sealRun) sealWindow(ctx context.Context, records *stream, end time.Time
 		next.Findings = append(next.Findings, h.problems(found, next.Made)...)
 	}
 	next.Groups, next.Held, next.Expires = digests.sum(), next.Held[len(held):], later(next.Expires, digests.expires)
-	// Rollups come first: writing them again is harmless, and a sealed window is never read again.
+	if digests.count == 0 {
+		next.EmptySince = from
+	}
+	// Rollups come first: writing them again is harmless, and no later run would make up for them.
 	if err := usage.save(ctx, r.log.Table, next.Generation, end, end.Add(r.retention)); err != nil {
 		return fmt.Errorf("write rollups: %w", err)
 	}
@@ -222,6 +234,10 @@ func (r *sealRun) sealWindow(ctx context.Context, records *stream, end time.Time
 		return err
 	}
 	r.report.Records += digests.count
+	// The index comes last, so that only the run whose seal stands writes it. Another may have read fewer records.
+	if digests.count > 0 && !listed.full() {
+		r.warnOfIndex(ctx, r.saveDraft(ctx, listed, from))
+	}
 	return nil
 }
 

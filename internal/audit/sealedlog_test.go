@@ -12,8 +12,6 @@ import (
 	"mcpgate/internal/test/assert"
 )
 
-const day = 24 * time.Hour
-
 // start is twenty minutes before a quarter ends, so that most tests cross into another's partitions.
 var start = time.Date(2027, 3, 31, 23, 40, 0, 0, time.UTC)
 
@@ -30,6 +28,7 @@ func logOn(base *storetest.Base) *sealedLog {
 	sl := &sealedLog{Base: base, retention: 30 * day}
 	sl.log = &Log{Table: sl.AuditTable, Now: sl.Clock.Now, Logger: slog.New(slog.DiscardHandler)}
 	sl.sealer = &Sealer{Log: sl.log, Key: func(context.Context) ([]byte, error) { return []byte("the key"), nil }}
+	sl.log.SealKey = sl.sealer.Key
 	return sl
 }
 

@@ -19,6 +19,7 @@ type stream struct {
 
 func (l *Log) stream(ctx context.Context, s keyRange) *stream {
 	records := &stream{}
+	s.placeholders = true // Otherwise one window's last record would wait for the next that is live.
 	records.pull, records.stop = iter.Pull2(l.scan(ctx, s))
 	records.advance()
 	return records
@@ -29,8 +30,16 @@ func (s *stream) advance() {
 	s.ok = s.ok && s.err == nil
 }
 
+// amongExpired reports whether the stream stands before end, in a long run of expired records.
+func (s *stream) amongExpired(end time.Time) bool {
+	return s.ok && s.next.Placeholder && keyTime(s.next.Sort).Before(end)
+}
+
 // window returns the start of the next record's window, if that record was written before end.
 func (s *stream) window(end time.Time) (time.Time, bool) {
+	for s.amongExpired(end) {
+		s.advance()
+	}
 	written := keyTime(s.next.Sort)
 	return written.Truncate(Window), s.ok && written.Before(end)
 }
@@ -38,7 +47,7 @@ func (s *stream) window(end time.Time) (time.Time, bool) {
 // before yields the records written before end.
 func (s *stream) before(end time.Time) iter.Seq[store.Item] {
 	return func(yield func(store.Item) bool) {
-		for limit := timeKey(end); s.ok && s.next.Sort < limit && yield(s.next); {
+		for limit := timeKey(end); s.ok && s.next.Sort < limit && (s.next.Placeholder || yield(s.next)); {
 			s.advance()
 		}
 	}

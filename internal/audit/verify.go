@@ -136,6 +136,9 @@ func (v *verifier) run(ctx context.Context, head store.Item) error {
 	if v.checkGeneration(ctx, horizon); v.stopped() {
 		return v.failure()
 	}
+	if v.newest != nil && !v.passExpired(ctx, v.newest.Through) {
+		return v.failure()
+	}
 	if err := v.checkHead(ctx, head); err != nil {
 		return err
 	}
@@ -163,6 +166,9 @@ func (v *verifier) checkGeneration(ctx context.Context, end time.Time) {
 			v.result.Resume = v.checkedThrough
 			return
 		}
+		if s != nil && !v.passExpired(ctx, earlier(s.From, end)) {
+			return
+		}
 		switch {
 		case s != nil && (s.isRewind() || !s.From.Before(end)):
 			v.checkGap(end, s.PreviousExpires)
@@ -175,6 +181,17 @@ func (v *verifier) checkGeneration(ctx context.Context, end time.Time) {
 		}
 		v.check(item, s)
 	}
+}
+
+// passExpired reads on through the expired records before end, where no seal is left to check. It is false if time ran out.
+func (v *verifier) passExpired(ctx context.Context, end time.Time) bool {
+	for ; v.records.amongExpired(end); v.records.advance() {
+		if reached := keyTime(v.records.next.Sort).Truncate(Window); v.hold == nil && reached.After(v.checkedThrough) && nearDeadline(ctx) {
+			v.result.Resume = reached
+			return false
+		}
+	}
+	return true
 }
 
 // madeMeanwhile reports whether a seal may cover records that the stream has passed. Those up

@@ -92,7 +92,7 @@ func (c *cli) gatherRecords(ctx context.Context, query admin.RecordQuery, limit 
 	defer c.notes.EndProgress()
 	gathered := audit.Page{More: true}
 	// Only a search that ends in one request can say more.
-	why := when(query.Cursor == "", "The whole period was searched, and no record has all that the filters ask for.")
+	why := when(query.Cursor == "", audit.WhySearched)
 	for gathered.More && len(gathered.Records) < limit {
 		c.notes.Progress("Searching: %d found…", len(gathered.Records))
 		query.Limit = limit - len(gathered.Records)

@@ -42,7 +42,8 @@ type Table interface {
 	// Each call sets the expiry anew. Get and Query give a counter's value in decimal.
 	Add(ctx context.Context, key Key, delta int64, expires time.Time) (int64, error)
 	// Query returns the items of a range in order. It returns fewer than the
-	// limit only when the range is exhausted.
+	// limit only when the range is exhausted, or if it is Resumable. A long run of
+	// expired items is crossed in steps, of which each has its own Timeout.
 	Query(ctx context.Context, r Range) ([]Item, error)
 }
 
@@ -62,6 +63,8 @@ type Item struct {
 	Value   []byte
 	Version Version
 	Expires time.Time // kept to the second, rounded up; zero for never
+	// Placeholder means that this is no item, and only the key that a Resumable query has reached.
+	Placeholder bool
 }
 
 // A Version is a random token, new at each write. It lets a retried write tell its own first attempt from
@@ -92,6 +95,8 @@ type Range struct {
 	From, To   string // both inclusive; "" for no bound
 	Descending bool
 	Limit      int // 0 for all
+	// Resumable lets a query end early with a Placeholder, after hundreds of expired items that the store still holds.
+	Resumable bool
 }
 
 // Prefix selects the items whose sort key starts with prefix.

@@ -33,7 +33,7 @@ const (
 	maxCalls     = 20
 	maxApprovals = 20
 	maxArguments = 200
-	// patience bounds the search of a busy log, which has no index by person.
+	// patience bounds the search where the index does not cover a busy log.
 	patience      = 500 * time.Millisecond
 	cursorPurpose = "me cursor"
 )
@@ -41,7 +41,7 @@ const (
 func (r *request) history(ctx context.Context) (h history, err error) {
 	person := config.PersonID(r.caller.Issuer, r.caller.Subject)
 	filter := audit.Filter{
-		Since: r.Admin.Now().Add(-period), Action: "mcp:", Limit: maxCalls, Patience: patience,
+		Since: r.Admin.Now().Add(-period), Action: "mcp:", Limit: maxCalls, Patience: patience, ReadableKeys: audit.PersonKeys(person),
 		// A workflow's steps are left out. They can be of tools, and hold results, that the person was not given.
 		Readable: func(record *audit.Record) bool {
 			return record.Subject == r.caller.Subject && config.PersonID(record.Issuer, record.Subject) == person && !strings.HasPrefix(record.Via, "workflow:")

@@ -63,9 +63,8 @@ func (b *Bus) History(ctx context.Context, f Filter) ([]Event, error) {
 	}
 	// A range includes its end, so each page may repeat one event.
 	r := store.Range{Partition: partition(f.Server), To: f.Before, Descending: true, Limit: limit + 1}
-	if !f.Since.IsZero() {
-		r.From = f.Since.UTC().Format(idTime)
-	}
+	// Anything earlier has expired, though the store may still hold it.
+	r.From = max(f.Since.UTC().Format(idTime), b.Now().Add(-Retention-time.Second).UTC().Format(idTime))
 	if f.Type != "" {
 		r.Limit = maxLimit
 	}

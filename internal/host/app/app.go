@@ -59,7 +59,7 @@ func New(p Platform) *App {
 	a.live = cache.Cache[struct{}, *config.Live]{Load: a.load, Fresh: cache.Fresh, Grace: cache.Grace, Now: p.Now}
 	a.Events = &event.Bus{State: state, Now: p.Now, Logger: p.Logger, Send: p.Publish}
 	log := &health.WatchedTable{Table: p.Tables.Audit, Now: p.Now}
-	a.Audit = &audit.Log{Table: log, Now: p.Now, Logger: p.Logger}
+	a.Audit = &audit.Log{Table: log, Now: p.Now, Logger: p.Logger, SealKey: p.SealKey}
 	a.Sealer = &audit.Sealer{Log: a.Audit, Key: p.SealKey, Sink: p.AuditSink}
 	a.Identity = &identity.Authenticator{
 		Keys: &identity.Keys{Table: p.Tables.Config, AdminToken: p.AdminToken, Now: p.Now}, Guard: p.Guard, AdminToken: p.AdminToken, Now: p.Now,

@@ -93,9 +93,19 @@ func (s *Store) Holds(ctx context.Context, id string, stored []Run) (func(*audit
 	}, err
 }
 
+// IndexKeys lead to the records that Holds accepts for an id, or Named for anything else.
+func IndexKeys(nameOrID string) []audit.IndexKey {
+	if id := strings.TrimSpace(nameOrID); IsID(id) {
+		return []audit.IndexKey{audit.RunIDKey(id), audit.RunIDKey("")}
+	}
+	return []audit.IndexKey{audit.RunNameKey(nameOrID), audit.RunNameKey(shownName(nameOrID)), audit.RunIDKey(digest(nameOrID))}
+}
+
+func shownName(name string) string { return visible.ClipWithin(redact.MaskText(name), maxName) }
+
 // Named returns a test for the records of every run with a name, as its caller wrote it or as it is shown.
 func Named(name string) func(*audit.Record) bool {
-	prefix, trimmed, shown := digest(name)+"-", strings.TrimSpace(name), visible.ClipWithin(redact.MaskText(name), maxName)
+	prefix, trimmed, shown := digest(name)+"-", strings.TrimSpace(name), shownName(name)
 	return func(r *audit.Record) bool {
 		return r.Run != "" && (r.Run == name || r.Run == trimmed || strings.HasPrefix(r.RunID, prefix) || r.RunID == "" && r.Run == shown)
 	}

@@ -216,6 +216,19 @@ func TestEveryOperationTimesOut(t *testing.T) {
 	group.Wait()
 }
 
+func TestExpiredItemsAreNotSentOnceOneWasMet(t *testing.T) {
+	table := newScriptedTable(t)
+	for i := range 100 {
+		item := store.Item{Key: store.Key{Partition: "p", Sort: strconv.Itoa(i)}, Expires: table.clock.Now().Add(-time.Second)}
+		assert.OK(table.Put(t.Context(), item, store.Always))(t)
+	}
+	table.next()
+	assert.Equal(t, len(assert.OK(table.Query(t.Context(), store.Range{Partition: "p", Limit: 1}))(t)), 0, "items")
+	assert.Equal(t, len(table.requests), 4, "requests")
+	assert.NotContains(t, table.requests[0], "FilterExpression")
+	assert.Contains(t, table.requests[1], "FilterExpression")
+}
+
 func TestLaterFormatIsRefused(t *testing.T) {
 	server := storetest.StartDynamo(t)
 	_, err := server.Client.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &server.State, Item: map[string]types.AttributeValue{

@@ -9,8 +9,12 @@ import (
 	"mcpgate/internal/store"
 )
 
-// maxPage bounds how many items one request asks for.
-const maxPage = 10000
+const (
+	// maxPage bounds how many items one request asks for.
+	maxPage = 10000
+	// maxSkipped is how many expired items end a Resumable query.
+	maxSkipped = 256
+)
 
 func (t *table) Query(ctx context.Context, r store.Range) ([]store.Item, error) {
 	if err := r.Check(); err != nil {
@@ -19,22 +23,21 @@ func (t *table) Query(ctx context.Context, r store.Range) ([]store.Item, error) 
 	if r.To != "" && r.From > r.To {
 		return nil, nil // DynamoDB calls this an error.
 	}
-	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
-	defer cancel()
 	input, now := t.query(r), t.now()
 	var items []store.Item
 	for skipped := 0; ; {
+		size := maxPage
 		if r.Limit > 0 {
 			// The limit grows with the expired items skipped, to cross a long run of them in few requests.
-			input.Limit = aws.Int32(int32(min(min(r.Limit-len(items), maxPage)+4*skipped, maxPage)))
+			size = min(min(r.Limit-len(items), maxPage)+4*skipped, maxPage)
+			input.Limit = aws.Int32(int32(size))
 		}
-		var page *dynamodb.QueryOutput
-		err := retry(ctx, func(bool) (err error) {
-			page, err = t.client.Query(ctx, input, withoutSDKRetries)
-			return err
-		})
+		page, err := t.page(ctx, input)
 		if err != nil {
 			return nil, t.wrap(err)
+		}
+		if input.FilterExpression != nil {
+			skipped += max(0, size-len(page.Items)) // at most
 		}
 		for _, stored := range page.Items {
 			if !attributes(stored).present(now) {
@@ -49,10 +52,29 @@ func (t *table) Query(ctx context.Context, r store.Range) ([]store.Item, error) 
 				return items, nil
 			}
 		}
-		if input.ExclusiveStartKey = page.LastEvaluatedKey; len(page.LastEvaluatedKey) == 0 {
+		reached := store.Key{Partition: attributes(page.LastEvaluatedKey).text(attrPartition), Sort: attributes(page.LastEvaluatedKey).text(attrSort)}
+		// With a filter, minidyn can stop at a key outside the range.
+		inRange := reached.Partition == r.Partition && reached.Sort >= r.From && (r.To == "" || reached.Sort <= r.To)
+		switch input.ExclusiveStartKey = page.LastEvaluatedKey; {
+		case len(page.LastEvaluatedKey) == 0:
 			return items, nil
+		case r.Resumable && skipped >= maxSkipped && inRange:
+			return append(items, store.Item{Key: reached, Placeholder: true}), nil
+		case skipped > 0: // Further expired items are billed too, but need not be sent and decoded.
+			input.FilterExpression, input.ExpressionAttributeNames = aws.String(live), attributeNames
+			input.ExpressionAttributeValues[":now"] = number(now.Unix())
 		}
 	}
+}
+
+func (t *table) page(ctx context.Context, input *dynamodb.QueryInput) (page *dynamodb.QueryOutput, err error) {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	err = retry(ctx, func(bool) (err error) {
+		page, err = t.client.Query(ctx, input, withoutSDKRetries)
+		return err
+	})
+	return page, err
 }
 
 func (t *table) query(r store.Range) *dynamodb.QueryInput {

@@ -19,8 +19,8 @@ const schema = `CREATE TABLE IF NOT EXISTS {table} (
 // Every statement takes the time as ?1 and the partition as ?2.
 const (
 	live      = `(ttl = 0 OR ttl > ?1)`
-	selection = `SELECT sk, ttl, format, version, coalesce(CAST(counter AS TEXT), value) FROM {table} WHERE pk = ?2 AND ` + live
-	between   = selection + ` AND sk BETWEEN ?3 AND ?4 ORDER BY sk`
+	selection = `SELECT sk, ttl, format, version, coalesce(CAST(counter AS TEXT), value) FROM {table} WHERE pk = ?2`
+	between   = selection + ` AND sk BETWEEN ?3 AND ?4 AND (` + live + ` OR ` + sampled + `) ORDER BY sk`
 	replace   = `ttl = ?4, format = ?5, version = ?6, counter = NULL, value = ?7`
 	upsert    = `INSERT INTO {table} VALUES (?2, ?3, ?4, ?5, ?6, NULL, ?7) ON CONFLICT DO UPDATE SET ` + replace
 	increment = `INSERT INTO {table} VALUES (?2, ?3, ?4, ?5, ?6, ?7, NULL) ON CONFLICT DO UPDATE SET
@@ -46,7 +46,7 @@ func (t *table) prepare(db *DB, name string) error {
 		}
 		return statement
 	}
-	t.get = prepare(db.readers, selection+` AND sk = ?3`)
+	t.get = prepare(db.readers, selection+` AND sk = ?3 AND `+live)
 	t.ascending = prepare(db.readers, between+` LIMIT ?5`)
 	t.descending = prepare(db.readers, between+` DESC LIMIT ?5`)
 	t.put = prepare(db.writer, upsert)

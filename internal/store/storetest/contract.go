@@ -28,6 +28,7 @@ func Contract(t *testing.T, open func(t *testing.T, now func() time.Time) store.
 		{"ranges", contract.ranges},
 		{"large pages", contract.largePages},
 		{"expired pages", contract.expiredPages},
+		{"a long run of expired items", contract.expiredRun},
 		{"limits", contract.limits},
 		{"cancellation", contract.cancellation},
 		{"racing writes", contract.racingWrites},
@@ -201,6 +202,42 @@ func (c contract) largePages() {
 	}
 	c.lists(store.Range{}, all...)
 	c.lists(store.Range{Limit: 4, Descending: true}, "d", "c", "b", "a")
+}
+
+func (c contract) expiredRun() {
+	var live []string
+	for i := range 600 {
+		sort, expires := fmt.Sprintf("%03d", i), c.after(time.Second)
+		if i%290 == 5 {
+			live, expires = append(live, sort), never
+		}
+		c.put(sort, "x", expires, store.Always, nil)
+	}
+	c.clock.Advance(time.Second)
+	c.lists(store.Range{}, live...)
+	c.lists(store.Range{Limit: 2, Descending: true}, live[2], live[1])
+	// SQLite stops at random, in four queries of five.
+	for tries, stops := 0, 0; stops == 0; tries++ {
+		var found []string
+		for r := (store.Range{Partition: "p", To: "400", Limit: 10, Resumable: true}); ; stops++ {
+			items, err := c.table.Query(c.ctx, r)
+			c.is(err, nil)
+			for _, item := range items {
+				if !item.Placeholder {
+					found = append(found, item.Sort)
+				}
+			}
+			if len(items) == 0 || !items[len(items)-1].Placeholder {
+				break
+			}
+			if r.From = items[len(items)-1].Sort + "!"; r.From > r.To+"!" {
+				c.Fatalf("the query stopped at %q, outside its range", r.From)
+			}
+		}
+		if !slices.Equal(found, live[:2]) || tries == 20 {
+			c.Fatalf("after %d tries and %d stops, found %q of %q", tries, stops, found, live)
+		}
+	}
 }
 
 func (c contract) expiredPages() {
