@@ -9,6 +9,8 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"os/exec"
+	"regexp"
+	"strings"
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/admin/console"
@@ -57,6 +59,9 @@ func (f *fixture) read(response *http.Response, err error) {
 // binary is where `make build` leaves the command.
 const binary = "../../../bin/mcpgate"
 
+// exitFound ends a command that ran to its end, and found changes or faults.
+const exitFound = 2
+
 // command is the operation of running mcpgate. Its own processor time is added to the gateway's.
 func command(args ...string) func(*fixture) func() {
 	return func(f *fixture) func() {
@@ -68,10 +73,32 @@ func command(args ...string) func(*fixture) func() {
 			var notes bytes.Buffer
 			cmd := exec.CommandContext(f.Context(), binary, args...)
 			cmd.Env, cmd.Stderr = env, &notes
-			if err := cmd.Run(); err != nil {
+			if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() != exitFound {
 				f.Fatalf("mcpgate %v: %v: %.2000s", args, err, &notes)
 			}
 			f.commandTime += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 		}
 	}
 }
+
+// listPages reads every page of a caller's tools. It parses none, so that the time is the gateway's.
+func (f *fixture) listPages(c gatetest.Client) {
+	for cursor := ""; ; {
+		body := `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"` + cursor + `"}}`
+		post := assert.OK(http.NewRequestWithContext(f.Context(), http.MethodPost, c.Base+c.Path, strings.NewReader(body)))(f)
+		post.Header = http.Header{"Authorization": {"Bearer " + c.Key}, "Content-Type": {"application/json"}}
+		response := assert.OK(plain.RoundTrip(post))(f)
+		f.page.Reset()
+		assert.OK(f.page.ReadFrom(response.Body))(f)
+		if assert.NoError(f, response.Body.Close()); !bytes.Contains(f.page.Bytes()[:min(f.page.Len(), 200)], []byte(`"tools":[{`)) {
+			f.Fatalf("tools/list gave %.500s", &f.page)
+		}
+		next := nextCursor.FindSubmatch(f.page.Bytes()[f.page.Len()-200:])
+		if next == nil {
+			return
+		}
+		cursor = string(next[1])
+	}
+}
+
+var nextCursor = regexp.MustCompile(`"nextCursor":"([^"]+)"`)

@@ -3,6 +3,7 @@
 package growth
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/config"
 	configfile "mcpgate/internal/config/file"
+	"mcpgate/internal/identity/issuertest"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
 	"mcpgate/internal/upstream/upstreamtest"
@@ -34,10 +36,12 @@ type fixture struct {
 	// scale is 1 at a tenth of the size, and 10 at the full size.
 	scale    int
 	upstream *upstreamtest.Server
+	issuer   *issuertest.Issuer
 	document *config.Document
 	// door is the gateway's URL behind a front door that measures replies.
 	door string
 	done map[string]bool
+	page bytes.Buffer // see listPages
 
 	mu                       sync.Mutex
 	replyBytes, largestReply int
@@ -53,6 +57,9 @@ func agentID(n int) string { return fmt.Sprintf("a%04d", n) }
 // toolName is that of a declared read if n is even.
 func toolName(n int) string { return fmt.Sprintf("%s_record_%d", [2]string{"get", "set"}[n%2], n) }
 
+// heldTool is a read that needs approval.
+var heldTool = toolName(16)
+
 // keyIn returns the value of the variable that holds an agent's key.
 func keyIn(variable string) string { return "a-long-enough-key-in-" + variable }
 
@@ -64,7 +71,7 @@ func (f *fixture) agents() int  { return agentsPerTenant * f.tenants() }
 
 func newFixture(b *testing.B, scale int) *fixture {
 	f := &fixture{Gate: gatetest.New(b), scale: scale, upstream: upstreamtest.New(b, upstreamtest.Stateless), done: map[string]bool{}}
-	f.door = f.Behind(f.measureReply)
+	f.door, f.issuer = f.Behind(f.measureReply), issuertest.New(b, f.Clock.Now)
 	var definitions []string
 	for n := range toolsPerServer {
 		definitions = append(definitions, fmt.Sprintf(`{"name":%q,"description":%q,"inputSchema":{"type":"object",`+
@@ -88,6 +95,7 @@ func (f *fixture) newDocument() *config.Document {
 			}
 		}
 		server.Untrusted = n%serversPerTenant == 0
+		server.Tools = map[string]config.Tool{toolName(19): {Destinations: config.Destinations{"text"}}}
 		doc.Servers = append(doc.Servers, server)
 	}
 	for n := range f.tenants() {
@@ -101,11 +109,30 @@ func (f *fixture) newDocument() *config.Document {
 		for i := range granted {
 			tenant.AllowServers = append(tenant.AllowServers, serverID((n+i)%f.servers()))
 		}
+		if n >= wideTenants {
+			next := serverID((n + granted) % f.servers())
+			tenant.AllowTools = []string{next + "__" + toolName(0), next + "__" + toolName(1)}
+			tenant.Groups = []config.Group{{Name: "leads", AllowServers: []string{next}}}
+		}
 		doc.Tenants = append(doc.Tenants, tenant)
+		if n%10 == 9 {
+			doc.Skills = append(doc.Skills, config.Skill{ID: "of-" + tenant.ID, Servers: []string{serverID(n)}})
+		}
 	}
 	for n := range f.agents() {
 		id := agentID(n)
 		doc.Agents = append(doc.Agents, config.Agent{ID: id, Tenant: tenantID(n / agentsPerTenant), ReadOnly: n%3 == 2, Key: "${" + keyVariable(id) + "}"})
+		if n%(10*agentsPerTenant) == 10*agentsPerTenant-1 {
+			doc.Agents[n].Skills = []string{"of-" + doc.Agents[n].Tenant}
+		}
+	}
+	issuer := f.issuer.Config("")
+	issuer.TenantClaim, issuer.GroupsClaim = "tenant", "groups"
+	doc.Issuers = []config.Issuer{issuer}
+	doc.Workflows = []config.Workflow{{ID: "copy", Steps: []config.Step{{ID: "get", Tool: "s001__" + toolName(0)}, {ID: "set", Tool: "s001__" + toolName(1)}}}}
+	doc.Rules = []config.Rule{
+		{ID: "few", Cedar: `forbid (principal, action, resource == Tool::"s001__` + toolName(17) + `") when { context.arguments.limit > 500 };`},
+		{ID: "held", Action: config.RuleRequireApproval, Cedar: `forbid (principal, action, resource) when { resource.name == "` + heldTool + `" };`},
 	}
 	return doc
 }
