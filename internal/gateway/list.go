@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -31,7 +32,7 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Erro
 	if err := g.markListing(ctx, r, listing); err != nil {
 		return nil, g.unavailable(err)
 	}
-	result := wire.Object{{Name: listMethods[r.Method].field, Value: listing.pages[page]}}
+	result := wire.Object{{Name: listMethods[r.Method].field, Value: listing.pages[page].encode()}}
 	if page+1 < len(listing.pages) {
 		result = result.With("nextCursor", wire.Quote(strconv.Itoa(page+1)))
 	}
@@ -78,14 +79,14 @@ const catalogsAtOnce = 16
 
 func (l lister) build(ctx context.Context) (*Listing, error) {
 	servers := l.servers()
-	byServer := make([][]Entry, len(servers))
+	sections := make([]section, len(servers))
 	var group errgroup.Group
 	group.SetLimit(catalogsAtOnce)
 	for i, server := range servers {
 		group.Go(func() error {
 			found, err := l.catalogs.Load(ctx, l.heads, server)
 			if err == nil && found != nil && found.Withdrawn(server) == "" {
-				byServer[i] = l.method.entries(l, ctx, server, found)
+				sections[i] = newSection(l.method.entries(l, ctx, server, found), found)
 			}
 			return err
 		})
@@ -93,11 +94,12 @@ func (l lister) build(ctx context.Context) (*Listing, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	entries := slices.Concat(byServer...)
+	listing := newListing(sections)
 	if l.method.builtins != nil {
-		entries = append(entries, l.method.builtins(l, entries)...)
+		listing.add(newSection(l.method.builtins(l, listing.Entries), nil))
 	}
-	return newListing(entries), nil
+	listing.paginate()
+	return listing, nil
 }
 
 // servers returns the servers that may add to the list, so that no other's catalog is loaded.
@@ -171,15 +173,21 @@ func (l lister) toolEntry(server *config.Server, tool *catalog.Served, needsTask
 	if tool.TaskSupport() == catalog.TaskRequired && !needsTasks { // The gateway runs it to its end for any other client.
 		definition = definition.With("execution", definition.Object("execution").With("taskSupport", wire.Quote(catalog.TaskOptional)).JSON())
 	}
-	if public := l.judge.ServedName(server.ID, tool.Name); public != tool.Name {
-		definition = definition.With("name", wire.Quote(public))
-	}
 	// Before 2026-07-28 an output schema must be of an object, and some clients reject the whole list otherwise.
 	if !l.Revision.Modern() && definition.Object("outputSchema").Text("type") != "object" {
 		definition = definition.Without("outputSchema")
 	}
 	effect, need := l.judge.Access.Preview(server, tool.Name, tool.Annotations)
-	return Entry{Server: server.ID, Name: tool.Name, Definition: definition.JSON(), Effect: effect, Approval: need}
+	entry := Entry{Server: server.ID, Name: tool.Name, Definition: definition.JSON(), Effect: effect, Approval: need}
+	if entry.stored = bytes.Equal(entry.Definition, tool.Definition); entry.stored {
+		entry.Definition = tool.Definition
+	}
+	if public := l.judge.ServedName(server.ID, tool.Name); public != tool.Name {
+		at := slices.IndexFunc(definition, func(m wire.Member) bool { return m.Name == "name" }) // Without one it would be withheld.
+		entry.nameEnd = len(definition[:at+1].JSON()) - len("}")
+		entry.nameStart, entry.servedName = entry.nameEnd-len(definition[at].Value), wire.Quote(public)
+	}
+	return entry
 }
 
 func renamed(server *config.Server, entry catalog.Entry, field, public string) Entry {

@@ -1,8 +1,9 @@
 package gateway
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -13,60 +14,142 @@ import (
 	"mcpgate/internal/upstream/catalog"
 )
 
-// A Listing is everything of one kind that a caller may use, ready to send. It never changes.
+// A Listing is everything of one kind that a caller may use. It never changes once it is cached.
 type Listing struct {
 	Entries   []Entry
-	pages     []jsontext.Value
-	size      int
+	pages     []listPage
 	index     func() *search.Index
 	untrusted []string // the servers of the entries that are
+
+	// catalogs are kept in memory, since most of each is listed, and the entries point into them.
+	catalogs []*catalog.Catalog
+	size     int // in memory, without those
 }
 
 // An Entry is one tool, prompt, resource or template of a Listing.
 type Entry struct {
-	Server     string         // config.Self for the gateway's own
-	Name       string         // as the server knows it
-	Definition jsontext.Value // as the client gets it
-	Effect     config.Effect  // of a tool
-	Approval   policy.Need    // of a tool
-	untrusted  bool           // it shows an outsider's text that is not pinned
+	Server string // config.Self for the gateway's own
+	Name   string // as the server knows it
+	// Definition is as the client gets it, but for a tool's name. So it is mostly the catalog's own, and takes no memory.
+	Definition jsontext.Value
+	Effect     config.Effect // of a tool
+	Approval   policy.Need   // of a tool
+
+	// servedName, if set, is sent in place of Definition[nameStart:nameEnd].
+	servedName         jsontext.Value
+	nameStart, nameEnd int
+	stored             bool // Definition is the catalog's
+	untrusted          bool // it shows an outsider's text that is not pinned
+}
+
+// entryBytes is about what an Entry and its names take.
+const entryBytes = 160
+
+func (e *Entry) length() int {
+	return len(e.Definition) + len(e.servedName) - (e.nameEnd - e.nameStart)
+}
+
+func (e *Entry) appendTo(page []byte) []byte {
+	return append(append(append(page, e.Definition[:e.nameStart]...), e.servedName...), e.Definition[e.nameEnd:]...)
+}
+
+// A listPage is the entries of one reply.
+type listPage struct {
+	entries []Entry
+	length  int
+	encoded jsontext.Value // nil if the cache has no room for it
 }
 
 // pageBytes is as much as a buffered front door surely carries. Many clients
 // ignore cursors, so a list is split only when it has to be.
 const pageBytes = 4 << 20
 
-func newListing(entries []Entry) *Listing {
-	l := &Listing{Entries: entries}
-	for rest := entries; len(rest) > 0 || len(l.pages) == 0; {
-		count, size := 0, len("[]")
-		for ; count < len(rest) && (count == 0 || size+len(rest[count].Definition) < pageBytes); count++ {
-			size += len(rest[count].Definition) + len(",")
-		}
-		l.pages, l.size = append(l.pages, pack(rest[:count], size)), l.size+size
-		rest = rest[count:]
+func (p *listPage) encode() jsontext.Value {
+	if p.encoded != nil {
+		return p.encoded
 	}
-	for _, e := range entries {
-		if e.untrusted && !slices.Contains(l.untrusted, e.Server) {
-			l.untrusted = append(l.untrusted, e.Server)
-		}
-	}
-	l.index = sync.OnceValue(l.buildIndex)
-	return l
-}
-
-// pack joins the entries' definitions into an array, and points each entry into it, so that they are held once.
-func pack(entries []Entry, size int) jsontext.Value {
-	page := append(make([]byte, 0, size), '[')
-	for i := range entries {
+	page := append(make([]byte, 0, p.length), '[')
+	for i := range p.entries {
 		if i > 0 {
 			page = append(page, ',')
 		}
-		start := len(page)
-		page = append(page, entries[i].Definition...)
-		entries[i].Definition = page[start:len(page):len(page)]
+		page = p.entries[i].appendTo(page)
 	}
 	return append(page, ']')
+}
+
+// A section is the entries that one catalog gives, or the gateway's own.
+type section struct {
+	entries []Entry
+	kept    *catalog.Catalog // see Listing.catalogs
+	size    int
+}
+
+func newSection(entries []Entry, from *catalog.Catalog) section {
+	s, stored := section{entries: entries}, 0
+	for i := range entries {
+		if s.size += entryBytes + len(entries[i].Definition); entries[i].stored {
+			stored += len(entries[i].Definition)
+		}
+	}
+	if stored > 0 && stored >= from.Size()/2 {
+		s.kept, s.size = from, s.size-stored
+	}
+	return s
+}
+
+func newListing(sections []section) *Listing {
+	const builtins = 16 // room for as many as most lists have
+	count := builtins
+	for _, s := range sections {
+		count += len(s.entries)
+	}
+	l := &Listing{Entries: make([]Entry, 0, count)}
+	for _, s := range sections {
+		l.add(s)
+	}
+	return l
+}
+
+func (l *Listing) add(s section) {
+	l.Entries, l.size = append(l.Entries, s.entries...), l.size+s.size
+	if s.kept != nil {
+		l.catalogs = append(l.catalogs, s.kept)
+	}
+	if at := slices.IndexFunc(s.entries, func(e Entry) bool { return e.untrusted }); at >= 0 {
+		l.untrusted = append(l.untrusted, s.entries[at].Server)
+	}
+}
+
+func (l *Listing) paginate() {
+	for rest := l.Entries; len(rest) > 0 || len(l.pages) == 0; {
+		count, length := 0, len("[]")
+		for ; count < len(rest) && (count == 0 || length+rest[count].length() < pageBytes); count++ {
+			length += rest[count].length() + len(",")
+		}
+		l.pages, rest = append(l.pages, listPage{entries: rest[:count], length: length}), rest[count:]
+	}
+}
+
+// length is that of all its pages.
+func (l *Listing) length() (bytes int) {
+	for i := range l.pages {
+		bytes += l.pages[i].length
+	}
+	return bytes
+}
+
+// digest is equal for listings that can stand for each other.
+func (l *Listing) digest() (sum [sha256.Size]byte) {
+	hash := sha256.New()
+	var text []byte
+	for i := range l.Entries {
+		e := &l.Entries[i]
+		text = e.appendTo(fmt.Appendf(text[:0], "%q %q %q %d %t %d ", e.Server, e.Name, e.Effect, e.Approval, e.untrusted, e.length()))
+		hash.Write(text)
+	}
+	hash.Sum(sum[:0])
+	return sum
 }
 
 // Search returns the positions of the tools that match query and keep, best first.
@@ -84,49 +167,4 @@ func (l *Listing) buildIndex() *search.Index {
 		}
 	}
 	return search.New(documents)
-}
-
-// A listCache keeps listings for as long as the configuration and the catalogs stay the same.
-type listCache struct {
-	mu       sync.Mutex
-	view     *config.View
-	heads    *catalog.Heads
-	listings map[listKey]func() (*Listing, error)
-	size     int
-}
-
-type listKey struct {
-	method, access, server, run string
-	modern, apps, tasks         bool
-}
-
-const (
-	listCacheBytes = 24 << 20
-	listOverhead   = 1 << 10 // so that many empty listings count too
-)
-
-// get returns the cached listing, or builds it once for all who are waiting.
-func (c *listCache) get(view *config.View, heads *catalog.Heads, key listKey, build func() (*Listing, error)) (*Listing, error) {
-	c.mu.Lock()
-	result := c.listings[key]
-	if c.view != view || c.heads != heads || result == nil && c.size > listCacheBytes {
-		c.view, c.heads, c.listings, c.size, result = view, heads, map[listKey]func() (*Listing, error){}, 0, nil
-	}
-	if result == nil {
-		listings := c.listings
-		result = sync.OnceValues(func() (*Listing, error) {
-			listing, err := build()
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if err != nil {
-				delete(listings, key)
-			} else {
-				c.size += listing.size + listOverhead
-			}
-			return listing, err
-		})
-		listings[key] = result
-	}
-	c.mu.Unlock()
-	return result()
 }

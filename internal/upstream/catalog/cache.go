@@ -20,6 +20,7 @@ type Cache struct {
 	catalogs cache.Cache[string, *version]
 	heads    cache.Cache[struct{}, *Heads]
 	schemas  schemaCache
+	shared   sharedCatalogs
 }
 
 // A version is what has been read of the catalog that one head points at.
@@ -73,9 +74,9 @@ func (c *Cache) Heads(ctx context.Context) (_ *Heads, stale bool, err error) {
 	return c.heads.Get(ctx, struct{}{})
 }
 
-// Load reads the catalog that h names for server, or nil, and does not retain it.
+// Load returns the catalog that h names for server, or nil. It does not retain it, but Get finds it while the caller does.
 func (c *Cache) Load(ctx context.Context, h *Heads, server *config.Server) (*Catalog, error) {
-	return c.store.open(ctx, h.byID[server.ID], &c.schemas)
+	return c.open(ctx, server.ID, h.byID[server.ID])
 }
 
 // Forget makes the next reads go to the store, after a change made in this process.
@@ -94,12 +95,12 @@ func (c *Cache) refresh(ctx context.Context, id string, previous *version) (*ver
 	}
 	v := &version{head: head}
 	if head.Parts == 0 {
-		v.whole, err = c.store.open(ctx, head, &c.schemas)
+		v.whole, err = c.open(ctx, id, head)
 		return v, err
 	}
 	v.parts = &cache.Cache[int, *Catalog]{Fresh: math.MaxInt64, Now: c.catalogs.Now, Load: func(ctx context.Context, part int, _ *Catalog) (*Catalog, error) {
 		if part == wholePart {
-			return c.store.open(ctx, head, &c.schemas)
+			return c.open(ctx, id, head)
 		}
 		return c.store.openPart(ctx, head, part, &c.schemas)
 	}}

@@ -48,12 +48,12 @@ func TestUnchangedRediscovery(t *testing.T) {
 		if found, heads := sc.cached(c); found.Tool("u") != nil || heads.Of("a").Version() == firstHeads.Of("a").Version() {
 			t.Error("the cache missed a change")
 		}
-		old, err := c.Load(t.Context(), firstHeads, sc.server)
+		old, err := catalog.NewCache(sc.store, base.Clock.Now).Load(t.Context(), firstHeads, sc.server)
 		if err != nil || old.Tool("u") == nil {
 			t.Errorf("a superseded blob should stay for a while: %v", err)
 		}
 		base.Clock.Advance(2 * store.RetiredFor)
-		if _, err := c.Load(t.Context(), firstHeads, sc.server); err == nil {
+		if _, err := catalog.NewCache(sc.store, base.Clock.Now).Load(t.Context(), firstHeads, sc.server); err == nil {
 			t.Error("a superseded blob never expired")
 		}
 		sc.serves("t", tool("t", ""))

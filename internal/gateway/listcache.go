@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"crypto/sha256"
+	"runtime"
+	"sync"
+
+	"mcpgate/internal/config"
+	"mcpgate/internal/gateway/search"
+	"mcpgate/internal/upstream/catalog"
+)
+
+// A listCache keeps listings for as long as the configuration and the catalogs stay the same.
+// Callers whose listings turn out equal share one.
+type listCache struct {
+	mu      sync.Mutex
+	current *listings
+}
+
+// listings are what a listCache holds, until it starts afresh.
+type listings struct {
+	view          *config.View
+	heads         *catalog.Heads
+	byKey         map[listKey]func() (*Listing, error)
+	byDigest      map[[sha256.Size]byte]*Listing
+	size, encoded int
+}
+
+type listKey struct {
+	method, access, server, run string
+	modern, apps, tasks         bool
+}
+
+const (
+	listCacheBytes = 16 << 20
+	// encodedBytes is the part of that for pages which are kept ready to send. The others are joined at each request.
+	encodedBytes = 2 << 20
+	// These make many empty listings count too.
+	listKeyBytes, listingBytes = 512, 2 << 10
+	// indexShare is about how many bytes of definitions make one byte of a search index.
+	indexShare = 3
+)
+
+// get returns the cached listing, or builds it once for all who are waiting.
+func (c *listCache) get(view *config.View, heads *catalog.Heads, key listKey, build func() (*Listing, error)) (*Listing, error) {
+	c.mu.Lock()
+	before := c.current
+	defer runtime.KeepAlive(before) // Its catalogs then need not be read again.
+	if before == nil || before.view != view || before.heads != heads || before.byKey[key] == nil && before.size > listCacheBytes {
+		c.current = &listings{view: view, heads: heads, byKey: map[listKey]func() (*Listing, error){}, byDigest: map[[sha256.Size]byte]*Listing{}}
+	}
+	in := c.current
+	result := in.byKey[key]
+	if result == nil {
+		result = sync.OnceValues(func() (*Listing, error) {
+			listing, err := build()
+			if err != nil {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				delete(in.byKey, key)
+				return nil, err
+			}
+			return c.add(in, listing), nil
+		})
+		in.byKey[key], in.size = result, in.size+listKeyBytes
+	}
+	c.mu.Unlock()
+	return result()
+}
+
+// add returns the listing, or the equal one that is there already.
+func (c *listCache) add(in *listings, listing *Listing) *Listing {
+	digest, length := listing.digest(), listing.length()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if equal := in.byDigest[digest]; equal != nil {
+		return equal
+	}
+	in.byDigest[digest], in.size = listing, in.size+listing.size+listingBytes
+	if in.encoded+length <= encodedBytes {
+		listing.pages[0].encoded = listing.pages[0].encode()
+		in.encoded, in.size = in.encoded+length, in.size+length
+	}
+	listing.index = sync.OnceValue(func() *search.Index {
+		c.mu.Lock()
+		in.size += length / indexShare
+		c.mu.Unlock()
+		return listing.buildIndex()
+	})
+	return listing
+}
