@@ -85,8 +85,10 @@ func (a *Admin) Apply(ctx context.Context, operator identity.Operator, in ApplyI
 		if err != nil || in.DryRun {
 			return result, err
 		}
+		mirroring, cancel := context.WithTimeout(ctx, timeLeft(ctx, outcomeTimeout)-replyReserve)
+		defer cancel()
 		a.warnIfFailed(ctx, &result.Edit, "the file's keys work, but would not after a rollback to an earlier release; apply the file again",
-			a.keys().In(r.View).Mirror(ctx))
+			a.keys().In(r.View).Mirror(mirroring))
 		for _, key := range result.Keys.Dead {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("the file's key for %s was revoked or rotated, and stays so; give its variable a new value", key.Holder))
 		}

@@ -64,15 +64,19 @@ func KeyHashes(doc *config.Document, getenv func(string) string) ([]identity.Fil
 func matchKeys(file string, doc *config.Document, sent []identity.FileKey) ([]identity.FileKey, error) {
 	var keys []identity.FileKey
 	var problems config.Problems
+	hashes := make(map[identity.Holder]string, len(sent))
+	for _, key := range sent {
+		hashes[identity.Holder{Kind: key.Holder.Kind, ID: key.Holder.ID}] = key.Hash
+	}
 	for _, h := range holdersWithFileKeys(doc) {
-		at := slices.IndexFunc(sent, func(k identity.FileKey) bool { return k.Holder.Kind == h.Kind && k.Holder.ID == h.ID })
-		if at < 0 {
+		hash, came := hashes[identity.Holder{Kind: h.Kind, ID: h.ID}]
+		if !came {
 			problem := h.problem("no hash came for "+h.key, "apply the file with `mcpgate apply`, where that variable is set")
 			problem.File = file
 			problems = append(problems, problem)
 			continue
 		}
-		keys = append(keys, identity.FileKey{Holder: h.Holder, Hash: sent[at].Hash})
+		keys = append(keys, identity.FileKey{Holder: h.Holder, Hash: hash})
 	}
 	if problems != nil {
 		return nil, problems

@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -102,23 +104,24 @@ func (k *Keys) Mirror(ctx context.Context) error {
 		return err
 	}
 	byHash := map[string]storedKey{}
+	var dropped []storedKey
 	for _, item := range items {
 		byHash[item.hash] = item
 		if _, ok := named[item.hash]; !ok && item.FromFile && !item.ending() {
-			if err := unlessConflict(k.Table.Delete(ctx, keyAt(item.hash), store.IfVersion(item.version))); err != nil {
-				return err
-			}
+			dropped = append(dropped, item)
 		}
 	}
-	for hash, key := range named {
-		if item := byHash[hash]; item.ID != key.ID && !item.ending() {
-			_, err := store.Save(ctx, k.Table, keyAt(hash), keyIn(k.view, hash, nil), time.Time{}, store.IfVersion(item.version))
-			if err := unlessConflict(err); err != nil {
-				return err
-			}
-		}
+	err = writeEach(dropped, func(_ int, item storedKey) error {
+		return unlessConflict(k.Table.Delete(ctx, keyAt(item.hash), store.IfVersion(item.version)))
+	})
+	if err != nil {
+		return err
 	}
-	return nil
+	missing := slices.DeleteFunc(slices.Collect(maps.Keys(named)), func(hash string) bool { return byHash[hash].ID == named[hash].ID || byHash[hash].ending() })
+	return writeEach(missing, func(_ int, hash string) error {
+		_, err := store.Save(ctx, k.Table, keyAt(hash), keyIn(k.view, hash, nil), time.Time{}, store.IfVersion(byHash[hash].version))
+		return unlessConflict(err)
+	})
 }
 
 func (k *Keys) holdersByHash(ctx context.Context, next *config.View, wanted []FileKey) (map[string]Holder, error) {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/store"
 )
@@ -189,15 +191,32 @@ func (k *Keys) Rotate(ctx context.Context, id string, overlap time.Duration, aut
 // They are refused anyway.
 func (k *Keys) RevokeOrphans(ctx context.Context, version int, author string) (revoked []Key, err error) {
 	stored, err := k.all(ctx)
-	for _, s := range stored {
-		if s.FromFile || s.State(k.Now()) != Active || s.Holder.Since > version || s.Holder.In(k.view) {
-			continue
-		}
-		key, err := k.revoke(ctx, s, author)
-		if err != nil {
-			return revoked, err
-		}
-		revoked = append(revoked, key)
+	if err != nil {
+		return nil, err
 	}
-	return revoked, err
+	orphans := slices.DeleteFunc(stored, func(s storedKey) bool {
+		return s.FromFile || s.State(k.Now()) != Active || s.Holder.Since > version || s.Holder.In(k.view)
+	})
+	revoked = make([]Key, len(orphans))
+	err = writeEach(orphans, func(i int, s storedKey) error {
+		key, err := k.revoke(ctx, s, author)
+		if err == nil {
+			revoked[i] = key
+		}
+		return err
+	})
+	return slices.DeleteFunc(revoked, func(key Key) bool { return key.ID == "" }), err
+}
+
+// writesAtOnce is what the one partition of the keys can take: DynamoDB gives it 1,000 writes a second, and one takes some 6 ms.
+const writesAtOnce = 8
+
+// writeEach begins no write after one has failed, and lets those that have begun end.
+func writeEach[T any](items []T, write func(int, T) error) error {
+	group, healthy := errgroup.WithContext(context.Background())
+	group.SetLimit(writesAtOnce)
+	for i := 0; i < len(items) && healthy.Err() == nil; i++ {
+		group.Go(func() error { return write(i, items[i]) })
+	}
+	return group.Wait()
 }
