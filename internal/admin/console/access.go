@@ -2,6 +2,7 @@ package console
 
 import (
 	"slices"
+	"strings"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/config"
@@ -20,12 +21,15 @@ func (r *request) agents(tenant string) ([]admin.Agent, error) {
 }
 
 type accessPage struct {
-	Tenants []admin.Tenant
-	Agents  []agentRow
-	Keys    []admin.Key
+	allTenants []admin.Tenant
+	Tenants    window[admin.Tenant]
+	Agents     window[agentRow]
+	Keys       window[admin.Key]
+	// Leaking and Unlabelled count all the agents that can leak, and that can use nothing untrusted.
+	Leaking, Unlabelled int
 	// A role that is limited to a tenant gets none of these.
 	Issuers    []string
-	Operators  []config.Operator
+	Operators  window[config.Operator]
 	AdminToken identity.AdminTokenState
 }
 
@@ -34,14 +38,28 @@ type agentRow struct {
 	Leak judge.LeakState
 }
 
-// CountAgents counts those in one state.
-func (p accessPage) CountAgents(state judge.LeakState) (n int) {
-	for _, agent := range p.Agents {
-		if agent.Leak == state {
-			n++
-		}
+// findLeaking is the word by which a search finds the agents that can leak.
+const findLeaking = "state:can-leak"
+
+func (a agentRow) text() string {
+	if a.Leak == judge.LeakOpen {
+		return agentText(a.Agent) + " " + findLeaking
 	}
-	return n
+	return agentText(a.Agent)
+}
+
+func agentText(a admin.Agent) string {
+	return strings.Join(slices.Concat([]string{a.ID, a.Tenant, a.Owner, a.Description}, a.Scopes, a.Skills), " ")
+}
+
+func tenantText(t admin.Tenant) string { return t.ID + " " + t.Description }
+
+func keyText(k admin.Key) string {
+	return k.ID + " " + k.Holder.ID + " " + k.Holder.Tenant + " " + k.Note
+}
+
+func operatorText(o config.Operator) string {
+	return o.ID + " " + string(o.Role) + " " + o.Tenant + " " + o.Value
 }
 
 func (r *request) agentRows() ([]agentRow, error) {
@@ -66,29 +84,46 @@ func (r *request) agentRows() ([]agentRow, error) {
 // NoTenant, NoAgent and NoOperator are what the forms that add one begin with.
 func (p accessPage) NoTenant() tenantPage { return tenantPage{} }
 
-func (p accessPage) NoAgent() agentPage { return agentPage{Tenants: p.Tenants} }
+func (p accessPage) NoAgent() agentPage { return agentPage{Tenants: p.allTenants} }
 
 func (p accessPage) NoOperator() operatorPage {
-	return operatorPage{Tenants: p.Tenants, Issuers: p.Issuers}
+	return operatorPage{Tenants: p.allTenants, Issuers: p.Issuers}
+}
+
+// LeakingAddress is that of the page with only the agents that can leak.
+func (p accessPage) LeakingAddress() string {
+	return "access?" + query("find", findLeaking) + "#agents"
 }
 
 func showAccess(r *request) (err error) {
 	var page accessPage
-	if page.Tenants, err = r.tenants(); err != nil {
+	if page.allTenants, err = r.tenants(); err != nil {
 		return err
 	}
-	if page.Agents, err = r.agentRows(); err != nil {
+	agents, err := r.agentRows()
+	if err != nil {
 		return err
 	}
-	if page.Keys, err = r.keys(""); err != nil {
+	for _, agent := range agents {
+		if agent.Leak == judge.LeakOpen {
+			page.Leaking++
+		} else if agent.Leak == judge.LeakNoSource {
+			page.Unlabelled++
+		}
+	}
+	keys, err := r.keys("")
+	if err != nil {
 		return err
 	}
-	page.Keys = slices.DeleteFunc(page.Keys, func(key admin.Key) bool { return key.State != identity.Active })
+	keys = slices.DeleteFunc(keys, func(key admin.Key) bool { return key.State != identity.Active })
+	page.Tenants = windowOf(r, "tenants", rowsPerPage, page.allTenants, tenantText)
+	page.Agents, page.Keys = windowOf(r, "agents", rowsPerPage, agents, agentRow.text), windowOf(r, "keys", rowsPerPage, keys, keyText)
 	if r.operator.Tenant == "" {
-		page.Issuers = r.issuers()
-		if page.Operators, err = r.operators(); err != nil {
+		operators, err := r.operators()
+		if err != nil {
 			return err
 		}
+		page.Issuers, page.Operators = r.issuers(), windowOf(r, "operators", rowsPerPage, operators, operatorText)
 		if page.AdminToken, err = r.admin.AdminToken(r.ctx, r.operator); err != nil {
 			return err
 		}

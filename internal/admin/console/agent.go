@@ -10,8 +10,22 @@ func agentAddress(id string) string { return "access/agents/" + id }
 
 type agentPage struct {
 	admin.AgentDetail
+	abilityWindows
 	Keys    []admin.Key
 	Tenants []admin.Tenant
+}
+
+// abilityWindows show what a caller can do, who may have thousands of tools.
+type abilityWindows struct {
+	Tools window[admin.Ability]
+	Rest  window[admin.OtherAbility]
+}
+
+func (r *request) abilityWindows(tools []admin.Ability, others []admin.OtherAbility) abilityWindows {
+	return abilityWindows{
+		Tools: windowOf(r, "tools", toolsPerPage, tools, func(a admin.Ability) string { return a.Tool }),
+		Rest:  windowOf(r, "others", toolsPerPage, others, func(a admin.OtherAbility) string { return a.Name + " " + a.Server }),
+	}
 }
 
 func showAgent(r *request) (err error) {
@@ -19,6 +33,7 @@ func showAgent(r *request) (err error) {
 	if page.AgentDetail, err = r.admin.Agent(r.ctx, r.operator, admin.AgentRef{ID: r.id(), Endpoint: r.field("endpoint"), Resource: r.field("resource")}); err != nil {
 		return err
 	}
+	page.abilityWindows = r.abilityWindows(page.Abilities, page.Others)
 	if page.Tenants, err = r.tenants(); err != nil {
 		return err
 	}

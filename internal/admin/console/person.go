@@ -27,6 +27,11 @@ func showPeople(r *request) error {
 
 func (r *request) personRef() admin.PersonRef { return admin.PersonRef{Person: r.field("id")} }
 
+type personPage struct {
+	admin.PersonDetail
+	abilityWindows
+}
+
 func showPerson(r *request) error {
 	if r.field("id") == "" {
 		return r.goTo("people")
@@ -35,7 +40,7 @@ func showPerson(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.show("person", found.Name, found)
+	return r.show("person", found.Name, personPage{found, r.abilityWindows(found.Abilities, found.Others)})
 }
 
 func suspendPerson(r *request) error {

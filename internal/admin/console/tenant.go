@@ -12,10 +12,13 @@ func tenantAddress(id string) string { return "access/tenants/" + id }
 
 type tenantPage struct {
 	admin.Tenant
-	Members []admin.Agent
-	Servers []admin.Server
-	// Access is that of someone in the groups that were asked about.
+	Members    window[admin.Agent]
+	Servers    []admin.Server
+	ServerRows window[admin.Server]
+	// Access is that of someone in the groups that were Asked about, one on each line.
+	Asked  string
 	Access *admin.MemberAccess
+	abilityWindows
 }
 
 func showTenant(r *request) error {
@@ -28,20 +31,46 @@ func showTenant(r *request) error {
 		return admin.Errorf(admin.ErrNotFound, "there is no tenant %.64q", r.id())
 	}
 	page := tenantPage{Tenant: tenants[at]}
-	if page.Members, err = r.agents(page.ID); err != nil {
+	members, err := r.agents(page.ID)
+	if err != nil {
 		return err
 	}
 	page.Servers, err = admin.All(func(p admin.Paging) (admin.Page[admin.Server], error) { return r.admin.Servers(r.ctx, r.operator, p) })
 	if err != nil {
 		return err
 	}
+	page.Members = windowOf(r, "agents", rowsPerPage, members, agentText)
+	page.ServerRows = windowOf(r, "servers", rowsPerPage, page.grantedFirst(), func(s admin.Server) string { return s.ID + " " + s.Description })
 	if r.Form.Has("in") {
 		access, err := r.admin.TenantAccess(r.ctx, r.operator, admin.MemberRef{Tenant: page.ID, Groups: r.lines("in")})
-		if page.Access = &access; err != nil {
+		if err != nil {
 			return err
 		}
+		page.Asked = r.field("in")
+		tools := make([]admin.Ability, len(access.Abilities))
+		for i, tool := range access.Abilities {
+			tools[i] = tool.Ability
+			tools[i].Grant = tool.Grant
+		}
+		page.Access, page.abilityWindows = &access, r.abilityWindows(tools, access.Others)
 	}
 	return r.show("tenant", page.ID, page)
+}
+
+// grantedFirst leaves the order of servers that fit on one page, so that a row stays where it is when its button is used.
+func (p *tenantPage) grantedFirst() []admin.Server {
+	if len(p.Servers) <= rowsPerPage {
+		return p.Servers
+	}
+	var granted, others []admin.Server
+	for _, server := range p.Servers {
+		if slices.Contains(server.Tenants, p.ID) {
+			granted = append(granted, server)
+		} else {
+			others = append(others, server)
+		}
+	}
+	return append(granted, others...)
 }
 
 func (r *request) grant() admin.GrantInput {

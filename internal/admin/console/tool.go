@@ -18,7 +18,7 @@ type toolPage struct {
 	admin.ToolDetail
 	Description string
 	Parts       []toolPart
-	Agents      []admin.Agent
+	Agents      []string
 }
 
 // DeclaredUntrusted is yes, no, or "" if the tool follows its server.
@@ -52,9 +52,14 @@ func showTool(r *request) (err error) {
 	if page.Workflow != nil {
 		return admin.Errorf(admin.ErrNotFound, "%s is a workflow, and has no page", page.Tool.Name)
 	}
-	if page.Agents, err = r.agents(""); err != nil {
+	tenants, err := r.tenants()
+	if err != nil {
 		return err
 	}
+	for _, tenant := range tenants {
+		page.Agents = append(page.Agents, tenant.Agents...)
+	}
+	slices.Sort(page.Agents)
 	definition, _ := wire.ParseObject(page.Definition) // A tool that is not advertised has none.
 	page.Description = definition.Text("description")
 	for _, part := range [][2]string{{"Input schema", "inputSchema"}, {"Output schema", "outputSchema"}, {"Annotations", "annotations"}} {
