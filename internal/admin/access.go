@@ -21,12 +21,15 @@ func withinReview(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, timeLeft(ctx, 2*longestReview)/2)
 }
 
+// longestPlanReview is longestReview for a file that is only looked at. A new rule has every caller judged for every tool.
+const longestPlanReview = 30 * time.Second
+
 // AccessPartialWarning is what to tell an operator of an edit with AccessPartial.
 const AccessPartialWarning = "not all gains and losses of access could be worked out; see `mcpgate agents show`"
 
 // reviewAccess adds to an edit who would gain and who would lose what, and the guards that it would leave without effect.
-func (a *Admin) reviewAccess(ctx context.Context, r *request, proposed *policy.Policy, result *Edit) {
-	ctx, cancel := withinReview(ctx)
+func (a *Admin) reviewAccess(ctx context.Context, r *request, proposed *policy.Policy, limit time.Duration, result *Edit) {
+	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx, 2*limit)/2)
 	defer cancel()
 	next, catalogs := proposed.View(), a.storedCatalogs()
 	var err error

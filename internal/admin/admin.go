@@ -21,6 +21,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/identity/people"
 	"mcpgate/internal/notice"
+	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/approval"
 	"mcpgate/internal/policy/execution"
 	"mcpgate/internal/policy/mark"
@@ -62,6 +63,9 @@ type Admin struct {
 	Logger  *slog.Logger // nil for the default
 
 	live      atomic.Pointer[config.Live]
+	rules     atomic.Pointer[policy.Policy]
+	listings  sync.Map // of an action's name, to its last listingWork
+	guards    sync.Map // of a server's id, to its knownGuardFaults
 	protocols sync.Map // of a server's id, to its storedProtocol
 }
 
@@ -72,6 +76,17 @@ func (a *Admin) load(ctx context.Context) (*config.Live, error) {
 		a.live.Store(live)
 	}
 	return live, err
+}
+
+// policyOf keeps the live version's policy between requests, with all that it has indexed.
+func (a *Admin) policyOf(view *config.View) *policy.Policy {
+	rules := a.rules.Load()
+	if rules == nil || rules.View() != view {
+		rules = policy.New(view)
+		a.rules.Store(rules)
+		a.guards.Clear()
+	}
+	return rules
 }
 
 // Authenticate identifies an operator by a key, an access token or the admin token.
@@ -115,6 +130,7 @@ func (a *Admin) urlOrEmpty(ctx context.Context, r *request, address func(context
 func (a *Admin) keys() *identity.Keys { return a.Authenticator.Keys }
 
 func (a *Admin) dropCaches() {
+	a.listings.Clear()
 	a.Authenticator.Forget()
 	a.Secrets.Forget()
 	if a.Changed != nil {

@@ -7,6 +7,7 @@ import (
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/policy"
+	"mcpgate/internal/policy/judge"
 )
 
 // An Agent is an agent's entry, and what it can do.
@@ -23,13 +24,23 @@ type AgentQuery struct {
 	Paging
 }
 
-func (r *request) pageOfAgents(q AgentQuery) (Page[config.Agent], error) {
+func (r *request) pageOfAgents(q AgentQuery) (none Page[config.Agent], _ error) {
 	tenant, err := r.tenantFilter(q.Tenant)
 	if err != nil {
-		return Page[config.Agent]{}, err
+		return none, err
 	}
-	entries := slices.DeleteFunc(slices.Clone(r.View.Agents), func(agent config.Agent) bool { return tenant != "" && agent.Tenant != tenant })
-	return paginate(entries, q.Paging, func(agent config.Agent) string { return agent.ID })
+	var entries []*config.Agent
+	for i := range r.View.Agents {
+		if agent := &r.View.Agents[i]; tenant == "" || agent.Tenant == tenant {
+			entries = append(entries, agent)
+		}
+	}
+	page, err := paginate(entries, q.Paging, func(agent *config.Agent) string { return agent.ID })
+	agents := make([]config.Agent, len(page.Items))
+	for i, agent := range page.Items {
+		agents[i] = *agent
+	}
+	return Page[config.Agent]{Items: agents, Next: page.Next}, err
 }
 
 // Agents lists the agents, in order of id.
@@ -39,51 +50,73 @@ func (a *Admin) Agents(ctx context.Context, operator identity.Operator, q AgentQ
 		if err != nil {
 			return none, err
 		}
-		agents, err := a.describeAgents(ctx, r, page.Items...)
-		return Page[Agent]{Items: agents, Next: page.Next}, err
+		holdings, err := acrossPages(a, r, q.Paging, q.Tenant, func() (agentHoldings, error) { return a.holdingsOf(ctx, r, q.Tenant) })
+		return Page[Agent]{Items: r.describeAgents(holdings, page.Items...), Next: page.Next}, err
 	})
 }
 
-func (a *Admin) describeAgents(ctx context.Context, r *request, entries ...config.Agent) ([]Agent, error) {
-	served, err := a.servedTools(ctx, r)
-	if err != nil {
-		return nil, err
+// agentHoldings are what the store adds to agents' entries.
+type agentHoldings struct {
+	served     map[string][]string // see servedTools
+	activeKeys map[string]int      // by agent
+}
+
+// holdingsOf returns those of one tenant's agents, or with "" of all that the operator covers.
+func (a *Admin) holdingsOf(ctx context.Context, r *request, tenant string) (h agentHoldings, err error) {
+	servers := r.policy().GrantedServers(tenant)
+	if tenant == "" {
+		servers = r.servers()
+	}
+	if h.served, err = a.servedTools(ctx, r, servers); err != nil {
+		return h, err
 	}
 	keys, err := a.keys().In(r.View).List(ctx)
-	active := map[string]int{}
+	h.activeKeys = map[string]int{}
 	for _, key := range keys {
 		if key.Holder.Kind == identity.KindAgent && key.Holder.In(r.View) && key.State(a.Now()) == identity.Active {
-			active[key.Holder.ID]++
+			h.activeKeys[key.Holder.ID]++
 		}
 	}
-	servers, agents := r.servers(), make([]Agent, len(entries))
-	for i, entry := range entries {
-		agents[i] = Agent{Agent: entry, ActiveKeys: active[entry.ID]}
-		access := r.policy().For(identity.AgentCaller(r.View, &entry), policy.Restriction{})
-		for _, server := range servers {
-			for _, name := range served[server.ID] {
-				if access.Lists(server, name) {
-					agents[i].Tools++
-				}
+	return h, err
+}
+
+func (r *request) describeAgents(h agentHoldings, entries ...config.Agent) []Agent {
+	rules, agents, counts := r.policy(), make([]Agent, len(entries)), map[judge.Likeness]int{}
+	for i := range entries {
+		caller := identity.AgentCaller(r.View, &entries[i])
+		likeness := judge.LikenessOf(rules, caller)
+		if _, counted := counts[likeness]; !counted {
+			counts[likeness] = h.countTools(rules.For(caller, policy.Restriction{}))
+		}
+		agents[i] = Agent{Agent: entries[i], ActiveKeys: h.activeKeys[entries[i].ID], Tools: counts[likeness]}
+	}
+	return agents
+}
+
+func (h agentHoldings) countTools(access policy.Access) (count int) {
+	for _, server := range access.PossibleServers() {
+		for _, name := range h.served[server.ID] {
+			if access.Lists(server, name) {
+				count++
 			}
 		}
 	}
-	return agents, err
+	return count
 }
 
 // servedTools returns each server's allowlisted tools, less those that are withheld, withdrawn or not advertised.
-func (a *Admin) servedTools(ctx context.Context, r *request) (map[string][]string, error) {
+func (a *Admin) servedTools(ctx context.Context, r *request, servers []*config.Server) (map[string][]string, error) {
 	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
 	if err != nil {
 		return nil, err
 	}
-	faults, err := a.guardFaultsByServer(ctx, r)
+	faults, err := a.guardFaultsByServer(ctx, r, servers, heads)
 	if err != nil {
 		return nil, err
 	}
 	summaries, err := a.Fleet.Catalogs.Summaries(ctx, heads)
 	served := map[string][]string{}
-	for _, server := range r.servers() {
+	for _, server := range servers {
 		if heads[server.ID].Withdrawn(server) != "" {
 			continue
 		}

@@ -90,11 +90,12 @@ func (a *Admin) Agent(ctx context.Context, operator identity.Operator, ref Agent
 		if err != nil {
 			return detail, err
 		}
-		described, err := a.describeAgents(ctx, r, *r.View.Agent(ref.ID))
+		entry := *r.View.Agent(ref.ID)
+		holdings, err := a.holdingsOf(ctx, r, entry.Tenant)
 		if err != nil {
 			return detail, err
 		}
-		detail = AgentDetail{Agent: described[0], Endpoint: x.endpoint.Path(), Endpoints: x.endpoints()}
+		detail = AgentDetail{Agent: r.describeAgents(holdings, entry)[0], Endpoint: x.endpoint.Path(), Endpoints: x.endpoints()}
 		for i := range r.View.Workflows {
 			if workflow := &r.View.Workflows[i]; x.Server == "" && x.Access.ListsWorkflow(workflow) {
 				detail.Workflows = append(detail.Workflows, r.View.PublicName(config.Self, workflow.ID))

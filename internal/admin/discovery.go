@@ -183,7 +183,7 @@ func (a *Admin) Discoveries(ctx context.Context, operator identity.Operator, q D
 		if err != nil {
 			return page, err
 		}
-		statuses, err := a.statuses(ctx, r)
+		statuses, err := a.statuses(ctx, r, r.servers(), heads)
 		if err != nil {
 			return page, err
 		}

@@ -168,7 +168,11 @@ func (a *Admin) review(ctx context.Context, r *request, d *draft, dryRun bool) (
 	}
 	next := policy.New(r.nextView(d.Document))
 	if result.Changed {
-		a.reviewAccess(ctx, r, next, &result)
+		limit := longestReview
+		if d.isFile && dryRun {
+			limit = longestPlanReview
+		}
+		a.reviewAccess(ctx, r, next, limit, &result)
 		touched, err = a.touchedWorkflows(ctx, r, next, result.Access)
 	}
 	for _, one := range touched {

@@ -18,15 +18,26 @@ import (
 // storedCatalogs reads each server's catalog once for one operation.
 type storedCatalogs struct {
 	store  *catalog.Store
-	loaded sync.Map // a server's id to the function that gives its catalog
+	heads  map[string]catalog.Head // nil if they are yet to be read
+	loaded sync.Map                // a server's id to the function that gives its catalog
 }
 
 func (a *Admin) storedCatalogs() *storedCatalogs { return &storedCatalogs{store: a.Fleet.Catalogs} }
 
+// catalogsAt is storedCatalogs for an operation that has read the heads.
+func (a *Admin) catalogsAt(heads map[string]catalog.Head) *storedCatalogs {
+	return &storedCatalogs{store: a.Fleet.Catalogs, heads: heads}
+}
+
 func (s *storedCatalogs) Get(ctx context.Context, server *config.Server) (*catalog.Catalog, bool, error) {
 	stored, ok := s.loaded.Load(server.ID)
 	if !ok {
-		stored, _ = s.loaded.LoadOrStore(server.ID, sync.OnceValues(func() (*catalog.Catalog, error) { return s.store.Get(ctx, server.ID) }))
+		stored, _ = s.loaded.LoadOrStore(server.ID, sync.OnceValues(func() (*catalog.Catalog, error) {
+			if s.heads != nil {
+				return s.store.Open(ctx, s.heads[server.ID])
+			}
+			return s.store.Get(ctx, server.ID)
+		}))
 	}
 	load, _ := stored.(func() (*catalog.Catalog, error))
 	found, err := load()

@@ -17,24 +17,31 @@ func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQu
 		if _, err := r.serverOrAll(q.Server); err != nil {
 			return page, err
 		}
-		// Two rules compare servers, so all are read even for one.
-		servers := r.servers()
-		reviewed := make([]scan.Server, len(servers))
-		err := parallel(servers, func(i int, server *config.Server) error {
-			s, err := a.loadServerView(ctx, r, server)
-			if err == nil && server.ID == q.Server && s.protocol() == nil {
-				return undiscovered(server.ID)
-			}
-			reviewed[i] = s.forScan(append(s.advertised(), s.offers().all...)...)
-			reviewed[i].Entry = server
-			return err
-		})
+		findings, err := acrossPages(a, r, q.Paging, q.Server, func() ([]scan.Finding, error) { return a.findings(ctx, r, q.Server) })
 		if err != nil {
 			return page, err
 		}
-		findings := slices.DeleteFunc(scan.Review(reviewed), func(f scan.Finding) bool { return q.Server != "" && f.Server != q.Server })
 		return paginateInOrder(findings, q.Paging)
 	})
+}
+
+// findings returns those of one server, or with "" of all. Two rules compare servers, so all are read even for one.
+func (a *Admin) findings(ctx context.Context, r *request, id string) ([]scan.Finding, error) {
+	servers := r.servers()
+	reviewed := make([]scan.Server, len(servers))
+	err := parallel(servers, func(i int, server *config.Server) error {
+		s, err := a.loadServerView(ctx, r, server)
+		if err == nil && server.ID == id && s.protocol() == nil {
+			return undiscovered(server.ID)
+		}
+		reviewed[i] = s.forScan(append(s.advertised(), s.offers().all...)...)
+		reviewed[i].Entry, reviewed[i].OnlyCompared = server, id != "" && server.ID != id
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return scan.Review(reviewed), nil
 }
 
 // instructionWarnings are the scanner's findings in the instructions that a draft allows. Those are pinned as they stand.

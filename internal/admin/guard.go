@@ -57,12 +57,17 @@ func guardFaultsOf(rules *policy.Policy, server *config.Server, tool *catalog.Se
 	return faults
 }
 
-// guardFaultsByServer is guardFaults for each server that the operator sees.
-func (a *Admin) guardFaultsByServer(ctx context.Context, r *request) (map[string][]guardFault, error) {
-	servers, catalogs := r.servers(), a.storedCatalogs()
+// guardFaultsByServer is guardFaults for each of some servers. What it finds holds until the configuration or the catalog changes.
+func (a *Admin) guardFaultsByServer(ctx context.Context, r *request, servers []*config.Server, heads map[string]catalog.Head) (map[string][]guardFault, error) {
 	faults := make([][]guardFault, len(servers))
 	err := parallel(servers, func(i int, server *config.Server) (err error) {
-		faults[i], err = guardFaults(ctx, r.policy(), server, catalogs)
+		of := guardedVersion{server, heads[server.ID].Version()}
+		stored, _ := a.guards.Load(server.ID)
+		if known, ok := stored.(knownGuardFaults); ok && known.of == of {
+			faults[i] = known.faults
+		} else if faults[i], err = guardFaults(ctx, r.policy(), server, a.catalogsAt(heads)); err == nil {
+			a.guards.Store(server.ID, knownGuardFaults{of, faults[i]})
+		}
 		return err
 	})
 	byID := map[string][]guardFault{}
@@ -70,6 +75,16 @@ func (a *Admin) guardFaultsByServer(ctx context.Context, r *request) (map[string
 		byID[server.ID] = faults[i]
 	}
 	return byID, err
+}
+
+type guardedVersion struct {
+	server  *config.Server // of one view, whose rules count too
+	catalog string
+}
+
+type knownGuardFaults struct {
+	of     guardedVersion
+	faults []guardFault
 }
 
 func withGuardFaults(t fleet.ToolStatus, faults []guardFault) fleet.ToolStatus {

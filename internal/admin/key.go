@@ -48,17 +48,19 @@ type KeyQuery struct {
 // Keys lists keys, revoked and expired ones too, oldest first.
 func (a *Admin) Keys(ctx context.Context, operator identity.Operator, q KeyQuery) (Page[Key], error) {
 	return perform(ctx, a, operator, reading("key:list", q.Holder), func(r *request) (Page[Key], error) {
-		stored, err := a.keys().In(r.View).List(ctx)
+		keys, err := acrossPages(a, r, q.Paging, q.Holder, func() (keys []Key, _ error) {
+			stored, err := a.keys().In(r.View).List(ctx)
+			for _, key := range stored {
+				if r.managesKeysOf(key.Holder) && (q.Holder == "" || q.Holder == key.Holder.ID) {
+					keys = append(keys, a.describeKey(key))
+				}
+			}
+			return keys, err
+		})
 		if err != nil {
 			return Page[Key]{}, err
 		}
-		var keys []Key
-		for _, key := range stored {
-			if r.managesKeysOf(key.Holder) && (q.Holder == "" || q.Holder == key.Holder.ID) {
-				keys = append(keys, a.describeKey(key))
-			}
-		}
-		return paginate(keys, q.Paging, func(k Key) string { return k.Created.UTC().Format(sortableTime) + k.ID })
+		return paginateSorted(keys, q.Paging, func(k Key) string { return k.Created.UTC().Format(sortableTime) + k.ID })
 	})
 }
 

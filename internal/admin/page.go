@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"unicode/utf8"
 )
@@ -83,6 +84,13 @@ func isKeyText(text string) bool { return len(text) <= 512 && utf8.ValidString(t
 // paginate sorts items by key and cuts one page out. A cursor is a key rather
 // than an offset, so a list that changes between pages neither skips nor repeats.
 func paginate[T any](items []T, p Paging, key func(T) string) (Page[T], error) {
+	items = slices.Clone(items)
+	slices.SortFunc(items, func(a, b T) int { return strings.Compare(key(a), key(b)) })
+	return paginateSorted(items, p, key)
+}
+
+// paginateSorted is paginate for items in the order of their keys.
+func paginateSorted[T any](items []T, p Paging, key func(T) string) (Page[T], error) {
 	size, err := p.size()
 	if err != nil {
 		return Page[T]{}, err
@@ -91,12 +99,12 @@ func paginate[T any](items []T, p Paging, key func(T) string) (Page[T], error) {
 	if err != nil {
 		return Page[T]{}, err
 	}
-	items = slices.DeleteFunc(append([]T{}, items...), func(item T) bool { return key(item) <= after })
-	slices.SortFunc(items, func(a, b T) int { return strings.Compare(key(a), key(b)) })
-	if len(items) <= size {
-		return Page[T]{Items: items}, nil
+	items = items[sort.Search(len(items), func(i int) bool { return key(items[i]) > after }):]
+	page := Page[T]{Items: append([]T{}, items[:min(len(items), size)]...)}
+	if len(items) > size {
+		page.Next = cursorAfter(key(items[size-1]))
 	}
-	return Page[T]{Items: items[:size], Next: cursorAfter(key(items[size-1]))}, nil
+	return page, nil
 }
 
 // paginateInOrder is paginate for a list whose order is its own.
@@ -105,9 +113,9 @@ func paginateInOrder[T any](items []T, p Paging) (Page[T], error) {
 	for i := range indexes {
 		indexes[i] = i
 	}
-	page, err := paginate(indexes, p, func(i int) string { return fmt.Sprintf("%09d", i) })
+	page, err := paginateSorted(indexes, p, func(i int) string { return fmt.Sprintf("%09d", i) })
 	if len(page.Items) == 0 {
 		return Page[T]{Items: []T{}}, err
 	}
-	return Page[T]{Items: items[page.Items[0]:][:len(page.Items)], Next: page.Next}, nil
+	return Page[T]{Items: slices.Clone(items[page.Items[0]:][:len(page.Items)]), Next: page.Next}, nil
 }

@@ -116,6 +116,7 @@ func perform[T any](ctx context.Context, a *Admin, operator identity.Operator, a
 	if r.Live, err = a.load(ctx); err != nil {
 		return none, a.errorForOperator(ctx, r, err)
 	}
+	r.rules.Store(a.policyOf(r.View))
 	err = r.authorize()
 	r.record.Tenant = r.operator.Tenant
 	if err != nil {

@@ -110,6 +110,11 @@ func (r *request) tenants() (tenants []*config.Tenant) {
 	return tenants
 }
 
+// grantees returns those of them that were granted anything of a server.
+func (r *request) grantees(server *config.Server) []*config.Tenant {
+	return slices.DeleteFunc(slices.Clone(r.policy().Grantees(server.ID)), func(t *config.Tenant) bool { return !r.operator.Covers(t.ID) })
+}
+
 // tenantFilter returns the tenant that a listing is confined to, or "" for none.
 func (r *request) tenantFilter(asked string) (string, error) {
 	if asked == "" {

@@ -11,6 +11,7 @@ import (
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
 	"mcpgate/internal/upstream"
+	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/credential"
 )
 
@@ -68,7 +69,11 @@ func (a *Admin) describeServer(ctx context.Context, r *request, id string) (Serv
 }
 
 func (a *Admin) describeServers(ctx context.Context, r *request, servers []*config.Server) ([]Server, error) {
-	statuses, err := a.statuses(ctx, r)
+	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
+	if err != nil {
+		return nil, err
+	}
+	statuses, err := a.statuses(ctx, r, servers, heads)
 	if err != nil {
 		return nil, err
 	}
@@ -76,12 +81,8 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 	if err != nil {
 		return nil, err
 	}
-	heads, err := a.Fleet.Catalogs.Heads(ctx, "", "")
-	if err != nil {
-		return nil, err
-	}
 	ctx = a.Fleet.Credentials.Batched(ctx, servers)
-	described, tenants := make([]Server, len(servers)), r.tenants()
+	described := make([]Server, len(servers))
 	return described, parallel(servers, func(i int, s *config.Server) error {
 		d := Server{
 			Status: statuses[s.ID], URL: s.ShownURL(), Description: s.Description, Network: s.Network, Origin: s.Origin, Auth: s.Auth.Type,
@@ -93,10 +94,8 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 		if s.Enabled {
 			d.EnabledBy, d.EnabledAt = enabled[s.ID].By, enabled[s.ID].Time
 		}
-		for _, tenant := range tenants {
-			if grantOf(r.View, tenant, s).any() {
-				d.Tenants = append(d.Tenants, tenant.ID)
-			}
+		for _, tenant := range r.grantees(s) {
+			d.Tenants = append(d.Tenants, tenant.ID)
 		}
 		d.PendingOffers = r.pendingOffers(s, d.PendingOffers)
 		if r.limited() {
@@ -119,8 +118,9 @@ func (a *Admin) describeServers(ctx context.Context, r *request, servers []*conf
 	})
 }
 
-func (a *Admin) statuses(ctx context.Context, r *request) (map[string]fleet.Status, error) {
-	faults, err := a.guardFaultsByServer(ctx, r)
+// statuses returns every server's, but only those of servers are complete.
+func (a *Admin) statuses(ctx context.Context, r *request, servers []*config.Server, heads map[string]catalog.Head) (map[string]fleet.Status, error) {
+	faults, err := a.guardFaultsByServer(ctx, r, servers, heads)
 	if err != nil {
 		return nil, err
 	}

@@ -79,7 +79,7 @@ func (s serverView) names() []string {
 const maxDescription = 300
 
 func (s serverView) tools(names []string) []Tool {
-	tenants := s.r.tenants()
+	tenants := s.r.grantees(s.server)
 	grants := make([]grant, len(tenants))
 	for i, tenant := range tenants {
 		grants[i] = grantOf(s.r.View, tenant, s.server)

@@ -65,8 +65,8 @@ func (c *cli) adviseOnServer(s admin.Server, tenants []admin.Tenant) bool {
 }
 
 func (c *cli) adviseOnAccess(ctx context.Context, tenants []string) {
-	page, err := api.Agents(ctx, c.client, admin.AgentQuery{})
-	agents := slices.DeleteFunc(page.Items, func(a admin.Agent) bool { return !slices.Contains(tenants, a.Tenant) })
+	agents, err := api.All(ctx, c.client, api.Agents, admin.AgentQuery{})
+	agents = slices.DeleteFunc(agents, func(a admin.Agent) bool { return !slices.Contains(tenants, a.Tenant) })
 	switch {
 	case err != nil || slices.ContainsFunc(agents, func(a admin.Agent) bool { return a.ActiveKeys > 0 }):
 	case len(agents) == 0:

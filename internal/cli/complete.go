@@ -93,8 +93,13 @@ func (c *cli) operatorIDs(ctx context.Context) ([]string, error) {
 }
 
 func (c *cli) agentIDs(ctx context.Context) ([]string, error) {
-	page, err := api.Agents(ctx, c.client, admin.AgentQuery{Paging: largestPage})
-	return namesOf(page, err, func(a admin.Agent) string { return a.ID })
+	tenants, err := api.All(ctx, c.client, api.Tenants, admin.Paging{})
+	var ids []string
+	for _, tenant := range tenants {
+		ids = append(ids, tenant.Agents...)
+	}
+	slices.Sort(ids)
+	return ids, err
 }
 
 // toolNames gives public names, or once --server is typed, that server's own.
@@ -111,8 +116,8 @@ func (c *cli) toolNames(server *string) names {
 }
 
 func (c *cli) activeKeyIDs(ctx context.Context) ([]string, error) {
-	page, err := api.Keys(ctx, c.client, admin.KeyQuery{Paging: largestPage})
-	return namesOf(page, err, func(k admin.Key) string { return when(k.State == identity.Active, k.ID) })
+	keys, err := api.All(ctx, c.client, api.Keys, admin.KeyQuery{})
+	return namesOf(admin.Page[admin.Key]{Items: keys}, err, func(k admin.Key) string { return when(k.State == identity.Active, k.ID) })
 }
 
 func (c *cli) secretNames(ctx context.Context) ([]string, error) {

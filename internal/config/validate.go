@@ -158,9 +158,13 @@ func oneOf(values []string) string {
 
 // exists reports a reference to an entry that is not there.
 func exists[T any](c *checker, at Path, kind, id string, found *T, entries []T) {
-	if id != "" && found == nil {
-		c.addHint(at, fmt.Sprintf("there is no %s %s", kind, quote(id)), didYouMean(id, idsOf(entries), "add it under "+kind+"s"))
+	if id == "" || found != nil {
+		return
 	}
+	if len(c.findings) > maxSuggested {
+		entries = nil
+	}
+	c.addHint(at, fmt.Sprintf("there is no %s %s", kind, quote(id)), didYouMean(id, idsOf(entries), "add it under "+kind+"s"))
 }
 
 // exactNames checks each name of a list that grants by exact name, and passes the valid ones to check, if any.

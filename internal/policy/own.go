@@ -44,10 +44,8 @@ func (a Access) OwnResources() []OwnResource {
 		return nil
 	}
 	view, resources := a.policy.view, []OwnResource{{URI: OwnScheme + "status"}}
-	for i := range view.Agents {
-		if agent := &view.Agents[i]; agent.Tenant == a.caller.Tenant {
-			resources = append(resources, OwnResource{URI: OwnScheme + "agents/" + agent.ID, Agent: agent})
-		}
+	for _, agent := range a.policy.Agents(a.caller.Tenant) {
+		resources = append(resources, OwnResource{URI: OwnScheme + "agents/" + agent.ID, Agent: agent})
 	}
 	for _, skill := range a.Skills() {
 		resources = append(resources, OwnResource{URI: OwnScheme + "skills/" + skill.ID, Skill: skill})

@@ -21,6 +21,10 @@ type Policy struct {
 	ruleGroups   func() []string // that rules name, sorted
 	scopes       func() set      // every scope that something requires
 	skillTenants func() map[string][]string
+	positions    func() map[*config.Server]int
+	grantees     func() map[string][]*config.Tenant
+	agents       func() map[string][]*config.Agent
+	granted      sync.Map // *config.Tenant to its GrantedServers
 	servers      sync.Map // *config.Server to map[string]*tool
 	tenants      sync.Map // *config.Tenant to *grant
 	skills       sync.Map // *config.Skill to the set of its tools
@@ -29,13 +33,17 @@ type Policy struct {
 // New returns the policy of a view.
 func New(view *config.View) *Policy {
 	rules := sync.OnceValue(func() []compiledRule { return compileRules(view) })
-	return &Policy{
+	p := &Policy{
 		view:         view,
 		rules:        rules,
 		ruleGroups:   sync.OnceValue(func() []string { return groupsInRules(rules()) }),
 		scopes:       sync.OnceValue(func() set { return requiredScopes(view) }),
 		skillTenants: sync.OnceValue(view.SkillTenants),
+		positions:    sync.OnceValue(func() map[*config.Server]int { return serverPositions(view) }),
+		agents:       sync.OnceValue(func() map[string][]*config.Agent { return agentsByTenant(view) }),
 	}
+	p.grantees = sync.OnceValue(p.indexGrantees)
+	return p
 }
 
 // View returns the configuration that it decides by.

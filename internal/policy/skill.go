@@ -62,8 +62,8 @@ func (a Access) SeesSkill(skill *config.Skill) bool {
 		}
 	}
 	a.skill = skill.ID
-	for i := range view.Servers {
-		if server := &view.Servers[i]; slices.Contains(skill.Servers, server.ID) && a.seesAnyTool(server) || a.seesAnyRead(server) {
+	for _, server := range a.PossibleServers() {
+		if slices.Contains(skill.Servers, server.ID) && a.seesAnyTool(server) || a.seesAnyRead(server) {
 			return true
 		}
 	}

@@ -28,6 +28,8 @@ type Server struct {
 	ReadOnly []string
 	// Entry, if set, is what else the operator has declared.
 	Entry *config.Server
+	// OnlyCompared means that it gets no findings, and is there for the rules that compare other servers with it.
+	OnlyCompared bool
 	// Foreign means that no gateway has had the lists, so that a member named like one of the gateway's own is reviewed as any other.
 	Foreign bool
 	// Dropped are the tools whose definitions the gateway did not keep.
@@ -68,11 +70,13 @@ type tool struct {
 // in the order of the input. Two rules compare servers, so pass them together.
 func Review(servers []Server) []Finding {
 	var tools []*tool
+	onlyCompared := map[string]bool{}
 	for _, server := range servers {
+		onlyCompared[server.ID] = server.OnlyCompared
 		for _, list := range Lists {
 			for i, raw := range *server.list(list.Type) {
 				t := parse(server, list, i, raw)
-				if t.of == catalog.Tool && t.definition != nil {
+				if t.of == catalog.Tool && t.definition != nil && !server.OnlyCompared {
 					t.checkDestinations(server)
 				}
 				tools = append(tools, t)
@@ -102,6 +106,8 @@ func Review(servers []Server) []Finding {
 	var findings []Finding
 	for _, t := range tools {
 		switch {
+		case onlyCompared[t.server]:
+			continue
 		case t.definition == nil:
 		case t.of != catalog.Tool:
 			t.checkTexts(names)

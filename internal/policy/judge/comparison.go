@@ -18,19 +18,23 @@ type comparison struct {
 	rules    [2]*policy.Policy // before, and after
 	catalogs Catalogs
 
-	all, changed []string // the ids of the servers on either side, and of those whose entries differ
-	sameForAll   bool     // nothing differs that bears on every server
-	sameOwn      bool     // nor on the gateway's own items
+	changed    map[string]bool // the ids of the servers whose entries differ
+	sameForAll bool            // nothing differs that bears on every server
+	sameOwn    bool            // nor on the gateway's own items
 }
 
 func newComparison(before, after *config.View, catalogs Catalogs) *comparison {
-	c := &comparison{rules: [2]*policy.Policy{policy.New(before), policy.New(after)}, catalogs: catalogs}
-	for _, server := range slices.Concat(before.Servers, after.Servers) {
-		c.all = append(c.all, server.ID)
+	c := &comparison{rules: [2]*policy.Policy{policy.New(before), policy.New(after)}, catalogs: catalogs, changed: map[string]bool{}}
+	for i := range before.Servers {
+		if id := before.Servers[i].ID; !reflect.DeepEqual(before.Server(id), after.Server(id)) {
+			c.changed[id] = true
+		}
 	}
-	slices.Sort(c.all)
-	c.all = slices.Compact(c.all)
-	c.changed = slices.DeleteFunc(slices.Clone(c.all), func(id string) bool { return reflect.DeepEqual(before.Server(id), after.Server(id)) })
+	for i := range after.Servers {
+		if id := after.Servers[i].ID; before.Server(id) == nil {
+			c.changed[id] = true
+		}
+	}
 	c.sameForAll = reflect.DeepEqual(before.Settings, after.Settings) && reflect.DeepEqual(before.Rules, after.Rules) && reflect.DeepEqual(before.Skills, after.Skills)
 	c.sameOwn = reflect.DeepEqual(before.Workflows, after.Workflows) && reflect.DeepEqual(before.SkillTenants(), after.SkillTenants())
 	return c
@@ -98,6 +102,14 @@ func callersOf(rules *policy.Policy) map[[2]string]identity.Caller {
 	return callers
 }
 
+// A Likeness is equal for callers who are sure to fare alike under one policy.
+type Likeness struct{ tenant, entry string }
+
+// LikenessOf returns a caller's.
+func LikenessOf(rules *policy.Policy, caller identity.Caller) Likeness {
+	return Likeness{caller.Tenant, entryOf(rules.View(), caller, rules.SinglesOut(caller.Agent))}
+}
+
 // entryOf is equal for callers of one tenant who fare alike.
 func entryOf(view *config.View, caller identity.Caller, singledOut bool) string {
 	agent := *cmp.Or(view.Agent(caller.Agent), &config.Agent{})
@@ -112,11 +124,15 @@ func (c *comparison) serversFor(group callerGroup) []string {
 	if group.who[0] == inSeveralGroups(group.tenant) {
 		return nil
 	}
+	var granted []string
+	for _, server := range slices.Concat(c.rules[0].GrantedServers(group.tenant), c.rules[1].GrantedServers(group.tenant)) {
+		granted = append(granted, server.ID)
+	}
 	was, now := c.tenantOf(group, 0), c.tenantOf(group, 1)
 	if !c.sameForAll || group.entries[0] != group.entries[1] || was.RequireApproval != now.RequireApproval || !slices.Equal(was.TargetScope, now.TargetScope) || !sameContainment(was, now) {
-		return c.all
+		return union(granted)
 	}
-	ids := slices.Concat(c.changed, inOnlyOne(was.AllowServers, now.AllowServers))
+	ids := slices.Concat(slices.DeleteFunc(granted, func(id string) bool { return !c.changed[id] }), inOnlyOne(was.AllowServers, now.AllowServers))
 	for _, public := range inOnlyOne(was.AllowTools, now.AllowTools) {
 		if server, _ := c.rules[1].View().FindTool(public); server != nil { // Otherwise its server has changed too.
 			ids = append(ids, server.ID)

@@ -1,8 +1,11 @@
 package judge
 
 import (
+	"cmp"
 	"context"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/policy"
@@ -49,6 +52,19 @@ func (j Judge) ServerItems(ctx context.Context, server *config.Server) (items []
 		add(Resource, prefix, func() (Explanation, error) { return j.ExplainPrefix(ctx, server, prefix) })
 	}
 	return items, err
+}
+
+// catalogsAtOnce keeps a question about hundreds of servers from waiting for each catalog in turn.
+const catalogsAtOnce = 16
+
+// inParallel runs do for each of n servers, until one fails or ctx ends.
+func inParallel(ctx context.Context, n int, do func(i int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(catalogsAtOnce)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		group.Go(func() error { return do(i) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // OwnItems returns the workflows, and the gateway's own prompts and resources, that the caller sees.

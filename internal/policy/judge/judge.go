@@ -123,9 +123,8 @@ func (j Judge) ServedName(server, name string) string {
 
 // Servers returns those of which the caller may use something on the endpoint.
 func (j Judge) Servers() (servers []*config.Server) {
-	view := j.view()
-	for i := range view.Servers {
-		if server := &view.Servers[i]; (j.Server == "" || j.Server == server.ID) && j.Access.SeesServer(server) {
+	for _, server := range j.Access.PossibleServers() {
+		if (j.Server == "" || j.Server == server.ID) && j.Access.SeesServer(server) {
 			servers = append(servers, server)
 		}
 	}

@@ -46,20 +46,20 @@ const maxLeakParts = 50
 // Leak judges the caller on /mcp, since no other endpoint gives it more. As in Compare, a tool that is withheld for now counts as served.
 func (j Judge) Leak(ctx context.Context) (l Leak) {
 	rules, caller := j.Access.Policy(), j.Access.Caller()
-	l = findLeak(ctx, rules, j.Catalogs, caller, endsOf(rules, caller), math.MaxInt)
+	l = findLeak(ctx, rules, j.Catalogs, caller, endsOf(rules, caller, &ReadExits{}), math.MaxInt)
 	l.MoreSources, l.MoreExits = max(0, len(l.Sources)-maxLeakParts), max(0, len(l.Exits)-maxLeakParts)
 	l.Sources, l.Exits = l.Sources[:len(l.Sources)-l.MoreSources], l.Exits[:len(l.Exits)-l.MoreExits]
 	return l
 }
 
 // LeakStates returns the state of each agent. It judges those who are sure to fare alike once, as far as the first source and exit.
-func LeakStates(ctx context.Context, rules *policy.Policy, catalogs Catalogs, agents []config.Agent) []LeakState {
-	states, alike, ends := make([]LeakState, len(agents)), map[[2]string]LeakState{}, map[string]*tenantEnds{}
+func LeakStates(ctx context.Context, rules *policy.Policy, catalogs Catalogs, known *ReadExits, agents []config.Agent) []LeakState {
+	states, alike, ends := make([]LeakState, len(agents)), map[Likeness]LeakState{}, map[string]*tenantEnds{}
 	for i := range agents {
 		caller := identity.AgentCaller(rules.View(), &agents[i])
-		key := [2]string{caller.Tenant, entryOf(rules.View(), caller, rules.SinglesOut(caller.Agent))}
+		key := LikenessOf(rules, caller)
 		if ends[caller.Tenant] == nil {
-			ends[caller.Tenant] = endsOf(rules, caller)
+			ends[caller.Tenant] = endsOf(rules, caller, known)
 		}
 		if alike[key] == "" {
 			alike[key] = findLeak(ctx, rules, catalogs, caller, ends[caller.Tenant], 1).State
@@ -105,10 +105,10 @@ func NeverMarks(rules *policy.Policy, tenant string) bool {
 		}
 	}
 	return !slices.ContainsFunc(view.Workflows, func(w config.Workflow) bool {
-		givenTo := func(a config.Agent) bool {
-			return a.Tenant == tenant && rules.For(identity.AgentCaller(view, &a), policy.Restriction{}).SeesWorkflow(&w)
+		givenTo := func(a *config.Agent) bool {
+			return rules.For(identity.AgentCaller(view, a), policy.Restriction{}).SeesWorkflow(&w)
 		}
 		reads := slices.ContainsFunc(w.Steps, func(s config.Step) bool { return j.LookUp(Tool, s.Tool).IsUntrusted() })
-		return reads && (j.Access.SeesWorkflow(&w) || slices.ContainsFunc(view.Agents, givenTo))
+		return reads && (j.Access.SeesWorkflow(&w) || slices.ContainsFunc(rules.Agents(tenant), givenTo))
 	})
 }

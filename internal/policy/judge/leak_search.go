@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
@@ -19,13 +20,14 @@ type tenantEnds struct {
 	sources, exits []Target         // tools
 	offering       []*config.Server // of prompts or resources, of which skills can give an agent a part
 	sampling       []*config.Server
-	reads          []Target          // declared reads of whose destinations nothing is declared
-	reaching       map[string]string // why one of those seems an exit, by public name; nil until an agent needs it
-	unread         bool              // a catalog that this takes could not be read
+	reads          []Target // declared reads of whose destinations nothing is declared
+	known          *ReadExits
+	examined       bool // those that seem to be no exits have been taken out
+	unread         bool // a catalog that this takes could not be read
 }
 
-func endsOf(rules *policy.Policy, caller identity.Caller) *tenantEnds {
-	e, access := &tenantEnds{}, rules.For(identity.Caller{Tenant: caller.Tenant, Groups: caller.Groups}, policy.Restriction{})
+func endsOf(rules *policy.Policy, caller identity.Caller, known *ReadExits) *tenantEnds {
+	e, access := &tenantEnds{known: known}, rules.For(identity.Caller{Tenant: caller.Tenant, Groups: caller.Groups}, policy.Restriction{})
 	raised := map[string]bool{} // A skill can make a write of a declared read.
 	for _, skill := range rules.View().Skills {
 		for public, override := range skill.Overrides {
@@ -110,19 +112,45 @@ func whyReadIsExit(t Target, tool *catalog.Served) string {
 	return ""
 }
 
-// examineReads leaves only the reads that seem to be exits. It reads their definitions once for a tenant.
+// ReadExits remembers why declared reads seem to be exits, so that each definition is read once for all
+// the tenants of one configuration. The zero value is ready to use.
+type ReadExits struct {
+	byName sync.Map // a public name to the reason, or ""
+}
+
+func (x *ReadExits) why(t Target) string {
+	stored, _ := x.byName.Load(t.Public)
+	why, _ := stored.(string)
+	return why
+}
+
+// examineReads leaves only the reads that seem to be exits.
 func (e *tenantEnds) examineReads(ctx context.Context, catalogs Catalogs) {
-	if e.reaching != nil {
+	if e.examined {
 		return
 	}
-	e.reaching = map[string]string{}
-	e.reads = slices.DeleteFunc(e.reads, func(t Target) bool {
-		found, _, err := catalogs.Get(ctx, t.Server)
-		if e.unread = e.unread || err != nil || ctx.Err() != nil; !e.unread && found != nil {
-			e.reaching[t.Public] = whyReadIsExit(t, found.Tool(t.Name).For(t.Server))
+	var byServer [][]Target
+	for _, t := range e.reads {
+		if _, known := e.known.byName.Load(t.Public); known {
+			continue
 		}
-		return e.reaching[t.Public] == ""
+		if last := len(byServer) - 1; last >= 0 && byServer[last][0].Server == t.Server {
+			byServer[last] = append(byServer[last], t)
+		} else {
+			byServer = append(byServer, []Target{t})
+		}
+	}
+	err := inParallel(ctx, len(byServer), func(i int) error {
+		found, _, err := catalogs.Get(ctx, byServer[i][0].Server)
+		if err == nil && found != nil {
+			for _, t := range byServer[i] {
+				e.known.byName.Store(t.Public, whyReadIsExit(t, found.Tool(t.Name).For(t.Server)))
+			}
+		}
+		return err
 	})
+	e.examined, e.unread = true, err != nil && len(byServer) > 0
+	e.reads = slices.DeleteFunc(e.reads, func(t Target) bool { return e.known.why(t) == "" })
 }
 
 // A leakSearch judges one caller. Its Judge does not know the mark, so it refuses only what is refused either way.
@@ -157,7 +185,7 @@ func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
 	s.examineReads(ctx, s.Catalogs)
 	s.failed = s.failed || s.unread
 	for _, t := range s.reads {
-		if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && d.DeclaredRead && !yield(partOf(t, s.reaching[t.Public])) {
+		if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && d.DeclaredRead && !yield(partOf(t, s.known.why(t))) {
 			return
 		}
 	}

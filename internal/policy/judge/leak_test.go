@@ -135,7 +135,7 @@ func TestALeakIsBoundedAndNeverClosedForWantOfTime(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.Equal(t, judge.LeakStates(ended, rules, noCatalogs{}, agents), []judge.LeakState{judge.LeakUnknown})
+	assert.Equal(t, judge.LeakStates(ended, rules, noCatalogs{}, &judge.ReadExits{}, agents), []judge.LeakState{judge.LeakUnknown})
 }
 
 func BenchmarkLeakStates(b *testing.B) {
@@ -143,7 +143,7 @@ func BenchmarkLeakStates(b *testing.B) {
 		b.Run(string(level), func(b *testing.B) {
 			rules := largeFleet(level)
 			for b.Loop() {
-				judge.LeakStates(b.Context(), rules, noCatalogs{}, rules.View().Agents)
+				judge.LeakStates(b.Context(), rules, noCatalogs{}, &judge.ReadExits{}, rules.View().Agents)
 			}
 		})
 	}

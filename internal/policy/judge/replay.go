@@ -198,8 +198,7 @@ func (r *replay) findUnused() {
 	view := r.proposed.rules.View()
 	for _, tenant := range view.Tenants {
 		access := r.proposed.rules.Widest(tenant.ID)
-		for i := range view.Servers {
-			server := &view.Servers[i]
+		for _, server := range access.PossibleServers() {
 			unused := UnusedGrant{Tenant: tenant.ID, Server: server.ID}
 			for _, name := range server.AllowTools {
 				if public := view.PublicName(server.ID, name); access.Sees(server, name) && !r.used[[2]string{tenant.ID, public}] {

@@ -187,13 +187,17 @@ func (c *comparison) verdicts(ctx context.Context, side int, group callerGroup, 
 	}
 	j := Judge{Access: c.rules[side].For(*group.callers[side], policy.Restriction{}), Catalogs: c.catalogs, compares: true}
 	items, err := j.OwnItems(ctx)
-	for i := 0; i < len(servers) && err == nil; i++ {
-		if server := j.view().Server(servers[i]); server != nil {
-			var more []Item
-			more, err = j.ServerItems(ctx, server)
-			items = append(items, more...)
-		}
+	if err != nil {
+		return nil, err
 	}
+	byServer := make([][]Item, len(servers))
+	err = inParallel(ctx, len(servers), func(i int) (err error) {
+		if server := j.view().Server(servers[i]); server != nil {
+			byServer[i], err = j.ServerItems(ctx, server)
+		}
+		return err
+	})
+	items = slices.Concat(append(byServer, items)...)
 	trusted := wire.Digest(wire.MustMarshal(slices.Sorted(slices.Values(j.view().Tenant(group.tenant).TrustedDestinations))))
 	for _, item := range items {
 		verdicts[thing{item.KindName(), item.Name, item.Server}] = standing{item.Verdict, item.Undecided, j.termsOf(item, trusted), item.Targets, j.Access.KeepsMarks()}

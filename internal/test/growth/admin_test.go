@@ -24,6 +24,7 @@ func init() {
 	operations = append(operations, []operation{
 		{"Access page", page("access")},
 		{"Access page, a search", page("access?find=" + someTenant)},
+		{"Access page, on a new instance", onNewInstance(page("access"))},
 		{"tenant's page", page("access/tenants/" + someTenant)},
 		{"tenant's page, explaining every tool", page("access/tenants/" + tenantID(0) + "?in=leads")},
 		{"agent's page", page("access/agents/" + someAgent)},
@@ -42,6 +43,7 @@ func init() {
 		{"own page, with every tool", ownPage},
 
 		{"status", command("status")},
+		{"status, on a new instance", onNewInstance(command("status"))},
 		{"doctor", command("doctor")},
 		{"servers list", command("servers", "list")},
 		{"servers show", command("servers", "show", someServer)},

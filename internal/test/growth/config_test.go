@@ -32,6 +32,8 @@ func init() {
 				doc.Agents[i].Description = "Changed."
 			}
 		})},
+		{"plan, every agent's tenant misspelt", planMisspelt},
+		{"plan, with a replay of no calls", planReplay},
 		{"apply, to an empty gateway", firstApply},
 		{"apply, new keys for all at 6 ms a request", applyKeys},
 		{"add and remove an agent", addAndRemoveAgent},
@@ -50,6 +52,22 @@ func plan(change func(*config.Document)) func(*fixture) func() {
 			}
 		}
 	}
+}
+
+func planMisspelt(f *fixture) func() {
+	doc := f.document.Clone()
+	for i := range doc.Agents {
+		doc.Agents[i].Tenant += "x"
+	}
+	in := admin.PlanInput{File: f.applyInput(doc, keyIn).File}
+	return func() {
+		_, err := api.Plan(f.Context(), f.client(), in)
+		assert.Contains(f, fmt.Sprint(err), "there is no tenant")
+	}
+}
+
+func planReplay(f *fixture) func() {
+	return request(api.Plan, admin.PlanInput{File: f.applyInput(f.document, keyIn).File, Replay: config.Duration(time.Second)})(f)
 }
 
 // firstApply has a store of its own at each run, so its store operations are not counted.

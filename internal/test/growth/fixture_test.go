@@ -151,6 +151,17 @@ func (f *fixture) once(name string, add func()) {
 	}
 }
 
+// onNewInstance runs an operation each time on an instance that has nothing cached.
+func onNewInstance(prepare func(*fixture) func()) func(*fixture) func() {
+	return func(f *fixture) func() {
+		return func() {
+			defer func(door string) { f.door = door }(f.door)
+			f.door = f.Instance().Behind(f.measureReply)
+			prepare(f)()
+		}
+	}
+}
+
 func (f *fixture) measureReply(next http.Handler, w http.ResponseWriter, r *http.Request) {
 	next.ServeHTTP(&measuredReply{ResponseWriter: w, fixture: f}, r)
 }

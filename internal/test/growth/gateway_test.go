@@ -12,6 +12,7 @@ import (
 func init() {
 	operations = append(operations, []operation{
 		{"list every tool again, four tenants", listTools(wideTenants, func(n int) int { return n * agentsPerTenant })},
+		{"list every tool on a new instance, four tenants", onNewInstance(listTools(wideTenants, func(n int) int { return n * agentsPerTenant }))},
 		{"list every tool again, forty agents", listTools(wideTenants*agentsPerTenant, func(n int) int { return n })},
 		{"list tools again, an agent of each of 40 tenants", listTools(40, func(n int) int { return (wideTenants + n) * agentsPerTenant })},
 		{"search every tool, four tenants", searchTools},
