@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,12 +20,17 @@ const maxRuns = 10_000
 type RunQuery struct {
 	Tenant string `json:"tenant,omitzero"`
 	Fenced bool   `json:"fenced,omitzero"` // only the fenced ones
+	// ByID orders them by tenant and id. A page in the usual order reads every run, and one in this order only its own.
+	ByID bool `json:"by_id,omitzero"`
 	Paging
 }
 
 // ListRuns lists the named runs that have written: the fenced ones, then the latest.
 func (a *Admin) ListRuns(ctx context.Context, operator identity.Operator, q RunQuery) (Page[run.Run], error) {
 	return perform(ctx, a, operator, reading("run:list", q.Tenant), func(r *request) (Page[run.Run], error) {
+		if q.ByID {
+			return a.runsByID(ctx, r, q)
+		}
 		runs, err := runsOf(r, q.Tenant, func(tenant string) ([]run.Run, error) { return a.Runs.List(ctx, tenant, maxRuns) })
 		if err != nil {
 			return Page[run.Run]{}, err
@@ -36,14 +42,64 @@ func (a *Admin) ListRuns(ctx context.Context, operator identity.Operator, q RunQ
 // runsOf gathers runs from one tenant, or from all that the operator covers.
 func runsOf(r *request, tenant string, find func(tenant string) ([]run.Run, error)) ([]run.Run, error) {
 	found, err := acrossTenants(r, tenant, find)
-	var runs []run.Run
+	runs := r.shownRuns(found)
+	slices.SortFunc(runs, run.Compare)
+	return runs, err
+}
+
+// shownRuns returns, as they now stand, those of the runs that the operator may know of.
+func (r *request) shownRuns(found []run.Run) []run.Run {
+	runs := found[:0]
 	for _, one := range found {
 		if one, ownTenant := one.Within(r.View); ownTenant || !r.limited() {
 			runs = append(runs, one)
 		}
 	}
-	slices.SortStableFunc(runs, run.Compare)
-	return runs, err
+	return runs
+}
+
+func (a *Admin) runsByID(ctx context.Context, r *request, q RunQuery) (page Page[run.Run], _ error) {
+	size, badSize := q.size()
+	after, badCursor := q.after()
+	tenants, err := acrossTenants(r, q.Tenant, func(tenant string) ([]string, error) { return []string{tenant}, nil })
+	if err = cmp.Or(err, badSize, badCursor); err != nil {
+		return page, err
+	}
+	lastTenant, lastID, resumed := strings.Cut(after, " ")
+	if after != "" && !resumed {
+		return page, foreignCursor()
+	}
+	tenants = slices.DeleteFunc(tenants, func(tenant string) bool { return tenant < lastTenant })
+	slices.Sort(tenants)
+	// Tenants are read side by side, each for a share of the page, so that little is read in vain.
+	share, found := size/maxParallel+1, []run.Run{}
+	for batch := range slices.Chunk(tenants, maxParallel) {
+		firsts := make([][]run.Run, len(batch))
+		err := parallel(batch, func(i int, tenant string) (err error) {
+			from := ""
+			if tenant == lastTenant {
+				from = lastID
+			}
+			firsts[i], err = a.Runs.After(ctx, tenant, from, share)
+			return err
+		})
+		for i := 0; i < len(batch) && len(found) <= size && err == nil; i++ {
+			if found = append(found, firsts[i]...); len(firsts[i]) == share && len(found) <= size {
+				var rest []run.Run
+				rest, err = a.Runs.After(ctx, batch[i], firsts[i][share-1].ID, size+1-len(found))
+				found = append(found, rest...)
+			}
+		}
+		if err != nil {
+			return page, err
+		}
+		if len(found) > size {
+			found, page.Next = found[:size], cursorAfter(found[size-1].Tenant+" "+found[size-1].ID)
+			break
+		}
+	}
+	page.Items = slices.DeleteFunc(r.shownRuns(found), func(one run.Run) bool { return q.Fenced && !one.Fenced })
+	return page, nil
 }
 
 // A RunRef names a run. A name is its caller's own text, so it travels outside the path.

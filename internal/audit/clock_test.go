@@ -223,7 +223,7 @@ func TestAWanderingClockLosesNothing(t *testing.T) {
 			if v := sl.verify(); v.Records+v.Unsealed != len(written) || len(sl.list(Filter{})) != len(written) {
 				t.Fatalf("seed %d: %d records, and %+v", seed, len(written), v)
 			}
-			rollups := assert.Must(sl.sealer.Rollups(sl.Context(), start.Add(-time.Hour), time.Time{}))
+			rollups := sl.rollups(start.Add(-time.Hour))
 			end := sl.Clock.Now().Truncate(Window).Add(Window)
 			if got, want := rollups.Sum().Total.Calls, len(sl.list(Filter{Until: end.Add(-1)})); got != want {
 				t.Fatalf("seed %d: rollups count %d calls of %d", seed, got, want)

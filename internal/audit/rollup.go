@@ -28,15 +28,19 @@ func toolPartition(server string) string { return "seal#tool#" + visible.Clip(se
 type Rollups struct {
 	StepSeconds int      `json:"step_seconds"` // a Window for up to six hours, and otherwise an hour
 	Buckets     []Bucket `json:"buckets"`      // oldest first, empty ones included
-	// Partial means that there were too many unsealed records to read, so the last buckets count too few.
-	Partial bool `json:"partial,omitzero"`
+	// Partial means that there were too many unsealed records to read, so the last buckets count too few,
+	// or that there are more buckets, to which Next is the cursor.
+	Partial bool   `json:"partial,omitzero"`
+	Next    string `json:"next,omitzero"`
+	// Trends, if asked for, are fewer and longer buckets with the counts by server.
+	Trends []Bucket `json:"trends,omitempty"`
 }
 
 // Sum returns all the buckets as one.
 func (r Rollups) Sum() (sum Bucket) {
 	for i := range r.Buckets {
 		sum.Start = r.Buckets[0].Start
-		sum.add(&r.Buckets[i])
+		sum.Add(&r.Buckets[i])
 	}
 	return sum
 }
@@ -47,45 +51,6 @@ type storedBucket struct {
 	Through time.Time `json:"through"`
 	// Generation is the chain's. After a rewind, windows before Through are added again, less their held records.
 	Generation int `json:"generation,omitzero"`
-}
-
-// Rollups returns the buckets that touch a period of at most 92 days, from what the seal job wrote and
-// the records that it has yet to read. A zero until is now, and a zero since is a day before until.
-func (s *Sealer) Rollups(ctx context.Context, since, until time.Time) (Rollups, error) {
-	until = s.Log.clamp(cmp.Or(until, s.Log.Now()))
-	since = later(cmp.Or(since, until.Add(-24*time.Hour)), until.Add(-maxBuckets*time.Hour))
-	step := Window
-	if until.Sub(since) > maxWindowedPeriod {
-		step = time.Hour
-	}
-	first, last := earlier(since, until).Truncate(step).UTC(), until.Truncate(step).UTC()
-	head, err := s.Log.unverifiedHead(ctx)
-	if err != nil {
-		return Rollups{}, err
-	}
-	head = cmp.Or(head, &seal{})
-	stored, err := store.LoadAll[storedBucket](ctx, s.Log.Table, store.Range{Partition: rollupPartitions[step], From: timeKey(first), To: timeKey(last)})
-	if err != nil {
-		return Rollups{}, err
-	}
-	u, counted := newUsage(step, s.Log.Now()), later(first, head.Through)
-	for _, b := range stored {
-		u.bucket(b.Bucket.Start).add(&b.Bucket)
-		if b.Generation >= head.nextGeneration() {
-			counted = later(counted, b.Through)
-		}
-	}
-	if u.counted, err = s.Log.loadMembers(ctx, head.heldBefore(last.Add(step))...); err != nil {
-		return Rollups{}, err
-	}
-	rollups := Rollups{StepSeconds: int(step.Seconds())}
-	if rollups.Partial, err = u.addUnsealed(ctx, s.Log, between(counted, last.Add(step))); err != nil {
-		return Rollups{}, err
-	}
-	for start := first; !start.After(last); start = start.Add(step) {
-		rollups.Buckets = append(rollups.Buckets, *u.bucket(start))
-	}
-	return rollups, nil
 }
 
 // Tools returns the last call and last error of a server's tools, by the upstream's names for them.
@@ -185,7 +150,7 @@ func (u *usage) save(ctx context.Context, table store.Table, generation int, end
 					if cmp.Or(cmp.Compare(generation, stored.Generation), end.Compare(stored.Through)) <= 0 {
 						return expires, store.ErrUnchanged
 					}
-					stored.Bucket.add(b)
+					stored.Bucket.Add(b)
 					stored.Bucket.Start, stored.Through, stored.Generation = start, end, generation
 					return expires, nil
 				})

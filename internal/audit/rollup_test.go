@@ -15,10 +15,14 @@ import (
 	"mcpgate/internal/test/assert"
 )
 
-func (sl *sealedLog) rollups(since time.Time) Rollups {
+func (sl *sealedLog) rollups(since time.Time) (rollups Rollups) {
 	sl.Helper()
-	rollups, err := sl.sealer.Rollups(sl.Context(), since, time.Time{})
-	assert.NoError(sl, err)
+	chart := sl.sealer.Chart(since, time.Time{})
+	chart.Servers, chart.Tenants = true, true
+	rollups.Partial = assert.OK(sl.sealer.Buckets(sl.Context(), chart, func(b Bucket) bool {
+		rollups.Buckets = append(rollups.Buckets, b)
+		return true
+	}))(sl)
 	return rollups
 }
 
@@ -70,6 +74,37 @@ func TestDayChartReadsNoSealedRecord(t *testing.T) {
 	if calls := sl.rollups(time.Time{}).Sum().Total.Calls; calls != 24 || sl.AuditTable.Reads() != 2+shards {
 		t.Errorf("%d calls in %d reads", calls, sl.AuditTable.Reads())
 	}
+}
+
+func TestALongChartIsReadAFewBucketsAtATime(t *testing.T) {
+	sl := logOn(storetest.New(t))
+	for range 2*bucketBatch + 1 {
+		sl.write(call(OutcomeOK))
+		sl.Clock.Advance(2 * time.Hour)
+	}
+	sl.seal()
+	sl.write(call(OutcomeOK))
+	sl.AuditTable.Reset()
+	chart, calls := sl.sealer.Chart(start, time.Time{}), 0
+	next := chart.First
+	assert.OK(sl.sealer.Buckets(sl.Context(), chart, func(b Bucket) bool {
+		if reads := sl.AuditTable.Reads(); !b.Start.Equal(next) || calls < 2*bucketBatch && (b.Servers != nil || reads != 2+calls/bucketBatch) {
+			t.Errorf("after %d calls and %d reads came %+v", calls, reads, b)
+		}
+		next, calls = next.Add(time.Hour), calls+b.Total.Calls
+		return true
+	}))(t)
+	assert.Equal(t, calls, 2*bucketBatch+2, "calls")
+}
+
+func FuzzChartCursor(f *testing.F) {
+	f.Add(Chart{Last: start, Step: Window}.Cursor(start.Add(-time.Hour)))
+	f.Fuzz(func(t *testing.T, cursor string) {
+		c, err := ParseChart(cursor)
+		if err == nil && (c.Len() < 1 || c.Len() > maxBuckets+1 || !c.First.Equal(c.First.Truncate(c.Step)) || !c.Last.Equal(c.Last.Truncate(c.Step))) {
+			t.Errorf("%q gave %+v", cursor, c)
+		}
+	})
 }
 
 func TestFullestBucketFitsAnItem(t *testing.T) {

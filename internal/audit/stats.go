@@ -76,7 +76,8 @@ type Bucket struct {
 	Tenants map[string]Stats `json:"tenants,omitempty"`
 }
 
-func (b *Bucket) add(other *Bucket) {
+// Add adds another bucket's counts.
+func (b *Bucket) Add(other *Bucket) {
 	b.Total = b.Total.Plus(other.Total)
 	for name, s := range other.Servers {
 		addStats(&b.Servers, name, s)

@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -21,9 +23,14 @@ func runState(r run.Run) any {
 }
 
 func (c *cli) listRuns() *cobra.Command {
-	var query admin.RunQuery
+	query := admin.RunQuery{ByID: true}
 	cmd := c.remote("list", "List the runs that have written, the fenced ones first", "mcpgate runs list --fenced", func(ctx context.Context, _ []string) error {
 		runs, err := api.All(ctx, c.client, api.ListRuns, query)
+		if errors.Is(err, admin.ErrInvalid) { // An earlier gateway has only the usual order.
+			query.ByID = false
+			runs, err = api.All(ctx, c.client, api.ListRuns, query)
+		}
+		slices.SortFunc(runs, run.Compare)
 		empty := cmp.Or(when(query.Fenced, "No run is fenced."), "No runs. A caller names its run in the header Mcpgate-Run, and it is kept from its first write.")
 		return list(c, runs, err, empty, "ID, STATE, CALLER, WRITES, UNCERTAIN, UPDATED, NAME", func(r run.Run) []any {
 			return []any{r.ID, runState(r), caller(r.Tenant, r.Agent, r.Person), r.Writes, len(r.Uncertain), ago(r.Updated), r.Name}

@@ -65,7 +65,7 @@ func TestCallsWhileSwitchedOffAreNoErrorsOfTheServer(t *testing.T) {
 		client.Call("notes__get", "").Want(t, "server_unavailable")
 		g.Settle()
 		for range 2 { // unsealed, then sealed
-			rollups := assert.Must(g.Sealer.Rollups(t.Context(), time.Time{}, time.Time{}))
+			rollups := assert.Must(g.Admin.Rollups(t.Context(), gatetest.Operator, admin.RollupQuery{Detail: true}))
 			assert.Equal(t, rollups.Sum().Servers["notes"], audit.Stats{Calls: 1, Refusals: 1})
 			assert.Equal(t, assert.Must(g.Sealer.Tools(t.Context(), "notes"))["get"].LastError, audit.Use{})
 			g.Clock.Advance(time.Hour)

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -189,18 +188,10 @@ type spark struct {
 	Calls, Errors string // paths
 }
 
-// maxSparkBars keeps the page of a large fleet small.
-const maxSparkBars = 24
-
 func (t *traffic) spark(server string) (s spark) {
-	buckets := t.rollups.Buckets
-	each := cmp.Or((len(buckets)+maxSparkBars-1)/maxSparkBars, 1)
 	var calls, failures []float64
-	for group := range slices.Chunk(buckets, each) {
-		var sum audit.Stats
-		for _, b := range group {
-			sum = sum.Plus(b.Servers[server])
-		}
+	for _, b := range t.rollups.Trends {
+		sum := b.Servers[server]
 		s.Stats, calls, failures = s.Stats.Plus(sum), append(calls, float64(sum.Calls)), append(failures, float64(sum.Errors))
 	}
 	top := ceiling(calls)

@@ -27,7 +27,7 @@ func showFleet(r *request) (err error) {
 	if page.Status, err = r.admin.Status(r.ctx, r.operator); err != nil {
 		return err
 	}
-	if page.Traffic, err = r.traffic("./", admin.RollupQuery{Detail: true}); err != nil {
+	if page.Traffic, err = r.traffic("./", admin.RollupQuery{Trends: true}); err != nil {
 		return err
 	}
 	if page.Events, err = r.events(""); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/connect/connecttest"
+	"mcpgate/internal/audit"
 	"mcpgate/internal/config"
 	"mcpgate/internal/host/app"
 	"mcpgate/internal/host/app/gatewayapp"
@@ -118,6 +119,24 @@ func TestOlderCallsAreAPageAway(t *testing.T) {
 	older := v.follow(v.home(), "Look further back")
 	assert.Contains(t, section(older, "calls"), "earlier calls notes__put")
 	assert.Contains(t, section(signIn(c, "sam").Open(older.URL.String()), "calls"), "no calls in the last 7 days")
+}
+
+func TestThePageReadsNoOneElsesSealedRecords(t *testing.T) {
+	c := gatetest.Setup{}.Company(gatetest.New(t))
+	c.Person("pat").Call("notes__put", "{}").Want(t, "ok")
+	for range 2000 {
+		c.Clock.Advance(time.Second)
+		assert.NoError(t, c.Audit.Write(t.Context(), &audit.Record{Action: "mcp:call:notes:get", Agent: "other"}, 0))
+	}
+	c.Clock.Advance(audit.Window + audit.SealDelay)
+	assert.OK(c.Seal(t.Context()))(t)
+	v := signIn(c, "pat")
+	c.AuditTable.Reset()
+	assert.Contains(t, section(v.home(), "calls"), "notes__put")
+	// Each shard is asked once for the unsealed tail, and at most once for each stretch that the index lacks.
+	if reads := c.AuditTable.Reads(); reads > 100 {
+		t.Errorf("the page took %d reads", reads)
+	}
 }
 
 func TestSigningAClientOut(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/redact"
@@ -22,18 +24,35 @@ func (s *Store) List(ctx context.Context, tenant string, limit int) ([]Run, erro
 		limit = 100
 	}
 	var best []Run
-	err := s.eachPage(ctx, tenant, func(page []Run) {
-		for _, run := range page {
-			run.Changes = nil
-			best = append(best, run)
+	for after, more := "", true; more; {
+		page, err := s.After(ctx, tenant, after, pageSize)
+		if err != nil {
+			return nil, err
 		}
-		slices.SortFunc(best, Compare)
-		best = best[:min(len(best), limit)]
-	})
-	if err != nil {
-		return nil, err
+		if more = len(page) == pageSize; more {
+			after = page[pageSize-1].ID
+		}
+		if best = append(best, page...); !more || len(best) > 2*limit {
+			slices.SortFunc(best, Compare)
+			best = best[:min(len(best), limit)]
+		}
 	}
 	return best, nil
+}
+
+// After returns a tenant's next runs in the order of their ids, without their Changes. The empty id is before all.
+func (s *Store) After(ctx context.Context, tenant, id string, limit int) ([]Run, error) {
+	type brief struct {
+		Run
+		Changes jsontext.Value `json:"changes"` // most of a run, and so not decoded
+	}
+	stored, err := store.LoadAll[brief](ctx, s.State, store.Range{Partition: partition(tenant), From: id + "!", Limit: limit})
+	runs, now := make([]Run, len(stored)), s.Now()
+	for i := range stored {
+		runs[i] = stored[i].Run
+		runs[i].asOf(now)
+	}
+	return runs, err
 }
 
 func (s *Store) eachPage(ctx context.Context, tenant string, visit func([]Run)) error {
