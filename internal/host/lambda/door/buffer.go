@@ -1,27 +1,42 @@
 package door
 
 import (
-	"bytes"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/awslabs/aws-lambda-go-api-proxy/core"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxPayload is the most that Lambda takes from a function that does not stream.
 // Beyond it, the client would get a 502 that explains nothing.
 const maxPayload = 6 << 20
 
+// A bufferWriter keeps the body from the library, which would copy it again.
+type bufferWriter struct {
+	*core.ProxyResponseWriterV2
+	body []byte
+}
+
+func (w *bufferWriter) Write(data []byte) (int, error) {
+	if w.Header().Get("Content-Type") == "" {
+		w.Header().Set("Content-Type", http.DetectContentType(data))
+	}
+	if w.body == nil {
+		length, _ := strconv.Atoi(w.Header().Get("Content-Length")) // Grown step by step, a body would leave several times its size as garbage.
+		w.body = make([]byte, 0, min(max(length, len(data)), maxPayload))
+	}
+	w.body = append(w.body, data...)
+	return len(data), nil
+}
+
 // buffer serves the request, and then returns the whole reply as Lambda's JSON.
 func (x *exchange) buffer(ctx context.Context) (io.Reader, error) {
-	w := core.NewProxyResponseWriterV2()
+	w := &bufferWriter{ProxyResponseWriterV2: core.NewProxyResponseWriterV2()}
 	w.WriteHeader(http.StatusOK) // The library fails a handler that writes nothing. A later status replaces this one.
 	if !x.run(ctx, w) {
 		return failure(failedInside)
@@ -31,35 +46,22 @@ func (x *exchange) buffer(ctx context.Context) (io.Reader, error) {
 		return nil, err
 	}
 	if x.event.RequestContext.HTTP.Method == http.MethodHead {
-		reply.Body = ""
+		w.body = nil
 	}
-	payload, err := encode(reply)
-	if len(payload) > maxPayload && !reply.IsBase64Encoded {
-		// Escaping can double JSON inside JSON, where base64 adds a third.
-		reply.Body, reply.IsBase64Encoded = base64.StdEncoding.EncodeToString([]byte(reply.Body)), true
-		payload, err = encode(reply)
+	p, err := newPayload(reply, w.body, !utf8.Valid(w.body))
+	if err != nil || p.fits() {
+		return p.reader(), err
 	}
-	if len(payload) > maxPayload {
-		x.logger.ErrorContext(ctx, "reply too large", "bytes", len(payload))
-		return failure(fmt.Sprintf("The request was served, but its reply is over the %d MiB that this front door carries. Ask for less.", maxPayload>>20))
+	// Escaping can double JSON inside JSON, where base64 adds a third.
+	if p, err = newPayload(reply, w.body, true); err != nil || p.fits() {
+		return p.reader(), err
 	}
-	return bytes.NewReader(payload), err
+	x.logger.ErrorContext(ctx, "reply too large", "bytes", p.size())
+	return failure(fmt.Sprintf("The request was served, but its reply is over the %d MiB that this front door carries. Ask for less.", maxPayload>>20))
 }
 
 func failure(message string) (io.Reader, error) {
-	payload, err := encode(events.APIGatewayV2HTTPResponse{
-		StatusCode: http.StatusInternalServerError,
-		Headers:    map[string]string{"Content-Type": "text/plain; charset=utf-8"},
-		Body:       message + "\n",
-	})
-	return bytes.NewReader(payload), err
-}
-
-// encode makes room first. Grown step by step, a payload would leave several times its size as garbage.
-func encode(reply events.APIGatewayV2HTTPResponse) ([]byte, error) {
-	const head = 1 << 10
-	size := head + len(reply.Body) + strings.Count(reply.Body, `"`) + strings.Count(reply.Body, `\`)
-	payload := bytes.NewBuffer(make([]byte, 0, size+size/4)) // The encoder doubles a buffer with less to spare.
-	err := json.MarshalWrite(payload, reply, jsontext.AllowInvalidUTF8(true))
-	return payload.Bytes(), err
+	reply := events.APIGatewayV2HTTPResponse{StatusCode: http.StatusInternalServerError, Headers: map[string]string{"Content-Type": "text/plain; charset=utf-8"}}
+	p, err := newPayload(reply, []byte(message+"\n"), false)
+	return p.reader(), err
 }

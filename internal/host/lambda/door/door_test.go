@@ -181,6 +181,11 @@ func TestBufferedReplyFitsLambda(t *testing.T) {
 	if got := reply(quotes); got.body != quotes || got.payload > 6<<20 {
 		t.Errorf("the largest result came out as %d, with %d bytes in a payload of %d", got.status, len(got.body), got.payload)
 	}
+	for _, unit := range []string{"a€\"😀\n", "a\xff"} { // The first has characters across the ends of the pieces in which it is encoded.
+		if body := strings.Repeat(unit, 100_001); reply(body).body != body {
+			t.Errorf("a long body of %q was changed", unit)
+		}
+	}
 	if got := reply(strings.Repeat("a", 6<<20)); got.status != http.StatusInternalServerError || !strings.Contains(got.body, "6 MiB") || !strings.Contains(got.logs, "too large") {
 		t.Errorf("a reply over the limit came out as %d %.100q", got.status, got.body)
 	}
