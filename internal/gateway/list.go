@@ -17,26 +17,27 @@ import (
 )
 
 // List serves the four list methods from the stored catalogs. It never asks an upstream.
-func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *wire.Error) {
+// The result's first member has no value: the page is to be written in its place.
+func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *ListPage, *wire.Error) {
 	listing, failure := g.Listing(ctx, r, r.Method)
 	if failure != nil {
-		return nil, failure
+		return nil, nil, failure
 	}
 	page := 0
 	if cursor := r.Params.Text("cursor"); cursor != "" {
 		var err error
 		if page, err = strconv.Atoi(cursor); err != nil || page < 0 || page >= len(listing.pages) {
-			return nil, badCursor()
+			return nil, nil, badCursor()
 		}
 	}
 	if err := g.markListing(ctx, r, listing); err != nil {
-		return nil, g.unavailable(err)
+		return nil, nil, g.unavailable(err)
 	}
-	result := wire.Object{{Name: listMethods[r.Method].field, Value: listing.pages[page].encode()}}
+	result := wire.Object{{Name: listMethods[r.Method].field}}
 	if page+1 < len(listing.pages) {
 		result = result.With("nextCursor", wire.Quote(strconv.Itoa(page+1)))
 	}
-	return r.Cacheable(result, cache.Fresh.Milliseconds()), nil
+	return r.Cacheable(result, cache.Fresh.Milliseconds()), &listing.pages[page], nil
 }
 
 // MCP, Pagination: Error Handling
@@ -122,7 +123,8 @@ func (l lister) mayHaveApps() bool {
 	return !l.isBroker() && (l.Capabilities == nil || l.Capabilities.Object("extensions").Get(wire.ExtensionApps) != nil)
 }
 
-func (l lister) tools(_ context.Context, server *config.Server, found *catalog.Catalog) (entries []Entry) {
+func (l lister) tools(_ context.Context, server *config.Server, found *catalog.Catalog) []Entry {
+	entries := make([]Entry, 0, len(server.AllowTools))
 	apps, tasks := l.mayHaveApps(), l.Revision.Modern() && l.relaysTasks(found.Protocol)
 	for _, tool := range found.Tools() {
 		if l.judge.Lists(server, tool) && (apps || !tool.AppOnly) {

@@ -19,11 +19,11 @@ type listCache struct {
 
 // listings are what a listCache holds, until it starts afresh.
 type listings struct {
-	view          *config.View
-	heads         *catalog.Heads
-	byKey         map[listKey]func() (*Listing, error)
-	byDigest      map[[sha256.Size]byte]*Listing
-	size, encoded int
+	view     *config.View
+	heads    *catalog.Heads
+	byKey    map[listKey]func() (*Listing, error)
+	byDigest map[[sha256.Size]byte]*Listing
+	size     int
 }
 
 type listKey struct {
@@ -33,8 +33,6 @@ type listKey struct {
 
 const (
 	listCacheBytes = 16 << 20
-	// encodedBytes is the part of that for pages which are kept ready to send. The others are joined at each request.
-	encodedBytes = 2 << 20
 	// These make many empty listings count too.
 	listKeyBytes, listingBytes = 512, 2 << 10
 	// indexShare is about how many bytes of definitions make one byte of a search index.
@@ -70,20 +68,16 @@ func (c *listCache) get(view *config.View, heads *catalog.Heads, key listKey, bu
 
 // add returns the listing, or the equal one that is there already.
 func (c *listCache) add(in *listings, listing *Listing) *Listing {
-	digest, length := listing.digest(), listing.length()
+	digest := listing.digest()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if equal := in.byDigest[digest]; equal != nil {
 		return equal
 	}
 	in.byDigest[digest], in.size = listing, in.size+listing.size+listingBytes
-	if in.encoded+length <= encodedBytes {
-		listing.pages[0].encoded = listing.pages[0].encode()
-		in.encoded, in.size = in.encoded+length, in.size+length
-	}
 	listing.index = sync.OnceValue(func() *search.Index {
 		c.mu.Lock()
-		in.size += length / indexShare
+		in.size += listing.length() / indexShare
 		c.mu.Unlock()
 		return listing.buildIndex()
 	})

@@ -17,7 +17,7 @@ import (
 // A Listing is everything of one kind that a caller may use. It never changes once it is cached.
 type Listing struct {
 	Entries   []Entry
-	pages     []listPage
+	pages     []ListPage
 	index     func() *search.Index
 	untrusted []string // the servers of the entries that are
 
@@ -49,33 +49,36 @@ func (e *Entry) length() int {
 	return len(e.Definition) + len(e.servedName) - (e.nameEnd - e.nameStart)
 }
 
-func (e *Entry) appendTo(page []byte) []byte {
-	return append(append(append(page, e.Definition[:e.nameStart]...), e.servedName...), e.Definition[e.nameEnd:]...)
+// pieces are the entry as it is sent.
+func (e *Entry) pieces() [3][]byte {
+	return [...][]byte{e.Definition[:e.nameStart], e.servedName, e.Definition[e.nameEnd:]}
 }
 
-// A listPage is the entries of one reply.
-type listPage struct {
+// A ListPage is the entries of one reply, as a JSON array.
+type ListPage struct {
 	entries []Entry
 	length  int
-	encoded jsontext.Value // nil if the cache has no room for it
 }
 
 // pageBytes is as much as a buffered front door surely carries. Many clients
 // ignore cursors, so a list is split only when it has to be.
 const pageBytes = 4 << 20
 
-func (p *listPage) encode() jsontext.Value {
-	if p.encoded != nil {
-		return p.encoded
+// Len returns the array's length in bytes.
+func (p *ListPage) Len() int { return p.length }
+
+var arrayStart, arrayComma, arrayEnd = []byte("["), []byte(","), []byte("]")
+
+// Pieces yields the array's text. The pieces are shared, and must not be changed.
+func (p *ListPage) Pieces(yield func([]byte) bool) {
+	more := yield(arrayStart)
+	for i := 0; i < len(p.entries) && more; i++ {
+		pieces := p.entries[i].pieces()
+		more = (i == 0 || yield(arrayComma)) && yield(pieces[0]) && yield(pieces[1]) && yield(pieces[2])
 	}
-	page := append(make([]byte, 0, p.length), '[')
-	for i := range p.entries {
-		if i > 0 {
-			page = append(page, ',')
-		}
-		page = p.entries[i].appendTo(page)
+	if more {
+		yield(arrayEnd)
 	}
-	return append(page, ']')
 }
 
 // A section is the entries that one catalog gives, or the gateway's own.
@@ -125,9 +128,9 @@ func (l *Listing) paginate() {
 	for rest := l.Entries; len(rest) > 0 || len(l.pages) == 0; {
 		count, length := 0, len("[]")
 		for ; count < len(rest) && (count == 0 || length+rest[count].length() < pageBytes); count++ {
-			length += rest[count].length() + len(",")
+			length += min(count, 1)*len(",") + rest[count].length()
 		}
-		l.pages, rest = append(l.pages, listPage{entries: rest[:count], length: length}), rest[count:]
+		l.pages, rest = append(l.pages, ListPage{entries: rest[:count], length: length}), rest[count:]
 	}
 }
 
@@ -145,7 +148,10 @@ func (l *Listing) digest() (sum [sha256.Size]byte) {
 	var text []byte
 	for i := range l.Entries {
 		e := &l.Entries[i]
-		text = e.appendTo(fmt.Appendf(text[:0], "%q %q %q %d %t %d ", e.Server, e.Name, e.Effect, e.Approval, e.untrusted, e.length()))
+		text = fmt.Appendf(text[:0], "%q %q %q %d %t %d ", e.Server, e.Name, e.Effect, e.Approval, e.untrusted, e.length())
+		for _, piece := range e.pieces() {
+			text = append(text, piece...)
+		}
 		hash.Write(text)
 	}
 	hash.Sum(sum[:0])

@@ -95,7 +95,7 @@ func (p *Policy) grant(id string) *grant {
 
 // A tool is an allowlisted tool, and what its server's entry says of it.
 type tool struct {
-	config.Tool
+	*config.Tool // shared by all that have no entry, as most do not
 	name, public string
 	declaredRead bool
 }
@@ -122,9 +122,18 @@ func (p *Policy) tool(server *config.Server, name string) *tool {
 	}
 	if list.tools[at].Load() == nil {
 		name = server.AllowTools[at] // The caller's may alias a whole request.
-		list.tools[at].CompareAndSwap(nil, &tool{server.Tools[name], name, p.view.PublicName(server.ID, name), list.reads[name]})
+		list.tools[at].CompareAndSwap(nil, &tool{entryOf(server, name), name, p.view.PublicName(server.ID, name), list.reads[name]})
 	}
 	return list.tools[at].Load()
+}
+
+var noEntry config.Tool
+
+func entryOf(server *config.Server, name string) *config.Tool {
+	if entry, ok := server.Tools[name]; ok {
+		return new(entry)
+	}
+	return &noEntry
 }
 
 func (p *Policy) skillHas(skill *config.Skill, public string) bool {

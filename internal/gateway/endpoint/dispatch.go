@@ -62,7 +62,7 @@ func (h *Handler) dispatch(ctx context.Context, x *exchange) {
 	case method == wire.MethodListTools && broker:
 		x.answer(h.Broker.Tools(&x.Request), nil)
 	case gateway.IsList(method) && !broker:
-		x.answer(h.Gateway.List(ctx, &x.Request))
+		h.list(ctx, x)
 
 	case method == methodInitialize && !modern:
 		x.answer(h.initialize(ctx, x), nil)

@@ -205,16 +205,20 @@ func (r *reply) endBatch() {
 	r.write(http.StatusOK, wire.Array(responses))
 }
 
-// writeJSON states the length, so that the client has its whole reply while the call's record is still being stored.
 func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	writeJSONHeader(w, status, len(body))
+	_, _ = w.Write(body)
+}
+
+// writeJSONHeader states the length, so that the client has its whole reply while the call's record is still being stored.
+func writeJSONHeader(w http.ResponseWriter, status, length int) {
 	header := w.Header()
 	header["Content-Type"] = jsonHeader
-	header["Content-Length"] = []string{strconv.Itoa(len(body))}
-	if len(body) > socketBuffer {
+	header["Content-Length"] = []string{strconv.Itoa(length)}
+	if length > socketBuffer {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeWithin))
 	}
 	w.WriteHeader(status)
-	_, _ = w.Write(body)
 }
 
 // socketBuffer is what the kernel takes without waiting for the client.
