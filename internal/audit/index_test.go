@@ -384,8 +384,12 @@ func FuzzPostings(f *testing.F) {
 
 // BenchmarkIndex gives the cost that docs/audit.md states, from a day of 5,000 agents with the job run every five minutes.
 func BenchmarkIndex(b *testing.B) {
-	for _, perWindow := range []int{58, 580} {
-		b.Run(fmt.Sprint(perWindow*288, " a day"), func(b *testing.B) {
+	for _, load := range []struct {
+		perWindow int
+		callers   string
+	}{{58, "agents"}, {58, "people"}, {580, "agents"}, {580, "people"}} {
+		perWindow := load.perWindow
+		b.Run(fmt.Sprint(perWindow*288, " a day by ", load.callers), func(b *testing.B) {
 			for b.Loop() {
 				sl, random := logOn(storetest.New(b)), rand.New(rand.NewPCG(1, 2))
 				sl.Clock.Set(start.Truncate(day))
@@ -393,7 +397,10 @@ func BenchmarkIndex(b *testing.B) {
 				for range 288 {
 					for range perWindow {
 						agent := random.IntN(5000)
-						r := Record{Tenant: fmt.Sprint(agent / 10), Agent: fmt.Sprint(agent), Person: fmt.Sprint(agent), Issuer: "https://idp", Subject: fmt.Sprint(agent)}
+						r := Record{Tenant: fmt.Sprint(agent / 10), Agent: fmt.Sprint(agent)}
+						if load.callers == "people" {
+							r.Person, r.Issuer, r.Subject = r.Agent, "https://idp", r.Agent
+						}
 						sl.write(r)
 						sl.Clock.Advance(Window / time.Duration(perWindow))
 					}
@@ -412,7 +419,6 @@ func BenchmarkIndex(b *testing.B) {
 				b.ReportMetric(1e6*float64(m.indexWrites)/records, "puts/million")
 				b.ReportMetric(1e6*float64(m.indexUnits)/records, "units/million")
 				b.ReportMetric(float64(kept)/records, "B-kept/record")
-				b.ReportMetric(float64(m.records)/records, "reads/record")
 			}
 		})
 	}
