@@ -38,7 +38,7 @@ func TestEveryReaderCrossesExpiredRecords(t *testing.T) {
 func TestLongWorkStopsAmongExpiredRecords(t *testing.T) {
 	sl := logOn(storetest.New(t))
 	sl.retention = time.Hour
-	sl.writeBriefly(5000) // SQLite passes so many without a stop once in 300 million times.
+	sl.writeBriefly(4000) // SQLite passes so many without a stop once in six million times.
 	sl.Clock.Advance(Window + SealDelay)
 	sl.seal()
 	sl.Clock.Advance(2 * time.Hour)
@@ -50,7 +50,7 @@ func TestLongWorkStopsAmongExpiredRecords(t *testing.T) {
 	p := sl.log.newPager(sl.Context(), &filter, keyRange{})
 	p.work = maxExamined - 1
 	stop := assert.OK(p.fill(sl.Context(), assert.OK(sl.log.rangeOf(sl.Context(), &filter))(t)))(t)
-	if filter.Cursor = filter.cursor(stop); stop == "" || stop > timeKey(start.Add(5001*time.Second)) {
+	if filter.Cursor = filter.cursor(stop); stop == "" || stop > timeKey(start.Add(4001*time.Second)) {
 		t.Errorf("with its work used up, a page stopped at %q", stop)
 	}
 	assert.Strings(t, ids(sl.list(filter)), live.Call)

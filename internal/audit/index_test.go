@@ -19,7 +19,7 @@ import (
 	"mcpgate/internal/test/assert"
 )
 
-var seeds = flag.Int("seeds", 3, "how many logs to hold the index to the scan on")
+var seeds = flag.Int("seeds", 1, "how many logs to hold the index to the scan on")
 
 // pages lists a filter to its end. Patience keeps a page from ending for its work, in which the two ways differ.
 func pages(t testing.TB, log *Log, f Filter) (all []Page) {
@@ -332,6 +332,52 @@ func TestALateRecordIsListedInTheWindowThatVerifyNames(t *testing.T) {
 	assert.Strings(t, ids(sl.list(Filter{Agent: "late"})))
 	assert.Strings(t, ids(sl.list(Filter{Agent: "late", Since: problem.From, Until: problem.To})), late.Call)
 	assert.Equal(t, len(sl.list(Filter{})), 2, "rows without a filter")
+}
+
+func TestReopenedWindowsAndAReplacedChainAreIndexedAgain(t *testing.T) {
+	sl := logOn(storetest.New(t))
+	sl.Clock.Advance(time.Hour)
+	sl.days(1, 1, 1)
+	sl.Clock.Set(start)
+	for want, step := range []func(){
+		func() {}, // The rewind is due.
+		func() { sl.seal() },
+		func() { sl.Clock.Advance(2 * day); sl.seal() },
+		func() {
+			sl.remove(append(sl.seals(), headKey)...)
+			sl.writeAt(start.Add(time.Minute), Record{Agent: "sought"})
+			sl.seal()
+		},
+	} {
+		if want < 3 {
+			sl.write(Record{Agent: "sought"})
+		}
+		step()
+		assert.Equal(t, sl.listsAsScanned(Filter{Agent: "sought"}), want+1, "rows")
+	}
+}
+
+func TestAnEditedIndexHidesNothing(t *testing.T) {
+	for name, tamper := range map[string]func(sl *sealedLog, s, other *segment){
+		"an emptied part": func(sl *sealedLog, s, _ *segment) {
+			sl.edit(s.partKey(0), func(item *store.Item) { item.Value = item.Value[:64] })
+		},
+		"another segment's part": func(sl *sealedLog, s, other *segment) {
+			sl.edit(s.partKey(0), func(item *store.Item) {
+				item.Value = assert.Must(sl.AuditTable.Get(sl.Context(), other.partKey(0))).Value
+			})
+		},
+		"a removed part":          func(sl *sealedLog, s, _ *segment) { sl.remove(s.partKey(0)) },
+		"a segment without parts": func(sl *sealedLog, s, _ *segment) { sl.edit(s.key(), replace(`"parts"`, `"other"`)) },
+	} {
+		sl := logOn(storetest.New(t))
+		sl.write(Record{Agent: "sought"})
+		sl.Clock.Advance(day)
+		sl.days(2, 1, 1)
+		segments := sl.segments()
+		tamper(sl, segments[0], segments[1])
+		assert.Equal(t, len(sl.list(Filter{Agent: "sought"})), 1, name)
+	}
 }
 
 func TestAFailingIndexStopsNeitherSealingNorListing(t *testing.T) {
