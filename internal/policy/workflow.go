@@ -71,7 +71,7 @@ func (a Access) workflowName(w *config.Workflow) string {
 
 // workflowTool stands for the workflow itself, which does nothing but call its steps.
 func (a Access) workflowTool(w *config.Workflow) *tool {
-	return &tool{name: w.ID, public: a.workflowName(w), declaredRead: true}
+	return &tool{Tool: &noEntry, name: w.ID, public: a.workflowName(w), declaredRead: true}
 }
 
 func everyStep(w *config.Workflow, a Access, holds func(Access, *config.Server, string) bool) bool {
