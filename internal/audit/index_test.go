@@ -332,6 +332,10 @@ func TestALateRecordIsListedInTheWindowThatVerifyNames(t *testing.T) {
 	assert.Strings(t, ids(sl.list(Filter{Agent: "late"})))
 	assert.Strings(t, ids(sl.list(Filter{Agent: "late", Since: problem.From, Until: problem.To})), late.Call)
 	assert.Equal(t, len(sl.list(Filter{})), 2, "rows without a filter")
+	sl.remove(append(sl.seals(), headKey)...)
+	sl.Clock.Advance(time.Minute)
+	sl.seal() // A new chain covers it, and has an index of its own.
+	assert.Strings(t, ids(sl.list(Filter{Agent: "late"})), late.Call)
 }
 
 func TestReopenedWindowsAndAReplacedChainAreIndexedAgain(t *testing.T) {
