@@ -50,8 +50,10 @@ func (a *Admin) Agents(ctx context.Context, operator identity.Operator, q AgentQ
 		if err != nil {
 			return none, err
 		}
-		holdings, err := acrossPages(a, r, q.Paging, q.Tenant, func() (agentHoldings, error) { return a.holdingsOf(ctx, r, q.Tenant) })
-		return Page[Agent]{Items: r.describeAgents(holdings, page.Items...), Next: page.Next}, err
+		find := func() (agentHoldings, error) { return a.holdingsOf(ctx, r, q.Tenant) }
+		return acrossPages(a, r, q.Paging, q.Tenant, find, func(holdings agentHoldings) (Page[Agent], error) {
+			return Page[Agent]{Items: r.describeAgents(holdings, page.Items...), Next: page.Next}, nil
+		})
 	})
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -82,11 +83,8 @@ func (a *Admin) ListExecutions(ctx context.Context, operator identity.Operator, 
 		if !isKeyText(q.Workflow) {
 			return Page[Execution]{}, Errorf(ErrInvalid, "that is not a workflow's id")
 		}
-		ids, err := a.listedExecutions(ctx, r, q.Tenant, q.Workflow)
-		if err != nil {
-			return Page[Execution]{}, err
-		}
-		page, err := paginate(ids, q.Paging, func(id string) string { return id })
+		read := func() ([]string, error) { return a.listedExecutions(ctx, r, q.Tenant, q.Workflow) }
+		page, err := paginateOnce(a, r, q.Paging, fmt.Sprintf("%q %q", q.Tenant, q.Workflow), read, func(id string) string { return id })
 		if err != nil {
 			return Page[Execution]{}, err
 		}

@@ -17,11 +17,8 @@ func (a *Admin) Scan(ctx context.Context, operator identity.Operator, q ServerQu
 		if _, err := r.serverOrAll(q.Server); err != nil {
 			return page, err
 		}
-		findings, err := acrossPages(a, r, q.Paging, q.Server, func() ([]scan.Finding, error) { return a.findings(ctx, r, q.Server) })
-		if err != nil {
-			return page, err
-		}
-		return paginateInOrder(findings, q.Paging)
+		review := func() ([]scan.Finding, error) { return a.findings(ctx, r, q.Server) }
+		return acrossPages(a, r, q.Paging, q.Server, review, func(findings []scan.Finding) (Page[scan.Finding], error) { return paginateInOrder(findings, q.Paging) })
 	})
 }
 

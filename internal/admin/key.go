@@ -48,7 +48,7 @@ type KeyQuery struct {
 // Keys lists keys, revoked and expired ones too, oldest first.
 func (a *Admin) Keys(ctx context.Context, operator identity.Operator, q KeyQuery) (Page[Key], error) {
 	return perform(ctx, a, operator, reading("key:list", q.Holder), func(r *request) (Page[Key], error) {
-		keys, err := acrossPages(a, r, q.Paging, q.Holder, func() (keys []Key, _ error) {
+		read := func() (keys []Key, _ error) {
 			stored, err := a.keys().In(r.View).List(ctx)
 			for _, key := range stored {
 				if r.managesKeysOf(key.Holder) && (q.Holder == "" || q.Holder == key.Holder.ID) {
@@ -56,11 +56,10 @@ func (a *Admin) Keys(ctx context.Context, operator identity.Operator, q KeyQuery
 				}
 			}
 			return keys, err
-		})
-		if err != nil {
-			return Page[Key]{}, err
 		}
-		return paginateSorted(keys, q.Paging, func(k Key) string { return k.Created.UTC().Format(sortableTime) + k.ID })
+		return acrossPages(a, r, q.Paging, q.Holder, read, func(keys []Key) (Page[Key], error) {
+			return paginateSorted(keys, q.Paging, func(k Key) string { return k.Created.UTC().Format(sortableTime) + k.ID })
+		})
 	})
 }
 

@@ -23,11 +23,13 @@ func (a *Admin) Leaks(ctx context.Context, operator identity.Operator, q AgentQu
 		}
 		ctx, cancel := withinReview(ctx)
 		defer cancel()
-		known, _ := acrossPages(a, r, q.Paging, "", func() (*judge.ReadExits, error) { return &judge.ReadExits{}, nil })
-		leaks := make([]AgentLeak, len(page.Items))
-		for i, state := range judge.LeakStates(ctx, r.policy(), a.storedCatalogs(), known, page.Items) {
-			leaks[i] = AgentLeak{page.Items[i].ID, page.Items[i].Tenant, state}
-		}
-		return Page[AgentLeak]{Items: leaks, Next: page.Next}, nil
+		begin := func() (*judge.ReadExits, error) { return &judge.ReadExits{}, nil }
+		return acrossPages(a, r, q.Paging, q.Tenant, begin, func(known *judge.ReadExits) (Page[AgentLeak], error) {
+			leaks := make([]AgentLeak, len(page.Items))
+			for i, state := range judge.LeakStates(ctx, r.policy(), a.storedCatalogs(), known, page.Items) {
+				leaks[i] = AgentLeak{page.Items[i].ID, page.Items[i].Tenant, state}
+			}
+			return Page[AgentLeak]{Items: leaks, Next: page.Next}, nil
+		})
 	})
 }

@@ -48,37 +48,41 @@ const maxMarksExamined = 5000
 // ListMarks lists the marks, by tenant and id.
 func (a *Admin) ListMarks(ctx context.Context, operator identity.Operator, q MarkQuery) (Page[Mark], error) {
 	return perform(ctx, a, operator, reading("mark:list", q.Tenant), func(r *request) (Page[Mark], error) {
-		page := Page[Mark]{Items: []Mark{}}
 		size, badSize := q.size()
 		last, badCursor := q.after()
 		if err := errors.Join(badSize, badCursor); err != nil {
-			return page, err
+			return Page[Mark]{}, err
 		}
-		firstTenant, lastID, _ := strings.Cut(last, " ")
-		tenants, err := a.markedTenants(ctx, r, q.Tenant, firstTenant)
-		if err != nil {
-			return page, err
-		}
-		examined, bytes := 0, 0
-		for _, tenant := range tenants {
-			if tenant != firstTenant {
-				lastID = ""
-			}
-			for m, err := range a.Marks.All(ctx, tenant, lastID, DefaultLimit) {
-				if err != nil {
-					return page, err
-				}
-				if len(page.Items) == size || examined == maxMarksExamined || bytes > maxPageBytes {
-					page.Next = cursorAfter(last)
-					return page, nil
-				}
-				if examined, last = examined+1, tenant+" "+m.ID; r.seesMark(m) && (q.Agent == "" || strings.EqualFold(q.Agent, m.Agent)) {
-					page.Items, bytes = append(page.Items, r.describeMark(m)), bytes+len(wire.MustMarshal(m))
-				}
-			}
-		}
-		return page, nil
+		first, _, _ := strings.Cut(last, " ")
+		find := func() ([]string, error) { return a.markedTenants(ctx, r, q.Tenant, first) }
+		return acrossPages(a, r, q.Paging, q.Tenant, find, func(tenants []string) (Page[Mark], error) { return a.pageOfMarks(ctx, r, tenants, q.Agent, last, size) })
 	})
+}
+
+// pageOfMarks returns the marks of some tenants that follow the key last.
+func (a *Admin) pageOfMarks(ctx context.Context, r *request, tenants []string, agent, last string, size int) (Page[Mark], error) {
+	page := Page[Mark]{Items: []Mark{}}
+	firstTenant, lastID, _ := strings.Cut(last, " ")
+	start, _ := slices.BinarySearch(tenants, firstTenant)
+	examined, bytes := 0, 0
+	for _, tenant := range tenants[start:] {
+		if tenant != firstTenant {
+			lastID = ""
+		}
+		for m, err := range a.Marks.All(ctx, tenant, lastID, DefaultLimit) {
+			if err != nil {
+				return page, err
+			}
+			if len(page.Items) == size || examined == maxMarksExamined || bytes > maxPageBytes {
+				page.Next = cursorAfter(last)
+				return page, nil
+			}
+			if examined, last = examined+1, tenant+" "+m.ID; r.seesMark(m) && (agent == "" || strings.EqualFold(agent, m.Agent)) {
+				page.Items, bytes = append(page.Items, r.describeMark(m)), bytes+len(wire.MustMarshal(m))
+			}
+		}
+	}
+	return page, nil
 }
 
 // markedTenants returns, in order and from first on, the tenants that have any mark. Most have none, so it asks them all at once.

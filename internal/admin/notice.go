@@ -31,15 +31,17 @@ func (a *Admin) ListNotices(ctx context.Context, operator identity.Operator, q N
 		if err != nil {
 			return page, err
 		}
-		var all []notice.Notice
-		for _, status := range statuses {
-			found, err := a.Notices.List(ctx, status, r.operator, r.View)
-			if err != nil {
-				return page, err
+		read := func() (all []notice.Notice, _ error) {
+			for _, status := range statuses {
+				found, err := a.Notices.List(ctx, status, r.operator, r.View)
+				if err != nil {
+					return nil, err
+				}
+				all = append(all, slices.DeleteFunc(found, func(n notice.Notice) bool { return tenant != "" && n.Tenant != tenant })...)
 			}
-			all = append(all, slices.DeleteFunc(found, func(n notice.Notice) bool { return tenant != "" && n.Tenant != tenant })...)
+			return all, nil
 		}
-		return paginate(all, q.Paging, func(n notice.Notice) string { return string(n.Status) + n.ID })
+		return paginateOnce(a, r, q.Paging, string(q.Status)+" "+tenant, read, func(n notice.Notice) string { return string(n.Status) + n.ID })
 	})
 }
 

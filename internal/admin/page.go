@@ -66,7 +66,8 @@ func cursorAfter(key string) string {
 
 // after returns the key of the last item that the reader has.
 func (p Paging) after() (string, error) {
-	decoded, err := base64.RawURLEncoding.DecodeString(p.Cursor)
+	encoded, _, _ := strings.Cut(p.Cursor, workSeparator)
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
 	key, marked := strings.CutPrefix(string(decoded), cursorPrefix)
 	if p.Cursor != "" && (err != nil || !marked || !isKeyText(key)) {
 		return "", foreignCursor()
@@ -84,9 +85,13 @@ func isKeyText(text string) bool { return len(text) <= 512 && utf8.ValidString(t
 // paginate sorts items by key and cuts one page out. A cursor is a key rather
 // than an offset, so a list that changes between pages neither skips nor repeats.
 func paginate[T any](items []T, p Paging, key func(T) string) (Page[T], error) {
+	return paginateSorted(sortedBy(items, key), p, key)
+}
+
+func sortedBy[T any](items []T, key func(T) string) []T {
 	items = slices.Clone(items)
 	slices.SortFunc(items, func(a, b T) int { return strings.Compare(key(a), key(b)) })
-	return paginateSorted(items, p, key)
+	return items
 }
 
 // paginateSorted is paginate for items in the order of their keys.

@@ -13,11 +13,8 @@ import (
 // Tokens describes the stored OAuth tokens. A limited role gets those of its tenant's users.
 func (a *Admin) Tokens(ctx context.Context, operator identity.Operator, q ServerQuery) (Page[credential.Token], error) {
 	return perform(ctx, a, operator, reading("token:list", q.Server), func(r *request) (Page[credential.Token], error) {
-		tokens, err := a.tokens(ctx, r, q.Server)
-		if err != nil {
-			return Page[credential.Token]{}, err
-		}
-		return paginate(tokens, q.Paging, func(t credential.Token) string { return t.Server + " " + t.ID })
+		read := func() ([]credential.Token, error) { return a.tokens(ctx, r, q.Server) }
+		return paginateOnce(a, r, q.Paging, q.Server, read, func(t credential.Token) string { return t.Server + " " + t.ID })
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -286,4 +287,39 @@ func BenchmarkCaller(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestManyKeysAreWrittenSeveralAtATime(t *testing.T) {
+	const keys, atOnce = 40, 8
+	au := newAuthenticator(t)
+	var wanted []identity.FileKey
+	for n := range keys {
+		wanted = append(wanted, fileKey(ci, fmt.Sprint("a string that is long enough ", n)))
+	}
+	au.apply(wanted...)
+
+	// The first writes wait for each other, and then fail.
+	var begun atomic.Int32
+	together := make(chan struct{})
+	au.ConfigTable.Fail(func(op storetest.Op, _ store.Key) error {
+		if !op.Writes() {
+			return nil
+		}
+		if begun.Add(1) == atOnce {
+			close(together)
+		}
+		select {
+		case <-together:
+		case <-time.After(10 * time.Second):
+			t.Error("a write waited alone")
+		}
+		return storetest.ErrDown
+	})
+	if err := au.keys.In(au.view()).Mirror(t.Context()); !errors.Is(err, storetest.ErrDown) || begun.Load() > atOnce+1 {
+		t.Errorf("got %v after %d writes", err, begun.Load())
+	}
+
+	au.ConfigTable.Fail(nil)
+	assert.NoError(t, au.keys.In(au.view()).Mirror(t.Context()))
+	assert.Equal(t, len(assert.OK(au.keys.List(t.Context()))(t)), keys, "stored keys")
 }

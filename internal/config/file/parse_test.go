@@ -231,3 +231,12 @@ func FuzzParse(f *testing.F) {
 		assert.Equal(t, mustParse(t, exportText(doc)), doc)
 	})
 }
+
+func TestOnlyTheFirstFaultsOfAFileGetTheNearestName(t *testing.T) {
+	text := "tenants: [{id: acme}]\nagents:\n"
+	for n := range 200 {
+		text += fmt.Sprintf("  - {id: a%d, tenant: acne}\n", n)
+	}
+	problems := problemsOf(t, text, config.Environment{})
+	assert.Equal(t, []string{problems[0].Nearest, problems[199].Nearest}, []string{"acme", ""})
+}

@@ -3,7 +3,9 @@ package judge_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"mcpgate/internal/admin"
@@ -13,6 +15,7 @@ import (
 	"mcpgate/internal/policy/judge"
 	"mcpgate/internal/test/assert"
 	"mcpgate/internal/test/gatetest"
+	"mcpgate/internal/upstream/catalog"
 	"mcpgate/internal/upstream/upstreamtest"
 )
 
@@ -147,4 +150,29 @@ func BenchmarkLeakStates(b *testing.B) {
 			}
 		})
 	}
+}
+
+// countedCatalogs counts how often one is asked for.
+type countedCatalogs struct {
+	noCatalogs
+	found *catalog.Catalog
+	asked atomic.Int32
+}
+
+func (c *countedCatalogs) Get(context.Context, *config.Server) (*catalog.Catalog, bool, error) {
+	c.asked.Add(1)
+	return c.found, false, nil
+}
+
+func TestAReadIsExaminedOnceForAllTenants(t *testing.T) {
+	t.Parallel()
+	doc := &config.Document{Servers: []config.Server{{ID: "mail", Enabled: true, Untrusted: true, AllowTools: []string{"get"}, ReadOnlyTools: []string{"get"}}}}
+	for n := range 5 {
+		id := fmt.Sprint("t", n)
+		doc.Tenants, doc.Agents = append(doc.Tenants, config.Tenant{ID: id, AllowServers: []string{"mail"}}), append(doc.Agents, config.Agent{ID: id, Tenant: id})
+	}
+	catalogs := &countedCatalogs{found: &catalog.Catalog{}}
+	states := judge.LeakStates(t.Context(), policy.New(config.NewView(doc)), catalogs, &judge.ReadExits{}, doc.Agents)
+	assert.Equal(t, slices.Compact(states), []judge.LeakState{judge.LeakClosed})
+	assert.Equal(t, catalogs.asked.Load(), 1)
 }

@@ -59,6 +59,7 @@ func init() {
 		{"keys list", command("keys", "list")},
 		{"people list", withPeople(command("people", "list"))},
 		{"approvals list", withApprovals(command("approvals", "list"))},
+		{"marks list", withMarks(command("marks", "list"))},
 		{"events", command("events")},
 		{"scan", command("scan")},
 		{"export", command("export")},
@@ -94,6 +95,21 @@ func withApprovals(prepare func(*fixture) func()) func(*fixture) func() {
 		f.once("approvals", func() {
 			for n := range f.tenants() {
 				f.agent(n*agentsPerTenant).Call(serverID(n)+"__"+heldTool, "").Want(f, "approval_required")
+			}
+		})
+		return prepare(f)
+	}
+}
+
+// withMarks has each agent of the tenants that keep marks read untrusted text.
+func withMarks(prepare func(*fixture) func()) func(*fixture) func() {
+	return func(f *fixture) func() {
+		f.once("marks", func() {
+			for n := range f.agents() {
+				tenant := n / agentsPerTenant
+				if untrusted := (tenant + serversPerTenant - 1) / serversPerTenant * serversPerTenant; tenant%2 == 1 && f.document.Agents[n].Skills == nil {
+					f.agent(n).Call(serverID(untrusted%f.servers())+"__"+toolName(0), "").Want(f, "ok")
+				}
 			}
 		})
 		return prepare(f)

@@ -24,7 +24,7 @@ func init() {
 		})},
 		{"plan, every entry changed", plan(func(doc *config.Document) {
 			for i := range doc.Servers {
-				doc.Servers[i].AllowTools = doc.Servers[i].AllowTools[:toolsPerServer-3:toolsPerServer-3]
+				doc.Servers[i].AllowTools = doc.Servers[i].AllowTools[: toolsPerServer-3 : toolsPerServer-3]
 				doc.Servers[i].AllowTools = append(doc.Servers[i].AllowTools, toolName(17), toolName(19))
 				doc.Servers[i].ReadOnlyTools = doc.Servers[i].ReadOnlyTools[:toolsPerServer/2-1]
 			}
