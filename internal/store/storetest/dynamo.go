@@ -2,6 +2,8 @@ package storetest
 
 import (
 	"context"
+	"io"
+	"log"
 	"net/http/httptest"
 	"testing"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/smithy-go/middleware"
 
 	"mcpgate/internal/store"
 	"mcpgate/internal/store/dynamo"
@@ -35,10 +38,12 @@ func Dynamo(t testing.TB, now func() time.Time) store.Tables {
 // StartDynamo starts a server that lasts as long as the test.
 func StartDynamo(t testing.TB) *DynamoServer {
 	t.Helper()
-	server := httptest.NewServer(newPartitions())
+	server := httptest.NewUnstartedServer(newPartitions())
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // minidyn answers twice to a client that has left.
+	server.Start()
 	t.Cleanup(server.Close)
 	s := &DynamoServer{
-		Endpoint: server.URL, Client: DynamoClient(server.URL),
+		Endpoint: server.URL, Client: dynamodb.New(DynamoClient(server.URL).Options(), patient),
 		Config: "mcpgate-config", State: "mcpgate-state", Audit: "mcpgate-audit",
 	}
 	for _, name := range []string{s.Config, s.State, s.Audit} {
@@ -47,6 +52,20 @@ func StartDynamo(t testing.TB) *DynamoServer {
 		}
 	}
 	return s
+}
+
+// patient lets a request that has begun finish, as SQLite does. store.Timeout runs on the real clock,
+// and on a busy machine a test's own process can wait that long for a processor.
+func patient(options *dynamodb.Options) {
+	finish := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+		if ctx.Err() == nil {
+			ctx = context.WithoutCancel(ctx)
+		}
+		return next.HandleInitialize(ctx, in)
+	}
+	options.APIOptions = append(options.APIOptions, func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("patient", finish), middleware.Before)
+	})
 }
 
 // Tables returns the server's tables.
