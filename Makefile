@@ -68,7 +68,7 @@ CALLS ?= 100000
 SEED ?= 1
 STORE ?= sqlite
 soak: ## Run four instances under faults (CALLS, SEED, STORE); see docs/faults.md
-	go test ./internal/test/soak -run TestSoak -v -count=1 -timeout 2h -calls $(CALLS) -callers 48 -seed $(SEED) -store $(STORE)
+	GOGC=400 go test ./internal/test/soak -run TestSoak -v -count=1 -timeout 12h -calls $(CALLS) -callers 48 -seed $(SEED) -store $(STORE)
 
 # A count of inputs. When a duration runs out, Go sometimes fails the target with "context deadline exceeded".
 FUZZTIME ?= 100000x

@@ -57,6 +57,9 @@ func (i *Issuer) token(w http.ResponseWriter, r *http.Request) {
 	var gone bool
 	i.change(func() {
 		g, want = i.grants[code], i.secret
+		if g.request == nil {
+			i.replays++
+		}
 		if secret == want {
 			delete(i.grants, code)
 		}

@@ -72,6 +72,7 @@ type Issuer struct {
 	refreshes bool
 	grants    map[string]grant
 	requests  map[string]int
+	replays   int
 }
 
 // New starts an issuer that lasts as long as the test.
@@ -190,6 +191,12 @@ func (i *Issuer) SetDown(down bool) { i.change(func() { i.down = down }) }
 // Requests counts the requests for a path: /.well-known/openid-configuration, /jwks, /authorize, /token or /register.
 func (i *Issuer) Requests(path string) (n int) {
 	i.change(func() { n = i.requests[path] })
+	return n
+}
+
+// Replays counts the codes and refresh tokens that it was sent and did not know, as after their one use.
+func (i *Issuer) Replays() (n int) {
+	i.change(func() { n = i.replays })
 	return n
 }
 

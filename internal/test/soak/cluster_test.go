@@ -4,12 +4,13 @@ package soak
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -31,8 +32,11 @@ const (
 type cluster struct {
 	t     *testing.T
 	order order
-	log   *os.File // of all instances
 	tally *tally
+	// logged is given each line of each instance's log, and must not keep it.
+	logged func(line []byte)
+	// sleeper is a further instance, behind no balancer. It is frozen between its few calls, as a Lambda function is.
+	sleeper *process
 
 	recovering sync.WaitGroup
 	mu         sync.Mutex
@@ -46,23 +50,31 @@ type process struct {
 	url   string
 	cmd   *exec.Cmd
 
+	died    atomic.Pointer[time.Time]
+	logging sync.WaitGroup
+	printed []byte // the start of what is not a line of its log, such as a panic
+
 	mu  sync.Mutex
 	in  io.Writer
 	out *bufio.Scanner
 }
 
-func startCluster(t *testing.T, o order, tally *tally) *cluster {
-	log, err := os.OpenFile(filepath.Join(t.TempDir(), "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	assert.NoError(t, err)
-	c := &cluster{t: t, order: o, log: log, tally: tally}
+// newCluster starts only the sleeper.
+func newCluster(t *testing.T, o order, tally *tally, logged func([]byte)) *cluster {
+	c := &cluster{t: t, order: o, tally: tally, logged: logged}
+	c.sleeper = assert.OK(c.launch(o))(t)
+	c.sleeper.place = instances
 	t.Cleanup(c.stop)
+	return c
+}
+
+func (c *cluster) startAll() {
 	for place := range instances {
 		c.recovering.Go(func() { c.start(place, false) })
 	}
-	if c.recovering.Wait(); t.Failed() {
-		t.FailNow()
+	if c.recovering.Wait(); c.t.Failed() {
+		c.t.FailNow()
 	}
-	return c
 }
 
 func (c *cluster) start(place int, faults bool) {
@@ -71,7 +83,7 @@ func (c *cluster) start(place int, faults bool) {
 	o := c.order
 	o.Seed, o.Faults = o.Seed<<20+c.started, faults
 	c.mu.Unlock()
-	p, err := launch(o, c.log)
+	p, err := c.launch(o)
 	if err != nil {
 		c.t.Errorf("instance %d did not start: %v", place, err)
 		return
@@ -80,14 +92,17 @@ func (c *cluster) start(place int, faults bool) {
 	c.admit(p)
 }
 
-func launch(o order, log *os.File) (*process, error) {
+func (c *cluster) launch(o order) (*process, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(binary)
-	cmd.Env = []string{orderVariable + "=" + string(wire.MustMarshal(o)), "AWS_EC2_METADATA_DISABLED=true", "GORACE=halt_on_error=1"}
-	cmd.Stderr = log
+	cmd.Env = []string{orderVariable + "=" + string(wire.MustMarshal(o)), "AWS_EC2_METADATA_DISABLED=true", "GORACE=halt_on_error=1", "GOGC=400"}
+	log, err := cmd.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -100,11 +115,30 @@ func launch(o order, log *os.File) (*process, error) {
 		return nil, err
 	}
 	p := &process{cmd: cmd, in: in, out: bufio.NewScanner(out)}
+	p.logging.Go(func() { c.readLog(p, log) })
 	if !p.out.Scan() {
-		return nil, fmt.Errorf("it printed no URL: %w", cmd.Wait())
+		p.logging.Wait()
+		return nil, fmt.Errorf("it printed no URL, and ended with %w: %s", cmd.Wait(), p.printed)
 	}
 	p.url = p.out.Text()
 	return p, nil
+}
+
+func (c *cluster) readLog(p *process, log io.Reader) {
+	lines := bufio.NewScanner(log)
+	for lines.Buffer(nil, 1<<20); lines.Scan(); {
+		line := lines.Bytes()
+		if fault, ok := bytes.CutPrefix(line, []byte(injected)); ok {
+			c.tally.add(string(fault))
+			continue
+		}
+		if c.logged(line); !bytes.HasPrefix(line, []byte("{")) && len(p.printed) < 8000 {
+			p.printed = append(append(p.printed, line...), '\n')
+		}
+	}
+	if err := lines.Err(); err != nil {
+		c.t.Errorf("reading a log: %v", err)
+	}
 }
 
 // tell sends a line and waits for its answer, which is zero if the process has died.
@@ -176,11 +210,12 @@ func (c *cluster) freeze(place int, length time.Duration) bool {
 }
 
 func (c *cluster) end(p *process) {
+	p.died.Store(new(time.Now()))
 	_ = p.cmd.Process.Kill()
+	p.logging.Wait()
 	_ = p.cmd.Wait()
 	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGKILL {
-		log := c.logs()
-		c.t.Errorf("instance %d ended by itself, with %v. The log ends:\n%s", p.place, p.cmd.ProcessState, log[max(0, len(log)-8000):])
+		c.t.Errorf("instance %d ended by itself, with %v:\n%s", p.place, p.cmd.ProcessState, p.printed)
 	}
 }
 
@@ -199,13 +234,7 @@ func (c *cluster) stop() {
 			c.end(p)
 		}
 	}
-	_ = c.log.Close() // This may be the second stop.
-}
-
-func (c *cluster) logs() []byte {
-	text, err := os.ReadFile(c.log.Name())
-	if err != nil {
-		c.t.Error(err)
+	if c.sleeper.died.Load() == nil { // This may be the second stop.
+		c.end(c.sleeper)
 	}
-	return text
 }

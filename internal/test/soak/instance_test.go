@@ -85,7 +85,8 @@ func serve(o order) error {
 		case cutOffStore:
 			faults.downUntil.Store(time.Now().Add(storeOutage).UnixNano())
 		case measure:
-			// Idle connections and pooled buffers are bounded, and how many there are is chance.
+			// Idle connections, pooled buffers and cached credentials are bounded, and how many there are is chance.
+			server.Identity.Forget()
 			server.Guard.Client(true).CloseIdleConnections()
 			faults.transport.CloseIdleConnections()
 			runtime.GC()

@@ -3,12 +3,9 @@
 package soak
 
 import (
-	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"mcpgate/internal/mcp/wire"
@@ -35,29 +32,20 @@ const (
 
 var rogueActs = []string{"hangs", "answers 500", answers503, "drops the connection", "floods a reply", "sends garbage", sendsBadArguments}
 
-// misbehave has the rogue call until stop is called.
-func (s *soak) misbehave() (stop func()) {
-	ctx, cancel := context.WithCancel(s.t.Context())
-	var callers sync.WaitGroup
-	for range rogueCallers {
-		t := &turn{soak: s, random: rand.New(rand.NewPCG(s.random.Uint64(), 0)), agent: rogueAgent}
-		callers.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-				t.number, t.act = int(s.rogueTurns.Add(1)), rogueActs[t.random.IntN(len(rogueActs))]
-				arguments := string(wire.MustMarshal(t.arguments(t.nonce())))
-				if t.act == sendsBadArguments {
-					arguments = "{}"
-				}
-				switch t.anywhere(rogueAgent).Call(contested+"__"+t.readOrWrite(), arguments).Outcome() {
-				case "circuit_open":
-					s.tally.add(rogueRefused)
-				case "invalid_arguments":
-					s.tally.add(rogueDid + sendsBadArguments)
-				}
-			}
-		})
+// misbehave makes one call of the rogue's.
+func (t *turn) misbehave() {
+	t.agent, t.act = rogueAgent, rogueActs[t.random.IntN(len(rogueActs))]
+	arguments := string(wire.MustMarshal(t.arguments(t.nonce())))
+	if t.act == sendsBadArguments {
+		arguments = "{}"
 	}
-	return func() { cancel(); callers.Wait() }
+	switch t.anywhere(rogueAgent).Call(contested+"__"+t.readOrWrite(), arguments).Outcome() {
+	case "circuit_open":
+		t.soak.tally.add(rogueRefused)
+	case "invalid_arguments":
+		t.soak.tally.add(rogueDid + sendsBadArguments)
+	}
+	t.sleep(50 * time.Millisecond)
 }
 
 func (t *turn) readOrWrite() string { return []string{"get", "put"}[t.random.IntN(2)] }

@@ -3,14 +3,12 @@
 package soak
 
 import (
+	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -31,7 +29,7 @@ import (
 )
 
 var (
-	callsFlag   = flag.Int("calls", 500, "make at least this many calls")
+	callsFlag   = flag.Int("calls", 400, "make at least this many calls")
 	callersFlag = flag.Int("callers", 12, "make this many calls at a time")
 	seedFlag    = flag.Uint64("seed", 1, "decides the calls and the faults")
 	storeFlag   = flag.String("store", "sqlite,dynamo", "the stores to run against")
@@ -43,7 +41,9 @@ const (
 	// patience bounds each wait. Only a machine that has all but stopped comes near it.
 	patience = 4 * time.Minute
 
-	agentsPerTenant = 2
+	callersPerTenant = 3
+	// auditEvery is how often the books are held to the store. An entry gets as long again for its last record to arrive.
+	auditEvery = time.Minute
 
 	// None of these looks like a secret, so only knowing it can remove it.
 	adminToken        = "planted-admin-0123456789abcdefghijklmn"
@@ -54,7 +54,9 @@ const (
 
 var (
 	tenants = []string{"acme", "bolt", "cask"}
-	agents  = []string{"acme-1", "acme-2", "bolt-1", "bolt-2", "cask-1", "cask-2"}
+	// Each tenant has two agents with keys, and a person with the gateway's own tokens.
+	callers = []string{"acme-1", "acme-2", "acme-3", "bolt-1", "bolt-2", "bolt-3", "cask-1", "cask-2", "cask-3"}
+	agents  = []string{"acme-1", "acme-2", "bolt-1", "bolt-2", "cask-1", "cask-2", markedByRun, markedAsCaller, rogueAgent}
 )
 
 // A soak is one run on one store.
@@ -63,42 +65,55 @@ type soak struct {
 	data    string
 	dynamo  *storetest.DynamoServer // nil on SQLite
 	cluster *cluster
-	shared  []*upstream
-	private map[string]*upstream // by tenant
-	keys    map[string]string    // by agent, and by tenant for its operator
+	issuer  *issuer
+
+	upstreams        []*upstream // all of them
+	shared           []*upstream // one of each flavour of MCP
+	stateful, modern *upstream   // two of those
+	api              *upstream
+	private          map[string]*upstream // by tenant
+
+	credentials sync.Map   // by caller, and by tenant for its operator
+	marking     sync.Mutex // held by the turn that has markedAsCaller
 
 	tally *tally
-	books
+	books books
+
+	began, audited time.Time
+	lastRow        int64 // of the audit table on SQLite, as far as it has been read
 
 	random *rand.Rand
 	turns  []*turn
 	played int
 
-	rogueTurns atomic.Int64
+	numbers atomic.Int64 // of turns
 }
 
 func TestSoak(t *testing.T) {
 	for name := range strings.SplitSeq(*storeFlag, ",") {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel() // Most of a short one is waiting.
 			s := start(t, name)
-			began := time.Now()
+			stopPauses := s.inBackground(1, (*turn).pause)
 			s.play(func() bool { return s.tally.get(calls) >= *callsFlag/4 })
 			before := s.rest(nil)
 			// A busy machine loses more calls to timeouts, so it goes on until it has done as much.
-			deadline := sync.OnceValue(func() time.Time { return time.Now().Add(patience) })
+			deadline := sync.OnceValue(func() time.Time { return time.Now().Add(patience + time.Since(s.began)) })
 			s.play(func() bool {
 				return s.tally.get(calls) >= *callsFlag && (len(s.undone()) == 0 || time.Now().After(deadline()))
 			})
+			stopPauses()
 			after := s.rest(&before)
 			s.cluster.stop()
 
 			s.checkFlat(before, after)
 			s.checkNeighbours()
-			s.checkStoreAndLog()
+			s.audit(time.Now())
+			s.checkTaskRecords()
 			if undone := s.undone(); len(undone) > 0 && !t.Failed() {
 				t.Errorf("the soak proves too little, for want of: %s", strings.Join(undone, "; "))
 			}
-			t.Logf("seed %d, %s\n%s", *seedFlag, time.Since(began).Round(time.Second), s.tally)
+			t.Logf("seed %d, %s\n%s", *seedFlag, time.Since(s.began).Round(time.Second), s.tally)
 		})
 	}
 }
@@ -106,7 +121,7 @@ func TestSoak(t *testing.T) {
 func start(t *testing.T, storeName string) *soak {
 	s := &soak{
 		t: t, data: t.TempDir(), tally: &tally{counts: map[string]int{}}, random: rand.New(rand.NewPCG(*seedFlag, 0)),
-		private: map[string]*upstream{}, keys: map[string]string{},
+		private: map[string]*upstream{}, books: books{entries: map[string]*entry{}},
 	}
 	o := order{Data: s.data, Seed: *seedFlag}
 	switch storeName {
@@ -117,48 +132,52 @@ func start(t *testing.T, storeName string) *soak {
 	default:
 		t.Fatalf("-store takes sqlite and dynamo, not %q", storeName)
 	}
-	for _, holder := range slices.Concat(agents, tenants, []string{rogueAgent}) {
-		s.keys[holder] = plantedKey + holder
+	for _, holder := range slices.Concat(agents, tenants) {
+		s.credentials.Store(holder, plantedKey+holder)
 	}
 	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateless, upstreamtest.Stateful, upstreamtest.Modern, upstreamtest.LegacySSE} {
 		s.shared = append(s.shared, s.startUpstream(string(flavour), "", flavour))
 	}
-	all := append(slices.Clone(s.shared), s.startUpstream(contested, "", upstreamtest.Stateful))
+	s.stateful, s.modern, s.api, s.issuer = s.shared[1], s.shared[2], s.startAPI(), startIssuer(t)
+	s.startUpstream(contested, "", upstreamtest.Stateful)
 	for _, tenant := range tenants {
 		s.private[tenant] = s.startUpstream("only"+tenant, tenant, upstreamtest.Stateful)
-		all = append(all, s.private[tenant])
 	}
-	s.configure(o, all)
-	s.cluster = startCluster(t, o, s.tally)
+	s.cluster = newCluster(t, o, s.tally, s.readLogLine)
+	s.configure()
+	s.cluster.startAll()
+	for _, tenant := range tenants {
+		first := s.newTurn(s.random)
+		first.agent = personOf(tenant)
+		s.insist(func() error {
+			tokens, err := first.signIn()
+			s.credentials.Store(first.agent, tokens.AccessToken)
+			return err
+		})
+	}
+	s.began, s.audited = time.Now(), time.Now()
 	return s
 }
 
-// configure sets up the store through an instance of its own, so that the others start with nothing stale.
-func (s *soak) configure(o order, upstreams []*upstream) {
-	log, err := os.Create(filepath.Join(s.t.TempDir(), "log"))
-	assert.NoError(s.t, err)
-	defer log.Close()
-	first, err := launch(o, log)
-	assert.NoError(s.t, err)
-	defer (&cluster{t: s.t, log: log}).end(first)
-
-	ctx, client := s.t.Context(), &api.Client{URL: first.url, Token: adminToken}
-	for _, u := range upstreams {
+// configure sets up the store through the sleeper, so that the others start with nothing stale.
+func (s *soak) configure() {
+	ctx, client := s.t.Context(), &api.Client{URL: s.cluster.sleeper.url, Token: adminToken}
+	for _, u := range s.upstreams {
 		s.insist(func() error {
 			_, err := api.SetSecret(ctx, client, admin.SetSecretInput{Name: u.id, Value: u.credential()})
 			return err
 		})
 	}
-	file := admin.File{Name: "soak.yaml", Data: configuration(upstreams)}
+	file := admin.File{Name: "soak.yaml", Data: s.configuration()}
 	doc, err := configfile.Parse(file.Name, file.Data, config.Environment{})
 	assert.NoError(s.t, err)
-	keys, err := admin.KeyHashes(doc, func(name string) string { return s.keys[strings.ReplaceAll(name, "_", "-")] })
+	keys, err := admin.KeyHashes(doc, func(name string) string { return s.credential(strings.ReplaceAll(name, "_", "-")) })
 	assert.NoError(s.t, err)
 	s.insist(func() error {
 		_, err := api.Apply(ctx, client, admin.ApplyInput{File: file, Keys: keys, Confirm: true})
 		return err
 	})
-	for _, u := range upstreams {
+	for _, u := range s.upstreams {
 		s.insist(func() error {
 			_, err := api.RefreshServer(ctx, client, admin.Ref{ID: u.id})
 			return err
@@ -176,75 +195,62 @@ func (s *soak) insist(step func() error) {
 	assert.NoError(s.t, err)
 }
 
-func configuration(upstreams []*upstream) []byte {
-	text := []byte(`
-settings:
-  health_interval: 5s
-  approvals: {ttl: 2m, max_pending: 200}
-workflows:
-  - id: move
-    steps:
-      - {id: first, tool: stateful__put, arguments: {nonce: "{{input.nonce}}.first", password: "{{input.password}}"}}
-      - {id: second, tool: stateless__delete, arguments: {nonce: "{{input.nonce}}.second", after: "{{steps.first}}"}}
-      - {id: third, tool: modern__put, arguments: {nonce: "{{input.nonce}}.third"}}
-servers:
-`)
-	for _, u := range upstreams {
-		text = fmt.Appendf(text, `
-  - id: %[1]s
-    url: %[2]s
-    network: private
-    enabled: true
-    headers: {X-Api-Key: "${secret:%[1]s}"}
-    timeout: %[3]s
-    max_response_bytes: 32768
-    breaker: {threshold: %[4]d, base: 50ms, max: 200ms}
-    allow_tools: [get, put, delete]
-    read_only_tools: [get]
-`, u.id, u.URL, timeout, breakerThreshold)
-	}
-	text = append(text, "tenants:\n"...)
-	for _, tenant := range tenants {
-		text = fmt.Appendf(text, "  - {id: %[1]s, allow_servers: [stateless, stateful, modern, legacy, contested, only%[1]s]}\n", tenant)
-	}
-	text = fmt.Appendf(text, "  - {id: %s, allow_servers: [contested]}\n", rogue)
-	text = append(text, "operators:\n"...)
-	for _, tenant := range tenants {
-		text = fmt.Appendf(text, "  - {id: %[1]s-operator, role: operator, tenant: %[1]s, key: '${%[1]s}'}\n", tenant)
-	}
-	text = append(text, "agents:\n"...)
-	for i, agent := range append(slices.Clone(agents), rogueAgent) {
-		text = fmt.Appendf(text, "  - id: %s\n    tenant: %s\n    key: ${%s}\n", agent, tenantOf(agent), strings.ReplaceAll(agent, "-", "_"))
-		if i == 0 { // It is never reached, but has the counters written.
-			text = append(text, "    rate_limit: {calls: 1000000}\n"...)
-		}
-	}
-	return text
+func (s *soak) credential(holder string) string {
+	found, _ := s.credentials.Load(holder)
+	credential, _ := found.(string)
+	return credential
 }
 
 func (s *soak) operator(tenant string, place int) *api.Client {
-	return &api.Client{URL: s.cluster.pick(place).url, Token: s.keys[tenant]}
+	return &api.Client{URL: s.cluster.pick(place).url, Token: s.credential(tenant)}
+}
+
+func (s *soak) root(place int) *api.Client {
+	return &api.Client{URL: s.cluster.pick(place).url, Token: adminToken}
+}
+
+// inBackground has each of n callers play one kind of turn again and again, until stop is called.
+func (s *soak) inBackground(n int, play func(*turn)) (stop func()) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	var players sync.WaitGroup
+	for range n {
+		t := s.newTurn(s.random)
+		t.ctx = ctx
+		players.Go(func() {
+			for ctx.Err() == nil {
+				t.number = int(s.numbers.Add(1))
+				play(t)
+			}
+		})
+	}
+	return func() { cancel(); players.Wait() }
 }
 
 // play deals turns to the callers, with all faults on, until there have been enough or a promise is broken.
 func (s *soak) play(enough func() bool) {
 	s.cluster.tellAll(startFaults)
-	defer s.misbehave()()
-	var callers errgroup.Group
-	callers.SetLimit(*callersFlag)
+	defer s.inBackground(rogueCallers, (*turn).misbehave)()
+	var players errgroup.Group
+	players.SetLimit(*callersFlag)
 	for !s.t.Failed() && (s.played%20 != 0 || !enough()) {
+		if earlier := s.audited; time.Since(earlier) > auditEvery {
+			s.audited = time.Now()
+			s.audit(earlier)
+			s.t.Logf("%s: %d calls, of which %d succeeded; %d writes received; %d instances killed",
+				time.Since(s.began).Round(time.Second), s.tally.get(calls), s.tally.get(answered+"ok"), s.tally.get(writesReceived), s.tally.get(killed))
+		}
 		if len(s.turns) == 0 {
 			s.turns = s.deck(s.random)
 		}
 		next := s.turns[0]
-		s.turns, next.number = s.turns[1:], s.played
+		s.turns, next.number = s.turns[1:], int(s.numbers.Add(1))
 		s.played++
-		callers.Go(func() error {
+		players.Go(func() error {
 			next.play(next)
 			return nil
 		})
 	}
-	assert.NoError(s.t, callers.Wait())
+	assert.NoError(s.t, players.Wait())
 }
 
 // rest ends the faults, and measures the survivor at its lowest. Given an earlier measure, it waits for the work

@@ -3,7 +3,6 @@
 package soak
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,12 +34,6 @@ func (t *tally) add(name string) {
 	t.counts[name]++
 }
 
-func (t *tally) set(name string, count int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts[name] = count
-}
-
 func (t *tally) get(name string) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -63,11 +56,11 @@ func (t *tally) String() string {
 	return text.String()
 }
 
-// undone lists what has yet to happen. A gateway that refused everything would keep every promise, and so would one that met no fault.
-func (s *soak) undone() (missing []string) {
+// wanted says how often each thing must happen. A gateway that refused everything would keep every promise, and so would one that met no fault.
+func (s *soak) wanted() map[string]int {
 	want := map[string]int{
 		answered + "ok": *callsFlag / 2, writesReceived: *callsFlag / 5,
-		approvalRaced: max(2, *callsFlag/400), workflowRaced: max(2, *callsFlag/400),
+		approvalRaced: max(2, *callsFlag/1000), workflowRaced: max(2, *callsFlag/1000),
 		trespassRefused: 1, rowsInspected: 1, killed: 2, frozen: 2, killsCaller: 1, freezesCaller: 1,
 		neighbourServed: *callsFlag / 20, rogueRefused: 1, serverCutOff: 1,
 	}
@@ -79,19 +72,24 @@ func (s *soak) undone() (missing []string) {
 	}
 	for _, server := range s.shared {
 		for _, act := range acts {
-			want[upstreamFault(server.Flavour, act)] = 1
+			want[server.fault(act)] = 1
 		}
+	}
+	for _, act := range apiActs {
+		want[s.api.fault(act)] = 1
 	}
 	faults := []string{storeThrottled, storeTimedOut, storeLostReply, storeDown}
 	if s.dynamo != nil {
 		faults = append(faults, wireThrottled, wireLostReply)
 	}
-	log := s.cluster.logs()
-	for _, fault := range faults {
-		s.tally.set(fault, bytes.Count(log, []byte(injected+fault+"\n")))
-		want[fault] = 1
+	for _, name := range slices.Concat(faults, ofQuestions, ofTasks, ofMarks, ofAPI, ofTokens, ofRuns, ofPauses) {
+		want[name] = max(1, *callsFlag/10_000)
 	}
-	for name, least := range want {
+	return want
+}
+
+func (s *soak) undone() (missing []string) {
+	for name, least := range s.wanted() {
 		if got := s.tally.get(name); got < least {
 			missing = append(missing, fmt.Sprintf("%s: %d of %d", name, got, least))
 		}

@@ -4,8 +4,10 @@ package soak
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,6 +24,7 @@ import (
 type turn struct {
 	play            func(*turn)
 	soak            *soak
+	ctx             context.Context // ends when a turn in the background is to stop
 	random          *rand.Rand
 	number, attempt int
 	agent           string
@@ -29,35 +32,63 @@ type turn struct {
 	act             string
 }
 
+func (s *soak) newTurn(random *rand.Rand) *turn {
+	t := &turn{soak: s, ctx: s.t.Context(), random: rand.New(rand.NewPCG(random.Uint64(), 0)), agent: callers[random.IntN(len(callers))]}
+	switch n := random.IntN(len(s.shared) + 2); n {
+	case 0:
+		t.server = s.private[tenantOf(t.agent)]
+	case 1:
+		t.server = s.api
+	default:
+		t.server = s.shared[n-2]
+	}
+	return t
+}
+
 // deck returns the turns of one round in a random order. A round has each act on each flavour once.
 func (s *soak) deck(random *rand.Rand) (turns []*turn) {
 	add := func(count int, play func(*turn), act string, server *upstream) {
 		for range count {
-			t := &turn{
-				play: play, soak: s, random: rand.New(rand.NewPCG(random.Uint64(), 0)), act: act,
-				agent: agents[random.IntN(len(agents))], server: cmp.Or(server, s.shared[random.IntN(len(s.shared))]),
-			}
-			if server == nil && random.IntN(5) == 0 {
-				t.server = s.private[tenantOf(t.agent)]
-			}
+			t := s.newTurn(random)
+			t.play, t.act, t.server = play, act, cmp.Or(server, t.server)
 			turns = append(turns, t)
 		}
 	}
 	for _, server := range s.shared {
 		for _, act := range acts {
 			play := []func(*turn){(*turn).read, (*turn).write, (*turn).write}[random.IntN(3)]
-			add(1, until(upstreamFault(server.Flavour, act), play), act, server)
+			add(1, until(server.fault(act), play), act, server)
 		}
 	}
-	add(200, (*turn).read, "", nil)
-	add(120, (*turn).write, "", nil)
-	add(60, (*turn).neighbour, "", nil)
-	add(5, (*turn).approved, "", nil)
+	for _, act := range apiActs {
+		add(1, until(s.api.fault(act), (*turn).write), act, s.api)
+	}
+	add(1, until(apiReadDropped, (*turn).dropRiskyGet), "drops the connection", s.api)
+	for _, server := range []*upstream{s.stateful, s.modern} {
+		add(1, until(server.about(questionAnswered), (*turn).question), asks, server)
+		add(1, until(server.about(taskPolled), (*turn).task), "", server)
+		add(1, until(server.about(taskFollowed), (*turn).followedTask), "", server)
+	}
+	add(1, until(roundRaced, (*turn).round), asks, s.modern)
+	add(1, (*turn).task, dropsPolls, s.shared[1+random.IntN(2)])
+	for _, reader := range []string{markedByRun, markedAsCaller} {
+		add(1, until(marked(reader, heldWriteApproved), func(t *turn) { t.mark(reader) }), "", s.shared[random.IntN(len(s.shared))])
+	}
+	add(1, until(refreshRaced, (*turn).refresh), "", nil)
+	add(2, until(burstServed, (*turn).burst), "", nil)
+	// A short soak has just enough plain calls to surround the faults.
+	plain := min(4, 1+*callsFlag/2000)
+	add(100*plain, (*turn).read, "", nil)
+	add(60*plain, (*turn).write, "", nil)
+	add(30*plain, (*turn).neighbour, "", nil)
+	add(3, until(approvalRaced, (*turn).approved), "", nil)
 	add(2, (*turn).approved, acts[random.IntN(len(acts))], nil)
-	add(5, (*turn).workflow, "", nil)
+	add(4, until(workflowRaced, (*turn).workflow), "", nil)
 	add(3, (*turn).failingRun, "", nil)
 	add(6, (*turn).trespass, "", nil)
-	add(3, (*turn).inspect, "", nil)
+	if s.played < 5000 || random.IntN(20) == 0 { // The lists grow with the soak.
+		add(3, (*turn).inspect, "", nil)
+	}
 	add(1, until(killsCaller, (*turn).write), killsCaller, nil)
 	add(1, until(freezesCaller, (*turn).write), freezesCaller, nil)
 	add(1, func(t *turn) { s.cluster.kill(t.victim()) }, "", nil)
@@ -68,13 +99,26 @@ func (s *soak) deck(random *rand.Rand) (turns []*turn) {
 }
 
 // until plays a turn again, a few times, if another fault kept its own from happening.
+// Once the soak has made its calls, it plays only a turn that is still wanted.
 func until(fault string, play func(*turn)) func(*turn) {
 	return func(t *turn) {
+		if s := t.soak; s.tally.get(calls) >= *callsFlag && s.tally.get(fault) >= s.wanted()[fault] {
+			return
+		}
 		for before := t.soak.tally.get(fault); t.attempt < 4 && t.soak.tally.get(fault) == before; t.attempt++ {
 			time.Sleep(time.Duration(t.attempt) * storeOutage)
 			play(t)
 		}
 	}
+}
+
+// sleep reports whether the turn is to go on.
+func (t *turn) sleep(length time.Duration) bool {
+	select {
+	case <-time.After(length):
+	case <-t.ctx.Done():
+	}
+	return t.ctx.Err() == nil
 }
 
 func (t *turn) victim() int { return survivor + 1 + t.random.IntN(instances-1) }
@@ -87,12 +131,12 @@ func (t *turn) arguments(nonce string) arguments {
 
 // stranger is an agent of another tenant.
 func (t *turn) stranger() string {
-	return agents[(slices.Index(agents, t.agent)+agentsPerTenant)%len(agents)]
+	return callers[(slices.Index(callers, t.agent)+callersPerTenant)%len(callers)]
 }
 
 // client names its agent as the task, which lets the checks see whose call a record really is.
 func (t *turn) client(agent string, through *process) gatetest.Client {
-	client := gatetest.NewClient(t.soak.t, through.url, t.soak.keys[agent]).With("Mcpgate-Task", agent)
+	client := gatetest.NewClient(t.soak.t, through.url, t.soak.credential(agent)).With("Mcpgate-Task", agent)
 	if t.number%2 == 0 {
 		client = client.Modern("")
 	}
@@ -105,11 +149,25 @@ func (t *turn) anywhere(agent string) gatetest.Client {
 
 var nonces = regexp.MustCompile(`\b(` + strings.Join(tenants, "|") + "|" + rogue + `)-\d/[\w.]+`)
 
-// send makes one call, and holds its reply to what every reply must be.
 func (t *turn) send(client gatetest.Client, tool string, a any) gatetest.Reply {
+	return t.request(client, wire.MethodCallTool, callOf(tool, a, ""))
+}
+
+// callOf returns the params of a call. more is further members, each after a comma.
+func callOf(tool string, a any, more string) string {
+	return fmt.Sprintf(`{"name":%q,"arguments":%s%s}`, tool, wire.MustMarshal(a), more)
+}
+
+// request makes a call or a poll, and holds its reply to what every reply must be.
+func (t *turn) request(client gatetest.Client, method, params string) gatetest.Reply {
 	s, agent := t.soak, client.Header.Get("Mcpgate-Task")
-	reply := client.Call(tool, string(wire.MustMarshal(a)))
-	s.tally.add(calls)
+	reply := client.Send(method, params)
+	if method == wire.MethodCallTool {
+		s.tally.add(calls)
+	}
+	if reply.Status == http.StatusUnauthorized && client.Key == s.credential(agent) {
+		s.broke(tokensRotate, "%s was turned away: %s", agent, reply.Body)
+	}
 	s.findSecrets("the reply to "+t.nonce(), fmt.Appendf(nil, "%v %s", reply.Header, reply.Body), secrets...)
 	for _, nonce := range nonces.FindAllString(reply.Body, -1) {
 		if agentOf(nonce) != agent {
@@ -117,12 +175,15 @@ func (t *turn) send(client gatetest.Client, tool string, a any) gatetest.Reply {
 			break
 		}
 	}
-	if reply.Failure != nil {
+	switch {
+	case method != wire.MethodCallTool:
+	case reply.Failure != nil:
 		s.tally.add(answered + "nothing")
-		return reply
-	}
-	if s.tally.add(answered + reply.Outcome()); byServersBreaker(reply) {
+	case byServersBreaker(reply):
 		s.tally.add(serverCutOff)
+		fallthrough
+	default:
+		s.tally.add(answered + reply.Outcome())
 	}
 	return reply
 }
@@ -151,7 +212,7 @@ func (t *turn) call(client gatetest.Client, tool string, a arguments) (reply gat
 	default:
 		reply = t.persist(client, t.server.id+"__"+tool, a)
 	}
-	if reply.Outcome() == "ok" && a.Act != "floods a reply" && reply.Text() != a.Nonce+done {
+	if reply.Outcome() == "ok" && a.Act != "floods a reply" && !strings.HasPrefix(reply.Text(), a.Nonce+done) {
 		t.soak.broke(truthfulAnswers, "%s was answered with %.200s", a.Nonce, reply.Body)
 	}
 	return reply
@@ -169,16 +230,18 @@ func (t *turn) write() {
 	if t.random.IntN(3) == 0 {
 		client = client.With("Mcpgate-Run", fmt.Sprint("run-", t.number/100)) // All agents use the same names.
 	}
-	t.soak.told(a.Nonce, t.call(client, "put", a))
+	if t.put(through, client, a).Outcome() == "ok" && t.agent == personOf(tenantOf(t.agent)) {
+		t.soak.tally.add(tokenServed)
+	}
 }
 
-// failingRun goes on writing in a run after a write has failed, which the fence should stop.
-func (t *turn) failingRun() {
-	for i, act := range []string{"fails the tool", ""} {
-		a := t.arguments(fmt.Sprintf("%s.%d", t.nonce(), i))
-		a.Act = act
-		t.soak.told(a.Nonce, t.call(t.anywhere(t.agent).With("Mcpgate-Run", fmt.Sprint("failing-", t.number)), "put", a))
+// put makes a write that is not repeated and needs no approval, and enters its answer in the books.
+func (t *turn) put(through *process, client gatetest.Client, a arguments) gatetest.Reply {
+	reply := t.call(client, "put", a)
+	if t.soak.told(a.Nonce, through, reply); reply.Outcome() == "approval_required" {
+		t.soak.broke(marksHold, "%s was held for no cause: %s", a.Nonce, reply.Body)
 	}
+	return reply
 }
 
 // approved has a call approved, lets another tenant try to use that, and then races repeats of it.
@@ -212,7 +275,7 @@ func (t *turn) approve(reply gatetest.Reply, nonce string) string {
 	if id == "" {
 		return ""
 	}
-	t.soak.approved.Store(nonce, true)
+	t.soak.books.enter(nonce, func(e *entry) { e.approved = true })
 	for attempt := range 3 {
 		if _, err := api.Approve(t.soak.t.Context(), t.soak.operator(tenantOf(t.agent), t.number+attempt), admin.Decision{ID: id}); err == nil {
 			return id
@@ -223,17 +286,24 @@ func (t *turn) approve(reply gatetest.Reply, nonce string) string {
 
 const racers = 8
 
-// race repeats a call on all instances at once, and once more afterwards.
-func (t *turn) race(kind string, repeat func(gatetest.Client) gatetest.Reply) {
+// onAll makes n calls at once, spread over the instances.
+func (t *turn) onAll(n int, call func(gatetest.Client) gatetest.Reply) []gatetest.Reply {
+	replies := make([]gatetest.Reply, n)
 	var group sync.WaitGroup
-	for place := range racers {
-		group.Go(func() {
-			if repeat(t.client(t.agent, t.soak.cluster.pick(place))).Outcome() == "ok" {
-				t.soak.tally.add(kind)
-			}
-		})
+	for place := range n {
+		group.Go(func() { replies[place] = call(t.client(t.agent, t.soak.cluster.pick(place))) })
 	}
 	group.Wait()
+	return replies
+}
+
+// race repeats a call on all instances at once, and once more afterwards.
+func (t *turn) race(kind string, repeat func(gatetest.Client) gatetest.Reply) {
+	for _, reply := range t.onAll(racers, repeat) {
+		if reply.Outcome() == "ok" {
+			t.soak.tally.add(kind)
+		}
+	}
 	repeat(t.anywhere(t.agent))
 }
 

@@ -5,6 +5,7 @@ package soak
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,7 @@ type arguments struct {
 	Nonce    string `json:"nonce"`
 	Act      string `json:"act,omitzero"`
 	Instance int    `json:"instance,omitzero"` // that the call went through
+	To       string `json:"to,omitzero"`
 	Password string `json:"password"`
 }
 
@@ -47,9 +49,10 @@ const (
 
 // An upstream is a server that keeps its own books.
 type upstream struct {
-	*upstreamtest.Server
-	id, tenant string // no tenant if all share it
-	soak       *soak
+	*upstreamtest.Server        // nil for the REST API
+	id, tenant           string // no tenant if all share it
+	entry                string // the keys of its entry that are its own, for a YAML mapping in braces
+	soak                 *soak
 
 	refusals atomic.Int64 // how many more calls its outage lasts
 	sessions sync.Map     // to the agent that first used each
@@ -59,52 +62,85 @@ func (u *upstream) credential() string { return plantedCredential + u.id }
 
 func (s *soak) startUpstream(id, tenant string, flavour upstreamtest.Flavour) *upstream {
 	u := &upstream{Server: upstreamtest.New(s.t, flavour), id: id, tenant: tenant, soak: s}
-	var tools []string
-	for _, name := range []string{"get", "put", "delete"} {
-		tools = append(tools, fmt.Sprintf(`{"name":%q,"inputSchema":{"type":"object","required":["nonce"]}}`, name))
+	u.entry = fmt.Sprintf(`url: %q, network: private, allow_tools: [get, fetch, put, delete, start], read_only_tools: [get, fetch],
+    tools: {fetch: {untrusted: true}, put: {destinations: [to]}, delete: {destinations: []}, start: {destinations: []}}, allow_elicitation: true`, u.URL)
+	if tenant == tenants[1] {
+		u.entry += ", session: client"
+	}
+	const schema = `"inputSchema":{"type":"object","required":["nonce"],"properties":{"to":{"type":"string"}}}`
+	tools := []string{`{"name":"start","execution":{"taskSupport":"required"},` + schema + `}`}
+	for _, name := range []string{"get", "fetch", "put", "delete"} {
+		tools = append(tools, fmt.Sprintf(`{"name":%q,%s}`, name, schema))
 	}
 	u.SetTools(tools...)
+	u.SetCapabilities(`{"logging":{},"tools":{},"tasks":{"requests":{"tools":{"call":{}}}},"extensions":{"` + wire.ExtensionTasks + `":{}}}`)
 	u.Handle(wire.MethodCallTool, u.call)
+	u.Handle(wire.MethodGetTask, u.poll)
+	u.Handle(wire.MethodTaskResult, u.poll)
 	u.Intercept(func(c *upstreamtest.Call) bool {
 		u.Reset() // It would keep every request.
-		if got := c.Header.Get("X-Api-Key"); got != u.credential() {
-			s.broke(secretsStayPut, "%s was sent the credential %q", id, got)
-		}
-		s.findSecrets("a request to "+id, fmt.Appendf(nil, "%v %s", c.Header, c.Body), plantedKey, adminToken)
+		u.checkRequest(c.Header, c.Body)
 		if c.Method == "ping" && u.refusals.Load() > 0 {
 			c.Status(http.StatusServiceUnavailable, "down")
 			return true
 		}
 		return false
 	})
+	s.upstreams = append(s.upstreams, u)
 	return u
 }
 
-func (u *upstream) call(c *upstreamtest.Call) {
-	s := u.soak
-	var a arguments
-	if err := wire.Unmarshal(c.Arguments(), &a); err != nil {
-		s.t.Errorf("%s was sent %s: %v", u.id, c.Arguments(), err)
+func (u *upstream) checkRequest(header http.Header, rest []byte) {
+	if got := header.Get("X-Api-Key"); got != u.credential() {
+		u.soak.broke(secretsStayPut, "%s was sent the credential %q", u.id, got)
 	}
-	agent := agentOf(a.Nonce)
-	if u.tenant != "" && u.tenant != tenantOf(agent) {
-		s.broke(tenantsApart, "%s reached %s", a.Nonce, u.id)
+	for _, values := range header {
+		rest = append(slices.Clip(rest), strings.Join(values, " ")...)
 	}
-	if first, _ := u.sessions.LoadOrStore(c.Session, agent); c.Session != "" && first != agent {
-		s.broke(tenantsApart, "%s came to %s in a session of %s", a.Nonce, u.id, first)
-	}
-	if c.Tool() != "get" {
-		s.receive(a.Nonce, c.Tool())
-	}
-	if u.refusals.Add(-1) >= 0 {
-		c.Status(http.StatusServiceUnavailable, "down")
-		return
-	}
-	u.act(c, a)
+	u.soak.findSecrets("a request to "+u.id, rest, callersSecrets...)
 }
 
-func (u *upstream) act(c *upstreamtest.Call, a arguments) {
+// checkCaller holds that a call, or a poll of its task, came where its caller may go.
+func (u *upstream) checkCaller(nonce, session string) {
+	agent := agentOf(nonce)
+	if u.tenant != "" && u.tenant != tenantOf(agent) {
+		u.soak.broke(tenantsApart, "%s reached %s", nonce, u.id)
+	}
+	if first, _ := u.sessions.LoadOrStore(session, agent); session != "" && first != agent {
+		u.soak.broke(tenantsApart, "%s came to %s in a session of %s", nonce, u.id, first)
+	}
+}
+
+func (u *upstream) call(c *upstreamtest.Call) {
+	var a arguments
+	if err := wire.Unmarshal(c.Arguments(), &a); err != nil {
+		u.soak.t.Errorf("%s was sent %s: %v", u.id, c.Arguments(), err)
+	}
+	u.checkCaller(a.Nonce, c.Session)
+	switch tool := c.Tool(); {
+	case c.Params.Get("requestState") != nil:
+		u.secondRound(c, a)
+	case tool == "start" && u.demandTask(c):
+	case !u.run(tool, a):
+		c.Status(http.StatusServiceUnavailable, "down")
+	case tool == "start":
+		u.startTask(c, a)
+	case tool == "fetch":
+		u.fetch(c, a)
+	default:
+		u.act(c, a)
+	}
+}
+
+// run enters a call in the books, and does what its act does to its instance. It reports whether the upstream is up.
+func (u *upstream) run(tool string, a arguments) bool {
 	s := u.soak
+	if tool != "get" && tool != "fetch" {
+		s.receive(a.Nonce, tool)
+	}
+	if u.refusals.Add(-1) >= 0 {
+		return false
+	}
 	switch a.Act {
 	case killsCaller, freezesCaller:
 		if a.Act == killsCaller && s.cluster.kill(a.Instance) || a.Act == freezesCaller && s.cluster.freeze(a.Instance, timeout+time.Second/4) {
@@ -112,13 +148,12 @@ func (u *upstream) act(c *upstreamtest.Call, a arguments) {
 		}
 	case "":
 	default:
-		if u.id == contested {
-			s.tally.add(rogueDid + a.Act)
-		} else {
-			s.tally.add(upstreamFault(u.Flavour, a.Act))
-		}
+		s.tally.add(u.fault(a.Act))
 	}
+	return true
+}
 
+func (u *upstream) act(c *upstreamtest.Call, a arguments) {
 	switch a.Act {
 	case "hangs":
 		c.Hang()
@@ -149,7 +184,9 @@ func (u *upstream) act(c *upstreamtest.Call, a arguments) {
 		c.Status(http.StatusInternalServerError, "no good: "+u.credential())
 	case answers503:
 		c.Status(http.StatusServiceUnavailable, "not for you")
-	case "fails the tool":
+	case asks:
+		u.ask(c, a)
+	case "fails the tool", killsCaller: // In case the instance was not there to be killed.
 		c.Reply(fmt.Sprintf(`{"isError":true,"content":[{"type":"text","text":"%s was refused for %s"}]}`, a.Nonce, u.credential()))
 	case "echoes its credential":
 		c.Fail(wire.CodeInternal, "no good: "+u.credential())
@@ -167,6 +204,10 @@ func (u *upstream) act(c *upstreamtest.Call, a arguments) {
 // done follows the nonce in a sound result.
 const done = " done"
 
-func upstreamFault(flavour upstreamtest.Flavour, act string) string {
-	return fmt.Sprintf("upstream %s (%s)", act, flavour)
+// fault is the name under which one of the upstream's acts is counted.
+func (u *upstream) fault(act string) string {
+	if u.id == contested {
+		return rogueDid + act
+	}
+	return fmt.Sprintf("upstream %s (%s)", act, u.id)
 }

@@ -153,6 +153,7 @@ func (c *Call) ask(method, params string, send func(data string)) wire.Message {
 	m := wire.Message{ID: wire.Quote(rand.Text()), Method: method, Params: mustObject(params)}
 	answer := make(chan wire.Message, 1)
 	c.server.locked(func() { c.server.waiting[string(m.ID)] = answer })
+	defer c.server.locked(func() { delete(c.server.waiting, string(m.ID)) })
 	send(string(m.Append(nil)))
 	select {
 	case response := <-answer:
