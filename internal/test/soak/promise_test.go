@@ -24,6 +24,7 @@ const (
 	fencesHold      = "an uncertain write fences its run, and no other does"
 	tokensRotate    = "a token works until it is ended, and a refresh has one successor"
 	endsHold        = "a revocation holds everywhere within 5 s"
+	nothingPanics   = "nothing panics"
 	nothingLeaks    = "memory and goroutines stay flat"
 )
 

@@ -72,7 +72,7 @@ func (s *soak) file(value []byte, stored bool) {
 func (s *soak) readLogLine(line []byte) {
 	s.findSecrets("the log", line, secrets...)
 	if bytes.Contains(line, []byte("panic")) {
-		s.t.Errorf("the log holds %.4000s", line)
+		s.broke(nothingPanics, "%.4000s", line)
 	}
 	if bytes.Contains(line, []byte(`"audit write lost"`)) {
 		if entry, err := wire.ParseObject(line); err == nil { // A kill can cut a line.

@@ -189,7 +189,7 @@ func (s *soak) configure() {
 func (s *soak) insist(step func() error) {
 	s.t.Helper()
 	err := step()
-	for deadline := time.Now().Add(patience); err != nil && !errors.Is(err, admin.ErrInvalid) && time.Now().Before(deadline); err = step() {
+	for deadline := time.Now().Add(patience); err != nil && !errors.Is(err, admin.ErrInvalid) && !s.t.Failed() && time.Now().Before(deadline); err = step() {
 		time.Sleep(100 * time.Millisecond)
 	}
 	assert.NoError(s.t, err)
