@@ -84,6 +84,7 @@ type soak struct {
 
 	random *rand.Rand
 	turns  []*turn
+	decks  int
 	played int
 
 	numbers atomic.Int64 // of turns
@@ -238,6 +239,9 @@ func (s *soak) play(enough func() bool) {
 			s.audit(earlier)
 			s.t.Logf("%s: %d calls, of which %d succeeded; %d writes received; %d instances killed",
 				time.Since(s.began).Round(time.Second), s.tally.get(calls), s.tally.get(answered+"ok"), s.tally.get(writesReceived), s.tally.get(killed))
+			if s.tally.get(calls) >= *callsFlag {
+				s.t.Logf("it goes on for want of: %s", strings.Join(s.undone(), "; "))
+			}
 		}
 		if len(s.turns) == 0 {
 			s.turns = s.deck(s.random)

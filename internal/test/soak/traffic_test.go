@@ -30,6 +30,7 @@ type turn struct {
 	agent           string
 	server          *upstream
 	act             string
+	makesUp         bool // it is played only if what it is for is still wanted
 }
 
 func (s *soak) newTurn(random *rand.Rand) *turn {
@@ -47,10 +48,14 @@ func (s *soak) newTurn(random *rand.Rand) *turn {
 
 // deck returns the turns of one round in a random order. A round has each act on each flavour once.
 func (s *soak) deck(random *rand.Rand) (turns []*turn) {
+	// Beyond its calls, a soak first tries a lean round. Some things come only by the way, so it then plays a whole one.
+	s.decks++
+	makesUp := s.decks%2 == 0 && s.tally.get(calls) >= *callsFlag
 	add := func(count int, play func(*turn), act string, server *upstream) {
 		for range count {
 			t := s.newTurn(random)
 			t.play, t.act, t.server = play, act, cmp.Or(server, t.server)
+			t.makesUp = makesUp
 			turns = append(turns, t)
 		}
 	}
@@ -99,10 +104,9 @@ func (s *soak) deck(random *rand.Rand) (turns []*turn) {
 }
 
 // until plays a turn again, a few times, if another fault kept its own from happening.
-// Once the soak has made its calls, it plays only a turn that is still wanted.
 func until(fault string, play func(*turn)) func(*turn) {
 	return func(t *turn) {
-		if s := t.soak; s.tally.get(calls) >= *callsFlag && s.tally.get(fault) >= s.wanted()[fault] {
+		if s := t.soak; t.makesUp && s.tally.get(fault) >= s.wanted()[fault] {
 			return
 		}
 		for before := t.soak.tally.get(fault); t.attempt < 4 && t.soak.tally.get(fault) == before; t.attempt++ {
