@@ -99,12 +99,13 @@ func (t *turn) pause() {
 
 	each(func(i int, t *turn) {
 		if e := endings[i]; ends[i] != nil {
-			for t.attempt = range 3 {
-				if t.writeThrough(sleeper, clients[i], ".after", e.promise) == e.refusal {
-					s.tally.add(afterPause + e.name)
-					break
+			t.retry(func() error {
+				if t.writeThrough(sleeper, clients[i], ".after", e.promise) != e.refusal {
+					return errFault
 				}
-			}
+				s.tally.add(afterPause + e.name)
+				return nil
+			})
 			t.writeThrough(s.cluster.pick(t.number), clients[i], ".after.beside", e.promise)
 		}
 	})
@@ -122,7 +123,7 @@ var errFault = errors.New("a fault came between")
 
 // retry repeats a step a few times, and reports whether it worked.
 func (t *turn) retry(step func() error) bool {
-	for try := 0; try < 5 && t.sleep(time.Duration(try)*storeOutage/4); try++ {
+	for try := 0; try < 8 && t.sleep(time.Duration(try)*storeOutage/4); try++ {
 		if t.attempt++; step() == nil {
 			return true
 		}

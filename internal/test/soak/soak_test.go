@@ -100,9 +100,13 @@ func TestSoak(t *testing.T) {
 			before := s.rest(nil)
 			// A busy machine loses more calls to timeouts, so it goes on until it has done as much.
 			deadline := sync.OnceValue(func() time.Time { return time.Now().Add(patience + time.Since(s.began)) })
-			s.play(func() bool {
-				return s.tally.get(calls) >= *callsFlag && (len(s.undone()) == 0 || time.Now().After(deadline()))
-			})
+			enough := func(but []string) bool {
+				return s.tally.get(calls) >= *callsFlag && (len(s.undone(but...)) == 0 || time.Now().After(deadline()))
+			}
+			s.play(func() bool { return enough(ofPauses) })
+			for !enough(nil) && !t.Failed() { // More calls would not shorten a pause.
+				time.Sleep(50 * time.Millisecond)
+			}
 			stopPauses()
 			after := s.rest(&before)
 			s.cluster.stop()

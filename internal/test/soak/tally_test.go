@@ -88,9 +88,9 @@ func (s *soak) wanted() map[string]int {
 	return want
 }
 
-func (s *soak) undone() (missing []string) {
+func (s *soak) undone(but ...string) (missing []string) {
 	for name, least := range s.wanted() {
-		if got := s.tally.get(name); got < least {
+		if got := s.tally.get(name); got < least && !slices.Contains(but, name) {
 			missing = append(missing, fmt.Sprintf("%s: %d of %d", name, got, least))
 		}
 	}
