@@ -234,7 +234,7 @@ func (s *soak) inBackground(n int, play func(*turn)) (stop func()) {
 // play deals turns to the callers, with all faults on, until there have been enough or a promise is broken.
 func (s *soak) play(enough func() bool) {
 	s.cluster.tellAll(startFaults)
-	defer s.inBackground(rogueCallers, (*turn).misbehave)()
+	defer s.inBackground(min(rogueCallers, 1+*callersFlag/6), (*turn).misbehave)()
 	var players errgroup.Group
 	players.SetLimit(*callersFlag)
 	for !s.t.Failed() && (s.played%20 != 0 || !enough()) {

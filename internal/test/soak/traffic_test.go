@@ -30,7 +30,7 @@ type turn struct {
 	agent           string
 	server          *upstream
 	act             string
-	makesUp         bool // it is played only if what it is for is still wanted
+	makesUp         bool // it is of a lean round
 }
 
 func (s *soak) newTurn(random *rand.Rand) *turn {
@@ -83,37 +83,43 @@ func (s *soak) deck(random *rand.Rand) (turns []*turn) {
 	add(2, until(burstServed, (*turn).burst), "", nil)
 	// A short soak has just enough plain calls to surround the faults.
 	plain := min(4, 1+*callsFlag/2000)
-	add(100*plain, (*turn).read, "", nil)
-	add(60*plain, (*turn).write, "", nil)
-	add(30*plain, (*turn).neighbour, "", nil)
+	add(100*plain, giving(answered+"ok", (*turn).read), "", nil)
+	add(60*plain, giving(writesReceived, (*turn).write), "", nil)
+	add(30*plain, giving(neighbourServed, (*turn).neighbour), "", nil)
 	add(3, until(approvalRaced, (*turn).approved), "", nil)
 	add(2, (*turn).approved, acts[random.IntN(len(acts))], nil)
 	add(4, until(workflowRaced, (*turn).workflow), "", nil)
 	add(3, (*turn).failingRun, "", nil)
-	add(6, (*turn).trespass, "", nil)
+	add(6, giving(trespassRefused, (*turn).trespass), "", nil)
 	if s.played < 5000 || random.IntN(20) == 0 { // The lists grow with the soak.
-		add(3, (*turn).inspect, "", nil)
+		add(3, giving(rowsInspected, (*turn).inspect), "", nil)
 	}
 	add(1, until(killsCaller, (*turn).write), killsCaller, nil)
 	add(1, until(freezesCaller, (*turn).write), freezesCaller, nil)
-	add(1, func(t *turn) { s.cluster.kill(t.victim()) }, "", nil)
+	add(1, giving(killed, func(t *turn) { s.cluster.kill(t.victim()) }), "", nil)
 	add(1, func(t *turn) { s.cluster.freeze(t.victim(), time.Duration(t.random.Int64N(int64(timeout/2)))) }, "", nil)
 	add(1, func(t *turn) { s.cluster.pick(t.random.IntN(instances)).tell(cutOffStore) }, "", nil)
 	random.Shuffle(len(turns), func(i, j int) { turns[i], turns[j] = turns[j], turns[i] })
 	return turns
 }
 
+// giving leaves a turn out of a lean round if there is enough of what it gives.
+func giving(name string, play func(*turn)) func(*turn) {
+	return func(t *turn) {
+		if !t.makesUp || t.soak.tally.get(name) < t.soak.wanted()[name] {
+			play(t)
+		}
+	}
+}
+
 // until plays a turn again, a few times, if another fault kept its own from happening.
 func until(fault string, play func(*turn)) func(*turn) {
-	return func(t *turn) {
-		if s := t.soak; t.makesUp && s.tally.get(fault) >= s.wanted()[fault] {
-			return
-		}
+	return giving(fault, func(t *turn) {
 		for before := t.soak.tally.get(fault); t.attempt < 4 && t.soak.tally.get(fault) == before; t.attempt++ {
 			time.Sleep(time.Duration(t.attempt) * storeOutage)
 			play(t)
 		}
-	}
+	})
 }
 
 // sleep reports whether the turn is to go on.
