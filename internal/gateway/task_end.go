@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"mcpgate/internal/audit"
@@ -150,12 +151,24 @@ func (q *poll) end(ctx context.Context, answer *Answer, uncertain bool) bool {
 	if q.task.Ended {
 		return false
 	}
-	first, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
-		was := t.Ended
-		t.Ended = true
-		return !was
-	})
+	mine, first := rand.Text(), false
+	claim := func() error {
+		_, err := q.gateway.Tasks.Update(ctx, q.Caller.ID(), q.task.ID, func(t *task.Task) bool {
+			was := t.Ended
+			if !was {
+				t.Ended, t.EndedBy = true, mine
+			}
+			first = t.EndedBy == mine
+			return !was
+		})
+		return err
+	}
+	err := claim()
+	if err != nil { // If only the reply was lost, no other poll will record the end. A client that has its result polls no more.
+		err = claim()
+	}
 	if err != nil {
+		first = false
 		q.warn(q.plan, "a task's end could not be stored", err) // The next poll will try again.
 	}
 	if first {

@@ -42,8 +42,9 @@ type Task struct {
 
 	Deadline time.Time `json:"deadline"` // when its outcome is overdue, unless a poll moves that
 	Expires  time.Time `json:"expires"`
-	Ended    bool      `json:"ended,omitzero"` // its outcome is recorded
-	Lost     bool      `json:"lost,omitzero"`  // its server no longer knows it
+	Ended    bool      `json:"ended,omitzero"`    // its outcome is recorded
+	EndedBy  string    `json:"ended_by,omitzero"` // chosen by the poll that records it
+	Lost     bool      `json:"lost,omitzero"`     // its server no longer knows it
 }
 
 // An Endpoint is the part of the gateway that the call was made to.
