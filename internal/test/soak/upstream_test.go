@@ -79,7 +79,9 @@ func (s *soak) startUpstream(id, tenant string, flavour upstreamtest.Flavour) *u
 	u.Handle(wire.MethodTaskResult, u.poll)
 	u.Intercept(func(c *upstreamtest.Call) bool {
 		u.Reset() // It would keep every request.
-		u.checkRequest(c.Header, c.Body)
+		if c.HTTPMethod != http.MethodDelete || c.Header.Get("X-Api-Key") != "" { // A session is ended even if its secret cannot be read.
+			u.checkRequest(c.Header, c.Body)
+		}
 		if c.Method == "ping" && u.refusals.Load() > 0 {
 			c.Status(http.StatusServiceUnavailable, "down")
 			return true
