@@ -23,10 +23,14 @@ func (a *Admin) Leaks(ctx context.Context, operator identity.Operator, q AgentQu
 		}
 		ctx, cancel := withinReview(ctx)
 		defer cancel()
-		begin := func() (*judge.ReadExits, error) { return &judge.ReadExits{}, nil }
-		return acrossPages(a, r, q.Paging, q.Tenant, begin, func(known *judge.ReadExits) (Page[AgentLeak], error) {
+		type read struct {
+			catalogs *storedCatalogs
+			exits    *judge.ReadExits
+		}
+		begin := func() (read, error) { return read{a.storedCatalogs(), &judge.ReadExits{}}, nil }
+		return acrossPages(a, r, q.Paging, q.Tenant, begin, func(known read) (Page[AgentLeak], error) {
 			leaks := make([]AgentLeak, len(page.Items))
-			for i, state := range judge.LeakStates(ctx, r.policy(), a.storedCatalogs(), known, page.Items) {
+			for i, state := range judge.LeakStates(ctx, r.policy(), known.catalogs, known.exits, page.Items) {
 				leaks[i] = AgentLeak{page.Items[i].ID, page.Items[i].Tenant, state}
 			}
 			return Page[AgentLeak]{Items: leaks, Next: page.Next}, nil

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"crypto/sha256"
 	"runtime"
 	"sync"
 
@@ -22,7 +21,8 @@ type listings struct {
 	view     *config.View
 	heads    *catalog.Heads
 	byKey    map[listKey]func() (*Listing, error)
-	byDigest map[[sha256.Size]byte]*Listing
+	byDigest map[digest]*Listing
+	indexes  map[digest]func() *search.Index // by that of the definitions
 	size     int
 }
 
@@ -35,8 +35,6 @@ const (
 	listCacheBytes = 16 << 20
 	// These make many empty listings count too.
 	listKeyBytes, listingBytes = 512, 2 << 10
-	// indexShare is about how many bytes of definitions make one byte of a search index.
-	indexShare = 3
 )
 
 // get returns the cached listing, or builds it once for all who are waiting.
@@ -45,7 +43,10 @@ func (c *listCache) get(view *config.View, heads *catalog.Heads, key listKey, bu
 	before := c.current
 	defer runtime.KeepAlive(before) // Its catalogs then need not be read again.
 	if before == nil || before.view != view || before.heads != heads || before.byKey[key] == nil && before.size > listCacheBytes {
-		c.current = &listings{view: view, heads: heads, byKey: map[listKey]func() (*Listing, error){}, byDigest: map[[sha256.Size]byte]*Listing{}}
+		c.current = &listings{
+			view: view, heads: heads,
+			byKey: map[listKey]func() (*Listing, error){}, byDigest: map[digest]*Listing{}, indexes: map[digest]func() *search.Index{},
+		}
 	}
 	in := c.current
 	result := in.byKey[key]
@@ -68,18 +69,22 @@ func (c *listCache) get(view *config.View, heads *catalog.Heads, key listKey, bu
 
 // add returns the listing, or the equal one that is there already.
 func (c *listCache) add(in *listings, listing *Listing) *Listing {
-	digest := listing.digest()
+	definitions, whole := listing.digests()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if equal := in.byDigest[digest]; equal != nil {
+	if equal := in.byDigest[whole]; equal != nil {
 		return equal
 	}
-	in.byDigest[digest], in.size = listing, in.size+listing.size+listingBytes
-	listing.index = sync.OnceValue(func() *search.Index {
-		c.mu.Lock()
-		in.size += listing.length() / indexShare
-		c.mu.Unlock()
-		return listing.buildIndex()
-	})
+	if in.indexes[definitions] == nil {
+		in.indexes[definitions] = sync.OnceValue(func() *search.Index {
+			index := listing.buildIndex()
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			in.size += index.Size()
+			return index
+		})
+	}
+	listing.index = in.indexes[definitions]
+	in.byDigest[whole], in.size = listing, in.size+listing.size+listingBytes
 	return listing
 }

@@ -64,3 +64,12 @@ func TestListsAndCallsHoldEachDefinitionOnce(t *testing.T) {
 		t.Errorf("%d callers' lists and a call hold %d bytes, for %d bytes of definitions", callers, heap()-before, definitions)
 	}
 }
+
+func TestCallersWithTheSameToolsKeepTheirOwnNeedOfApproval(t *testing.T) {
+	t.Parallel()
+	g, _, bot := gatetest.Setup{Rest: `rules: [{id: held, action: require_approval, cedar: 'forbid (principal == Agent::"bot", action, resource);'}]`}.Start(t)
+	for want, c := range map[string]gatetest.Client{"true": bot, "false": g.Client("other")} {
+		assert.Contains(t, c.At("/mcp/broker").Call("mcp_tool_schema", `{"server":"notes","tool":"get"}`).Text(), `"needs_approval":`+want)
+		assert.Contains(t, c.At("/mcp/broker").Call("list_mcp_tools", `{"query":"put"}`).Text(), `"tool":"put"`)
+	}
+}

@@ -134,28 +134,24 @@ func (l *Listing) paginate() {
 	}
 }
 
-// length is that of all its pages.
-func (l *Listing) length() (bytes int) {
-	for i := range l.pages {
-		bytes += l.pages[i].length
-	}
-	return bytes
-}
+type digest = [sha256.Size]byte
 
-// digest is equal for listings that can stand for each other.
-func (l *Listing) digest() (sum [sha256.Size]byte) {
-	hash := sha256.New()
+// digests returns one that is equal for listings with the same definitions, and one for those that also say the same of them.
+func (l *Listing) digests() (definitions, whole digest) {
+	ofDefinitions, ofWhole := sha256.New(), sha256.New()
 	var text []byte
 	for i := range l.Entries {
 		e := &l.Entries[i]
-		text = fmt.Appendf(text[:0], "%q %q %q %d %t %d ", e.Server, e.Name, e.Effect, e.Approval, e.untrusted, e.length())
+		text = fmt.Appendf(text[:0], "%q %q %d ", e.Server, e.Name, e.length())
 		for _, piece := range e.pieces() {
 			text = append(text, piece...)
 		}
-		hash.Write(text)
+		ofDefinitions.Write(text)
+		ofWhole.Write(fmt.Appendf(text[:0], "%q %d %t ", e.Effect, e.Approval, e.untrusted))
 	}
-	hash.Sum(sum[:0])
-	return sum
+	ofWhole.Write(ofDefinitions.Sum(definitions[:0]))
+	ofWhole.Sum(whole[:0])
+	return definitions, whole
 }
 
 // Search returns the positions of the tools that match query and keep, best first.

@@ -65,6 +65,16 @@ func New(docs []Document) *Index {
 	return index
 }
 
+// Size is about how many bytes the index takes.
+func (x *Index) Size() int {
+	const perDocument, perTerm, perPosting = 32, 56, 8
+	size := perDocument*len(x.names) + perTerm*len(x.terms)
+	for _, list := range x.postings {
+		size += perPosting * len(list)
+	}
+	return size
+}
+
 // A corpus holds every document's terms until the fields' average lengths are known.
 type corpus struct {
 	spellings map[string]int32 // so that each spelling is stemmed once
