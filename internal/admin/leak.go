@@ -23,14 +23,10 @@ func (a *Admin) Leaks(ctx context.Context, operator identity.Operator, q AgentQu
 		}
 		ctx, cancel := withinReview(ctx)
 		defer cancel()
-		type read struct {
-			catalogs *storedCatalogs
-			exits    *judge.ReadExits
-		}
-		begin := func() (read, error) { return read{a.storedCatalogs(), &judge.ReadExits{}}, nil }
-		return acrossPages(a, r, q.Paging, q.Tenant, begin, func(known read) (Page[AgentLeak], error) {
+		begin := func() (*judge.LeakEnds, error) { return judge.NewLeakEnds(r.policy(), a.storedCatalogs()), nil }
+		return acrossPages(a, r, q.Paging, q.Tenant, begin, func(ends *judge.LeakEnds) (Page[AgentLeak], error) {
 			leaks := make([]AgentLeak, len(page.Items))
-			for i, state := range judge.LeakStates(ctx, r.policy(), known.catalogs, known.exits, page.Items) {
+			for i, state := range ends.States(ctx, page.Items) {
 				leaks[i] = AgentLeak{page.Items[i].ID, page.Items[i].Tenant, state}
 			}
 			return Page[AgentLeak]{Items: leaks, Next: page.Next}, nil

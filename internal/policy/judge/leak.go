@@ -46,23 +46,24 @@ const maxLeakParts = 50
 // Leak judges the caller on /mcp, since no other endpoint gives it more. As in Compare, a tool that is withheld for now counts as served.
 func (j Judge) Leak(ctx context.Context) (l Leak) {
 	rules, caller := j.Access.Policy(), j.Access.Caller()
-	l = findLeak(ctx, rules, j.Catalogs, caller, endsOf(rules, caller, &ReadExits{}), math.MaxInt)
+	l = findLeak(ctx, rules, j.Catalogs, caller, NewLeakEnds(rules, j.Catalogs).ofTenant(caller), math.MaxInt)
 	l.MoreSources, l.MoreExits = max(0, len(l.Sources)-maxLeakParts), max(0, len(l.Exits)-maxLeakParts)
 	l.Sources, l.Exits = l.Sources[:len(l.Sources)-l.MoreSources], l.Exits[:len(l.Exits)-l.MoreExits]
 	return l
 }
 
-// LeakStates returns the state of each agent. It judges those who are sure to fare alike once, as far as the first source and exit.
-func LeakStates(ctx context.Context, rules *policy.Policy, catalogs Catalogs, known *ReadExits, agents []config.Agent) []LeakState {
+// States returns the state of each agent. It judges those who are sure to fare alike once, as far as the first source and exit.
+func (e *LeakEnds) States(ctx context.Context, agents []config.Agent) []LeakState {
+	rules := e.rules
 	states, alike, ends := make([]LeakState, len(agents)), map[Likeness]LeakState{}, map[string]*tenantEnds{}
 	for i := range agents {
 		caller := identity.AgentCaller(rules.View(), &agents[i])
 		key := LikenessOf(rules, caller)
 		if ends[caller.Tenant] == nil {
-			ends[caller.Tenant] = endsOf(rules, caller, known)
+			ends[caller.Tenant] = e.ofTenant(caller)
 		}
 		if alike[key] == "" {
-			alike[key] = findLeak(ctx, rules, catalogs, caller, ends[caller.Tenant], 1).State
+			alike[key] = findLeak(ctx, rules, e.catalogs, caller, ends[caller.Tenant], 1).State
 		}
 		states[i] = alike[key]
 	}

@@ -4,57 +4,14 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/uri"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy"
 	"mcpgate/internal/policy/recipient"
 	"mcpgate/internal/upstream/catalog"
 )
-
-// tenantEnds are what a tenant and a caller's groups were granted that may be a source or an exit. They spare each of its agents a look at every tool.
-type tenantEnds struct {
-	sources, exits []Target         // tools
-	offering       []*config.Server // of prompts or resources, of which skills can give an agent a part
-	sampling       []*config.Server
-	reads          []Target // declared reads of whose destinations nothing is declared
-	known          *ReadExits
-	examined       bool // those that seem to be no exits have been taken out
-	unread         bool // a catalog that this takes could not be read
-}
-
-func endsOf(rules *policy.Policy, caller identity.Caller, known *ReadExits) *tenantEnds {
-	e, access := &tenantEnds{known: known}, rules.For(identity.Caller{Tenant: caller.Tenant, Groups: caller.Groups}, policy.Restriction{})
-	raised := map[string]bool{} // A skill can make a write of a declared read.
-	for _, skill := range rules.View().Skills {
-		for public, override := range skill.Overrides {
-			raised[public] = raised[public] || override.Effect != ""
-		}
-	}
-	for _, server := range (Judge{Access: access}).Servers() {
-		if server.AllowSampling {
-			e.sampling = append(e.sampling, server)
-		}
-		if len(server.AllowPrompts)+len(server.AllowResources) > 0 {
-			e.offering = append(e.offering, server)
-		}
-		for _, t := range toolsOf(access, server) {
-			if t.IsUntrusted() {
-				e.sources = append(e.sources, t)
-			}
-			if whyExit(t, slices.Contains(server.ReadOnlyTools, t.Name) && !raised[t.Public]) != "" {
-				e.exits = append(e.exits, t)
-			}
-			if isUnexaminedRead(t) {
-				e.reads = append(e.reads, t)
-			}
-		}
-	}
-	return e
-}
 
 // toolsOf returns the tools that a caller sees of a server, not yet resolved.
 func toolsOf(access policy.Access, server *config.Server) (targets []Target) {
@@ -112,47 +69,6 @@ func whyReadIsExit(t Target, tool *catalog.Served) string {
 	return ""
 }
 
-// ReadExits remembers why declared reads seem to be exits, so that each definition is read once for all
-// the tenants of one configuration. The zero value is ready to use.
-type ReadExits struct {
-	byName sync.Map // a public name to the reason, or ""
-}
-
-func (x *ReadExits) why(t Target) string {
-	stored, _ := x.byName.Load(t.Public)
-	why, _ := stored.(string)
-	return why
-}
-
-// examineReads leaves only the reads that seem to be exits.
-func (e *tenantEnds) examineReads(ctx context.Context, catalogs Catalogs) {
-	if e.examined {
-		return
-	}
-	var byServer [][]Target
-	for _, t := range e.reads {
-		if _, known := e.known.byName.Load(t.Public); known {
-			continue
-		}
-		if last := len(byServer) - 1; last >= 0 && byServer[last][0].Server == t.Server {
-			byServer[last] = append(byServer[last], t)
-		} else {
-			byServer = append(byServer, []Target{t})
-		}
-	}
-	err := inParallel(ctx, len(byServer), func(i int) error {
-		found, _, err := catalogs.Get(ctx, byServer[i][0].Server)
-		if err == nil && found != nil {
-			for _, t := range byServer[i] {
-				e.known.byName.Store(t.Public, whyReadIsExit(t, found.Tool(t.Name).For(t.Server)))
-			}
-		}
-		return err
-	})
-	e.examined, e.unread = true, err != nil && len(byServer) > 0
-	e.reads = slices.DeleteFunc(e.reads, func(t Target) bool { return e.known.why(t) == "" })
-}
-
 // A leakSearch judges one caller. Its Judge does not know the mark, so it refuses only what is refused either way.
 type leakSearch struct {
 	Judge
@@ -162,11 +78,9 @@ type leakSearch struct {
 
 func (s *leakSearch) findSources(ctx context.Context, yield func(LeakPart) bool) {
 	offers := s.offers(func(t Target) bool { return t.IsUntrusted() })
-	for _, list := range [][]Target{s.sources, offers} {
-		for _, t := range list {
-			if _, ok := s.use(ctx, s.Judge, t); ok && !yield(partOf(t, "")) {
-				return
-			}
+	for t := range s.each(func(e *serverEnds) []Target { return e.sources }, offers) {
+		if _, ok := s.use(ctx, s.Judge, t); ok && !yield(partOf(t, "")) {
+			return
 		}
 	}
 	s.eachStep(ctx, s.Judge, func(part LeakPart, _ policy.Decision, r StepRuling) bool {
@@ -184,8 +98,8 @@ func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
 	}
 	s.examineReads(ctx, s.Catalogs)
 	s.failed = s.failed || s.unread
-	for _, t := range s.reads {
-		if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && d.DeclaredRead && !yield(partOf(t, s.known.why(t))) {
+	for _, read := range s.reaching {
+		if d, ok := s.use(ctx, marked, read.Target); ok && d.Approval == "" && d.DeclaredRead && !yield(partOf(read.Target, read.why)) {
 			return
 		}
 	}
@@ -203,14 +117,15 @@ func (s *leakSearch) findExits(ctx context.Context, yield func(LeakPart) bool) {
 // findDeclaredExits yields the exits that the configuration shows, but for steps. It reports false once yield does.
 func (s *leakSearch) findDeclaredExits(ctx context.Context, marked Judge, yield func(LeakPart) bool) bool {
 	offers := s.offers(func(t Target) bool { return whyExit(t, true) != "" })
-	for _, list := range [][]Target{s.exits, offers} {
-		for _, t := range list {
-			if _, need := marked.Access.Preview(t.Server, t.Name, nil); t.Kind == Tool && need == policy.Always {
-				continue // That spares reading its catalog.
-			}
-			if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && whyExit(t, d.DeclaredRead) != "" && !yield(partOf(t, whyExit(t, d.DeclaredRead))) {
-				return false
-			}
+	for t := range s.each(func(e *serverEnds) []Target { return e.exits }, offers) {
+		if t.Kind == Tool && !marked.Access.Lists(t.Server, t.Name) {
+			continue // That spares evaluating the rules.
+		}
+		if _, need := marked.Access.Preview(t.Server, t.Name, nil); t.Kind == Tool && need == policy.Always {
+			continue // That spares reading its catalog.
+		}
+		if d, ok := s.use(ctx, marked, t); ok && d.Approval == "" && whyExit(t, d.DeclaredRead) != "" && !yield(partOf(t, whyExit(t, d.DeclaredRead))) {
+			return false
 		}
 	}
 	usable := func(t Target) bool { _, ok := s.use(ctx, s.Judge, t); return ok }

@@ -138,7 +138,7 @@ func TestALeakIsBoundedAndNeverClosedForWantOfTime(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.Equal(t, judge.LeakStates(ended, rules, noCatalogs{}, &judge.ReadExits{}, agents), []judge.LeakState{judge.LeakUnknown})
+	assert.Equal(t, judge.NewLeakEnds(rules, noCatalogs{}).States(ended, agents), []judge.LeakState{judge.LeakUnknown})
 }
 
 func BenchmarkLeakStates(b *testing.B) {
@@ -146,7 +146,7 @@ func BenchmarkLeakStates(b *testing.B) {
 		b.Run(string(level), func(b *testing.B) {
 			rules := largeFleet(level)
 			for b.Loop() {
-				judge.LeakStates(b.Context(), rules, noCatalogs{}, &judge.ReadExits{}, rules.View().Agents)
+				judge.NewLeakEnds(rules, noCatalogs{}).States(b.Context(), rules.View().Agents)
 			}
 		})
 	}
@@ -172,7 +172,7 @@ func TestAReadIsExaminedOnceForAllTenants(t *testing.T) {
 		doc.Tenants, doc.Agents = append(doc.Tenants, config.Tenant{ID: id, AllowServers: []string{"mail"}}), append(doc.Agents, config.Agent{ID: id, Tenant: id})
 	}
 	catalogs := &countedCatalogs{found: &catalog.Catalog{}}
-	states := judge.LeakStates(t.Context(), policy.New(config.NewView(doc)), catalogs, &judge.ReadExits{}, doc.Agents)
+	states := judge.NewLeakEnds(policy.New(config.NewView(doc)), catalogs).States(t.Context(), doc.Agents)
 	assert.Equal(t, slices.Compact(states), []judge.LeakState{judge.LeakClosed})
 	assert.Equal(t, catalogs.asked.Load(), 1)
 }
