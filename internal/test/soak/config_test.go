@@ -55,6 +55,8 @@ servers:
 			text = append(text, "    rate_limit: {calls: 1000000}\n"...)
 		case markedByRun:
 			text = append(text, "    mark_scope: run\n"...)
+		case owned:
+			text = fmt.Appendf(text, "    owner: '%s#%s'\n", s.issuer.URL, owner)
 		}
 	}
 	return text

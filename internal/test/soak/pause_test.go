@@ -22,8 +22,9 @@ import (
 const bound = 5 * time.Second
 
 const (
-	// No other turn is of these two, since all that they hold is ended.
-	suspended, signedOut = "cask-5", "bolt-5"
+	// No other turn is of these people, or of the owner's agent, since all that they hold is ended.
+	suspended, signedOut, owner = "cask-5", "bolt-5", "cask-6"
+	owned                       = "cask-4"
 
 	afterPause       = "writes refused after a pause, for "
 	servedAfterPause = "writes served by an instance that had paused"
@@ -43,7 +44,8 @@ var endings = []ending{
 	{"a client that signed out", endsHold, turnedAway, (*turn).revokeToken},
 	{"a refresh token that was used twice", endsHold, turnedAway, (*turn).reuseRefreshToken},
 	{"an operator's sign-out", endsHold, turnedAway, (*turn).signOut},
-	{"a suspension", endsHold, "suspended", (*turn).suspend},
+	{"a suspension", endsHold, "suspended", func(t *turn) (gatetest.Client, func() error, error) { return t.suspend(suspended) }},
+	{"an owner's suspension", endsHold, "suspended", (*turn).suspendOwner},
 	{"a fence", fencesHold, "run_fenced", (*turn).fence},
 }
 
@@ -59,6 +61,7 @@ var ofPauses = func() []string {
 // send their writes, and least of all the sleeper, which was frozen meanwhile and remembers them as they were.
 func (t *turn) pause() {
 	s, sleeper := t.soak, t.soak.cluster.sleeper
+	s.pauses++
 	sleeper.tell(startFaults)
 	turns, clients, ends := make([]*turn, len(endings)), make([]gatetest.Client, len(endings)), make([]func() error, len(endings))
 	each := func(do func(i int, t *turn)) {
@@ -78,6 +81,8 @@ func (t *turn) pause() {
 			clients[i], ends[i], err = endings[i].begin(t)
 			return err
 		})
+	})
+	each(func(i int, t *turn) { // Not before, since a change through the sleeper makes it forget.
 		if ends[i] != nil {
 			t.writeThrough(sleeper, clients[i], ".before", "")
 			t.writeThrough(s.cluster.pick(t.number), clients[i], ".beside", "")
@@ -219,18 +224,25 @@ func (t *turn) signOut() (gatetest.Client, func() error, error) {
 	})
 }
 
-// suspend begins by lifting the last pause's suspension. The sleeper learns of that if it is the one to be asked.
-func (t *turn) suspend() (gatetest.Client, func() error, error) {
-	if t.soak.tally.get(afterPause+"a suspension") > 0 || t.attempt > 1 {
+// suspend begins by lifting any earlier suspension. The sleeper learns of that, since it is the one to be asked.
+func (t *turn) suspend(person string) (gatetest.Client, func() error, error) {
+	if t.soak.pauses > 1 {
 		sleeper := &api.Client{URL: t.soak.cluster.sleeper.url, Token: adminToken}
-		if _, err := api.RestorePerson(t.ctx, sleeper, admin.RestoreInput{PersonRef: t.account(suspended)}); err != nil {
+		if _, err := api.RestorePerson(t.ctx, sleeper, admin.RestoreInput{PersonRef: t.account(person)}); err != nil && !errors.Is(err, admin.ErrNotFound) {
 			return gatetest.Client{}, nil, err
 		}
 	}
-	return t.withGrant(suspended, func(gatetest.OAuthReply) error {
-		_, err := api.SuspendPerson(t.ctx, t.root(), admin.SuspendInput{PersonRef: t.account(suspended)})
+	return t.withGrant(person, func(gatetest.OAuthReply) error {
+		_, err := api.SuspendPerson(t.ctx, t.root(), admin.SuspendInput{PersonRef: t.account(person)})
 		return err
 	})
+}
+
+// suspendOwner leaves the agent's key as it is, so that only the configuration stops its calls.
+func (t *turn) suspendOwner() (gatetest.Client, func() error, error) {
+	_, end, err := t.suspend(owner)
+	t.agent = owned
+	return t.anywhere(owned), end, err
 }
 
 // fence has one of a run's parallel writes fail, lose its connection or lose its instance.

@@ -56,7 +56,7 @@ var (
 	tenants = []string{"acme", "bolt", "cask"}
 	// Each tenant has two agents with keys, and a person with the gateway's own tokens.
 	callers = []string{"acme-1", "acme-2", "acme-3", "bolt-1", "bolt-2", "bolt-3", "cask-1", "cask-2", "cask-3"}
-	agents  = []string{"acme-1", "acme-2", "bolt-1", "bolt-2", "cask-1", "cask-2", markedByRun, markedAsCaller, rogueAgent}
+	agents  = []string{"acme-1", "acme-2", "bolt-1", "bolt-2", "cask-1", "cask-2", markedByRun, markedAsCaller, owned, rogueAgent}
 )
 
 // A soak is one run on one store.
@@ -88,6 +88,7 @@ type soak struct {
 	played int
 
 	numbers atomic.Int64 // of turns
+	pauses  int          // begun so far, by the one caller that plays them
 }
 
 func TestSoak(t *testing.T) {

@@ -78,7 +78,7 @@ func (s *soak) startUpstream(id, tenant string, flavour upstreamtest.Flavour) *u
 	u.Handle(wire.MethodGetTask, u.poll)
 	u.Handle(wire.MethodTaskResult, u.poll)
 	u.Intercept(func(c *upstreamtest.Call) bool {
-		u.Reset() // It would keep every request.
+		u.Reset()                                                                 // It would keep every request.
 		if c.HTTPMethod != http.MethodDelete || c.Header.Get("X-Api-Key") != "" { // A session is ended even if its secret cannot be read.
 			u.checkRequest(c.Header, c.Body)
 		}
