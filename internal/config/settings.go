@@ -66,3 +66,9 @@ type Limits struct {
 	// SessionsPerCaller bounds the runs and client sessions for which one caller holds a session with one server.
 	SessionsPerCaller int `json:"sessions_per_caller,omitzero"`
 }
+
+// The defaults that are needed before any configuration has been read.
+const (
+	DefaultToolSeparator = "__"
+	DefaultJSONDepth     = 128
+)

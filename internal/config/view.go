@@ -66,7 +66,7 @@ func (v *View) Workflow(id string) *Workflow { return v.workflows[id] }
 func (r RateLimit) Period() time.Duration { return cmp.Or(r.Per.Std(), time.Minute) }
 
 func (s *Settings) fillDefaults() {
-	s.ToolSeparator = cmp.Or(s.ToolSeparator, "__")
+	s.ToolSeparator = cmp.Or(s.ToolSeparator, DefaultToolSeparator)
 	s.MaxToolName = cmp.Or(s.MaxToolName, 64)
 	s.HealthInterval = cmp.Or(s.HealthInterval, Duration(30*time.Second))
 	s.DiscoveryInterval = cmp.Or(s.DiscoveryInterval, Duration(15*time.Minute))
@@ -85,7 +85,7 @@ func (s *Settings) fillDefaults() {
 	s.Broker.MaxResultChars = cmp.Or(s.Broker.MaxResultChars, 6_000)
 
 	s.Limits.RequestBytes = cmp.Or(s.Limits.RequestBytes, 4<<20)
-	s.Limits.JSONDepth = cmp.Or(s.Limits.JSONDepth, 128)
+	s.Limits.JSONDepth = cmp.Or(s.Limits.JSONDepth, DefaultJSONDepth)
 	s.Limits.SchemaBytes = cmp.Or(s.Limits.SchemaBytes, 256<<10)
 	s.Limits.ToolsPerServer = cmp.Or(s.Limits.ToolsPerServer, 5_000)
 	s.Limits.Servers = cmp.Or(s.Limits.Servers, 500)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -51,18 +52,14 @@ func (g *Guard) NewClient(private bool, maxIdle time.Duration) *http.Client {
 	// HTTP/1.1, a broken connection also fails only one call.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
-	sessions := tls.NewLRUClientSessionCache(512)
-	t := &transport{guard: g, private: private, pool: &http.Transport{
+	t := &transport{guard: g, private: private, sessions: tls.NewLRUClientSessionCache(512)}
+	t.pool = &http.Transport{
 		DialContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
-			return g.route(ctx, hostPort, private, false)
+			return t.dial(ctx, address{hostPort, false})
 		},
 		// The authorities can change while the process runs, so each handshake is set up by itself.
 		DialTLSContext: func(ctx context.Context, _, hostPort string) (net.Conn, error) {
-			conn, err := g.route(ctx, hostPort, private, true)
-			if err != nil {
-				return nil, err
-			}
-			return g.handshake(ctx, conn, hostPort, sessions)
+			return t.dial(ctx, address{hostPort, true})
 		},
 		Protocols:              &protocols,
 		IdleConnTimeout:        maxIdle, // checked against the wall clock at each reuse
@@ -70,7 +67,7 @@ func (g *Guard) NewClient(private bool, maxIdle time.Duration) *http.Client {
 		MaxIdleConnsPerHost:    256,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true, // Compressors hold back the events of a stream.
-	}}
+	}
 	return &http.Client{Transport: t, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if len(via) > MaxRedirects || Redirect(next.Response) == nil {
 			return http.ErrUseLastResponse
@@ -84,6 +81,24 @@ type transport struct {
 	private    bool
 	pool       *http.Transport
 	lastActive atomic.Int64 // when a request last began or was answered, in Unix nanoseconds
+	lastUsed   sync.Map     // the same, as an *atomic.Int64, for each host that Preconnect was given
+	sessions   tls.ClientSessionCache
+}
+
+func (t *transport) dial(ctx context.Context, to address) (net.Conn, error) {
+	offered, _ := ctx.Value(preconnectionKey{}).(*Preconnection)
+	if conn, ok, err := offered.take(t, to); ok {
+		return conn, err
+	}
+	return t.connect(ctx, to)
+}
+
+func (t *transport) connect(ctx context.Context, to address) (net.Conn, error) {
+	conn, err := t.guard.route(ctx, to.hostPort, t.private, to.encrypted)
+	if err != nil || !to.encrypted {
+		return conn, err
+	}
+	return t.guard.handshake(ctx, conn, to.hostPort, t.sessions)
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -99,20 +114,16 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		t.pool.CloseIdleConnections()
 	}
 	defer t.sinceLastActive()
+	defer t.noteUse(r.URL.Host)
 	return t.pool.RoundTrip(withoutReplay(r))
 }
 
 // CloseIdleConnections serves http.Client's method of that name.
 func (t *transport) CloseIdleConnections() { t.pool.CloseIdleConnections() }
 
-// sinceLastActive returns the time since its last call by the wall clock, because the
-// monotonic one may stand still in a frozen instance.
+// sinceLastActive returns the time since its last call.
 func (t *transport) sinceLastActive() time.Duration {
-	clock := t.guard.Now
-	if clock == nil {
-		clock = time.Now
-	}
-	now := clock().UnixNano()
+	now := t.guard.now().UnixNano()
 	return time.Duration(now - t.lastActive.Swap(now))
 }
 

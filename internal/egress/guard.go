@@ -57,6 +57,14 @@ type Guard struct {
 	public, private *http.Client
 }
 
+// now is wall-clock time, since the monotonic clock may stand still in a frozen instance.
+func (g *Guard) now() time.Time {
+	if g.Now == nil {
+		return time.Now().Round(0)
+	}
+	return g.Now().Round(0)
+}
+
 // FromEnvironment returns the Guard for the platform that the environment describes.
 func FromEnvironment(getenv func(string) string) *Guard {
 	g := &Guard{RuntimeAPI: getenv("AWS_LAMBDA_RUNTIME_API")}

@@ -18,8 +18,10 @@ import (
 // It comes after check, so that no operator is asked about a call that would be refused anyway.
 // After an error, nothing stays claimed.
 func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan, held claims, err error) {
-	if p.approval, err = c.findApproval(ctx, p); err != nil {
-		return p, claims{}, err
+	if c.needsApproval(p) {
+		if p.approval, err = c.findApproval(ctx, p, c.approvalsFor(ctx, p.target)); err != nil {
+			return p, claims{}, err
+		}
 	}
 	if p.deadline, err = c.deadline(ctx, p, timeout); err != nil {
 		return p, claims{}, err
@@ -41,14 +43,15 @@ func (c *call) admit(ctx context.Context, p plan, timeout time.Duration) (_ plan
 	return p, held, nil
 }
 
-// findApproval returns the approval of this very call, or nil if it needs none.
-// Otherwise it refuses, and sees to it that an operator is asked.
-func (c *call) findApproval(ctx context.Context, p plan) (*approval.Request, error) {
-	if p.samples.answers == nil && (p.Decision.Approval == "" || c.approvedEarlier(p)) {
-		return nil, nil // One approval covers all the rounds of a call, but no model's answer that its approver has not seen.
-	}
+// needsApproval is false for a later round: one approval covers them all, but no model's answer that its approver has not seen.
+func (c *call) needsApproval(p plan) bool {
+	return p.samples.answers != nil || p.Decision.Approval != "" && !c.approvedEarlier(p)
+}
+
+// findApproval returns the approval of this very call. Otherwise it refuses, and sees to it that an operator is asked.
+func (c *call) findApproval(ctx context.Context, p plan, approvals *approval.Store) (*approval.Request, error) {
 	link := func(id string) string { return c.gateway.ApprovalLink(ctx, c.view, id) }
-	return c.gateway.Approvals.Find(ctx, c.askedFor(ctx, p), c.view.Settings.Approvals, link)
+	return approvals.Find(ctx, c.askedFor(ctx, p), c.view.Settings.Approvals, link)
 }
 
 // approvedEarlier reports whether what covered the call's last round covers this one. An extension

@@ -15,6 +15,8 @@ import (
 // Call serves a request for which IsCall holds. It hands exactly one answer to
 // deliver, which must not keep it, and returns once the outcome is recorded.
 func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
+	g.Prefetch(ctx, r)
+	defer r.Prefetched.Close()
 	c := g.begin(g.byID(ctx, r))
 	p, res := c.forRecord(c.run(ctx))
 	defer res.source.Release()
@@ -28,6 +30,7 @@ func (g *Gateway) Call(ctx context.Context, r *Request, deliver func(*Answer)) {
 		deliver(answer)
 	case p.mayWrite():
 		c.recordOutcome(ctx, p, answer)
+		p.awaitSettled()
 		deliver(c.asFinishedTask(ctx, p, answer))
 	default:
 		deliver(c.asFinishedTask(ctx, p, answer))
@@ -55,13 +58,13 @@ func (c *call) run(ctx context.Context) (plan, response) {
 	if p.builtin != nil {
 		return p, c.serveBuiltin(ctx, p)
 	}
-	exchanged := c.send(ctx, p, held) // once, within the deadline and the response bound
+	exchanged := c.send(c.Prefetched.connection.Offer(ctx), p, held) // once, within the deadline and the response bound
 	p.route = exchanged.route
 
 	// What was claimed must be settled even if the caller has left.
 	detached := context.WithoutCancel(ctx)
 	res := c.interpret(detached, p, exchanged)
-	c.settle(detached, p, held, exchanged, res.outcome)
+	p.settled = c.settle(detached, p, held, exchanged, res.outcome)
 	return p, res
 }
 

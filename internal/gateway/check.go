@@ -36,12 +36,21 @@ type plan struct {
 	approval *approval.Request
 	deadline time.Time
 
+	// From settle. It waits until the run knows how the call ended, and is nil if that is so already.
+	settled func()
+
 	task       *task.Task // set for a poll
 	standalone bool       // set for a message on the session's own stream
 }
 
 // mayWrite is true of every upstream tool that the operator has not declared read-only.
 func (p plan) mayWrite() bool { return p.Tool != nil && !p.Decision.DeclaredRead }
+
+func (p plan) awaitSettled() {
+	if p.settled != nil {
+		p.settled()
+	}
+}
 
 // argumentsOf returns the arguments as policy, approvals and records see them.
 func (c *call) argumentsOf(p plan) jsontext.Value {
@@ -62,7 +71,7 @@ func (p plan) secrets() *redact.Secrets {
 // check runs everything that can refuse a call without asking an operator or using anything up.
 func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	p.target, p.filters = t, c.filtersOf(ctx, t)
-	j, lookup := c.gateway.judgeWithMark(ctx, c.Request, c.judge)
+	j, lookup := judgeWithMarks(c.judge, func() ([]mark.Mark, error) { return c.findMarks(ctx) })
 	if p, err = c.decideFiltered(ctx, j, p); err != nil {
 		return p, err
 	}
@@ -89,7 +98,7 @@ func (c *call) checkState(ctx context.Context, p plan) (_ plan, err error) {
 		return p, err
 	}
 	if c.Run != "" && p.mayWrite() {
-		if err = c.gateway.Runs.Check(ctx, c.Caller, c.Run); err != nil {
+		if err = c.checkRun(ctx); err != nil {
 			return p, err
 		}
 	}

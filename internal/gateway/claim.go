@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcpgate/internal/audit"
+	"mcpgate/internal/background"
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/policy/approval"
@@ -77,9 +78,9 @@ func (c *call) giveBack(ctx context.Context, p plan, held claims) {
 	}
 }
 
-// settle tells the breakers and the run how the call ended. It comes before
-// the answer is delivered, so that the caller's next call meets the result.
-func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) {
+// settle tells the breakers and the run how the call ended. The run's write goes on beside that of the record.
+// The answer must wait for it, so that the caller's next call meets the result.
+func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchange, o outcome) (wait func()) {
 	c.gateway.Breakers.ReportCall(ctx, p.Server, held.pass, exchanged.verdict(p, o))
 	if exchanged.wantsCheck() {
 		c.gateway.Recheck(ctx, p.Server.ID, 0)
@@ -89,13 +90,17 @@ func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchan
 			held.quota = rate.Quota{} // The limits bound what the server receives, whatever it answers.
 		}
 		c.giveBack(ctx, p, held)
-		return
+		return nil
+	}
+	if held.marker == nil {
+		return nil
 	}
 	if o.task != nil {
 		c.extendMarker(ctx, p, held.marker, o.task.Deadline)
-	} else {
-		c.settleMarker(ctx, p, held.marker, o.code, uncertain(exchanged, o))
+		return nil
 	}
+	fences := uncertain(exchanged, o)
+	return background.Task(ctx, func(ctx context.Context) { c.settleMarker(ctx, p, held.marker, o.code, fences) })
 }
 
 // If the write of settleMarker or extendMarker fails, the marker falls overdue and fences the run.

@@ -101,7 +101,7 @@ func (s *sender) demandsTask(x exchange) bool {
 // asTask returns the call's request anew, from a 2026-07-28 client that has tasks.
 func (s *sender) asTask() *upstream.Request {
 	p := &s.plan
-	p.route = s.call.routeIn(p.target, p.Catalog.Protocol)
+	p.route = s.call.routeIn(p.Server, p.Catalog.Protocol)
 	p.route.capabilities = withExtension(p.route.capabilities, wire.ExtensionTasks, emptyObject)
 	return s.outbound()
 }

@@ -31,7 +31,7 @@ func (c *call) logLevel(ctx context.Context, server upstream.Protocol) string {
 	if c.Revision.Modern() {
 		return c.meta.Text(wire.MetaLogLevel)
 	}
-	if !server.Advertises("logging") {
+	if !c.storesLogLevel(server) {
 		return ""
 	}
 	chosen, _, _ := c.gateway.logLevels.Get(ctx, c.Caller.ID()) // Without the store, the upstream's default applies.
@@ -39,6 +39,10 @@ func (c *call) logLevel(ctx context.Context, server upstream.Protocol) string {
 		return chosen[at].Level
 	}
 	return ""
+}
+
+func (c *call) storesLogLevel(server upstream.Protocol) bool {
+	return !c.Revision.Modern() && server.Advertises("logging")
 }
 
 // wantsLog reports whether a client that asked for the level least is to get a message.

@@ -102,10 +102,14 @@ type markLookup struct {
 
 // judgeWithMark returns a judge who knows the request's mark. A decision of its counts only if the lookup then has no error.
 func (g *Gateway) judgeWithMark(ctx context.Context, r *Request, j judge.Judge) (judge.Judge, *markLookup) {
+	return judgeWithMarks(j, func() ([]mark.Mark, error) { return g.Marks.Find(ctx, r.markScope()) })
+}
+
+func judgeWithMarks(j judge.Judge, find func() ([]mark.Mark, error)) (judge.Judge, *markLookup) {
 	if !j.Access.KeepsMarks() {
 		return j, nil
 	}
-	l := &markLookup{find: func() ([]mark.Mark, error) { return g.Marks.Find(ctx, r.markScope()) }}
+	l := &markLookup{find: find}
 	j.Access = j.Access.WithMark(func() (marked, known bool) {
 		if l.find != nil {
 			l.found, l.err = l.find()

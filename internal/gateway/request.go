@@ -50,6 +50,8 @@ type Request struct {
 	Ask func(*wire.Message) bool
 	// ServerInfo names the gateway in results.
 	ServerInfo jsontext.Value
+	// Prefetched is what has been started for the request's call. It may be nil.
+	Prefetched *Prefetched
 	// Operation is the request's span. Whoever started it ends it.
 	Operation *telemetry.Operation
 

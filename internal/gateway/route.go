@@ -17,17 +17,19 @@ type route struct {
 	capabilities       wire.Object
 }
 
-func (c *call) routeTo(t target) (r route, err error) {
-	r = c.routeIn(t, t.Catalog.Protocol.For(t.Server, c.Revision))
-	if t.Server.Session != config.SessionClient {
+func (c *call) routeTo(t target) (route, error) { return c.routeWith(t.Server, t.Catalog.Protocol) }
+
+func (c *call) routeWith(server *config.Server, detected upstream.Protocol) (r route, err error) {
+	r = c.routeIn(server, detected.For(server, c.Revision))
+	if server.Session != config.SessionClient {
 		return r, nil
 	}
 	r.run, r.clientSession = c.Run, c.Session.ID
 	return r, c.Session.require()
 }
 
-func (c *call) routeIn(t target, protocol upstream.Protocol) route {
-	return route{protocol: protocol, capabilities: c.capabilitiesFor(t.Server, protocol)}
+func (c *call) routeIn(server *config.Server, protocol upstream.Protocol) route {
+	return route{protocol: protocol, capabilities: c.capabilitiesFor(server, protocol)}
 }
 
 func (r route) modern() bool { return r.protocol.Revision.Modern() }
@@ -39,6 +41,7 @@ func (c *call) upstreamTarget(p plan) upstream.Target {
 	return upstream.Target{
 		Server: p.Server, Protocol: p.route.protocol, Credential: p.credential, Caller: c.Caller.ID(),
 		Run: p.route.run, ClientSession: p.route.clientSession, MaxSessions: c.view.Settings.Limits.SessionsPerCaller,
+		IdleFor: c.view.Settings.SessionIdle.Std(),
 	}
 }
 

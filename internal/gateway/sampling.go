@@ -53,7 +53,7 @@ func (c *call) admitSamples(ctx context.Context, p plan, responses wire.Object) 
 	if p, err = c.decideSamples(ctx, p, responses); err != nil || p.samples.answers == nil {
 		return p, err
 	}
-	if p.approval, err = c.findApproval(ctx, p); err != nil {
+	if p.approval, err = c.findApproval(ctx, p, c.gateway.Approvals); err != nil {
 		return p, err
 	}
 	return p, c.gateway.Approvals.Spend(ctx, p.approval, c.gateway.Now())

@@ -166,7 +166,7 @@ func (q *poll) check(ctx context.Context) (err error) {
 	if protocol.Revision.Modern() != t.Revision.Modern() {
 		return refusal.New(refusal.ServerUnavailable, "server.changed", "Its server is no longer reached in MCP %s.", t.Revision)
 	}
-	if p.route = q.routeIn(p.target, protocol); !t.Revision.Modern() {
+	if p.route = q.routeIn(p.Server, protocol); !t.Revision.Modern() {
 		p.route.run, p.route.clientSession = t.Upstream.Run, t.Upstream.ClientSession
 		p.route.capabilities, _ = wire.ParseObject(t.Upstream.Capabilities)
 	}

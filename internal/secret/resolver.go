@@ -86,6 +86,17 @@ func (r *Resolver) Expand(ctx context.Context, text string) (expanded string, se
 	return expanded, secrets, nil
 }
 
+// Prefetch starts the reads that Expand would have to make for text.
+func (r *Resolver) Prefetch(ctx context.Context, text string) {
+	refs, _ := config.References(text) // Expand reports a malformed one.
+	for _, ref := range refs {
+		if ref.Kind != config.ReferenceEnv {
+			r.init()
+			r.values.Prefetch(ctx, ref)
+		}
+	}
+}
+
 // Stored returns the value of ${secret:NAME}.
 func (r *Resolver) Stored(ctx context.Context, name string) (string, error) {
 	value, _, err := r.Expand(ctx, config.Reference{Kind: config.ReferenceSecret, Name: name}.String())

@@ -58,20 +58,34 @@ var ErrUnchanged = errors.New("unchanged")
 // Update applies change to a JSON item, starting over whenever another writer
 // gets there first, and returns the value as it then stands. change sees the
 // zero value if the item is absent, and returns the item's expiry. An error
-// from change ends the update at once, even if it is ErrConflict.
+// from change ends the update at once, even if it is ErrConflict. On a Remembering
+// table, change may first see an outdated value, of which nothing comes.
 func Update[T any](ctx context.Context, table Table, key Key, change func(value *T, exists bool) (expires time.Time, err error)) (value T, err error) {
 	var declined error
-	err = Retry(ctx, func() (err error) {
-		var version Version
-		if value, version, err = Load[T](ctx, table, key); err != nil && !errors.Is(err, ErrNotFound) {
-			return err
+	try := func(item Item) (err error) {
+		if value, declined = *new(T), nil; item.Version != "" {
+			if value, err = Decode[T](item); err != nil {
+				return err
+			}
 		}
 		var expires time.Time
-		if expires, declined = change(&value, version != ""); declined != nil {
-			return nil
+		if expires, declined = change(&value, item.Version != ""); declined == nil {
+			_, err = Save(ctx, table, key, &value, expires, IfVersion(item.Version))
 		}
-		_, err = Save(ctx, table, key, &value, expires, IfVersion(version))
 		return err
+	}
+	if guess, ok := LastSeen(table, key); ok {
+		if err := try(guess); declined == nil && !errors.Is(err, ErrConflict) {
+			return value, err
+		}
+	}
+	err = Retry(ctx, func() error {
+		item, err := table.Get(ctx, key)
+		if declined = nil; err != nil && !errors.Is(err, ErrNotFound) {
+			value = *new(T)
+			return err
+		}
+		return try(item)
 	})
 	if declined != nil && !errors.Is(declined, ErrUnchanged) {
 		return value, declined

@@ -63,6 +63,8 @@ type Target struct {
 	// Run, or else ClientSession, chooses among the caller's sessions. MaxSessions bounds those.
 	Run, ClientSession string
 	MaxSessions        int
+	// IdleFor is how long a session may go unused before it is ended.
+	IdleFor time.Duration
 }
 
 // A Request is one JSON-RPC call.

@@ -24,6 +24,7 @@ type connection struct {
 	sessionID  string            // sent as Mcp-Session-Id, unless ""
 	legacySSE  *legacySSEStream  // the open stream of a legacy SSE upstream
 	standalone *standaloneStream // the session's, while it is listened to
+	touchDue   bool              // the session is yet to be stored as in use
 	jar        cookieJar
 	renewed    atomic.Bool // the credential is renewed at most once
 

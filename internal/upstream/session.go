@@ -75,8 +75,15 @@ func (r sessionRequirements) allows(s *session) bool {
 
 // metBy reports whether s can be used as it is.
 func (r sessionRequirements) metBy(s *session, now time.Time) bool {
-	return r.allows(s) && (r.logLevel == "" || r.logLevel == s.LogLevel) && now.Sub(s.Used).Abs() < touchInterval
+	return r.allows(s) && r.logLevelMetBy(s) && s.touched(now)
 }
+
+func (r sessionRequirements) logLevelMetBy(s *session) bool {
+	return r.logLevel == "" || r.logLevel == s.LogLevel
+}
+
+// touched reports whether the session's time of use is recent enough to stand for now.
+func (s *session) touched(now time.Time) bool { return now.Sub(s.Used).Abs() < touchInterval }
 
 // callInSession sends a request in the caller's session. If the server rejects that session, it retries once
 // in a new one (MCP 2025-11-25, Transports, "Session Management").
@@ -90,11 +97,16 @@ func (c *connection) callInSession(ctx context.Context, request *Request, limit 
 		c.standalone = nil
 		var s *session
 		if s, failure = c.joinSession(ctx, entry, want); failure == nil {
+			replied := func() {}
+			if c.touchDue {
+				c.touchDue, replied = false, c.client.touchLater(ctx, entry, want.key)
+			}
 			if s.Asks && mayAsk(request.Method) {
 				c.listen(ctx, request, limit)
 			}
 			reply, failure = c.send(ctx, request, limit)
 			c.keepCookies(ctx, entry, want.key, s)
+			replied()
 		}
 		if failure == nil || !failure.sessionLost || want.rejectedID != "" || c.sessionID == "" {
 			return reply, failure
@@ -114,7 +126,7 @@ func (c *connection) joinSession(ctx context.Context, entry *sessionEntry, want 
 		}
 		if s = entry.session.Load(); !want.metBy(s, c.client.now()) {
 			var failure *Failure
-			if s, failure = c.refreshSession(ctx, want, s); failure != nil {
+			if s, failure = c.refreshSession(ctx, entry, want, s); failure != nil {
 				return nil, failure
 			}
 			entry.session.Store(s)
@@ -142,15 +154,15 @@ func (c *connection) keepCookies(ctx context.Context, entry *sessionEntry, key s
 	if !entry.session.CompareAndSwap(s, &next) || latest.sameNames(s.cookies) {
 		return
 	}
-	if stored, version, _ := c.loadSession(ctx, key); stored != nil && stored.ID == s.ID {
+	if stored, version, _ := c.client.loadSession(ctx, key); stored != nil && stored.ID == s.ID {
 		stored.cookies = latest
 		_, _ = c.saveSession(ctx, key, stored, version) // If this fails or conflicts, the next refresh writes again.
 	}
 }
 
 // refreshSession returns the stored session, or a new one, brought up to date. cached may be nil.
-func (c *connection) refreshSession(ctx context.Context, want sessionRequirements, cached *session) (*session, *Failure) {
-	s, version, err := c.loadSession(ctx, want.key)
+func (c *connection) refreshSession(ctx context.Context, entry *sessionEntry, want sessionRequirements, cached *session) (*session, *Failure) {
+	s, version, err := c.client.readSession(ctx, entry, want)
 	switch {
 	case err != nil && !want.allows(cached):
 		return nil, localFailure("reading the session", err)
@@ -168,7 +180,7 @@ func (c *connection) refreshSession(ctx context.Context, want sessionRequirement
 		return s, nil
 	}
 	next := *s
-	if want.logLevel != "" && want.logLevel != s.LogLevel {
+	if !want.logLevelMetBy(s) {
 		c.enter(s)
 		next.LogLevel = want.logLevel
 		if failure := c.setLogLevel(ctx, want.logLevel); failure != nil {
@@ -176,7 +188,11 @@ func (c *connection) refreshSession(ctx context.Context, want sessionRequirement
 		}
 	}
 	next.Used = c.client.now()
-	if err == nil {
+	switch {
+	case err != nil:
+	case want.logLevelMetBy(s) && next.Used.Sub(s.Used).Abs() < c.IdleFor: // No sweep can end it during the call.
+		c.touchDue = true
+	default:
 		_, _ = c.saveSession(ctx, want.key, &next, version) // If this fails or conflicts, the next refresh writes again.
 	}
 	return &next, nil
@@ -196,7 +212,7 @@ func (c *connection) startSession(ctx context.Context, want sessionRequirements,
 			return nil
 		}
 		// This also finds a write that succeeded although its answer was lost.
-		stored, current, loadErr := c.loadSession(ctx, want.key)
+		stored, current, loadErr := c.client.loadSession(ctx, want.key)
 		if version = current; want.allows(stored) {
 			winner = stored
 			return nil
@@ -219,10 +235,10 @@ func (c *connection) startSession(ctx context.Context, want sessionRequirements,
 }
 
 // loadSession returns nil if there is none. One whose cookies were encrypted under a lost key goes on without them.
-func (c *connection) loadSession(ctx context.Context, key store.Key) (*session, store.Version, error) {
-	s, version, err := store.Load[*session](ctx, c.client.State, key)
+func (c *Client) loadSession(ctx context.Context, key store.Key) (*session, store.Version, error) {
+	s, version, err := store.Load[*session](ctx, c.State, key)
 	if err == nil && s != nil {
-		err = c.client.decryptCookies(ctx, s)
+		err = c.decryptCookies(ctx, s)
 	}
 	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, secret.ErrDecrypt) {
 		return nil, version, err

@@ -19,6 +19,7 @@ type sessionCache struct {
 
 type sessionEntry struct {
 	session     atomic.Pointer[session]
+	prefetched  atomic.Pointer[sessionRead]
 	used        atomic.Int64  // by this instance, in Unix nanoseconds
 	refreshLock chan struct{} // held while refreshing, so that a burst of calls shares one handshake
 }

@@ -69,11 +69,24 @@ func (b *Broker) Tools(r *gateway.Request) wire.Object {
 
 // Call serves tools/call, as gateway.Gateway.Call does.
 func (b *Broker) Call(ctx context.Context, r *gateway.Request, deliver func(*gateway.Answer)) {
+	b.Prefetch(ctx, r)
 	request, err := b.route(ctx, r)
 	if err != nil {
 		request = answeredBy(r, func(context.Context) (wire.Object, error) { return nil, err })
 	}
 	b.Gateway.Call(ctx, request, deliver)
+}
+
+// Prefetch is gateway.Gateway.Prefetch for the call that call_mcp_tool stands for.
+func (b *Broker) Prefetch(ctx context.Context, r *gateway.Request) {
+	if r.Method != wire.MethodCallTool || r.Params.Text("name") != toolCall {
+		return
+	}
+	named := r.Params.Object("arguments")
+	inner := *r
+	inner.Params = r.Params.With("name", wire.Quote(publicName(r, arguments{Server: named.Text("server"), Tool: named.Text("tool")})))
+	b.Gateway.Prefetch(ctx, &inner)
+	r.Prefetched = inner.Prefetched
 }
 
 // route returns the request that the gateway is to serve in place of r.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/background"
 	"mcpgate/internal/config"
 	"mcpgate/internal/gateway"
 	"mcpgate/internal/gateway/broker"
@@ -39,12 +40,15 @@ type Handler struct {
 	Logger    *slog.Logger
 
 	running  runningCalls
+	known    knownCallers
 	infoOnce sync.Once
 	info     jsontext.Value
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := h.handle(w, r); err != nil {
+	ctx, end := background.Begin(r.Context())
+	defer end()
+	if err := h.handle(w, r.WithContext(ctx)); err != nil {
 		h.writeError(w, r, err)
 	}
 }
@@ -55,6 +59,10 @@ func (h *Handler) handle(w http.ResponseWriter, r *http.Request) error {
 	if !isMCP && !identity.IsMetadataPath(path) {
 		return errorf(http.StatusNotFound, wire.CodeInvalidRequest, "Nothing is served at this path. The MCP endpoint is /mcp.")
 	}
+	bearer := identity.Bearer(r.Header.Get("Authorization"))
+	request := gateway.Request{Surface: surface, ServerInfo: h.serverInfo(), Prefetched: new(gateway.Prefetched)}
+	defer request.Prefetched.Close()
+	lapsed := isMCP && r.Method == http.MethodPost && h.prefetch(r, request, bearer)
 	snapshot, stale, err := h.Gateway.Snapshot(r.Context())
 	if err != nil {
 		return err
@@ -73,15 +81,19 @@ func (h *Handler) handle(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	identify := func(ctx context.Context, view *config.View) (identity.Caller, bool, error) {
-		return h.Identity.Caller(ctx, view, identity.Bearer(r.Header.Get("Authorization")), base+path)
+		return h.Identity.Caller(ctx, view, bearer, base+path)
 	}
 	caller, staleKey, err := identify(r.Context(), snapshot.View)
 	if rejection, ok := errors.AsType[*identity.Rejection](err); ok {
+		h.known.drop(bearer)
 		// The reason goes in the body too, since front doors rename this header.
 		w.Header().Set("WWW-Authenticate", rejection.Challenge(snapshot.View, base, path))
 		return errorf(http.StatusUnauthorized, wire.CodeRefused, "%s", rejection.Reason)
 	} else if err != nil {
 		return err
+	}
+	if lapsed {
+		h.known.keep(bearer, caller)
 	}
 
 	if r.Method != http.MethodPost {
@@ -89,11 +101,15 @@ func (h *Handler) handle(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Allow", http.MethodPost)
 		return errorf(http.StatusMethodNotAllowed, wire.CodeInvalidRequest, "This endpoint is stateless, and takes only POST.")
 	}
-	request := gateway.Request{Snapshot: snapshot, Caller: caller, Stale: stale || staleKey, Identify: identify, Surface: surface, ServerInfo: h.serverInfo()}
-	if !wire.Revision(r.Header.Get(wire.HeaderRevision)).Modern() {
-		request.Session = h.Gateway.OpenClientSession(r.Context(), &request, r.Header.Get(wire.HeaderSession))
-	}
+	request.Snapshot, request.Caller, request.Stale, request.Identify = snapshot, caller, stale || staleKey, identify
+	h.openSession(r, &request)
 	return h.post(w, r, request, began)
+}
+
+func (h *Handler) openSession(r *http.Request, request *gateway.Request) {
+	if !wire.Revision(r.Header.Get(wire.HeaderRevision)).Modern() {
+		request.Session = h.Gateway.OpenClientSession(r.Context(), request, r.Header.Get(wire.HeaderSession))
+	}
 }
 
 func surfaceAt(path string) (s gateway.Surface, ok bool) {

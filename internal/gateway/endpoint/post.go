@@ -71,7 +71,11 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error)
 	const trusted = 64 << 10
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), trusted)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, int64(limit)))
-	return bytes.TrimLeft(bytes.TrimPrefix(body.Bytes(), []byte("\uFEFF")), " \t\r\n"), err
+	return trimBody(body.Bytes()), err
+}
+
+func trimBody(body []byte) []byte {
+	return bytes.TrimLeft(bytes.TrimPrefix(body, []byte("\uFEFF")), " \t\r\n")
 }
 
 // serve answers one message.
@@ -103,16 +107,21 @@ func (h *Handler) serveParsed(r *http.Request, request gateway.Request, message 
 		return nil
 	}
 
-	request.Method, request.Params = message.Method, message.Params
-	meta := message.Params.Object("_meta")
-	if failure := negotiate(&request, r.Header, meta); failure != nil {
-		return failure
+	meta, failure := readMessage(&request, r.Header, message)
+	if failure == nil {
+		h.dispatch(r.Context(), &exchange{Request: request, id: message.ID, meta: meta, out: out, http: r})
 	}
-	if failure := readLabels(&request, r.Header, meta); failure != nil {
-		return failure
+	return failure
+}
+
+// readMessage fills in what a request takes from its message and its headers.
+func readMessage(r *gateway.Request, header http.Header, message *wire.Message) (meta wire.Object, _ *wire.Error) {
+	r.Method, r.Params = message.Method, message.Params
+	meta = message.Params.Object("_meta")
+	if failure := negotiate(r, header, meta); failure != nil {
+		return nil, failure
 	}
-	h.dispatch(r.Context(), &exchange{Request: request, id: message.ID, meta: meta, out: out, http: r})
-	return nil
+	return meta, readLabels(r, header, meta)
 }
 
 // takeAnswer serves a client's response. Its refusal has no id, which the client would take for that of a request of its own.

@@ -16,6 +16,7 @@ import (
 	"mcpgate/internal/notice"
 	"mcpgate/internal/release"
 	"mcpgate/internal/secret"
+	"mcpgate/internal/store"
 	"mcpgate/internal/store/cache"
 	"mcpgate/internal/upstream"
 	"mcpgate/internal/upstream/breaker"
@@ -68,7 +69,7 @@ func New(p Platform) *App {
 	a.People = &people.Directory{State: state, Box: a.Box, Now: p.Now, Logger: p.Logger}
 	a.Identity.Seen, a.Identity.SeenOperator = a.People.Seen, a.People.SeenOperator
 	a.Credentials = &credential.Source{Secrets: a.Secrets, Box: a.Box, State: state, Guard: p.Guard, AWS: p.AWS, Addresses: p.Addresses, View: a.View, Now: p.Now}
-	a.Upstream = &upstream.Client{Guard: p.Guard, State: state, Box: a.Box, Now: p.Now, Version: release.Version, ListChanged: a.Rediscover}
+	a.Upstream = &upstream.Client{Guard: p.Guard, State: store.Remember(state, p.Now), Box: a.Box, Now: p.Now, Version: release.Version, ListChanged: a.Rediscover}
 	a.Catalogs = &catalog.Store{Table: p.Tables.Config, Now: p.Now}
 	a.Breakers = breaker.New(state, a.Events, p.Now)
 	a.Fleet = &fleet.Fleet{

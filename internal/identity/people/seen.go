@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"mcpgate/internal/background"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
@@ -63,12 +64,14 @@ func (d *Directory) note(ctx context.Context, view *config.View, person *identit
 	if view.Suspension(person.Issuer, person.Subject) != nil || !d.noted.claim(who, facts, d.Now()) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
-	defer cancel()
-	if err := d.write(ctx, view, person, change); err != nil {
-		d.noted.failed(who, d.Now())
-		cmp.Or(d.Logger, slog.Default()).WarnContext(ctx, "person not noted", "error", err.Error())
-	}
+	background.Go(ctx, func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+		defer cancel()
+		if err := d.write(ctx, view, person, change); err != nil {
+			d.noted.failed(who, d.Now())
+			cmp.Or(d.Logger, slog.Default()).WarnContext(ctx, "person not noted", "error", err.Error())
+		}
+	})
 }
 
 func (d *Directory) write(ctx context.Context, view *config.View, person *identity.Person, change func(r *record, proof string)) error {

@@ -261,4 +261,6 @@ func (r Request) refusal(now time.Time) *refusal.Error {
 	return refused
 }
 
-func (c *boundCall) toolKey() string { return digest(c.Server, c.Tool)[:11] }
+func (c *boundCall) toolKey() string { return toolKey(c.Server, c.Tool) }
+
+func toolKey(server, tool string) string { return digest(server, tool)[:11] }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/background"
 	"mcpgate/internal/config"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/mcp/wire"
@@ -134,8 +135,14 @@ func (s *Store) Find(ctx context.Context, scope Scope) (marks []Mark, err error)
 	if scope.Run == "" {
 		return s.firstFrom(ctx, ofCaller)
 	}
-	for _, key := range []store.Key{scope.key(), ofCaller} {
-		if m, _, err := store.Load[Mark](ctx, s.State, key); err == nil {
+	read := func(key store.Key) func() (Mark, error) {
+		return background.Start(ctx, func(ctx context.Context) (Mark, error) {
+			m, _, err := store.Load[Mark](ctx, s.State, key)
+			return m, err
+		})
+	}
+	for _, wait := range []func() (Mark, error){read(scope.key()), read(ofCaller)} {
+		if m, err := wait(); err == nil {
 			marks = append(marks, m)
 		} else if !errors.Is(err, store.ErrNotFound) {
 			return nil, err

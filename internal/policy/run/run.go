@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"mcpgate/internal/mcp/refusal"
-	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 )
 
@@ -127,8 +126,4 @@ func (r *Run) checkWritable() error {
 		return refused
 	}
 	return nil
-}
-
-func (r *Run) item(key store.Key) store.Item {
-	return store.Item{Key: key, Value: wire.MustMarshal(r), Expires: r.Updated.Add(Retention)}
 }

@@ -24,7 +24,7 @@ type runStore struct {
 }
 
 func storeOn(base *storetest.Base) runStore {
-	return runStore{base, &Store{State: storetest.Queue(base.StateTable), Now: base.Clock.Now}}
+	return runStore{base, &Store{State: store.Remember(storetest.Queue(base.StateTable), base.Clock.Now), Now: base.Clock.Now}}
 }
 
 func each(t *testing.T, test func(rs runStore)) {
@@ -154,13 +154,13 @@ func TestAWriteThatWasNeverSentFencesNothing(t *testing.T) {
 func TestCost(t *testing.T) {
 	each(t, func(rs runStore) {
 		for _, c := range []struct {
-			name       string
-			operations int
-		}{{"", 0}, {"r", 2}} {
+			name          string
+			reads, writes int
+		}{{"", 0, 0}, {"r", 1, 2}} {
 			rs.wantFenced(c.name, false)
 			assert.NoError(rs, rs.Settle(rs.Context(), rs.mark(c.name, "c"), "ok", false))
-			if rs.StateTable.Reads() != c.operations || rs.StateTable.Writes() != c.operations {
-				rs.Errorf("run %q: %d reads and %d writes, want %d of each", c.name, rs.StateTable.Reads(), rs.StateTable.Writes(), c.operations)
+			if rs.StateTable.Reads() != c.reads || rs.StateTable.Writes() != c.writes {
+				rs.Errorf("run %q: %d reads and %d writes, want %+v", c.name, rs.StateTable.Reads(), rs.StateTable.Writes(), c)
 			}
 		}
 	})
@@ -169,8 +169,9 @@ func TestCost(t *testing.T) {
 func TestRacingWritesAreAllKept(t *testing.T) {
 	each(t, func(rs runStore) {
 		var instances [4]runStore
+		shared := storetest.Queue(rs.StateTable)
 		for i := range instances {
-			instances[i] = runStore{rs.Base, &Store{State: rs.State, Now: rs.Now}}
+			instances[i] = runStore{rs.Base, &Store{State: store.Remember(shared, rs.Now), Now: rs.Now}}
 		}
 		var marked, racers sync.WaitGroup
 		marked.Add(32)

@@ -13,6 +13,7 @@ import (
 	"mcpgate/internal/mcp/refusal"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/batch"
 	"mcpgate/internal/text/visible"
 )
 
@@ -21,6 +22,8 @@ import (
 type Store struct {
 	State store.Table
 	Now   func() time.Time
+
+	changes batch.Queue[store.Key, *change]
 }
 
 // A Marker stands for a write in flight. It belongs to one call, which ends it
@@ -29,8 +32,6 @@ type Marker struct {
 	write   Write
 	key     store.Key
 	initial Run // the run to store if there is none yet
-	// stored is the item as Mark left it, which saves a read if nothing else has written since.
-	stored store.Item
 }
 
 // MarkerOf returns the marker of a write that began at that time, by which a later request can settle it.
@@ -65,7 +66,9 @@ func (s *Store) Mark(ctx context.Context, caller identity.Caller, name, call, to
 	m.write.Deadline = deadline.UTC()
 	err := s.update(ctx, m, func(run *Run) error {
 		err := run.checkWritable()
-		run.InFlight = append(run.InFlight, m.write)
+		if err == nil {
+			run.InFlight = append(run.InFlight, m.write)
+		}
 		return err
 	})
 	if err == nil {
@@ -85,15 +88,13 @@ func (s *Store) Settle(ctx context.Context, m *Marker, outcome string, uncertain
 	}
 	write := m.write
 	write.Outcome, write.Deadline = outcome, time.Time{}
-	return s.update(ctx, m, func(run *Run) error {
-		run.forget(write.Call)
+	return s.end(ctx, m, uncertain, func(run *Run) {
 		run.Writes++
 		if uncertain {
 			run.Uncertain = append(run.Uncertain, write)
 		} else {
 			run.addChange(write)
 		}
-		return nil
 	})
 }
 
@@ -133,40 +134,7 @@ func (s *Store) Withdraw(ctx context.Context, m *Marker) error {
 	if m == nil {
 		return nil
 	}
-	return s.update(ctx, m, func(run *Run) error {
-		run.forget(m.write.Call)
-		return nil
-	})
-}
-
-func (s *Store) update(ctx context.Context, m *Marker, change func(*Run) error) error {
-	return store.Retry(ctx, func() error { return s.updateOnce(ctx, m, change) })
-}
-
-func (s *Store) updateOnce(ctx context.Context, m *Marker, change func(*Run) error) (err error) {
-	item, run := m.stored, m.initial
-	m.stored = store.Item{}
-	if item.Version == "" {
-		item, err = s.State.Get(ctx, m.key)
-	}
-	if err == nil {
-		run, err = store.Decode[Run](item)
-	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return fmt.Errorf("read a run: %w", err)
-	}
-	now := s.now()
-	run.fenceOverdue(now)
-	if err := change(&run); err != nil {
-		return err
-	}
-	run.Updated, run.Fenced = now, len(run.Uncertain) > 0
-	next := run.item(m.key)
-	if next.Version, err = s.State.Put(ctx, next, store.IfVersion(item.Version)); err != nil {
-		return fmt.Errorf("write a run: %w", err)
-	}
-	m.stored = next
-	return nil
+	return s.end(ctx, m, false, func(*Run) {})
 }
 
 func (s *Store) now() time.Time { return s.Now().UTC().Truncate(time.Millisecond) }

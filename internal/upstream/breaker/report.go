@@ -3,8 +3,10 @@ package breaker
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
+	"mcpgate/internal/background"
 	"mcpgate/internal/config"
 	"mcpgate/internal/redact"
 	"mcpgate/internal/text/visible"
@@ -44,7 +46,23 @@ type success struct {
 // ReportCall takes the verdict on an admitted call, even if ctx has ended.
 // If the store fails it logs the loss: the next result, or the lease's end, makes up for it.
 func (b *Store) ReportCall(ctx context.Context, server *config.Server, pass Pass, v Verdict) {
-	b.report(ctx, server, pass.server.Since, v.Cause, finding{wholeServer, pass.server, v.Server}, finding{pass.scope, pass.tenant, v.Tenant})
+	findings := []finding{{wholeServer, pass.server, v.Server}, {pass.scope, pass.tenant, v.Tenant}}
+	report := func(ctx context.Context) { b.report(ctx, server, pass.server.Since, v.Cause, findings...) }
+	last, due := b.copies.Last(server.ID)
+	isNews := func(f finding) bool {
+		return f.permit.Probe || f.result == Failure || f.result == Success && last.of(pass.server.Since).clearedBy(f, b.now())
+	}
+	if due && !slices.ContainsFunc(findings, isNews) {
+		background.Go(ctx, report) // The copy lapsed during a slow call, whose caller need not wait to learn that nothing has changed.
+		return
+	}
+	report(ctx)
+}
+
+// clearedBy reports whether a success changes the record.
+func (r record) clearedBy(f finding, now time.Time) bool {
+	s := r.state(f.scope, now)
+	return s.Generation == f.permit.Generation && s.succeed(f.permit) != s
 }
 
 // ReportCause is ReportCall for a request that only the server's breaker admitted.
@@ -100,7 +118,7 @@ func (b *Store) successClearsCounts(ctx context.Context, id string, since int, f
 	}
 	r, stale, err := b.cached(ctx, id, since)
 	now := b.now()
-	if s := r.state(f.scope, now); err == nil && !stale && s.Generation == f.permit.Generation && s.succeed(f.permit) != s {
+	if err == nil && !stale && r.clearedBy(f, now) {
 		return true
 	}
 	if !f.permit.Check {

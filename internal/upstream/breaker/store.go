@@ -75,6 +75,18 @@ func (b *Store) PeekCall(ctx context.Context, view *config.View, server *config.
 	return stale, err
 }
 
+// Prefetch starts the read that PeekCall would have to make, and reports whether it would.
+// open reports that the call would have been refused by the last copy, however old.
+func (b *Store) Prefetch(ctx context.Context, view *config.View, server *config.Server, scope Scope) (open, due bool) {
+	q := newRequest(view, server, scope)
+	last, due := b.copies.Prefetch(ctx, server.ID)
+	if last.Revision == 0 { // Nothing has ever failed.
+		return false, due
+	}
+	_, _, refused := last.of(q.since).admit(q, b.now())
+	return refused != nil, due
+}
+
 // AdmitCall lets a call through or refuses it. It claims any probe that is due, until deadline.
 func (b *Store) AdmitCall(ctx context.Context, view *config.View, server *config.Server, scope Scope, deadline time.Time) (Pass, error) {
 	return b.admit(ctx, newRequest(view, server, scope), deadline)

@@ -101,7 +101,7 @@ func (c *Credential) Accepted(ctx context.Context) {
 	if token, ok := c.scheme.(*bearer); ok {
 		token.dropRejection(ctx)
 	} else {
-		_, _, _ = c.source.acceptances.Get(ctx, rejectionKey(c.server)) // It only informs Status.
+		c.source.acceptances.Prefetch(ctx, rejectionKey(c.server)) // It only informs Status, so nobody waits.
 	}
 }
 

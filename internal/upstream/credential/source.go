@@ -110,6 +110,22 @@ func (s *Source) For(ctx context.Context, view *config.View, server *config.Serv
 	return c, nil
 }
 
+// Prefetch starts the reads of secrets and of a stored token that For would have to make.
+func (s *Source) Prefetch(ctx context.Context, server *config.Server, caller *identity.Caller) {
+	s.init()
+	for _, text := range server.Headers {
+		s.Secrets.Prefetch(ctx, text)
+	}
+	for _, text := range server.Query {
+		s.Secrets.Prefetch(ctx, text)
+	}
+	s.Secrets.Prefetch(ctx, server.URL)
+	if kind := server.Auth.Type; kind == config.AuthClientCredentials || kind == config.AuthAuthorizationCode {
+		s.Secrets.Prefetch(ctx, server.Auth.ClientSecret)
+		s.tokens.Prefetch(ctx, slotFor(server, caller))
+	}
+}
+
 // LoginIsOptional reports whether a server can be discovered without an operator's login. An API's document is most often public, or a file.
 func LoginIsOptional(server *config.Server) bool { return TakesAccounts(server) && server.IsREST() }
 

@@ -20,18 +20,20 @@ import (
 	"mcpgate/internal/policy/rate"
 	"mcpgate/internal/policy/run"
 	"mcpgate/internal/release"
+	"mcpgate/internal/store"
 	"mcpgate/internal/upstream/catalog"
 )
 
 // New builds an instance's call path.
 func New(a *app.App) *gateway.Gateway {
 	state := a.Tables.State
+	remembering := store.Remember(state, a.Now) // for what a call reads, and then changes
 	g := &gateway.Gateway{
 		Config: a.Config, Catalogs: catalog.NewCache(a.Catalogs, a.Now), Credentials: a.Credentials,
 		Upstream: a.Upstream, Breakers: a.Breakers, Audit: a.Audit, State: state, Box: a.Box,
 		Rates:     &rate.Limiter{State: state, Now: a.Now},
-		Runs:      &run.Store{State: state, Now: a.Now},
-		Marks:     &mark.Store{State: state, Now: a.Now},
+		Runs:      &run.Store{State: remembering, Now: a.Now},
+		Marks:     &mark.Store{State: remembering, Now: a.Now},
 		Questions: &question.Store{State: state, Box: a.Box, Now: a.Now},
 		Tasks:     &task.Store{State: state, Box: a.Box},
 
@@ -43,7 +45,7 @@ func New(a *app.App) *gateway.Gateway {
 		return expanded, err
 	}}
 	approvals := notifier{a, g}
-	g.Approvals, g.ApprovalLink = &approval.Store{State: state, Now: a.Now, Box: a.Box, Announce: approvals.announce}, approvals.link
+	g.Approvals, g.ApprovalLink = &approval.Store{State: remembering, Now: a.Now, Box: a.Box, Announce: approvals.announce}, approvals.link
 	g.ConfirmLink = func(ctx context.Context, view *config.View, id string) string {
 		base, _ := a.Addresses.AdminURL(ctx, view) // A path alone still names the request.
 		return base + approval.ConfirmPath + id
