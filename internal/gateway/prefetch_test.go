@@ -258,6 +258,7 @@ func newSecured(t *testing.T) *secured {
 	})
 	s.notes.URL = s.front.URL + "/mcp"
 	s.bot = gatetest.Setup{}.Apply(s.Gate, s.notes)
+	s.Clock.Advance(shortPause)
 	s.bot.Call("notes__put", "").Want(t, "ok")
 	s.Settle()
 	s.Guard.Client(true).CloseIdleConnections()

@@ -10,8 +10,10 @@ import (
 const (
 	// MaxAttempts can be high, because each conflict means that another writer succeeded.
 	MaxAttempts = 200
-	maxBackoff  = 250 * time.Millisecond
+	maxBackoff  = time.Second
 )
+
+var backoffs = [...]int{2, 16, 64}
 
 // Retry calls try until it returns anything but ErrConflict, at most MaxAttempts
 // times. After a conflict, try must read again what it means to change.
@@ -22,12 +24,10 @@ func Retry(ctx context.Context, try func() error) error {
 		if !errors.Is(err, ErrConflict) || attempt == MaxAttempts {
 			return err
 		}
-		if attempt == 1 {
-			continue
-		}
-		// Writers that retry together would mostly collide again, so the backoff is random, and scales with
-		// an attempt's duration.
-		time.Sleep(rand.N(min(time.Since(start)*time.Duration(attempt), maxBackoff) + time.Millisecond))
+		// Writers that retry together would mostly collide again, so the backoff is random. It soon leaves room
+		// for a hundred attempts as long as this one, or their number would grow with the square of the writers'.
+		room := time.Since(start) * time.Duration(backoffs[min(attempt, len(backoffs))-1])
+		time.Sleep(rand.N(min(room, maxBackoff) + time.Microsecond))
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -74,12 +74,14 @@ func Update[T any](ctx context.Context, table Table, key Key, change func(value 
 		}
 		return err
 	}
-	if guess, ok := LastSeen(table, key); ok {
-		if err := try(guess); declined == nil && !errors.Is(err, ErrConflict) {
-			return value, err
-		}
-	}
+	guess, guessing := LastSeen(table, key)
 	err = Retry(ctx, func() error {
+		if guessing {
+			guessing = false
+			if err := try(guess); declined == nil {
+				return err
+			}
+		}
 		item, err := table.Get(ctx, key)
 		if declined = nil; err != nil && !errors.Is(err, ErrNotFound) {
 			value = *new(T)
