@@ -13,7 +13,7 @@ const (
 	maxBackoff  = time.Second
 )
 
-var backoffs = [...]int{2, 16, 64}
+var backoffs = [...]int{2, 8, 32, 64}
 
 // Retry calls try until it returns anything but ErrConflict, at most MaxAttempts
 // times. After a conflict, try must read again what it means to change.

@@ -19,6 +19,7 @@ func noted(c gatetest.Company, claims issuertest.Claims) bool {
 	c.Helper()
 	c.ResetCounts()
 	gatetest.NewClient(c, c.URL, c.Issuer.Token(c.URL+"/mcp", issuertest.Claims{"groups": []string{"a"}}.With(claims))).Send("ping", "{}").Want(c, "ok")
+	c.Settle()
 	return c.StateTable.Writes() > 0
 }
 
