@@ -1,6 +1,6 @@
-// Bench times `mcpgate serve` beside its upstream alone and a bare reverse
-// proxy. Each is a process of its own, and they take turns, so that a noisy
-// moment falls on all of them. docs/performance.md has the method.
+// Bench times `mcpgate serve` beside a bare reverse proxy: first with calls that are seconds
+// apart, and then back to back. They take turns, so that a noisy moment falls on all of them.
+// docs/performance.md has the method.
 package main
 
 import (
@@ -20,6 +20,9 @@ type options struct {
 	peers                   []*target
 	runs, calls             int
 	loadFor                 time.Duration
+
+	rounds                   int
+	storeDelay, networkDelay time.Duration
 }
 
 func main() {
@@ -34,10 +37,13 @@ func main() {
 		o.peers = append(o.peers, &target{name: name, url: url, key: os.Getenv("BENCH_PEER_KEY")})
 		return nil
 	})
-	flag.StringVar(&o.only, "case", "", "run only the cases whose names hold this `text`")
-	flag.IntVar(&o.runs, "runs", 5, "runs, of which the median counts")
+	flag.IntVar(&o.rounds, "rounds", 9, "calls of each kind after a pause; 0 leaves them out")
+	flag.DurationVar(&o.storeDelay, "store-delay", 6*time.Millisecond, "the round trip to the store, for calls after a pause")
+	flag.DurationVar(&o.networkDelay, "network-delay", 20*time.Millisecond, "the round trip to the upstream, for calls after a pause")
+	flag.StringVar(&o.only, "case", "", "run only the back-to-back cases whose names hold this `text`")
+	flag.IntVar(&o.runs, "runs", 5, "back-to-back runs, of which the median counts; 0 leaves them out")
 	flag.IntVar(&o.calls, "calls", 1000, "calls by one caller, for each run, case and column")
-	flag.DurationVar(&o.loadFor, "load", 500*time.Millisecond, "how long 16 callers call, for each run, case and column")
+	flag.DurationVar(&o.loadFor, "load", 2*time.Second, "how long 16 callers call, for each run, case and column")
 	flag.Parse()
 
 	signal.Ignore(syscall.SIGPIPE) // Dying of a closed pipe would leave the servers running.
@@ -55,9 +61,21 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
-	if o.runs < 1 || o.calls < callsPerTurn || o.loadFor <= 0 {
-		return fmt.Errorf("want at least 1 run, %d calls, and a load of some length", callsPerTurn)
+	if o.runs < 1 && o.rounds < 1 || o.calls < callsPerTurn || o.loadFor <= 0 {
+		return fmt.Errorf("want at least 1 run or round, %d calls, and a load of some length", callsPerTurn)
 	}
+	if o.rounds > 0 {
+		if err := runPaused(ctx, o); err != nil {
+			return err
+		}
+	}
+	if o.runs > 0 {
+		return runBackToBack(ctx, o)
+	}
+	return nil
+}
+
+func runBackToBack(ctx context.Context, o options) error {
 	stage, err := setStage(ctx, o)
 	defer stage.close()
 	if err != nil {

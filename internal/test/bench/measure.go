@@ -19,7 +19,7 @@ const (
 )
 
 // A sample is one column's figures in one run.
-type sample struct{ p50, p99, ratio, perSecond float64 }
+type sample struct{ p50, p99, ratio, perSecond, loadedP99 float64 }
 
 // A result holds each column's sample from each run.
 type result struct {
@@ -43,7 +43,7 @@ func measure(ctx context.Context, c benchCase, targets []*target, o options) (re
 		for i, t := range targets {
 			s := sample{p50: quantile(times[i], 0.5), p99: quantile(times[i], 0.99)}
 			s.ratio = s.p50 / quantile(times[bareProxy], 0.5)
-			if s.perSecond, err = throughput(ctx, c, t, o.loadFor); err != nil {
+			if s.perSecond, s.loadedP99, err = underLoad(ctx, c, t, o.loadFor); err != nil {
 				return r, err
 			}
 			r.columns[i] = append(r.columns[i], s)
@@ -71,24 +71,27 @@ func takeTurns(ctx context.Context, c benchCase, targets []*target, calls int) (
 	return times, nil
 }
 
-func throughput(ctx context.Context, c benchCase, t *target, length time.Duration) (perSecond float64, _ error) {
-	var answered atomic.Int64
+func underLoad(ctx context.Context, c benchCase, t *target, length time.Duration) (perSecond, p99 float64, _ error) {
+	times := make([][]float64, callers)
 	var group errgroup.Group
 	request, began := t.request(c), time.Now()
-	for range callers {
+	for i := range callers {
 		group.Go(func() error {
 			var reply bytes.Buffer
-			for time.Since(began) < length {
+			for sent := began; sent.Sub(began) < length; sent = time.Now() {
 				if _, err := t.post(ctx, request, lastID.Add(1), &reply); err != nil {
 					return err
 				}
-				answered.Add(1)
+				times[i] = append(times[i], float64(time.Since(sent).Nanoseconds())/1000)
 			}
 			return nil
 		})
 	}
-	err := group.Wait()
-	return float64(answered.Load()) / time.Since(began).Seconds(), err
+	if err := group.Wait(); err != nil {
+		return 0, 0, err
+	}
+	all := slices.Concat(times...)
+	return float64(len(all)) / time.Since(began).Seconds(), quantile(all, 0.99), nil
 }
 
 func quantile(values []float64, q float64) float64 {
@@ -105,6 +108,7 @@ func report(w io.Writer, targets []*target, results []result) {
 		{"p50 in µs", "%.0f", func(s sample) float64 { return s.p50 }},
 		{"p99 in µs", "%.0f", func(s sample) float64 { return s.p99 }},
 		{fmt.Sprintf("Calls a second, with %d callers", callers), "%.0f", func(s sample) float64 { return s.perSecond }},
+		{fmt.Sprintf("p99 in µs, with %d callers", callers), "%.0f", func(s sample) float64 { return s.loadedP99 }},
 	} {
 		fmt.Fprintf(w, "\n| %-38s |", table.title)
 		for _, t := range targets {

@@ -30,14 +30,7 @@ func play(ctx context.Context, role string, args []string) error {
 		if err != nil {
 			return err
 		}
-		handler = &httputil.ReverseProxy{
-			Rewrite: func(r *httputil.ProxyRequest) {
-				r.SetURL(upstream)
-				// The transport reads once past the body's end, which fails the call if the reply has begun by then.
-				r.Out.Body = io.NopCloser(io.LimitReader(r.In.Body, r.In.ContentLength))
-			},
-			Transport: &http.Transport{MaxIdleConnsPerHost: callers},
-		}
+		handler = newProxy(upstream, &http.Transport{MaxIdleConnsPerHost: callers})
 	}
 	listener, err := net.Listen("tcp", args[0])
 	if err != nil {
@@ -47,6 +40,17 @@ func play(ctx context.Context, role string, args []string) error {
 	go http.Serve(listener, handler) //nolint:errcheck // If it stops, every call fails.
 	<-ctx.Done()
 	return nil
+}
+
+func newProxy(upstream *url.URL, transport http.RoundTripper) http.Handler {
+	return &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(upstream)
+			// The transport reads once past the body's end, which fails the call if the reply has begun by then.
+			r.Out.Body = io.NopCloser(io.LimitReader(r.In.Body, r.In.ContentLength))
+		},
+		Transport: transport,
+	}
 }
 
 // A stage is the running processes. Its targets are the upstream, the bare proxy and mcpgate, in that order.
@@ -59,10 +63,14 @@ type stage struct {
 // bareProxy is the column that the others are compared with.
 const bareProxy = 1
 
-// The gateway does all its work: a key, a scope, a Cedar rule, validation, a credential to redact, and the audit log.
-const configuration = `
-servers:
-  - id: bench
+// configuration has the gateway do all its work: a key, a scope, a Cedar rule, validation, a credential to redact, and the audit log.
+func configuration(upstream string, servers ...string) []byte {
+	tools := slices.Sorted(maps.Keys(results()))
+	reads := slices.DeleteFunc(slices.Clone(tools), func(name string) bool { return name == writingTool })
+	text := []byte("servers:")
+	for _, id := range servers {
+		text = fmt.Appendf(text, `
+  - id: %s
     url: %s
     enabled: true
     network: private
@@ -71,15 +79,22 @@ servers:
     allow_tools: [%s]
     read_only_tools: [%s]
     tools:
-      get_issue: {scopes: [issues]}
-tenants: [{id: acme, allow_servers: [bench]}]
+      get_issue: {scopes: [issues]}`, id, upstream, strings.Join(tools, ", "), strings.Join(reads, ", "))
+	}
+	return fmt.Appendf(text, `
+tenants: [{id: acme, allow_servers: [%s]}]
 agents: [{id: bench, tenant: acme, scopes: [issues], key: "${BENCH_KEY}"}]
 rules:
   - id: not-payroll
     cedar: |
-      forbid (principal, action, resource in Server::"bench")
+      forbid (principal, action, resource in Server::%q)
       when { context.arguments has repository && context.arguments.repository == "acme/payroll" };
-`
+`, strings.Join(servers, ", "), servers[0])
+}
+
+func serveArguments(file, dir string) []string {
+	return []string{"serve", "--config", file, "--listen", "127.0.0.1:0", "--data", dir, "--log-level", "warn"}
+}
 
 func setStage(ctx context.Context, o options) (s *stage, err error) {
 	s = &stage{}
@@ -99,14 +114,12 @@ func setStage(ctx context.Context, o options) (s *stage, err error) {
 	if s.dir, err = os.MkdirTemp("", "mcpgate-bench-"); err != nil {
 		return s, err
 	}
-	tools := slices.Sorted(maps.Keys(results()))
-	reads := slices.DeleteFunc(slices.Clone(tools), func(name string) bool { return name == writingTool })
 	file, key := filepath.Join(s.dir, "mcpgate.yaml"), rand.Text()+rand.Text()
-	if err := os.WriteFile(file, fmt.Appendf(nil, configuration, upstream, strings.Join(tools, ", "), strings.Join(reads, ", ")), 0o600); err != nil {
+	if err := os.WriteFile(file, configuration(upstream, "bench"), 0o600); err != nil {
 		return s, err
 	}
 	env := []string{"BENCH_KEY=" + key, "BENCH_CREDENTIAL=" + rand.Text(), "AWS_EC2_METADATA_DISABLED=true"}
-	gateway, err := s.start(ctx, env, o.gateway, "serve", "--config", file, "--listen", "127.0.0.1:0", "--data", s.dir, "--log-level", "warn")
+	gateway, err := s.start(ctx, env, o.gateway, serveArguments(file, s.dir)...)
 	s.targets = []*target{{name: "Upstream", url: upstream}, {name: "Bare proxy", url: proxy}, {name: "mcpgate", url: gateway + "/mcp", key: key}}
 	return s, err
 }

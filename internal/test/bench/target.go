@@ -37,6 +37,16 @@ func (t *target) connect(ctx context.Context) error {
 }
 
 func (t *target) handshake(ctx context.Context) error {
+	if err := t.initialize(ctx); err != nil {
+		return err
+	}
+	var reply bytes.Buffer
+	_, err := t.post(ctx, t.request(benchCase{want: fillerName(toolCount - 1)}), 1, &reply)
+	t.listed = reply.Bytes()
+	return err
+}
+
+func (t *target) initialize(ctx context.Context) error {
 	const revision = string(wire.Revision20251125)
 	t.header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, wire.HeaderRevision: {revision}}
 	if t.key != "" {
@@ -51,11 +61,7 @@ func (t *target) handshake(ctx context.Context) error {
 	if session := header.Get("Mcp-Session-Id"); session != "" {
 		t.header.Set("Mcp-Session-Id", session)
 	}
-	if _, err := t.post(ctx, request{method: "notifications/initialized", params: "{}"}, notification, &reply); err != nil {
-		return err
-	}
-	_, err = t.post(ctx, t.request(benchCase{want: fillerName(toolCount - 1)}), 1, &reply)
-	t.listed = reply.Bytes()
+	_, err = t.post(ctx, request{method: "notifications/initialized", params: "{}"}, notification, &reply)
 	return err
 }
 

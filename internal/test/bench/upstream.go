@@ -21,11 +21,12 @@ const (
 	toolCount   = 100
 	largeBytes  = 100 << 10
 	lastWords   = "the end"
+	readingTool = "get_issue"
 	writingTool = "save_issue"
 )
 
 var cases = []benchCase{
-	{name: "Small declared read", tool: "get_issue", want: lastWords},
+	{name: "Small declared read", tool: readingTool, want: lastWords},
 	{name: "100 KB result", tool: "get_file", want: lastWords},
 	{name: "List of 100 tools", want: fillerName(toolCount - 1)},
 	{name: "Small write", tool: writingTool, want: lastWords},
@@ -53,13 +54,13 @@ func results() map[string]string {
 		rows = append(rows, fmt.Sprintf(`{"number":%d,"title":"Widgets are slow to load","open":true,"labels":["bug","triage"],"score":0.75}`, len(rows)))
 	}
 	all := map[string]string{
-		"get_issue":   "{" + text("Widgets are slow to load: ") + "}",
+		readingTool:   "{" + text("Widgets are slow to load: ") + "}",
 		"get_file":    "{" + text(strings.Repeat(line, largeBytes/len(line))) + "}",
 		writingTool:   "{" + text("Saved: ") + "}",
 		"list_issues": "{" + text("See the rows: ") + `,"structuredContent":{"issues":[` + strings.Join(rows, ",") + `]}}`,
 	}
 	for i := len(all); i < toolCount; i++ {
-		all[fillerName(i)] = all["get_issue"]
+		all[fillerName(i)] = all[readingTool]
 	}
 	return all
 }
