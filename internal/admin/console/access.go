@@ -104,13 +104,11 @@ func showAccess(r *request) (err error) {
 	if err != nil {
 		return err
 	}
+	inState := map[judge.LeakState]int{}
 	for _, agent := range agents {
-		if agent.Leak == judge.LeakOpen {
-			page.Leaking++
-		} else if agent.Leak == judge.LeakNoSource {
-			page.Unlabelled++
-		}
+		inState[agent.Leak]++
 	}
+	page.Leaking, page.Unlabelled = inState[judge.LeakOpen], inState[judge.LeakNoSource]
 	keys, err := r.keys("")
 	if err != nil {
 		return err

@@ -87,7 +87,8 @@ func (f *fixture) listPages(c gatetest.Client) {
 		body := `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"` + cursor + `"}}`
 		post := assert.OK(http.NewRequestWithContext(f.Context(), http.MethodPost, c.Base+c.Path, strings.NewReader(body)))(f)
 		post.Header = http.Header{"Authorization": {"Bearer " + c.Key}, "Content-Type": {"application/json"}}
-		response := assert.OK(plain.RoundTrip(post))(f)
+		response, err := plain.RoundTrip(post)
+		assert.NoError(f, err)
 		f.page.Reset()
 		assert.OK(f.page.ReadFrom(response.Body))(f)
 		if assert.NoError(f, response.Body.Close()); !bytes.Contains(f.page.Bytes()[:min(f.page.Len(), 200)], []byte(`"tools":[{`)) {
