@@ -24,6 +24,7 @@ import (
 	"mcpgate/internal/cli/terminal"
 	"mcpgate/internal/config"
 	"mcpgate/internal/health"
+	"mcpgate/internal/host/app"
 	"mcpgate/internal/host/local"
 	"mcpgate/internal/identity"
 	"mcpgate/internal/store"
@@ -72,6 +73,7 @@ mcpgate serve --dynamodb gate-config,gate-state,gate-audit --region eu-west-1`,
 			}
 			options.AuditSink, options.AuditSinkSecret = cmp.Or(options.AuditSink, getenv(audit.VariableSink)), getenv(audit.VariableSinkSecret)
 			options.AdminToken, options.Starting = getenv(tokenVariable), path != ""
+			app.HeapPace{Growth: 32 << 20, LeastPercent: 100}.Apply()
 			return c.runGateway(ctx, options, func(ctx context.Context, server *local.Server) error {
 				return c.getReady(ctx, server, options, in, uploads)
 			})

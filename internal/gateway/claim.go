@@ -99,8 +99,11 @@ func (c *call) settle(ctx context.Context, p plan, held claims, exchanged exchan
 		c.extendMarker(ctx, p, held.marker, o.task.Deadline)
 		return nil
 	}
-	fences := uncertain(exchanged, o)
-	return background.Task(ctx, func(ctx context.Context) { c.settleMarker(ctx, p, held.marker, o.code, fences) })
+	return c.startSettling(ctx, p, held.marker, o.code, uncertain(exchanged, o))
+}
+
+func (c *call) startSettling(ctx context.Context, p plan, marker *run.Marker, outcome string, uncertain bool) (wait func()) {
+	return background.Task(ctx, func(ctx context.Context) { c.settleMarker(ctx, p, marker, outcome, uncertain) })
 }
 
 // If the write of settleMarker or extendMarker fails, the marker falls overdue and fences the run.

@@ -93,10 +93,13 @@ func (c *call) prefetch(ctx context.Context, t judge.Target) {
 		annotations = t.Tool.Annotations
 	}
 	open, breakerDue := g.Breakers.Prefetch(ctx, c.view, t.Server, c.breakerScope(target{Target: t}))
-	if c.Prefetched.connection == nil && !open {
-		c.Prefetched.connection = g.Upstream.Guard.Preconnect(ctx, t.Server.URL, t.Server.Network.Private())
+	if breakerDue { // Otherwise the server was called within the last second.
+		if c.Prefetched.connection == nil && !open {
+			c.Prefetched.connection = g.Upstream.Guard.Preconnect(ctx, t.Server.URL, t.Server.Network.Private())
+		}
+		g.Credentials.PrefetchSecrets(ctx, t.Server)
 	}
-	g.Credentials.Prefetch(ctx, t.Server, &c.Caller)
+	g.Credentials.PrefetchToken(ctx, t.Server, &c.Caller)
 	switch {
 	case last != nil:
 		c.prefetchSession(ctx, t.Server, last.Protocol)

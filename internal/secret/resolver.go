@@ -86,9 +86,8 @@ func (r *Resolver) Expand(ctx context.Context, text string) (expanded string, se
 	return expanded, secrets, nil
 }
 
-// Prefetch starts the reads that Expand would have to make for text.
-func (r *Resolver) Prefetch(ctx context.Context, text string) {
-	refs, _ := config.References(text) // Expand reports a malformed one.
+// Prefetch starts the reads that Expand would have to make for the references.
+func (r *Resolver) Prefetch(ctx context.Context, refs []config.Reference) {
 	for _, ref := range refs {
 		if ref.Kind != config.ReferenceEnv {
 			r.init()

@@ -27,7 +27,7 @@ type Operation struct {
 
 	method   string
 	revision wire.Revision
-	peer     []attribute.KeyValue
+	url      string // of the server that it is sent to
 	call     Call
 }
 
@@ -104,7 +104,10 @@ func (o *Operation) Send(method string, revision wire.Revision, url string, call
 	if o == nil {
 		return nil
 	}
-	sent := &Operation{instruments: o.instruments, histogram: o.instruments.sent, began: time.Now(), method: method, revision: revision, peer: serverAt(url), call: call}
+	sent := &Operation{instruments: o.instruments, histogram: o.instruments.sent, began: time.Now(), method: method, revision: revision, url: url, call: call}
+	if o.instruments.tracer == nil {
+		return sent.start(trace.SpanContext{})
+	}
 	return sent.start(o.span.SpanContext(), trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(overHTTP...))
 }
 
@@ -150,17 +153,15 @@ func (o *Operation) End(result Result, at time.Time) {
 	if o == nil {
 		return
 	}
-	common := o.attributes()
 	if o.histogram != nil {
 		// The span in the context makes the measurement an exemplar.
-		o.histogram.Record(trace.ContextWithSpan(context.Background(), o.span), at.Sub(o.began).Seconds(),
-			metric.WithAttributeSet(attribute.NewSet(slices.Concat(common, errorAttributes(result, true))...)))
+		o.histogram.Record(trace.ContextWithSpan(context.Background(), o.span), at.Sub(o.began).Seconds(), o.instruments.series.of(o, result)...)
 	}
 	if !o.Sampled() {
 		return
 	}
 	o.span.SetName(strings.TrimSpace(o.method + " " + o.call.Name))
-	o.span.SetAttributes(slices.Concat(common, errorAttributes(result, false), present(keyCall.String(o.call.ID), keyRule.String(o.call.Rule)))...)
+	o.span.SetAttributes(slices.Concat(o.attributes(), errorAttributes(result, false), present(keyCall.String(o.call.ID), keyRule.String(o.call.Rule)))...)
 	if result != (Result{}) {
 		o.span.SetStatus(codes.Error, o.call.Outcome) // The conventions want the error's message, which may quote arguments.
 	}
@@ -177,5 +178,8 @@ func (o *Operation) attributes() []attribute.KeyValue {
 	case wire.MethodGetPrompt:
 		all = append(all, keyPrompt.String(o.call.Name))
 	}
-	return present(append(all, o.peer...)...)
+	if o.url != "" {
+		all = append(all, serverAt(o.url)...)
+	}
+	return present(all...)
 }

@@ -24,6 +24,7 @@ type Instruments struct {
 	tracer         trace.Tracer // nil without traces
 	served, sent   metric.Float64Histogram
 	callsCompleted metric.Int64Counter
+	series         seriesCache
 }
 
 // New returns instruments for the providers, either of which may be nil.

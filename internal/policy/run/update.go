@@ -17,10 +17,15 @@ type change struct {
 
 var errUnfinished = errors.New("write a run: the batch was not finished")
 
+// patience outlasts a batch that has to race other instances for the item.
+const patience = 30 * time.Second
+
 // update stores a change to a marker's run. Parallel calls on this instance share a write, in place of racing for the item.
 func (s *Store) update(ctx context.Context, m *Marker, apply func(*Run) error) error {
 	c := &change{apply: apply, err: errUnfinished}
-	s.changes.Do(m.key, c, func(changes []*change) { s.write(context.WithoutCancel(ctx), m, changes) })
+	if err := s.changes.Do(ctx, m.key, c, patience, func(changes []*change) { s.write(context.WithoutCancel(ctx), m, changes) }); err != nil {
+		return fmt.Errorf("wait for a run's other writes: %w", err)
+	}
 	return c.err
 }
 

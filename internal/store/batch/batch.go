@@ -1,62 +1,107 @@
 // Package batch lets writers that would wait for one another share a write.
 package batch
 
-import "sync"
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
 
-// A Queue gathers the jobs that arrive for a key while a batch for it is being written. The zero value is ready.
+// A Queue gathers the jobs that arrive for a key while others are being written. The zero value is ready.
 type Queue[K comparable, Job any] struct {
-	mu sync.Mutex
-	// next has an entry for each key that is being written, which is nil until someone waits.
-	next map[K]*batch[Job]
+	mu    sync.Mutex
+	lines map[K]*line[Job]
 }
 
-type batch[Job any] struct {
-	jobs []Job
-	// The batch's first member waits for its turn, and the others until it has written their jobs.
-	turn, done chan struct{}
+type line[Job any] struct {
+	turn    chan struct{} // held while writing, and given in order of arrival
+	waiting []*waiter[Job]
+	members int
+}
+
+type waiter[Job any] struct {
+	job     Job
+	written chan struct{}
 }
 
 // Do returns once job has been written, by this call of write or by another's. A job that has the key to itself is not delayed.
-func (q *Queue[K, Job]) Do(key K, job Job, write func([]Job)) {
-	b, first := q.join(key, job)
-	if !first {
-		<-b.done
-		return
+// An error means that ctx ended, or patience did, before the job's turn came.
+func (q *Queue[K, Job]) Do(ctx context.Context, key K, job Job, patience time.Duration, write func([]Job)) error {
+	w := &waiter[Job]{job, make(chan struct{})}
+	l := q.join(key, w)
+	defer q.leave(key, l)
+	select {
+	case l.turn <- struct{}{}:
+		q.takeTurn(l, write)
+		return nil
+	default:
 	}
-	defer q.finish(key)
-	if b == nil {
-		write([]Job{job})
-		return
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case l.turn <- struct{}{}:
+		q.takeTurn(l, write)
+	case <-w.written:
+	case <-ctx.Done():
+		if q.withdraw(l, w) {
+			return ctx.Err()
+		}
+		<-w.written
 	}
-	defer close(b.done)
-	<-b.turn
-	write(b.jobs)
+	return nil
 }
 
-// join returns no batch if the key is free.
-func (q *Queue[K, Job]) join(key K, job Job) (_ *batch[Job], first bool) {
+func (q *Queue[K, Job]) takeTurn(l *line[Job], write func([]Job)) {
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	b, busy := q.next[key]
-	if q.next == nil {
-		q.next = map[K]*batch[Job]{}
+	taken := l.waiting
+	l.waiting = nil
+	q.mu.Unlock()
+	defer func() {
+		for _, w := range taken {
+			close(w.written)
+		}
+		<-l.turn
+	}()
+	jobs := make([]Job, len(taken))
+	for i, w := range taken {
+		jobs[i] = w.job
 	}
-	if first = b == nil; busy && first {
-		b = &batch[Job]{turn: make(chan struct{}), done: make(chan struct{})}
+	if len(jobs) > 0 {
+		write(jobs)
 	}
-	if q.next[key] = b; b != nil {
-		b.jobs = append(b.jobs, job)
-	}
-	return b, first
 }
 
-func (q *Queue[K, Job]) finish(key K) {
+func (q *Queue[K, Job]) join(key K, w *waiter[Job]) *line[Job] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if b := q.next[key]; b != nil {
-		q.next[key] = nil
-		close(b.turn)
-	} else {
-		delete(q.next, key)
+	if q.lines == nil {
+		q.lines = map[K]*line[Job]{}
+	}
+	l := q.lines[key]
+	if l == nil {
+		l = &line[Job]{turn: make(chan struct{}, 1)}
+		q.lines[key] = l
+	}
+	l.waiting, l.members = append(l.waiting, w), l.members+1
+	return l
+}
+
+// withdraw reports false if the job is being written already.
+func (q *Queue[K, Job]) withdraw(l *line[Job], w *waiter[Job]) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	at := slices.Index(l.waiting, w)
+	if at >= 0 {
+		l.waiting = slices.Delete(l.waiting, at, at+1)
+	}
+	return at >= 0
+}
+
+func (q *Queue[K, Job]) leave(key K, l *line[Job]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l.members--; l.members == 0 {
+		delete(q.lines, key)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	codes "modernc.org/sqlite/lib"
 
 	"mcpgate/internal/store"
+	"mcpgate/internal/store/batch"
 )
 
 const (
@@ -27,22 +28,25 @@ const (
 
 // With synchronous=NORMAL a commit is a write to the log and no fsync. It survives the process's
 // crash. A power cut can lose the last commits, but cannot corrupt the file.
-const writerOptions = "_pragma=synchronous(NORMAL)&_pragma=wal_autocheckpoint(4000)&_pragma=journal_size_limit(33554432)"
+const writerOptions = "_pragma=synchronous(NORMAL)&_pragma=wal_autocheckpoint(8000)&_pragma=journal_size_limit(33554432)"
 
 // A DB is an open file.
 type DB struct {
 	now     func() time.Time
-	writer  *sql.DB
+	writers *sql.DB
+	writer  *sql.Conn // its one connection, held so that a transaction stays on it
 	readers *sql.DB
-	// writeLock queues this process's writers in order of arrival. SQLite admits one at a time, and both its
+	// writes queues this process's writers in order of arrival. SQLite admits one at a time, and both its
 	// busy handler and database/sql's pool would let an unlucky one starve.
-	writeLock            chan struct{}
+	writes               batch.Queue[struct{}, *pendingWrite]
+	begin, end           *sql.Stmt
+	checkpoints          checkpointer
 	config, state, audit table
 }
 
 // Open opens the file at path. It creates the file and its directory if need be, private to the user.
 func Open(path string, now func() time.Time) (*DB, error) {
-	db := &DB{now: now, writeLock: make(chan struct{}, 1)}
+	db := &DB{now: now}
 	if err := db.open(path); err != nil {
 		_ = db.Close()
 		return nil, fmt.Errorf("open the store %s: %w", path, err)
@@ -59,14 +63,29 @@ func (db *DB) open(path string) error {
 		return err
 	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
-	if db.writer, err = pool(uri.String()+"?"+writerOptions, 1); err != nil {
+	if db.writers, err = pool(uri.String()+"?"+writerOptions, 1); err != nil {
 		return err
 	}
 	if db.readers, err = pool(uri.String()+"?_pragma=query_only(1)", maxReaders); err != nil {
 		return err
 	}
-	return retryWhileBusy(context.Background(), time.Now().Add(openTimeout), func() error {
-		if _, err := db.writer.Exec("PRAGMA journal_mode = WAL"); err != nil {
+	if db.checkpoints.connection, err = pool(uri.String()+"?"+writerOptions, 1); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	return retryWhileBusy(ctx, time.Now().Add(openTimeout), func() (err error) {
+		if db.writer == nil {
+			if db.writer, err = db.writers.Conn(ctx); err != nil {
+				return err
+			}
+		}
+		if _, err = db.writer.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+			return err
+		}
+		if db.begin, err = db.writer.PrepareContext(ctx, "BEGIN IMMEDIATE"); err != nil {
+			return err
+		}
+		if db.end, err = db.writer.PrepareContext(ctx, "COMMIT"); err != nil {
 			return err
 		}
 		return errors.Join(db.config.prepare(db, "config"), db.state.prepare(db, "state"), db.audit.prepare(db, "audit"))
@@ -117,8 +136,12 @@ func (db *DB) Sweep(ctx context.Context) error {
 }
 
 // Close closes the file. Operations fail afterwards.
-func (db *DB) Close() (err error) {
-	for _, connections := range []*sql.DB{db.readers, db.writer} {
+func (db *DB) Close() error {
+	err := db.checkpoints.close()
+	if db.writer != nil {
+		_ = db.writer.Close() // That only hands it back.
+	}
+	for _, connections := range []*sql.DB{db.readers, db.writers} {
 		if connections != nil {
 			err = errors.Join(err, connections.Close())
 		}
@@ -126,26 +149,9 @@ func (db *DB) Close() (err error) {
 	return err
 }
 
-// write runs one statement under writeLock. Only the wait has a timeout: a statement takes microseconds, and
-// one that could be interrupted would cost a goroutine.
-func (db *DB) write(ctx context.Context, statement func() error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	deadline := time.Now().Add(store.Timeout)
-	select {
-	case db.writeLock <- struct{}{}:
-	default:
-		select {
-		case db.writeLock <- struct{}{}:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(store.Timeout):
-			return fmt.Errorf("waiting for other writers: %w", context.DeadlineExceeded)
-		}
-	}
-	defer func() { <-db.writeLock }()
-	return retryWhileBusy(ctx, deadline, statement)
+func exec(statement *sql.Stmt) error {
+	_, err := statement.Exec()
+	return err
 }
 
 // retryWhileBusy repeats attempt while another process holds the lock. SQLite's own handler backs off

@@ -25,7 +25,7 @@ func (t *table) sweep(ctx context.Context) error {
 			return t.wrap(err)
 		}
 		err = t.db.write(ctx, func() error {
-			_, err := t.db.writer.Exec(remove, now, rows)
+			_, err := t.db.writer.ExecContext(context.WithoutCancel(ctx), remove, now, rows)
 			return err
 		})
 		if err != nil {

@@ -37,12 +37,16 @@ type table struct {
 	put, putAbsent, putVersion, add, del, delVersion *sql.Stmt
 }
 
+type preparer interface {
+	PrepareContext(context.Context, string) (*sql.Stmt, error)
+}
+
 func (t *table) prepare(db *DB, name string) error {
 	t.db, t.name = db, name
-	_, err := db.writer.Exec(t.sql(schema))
-	prepare := func(connections *sql.DB, text string) (statement *sql.Stmt) {
+	_, err := db.writer.ExecContext(context.Background(), t.sql(schema))
+	prepare := func(on preparer, text string) (statement *sql.Stmt) {
 		if err == nil {
-			statement, err = connections.Prepare(t.sql(text))
+			statement, err = on.PrepareContext(context.Background(), t.sql(text))
 		}
 		return statement
 	}

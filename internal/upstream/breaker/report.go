@@ -3,7 +3,6 @@ package breaker
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
 	"mcpgate/internal/background"
@@ -46,17 +45,21 @@ type success struct {
 // ReportCall takes the verdict on an admitted call, even if ctx has ended.
 // If the store fails it logs the loss: the next result, or the lease's end, makes up for it.
 func (b *Store) ReportCall(ctx context.Context, server *config.Server, pass Pass, v Verdict) {
-	findings := []finding{{wholeServer, pass.server, v.Server}, {pass.scope, pass.tenant, v.Tenant}}
-	report := func(ctx context.Context) { b.report(ctx, server, pass.server.Since, v.Cause, findings...) }
-	last, due := b.copies.Last(server.ID)
-	isNews := func(f finding) bool {
-		return f.permit.Probe || f.result == Failure || f.result == Success && last.of(pass.server.Since).clearedBy(f, b.now())
+	since, whole, own := pass.server.Since, finding{wholeServer, pass.server, v.Server}, finding{pass.scope, pass.tenant, v.Tenant}
+	if last, due := b.copies.Last(server.ID); due && !last.of(since).changedBy(whole, b.now()) && !last.of(since).changedBy(own, b.now()) {
+		b.reportLater(ctx, server, since, v.Cause, whole, own)
+	} else {
+		b.report(ctx, server, since, v.Cause, whole, own)
 	}
-	if due && !slices.ContainsFunc(findings, isNews) {
-		background.Go(ctx, report) // The copy lapsed during a slow call, whose caller need not wait to learn that nothing has changed.
-		return
-	}
-	report(ctx)
+}
+
+// reportLater is for a copy that lapsed during a slow call, whose caller need not wait to learn that nothing has changed.
+func (b *Store) reportLater(ctx context.Context, server *config.Server, since int, cause string, findings ...finding) {
+	background.Go(ctx, func(ctx context.Context) { b.report(ctx, server, since, cause, findings...) })
+}
+
+func (r record) changedBy(f finding, now time.Time) bool {
+	return f.permit.Probe || f.result == Failure || f.result == Success && r.clearedBy(f, now)
 }
 
 // clearedBy reports whether a success changes the record.

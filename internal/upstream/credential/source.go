@@ -110,18 +110,15 @@ func (s *Source) For(ctx context.Context, view *config.View, server *config.Serv
 	return c, nil
 }
 
-// Prefetch starts the reads of secrets and of a stored token that For would have to make.
-func (s *Source) Prefetch(ctx context.Context, server *config.Server, caller *identity.Caller) {
-	s.init()
-	for _, text := range server.Headers {
-		s.Secrets.Prefetch(ctx, text)
-	}
-	for _, text := range server.Query {
-		s.Secrets.Prefetch(ctx, text)
-	}
-	s.Secrets.Prefetch(ctx, server.URL)
+// PrefetchSecrets starts the reads of secrets that For would have to make.
+func (s *Source) PrefetchSecrets(ctx context.Context, server *config.Server) {
+	s.Secrets.Prefetch(ctx, references(append(headerTexts(server), server.Auth.ClientSecret)...))
+}
+
+// PrefetchToken starts the read of a stored token that For would have to make.
+func (s *Source) PrefetchToken(ctx context.Context, server *config.Server, caller *identity.Caller) {
 	if kind := server.Auth.Type; kind == config.AuthClientCredentials || kind == config.AuthAuthorizationCode {
-		s.Secrets.Prefetch(ctx, server.Auth.ClientSecret)
+		s.init()
 		s.tokens.Prefetch(ctx, slotFor(server, caller))
 	}
 }

@@ -36,9 +36,7 @@ type Option func(*app.Platform)
 
 // Start builds this process's instance. If it cannot, it logs why and exits.
 func Start(options ...Option) *Instance {
-	if os.Getenv("GOGC") == "" {
-		paceCollector()
-	}
+	app.HeapPace{Growth: 12 << 20, LeastPercent: 25}.Apply()
 	instance, err := New(os.Getenv, os.Stdout, options...)
 	if err = errors.Join(err, loadRoots()); err != nil {
 		newLogger(os.Stdout).Error("the function cannot start", "error", err)
