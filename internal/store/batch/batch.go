@@ -3,6 +3,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -53,6 +54,7 @@ func (q *Queue[K, Job]) Do(ctx context.Context, key K, job Job, patience time.Du
 }
 
 func (q *Queue[K, Job]) takeTurn(l *line[Job], write func([]Job)) {
+	runtime.Gosched() // On a busy processor, others are about to bring jobs too.
 	q.mu.Lock()
 	taken := l.waiting
 	l.waiting = nil
