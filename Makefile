@@ -16,7 +16,7 @@ build: ## Build bin/mcpgate
 	go build -o bin/mcpgate ./cmd/mcpgate
 
 # These are about size, stored formats or a long series of steps and not about races, and the detector makes them ten times slower.
-LARGE := MemoryOfOneRequest OneLimitOnAConfiguration ALargeConfigurationPassesLambda ALargeConfigurationIsSentCompressed \
+LARGE := MemoryOfOneRequest ListsAndCallsHoldEachDefinitionOnce OneLimitOnAConfiguration ALargeConfigurationPassesLambda ALargeConfigurationIsSentCompressed \
 	StatusCountsLargeRequests ARunAmongManyRecordsIsOnTheFirstPage ScanTakesAsMuchFromStandardInputAsFromAFile \
 	EverySetOpensWhole EverySetOpensAsADataDirectory ALaterFormatIsRefused EveryReleasedInterfaceIsKept \
 	ExplanationsAndReplaysAgreeWithTheGateway AClockFaultHidesNoTampering AWanderingClockLosesNothing
