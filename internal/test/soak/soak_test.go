@@ -249,6 +249,11 @@ func (s *soak) play(enough func() bool) {
 			}
 		}
 		if len(s.turns) == 0 {
+			if s.tally.get(calls) >= *callsFlag { // The turns under way may bring all that is wanted.
+				if assert.NoError(s.t, players.Wait()); enough() {
+					return
+				}
+			}
 			s.turns = s.deck(s.random)
 		}
 		next := s.turns[0]
