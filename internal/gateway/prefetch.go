@@ -62,12 +62,20 @@ func (g *Gateway) Prefetch(ctx context.Context, r *Request) {
 	if IsList(r.Method) {
 		g.Catalogs.PrefetchHeads(ctx)
 	}
-	if method := callMethods[r.Method]; method != nil && r.Builtin == nil && !r.Snapshot.Off.Off && !r.Lapsed() {
+	if method := callMethods[r.Method]; method != nil {
 		c := &call{Request: r, gateway: g, method: method, view: r.Snapshot.View, judge: g.judge(r), meta: r.Params.Object("_meta")}
-		if t := c.judge.Guess(method.reference(r.Params)); t.Server != nil {
+		if t := c.guessTarget(); t.Server != nil {
 			c.prefetch(ctx, t)
 		}
 	}
+}
+
+// guessTarget has no Server if the call is sure not to reach one.
+func (c *call) guessTarget() judge.Target {
+	if c.Builtin != nil || c.Snapshot.Off.Off || c.Lapsed() {
+		return judge.Target{}
+	}
+	return c.judge.Guess(c.method.reference(c.Params))
 }
 
 // PrefetchCatalog is Prefetch for an instance that has no snapshot yet, and so can only guess the server from the name.
@@ -82,36 +90,47 @@ func (g *Gateway) PrefetchCatalog(ctx context.Context, surface Surface, call *wi
 }
 
 func (c *call) prefetch(ctx context.Context, t judge.Target) {
-	g, tool := c.gateway, ""
-	if t.Kind == judge.Tool {
-		tool = t.Name
-	}
-	last, catalogDue := g.Catalogs.Prefetch(ctx, t.Server.ID, tool)
-	var annotations jsontext.Value
-	if last != nil && last.Tool(tool) != nil {
-		t.Tool = last.Tool(tool)
-		annotations = t.Tool.Annotations
-	}
-	open, breakerDue := g.Breakers.Prefetch(ctx, c.view, t.Server, c.breakerScope(target{Target: t}))
-	if breakerDue { // Otherwise the server was called within the last second.
-		if c.Prefetched.connection == nil && !open {
-			c.Prefetched.connection = g.Upstream.Guard.Preconnect(ctx, t.Server.URL, t.Server.Network.Private())
-		}
-		g.Credentials.PrefetchSecrets(ctx, t.Server)
-	}
-	g.Credentials.PrefetchToken(ctx, t.Server, &c.Caller)
+	t, due := c.prefetchServer(ctx, t)
 	switch {
-	case last != nil:
-		c.prefetchSession(ctx, t.Server, last.Protocol)
-	case catalogDue && !t.Server.IsREST():
+	case t.Catalog != nil:
+		c.prefetchSession(ctx, t.Server, t.Catalog.Protocol)
+	case due && !t.Server.IsREST():
 		c.prefetchSession(ctx, t.Server, mostDemanding)
 	}
 	c.prefetchState(ctx, t)
-	if (catalogDue || breakerDue) && tool != "" { // A warm call is spared the preview.
-		if _, need := c.judge.Access.Preview(t.Server, tool, annotations); need != policy.Never && c.ownReads().approvals == nil {
-			c.ownReads().approvals = c.prefetchApproval(ctx, t)
-		}
+	if due && t.Kind == judge.Tool && c.mayNeedApproval(t) && c.ownReads().approvals == nil { // A warm call is spared the guess.
+		c.ownReads().approvals = c.prefetchApproval(ctx, t)
 	}
+}
+
+// prefetchServer starts on the server's catalog, breaker, connection and credential. It returns the target with the
+// catalog as it last was, if that is known. due is false if the server was called within the last second.
+func (c *call) prefetchServer(ctx context.Context, t judge.Target) (_ judge.Target, due bool) {
+	g, server, tool := c.gateway, t.Server, ""
+	if t.Kind == judge.Tool {
+		tool = t.Name
+	}
+	if t.Catalog, due = g.Catalogs.Prefetch(ctx, server.ID, tool); t.Catalog != nil {
+		t.Tool = t.Catalog.Tool(tool)
+	}
+	open, breakerDue := g.Breakers.Prefetch(ctx, c.view, server, c.breakerScope(target{Target: t}))
+	if due = due || breakerDue; due {
+		if c.Prefetched.connection == nil && !open {
+			c.Prefetched.connection = g.Upstream.Guard.Preconnect(ctx, server.URL, server.Network.Private())
+		}
+		g.Credentials.PrefetchSecrets(ctx, server)
+	}
+	g.Credentials.PrefetchToken(ctx, server, &c.Caller)
+	return t, due
+}
+
+func (c *call) mayNeedApproval(t judge.Target) bool {
+	var annotations jsontext.Value
+	if t.Tool != nil {
+		annotations = t.Tool.Annotations
+	}
+	_, need := c.judge.Access.Preview(t.Server, t.Name, annotations)
+	return need != policy.Never
 }
 
 // mostDemanding stands for the protocol of a server whose catalog is still to be read.

@@ -218,6 +218,27 @@ func TestRoundTripsOfARESTCall(t *testing.T) {
 	s.WantTrips(gatetest.Trips{Before: []string{refresh}, After: record + ", get credential"}, call)
 }
 
+func TestRoundTripsOfAPoll(t *testing.T) {
+	inEachEra(t, func(t *testing.T, g *taskGate) {
+		id := g.start("put")
+		g.Settle()
+		g.Clock.Advance(shortPause)
+		g.WantTrips(trips("get config, get key", "get task", "get catalog, get breaker"), func() { poll(g.client, wire.MethodGetTask, id).Want(t, "ok") })
+	})
+}
+
+func TestABufferedDoorAddsOneRoundTripToARead(t *testing.T) {
+	g, s := gatetest.New(t, gatetest.Buffered), gatetest.Notes(t, upstreamtest.Stateful)
+	bot := gatetest.Setup{}.Apply(g, s)
+	bot.Base = g.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(struct{ http.ResponseWriter }{w}, r) // It cannot flush.
+	})
+	call := func() { bot.Call("notes__get", "").Want(t, "ok") }
+	call()
+	g.Clock.Advance(longPause)
+	g.WantTrips(trips(refresh+", get session", "put session, "+record), call)
+}
+
 func TestASlowCallsAnswerDoesNotWaitForItsBreaker(t *testing.T) {
 	g, s, bot := gatetest.Setup{}.Start(t)
 	bot.Call("notes__get", "").Want(t, "ok")

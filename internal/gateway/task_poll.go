@@ -44,7 +44,12 @@ func (g *Gateway) Task(ctx context.Context, r *Request, deliver func(*Answer)) {
 
 func (g *Gateway) poll(ctx context.Context, r *Request, t *task.Task, deliver func(*Answer)) {
 	q := &poll{call: g.begin(repeat(r, t)), asked: r, task: t}
-	answer := q.run(ctx)
+	q.Prefetched = new(Prefetched)
+	defer q.Prefetched.Close()
+	if guess := q.guessTarget(); guess.Server != nil && t.Result.ID == "" {
+		q.prefetchServer(ctx, guess)
+	}
+	answer := q.run(q.Prefetched.connection.Offer(ctx))
 	q.describeOperation(answer.outcome)
 	deliver(answer)
 	q.source.Release()
