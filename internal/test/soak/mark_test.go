@@ -90,16 +90,20 @@ func (t *turn) mark(reader string) {
 	if t.approve(held, out.Nonce) != "" {
 		t.race(marked(reader, heldWriteApproved), write)
 	}
-	// If this fails, the caller's next turn begins marked.
-	listed, _ := api.ListMarks(t.ctx, s.operator(tenantOf(reader), t.number), admin.MarkQuery{})
+	if t.retry(func() error { return t.clearMark(run) }) { // Or else the caller's next turn begins marked.
+		s.tally.add(marked(reader, markCleared))
+	}
+}
+
+func (t *turn) clearMark(run string) error {
+	operator := t.soak.operator(tenantOf(t.agent), t.random.IntN(instances))
+	listed, err := api.ListMarks(t.ctx, operator, admin.MarkQuery{})
 	for _, m := range listed.Items {
-		if m.Agent != reader {
-			s.broke(tenantsApart, "%s has read nothing untrusted, and is marked", m.Agent)
-		} else if m.Run != run {
-			continue
-		}
-		if _, err := api.ClearMark(t.ctx, s.operator(tenantOf(reader), t.number), admin.ClearMarkInput{MarkRef: admin.MarkRef{ID: m.ID}}); err == nil {
-			s.tally.add(marked(reader, markCleared))
+		if m.Agent != t.agent {
+			t.soak.broke(tenantsApart, "%s has read nothing untrusted, and is marked", m.Agent)
+		} else if m.Run == run {
+			_, err = api.ClearMark(t.ctx, operator, admin.ClearMarkInput{MarkRef: admin.MarkRef{ID: m.ID}})
 		}
 	}
+	return err
 }
