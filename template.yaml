@@ -8,7 +8,7 @@ Metadata:
   AWS::CloudFormation::Interface:
     ParameterGroups:
       - Label: {default: Gateway}
-        Parameters: [Stage, FrontDoor, GatewayMemory, AdminMemory, MaxConcurrency, MaxAuthConcurrency, MaxRequestRate, MaxCheckConcurrency, MaxDiscoveryConcurrency, Paused]
+        Parameters: [Stage, FrontDoor, GatewayMemory, AdminMemory, AuditTableClass, MaxConcurrency, MaxAuthConcurrency, MaxRequestRate, MaxCheckConcurrency, MaxDiscoveryConcurrency, Paused]
       - Label: {default: Monitoring}
         Parameters: [AlarmEmail, LogRetentionDays, Tracing]
       - Label: {default: The audit log outside its table}
@@ -45,6 +45,11 @@ Parameters:
     MinValue: 256
     MaxValue: 10240
     Default: 512
+  AuditTableClass:
+    Description: STANDARD_INFREQUENT_ACCESS costs less for records that are kept for over six weeks. AWS allows two changes in 30 days.
+    Type: String
+    AllowedValues: [STANDARD, STANDARD_INFREQUENT_ACCESS]
+    Default: STANDARD
   MaxConcurrency:
     Description: The most requests that the gateway serves at once, reserved from the account's concurrency. 0 reserves nothing and sets no cap.
     Type: Number
@@ -584,6 +589,7 @@ Resources:
     UpdateReplacePolicy: !If [IsProd, Retain, Delete]
     Properties:
       BillingMode: PAY_PER_REQUEST
+      TableClass: !Ref AuditTableClass
       AttributeDefinitions: [{AttributeName: pk, AttributeType: S}, {AttributeName: sk, AttributeType: S}]
       KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: sk, KeyType: RANGE}]
       TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
