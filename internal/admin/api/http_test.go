@@ -104,7 +104,7 @@ func TestEveryListPages(t *testing.T) {
 			assert.OK(api.Extend(g.Context(), g.root, forAnHour(id)))(t)
 		}
 		for pattern, p := range readContract().promises {
-			if !slices.Contains(p.parameters("query"), "cursor") {
+			if query := p.parameters("query"); !slices.Contains(query, "cursor") || !slices.Contains(query, "limit") { // Rollups page by size.
 				continue
 			}
 			gather := func(limit int) (items []string, pages int) {

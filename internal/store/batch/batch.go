@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,7 +14,11 @@ import (
 type Queue[K comparable, Job any] struct {
 	mu    sync.Mutex
 	lines map[K]*line[Job]
+	// crowded counts down the turns since one was last shared or waited for.
+	crowded atomic.Int32
 }
+
+const crowdedTurns = 16
 
 type line[Job any] struct {
 	turn    chan struct{} // held while writing, and given in order of arrival
@@ -54,10 +59,15 @@ func (q *Queue[K, Job]) Do(ctx context.Context, key K, job Job, patience time.Du
 }
 
 func (q *Queue[K, Job]) takeTurn(l *line[Job], write func([]Job)) {
-	runtime.Gosched() // On a busy processor, others are about to bring jobs too.
+	if q.crowded.Load() > 0 {
+		runtime.Gosched() // Others are likely to bring jobs too. On an idle processor this only costs time.
+	}
 	q.mu.Lock()
 	taken := l.waiting
 	l.waiting = nil
+	if q.crowded.Store(max(0, q.crowded.Load()-1)); l.members > 1 {
+		q.crowded.Store(crowdedTurns)
+	}
 	q.mu.Unlock()
 	defer func() {
 		for _, w := range taken {

@@ -43,7 +43,7 @@ func main() {
 	flag.StringVar(&o.only, "case", "", "run only the back-to-back cases whose names hold this `text`")
 	flag.IntVar(&o.runs, "runs", 5, "back-to-back runs, of which the median counts; 0 leaves them out")
 	flag.IntVar(&o.calls, "calls", 1000, "calls by one caller, for each run, case and column")
-	flag.DurationVar(&o.loadFor, "load", 2*time.Second, "how long 16 callers call, for each run, case and column")
+	flag.DurationVar(&o.loadFor, "load", time.Second, "how long 16 callers call, for each run, case and column")
 	flag.Parse()
 
 	signal.Ignore(syscall.SIGPIPE) // Dying of a closed pipe would leave the servers running.
