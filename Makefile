@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-.PHONY: help build test lint interop local bench bench-growth bench-lambda bench-rest soak fuzz dist record-release
+.PHONY: help build test race lint interop local bench bench-growth bench-lambda bench-rest soak fuzz dist record-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,18 +21,21 @@ LARGE := MemoryOfOneRequest ListsAndCallsHoldEachDefinitionOnce OneLimitOnAConfi
 	EverySetOpensWhole EverySetOpensAsADataDirectory ALaterFormatIsRefused EveryReleasedInterfaceIsKept \
 	ExplanationsAndReplaysAgreeWithTheGateway AClockFaultHidesNoTampering AWanderingClockLosesNothing
 large = Test($(subst $() ,|,$(LARGE)))
-large_packages = $(sort $(dir $(shell grep -rlwE --include '*_test.go' '^func $(large)' ./internal)))
 
 # SQLite is translated C, whose heap the detector cannot see. Its driver and libc must keep the detector: they have copies
 # of generic code such as sync.Map's, the linker may pick those for everyone, and then races are reported that are not there.
 RACE := -race -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-race=false -dwarf=false'
 
+# Many tests wait for a timeout or a process, so more packages run at once than there are cores. `make lint` runs vet.
+TEST := go test -vet=off -p 4
+
+test: ## Run the tests (needs only Go)
+	$(TEST) $(ARGS) ./...
+
 # The detector would sleep for a second at each exit, and map new pages for every allocation over 64 KB.
-test: export GORACE := atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $(GORACE)
-# `make lint` runs vet.
-test: ## Run the tests, most with the race detector (needs only Go and a C compiler)
-	CGO_ENABLED=1 go test -vet=off $(RACE) -skip '^$(large)$$' ./...
-	go test -vet=off -run '^$(large)$$' $(large_packages)
+race: export GORACE := atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $(GORACE)
+race: ## Run all but the largest tests with the race detector (also needs a C compiler)
+	CGO_ENABLED=1 go test -vet=off $(RACE) -skip '^$(large)$$' $(ARGS) ./...
 
 lint: tools ## Check the Go, Python and TypeScript sources
 	@unformatted=$$(gofmt -l $(wildcard cmd functions internal)) && test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }

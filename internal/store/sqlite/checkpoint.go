@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// checkpointEvery is how many writes may pass before the log is synced and copied into the file.
-const checkpointEvery = 1000
+// checkpointEvery is how many writes may pass before the log is synced and copied into the file. More make longer bursts, which show in the tail.
+const checkpointEvery = 250
 
 // A checkpointer does that on a connection of its own. SQLite's automatic checkpoint makes every writer wait for
 // the disk. It is still what lets a log start again under unbroken load, and then finds little left to do.
