@@ -53,7 +53,7 @@ LISTEN ?= 127.0.0.1:5050
 local: python-tools ## Serve what `sam local invoke` needs: moto, a sample upstream, a configuration and a key
 	go run ./internal/test/interop/lambda/local -listen $(LISTEN) -python $(TOOLS)/python/bin/python
 
-bench: build ## Time the gateway beside a bare proxy; ARGS='-h' lists the options
+bench: build ## Time the gateway beside a bare proxy, after a pause and back to back; ARGS='-h' lists the options
 	go run ./internal/test/bench $(ARGS)
 
 bench-growth: build ## Measure operations with 500 servers and with 50; ONLY=PATTERN selects some
@@ -70,7 +70,7 @@ bench-rest: go-tools documents ## Measure the discovery of GitHub's OpenAPI docu
 CALLS ?= 100000
 SEED ?= 1
 STORE ?= sqlite
-soak: ## Run four instances under faults (CALLS, SEED, STORE); see docs/faults.md
+soak: ## Run several instances under faults (CALLS, SEED, STORE); see docs/faults.md
 	GOGC=400 go test ./internal/test/soak -run TestSoak -v -count=1 -timeout 12h -calls $(CALLS) -callers 48 -seed $(SEED) -store $(STORE)
 
 # A count of inputs. When a duration runs out, Go sometimes fails the target with "context deadline exceeded".

@@ -100,6 +100,6 @@ func (c *cli) printSetup(s setup.Setup, made admin.Key) {
 		if s.RedirectURI != "" {
 			c.notes.Line("The issuer must have %s as a redirect URI of the client.", s.RedirectURI)
 		}
-		c.next("This needs an issuer in the configuration. To check that sign-in can work", "doctor")
+		c.next("People sign in through an issuer in the configuration. To check that they can", "doctor")
 	}
 }
