@@ -52,7 +52,8 @@ func (s *Store) write(ctx context.Context, m *Marker, changes []*change) {
 }
 
 // endAttempts is how often the end of a write is tried. If all fail, the marker falls overdue, and fences the run for nothing.
-const endAttempts = 3
+// More would not fit in the time that a request keeps back for settling.
+const endAttempts = 2
 
 // end takes a marker out of its run, and has note add what became of it.
 func (s *Store) end(ctx context.Context, m *Marker, uncertain bool, note func(*Run)) (err error) {
