@@ -52,7 +52,8 @@ func TestAPreconnectionIsUsedOnlyWhileItIsSound(t *testing.T) {
 			<-p.dialed
 			<-accepted
 			c.meanwhile(server, p, &clock)
-			response := assert.OK(g.Client(true).Do(assert.Must(http.NewRequestWithContext(p.Offer(t.Context()), http.MethodPost, server.URL, nil))))(t)
+			response, err := g.Client(true).Do(assert.Must(http.NewRequestWithContext(p.Offer(t.Context()), http.MethodPost, server.URL, nil)))
+			assert.NoError(t, err)
 			defer response.Body.Close()
 			assert.Equal(t, string(assert.Must(io.ReadAll(response.Body))), "done")
 			assert.Equal(t, dials.Load(), c.dials)

@@ -265,9 +265,10 @@ func newSecured(t *testing.T) *secured {
 	s.front = httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(assert.Must(url.Parse(strings.TrimSuffix(s.notes.URL, "/mcp")))))
 	s.front.TLS = &tls.Config{VerifyConnection: func(tls.ConnectionState) error { s.handshakes <- struct{}{}; return nil }}
 	s.front.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			s.opened.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			s.closed <- struct{}{}
 		}
 	}

@@ -49,7 +49,7 @@ func parallelWrites(t *testing.T, n, instances int) (writes int) {
 }
 
 func TestParallelWritesInARunCostInStepWithTheirNumber(t *testing.T) {
-	for _, c := range []struct{ calls, instances, most int }{{100, 1, 10}, {100, 4, 60}, {100, 100, 1100}} {
+	for _, c := range []struct{ calls, instances, most int }{{100, 1, 10}, {100, 4, 60}, {10, 10, 100}, {100, 100, 1100}} {
 		if writes := parallelWrites(t, c.calls, c.instances); writes > c.most {
 			t.Errorf("%+v: got %d writes", c, writes)
 		}
