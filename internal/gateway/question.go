@@ -11,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/audit"
-	"mcpgate/internal/filter"
 	"mcpgate/internal/gateway/question"
 	"mcpgate/internal/mcp/content"
 	"mcpgate/internal/mcp/refusal"
@@ -66,7 +65,7 @@ func (c *call) recordRefused(ctx context.Context, p plan, action string, q upstr
 	if action == audit.ActionAnswer {
 		q.Params = nil
 	}
-	if _, byFilter := errors.AsType[*filter.Error](why); !byFilter && errors.Is(why, context.DeadlineExceeded) {
+	if errors.Is(why, question.ErrUnanswered) {
 		why = refusal.New(refusal.Timeout, "deadline", "No answer came in time.")
 	}
 	_ = c.recordMessage(ctx, p, action, q.Method, p.filters.recordedQuestion(q.Params), failed(why, notSent).outcome) // The log has it if the store does not.
@@ -142,8 +141,8 @@ func (s *sender) unanswered(method string, err error) error {
 		why = "the filter " + strings.TrimPrefix(res.rule, audit.RuleFilter) + " stopped the question or its answer"
 	case strings.HasPrefix(res.rule, audit.RuleFilterFailed):
 		why = "the filter " + strings.TrimPrefix(res.rule, audit.RuleFilterFailed) + " could not check the question or its answer"
-	case errors.Is(err, context.DeadlineExceeded):
-		return refusal.New(refusal.Timeout, "deadline", "%s", s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)))
+	case errors.Is(err, question.ErrUnanswered): // Not a timeout, which would say that no write was sent.
+		return inputRefused(s.explainFailure(fmt.Sprintf("The server %s asked for %s, and the client did not answer in time.", s.plan.Server.ID, method)), "")
 	case res.rule == policy.RuleUntrusted || res.refusal != nil && res.refusal.Approval != "":
 		held := *res.refusal
 		held.Message = s.explainFailure(fmt.Sprintf("The call was sent, and the server %s asked for a model's answer, which it was not given. %s", s.plan.Server.ID, held.Message))

@@ -258,6 +258,27 @@ func TestWaitingCountsAgainstTheDoorAndNotTheTimeout(t *testing.T) {
 	client.Call("notes__get", "").Want(t, "ok")
 }
 
+func TestAWriteWhoseQuestionGetsNoAnswerIsNotToldThatNothingWasSent(t *testing.T) {
+	t.Parallel()
+	for _, flavour := range []upstreamtest.Flavour{upstreamtest.Stateful, upstreamtest.Modern} {
+		for fault, want := range map[error]string{store.ErrNotFound: "did not answer in time", context.DeadlineExceeded: "the gateway could not store it"} {
+			g, s, client := startAsking(t, flavour, asks)
+			if flavour == upstreamtest.Stateful {
+				s.Handle(call, func(c *upstreamtest.Call) { c.Ask(wire.MethodElicit, "{}"); c.Drop() })
+			}
+			g.StateTable.Fail(func(op storetest.Op, key store.Key) error {
+				if strings.HasPrefix(key.Partition, "question") && op.Writes() != errors.Is(fault, store.ErrNotFound) {
+					return fault // A question that is not found has expired.
+				}
+				return nil
+			})
+			reply := client.Initialized(canDoAll).Call("notes__put", "")
+			assert.Contains(t, "upstream_error outcome_unknown", reply.Outcome())
+			assert.Contains(t, reply.Text(), want)
+		}
+	}
+}
+
 func TestAQuestionEndsSoonAfterItsInstance(t *testing.T) {
 	t.Parallel()
 	g, _, client := startAsking(t, upstreamtest.Stateful, asks+"\ntimeout: 5s")

@@ -77,6 +77,9 @@ const (
 	slowestPoll = 500 * time.Millisecond
 )
 
+// ErrUnanswered means that the time for an answer is over. It is not a timeout of the store.
+var ErrUnanswered = errors.New("no answer came in time")
+
 // Await returns the response to a question. It outlasts a fault of the store, since a person cannot be asked twice.
 // waiting is called at each heartbeat.
 func (s *Store) Await(ctx context.Context, id string, waiting func()) (wire.Message, error) {
@@ -84,11 +87,14 @@ func (s *Store) Await(ctx context.Context, id string, waiting func()) (wire.Mess
 		select {
 		case <-time.After(delay):
 		case <-ctx.Done():
-			return wire.Message{}, context.Cause(ctx)
+			if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
+				return wire.Message{}, cause
+			}
+			return wire.Message{}, ErrUnanswered
 		}
 		e, version, err := store.Load[entry](ctx, s.State, key(id))
 		if errors.Is(err, store.ErrNotFound) {
-			return wire.Message{}, context.DeadlineExceeded
+			return wire.Message{}, ErrUnanswered
 		}
 		if e.Answer.ID == "" {
 			if err == nil && s.Now().Sub(e.Awaited) >= heartbeat {
