@@ -214,7 +214,7 @@ func (c *cli) printCall(call admin.Call) {
 func (c *cli) exportRecords() *cobra.Command {
 	query := admin.RecordQuery{OldestFirst: true, Paging: largestPage}
 	format := "jsonl"
-	cmd := c.command("export", "Print every matching record, oldest first", "mcpgate audit export --since 30d > audit.jsonl\nmcpgate audit export --tenant acme --format csv > audit.csv",
+	cmd := c.command("export", "Print every matching call, oldest first", "mcpgate audit export --since 30d > audit.jsonl\nmcpgate audit export --tenant acme --format csv > audit.csv",
 		c.connected(func(ctx context.Context, _ []string) error {
 			records := func(yield func(audit.Record, error) bool) {
 				written := 0

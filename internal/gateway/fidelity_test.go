@@ -223,10 +223,19 @@ func TestLongListsArePaged(t *testing.T) {
 	s.SetPageSize(5)
 	client := allowAll(g, s, names).At("/mcp/servers/s")
 	assert.Strings(t, client.Tools(), names...)
-	if client.Send("tools/list", "").Result.Get("nextCursor") == nil {
-		t.Error("4.5 MB came in one page")
-	}
 	client.Send("tools/list", `{"cursor":"9"}`).Want(t, "-32602")
+
+	second := func(cursor string) gatetest.Reply {
+		return client.Send("tools/list", fmt.Sprintf(`{"cursor":%q}`, cursor))
+	}
+	cursor := client.Send("tools/list", "").Result.Text("nextCursor")
+	want := string(second(cursor).Result.Get("tools"))
+	assert.Equal(t, strings.Count(want, `"name"`), 2, "tools on the second page")
+	assert.Equal(t, string(second("1").Result.Get("tools")) == want, true, "a page's number")
+	allowAll(g, s, names[3:])
+	assert.Equal(t, string(second(cursor).Result.Get("tools")) == want, true, "after earlier tools were revoked")
+	allowAll(g, s, names[:19])
+	second(cursor).Want(t, "-32602")
 }
 
 func TestWhatWasNoSuccessIsNotCutIntoOne(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,21 +22,19 @@ func (g *Gateway) List(ctx context.Context, r *Request) (wire.Object, *ListPage,
 	if failure != nil {
 		return nil, nil, failure
 	}
-	page := 0
-	if cursor := r.Params.Text("cursor"); cursor != "" {
-		var err error
-		if page, err = strconv.Atoi(cursor); err != nil || page < 0 || page >= len(listing.pages) {
-			return nil, nil, badCursor()
-		}
+	start, ok := listing.startOf(r.Params.Text("cursor"))
+	if !ok {
+		return nil, nil, badCursor()
 	}
 	if err := g.markListing(ctx, r, listing); err != nil {
 		return nil, nil, g.unavailable(err)
 	}
 	result := wire.Object{{Name: listMethods[r.Method].field}}
-	if page+1 < len(listing.pages) {
-		result = result.With("nextCursor", wire.Quote(strconv.Itoa(page+1)))
+	page, next := listing.pageFrom(start)
+	if next != "" {
+		result = result.With("nextCursor", wire.Quote(next))
 	}
-	return r.Cacheable(result, cache.Fresh.Milliseconds()), &listing.pages[page], nil
+	return r.Cacheable(result, cache.Fresh.Milliseconds()), page, nil
 }
 
 // MCP, Pagination: Error Handling
@@ -99,7 +96,6 @@ func (l lister) build(ctx context.Context) (*Listing, error) {
 	if l.method.builtins != nil {
 		listing.add(newSection(l.method.builtins(l, listing.Entries), nil))
 	}
-	listing.paginate()
 	return listing, nil
 }
 

@@ -17,7 +17,6 @@ import (
 // A Listing is everything of one kind that a caller may use. It never changes once it is cached.
 type Listing struct {
 	Entries   []Entry
-	pages     []ListPage
 	index     func() *search.Index
 	untrusted []string // the servers of the entries that are
 
@@ -52,33 +51,6 @@ func (e *Entry) length() int {
 // pieces are the entry as it is sent.
 func (e *Entry) pieces() [3][]byte {
 	return [...][]byte{e.Definition[:e.nameStart], e.servedName, e.Definition[e.nameEnd:]}
-}
-
-// A ListPage is the entries of one reply, as a JSON array.
-type ListPage struct {
-	entries []Entry
-	length  int
-}
-
-// pageBytes is as much as a buffered front door surely carries. Many clients
-// ignore cursors, so a list is split only when it has to be.
-const pageBytes = 4 << 20
-
-// Len returns the array's length in bytes.
-func (p *ListPage) Len() int { return p.length }
-
-var arrayStart, arrayComma, arrayEnd = []byte("["), []byte(","), []byte("]")
-
-// Pieces yields the array's text. The pieces are shared, and must not be changed.
-func (p *ListPage) Pieces(yield func([]byte) bool) {
-	more := yield(arrayStart)
-	for i := 0; i < len(p.entries) && more; i++ {
-		pieces := p.entries[i].pieces()
-		more = (i == 0 || yield(arrayComma)) && yield(pieces[0]) && yield(pieces[1]) && yield(pieces[2])
-	}
-	if more {
-		yield(arrayEnd)
-	}
 }
 
 // A section is the entries that one catalog gives, or the gateway's own.
@@ -121,16 +93,6 @@ func (l *Listing) add(s section) {
 	}
 	if at := slices.IndexFunc(s.entries, func(e Entry) bool { return e.untrusted }); at >= 0 {
 		l.untrusted = append(l.untrusted, s.entries[at].Server)
-	}
-}
-
-func (l *Listing) paginate() {
-	for rest := l.Entries; len(rest) > 0 || len(l.pages) == 0; {
-		count, length := 0, len("[]")
-		for ; count < len(rest) && (count == 0 || length+rest[count].length() < pageBytes); count++ {
-			length += min(count, 1)*len(",") + rest[count].length()
-		}
-		l.pages, rest = append(l.pages, ListPage{entries: rest[:count], length: length}), rest[count:]
 	}
 }
 
