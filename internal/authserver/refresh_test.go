@@ -277,3 +277,20 @@ func TestOnePersonsGrantsAreBounded(t *testing.T) {
 	stored := assert.Must(c.ConfigTable.Query(t.Context(), store.Range{Partition: "grant#" + c.grants()[0].Ref().Person}))
 	assert.Equal(t, len(stored), 50)
 }
+
+func TestAGrantThatIsUsedWhileRoomIsMadeIsSpared(t *testing.T) {
+	c := start(t, "")
+	first, second := c.Register("Editor"), c.Register("Terminal")
+	for range 49 {
+		first.SignIn()
+	}
+	code, tokens := first.Code(), make(chan gatetest.OAuthReply, 1)
+	c.ConfigTable.Fail(func(op storetest.Op, _ store.Key) error {
+		if op == storetest.OpDelete {
+			tokens <- first.Exchange(code)
+		}
+		return nil
+	})
+	second.SignIn()
+	wantTokens(t, first.Refresh((<-tokens).RefreshToken))
+}

@@ -158,19 +158,24 @@ const maxGrants = 50
 
 // Create stores a new grant. If the person has too many, the one that has gone unused for longest makes room.
 func (s *Grants) Create(ctx context.Context, view *config.View, grant *StoredGrant) error {
-	held, err := s.all(ctx, grant.Grant.Issuer, grant.Grant.Subject)
+	items, err := s.Table.Query(ctx, store.Range{Partition: grant.Grant.Ref().key().Partition})
 	if err != nil {
 		return err
 	}
-	lastUse := func(g Grant) time.Time {
-		if g.EndedIn(view, s.Now()) != "" {
-			return time.Time{}
+	lastUse := map[store.Key]time.Time{}
+	for _, item := range items {
+		held, err := store.Decode[StoredGrant](item)
+		if err != nil {
+			return err
 		}
-		return g.Refreshed
+		if held.Grant.EndedIn(view, s.Now()) == "" {
+			lastUse[item.Key] = held.Grant.Refreshed
+		}
 	}
-	slices.SortFunc(held, func(a, b Grant) int { return lastUse(a).Compare(lastUse(b)) })
-	for _, old := range held[:max(0, len(held)+1-maxGrants)] {
-		if err := s.Table.Delete(ctx, old.Ref().key(), store.Always); err != nil {
+	slices.SortFunc(items, func(a, b store.Item) int { return lastUse[a.Key].Compare(lastUse[b.Key]) })
+	for _, old := range items[:max(0, len(items)+1-maxGrants)] {
+		// One that was used meanwhile is spared, and the next sign-in makes the room.
+		if err := s.Table.Delete(ctx, old.Key, store.IfVersion(old.Version)); err != nil && !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}
