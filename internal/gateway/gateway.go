@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -131,6 +132,8 @@ func (g *Gateway) Forget() {
 
 // unavailable logs why the store failed a request that is not a call, and returns what the client is told.
 func (g *Gateway) unavailable(err error) *wire.Error {
-	g.Logger.Error("the store is unavailable", "error", err)
+	if !errors.Is(err, context.Canceled) { // Its client has left.
+		g.Logger.Error("the store is unavailable", "error", err)
+	}
 	return wire.Errorf(wire.CodeInternal, "The gateway cannot reach its store. Try again shortly.")
 }

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -149,6 +150,16 @@ func TestRoundTripsOfAFirstCall(t *testing.T) {
 	g.Settle()
 	g.Clock.Advance(shortPause)
 	g.WantTrips(readTrips("get config, get key", "get catalog, get breaker, get session, get loglevel"), func() { other.Call("notes__get", "").Want(t, "ok") })
+}
+
+func TestRoundTripsOfANewRunWithASessionOfItsOwn(t *testing.T) {
+	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateful)
+	bot := gatetest.Setup{Server: "session: client"}.Apply(g, s)
+	bot.Call("notes__put", "").Want(t, "ok")
+	g.Clock.Advance(shortPause)
+	want := trips(refresh+", get loglevel, get session, get run", "put run", record, "put session", "put run, "+record)
+	want.After = "query session"
+	g.WantTrips(want, func() { bot.With("Mcpgate-Run", "new").Call("notes__put", "").Want(t, "ok") })
 }
 
 func TestRoundTripsOfAnApprovedCall(t *testing.T) {
@@ -314,15 +325,18 @@ func TestTheConnectionIsOpenedWhileTheStoreIsAsked(t *testing.T) {
 	assert.Equal(t, s.opened.Load(), 1)
 }
 
+// editConfig changes the configuration as another instance would, and so drops no cache.
+func editConfig(g *gatetest.Gate, change func(*config.Document)) error {
+	live := assert.Must(g.Config.Load(g.Context(), nil))
+	doc := live.Document.Clone()
+	change(doc)
+	_, err := g.Config.Save(g.Context(), live, doc, "tester", false)
+	return err
+}
+
 func TestALapsedSnapshotDecidesNothing(t *testing.T) {
 	edit := func(change func(*config.Document)) func(*secured) error {
-		return func(s *secured) error {
-			live := assert.Must(s.Config.Load(s.Context(), nil))
-			doc := live.Document.Clone()
-			change(doc)
-			_, err := s.Config.Save(s.Context(), live, doc, "tester", false)
-			return err
-		}
+		return func(s *secured) error { return editConfig(s.Gate, change) }
 	}
 	for name, c := range map[string]struct {
 		change func(*secured) error
@@ -380,4 +394,51 @@ func TestALargeOrChunkedBodyIsWholeAfterAPause(t *testing.T) {
 		chunked.Call("notes__get", arguments).Want(t, "ok")
 		assert.Equal(t, string(s.Requests(wire.MethodCallTool)[0].Params.Get("arguments")), arguments)
 	}
+}
+
+// A heldBody calls meanwhile before it gives its first byte.
+type heldBody struct {
+	io.ReadCloser
+	meanwhile func()
+}
+
+func (b heldBody) Read(into []byte) (int, error) {
+	b.meanwhile()
+	return b.ReadCloser.Read(into)
+}
+
+func TestABodyThatIsHeldBackDoesNotOutlastARevocation(t *testing.T) {
+	for _, pause := range []time.Duration{0, shortPause} {
+		g, s, bot := gatetest.Setup{}.Start(t)
+		bot.Call("notes__get", "").Want(t, "ok")
+		g.Settle()
+		s.Reset()
+		g.Clock.Advance(pause)
+		bot.Base = g.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+			r.Body = heldBody{r.Body, sync.OnceFunc(func() {
+				assert.Equal(t, editConfig(g, func(d *config.Document) { d.Agents = nil }), nil)
+				g.Clock.Advance(shortPause)
+			})}
+			next.ServeHTTP(w, r)
+		})
+		assert.Contains(t, bot.Call("notes__put", "").Body, "was removed")
+		assert.Equal(t, s.Count(), 0)
+	}
+}
+
+func TestAClientThatLeavesWhileTheStoreIsAskedLogsNoError(t *testing.T) {
+	g, _, bot := gatetest.Setup{}.Start(t)
+	bot.Call("notes__get", "").Want(t, "ok")
+	bot.Base = g.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
+		ctx, leave := context.WithCancel(r.Context())
+		leave()
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+	for range 20 {
+		g.Clock.Advance(shortPause)
+		bot.Call("notes__get", "")
+		g.Clock.Advance(shortPause)
+		bot.Send(wire.MethodListTools, "")
+	}
+	assert.NotContains(t, g.Logs(), `"ERROR"`)
 }

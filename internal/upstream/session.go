@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/background"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/secret"
 	"mcpgate/internal/store"
@@ -229,7 +230,8 @@ func (c *connection) startSession(ctx context.Context, want sessionRequirements,
 		return nil, "", localFailure("storing the session", err)
 	}
 	if winner == own && strings.Contains(want.key.Sort, sessionSeparator) {
-		c.evictSessions(ctx, want.key)
+		target := c.Target
+		background.Go(ctx, func(ctx context.Context) { c.client.evictSessions(ctx, target, want.key) })
 	}
 	return winner, version, nil
 }

@@ -83,11 +83,11 @@ func (c *Client) HoldSession(ctx context.Context, target Target, capabilities wi
 // evictSessions ends the caller's least recently used sessions beyond its bound, but never the one at key, which is new.
 // Clients do not say when they leave, so refusing the new one would lock a caller out behind its abandoned ones.
 // Evicting after the write lets instances that race see each other's sessions. A failure leaves it to the next.
-func (c *connection) evictSessions(ctx context.Context, key store.Key) {
-	if c.MaxSessions == 0 {
+func (c *Client) evictSessions(ctx context.Context, target Target, key store.Key) {
+	if target.MaxSessions == 0 {
 		return
 	}
-	items, _ := c.client.State.Query(ctx, store.Prefix(key.Partition, hashed(c.Caller)+sessionSeparator))
+	items, _ := c.State.Query(ctx, store.Prefix(key.Partition, hashed(target.Caller)+sessionSeparator))
 	type stored struct {
 		store.Item
 		session
@@ -95,14 +95,14 @@ func (c *connection) evictSessions(ctx context.Context, key store.Key) {
 	var others []stored
 	for _, item := range items {
 		if s, _ := store.Decode[session](item); item.Key != key {
-			s.Used = slices.MaxFunc([]time.Time{s.Used, s.Held, c.client.sessions.lastUsed(item.Key)}, time.Time.Compare)
+			s.Used = slices.MaxFunc([]time.Time{s.Used, s.Held, c.sessions.lastUsed(item.Key)}, time.Time.Compare)
 			others = append(others, stored{item, s})
 		}
 	}
 	slices.SortFunc(others, func(a, b stored) int { return b.Used.Compare(a.Used) })
 	var group sync.WaitGroup
-	for _, old := range others[min(len(others), c.MaxSessions-1):] {
-		group.Go(func() { _ = c.client.endStoredSession(ctx, c.Target, old.Item, old.session) })
+	for _, old := range others[min(len(others), target.MaxSessions-1):] {
+		group.Go(func() { _ = c.endStoredSession(ctx, target, old.Item, old.session) })
 	}
 	group.Wait()
 }

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -27,7 +28,9 @@ func (h *Handler) writeError(w http.ResponseWriter, r *http.Request, err error) 
 	var id jsontext.Value
 	switch {
 	case !ok:
-		h.Logger.Error("a request could not be checked", "error", err)
+		if !errors.Is(err, context.Canceled) { // Its client has left.
+			h.Logger.Error("a request could not be checked", "error", err)
+		}
 		w.Header().Set("Retry-After", "5")
 		refused = &httpError{http.StatusServiceUnavailable, wire.Errorf(wire.CodeInternal, "The gateway cannot check requests just now. Try again shortly.")}
 	case refused.status == http.StatusUnauthorized, refused.status == http.StatusForbidden:

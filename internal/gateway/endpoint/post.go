@@ -16,6 +16,9 @@ import (
 // maxBatch bounds a batch. Its members run one after another.
 const maxBatch = 16
 
+// promptBody is how long a body may take before its credential is checked again. A client could hold one back past a revocation.
+const promptBody = 50 * time.Millisecond
+
 // post reads one POST from a known caller, and serves each message in it.
 func (h *Handler) post(w http.ResponseWriter, r *http.Request, base gateway.Request, began time.Time) error {
 	out, ok := h.newReply(w, r, began)
@@ -27,6 +30,7 @@ func (h *Handler) post(w http.ResponseWriter, r *http.Request, base gateway.Requ
 		return errorf(http.StatusUnsupportedMediaType, wire.CodeInvalidRequest, "Content-Type must be application/json.")
 	}
 	limits := base.Snapshot.View.Settings.Limits
+	checked := h.Gateway.Now()
 	body, err := readBody(w, r, limits.RequestBytes)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return errorf(http.StatusRequestEntityTooLarge, wire.CodeInvalidRequest, "The request is over the limit of %d bytes.", limits.RequestBytes)
@@ -35,6 +39,9 @@ func (h *Handler) post(w http.ResponseWriter, r *http.Request, base gateway.Requ
 	}
 
 	if !bytes.HasPrefix(body, []byte("[")) {
+		if h.Gateway.Now().Sub(checked).Abs() > promptBody {
+			h.Gateway.Renew(r.Context(), &base)
+		}
 		h.serve(r, base, body, out)
 		return nil
 	}

@@ -33,17 +33,20 @@ func (s *Store) Prefetch(ctx context.Context, caller, server, tool, id string) *
 	return &forCall
 }
 
-// prefetched is a table whose first Get of some keys has begun already.
+// prefetched is a table whose Get of some keys has begun already. Those reads stand until it is written to.
 type prefetched struct {
 	store.Table
 	reads map[store.Key]func() (store.Item, error)
 }
 
 func (p *prefetched) Get(ctx context.Context, key store.Key) (store.Item, error) {
-	wait := p.reads[key]
-	if wait == nil {
-		return p.Table.Get(ctx, key)
+	if wait := p.reads[key]; wait != nil {
+		return wait()
 	}
-	delete(p.reads, key)
-	return wait()
+	return p.Table.Get(ctx, key)
+}
+
+func (p *prefetched) Put(ctx context.Context, item store.Item, cond store.Condition) (store.Version, error) {
+	clear(p.reads)
+	return p.Table.Put(ctx, item, cond)
 }
