@@ -120,6 +120,7 @@ func TestACallerHoldsOnlySoManySessions(t *testing.T) {
 	for _, run := range []string{"a", "b", "a", "c"} {
 		g.Clock.Advance(2 * time.Minute)
 		ids[run] = sessionOf(t, inRun(run))
+		g.Settle() // Sessions are kept alive and ended beside the call.
 	}
 	assert.Equal(t, s.Sessions(), own+3)
 	assert.Equal(t, sessionOf(t, inRun("a")), ids["a"], "the one used lately")
@@ -130,6 +131,7 @@ func TestACallerHoldsOnlySoManySessions(t *testing.T) {
 		group.Go(func() { inRun(fmt.Sprint(i)).On(instance).Call("notes__get", "") })
 	}
 	group.Wait()
+	g.Settle()
 	if s.Sessions() > own+3 {
 		t.Errorf("%d sessions are open after a race", s.Sessions()-own)
 	}

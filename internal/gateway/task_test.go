@@ -249,6 +249,7 @@ func TestASessionWithATaskOutlastsTheCallersOthers(t *testing.T) {
 	for i := range 3 {
 		g.Clock.Advance(time.Second)
 		g.client.On(g.Instance()).With("Mcpgate-Run", fmt.Sprint(i)).Call("notes__get", "").Want(t, "ok")
+		g.Settle()
 	}
 	poll(g.client, wire.MethodGetTask, id).Want(t, "ok")
 }
