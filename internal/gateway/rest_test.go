@@ -3,13 +3,16 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/internal/admin"
 	"mcpgate/internal/admin/api"
+	"mcpgate/internal/config"
 	"mcpgate/internal/mcp/wire"
 	"mcpgate/internal/store"
 	"mcpgate/internal/test/assert"
@@ -248,4 +251,24 @@ func TestACookieParameterCannotJoinTheCredentialsOwn(t *testing.T) {
 	s.apply(`, accept_changes: true, headers: {Cookie: "${secret:cookie}"}`)
 	s.bot.Call("shop__listOrders", `{"session":"mine"}`).Want(t, "ok")
 	assert.Equal(t, s.api.Take()[0].Header.Get("Cookie"), `session={"user":"gateway"}`)
+}
+
+func TestARESTToolKeepsNoEarlierConfigurationInMemory(t *testing.T) {
+	s := newShop(t, "")
+	entry := func() weak.Pointer[config.Server] {
+		snapshot, _, err := s.Gateway.Snapshot(t.Context())
+		assert.NoError(t, err)
+		return weak.Make(snapshot.View.Server("shop"))
+	}
+	s.bot.Call("shop__getOrder", `{"id":"1"}`).Want(t, "ok")
+	earlier := entry()
+	assert.NoError(t, editConfig(s.Gate, func(d *config.Document) { d.Agents[0].Description = "changed" }))
+	s.Clock.Advance(shortPause)
+	s.bot.Call("shop__listOrders", "").Want(t, "ok")
+	s.Settle()
+	gatetest.CloseIdleConnections()
+	s.Guard.Client(true).CloseIdleConnections()
+	runtime.GC()
+	runtime.GC()
+	assert.Equal(t, []bool{earlier.Value() != nil, entry().Value() != nil}, []bool{false, true}, "kept")
 }

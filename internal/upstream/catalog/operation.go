@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"weak"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -47,16 +48,16 @@ func (s *Served) Route() (method, path string) {
 // For returns a REST API's tool as an entry serves it: with its Operation, and without the arguments that the entry gives.
 // That is no part of the pin, so an operator's own change holds at once and needs no review. Any other tool is returned as it is.
 func (s *Served) For(server *config.Server) *Served {
-	if s == nil || s.rest == nil || s.entry == server {
+	if s == nil || s.rest == nil || s.entry.Value() == server {
 		return s
 	}
-	if last := s.rest.last.Load(); last != nil && last.entry == server {
+	if last := s.rest.last.Load(); last != nil && last.entry.Value() == server {
 		return last
 	}
 	stored := s.rest.stored
 	served := &Served{
 		Ref: s.Ref, Definition: stored.Definition, Digest: s.Digest, Annotations: s.Annotations, Advertised: s.Advertised, AdvertisedDigest: s.AdvertisedDigest,
-		Pinned: s.Pinned, Changed: s.Changed, Reworded: s.Reworded, Invalid: stored.Invalid, schemas: s.schemas, rest: s.rest, entry: server,
+		Pinned: s.Pinned, Changed: s.Changed, Reworded: s.Reworded, Invalid: stored.Invalid, schemas: s.schemas, rest: s.rest, entry: weak.Make(server),
 	}
 	operation, err := rest.NewOperation(s.rest.binding, s.rest.context, server, s.Name)
 	if served.Operation = operation; err != nil {

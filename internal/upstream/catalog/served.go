@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/go-json-experiment/json/jsontext"
@@ -40,7 +41,8 @@ type Served struct {
 	// Operation is set by For, for a REST API's tool.
 	Operation *rest.Operation
 	rest      *restTool
-	entry     *config.Server // the one that For has applied
+	// entry is the one that For has applied. It must not keep its whole configuration in memory.
+	entry weak.Pointer[config.Server]
 
 	input   atomic.Pointer[compiledInput]
 	schemas *schemaCache
@@ -134,7 +136,13 @@ const compiledBudget = 512 << 10
 // A schemaCache drops the oldest compiled schemas once they exceed the budget. A nil one keeps them all.
 type schemaCache struct {
 	mu    sync.Mutex
-	tools []*Served
+	tools []compiledTool
+	bytes int
+}
+
+// A compiledTool is weak, since each configuration gives a REST API's tools anew.
+type compiledTool struct {
+	tool  weak.Pointer[Served]
 	bytes int
 }
 
@@ -144,12 +152,13 @@ func (c *schemaCache) add(s *Served) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.tools = append(c.tools, s)
+	c.tools = append(c.tools, compiledTool{weak.Make(s), len(s.Definition)})
 	c.bytes += len(s.Definition)
 	for c.bytes > compiledBudget && len(c.tools) > 1 {
 		oldest := c.tools[0]
-		c.tools[0], c.tools = nil, c.tools[1:]
-		c.bytes -= len(oldest.Definition)
-		oldest.input.Store(nil)
+		c.tools, c.bytes = c.tools[1:], c.bytes-oldest.bytes
+		if tool := oldest.tool.Value(); tool != nil {
+			tool.input.Store(nil)
+		}
 	}
 }
