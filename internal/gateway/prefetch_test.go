@@ -98,8 +98,7 @@ func TestRoundTripsAfterAPause(t *testing.T) {
 				client = c.client(client)
 			}
 			client.Call("notes__"+c.tool, "").Want(t, "ok")
-			g.Settle()
-			g.Clock.Advance(cmp.Or(c.pause, shortPause))
+			g.Pause(cmp.Or(c.pause, shortPause))
 			g.WantTrips(c.want, func() { client.Call("notes__"+c.tool, "").Want(t, "ok") })
 		})
 	}
@@ -127,8 +126,7 @@ func TestRoundTripsOfEachKindOfRequest(t *testing.T) {
 	} {
 		request := func() { bot.At(c.path).Send(c.method, c.params).Want(t, "ok") }
 		request()
-		g.Settle()
-		g.Clock.Advance(shortPause)
+		g.Pause(shortPause)
 		g.WantTrips(c.want, request)
 	}
 }
@@ -139,7 +137,7 @@ func TestRoundTripsOfAFirstCall(t *testing.T) {
 	const session = "get session, get loglevel"
 
 	bot = bot.Initialized("")
-	g.Clock.Advance(shortPause)
+	g.Pause(shortPause)
 	g.WantTrips(readTrips(refresh+", "+session, "get blob", "put session"), func() { bot.Call("notes__get", "").Want(t, "ok") })
 
 	cold := bot.On(g.Instance())
@@ -147,8 +145,7 @@ func TestRoundTripsOfAFirstCall(t *testing.T) {
 
 	other := g.Client("other")
 	other.On(g.Instances(2)[1]).Call("notes__get", "").Want(t, "ok")
-	g.Settle()
-	g.Clock.Advance(shortPause)
+	g.Pause(shortPause)
 	g.WantTrips(readTrips("get config, get key", "get catalog, get breaker, get session, get loglevel"), func() { other.Call("notes__get", "").Want(t, "ok") })
 }
 
@@ -156,7 +153,7 @@ func TestRoundTripsOfANewRunWithASessionOfItsOwn(t *testing.T) {
 	g, s := gatetest.New(t), gatetest.Notes(t, upstreamtest.Stateful)
 	bot := gatetest.Setup{Server: "session: client"}.Apply(g, s)
 	bot.Call("notes__put", "").Want(t, "ok")
-	g.Clock.Advance(shortPause)
+	g.Pause(shortPause)
 	want := trips(refresh+", get loglevel, get session, get run", "put run", record, "put session", "put run, "+record)
 	want.After = "query session"
 	g.WantTrips(want, func() { bot.With("Mcpgate-Run", "new").Call("notes__put", "").Want(t, "ok") })
@@ -183,7 +180,7 @@ func TestRoundTripsOfAnApprovedCall(t *testing.T) {
 			meta = fmt.Sprintf(`{"mcpgate/approval":%q}`, id)
 		}
 		params := fmt.Sprintf(`{"name":"notes__delete","arguments":%s,"_meta":%s}`, arguments, meta)
-		g.Clock.Advance(shortPause)
+		g.Pause(shortPause)
 		g.WantTrips(c.want, func() { c.client.Send(wire.MethodCallTool, params).Want(t, "ok") })
 	}
 }
@@ -193,8 +190,7 @@ func TestRoundTripsOfAPerson(t *testing.T) {
 	const server, noted = "get config, get catalog, get breaker, get loglevel", record + ", get person, put person, put person"
 	ada := c.Person("ada")
 	ada.Call("notes__get", "").Want(t, "ok")
-	c.Settle()
-	c.Clock.Advance(longPause)
+	c.Pause(longPause)
 	c.WantTrips(readTrips(server+", get grant"), func() { ada.Call("notes__get", "").Want(t, "ok") })
 
 	c.Apply(`
@@ -203,8 +199,7 @@ tenants: [{id: acme, allow_servers: [notes]}]
 issuers: [{url: %s, network: private, tenant: acme}]`, c.Notes.URL, c.Issuer.URL)
 	bob := gatetest.NewClient(t, c.URL, c.Issuer.Token(c.URL+"/mcp", issuertest.Claims{"sub": "bob", "exp": c.Clock.Now().Add(24 * time.Hour).Unix()}))
 	bob.Call("notes__get", "").Want(t, "ok")
-	c.Settle()
-	c.Clock.Advance(time.Hour)
+	c.Pause(time.Hour)
 	c.WantTrips(gatetest.Trips{Before: []string{server}, After: noted}, func() { bob.Call("notes__get", "").Want(t, "ok") })
 }
 
@@ -215,8 +210,7 @@ func TestRoundTripsWithAnUpstreamToken(t *testing.T) {
 	provider.Set(func(s *oauthtest.Settings) { s.Secrets["gateway"] = "the-client-secret" })
 	bot := gatetest.Setup{Server: fmt.Sprintf(`auth: {type: client_credentials, issuer: %s, client_id: gateway, client_secret: "${secret:client}"}`, provider.URL)}.Apply(g, s)
 	bot.Call("notes__get", "").Want(t, "ok")
-	g.Settle()
-	g.Clock.Advance(2 * time.Minute)
+	g.Pause(2 * time.Minute)
 	g.WantTrips(readTrips(refresh+", get loglevel, get credential, get secret"), func() { bot.Call("notes__get", "").Want(t, "ok") })
 }
 
@@ -224,16 +218,14 @@ func TestRoundTripsOfARESTCall(t *testing.T) {
 	s := newShop(t, "")
 	call := func() { s.bot.Call("shop__getOrder", `{"id":"1"}`).Want(t, "ok") }
 	call()
-	s.Settle()
-	s.Clock.Advance(longPause)
+	s.Pause(longPause)
 	s.WantTrips(gatetest.Trips{Before: []string{refresh}, After: record + ", get credential"}, call)
 }
 
 func TestRoundTripsOfAPoll(t *testing.T) {
 	inEachEra(t, func(t *testing.T, g *taskGate) {
 		id := g.start("put")
-		g.Settle()
-		g.Clock.Advance(shortPause)
+		g.Pause(shortPause)
 		g.WantTrips(trips("get config, get key", "get task", "get catalog, get breaker"), func() { poll(g.client, wire.MethodGetTask, id).Want(t, "ok") })
 	})
 }
@@ -246,7 +238,7 @@ func TestABufferedDoorAddsOneRoundTripToARead(t *testing.T) {
 	})
 	call := func() { bot.Call("notes__get", "").Want(t, "ok") }
 	call()
-	g.Clock.Advance(longPause)
+	g.Pause(longPause)
 	g.WantTrips(trips(refresh+", get session", "put session, "+record), call)
 }
 
@@ -291,7 +283,7 @@ func newSecured(t *testing.T) *secured {
 	})
 	s.notes.URL = s.front.URL + "/mcp"
 	s.bot = gatetest.Setup{}.Apply(s.Gate, s.notes)
-	s.Clock.Advance(shortPause)
+	s.Pause(shortPause)
 	s.bot.Call("notes__put", "").Want(t, "ok")
 	s.Settle()
 	s.Guard.Client(true).CloseIdleConnections()
@@ -300,7 +292,7 @@ func newSecured(t *testing.T) *secured {
 		<-s.closed
 	}
 	s.notes.Reset()
-	s.Clock.Advance(shortPause)
+	s.Pause(shortPause)
 	return s
 }
 
@@ -365,7 +357,7 @@ func TestOnlyAKnownCallerWhoSeesTheToolOpensAConnection(t *testing.T) {
 	stranger := s.bot
 	stranger.Key = "no-such-key-0123456789abcdef0123456789"
 	s.WantTrips(trips("get config, get key", "get key"), func() { stranger.Call("notes__get", "").WantStatus(t, http.StatusUnauthorized) })
-	s.Clock.Advance(shortPause)
+	s.Pause(shortPause)
 	s.WantTrips(readTrips("get config, get key"), func() { s.bot.Call("notes__hidden", "").Want(t, fmt.Sprint(wire.CodeInvalidParams)) })
 	assert.Equal(t, s.opened.Load(), 0)
 }
@@ -388,7 +380,7 @@ func TestALargeOrChunkedBodyIsWholeAfterAPause(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	for _, size := range []int{10, 300 << 10} {
-		g.Clock.Advance(shortPause)
+		g.Pause(shortPause)
 		s.Reset()
 		arguments := fmt.Sprintf(`{"text":%q}`, strings.Repeat("a", size))
 		chunked.Call("notes__get", arguments).Want(t, "ok")
@@ -413,7 +405,7 @@ func TestABodyThatIsHeldBackDoesNotOutlastARevocation(t *testing.T) {
 		bot.Call("notes__get", "").Want(t, "ok")
 		g.Settle()
 		s.Reset()
-		g.Clock.Advance(pause)
+		g.Pause(pause)
 		bot.Base = g.Behind(func(next http.Handler, w http.ResponseWriter, r *http.Request) {
 			r.Body = heldBody{r.Body, sync.OnceFunc(func() {
 				assert.Equal(t, editConfig(g, func(d *config.Document) { d.Agents = nil }), nil)
@@ -435,9 +427,9 @@ func TestAClientThatLeavesWhileTheStoreIsAskedLogsNoError(t *testing.T) {
 		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 	for range 20 {
-		g.Clock.Advance(shortPause)
+		g.Pause(shortPause)
 		bot.Call("notes__get", "")
-		g.Clock.Advance(shortPause)
+		g.Pause(shortPause)
 		bot.Send(wire.MethodListTools, "")
 	}
 	assert.NotContains(t, g.Logs(), `"ERROR"`)

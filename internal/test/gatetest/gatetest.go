@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"mcpgate/internal/admin/api"
 	"mcpgate/internal/audit/event"
@@ -151,6 +152,12 @@ func (d *deployment) Settle() {
 			defer g.serving.Unlock()
 		}()
 	}
+}
+
+// Pause lets time pass between requests. What one has left running would otherwise refresh a cache at the later time.
+func (d *deployment) Pause(length time.Duration) {
+	d.Settle()
+	d.Clock.Advance(length)
 }
 
 // ResetCounts zeroes the tables' counts of operations.
