@@ -24,7 +24,8 @@ type plan struct {
 
 	// From check.
 	judge.Ruling
-	marks      []mark.Mark // the caller's, if the ruling turned on them
+	marks      []mark.Mark                 // the caller's, if the ruling turned on them
+	marksRead  func() ([]mark.Mark, error) // waits for an early read of them, if the call adds one
 	filters    *filters
 	responses  wire.Object // the round's, as its server may have them
 	samples    samples
@@ -77,6 +78,9 @@ func (c *call) check(ctx context.Context, t target) (p plan, err error) {
 	}
 	if p.marks, err = lookup.result(); err != nil {
 		return p, err
+	}
+	if c.marks(p) {
+		p.marksRead = c.ownReads().marks
 	}
 	if t.inGateway() {
 		return p, c.checkFreshness(p, c.Stale)

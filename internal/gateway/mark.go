@@ -56,6 +56,9 @@ func (x exit) mark(ctx context.Context) error {
 	if p.task != nil {
 		read.Call = p.task.ID
 	}
+	if p.marksRead != nil {
+		_, _ = p.marksRead() // What it saw spares the write a read of its own.
+	}
 	return c.gateway.addMark(ctx, c.Request, read)
 }
 
